@@ -1,0 +1,11 @@
+// Command caddy is Caddy with its standard modules and parse_mcp, for builds without xcaddy.
+package main
+
+import (
+	caddycmd "github.com/caddyserver/caddy/v2/cmd"
+	_ "github.com/caddyserver/caddy/v2/modules/standard"
+)
+
+func main() {
+	caddycmd.Main()
+}
