@@ -1,0 +1,43 @@
+// Package store holds the state that the nodes of one deployment share: expiring values, rate
+// budgets and a message bus. It gives none of them a meaning, and imports nothing else from
+// this module.
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// Store is safe for concurrent use. Any operation can fail, and a caller must then refuse
+// whatever depended on it. Values, budgets and topics are separate namespaces.
+type Store interface {
+	// Get returns the value of key, and whether it has one.
+	Get(ctx context.Context, key string) (value []byte, found bool, err error)
+	// Set gives key a value for ttl, which must be positive.
+	Set(ctx context.Context, key string, value []byte, ttl time.Duration) error
+	// Add is Set for a key with no value. Of several concurrent callers, one is told true.
+	Add(ctx context.Context, key string, value []byte, ttl time.Duration) (added bool, err error)
+	// Spend takes cost from key's budget of limit per sliding window. A positive retryAfter
+	// means refused, with nothing spent. No window ever admits more than limit, though a cost
+	// may count for a sixtieth of a window longer. A cost above limit is always refused.
+	Spend(ctx context.Context, key string, cost, limit int, window time.Duration) (retryAfter time.Duration, err error)
+	// Publish sends message to the topic's current subscribers, at most once each.
+	Publish(ctx context.Context, topic string, message []byte) error
+	// Subscribe passes deliver each message published after Subscribe returns, until stop is
+	// called; ctx bounds only the set-up. deliver may be called concurrently, must not block,
+	// and must neither keep nor change the message.
+	Subscribe(ctx context.Context, topic string, deliver func(message []byte)) (stop func(), err error)
+	// Close releases the store. Later operations fail with [ErrClosed].
+	Close() error
+}
+
+var (
+	// ErrFull means that the store has no room until something in it expires.
+	ErrFull = errors.New("store: full")
+	// ErrClosed means that the store was closed.
+	ErrClosed = errors.New("store: closed")
+
+	errLifetime = errors.New("store: a ttl or window must be positive")
+	errCost     = errors.New("store: a cost cannot be negative")
+)
