@@ -1,0 +1,96 @@
+// Package names checks identifiers and finds the one that a writer meant. It imports nothing
+// else from this module, so that every layer can use it.
+package names
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+const (
+	maxLength      = 128
+	maxSuggestions = 3
+	maxQuoted      = 80
+)
+
+// IsClass reports whether s can name a class.
+func IsClass(s string) bool { return isWord(s, "_") && !isDigit(s[0]) }
+
+// IsField reports whether s can name a field that callers may use.
+func IsField(s string) bool { return isWord(s, "_") && isLetter(s[0]) }
+
+// IsObjectID reports whether s can be an object id.
+func IsObjectID(s string) bool { return isWord(s, "_-") }
+
+// IsKey reports whether s can follow a dot in a filter's path: a key or an array position.
+func IsKey(s string) bool { return isWord(s, "_") && s[0] != '_' }
+
+func isWord(s, punctuation string) bool {
+	if s == "" || len(s) > maxLength {
+		return false
+	}
+	for i := range len(s) {
+		if !isLetter(s[i]) && !isDigit(s[i]) && strings.IndexByte(punctuation, s[i]) < 0 {
+			return false
+		}
+	}
+	return true
+}
+
+func isLetter(c byte) bool { return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' }
+func isDigit(c byte) bool  { return '0' <= c && c <= '9' }
+
+// Camel turns play_count and PlayCount into playCount.
+func Camel(s string) string {
+	if s == "" || !isLetter(s[0]) {
+		return s
+	}
+	words := strings.Split(s, "_")
+	words[0] = strings.ToLower(s[:1]) + words[0][1:]
+	for i, word := range words[1:] {
+		if word != "" {
+			words[i+1] = strings.ToUpper(word[:1]) + word[1:]
+		}
+	}
+	return strings.Join(words, "")
+}
+
+// Nearest returns up to three candidates that word may be a misspelling of, nearest first.
+func Nearest(word string, candidates []string) []string {
+	if len(word) > maxLength {
+		return nil
+	}
+	word = strings.ToLower(word)
+	reach := max(3, (len(word)+1)/2)
+	distances := map[string]int{}
+	var near []string
+	for _, candidate := range candidates {
+		if distance := levenshtein.ComputeDistance(word, strings.ToLower(candidate)); distance <= reach {
+			distances[candidate] = distance
+			near = append(near, candidate)
+		}
+	}
+	slices.SortFunc(near, func(a, b string) int { return cmp.Or(distances[a]-distances[b], cmp.Compare(a, b)) })
+	return near[:min(len(near), maxSuggestions)]
+}
+
+// DidYouMean returns a sentence to append to a message, or "" when no candidate is near.
+func DidYouMean(word string, candidates []string) string {
+	near := Nearest(word, candidates)
+	if len(near) == 0 {
+		return ""
+	}
+	return " Did you mean: " + strings.Join(near, ", ") + "?"
+}
+
+// Quote makes a caller's text safe and short enough to repeat in a message.
+func Quote(s string) string {
+	if len(s) > maxQuoted {
+		s = strings.ToValidUTF8(s[:maxQuoted], "") + "…"
+	}
+	return strconv.Quote(s)
+}

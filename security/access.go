@@ -1,0 +1,207 @@
+package security
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+)
+
+// Access is one principal's reach into one snapshot of an app, for the length of one call.
+// It is not safe for concurrent use.
+type Access struct {
+	policy    *Policy
+	schema    *Schema
+	principal Principal
+	subjects  []string
+	// now anchors relative times, so that every filter of a call agrees on it.
+	now           time.Time
+	skipCanonical bool
+	views         map[viewKey]viewOrError
+}
+
+type viewKey struct {
+	class string
+	op    Operation
+}
+
+type viewOrError struct {
+	view *View
+	err  error
+}
+
+var errUnknownClass = errors.New("unknown class")
+
+// For returns the principal's Access. With a nil schema, Parse Server alone enforces its own
+// rules, and filters take Parse's typed forms only.
+func (p *Policy) For(schema *Schema, principal Principal) *Access {
+	return &Access{policy: p, schema: schema, principal: principal, subjects: principal.subjects(), now: time.Now()}
+}
+
+// WithoutCanonicalFilters returns an Access whose Views leave the canonical filters out.
+func (a *Access) WithoutCanonicalFilters() *Access {
+	without := *a
+	without.skipCanonical, without.views = true, nil
+	return &without
+}
+
+// View returns what the principal may reach of a class through an operation, or a refusal.
+// "User" stands for "_User", and likewise for Parse's other classes, unless the app has a class
+// of that name.
+func (a *Access) View(class string, op Operation) (*View, error) {
+	key := viewKey{class, op}
+	made, ok := a.views[key]
+	if !ok {
+		made.view, made.err = a.newView(class, op)
+		if a.views == nil {
+			a.views = map[viewKey]viewOrError{}
+		}
+		a.views[key] = made
+	}
+	if errors.Is(made.err, errUnknownClass) {
+		return nil, Errorf(InvalidArgument, "There is no class %s.%s", class, names.DidYouMean(class, a.classNames()))
+	}
+	return made.view, made.err
+}
+
+// Readable returns a View through which the class can be read, for describing it.
+func (a *Access) Readable(class string) (*View, error) {
+	view, refusal := a.View(class, Find)
+	if refusal == nil {
+		return view, nil
+	}
+	for _, op := range []Operation{Get, Count} {
+		if view, err := a.View(class, op); err == nil {
+			return view, nil
+		}
+	}
+	return nil, refusal
+}
+
+// Listed returns a View of each class that lists show, the app's own first and then by name.
+// With no schema, those are the classes that the policy names.
+func (a *Access) Listed() []*View {
+	candidates := slices.Sorted(maps.Keys(a.policy.Classes))
+	if a.schema != nil {
+		candidates = a.schema.names
+	}
+	onlyMarked := false
+	for _, class := range a.policy.Classes {
+		onlyMarked = onlyMarked || class.Visible
+	}
+	var listed []*View
+	for _, name := range candidates {
+		if onlyMarked && !a.policyOf(name).Visible {
+			continue
+		}
+		if view, err := a.Readable(name); err == nil {
+			listed = append(listed, view)
+		}
+	}
+	slices.SortStableFunc(listed, func(x, y *View) int {
+		return cmp.Compare(strings.Count(x.Class()[:1], "_"), strings.Count(y.Class()[:1], "_"))
+	})
+	return listed
+}
+
+func (a *Access) classNames() []string {
+	var listed []string
+	for _, view := range a.Listed() {
+		listed = append(listed, view.Class())
+	}
+	return listed
+}
+
+// findClass resolves a name to a class that is not hidden from the principal.
+func (a *Access) findClass(name string) (*Class, error) {
+	if !names.IsClass(name) {
+		return nil, Errorf(InvalidArgument, "%s is not a class name: use letters, digits and underscores.", names.Quote(name))
+	}
+	name = a.unalias(name)
+	switch a.concealment(name) {
+	case HiddenClass:
+		return nil, Denied(HiddenClass, "Class %s is not available.", name)
+	case ClassFilter:
+		return nil, Denied(ClassFilter, "Class %s is not among the classes that you may use.", name)
+	}
+	if a.schema == nil {
+		return &Class{Name: name}, nil
+	}
+	if class := a.schema.Class(name); class != nil {
+		return class, nil
+	}
+	return nil, errUnknownClass
+}
+
+func (a *Access) unalias(name string) string {
+	if _, isSystem := systemClasses["_"+name]; isSystem && a.schema != nil && a.schema.Class(name) == nil {
+		return "_" + name
+	}
+	return name
+}
+
+// spellings returns the names by which the operator may have meant the class.
+func (a *Access) spellings(class string) []string {
+	if _, isSystem := systemClasses[class]; isSystem && a.schema.Class(class[1:]) == nil {
+		return []string{class, class[1:]}
+	}
+	return []string{class}
+}
+
+func (a *Access) policyOf(class string) ClassPolicy {
+	for _, spelling := range a.spellings(class) {
+		if policy, ok := a.policy.Classes[spelling]; ok {
+			return policy
+		}
+	}
+	return ClassPolicy{}
+}
+
+// concealment returns the rule that puts a class out of sight, or "".
+func (a *Access) concealment(class string) DenialKind {
+	system, reachable := systemClasses[class]
+	hiding := a.policyOf(class).Hidden
+	switch {
+	case strings.HasPrefix(class, "_") && !reachable,
+		hiding == HideAlways,
+		hiding == HideExceptMaster && !a.principal.Master,
+		hiding == "" && system.hidden:
+		return HiddenClass
+	case !a.principal.Classes.Allows(a.spellings(class)...):
+		return ClassFilter
+	}
+	return ""
+}
+
+// Conceals reports whether the class is hidden or filtered, so that pointers to it are blanked.
+func (a *Access) Conceals(class string) bool { return a.concealment(a.unalias(class)) != "" }
+
+// concealsReference reports whether text is the stored form of a pointer to a concealed class.
+// Only classes known to exist count: under a class filter, "US$5" must stay a price.
+func (a *Access) concealsReference(text string) (class string, concealed bool) {
+	class, id, found := strings.Cut(text, "$")
+	if !found || !names.IsClass(class) || !names.IsObjectID(id) {
+		return "", false
+	}
+	_, isSystem := systemClasses[class]
+	_, inPolicy := a.policy.Classes[class]
+	known := isSystem || inPolicy || a.schema.Class(class) != nil || slices.Contains(a.principal.Classes.Except, class)
+	return class, known && a.concealment(class) != ""
+}
+
+// columnNames resolves the operator's field names. With no schema, both spellings count.
+func (a *Access) columnNames(class *Class, written []string) []string {
+	columns := make([]string, 0, len(written))
+	for _, name := range written {
+		if field, ok := class.resolve(name); ok {
+			columns = append(columns, field.Name)
+		} else if a.schema == nil {
+			columns = append(columns, name, names.Camel(name))
+		}
+	}
+	return columns
+}

@@ -1,0 +1,148 @@
+package security
+
+import (
+	"cmp"
+	"encoding/base64"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+// Row is a row in Parse's REST JSON, as Parse Server would give it to the principal. It still
+// holds what policy hides: only [Selection.Shape] makes it fit for a caller.
+type Row string
+
+// ID returns the row's objectId.
+func (r Row) ID() string { return member(gjson.Parse(string(r)), objectIDField).Str }
+
+// Admits reports whether a row passes the View's narrowing.
+func (v *View) Admits(row Row) bool { return matches(v.narrowing, gjson.Parse(string(row))) }
+
+// matches evaluates a filter in memory. A node that takes more than the row never matches;
+// the operator's filters, which are all that is evaluated here, cannot hold one.
+func matches(filter Filter, row gjson.Result) bool {
+	holds := func(member Filter) bool { return matches(member, row) }
+	switch node := filter.(type) {
+	case nil:
+		return true
+	case All:
+		return !slices.ContainsFunc(node, func(member Filter) bool { return !holds(member) })
+	case Any:
+		return slices.ContainsFunc(node, holds)
+	case None:
+		return !slices.ContainsFunc(node, holds)
+	case Condition:
+		return node.matches(valuesAt(member(row, node.Path.Field.Name), node.Path.Inside))
+	}
+	return false
+}
+
+// valuesAt follows a path as MongoDB does, through every member of an array on the way.
+func valuesAt(value gjson.Result, path []string) []gjson.Result {
+	if len(path) == 0 {
+		return []gjson.Result{value}
+	}
+	if !value.IsArray() {
+		return valuesAt(member(value, path[0]), path[1:])
+	}
+	var found []gjson.Result
+	for position, item := range value.Array() {
+		if strconv.Itoa(position) == path[0] {
+			found = append(found, valuesAt(item, path[1:])...)
+		} else if item.IsObject() {
+			found = append(found, valuesAt(item, path)...)
+		}
+	}
+	return found
+}
+
+func (c Condition) matches(found []gjson.Result) bool {
+	if c.Op == Exists {
+		return slices.ContainsFunc(found, gjson.Result.Exists) == c.Values[0]
+	}
+	var members []gjson.Result
+	for _, value := range found {
+		if value.IsArray() {
+			members = append(members, value.Array()...)
+		} else if c.Op != ContainedBy {
+			members = append(members, value)
+		}
+	}
+	listed := func(stored gjson.Result) bool {
+		return slices.ContainsFunc(c.Values, func(value Value) bool { return c.equals(stored, value) })
+	}
+	switch c.Op {
+	case Equal, In:
+		return slices.ContainsFunc(members, listed)
+	case NotEqual, NotIn:
+		return !slices.ContainsFunc(members, listed)
+	case ContainedBy:
+		return !slices.ContainsFunc(members, func(stored gjson.Result) bool { return !listed(stored) })
+	case ContainsAll:
+		return !slices.ContainsFunc(c.Values, func(value Value) bool {
+			return !slices.ContainsFunc(members, func(stored gjson.Result) bool { return c.equals(stored, value) })
+		})
+	}
+	return slices.ContainsFunc(members, c.accepts)
+}
+
+// accepts evaluates a range or a pattern.
+func (c Condition) accepts(stored gjson.Result) bool {
+	if regex, ok := c.Values[0].(Regex); ok {
+		return regex.compiled != nil && stored.Type == gjson.String && regex.compiled.MatchString(stored.Str)
+	}
+	order, sameType := c.compare(stored, c.Values[0])
+	switch c.Op {
+	case Less:
+		return sameType && order < 0
+	case LessOrEqual:
+		return sameType && order <= 0
+	case Greater:
+		return sameType && order > 0
+	}
+	return sameType && order >= 0
+}
+
+func (c Condition) equals(stored gjson.Result, value Value) bool {
+	switch want := value.(type) {
+	case nil:
+		return stored.Type == gjson.Null
+	case bool:
+		return stored.IsBool() && stored.Bool() == want
+	case Pointer:
+		return member(stored, objectIDField).Str == want.ID && member(stored, "className").Str == want.Class
+	case GeoPoint:
+		point, ok := readGeoPoint(stored)
+		return ok && point == want
+	case File:
+		return member(stored, "name").Str == want.Name
+	case []byte:
+		return stored.IsObject() && member(stored, "base64").Str == base64.StdEncoding.EncodeToString(want)
+	case string:
+		// With no schema a column may be a Pointer, which Parse matches by a bare id.
+		if c.Path.Field.Type == "" && len(c.Path.Inside) == 0 && member(stored, "className").Exists() {
+			return member(stored, objectIDField).Str == want
+		}
+	}
+	order, sameType := c.compare(stored, value)
+	return sameType && order == 0
+}
+
+func (c Condition) compare(stored gjson.Result, value Value) (order int, sameType bool) {
+	switch want := value.(type) {
+	case string:
+		return cmp.Compare(stored.Str, want), stored.Type == gjson.String
+	case float64:
+		return cmp.Compare(stored.Num, want), stored.Type == gjson.Number
+	case time.Time:
+		iso := member(stored, "iso").Str
+		if c.Path.Field.Type == TypeDate {
+			iso = cmp.Or(iso, stored.Str)
+		}
+		at, err := time.Parse(time.RFC3339, iso)
+		return at.Compare(want), err == nil
+	}
+	return 0, false
+}

@@ -1,0 +1,159 @@
+package security
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+)
+
+// Policy is the operator's rules for one Parse app. They only ever narrow what Parse Server
+// allows. A Policy must not change once it is in use.
+type Policy struct {
+	// Classes holds metadata and policy by class name. A class with no entry is exposed as far
+	// as Parse Server exposes it, unless it is one of Parse's own.
+	Classes map[string]ClassPolicy `json:"classes,omitempty"`
+
+	// ProtectedFields mirrors Parse Server's protectedFields option, which no API reveals:
+	// class, then "*", "authenticated", "role:<name>", "userField:<field>" or a user id, then
+	// field names. As in Parse Server, the email of _User is protected from "*" besides.
+	ProtectedFields map[string]map[string][]string `json:"protected_fields,omitempty"`
+
+	// ProtectOwnUser mirrors Parse Server's protectedFieldsOwnerExempt set to false: protected
+	// fields stay hidden on a user's own _User row too.
+	ProtectOwnUser bool `json:"protect_own_user,omitempty"`
+}
+
+// Hiding says from whom a class is hidden.
+type Hiding string
+
+// The zero Hiding hides _Session, _Product, _Audience, _JobStatus and _JobSchedule only.
+const (
+	HideAlways       Hiding = "always"
+	HideExceptMaster Hiding = "except_master"
+	HideNever        Hiding = "never"
+)
+
+// ClassPolicy is the metadata and policy of one class. Field names match a column literally
+// or, failing that, from snake_case.
+type ClassPolicy struct {
+	// Description says what a row is, and Usage how to query the class. The schema tools show both.
+	Description string `json:"description,omitempty"`
+	Usage       string `json:"usage,omitempty"`
+
+	// FieldDocs describes fields, by name.
+	FieldDocs map[string]FieldDoc `json:"field_docs,omitempty"`
+
+	// Hidden makes the class unreachable by any route, and blanks pointers to it.
+	Hidden Hiding `json:"hidden,omitempty"`
+
+	// Visible lists the class. Once any class has it, the others are left out of lists but can
+	// still be read by name: it saves tokens and is no barrier.
+	Visible bool `json:"visible,omitempty"`
+
+	// Fields is the allowlist: no other field can be read, filtered on or sorted by.
+	// objectId, createdAt and updatedAt always pass. Empty allows every field.
+	Fields []string `json:"fields,omitempty"`
+
+	// LargeFields are flagged in the schema and left out of included rows.
+	LargeFields []string `json:"large_fields,omitempty"`
+
+	// JoinFields is what a row keeps when another row includes it.
+	JoinFields []string `json:"join_fields,omitempty"`
+
+	// CanonicalFilter is a where that applies unless a call turns it off, such as one that
+	// leaves archived rows out. It is a convenience and no barrier.
+	CanonicalFilter json.RawMessage `json:"canonical_filter,omitempty"`
+
+	// TenantScope names the String or Pointer column that must hold one of the caller's tenants.
+	TenantScope string `json:"tenant_scope,omitempty"`
+}
+
+// FieldDoc tells a model what a field means.
+type FieldDoc struct {
+	Description string         `json:"description,omitempty"`
+	Values      []AllowedValue `json:"values,omitempty"`
+}
+
+// AllowedValue is one of the values that a field takes.
+type AllowedValue struct {
+	Value       string `json:"value"`
+	Description string `json:"description"`
+}
+
+// Validate reports the first mistake that shows without the app's schema.
+func (p *Policy) Validate() error {
+	for _, class := range slices.Sorted(maps.Keys(p.Classes)) {
+		if err := p.Classes[class].Validate(class); err != nil {
+			return fmt.Errorf("class %s: %w", class, err)
+		}
+	}
+	for _, class := range slices.Sorted(maps.Keys(p.ProtectedFields)) {
+		if !names.IsClass(class) {
+			return fmt.Errorf("protected_fields: %q is not a class name", class)
+		}
+		for _, fields := range p.ProtectedFields[class] {
+			if err := checkFieldNames("protected_fields", fields); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Validate reports the first mistake in the policy of the named class.
+func (c ClassPolicy) Validate(class string) error {
+	if !names.IsClass(class) {
+		return fmt.Errorf("%q is not a class name: use letters, digits and underscores", class)
+	}
+	if !slices.Contains([]Hiding{"", HideAlways, HideExceptMaster, HideNever}, c.Hidden) {
+		return fmt.Errorf("hidden is %q: use always, except_master or never", c.Hidden)
+	}
+	if _, reachable := systemClasses[class]; strings.HasPrefix(class, "_") && !reachable && c.Hidden != HideAlways {
+		return fmt.Errorf("%s is internal to Parse Server and can never be exposed", class)
+	}
+	if c.Visible && c.Hidden == HideAlways {
+		return errors.New("hidden and visible contradict each other: keep one")
+	}
+	if c.CanonicalFilter != nil {
+		if err := ValidateFilter(c.CanonicalFilter); err != nil {
+			return fmt.Errorf("canonical_filter: %w", err)
+		}
+	}
+	return c.validateFields()
+}
+
+func (c ClassPolicy) validateFields() error {
+	err := errors.Join(
+		checkFieldNames("fields", c.Fields),
+		checkFieldNames("large_fields", c.LargeFields),
+		checkFieldNames("join_fields", c.JoinFields),
+		checkFieldNames("field", slices.Sorted(maps.Keys(c.FieldDocs))),
+	)
+	if c.TenantScope != "" {
+		err = errors.Join(err, checkFieldNames("tenant_scope", []string{c.TenantScope}))
+	}
+	for _, field := range c.JoinFields {
+		allowed := func(entry string) bool { return names.Camel(entry) == names.Camel(field) }
+		if len(c.Fields) > 0 && !isDefaultField(names.Camel(field)) && !slices.ContainsFunc(c.Fields, allowed) {
+			return fmt.Errorf("join_fields names %q, which is not in fields: add it there or drop it", field)
+		}
+	}
+	return err
+}
+
+func checkFieldNames(option string, fields []string) error {
+	for _, field := range fields {
+		if isInternalField(field) {
+			return fmt.Errorf("%s names %q, which holds credentials and is never exposed", option, field)
+		}
+		if !names.IsField(field) {
+			return fmt.Errorf("%s: %q is not a field name: start with a letter, and separate names with spaces", option, field)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,116 @@
+package security
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// protection is what Parse's protectedFields hide from one principal in one class.
+type protection struct {
+	// fields are hidden on every row that nothing below reveals them on.
+	fields []string
+	// reveals narrow fields on the rows that name the user.
+	reveals []reveal
+	userID  string
+	// ownRow lifts everything on the user's own _User row.
+	ownRow bool
+}
+
+// reveal is a userField set: where field names the user, only keeps stay hidden.
+type reveal struct {
+	field string
+	keeps []string
+}
+
+func (a *Access) protectionOf(class *Class) protection {
+	who := &a.principal
+	if who.Master {
+		return protection{}
+	}
+	sets := a.protectedSets(class)
+	p := protection{userID: who.UserID, ownRow: class.Name == userClass && who.UserID != "" && !a.policy.ProtectOwnUser}
+	applied := false
+	for _, key := range slices.Sorted(maps.Keys(sets)) {
+		field, perRow := strings.CutPrefix(key, userFieldPrefix)
+		switch {
+		case perRow && who.UserID != "":
+			p.reveals = append(p.reveals, reveal{field, sets[key]})
+		case key == "authenticated" && !who.signedIn(), key != "authenticated" && !slices.Contains(a.subjects, key):
+		case applied:
+			p.fields = intersect(p.fields, sets[key])
+		default:
+			p.fields, applied = sets[key], true
+		}
+	}
+	return p
+}
+
+// protectedSets unites the class's own sets with those of the server option, key by key.
+func (a *Access) protectedSets(class *Class) map[string][]string {
+	sets := maps.Clone(class.Permissions.protectedFields)
+	add := func(key string, fields ...string) {
+		if sets == nil {
+			sets = map[string][]string{}
+		}
+		sets[key] = slices.Concat(sets[key], fields)
+	}
+	statesEveryone := false
+	for _, spelling := range a.spellings(class.Name) {
+		for key, fields := range a.policy.ProtectedFields[spelling] {
+			add(key, a.columnNames(class, fields)...)
+			statesEveryone = statesEveryone || key == everyone
+		}
+	}
+	// Parse Server drops its default in just this case.
+	if class.Name == userClass && (!statesEveryone || !a.policy.ProtectOwnUser) {
+		add(everyone, "email")
+	}
+	return sets
+}
+
+// covers reports whether the field is hidden on some rows, and so cannot be filtered on.
+func (p *protection) covers(field string) bool { return slices.Contains(p.fields, field) }
+
+// coversAllRows reports whether no row can reveal the field.
+func (p *protection) coversAllRows(field string) bool {
+	lifts := func(r reveal) bool { return !slices.Contains(r.keeps, field) }
+	return p.covers(field) && !p.ownRow && !slices.ContainsFunc(p.reveals, lifts)
+}
+
+// on returns the fields hidden on a row, given a test of whether a column names the user.
+func (p *protection) on(objectID string, namesUser func(field string) bool) []string {
+	if p.ownRow && objectID == p.userID {
+		return nil
+	}
+	hidden := p.fields
+	for _, r := range p.reveals {
+		if len(hidden) > 0 && namesUser(r.field) {
+			hidden = intersect(hidden, r.keeps)
+		}
+	}
+	return hidden
+}
+
+// onRead is on for a row that a reader has stripped already. If the deciding column went with
+// the rest, the reader's decision stands.
+func (p *protection) onRead(row gjson.Result) []string {
+	if len(p.fields) == 0 {
+		return nil
+	}
+	return p.on(member(row, objectIDField).Str, func(field string) bool {
+		value := member(row, field)
+		if !value.Exists() {
+			return p.covers(field)
+		}
+		return slices.ContainsFunc(value.Array(), func(user gjson.Result) bool {
+			return member(user, objectIDField).Str == p.userID
+		})
+	})
+}
+
+func intersect(a, b []string) []string {
+	return slices.DeleteFunc(slices.Clone(a), func(name string) bool { return !slices.Contains(b, name) })
+}

@@ -1,0 +1,85 @@
+package security
+
+import (
+	"slices"
+	"strings"
+)
+
+const maxSortKeys = 8
+
+// Query is a read that policy has approved: every part came from the same View.
+type Query struct {
+	View *View
+	// Where is the caller's filter. The reader adds the View's. Under a [Get] View it must be
+	// [IDs] of one id.
+	Where  Filter
+	Order  []Sort
+	Select *Selection
+	Skip   int
+	Limit  int
+}
+
+// Sort is one key of an order.
+type Sort struct {
+	Path       Path
+	Descending bool
+}
+
+// Order parses a caller's "-a,b" into a total order: objectId breaks ties. The order is empty
+// only when the caller gave none and the filter sorts by distance.
+func (v *View) Order(written string, where Filter) ([]Sort, error) {
+	var order []Sort
+	sortsBy := func(name string) bool {
+		return slices.ContainsFunc(order, func(s Sort) bool { return s.Path.String() == name })
+	}
+	for entry := range strings.SplitSeq(written, ",") {
+		if strings.TrimSpace(entry) == "" {
+			continue
+		}
+		key, err := v.sortKey(entry)
+		if err != nil {
+			return nil, err
+		}
+		if len(order) == maxSortKeys {
+			return nil, Errorf(InvalidArgument, "order takes at most %d fields.", maxSortKeys)
+		}
+		if !sortsBy(key.Path.String()) {
+			order = append(order, key)
+		}
+	}
+	if sortsBy(objectIDField) || len(order) == 0 && slices.ContainsFunc(leaves(where), isNear) {
+		return order, nil
+	}
+	return append(order, Sort{Path: objectIDPath}), nil
+}
+
+// sortKey reads "a", "-a", "+a", "a asc" or "a desc".
+func (v *View) sortKey(entry string) (Sort, error) {
+	name := strings.TrimSpace(entry)
+	name, descending := strings.CutPrefix(strings.TrimPrefix(name, "+"), "-")
+	if words := strings.Fields(name); len(words) == 2 && !descending {
+		if direction := strings.ToLower(words[1]); direction == "asc" || direction == "desc" {
+			name, descending = words[0], direction == "desc"
+		}
+	}
+	path, err := v.path(name)
+	switch field := path.Field; {
+	case err != nil:
+		return Sort{}, err
+	case field.TargetClass != "" && v.access.Conceals(field.TargetClass):
+		return Sort{}, v.access.refusePointer(field.TargetClass, path)
+	case field.Type == TypeRelation, path.Nested() && len(path.Inside) == 0:
+		return Sort{}, Errorf(InvalidArgument, "Rows cannot be sorted by %s, which is a whole %s.", path, field.Type)
+	}
+	return Sort{path, descending}, nil
+}
+
+// OnlyID returns the id of a filter that asks for nothing but one row.
+func OnlyID(where Filter) (string, bool) {
+	condition, ok := where.(Condition)
+	if !ok || condition.Op != Equal || condition.Path.String() != objectIDField {
+		return "", false
+	}
+	id, ok := condition.Values[0].(string)
+	return id, ok
+}

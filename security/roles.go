@@ -1,0 +1,49 @@
+package security
+
+import (
+	"slices"
+	"strings"
+)
+
+// MaxRoles bounds the roles that one principal can hold.
+const MaxRoles = 10_000
+
+// Role is a row of _Role.
+type Role struct {
+	ID   string
+	Name string
+}
+
+// ResolveRoles returns the sorted names of the direct roles and of all that they inherit.
+// parentsOf returns the existing roles whose roles relation holds one of the given ids; its
+// failure fails the whole look-up. Cycles are allowed, as in Parse Server.
+func ResolveRoles(direct []Role, parentsOf func(ids []string) ([]Role, error)) ([]string, error) {
+	seen := map[string]bool{}
+	var held []string
+	for found := direct; ; {
+		var fresh []string
+		for _, role := range found {
+			if !seen[role.ID] {
+				seen[role.ID] = true
+				fresh = append(fresh, role.ID)
+				held = append(held, role.Name)
+			}
+		}
+		if len(held) > MaxRoles {
+			return nil, Errorf(AccessDenied, "You hold more than %d roles, which this server does not support.", MaxRoles)
+		}
+		if len(fresh) == 0 {
+			slices.Sort(held)
+			return slices.Compact(held), nil
+		}
+		var err error
+		if found, err = parentsOf(fresh); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// canBeUser rejects ids that would pass for another subject of an ACL.
+func canBeUser(id string) bool {
+	return id != everyone && id != "authenticated" && !strings.HasPrefix(id, rolePrefix) && !strings.HasPrefix(id, userFieldPrefix)
+}

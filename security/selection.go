@@ -1,0 +1,197 @@
+package security
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+)
+
+const (
+	maxKeys         = 64
+	maxIncludes     = 20
+	maxIncludeDepth = 5
+	maxPathLength   = 128
+)
+
+// Selection is a caller's keys and includes, checked against the View of each class on the way.
+type Selection struct {
+	view *View
+	root *branch
+	// leftOut lists, for each included pointer that was narrowed, the large fields it lost.
+	leftOut map[string][]string
+}
+
+// branch says what to keep of a row, or of an object inside one.
+type branch struct {
+	// view is nil below an Array or an Object, where the class shows only in the data.
+	view *View
+	// keys lists what to keep. Nil keeps everything that is visible.
+	keys []string
+	// drops lists what to leave out when keys is nil.
+	drops []string
+	// included holds the members whose pointers are followed.
+	included map[string]*branch
+}
+
+// Select checks keys and includes. As in Parse, the key "a.b" includes a; and an include is
+// returned whether or not keys names it.
+func (v *View) Select(keys, include []string) (*Selection, error) {
+	if len(keys) > maxKeys || len(include) > maxIncludes {
+		return nil, Errorf(InvalidArgument, "Give at most %d keys and %d includes.", maxKeys, maxIncludes)
+	}
+	s := &Selection{view: v, root: &branch{view: v}}
+	for _, key := range keys {
+		if err := s.root.add(key, false); err != nil {
+			return nil, err
+		}
+	}
+	for _, path := range include {
+		if err := s.root.add(path, true); err != nil {
+			return nil, err
+		}
+	}
+	s.narrowIncludes()
+	return s, nil
+}
+
+func (b *branch) add(path string, isInclude bool) error {
+	segments := strings.Split(path, ".")
+	if slices.ContainsFunc(segments, isInternalField) {
+		return Errorf(SecurityBlocked, "%s names an internal field, which cannot be used.", names.Quote(path))
+	}
+	if len(path) > maxPathLength || len(segments) > maxIncludeDepth+1 || slices.ContainsFunc(segments, func(s string) bool { return !names.IsField(s) }) {
+		return Errorf(InvalidArgument, "%s is not a field path: join up to %d names with dots, each starting with a letter.", names.Quote(path), maxIncludeDepth+1)
+	}
+	for i, segment := range segments {
+		field := Field{Name: segment}
+		if b.view != nil {
+			var err error
+			if field, err = b.view.Column(segment); err != nil {
+				return err
+			}
+		}
+		if (!isInclude || b.keys != nil) && !slices.Contains(b.keys, field.Name) {
+			b.keys = append(b.keys, field.Name)
+		}
+		if i == len(segments)-1 && !isInclude {
+			break
+		}
+		next, err := b.follow(field)
+		if err != nil {
+			return err
+		}
+		b = next
+	}
+	return nil
+}
+
+// follow returns the branch below a member, and includes that member.
+func (b *branch) follow(field Field) (*branch, error) {
+	if next, ok := b.included[field.Name]; ok {
+		return next, nil
+	}
+	next := &branch{}
+	switch field.Type {
+	case TypePointer:
+		access := b.view.access
+		if access.Conceals(field.TargetClass) {
+			return nil, access.refusePointer(field.TargetClass, Path{Field: field})
+		}
+		var err error
+		if next.view, err = access.View(field.TargetClass, Get); err != nil {
+			return nil, err
+		}
+	case TypeRelation:
+		return nil, Errorf(InvalidArgument, "%s is a Relation and cannot be included. Query its class with $relatedTo.", field.Name)
+	case TypeArray, TypeObject, TypeFile, TypeGeoPoint, "":
+	default:
+		return nil, Errorf(InvalidArgument, "%s is a %s, so it cannot be included and has no parts.", field.Name, field.Type)
+	}
+	if b.included == nil {
+		b.included = map[string]*branch{}
+	}
+	b.included[field.Name] = next
+	return next, nil
+}
+
+// narrowIncludes cuts rows included in one hop down to what the operator finds worth the tokens,
+// unless the caller named their fields.
+func (s *Selection) narrowIncludes() {
+	for name, b := range s.root.included {
+		if b.view == nil || b.keys != nil {
+			continue
+		}
+		policy := b.view.policy
+		b.drops = slices.DeleteFunc(b.view.Named(policy.LargeFields), b.follows)
+		if len(policy.JoinFields) > 0 {
+			b.keys = slices.AppendSeq(b.view.Named(policy.JoinFields), maps.Keys(b.included))
+			b.drops = slices.DeleteFunc(b.drops, func(field string) bool { return slices.Contains(b.keys, field) })
+		}
+		if b.keys != nil || len(b.drops) > 0 {
+			if s.leftOut == nil {
+				s.leftOut = map[string][]string{}
+			}
+			s.leftOut[name] = b.drops
+		}
+	}
+}
+
+func (b *branch) follows(name string) bool { return b.included[name] != nil }
+
+func (b *branch) keeps(name string) bool {
+	if b == nil {
+		return true
+	}
+	if b.keys == nil {
+		return !slices.Contains(b.drops, name)
+	}
+	return slices.Contains(b.keys, name)
+}
+
+func (b *branch) below(name string) *branch {
+	if b == nil {
+		return nil
+	}
+	return b.included[name]
+}
+
+// LeftOut returns, for each included pointer whose rows were narrowed, the large fields they lost.
+func (s *Selection) LeftOut() map[string][]string { return s.leftOut }
+
+// Keys returns the columns that the caller named, or nil if they named none.
+func (s *Selection) Keys() []string { return s.root.keys }
+
+// Fetch returns the columns that a reader must get: the caller's, and those that policy is
+// checked on. Nil means all.
+func (s *Selection) Fetch() []string {
+	if s.root.keys == nil {
+		return nil
+	}
+	columns := slices.Concat(s.root.keys, columnsOf(s.view.narrowing))
+	for _, r := range s.view.protection.reveals {
+		columns = append(columns, r.field)
+	}
+	slices.Sort(columns)
+	return slices.Compact(columns)
+}
+
+// Include is a path whose pointers a reader follows.
+type Include struct {
+	Path []string
+	// View is nil below an Array or an Object, where only the data shows the class.
+	View *View
+}
+
+// Includes returns the paths to follow, each after its own prefixes.
+func (s *Selection) Includes() []Include { return s.root.includes(nil) }
+
+func (b *branch) includes(prefix []string) []Include {
+	var all []Include
+	for _, name := range slices.Sorted(maps.Keys(b.included)) {
+		path, next := append(slices.Clip(prefix), name), b.included[name]
+		all = append(append(all, Include{path, next.view}), next.includes(path)...)
+	}
+	return all
+}

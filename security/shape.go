@@ -1,0 +1,218 @@
+package security
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+const (
+	bytesPreview = 50
+	// maxValueDepth is past what MongoDB can store, and bounds the walk whatever a server sends.
+	maxValueDepth = 256
+)
+
+// Shape returns a row as the caller may see it: projected, with every included row checked and
+// projected under its own View, pointers to concealed classes blanked, and values normalised.
+// It reports false for a row that the View does not admit.
+func (s *Selection) Shape(row Row) (json.RawMessage, bool) {
+	parsed := gjson.Parse(string(row))
+	if !parsed.IsObject() || !matches(s.view.narrowing, parsed) {
+		return nil, false
+	}
+	w := shaper{access: s.view.access, out: make([]byte, 0, len(row))}
+	w.out = append(w.out, '{')
+	w.columns(s.view, s.root, parsed)
+	return w.out, true
+}
+
+// Shape returns any value in Parse's JSON form as the caller may see it, treating the rows in
+// it as [Selection.Shape] treats included ones.
+func (a *Access) Shape(value json.RawMessage) json.RawMessage {
+	w := shaper{access: a}
+	if len(value) == 0 || !w.value(gjson.ParseBytes(value), nil) {
+		return json.RawMessage("null")
+	}
+	return w.out
+}
+
+// shaper copies JSON text, and so leaves strings and numbers exactly as they came.
+type shaper struct {
+	access *Access
+	out    []byte
+	depth  int
+}
+
+func (w *shaper) write(parts ...string) {
+	for _, part := range parts {
+		w.out = append(w.out, part...)
+	}
+}
+
+// columns writes the visible members of a row, and closes the object.
+func (w *shaper) columns(view *View, b *branch, row gjson.Result) {
+	protected := view.protection.onRead(row)
+	for key, value := range row.ForEach {
+		name := key.Str
+		if isDefaultField(name) || b.keeps(name) && name != "className" && view.shows(name) && !slices.Contains(protected, name) {
+			w.member(key.Raw, value, b.below(name))
+		}
+	}
+	w.write("}")
+}
+
+// member writes one member of an object or, with no key, of an array, unless it is withheld.
+func (w *shaper) member(rawKey string, value gjson.Result, b *branch) {
+	start := len(w.out)
+	if last := w.out[start-1]; last != '{' && last != '[' {
+		w.write(",")
+	}
+	if rawKey != "" {
+		w.write(rawKey, ":")
+	}
+	if !w.value(value, b) {
+		w.out = w.out[:start]
+	}
+}
+
+// value writes a value, or reports false if it is to be left out.
+func (w *shaper) value(value gjson.Result, b *branch) bool {
+	if value.Type == gjson.String {
+		w.text(value)
+		return true
+	}
+	if value.Type != gjson.JSON {
+		w.write(value.Raw)
+		return true
+	}
+	if w.depth == maxValueDepth {
+		return false
+	}
+	w.depth++
+	written := true
+	if value.IsArray() {
+		w.write("[")
+		for _, item := range value.ForEach {
+			w.member("", item, b)
+		}
+		w.write("]")
+	} else {
+		written = w.object(value, b)
+	}
+	w.depth--
+	return written
+}
+
+func (w *shaper) text(value gjson.Result) {
+	if strings.Contains(value.Str, "$") {
+		if class, concealed := w.access.concealsReference(value.Str); concealed {
+			w.write(`{"className":"`, class, `","__redacted":true}`)
+			return
+		}
+	}
+	w.write(value.Raw)
+}
+
+func (w *shaper) object(value gjson.Result, b *branch) bool {
+	var tag, class, id gjson.Result
+	for key, child := range value.ForEach {
+		switch key.Str {
+		case "__type":
+			tag = child
+		case "className":
+			class = child
+		case objectIDField:
+			id = child
+		}
+	}
+	namesClass := class.Type == gjson.String && (tag.Exists() || id.Exists())
+	switch {
+	case namesClass && w.access.Conceals(class.Str):
+		w.write(`{"className":`, class.Raw, `,"__redacted":true}`)
+	case namesClass && tag.Str == "Object":
+		return w.included(value, class, b)
+	case namesClass && tag.Str == "Pointer" && id.Type == gjson.String:
+		w.write(`{"_type":"Pointer","class":`, class.Raw, `,"id":`, id.Raw, "}")
+	case namesClass && tag.Str == "Relation":
+		w.write(`{"_type":"Relation","class":`, class.Raw, "}")
+	case !w.typed(FieldType(tag.Str), value):
+		w.plain(value, b)
+	}
+	return true
+}
+
+// included writes a row of a second class. One that its View does not admit is left out, as
+// Parse Server leaves out one that is missing, so that the two cannot be told apart.
+func (w *shaper) included(row, class gjson.Result, b *branch) bool {
+	view, err := w.access.View(class.Str, Get)
+	if err != nil || !view.admitsIncluded(row) {
+		return false
+	}
+	w.write(`{"__type":"Object","className":`, class.Raw)
+	w.columns(view, b.resolved(view), row)
+	return true
+}
+
+// admitsIncluded checks the narrowing, which a row that lost a column it depends on cannot pass.
+func (v *View) admitsIncluded(row gjson.Result) bool {
+	for _, name := range v.protection.onRead(row) {
+		if slices.Contains(columnsOf(v.narrowing), name) {
+			return false
+		}
+	}
+	return matches(v.narrowing, row)
+}
+
+// resolved spells the keys as the class does, which Select could not where only the data shows it.
+func (b *branch) resolved(view *View) *branch {
+	if b == nil || b.view != nil || b.keys == nil {
+		return b
+	}
+	return &branch{keys: view.access.columnNames(view.class, b.keys), included: b.included}
+}
+
+var typedMembers = map[FieldType][]string{
+	TypeFile:     {"name", "url"},
+	TypeGeoPoint: {"latitude", "longitude"},
+	TypePolygon:  {"coordinates"},
+}
+
+// typed writes a value of one of Parse's other types, or reports false if it is not one.
+func (w *shaper) typed(tag FieldType, value gjson.Result) bool {
+	switch tag {
+	case TypeDate:
+		iso := member(value, "iso")
+		if iso.Type == gjson.String {
+			w.text(iso)
+		}
+		return iso.Type == gjson.String
+	case TypeBytes:
+		encoded := member(value, "base64").Str
+		w.write(`{"_type":"Bytes","base64":`)
+		w.out = gjson.AppendJSONString(w.out, encoded[:min(len(encoded), bytesPreview)]+"...")
+		w.write("}")
+		return true
+	case TypeFile, TypeGeoPoint, TypePolygon:
+		w.write(`{"_type":"`, string(tag), `"`)
+		for _, name := range typedMembers[tag] {
+			if part := member(value, name); part.Exists() {
+				w.member(`"`+name+`"`, part, nil)
+			}
+		}
+		w.write("}")
+		return true
+	}
+	return false
+}
+
+func (w *shaper) plain(value gjson.Result, b *branch) {
+	w.write("{")
+	for key, child := range value.ForEach {
+		if key.Str != aclField && !isInternalField(key.Str) && b.keeps(key.Str) {
+			w.member(key.Raw, child, b.below(key.Str))
+		}
+	}
+	w.write("}")
+}

@@ -1,0 +1,168 @@
+package security
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// View is what one principal may reach of one class through one operation: a row filter and
+// the visible columns. Readers take a View, never a bare class name.
+type View struct {
+	access *Access
+	class  *Class
+	op     Operation
+	policy ClassPolicy
+
+	// allowlist holds column names; nil allows all.
+	allowlist  []string
+	protection protection
+	// tenantColumn is empty if the class has no tenant scope or the principal bypasses it.
+	tenantColumn string
+	tenants      []string
+
+	permitted Filter
+	narrowing Filter
+}
+
+func (a *Access) newView(name string, op Operation) (*View, error) {
+	class, err := a.findClass(name)
+	if err != nil {
+		return nil, err
+	}
+	if !canBeUser(a.principal.UserID) {
+		return nil, Denied(UnenforceableScope, "Your user id cannot be told apart from a role or the public.")
+	}
+	v := &View{access: a, class: class, op: op, policy: a.policyOf(class.Name), protection: a.protectionOf(class)}
+	if len(v.policy.Fields) > 0 {
+		v.allowlist = a.columnNames(class, v.policy.Fields)
+	}
+	if v.permitted, err = a.permittedRows(class, op); err != nil {
+		return nil, err
+	}
+	if v.narrowing, err = v.tenantRows(); err != nil {
+		return nil, err
+	}
+	for _, where := range v.policyFilters() {
+		rows, err := where.parse(v)
+		if err != nil {
+			return nil, v.unenforceable(err)
+		}
+		v.narrowing = And(v.narrowing, rows)
+	}
+	return v, nil
+}
+
+// Class returns the name of the class.
+func (v *View) Class() string { return v.class.Name }
+
+// Schema returns the whole class, for readers. It holds columns outside the View, and none at
+// all when the schema cannot be read.
+func (v *View) Schema() *Class { return v.class }
+
+// Operation returns what the View permits.
+func (v *View) Operation() Operation { return v.op }
+
+// Access returns the Access that made the View, for reaching a second class.
+func (v *View) Access() *Access { return v.access }
+
+// Policy returns the operator's policy and metadata for the class.
+func (v *View) Policy() ClassPolicy { return v.policy }
+
+// Rows returns the whole row filter: what Parse Server permits, and [View.Narrowing].
+func (v *View) Rows() Filter { return And(v.permitted, v.narrowing) }
+
+// Narrowing returns the part of the row filter that Parse Server knows nothing of: the tenant,
+// the principal's filters and the canonical filter. It can always be evaluated in memory.
+func (v *View) Narrowing() Filter { return v.narrowing }
+
+// CanonicalFilter returns the canonical filter as the operator wrote it, or nil if none applies.
+func (v *View) CanonicalFilter() json.RawMessage {
+	if v.access.skipCanonical {
+		return nil
+	}
+	return v.policy.CanonicalFilter
+}
+
+// CheckAsClient refuses a View that cannot be enforced by asking Parse Server as the caller,
+// because Parse would withhold a column that the narrowing depends on.
+func (v *View) CheckAsClient() error {
+	for _, column := range columnsOf(v.narrowing) {
+		if v.protection.covers(column) {
+			return v.unenforceable(fmt.Errorf("policy filters on %s, which Parse Server protects from this caller", column))
+		}
+	}
+	return nil
+}
+
+func (v *View) unenforceable(cause error) error {
+	err := Denied(UnenforceableScope, "The policy of class %s cannot be applied, so it is closed. The operator's log says why.", v.Class())
+	err.Cause = fmt.Errorf("class %s: %w", v.Class(), cause)
+	return err
+}
+
+func (v *View) tenantRows() (Filter, error) {
+	if v.policy.TenantScope == "" {
+		return nil, nil
+	}
+	tenants, bypass := v.access.principal.tenantsFor(v.access.spellings(v.Class()))
+	if bypass {
+		return nil, nil
+	}
+	if len(tenants) == 0 {
+		return nil, Denied(TenantDenied, "Class %s is scoped by tenant, and you belong to none.", v.Class())
+	}
+	field, ok := v.anyColumn(v.policy.TenantScope)
+	if !ok || !slices.Contains([]FieldType{TypeString, TypePointer, ""}, field.Type) {
+		return nil, v.unenforceable(errors.New("tenant_scope " + v.policy.TenantScope + " is not a String or Pointer column"))
+	}
+	v.tenantColumn, v.tenants = field.Name, tenants
+	values := make([]Value, len(tenants))
+	for i, tenant := range tenants {
+		values[i] = tenant
+		if field.Type == TypePointer {
+			values[i] = Pointer{field.TargetClass, tenant}
+		}
+	}
+	return Condition{Path{Field: field}, In, values}, nil
+}
+
+// policyFilter is a where that the operator wrote.
+type policyFilter struct {
+	where json.RawMessage
+	// everyClass marks the filter under "*", whose columns need not all exist.
+	everyClass bool
+}
+
+func (v *View) policyFilters() []policyFilter {
+	var filters []policyFilter
+	if where := v.access.principal.Filters["*"]; where != nil {
+		filters = append(filters, policyFilter{where, true})
+	}
+	for _, spelling := range v.access.spellings(v.Class()) {
+		if where := v.access.principal.Filters[spelling]; where != nil {
+			filters = append(filters, policyFilter{where: where})
+		}
+	}
+	if where := v.CanonicalFilter(); where != nil && v.op.reads() {
+		filters = append(filters, policyFilter{where: where})
+	}
+	return filters
+}
+
+func (f policyFilter) parse(v *View) (Filter, error) {
+	rows, err := whereParser{view: v, byOperator: true, absentColumns: f.everyClass}.parse(f.where)
+	if err == nil && MatchesNothing(rows) {
+		return nil, errors.New("a filter of the agent or the class can match no row: it may name a column that the class lacks")
+	}
+	return rows, err
+}
+
+// ValidateFilter reports what is wrong with a filter that an operator wrote, as far as shows
+// without a schema.
+func ValidateFilter(where json.RawMessage) error {
+	view := &View{access: new(Policy).For(nil, Principal{}), class: &Class{}}
+	_, err := whereParser{view: view, byOperator: true, untyped: true}.parse(where)
+	return err
+}

@@ -1,0 +1,104 @@
+package security
+
+import (
+	"errors"
+	"regexp"
+	"regexp/syntax"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+)
+
+const (
+	maxRegexLength  = 256
+	maxRegexOptions = 8
+)
+
+func (p whereParser) regex(path Path, pattern, options gjson.Result) (Filter, error) {
+	switch {
+	case pattern.Type != gjson.String:
+		return nil, Errorf(InvalidQuery, "$regex on %s takes a string.", path)
+	case options.Exists() && options.Type != gjson.String, len(options.Str) > maxRegexOptions, strings.Trim(options.Str, "imx") != "":
+		return nil, Errorf(SecurityBlocked, "$options takes up to %d of the letters i, m and x.", maxRegexOptions)
+	case utf8.RuneCountInString(pattern.Str) > maxRegexLength:
+		return nil, Errorf(SecurityBlocked, "$regex is longer than %d characters. Shorten it, or use $in.", maxRegexLength)
+	case nestsQuantifiers(pattern.Str, strings.Contains(options.Str, "x")):
+		return nil, Errorf(SecurityBlocked, "$regex repeats a group that itself holds + or *, which can take very long. Drop one of the two.")
+	case path.Field.Type != TypeString && path.Field.Type != "" && path.Field.Type != TypeArray && len(path.Inside) == 0:
+		return nil, Errorf(InvalidQuery, "$regex applies to strings, and %s is a %s.", path, path.Field.Type)
+	}
+	regex := Regex{Pattern: pattern.Str, Options: options.Str}
+	if err := checkRegexSyntax(regex); err != nil {
+		return nil, err
+	}
+	if p.byOperator {
+		var err error
+		if regex.compiled, err = regexp.Compile("(?" + regex.Options + ":" + regex.Pattern + ")"); err != nil {
+			return nil, Errorf(InvalidQuery, "A $regex in a policy filter must be in RE2 syntax, without the x option: %v.", err)
+		}
+	}
+	return Condition{path, Matches, []Value{regex}}, nil
+}
+
+// mistakesInPCRE are the complaints of Go's parser that MongoDB shares. The rest are features
+// that Go lacks, such as look-ahead.
+var mistakesInPCRE = []syntax.ErrorCode{
+	syntax.ErrMissingBracket, syntax.ErrMissingParen, syntax.ErrUnexpectedParen,
+	syntax.ErrTrailingBackslash, syntax.ErrMissingRepeatArgument, syntax.ErrInvalidCharRange,
+}
+
+func checkRegexSyntax(regex Regex) error {
+	if strings.ContainsRune(regex.Pattern, 0) {
+		return Errorf(InvalidQuery, `$regex cannot hold a NUL character. Write \x00.`)
+	}
+	_, err := syntax.Parse(regex.Pattern, syntax.Perl)
+	if mistake, ok := errors.AsType[*syntax.Error](err); ok && slices.Contains(mistakesInPCRE, mistake.Code) {
+		return Errorf(InvalidQuery, "$regex is malformed: %s. Put a backslash before punctuation that is meant literally.", mistake.Code)
+	}
+	return nil
+}
+
+// literalRuns are the parts of a pattern in which brackets and quantifiers mean nothing:
+// quoted runs, escapes, character classes and comments.
+var literalRuns = regexp.MustCompile(`(?s)\\Q.*?(?:\\E|$)|\\c.|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*\]|\(\?#[^)]*\)`)
+
+// ignoredRuns are what extended mode skips.
+var ignoredRuns = regexp.MustCompile(`\s+|#[^\n]*`)
+
+// nestsQuantifiers reports whether a repeated group holds an unbounded quantifier, as (a+)+ does.
+func nestsQuantifiers(pattern string, extended bool) bool {
+	pattern = literalRuns.ReplaceAllStringFunc(pattern, func(run string) string {
+		if strings.HasPrefix(run, "(?#") || run == `\Q\E` {
+			return ""
+		}
+		return "c"
+	})
+	// Extended mode can be switched on inside the pattern too, so then it is read both ways.
+	if extended || strings.Contains(pattern, "(?") {
+		return hasNestedRepeat(pattern) || hasNestedRepeat(ignoredRuns.ReplaceAllString(pattern, ""))
+	}
+	return hasNestedRepeat(pattern)
+}
+
+func hasNestedRepeat(pattern string) bool {
+	// unbounded says, for each open group, whether it holds an unbounded quantifier so far.
+	unbounded := []bool{false}
+	for i := range len(pattern) {
+		top := len(unbounded) - 1
+		switch rest := pattern[i:]; {
+		case rest[0] == '(':
+			unbounded = append(unbounded, false)
+		case rest[0] == '+' || rest[0] == '*' || strings.HasPrefix(rest, ",}"):
+			unbounded[top] = true
+		case rest[0] == ')' && top > 0:
+			if unbounded[top] && len(rest) > 1 && strings.IndexByte("+*{", rest[1]) >= 0 {
+				return true
+			}
+			unbounded[top-1] = unbounded[top-1] || unbounded[top]
+			unbounded = unbounded[:top]
+		}
+	}
+	return false
+}

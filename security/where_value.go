@@ -1,0 +1,162 @@
+package security
+
+import (
+	"cmp"
+	"encoding/base64"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+)
+
+// value reads an operand by the type of its column. What could never match is an error.
+func (p whereParser) value(path Path, operand gjson.Result) (Value, error) {
+	field := path.Field
+	switch {
+	case operand.Type == gjson.Null:
+		return nil, nil
+	case holdsOperators(operand):
+		return nil, Errorf(InvalidQuery, "An operator cannot be the value of another, as it is on %s.", path)
+	case field.Type == TypeObject && len(path.Inside) == 0 && typeTag(operand) != "Pointer":
+		return nil, Errorf(InvalidQuery, `%s is an Object and cannot be compared whole. Name a key, like "%[1]s.key".`, path)
+	case path.Nested() || field.Type == "":
+		return p.looseValue(path, operand)
+	case field.Type == TypePointer || field.Type == TypeRelation:
+		return p.pointerValue(field, operand)
+	case field.Type == TypeDate:
+		return parseDate(path, operand, p.view.access.now)
+	}
+	if value, ok := readAs(field.Type, operand); ok {
+		return value, nil
+	}
+	return nil, Errorf(InvalidQuery, "%s is a %s, so %s can never match. %s", path, field.Type, names.Quote(operand.String()), valueAdvice[field.Type])
+}
+
+var valueAdvice = map[FieldType]string{
+	TypeString:   "Give a string in quotes, or use $in for several.",
+	TypeNumber:   "Give a number, or use $in for several.",
+	TypeBoolean:  "Give true or false.",
+	TypeGeoPoint: `Give {"latitude": …, "longitude": …}.`,
+	TypeFile:     "Give the file's name.",
+	TypeBytes:    `Give {"__type": "Bytes", "base64": …}.`,
+	TypePolygon:  "Use $geoIntersects or $exists.",
+}
+
+func readAs(fieldType FieldType, operand gjson.Result) (Value, bool) {
+	switch fieldType {
+	case TypeString:
+		return operand.Str, operand.Type == gjson.String
+	case TypeNumber:
+		number, err := strconv.ParseFloat(strings.TrimSpace(cmp.Or(operand.Str, operand.Raw)), 64)
+		return number, err == nil && !math.IsInf(number, 0) && !math.IsNaN(number)
+	case TypeBoolean:
+		text := operand.String()
+		return text == "true", text == "true" || text == "false"
+	case TypeGeoPoint:
+		return readGeoPoint(operand)
+	case TypeFile:
+		name := cmp.Or(operand.Str, member(operand, "name").Str)
+		return File{name}, name != ""
+	case TypeBytes:
+		encoded := member(operand, "base64")
+		data, err := base64.StdEncoding.DecodeString(encoded.Str)
+		return data, err == nil && encoded.Type == gjson.String
+	}
+	return nil, false
+}
+
+// looseValue reads an operand where no type is known, so the operand must state its own.
+func (p whereParser) looseValue(path Path, operand gjson.Result) (Value, error) {
+	switch tag := FieldType(typeTag(operand)); {
+	case operand.Type == gjson.String:
+		if class, concealed := p.view.access.concealsReference(operand.Str); concealed && !p.byOperator {
+			return nil, p.view.access.refusePointer(class, path)
+		}
+		return operand.Str, nil
+	case operand.Type == gjson.Number:
+		if number, ok := readAs(TypeNumber, operand); ok {
+			return number, nil
+		}
+	case operand.IsBool():
+		return operand.Bool(), nil
+	case tag == TypeDate || member(operand, "$date").Exists() || member(operand, "$relativeTime").Exists():
+		return parseDate(path, operand, p.view.access.now)
+	case tag == TypePointer || tag == TypeObject:
+		return p.pointerValue(Field{Name: path.String()}, operand)
+	case p.untyped && operand.IsObject():
+		return operand.Raw, nil
+	case !path.Nested() && (tag == TypeGeoPoint || tag == TypeFile || tag == TypeBytes):
+		if value, ok := readAs(tag, operand); ok {
+			return value, nil
+		}
+	}
+	return nil, Errorf(InvalidQuery, `%s cannot be compared with a whole list or object. Use $in or $all for lists, and a dotted path like "%[1]s.key" for objects.`, path)
+}
+
+// typeTag returns the tag of a typed value, in Parse's spelling or in the one that we print.
+func typeTag(value gjson.Result) string {
+	return cmp.Or(member(value, "__type").Str, member(value, "_type").Str)
+}
+
+// pointerValue reads a bare id, "Class$id", or an object with an id and perhaps a class.
+func (p whereParser) pointerValue(field Field, operand gjson.Result) (Value, error) {
+	access := p.view.access
+	pointer := Pointer{
+		Class: cmp.Or(member(operand, "className").Str, member(operand, "class").Str),
+		ID:    cmp.Or(operand.Str, member(operand, objectIDField).Str, member(operand, "id").Str),
+	}
+	if class, id, stored := strings.Cut(operand.Str, "$"); stored {
+		pointer = Pointer{class, id}
+	}
+	pointer.Class = access.unalias(cmp.Or(pointer.Class, field.TargetClass))
+	if target := cmp.Or(field.TargetClass, pointer.Class); !p.byOperator && target != "" && access.Conceals(target) {
+		return nil, access.refusePointer(target, Path{Field: field})
+	}
+	tag := typeTag(operand)
+	switch {
+	case !names.IsObjectID(pointer.ID) || tag != "" && tag != "Pointer" && tag != "Object":
+		return nil, Errorf(PointerShapeMismatch, `%s holds pointers, so %s can never match. Give an object id, or {"$in": [ids]} for several.`, field.Name, names.Quote(operand.String()))
+	case field.TargetClass != "" && pointer.Class != field.TargetClass:
+		return nil, Errorf(PointerShapeMismatch, "%s points to %s, not to %s.", field.Name, field.TargetClass, names.Quote(pointer.Class))
+	case !names.IsClass(pointer.Class):
+		return nil, Errorf(PointerShapeMismatch, `A pointer in %s needs its class: {"__type": "Pointer", "className": …, "objectId": …}.`, field.Name)
+	}
+	return pointer, nil
+}
+
+// refusePointer denies comparing with ids that the caller only sees blanked. It does not name
+// the class, which the caller may not know.
+func (a *Access) refusePointer(class string, path Path) error {
+	return Denied(a.concealment(a.unalias(class)), "%s points to a class that is not available, so it cannot be followed, compared or sorted by.", path)
+}
+
+func isOrdered(value Value) bool {
+	switch value.(type) {
+	case string, float64, time.Time:
+		return true
+	}
+	return false
+}
+
+// dateTwin returns the date that a string inside an Object or Array may stand for.
+func dateTwin(path Path, value Value) (time.Time, bool) {
+	text, ok := value.(string)
+	if !ok || !path.Nested() || len(text) < len(time.DateOnly) || text[4] != '-' {
+		return time.Time{}, false
+	}
+	return ParseTime(text)
+}
+
+// withDateTwins adds the dates that we would have printed as one of the values.
+func withDateTwins(path Path, values []Value) []Value {
+	for _, value := range values {
+		if date, ok := dateTwin(path, value); ok && FormatTime(date) == value {
+			values = append(values, date)
+		}
+	}
+	return values
+}
