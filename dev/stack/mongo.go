@@ -1,0 +1,93 @@
+package stack
+
+import (
+	"context"
+	"errors"
+	"net"
+	"runtime"
+	"strconv"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+)
+
+// MongoOptions configures StartMongo. The zero value is a standalone server.
+type MongoOptions struct {
+	// ReplicaSet runs a replica set of one member, for change streams and transactions.
+	ReplicaSet bool
+	// Flags are further arguments for mongod.
+	Flags []string
+}
+
+// Mongo is a running MongoDB.
+type Mongo struct {
+	*Process
+	// Addr is the host and port.
+	Addr string
+}
+
+// StartMongo starts an empty MongoDB.
+func StartMongo(ctx context.Context, opts MongoOptions) (*Mongo, error) {
+	mongod, err := Mongod.Path(ctx)
+	if err != nil {
+		return nil, err
+	}
+	port, err := FreePort(ctx)
+	if err != nil {
+		return nil, err
+	}
+	process, err := NewProcess("mongodb")
+	if err != nil {
+		return nil, err
+	}
+	m := &Mongo{Process: process, Addr: loopback(port)}
+	m.Ready = m.writable
+	m.Command = append([]string{
+		mongod, "--bind_ip", "127.0.0.1", "--port", strconv.Itoa(port), "--dbpath", m.Dir, "--quiet",
+		"--wiredTigerCacheSizeGB", "0.25", "--setParameter", "diagnosticDataCollectionEnabled=false",
+	}, opts.Flags...)
+	if runtime.GOOS != "windows" {
+		m.Command = append(m.Command, "--nounixsocket")
+	}
+	if opts.ReplicaSet {
+		m.Command = append(m.Command, "--replSet", "rs0")
+	}
+	if err := m.launch(ctx, nil); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// URI returns the connection string of a database on this server.
+func (m *Mongo) URI(database string) string {
+	return "mongodb://" + m.Addr + "/" + database + "?directConnection=true"
+}
+
+// writable reports whether the server takes writes, and initiates a replica set that awaits it.
+func (m *Mongo) writable(ctx context.Context) error {
+	// The driver would wait out the whole probe on a closed port.
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", m.Addr)
+	if err != nil {
+		return err
+	}
+	_ = conn.Close()
+	client, err := mongo.Connect(options.Client().ApplyURI(m.URI("admin")))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = client.Disconnect(ctx) }()
+	admin := client.Database("admin")
+	var hello struct {
+		Writable    bool `bson:"isWritablePrimary"`
+		Uninitiated bool `bson:"isreplicaset"`
+	}
+	if err := admin.RunCommand(ctx, bson.M{"hello": 1}).Decode(&hello); err != nil || hello.Writable {
+		return err
+	}
+	if hello.Uninitiated {
+		config := bson.M{"_id": "rs0", "members": bson.A{bson.M{"_id": 0, "host": m.Addr}}}
+		err = admin.RunCommand(ctx, bson.M{"replSetInitiate": config}).Err()
+	}
+	return errors.Join(errors.New("no primary yet"), err)
+}
