@@ -1,0 +1,96 @@
+package agent
+
+import (
+	"context"
+	"slices"
+
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+// Agent is one authenticated caller. It holds the roles that the caller had when admitted, so
+// make a new one for each request. It is safe for concurrent use.
+type Agent struct {
+	app       *App
+	factory   *Factory
+	caller    Caller
+	owner     string
+	principal security.Principal
+}
+
+// Principal identifies who owns the caller's sessions and rate limit. It holds no secret.
+func (a *Agent) Principal() string { return a.owner }
+
+// Identity is what a caller may know about itself.
+type Identity struct {
+	Agent       string   `json:"agent"`
+	Permissions Tier     `json:"permissions"`
+	AuthType    string   `json:"auth_type"`
+	UserID      string   `json:"user_id,omitempty"`
+	Roles       []string `json:"roles,omitempty"`
+	Tenants     []string `json:"tenants,omitempty"`
+}
+
+// Identity describes the caller.
+func (a *Agent) Identity() Identity {
+	var tenants []string
+	for _, grant := range a.principal.Tenancy {
+		tenants = append(tenants, grant.Tenants...)
+	}
+	slices.Sort(tenants)
+	return Identity{
+		Agent:       a.factory.definition.Name,
+		Permissions: a.factory.definition.Permissions,
+		AuthType:    a.caller.Scope.String(),
+		UserID:      a.principal.UserID,
+		Roles:       slices.Clone(a.principal.Roles),
+		Tenants:     slices.DeleteFunc(slices.Compact(tenants), func(tenant string) bool { return tenant == "" }),
+	}
+}
+
+// Tools returns the tools that this caller can use on this deployment, in a fixed order.
+func (a *Agent) Tools() []*Tool {
+	return slices.DeleteFunc(slices.Clone(a.app.config.Tools), func(tool *Tool) bool { return a.permit(tool) != nil })
+}
+
+// CanUse reports whether [Agent.Tools] lists the tool.
+func (a *Agent) CanUse(name string) bool {
+	tool := a.app.tools[name]
+	return tool != nil && a.permit(tool) == nil
+}
+
+// permit holds the gates that do not depend on a call's arguments. Listing and running share it.
+func (a *Agent) permit(tool *Tool) error {
+	switch tier := a.factory.definition.Permissions; {
+	case !tier.Includes(tool.Tier):
+		return security.Errorf(security.PermissionDenied, "%s needs the %s tier, and yours is %s.", tool.Name, tool.Tier, tier)
+	case !a.factory.tools.Allows(tool.Name):
+		return security.Errorf(security.ToolFiltered, "%s is not among the tools that you may use.", tool.Name)
+	case tool.Needs&NeedsMaster != 0 && !a.principal.Master:
+		return security.Errorf(security.PermissionDenied, "%s is only for callers with master scope.", tool.Name)
+	case tool.Needs&NeedsSchema != 0 && !a.app.readsSchema():
+		return security.Errorf(security.InvalidArgument, "%s is not available: this server cannot read the app's schema.", tool.Name)
+	}
+	return nil
+}
+
+// Classes returns the classes that lists show this caller, the app's own first. Where the schema
+// cannot be read, those are the classes that the policy names.
+func (a *Agent) Classes(ctx context.Context) ([]string, error) {
+	access, err := a.access(ctx)
+	if err != nil {
+		return nil, a.app.report(ctx, err)
+	}
+	classes := []string{}
+	for _, view := range access.Listed() {
+		classes = append(classes, view.Class())
+	}
+	return classes, nil
+}
+
+func (a *Agent) access(ctx context.Context) (*security.Access, error) {
+	schema, err := a.app.schema(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return a.app.config.Policy.For(schema, a.principal), nil
+}

@@ -1,0 +1,141 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/parse"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+const (
+	defaultCacheTTL        = 5 * time.Second
+	defaultMaxResultTokens = 20_000
+	// lookupTimeout is under the timeout of every tool that needs a look-up, so that a silent
+	// Parse Server is reported as such.
+	lookupTimeout       = 8 * time.Second
+	maxCachedIdentities = 20_000
+)
+
+// Config describes an App. The zero value of each optional field is a sound default.
+type Config struct {
+	// Name keeps this App's rate limits apart from those of others that share its Limiter.
+	Name string
+
+	// ServerURL and AppID are required.
+	ServerURL string
+	AppID     string
+	// MasterKey reads the schema and roles, and serves callers with [MasterScope].
+	MasterKey string
+	// RESTAPIKey or ClientKey is needed if Parse Server is configured with one.
+	RESTAPIKey string
+	ClientKey  string
+
+	Policy  security.Policy
+	Tools   []*Tool
+	Prompts []*Prompt
+	// Profiles names lists of tools. The profile "lean" is built in.
+	Profiles map[string][]string
+
+	// RateLimit applies to each principal. Default: 60 calls a minute.
+	RateLimit RateLimit
+	// CacheTTL is the longest that a revoked token, role or class permission can still count.
+	// Default: 5 seconds. Negative turns caching off.
+	CacheTTL time.Duration
+	// MaxResultTokens is where lists of rows are cut, at 4 characters a token. Default: 20,000.
+	MaxResultTokens int
+
+	// Limiter keeps the rate limits. Default: this process's memory.
+	Limiter Limiter
+	// Logger gets the causes of failures, which callers are not told. Default: [slog.Default].
+	Logger *slog.Logger
+	// Observe is called with each event, on the goroutine of the call.
+	Observe func(context.Context, Event)
+}
+
+// App is one Parse app with its policy and tools. It is safe for concurrent use.
+type App struct {
+	config     Config
+	parse      *parse.Client
+	tools      map[string]*Tool
+	schemas    *cache.Cache[*security.Schema]
+	identities *cache.Cache[identity]
+}
+
+// NewApp checks a Config and returns its App. It dials nothing.
+func NewApp(config Config) (*App, error) {
+	if config.MaxResultTokens < 0 {
+		return nil, errors.New("max_result_tokens must be positive")
+	}
+	tools, err := indexTools(config.Tools)
+	if err != nil {
+		return nil, err
+	}
+	err = errors.Join(config.Policy.Validate(), config.RateLimit.validate(), validateProfiles(config.Profiles, config.Tools), validatePrompts(config.Prompts))
+	if err != nil {
+		return nil, err
+	}
+	client, err := parse.New(parse.Config{
+		ServerURL: config.ServerURL, AppID: config.AppID,
+		MasterKey: config.MasterKey, RESTAPIKey: config.RESTAPIKey, ClientKey: config.ClientKey,
+	})
+	if err != nil {
+		return nil, err
+	}
+	config = config.withDefaults()
+	return &App{
+		config:     config,
+		parse:      client,
+		tools:      tools,
+		schemas:    cache.New[*security.Schema](1, config.CacheTTL, lookupTimeout),
+		identities: cache.New[identity](maxCachedIdentities, config.CacheTTL, lookupTimeout),
+	}, nil
+}
+
+func (c Config) withDefaults() Config {
+	c.Name = cmp.Or(c.Name, "default")
+	c.RateLimit = cmp.Or(c.RateLimit, defaultRateLimit)
+	c.CacheTTL = cmp.Or(c.CacheTTL, defaultCacheTTL)
+	c.MaxResultTokens = cmp.Or(c.MaxResultTokens, defaultMaxResultTokens)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.Limiter == nil {
+		c.Limiter = store.NewMemory()
+	}
+	return c
+}
+
+func indexTools(tools []*Tool) (map[string]*Tool, error) {
+	byName := make(map[string]*Tool, len(tools))
+	for _, tool := range tools {
+		if err := tool.validate(); err != nil {
+			return nil, fmt.Errorf("tool %q: %w", tool.Name, err)
+		}
+		if byName[tool.Name] != nil {
+			return nil, fmt.Errorf("there are two tools named %s", tool.Name)
+		}
+		byName[tool.Name] = tool
+	}
+	return byName, nil
+}
+
+// Close releases idle connections. Calls under way still finish.
+func (app *App) Close() error {
+	app.parse.Close()
+	return nil
+}
+
+func (app *App) readsSchema() bool { return app.parse.HasMasterKey() }
+
+// schema returns nil, and no error, if this App has no way to read it.
+func (app *App) schema(ctx context.Context) (*security.Schema, error) {
+	if !app.readsSchema() {
+		return nil, nil
+	}
+	return app.schemas.Get(ctx, "", app.parse.Schema)
+}

@@ -1,0 +1,86 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"iter"
+
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+const charactersPerToken = 4
+
+// Call is a tool's only way to the app's data, and everything it returns is within the caller's
+// view. It is valid until the tool returns, and is not safe for concurrent use.
+type Call struct {
+	agent   *Agent
+	request Request
+	tool    *Tool
+	// arguments are the request's, checked and in the declared types.
+	arguments json.RawMessage
+	access    *security.Access
+}
+
+// Agent returns the caller.
+func (c *Call) Agent() *Agent { return c.agent }
+
+// Arguments returns the call's arguments as a JSON object, in their declared names and types.
+func (c *Call) Arguments() json.RawMessage { return c.arguments }
+
+// Access returns the caller's reach, from which Views and queries are made.
+func (c *Call) Access(ctx context.Context) (*security.Access, error) {
+	var err error
+	if c.access == nil {
+		c.access, err = c.agent.access(ctx)
+	}
+	return c.access, err
+}
+
+// ResultBudget returns the size in bytes at which a list of rows should be cut.
+func (c *Call) ResultBudget() int {
+	return min(c.agent.app.config.MaxResultTokens, MaxResultBytes/charactersPerToken) * charactersPerToken
+}
+
+// Progress reports how far the call has come. A total of 0 is unknown.
+func (c *Call) Progress(done, total int) {
+	if c.request.Progress != nil {
+		c.request.Progress(done, total)
+	}
+}
+
+// reader is a route to rows. It gives what Parse Server would give the caller, within the View.
+type reader interface {
+	Find(ctx context.Context, q security.Query, yield func(security.Row) bool) error
+	Count(ctx context.Context, view *security.View, where security.Filter) (int64, error)
+}
+
+func (c *Call) reader() reader { return c.agent.app.parse.As(c.agent.caller.Scope.credential()) }
+
+// Find returns the query's rows, projected and normalised, as they arrive. Ending the loop ends
+// the read. An error comes last, and means that the rows before it are not the whole answer.
+func (c *Call) Find(ctx context.Context, q security.Query) iter.Seq2[json.RawMessage, error] {
+	return func(yield func(json.RawMessage, error) bool) {
+		err := c.reader().Find(ctx, q, func(row security.Row) bool {
+			shaped, admitted := q.Select.Shape(row)
+			return !admitted || yield(shaped, nil)
+		})
+		if err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+// Count returns the exact number of rows in a View that match a filter.
+func (c *Call) Count(ctx context.Context, view *security.View, where security.Filter) (int64, error) {
+	return c.reader().Count(ctx, view, where)
+}
+
+// Explain returns the database's plan for a query, without any value of a filter. Parse Server
+// gives it only to the master key.
+func (c *Call) Explain(ctx context.Context, q security.Query) (json.RawMessage, error) {
+	plan, err := c.agent.app.parse.As(c.agent.caller.Scope.credential()).Explain(ctx, q)
+	if err != nil {
+		return nil, err
+	}
+	return outlinePlan(plan), nil
+}

@@ -1,0 +1,106 @@
+package agent
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+// MaxResultBytes is the size that no result passes, whatever the limit on tokens.
+const MaxResultBytes = 4 << 20
+
+// ErrUnknownTool is the cause of the error for a name that is no tool.
+var ErrUnknownTool = errors.New("unknown tool")
+
+// Request is one tool call.
+type Request struct {
+	Tool string
+	// Arguments is a JSON object, or empty.
+	Arguments json.RawMessage
+	// CorrelationID ties the call's events to a session.
+	CorrelationID string
+	// Progress, if set, is told how far a long call has come. A total of 0 is unknown.
+	Progress func(done, total int)
+}
+
+// Execute runs a tool through every gate, and returns its result as a compact JSON object.
+// The error is always a [*security.Error], whose message is fit for the caller.
+func (a *Agent) Execute(ctx context.Context, request Request) (json.RawMessage, error) {
+	started := time.Now()
+	call := &Call{agent: a, request: request, tool: a.app.tools[request.Tool]}
+	result, err := call.run(ctx)
+	if err != nil {
+		failure := a.app.report(ctx, err)
+		a.app.emit(ctx, func() Event { return call.event(started, nil, failure) })
+		return nil, failure
+	}
+	a.app.emit(ctx, func() Event { return call.event(started, result, nil) })
+	return result, nil
+}
+
+// run is the one chain of gates.
+func (c *Call) run(ctx context.Context) (result json.RawMessage, err error) {
+	defer recoverInto(&err)
+	if err := c.agent.spendCall(ctx); err != nil {
+		return nil, err
+	}
+	if c.tool == nil {
+		message := "There is no tool " + names.Quote(c.request.Tool) + "." + names.DidYouMean(c.request.Tool, toolNames(c.agent.Tools()))
+		return nil, &security.Error{Code: security.InvalidArgument, Message: message, Cause: ErrUnknownTool}
+	}
+	if err := c.agent.permit(c.tool); err != nil {
+		return nil, err
+	}
+	if c.arguments, err = c.tool.readArguments(c.request.Arguments); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.tool.Timeout, defaultToolTimeout))
+	defer cancel()
+	value, err := c.tool.Run(ctx, c)
+	if err != nil {
+		// A driver may report a passed deadline as a fault of its own.
+		return nil, cmp.Or(ctx.Err(), err)
+	}
+	return encodeResult(value)
+}
+
+func recoverInto(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+	}
+}
+
+func encodeResult(value any) (json.RawMessage, error) {
+	var buffer bytes.Buffer
+	encoder := json.NewEncoder(&buffer)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return nil, fmt.Errorf("encoding the result: %w", err)
+	}
+	result := bytes.TrimSuffix(buffer.Bytes(), []byte("\n"))
+	if result[0] != '{' {
+		return nil, fmt.Errorf("the tool returned a %T, and a result must be a JSON object", value)
+	}
+	if len(result) > MaxResultBytes {
+		return nil, security.Errorf(security.InvalidArgument, "The result is larger than %d MiB. Ask for fewer rows, or for fewer fields with keys.", MaxResultBytes>>20)
+	}
+	return result, nil
+}
+
+// report returns what the caller may be told, and logs what only the operator can mend.
+func (app *App) report(ctx context.Context, err error) *security.Error {
+	failure := security.AsError(err)
+	forOperator := failure.Code == security.InternalError || failure.Code == security.Unavailable || failure.Code == security.AccessDenied
+	if forOperator && failure.Cause != nil {
+		app.config.Logger.ErrorContext(ctx, "a request failed", "error_code", string(failure.Code), "cause", failure.Cause.Error())
+	}
+	return failure
+}

@@ -1,0 +1,50 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+// RateLimit bounds the calls of one principal, across its sessions. The zero RateLimit stands
+// for the default.
+type RateLimit struct {
+	Calls  int
+	Window time.Duration
+	Off    bool
+}
+
+var defaultRateLimit = RateLimit{Calls: 60, Window: time.Minute}
+
+func (r RateLimit) validate() error {
+	if r == (RateLimit{}) || r == (RateLimit{Off: true}) || !r.Off && r.Calls > 0 && r.Window > 0 {
+		return nil
+	}
+	return errors.New("rate_limit takes a positive number of calls and a positive window, or off")
+}
+
+// Limiter keeps budgets over sliding windows.
+type Limiter interface {
+	// Spend takes cost from the key's budget of limit for each window. A positive retryAfter
+	// means that it was refused, and nothing was spent.
+	Spend(ctx context.Context, key string, cost, limit int, window time.Duration) (retryAfter time.Duration, err error)
+}
+
+func (a *Agent) spendCall(ctx context.Context) error {
+	limit, config := a.factory.rateLimit, &a.app.config
+	if limit.Off {
+		return nil
+	}
+	retryAfter, err := config.Limiter.Spend(ctx, "calls:"+config.Name+":"+a.owner, 1, limit.Calls, limit.Window)
+	if err != nil {
+		return security.Outage("The rate limiter", err)
+	}
+	if retryAfter > 0 {
+		refusal := security.Errorf(security.RateLimited, "Over the limit of %d calls in %s. Try again in %.1f seconds.", limit.Calls, limit.Window, retryAfter.Seconds())
+		refusal.RetryAfter = retryAfter
+		return refusal
+	}
+	return nil
+}

@@ -1,0 +1,153 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+)
+
+const defaultToolTimeout = 30 * time.Second
+
+// Tool is one declaration, from which its listing, its argument checks and its docs follow.
+type Tool struct {
+	Name string
+	// Description is sent to the model with every list of tools, so each word costs tokens.
+	Description string
+	Category    string
+	Tier        Tier
+	Effect      Effect
+	// Timeout bounds the context that Run gets. Default: 30 seconds.
+	Timeout time.Duration
+	Needs   Needs
+	Args    []Arg
+	Run     Handler
+}
+
+// Effect is what running a tool does to the app's data.
+type Effect int
+
+// The effects.
+const (
+	// Reads changes nothing.
+	Reads Effect = iota
+	// Creates adds data, and again when repeated.
+	Creates
+	// Overwrites changes or deletes data; repeating it does no more.
+	Overwrites
+	// Unknown may do anything.
+	Unknown
+)
+
+// Needs is what a tool takes beyond its tier. Without it the tool is neither listed nor run.
+type Needs uint
+
+// The needs, which can be combined.
+const (
+	// NeedsSchema is a deployment that can read the app's schema.
+	NeedsSchema Needs = 1 << iota
+	// NeedsMaster is a caller with [MasterScope].
+	NeedsMaster
+)
+
+// Handler does a tool's work, and returns what marshals to a JSON object. The message of a
+// [*security.Error] goes to the caller; any other error goes only to the log.
+type Handler func(ctx context.Context, call *Call) (any, error)
+
+// Handle returns a Handler that decodes the checked arguments into the struct A, by JSON tags.
+func Handle[A, R any](run func(ctx context.Context, call *Call, args A) (R, error)) Handler {
+	return func(ctx context.Context, call *Call) (any, error) {
+		var args A
+		if err := json.Unmarshal(call.arguments, &args); err != nil {
+			return nil, fmt.Errorf("the arguments of %s do not fit its declaration: %w", call.tool.Name, err)
+		}
+		return run(ctx, call, args)
+	}
+}
+
+// Arg declares an argument.
+type Arg struct {
+	Name        string
+	Type        ArgType
+	Description string
+	Required    bool
+	// Enum, unless empty, lists the values of a [String].
+	Enum []string
+	// Aliases are other names that are accepted but not listed.
+	Aliases []string
+}
+
+// ArgType is the JSON type of an argument.
+type ArgType int
+
+// The argument types.
+const (
+	String ArgType = iota
+	Integer
+	Number
+	Boolean
+	Object
+	// Names is a list of strings, which may also be sent as one with commas.
+	Names
+	// Objects is a list of objects.
+	Objects
+	// Entries is listed as [Names], and lets objects through as well.
+	Entries
+)
+
+func (t *Tool) validate() error {
+	if !names.IsField(t.Name) {
+		return errors.New("a name starts with a letter and holds letters, digits and underscores")
+	}
+	if t.Run == nil {
+		return errors.New("it has no Run")
+	}
+	for _, arg := range t.Args {
+		if _, known := argTypes[arg.Type]; !known || !names.IsField(arg.Name) {
+			return fmt.Errorf("argument %q needs a plain name and one of the argument types", arg.Name)
+		}
+	}
+	_, err := ParseTier(string(t.Tier))
+	return err
+}
+
+// property uses only what the strictest model hosts accept of JSON Schema.
+type property struct {
+	Type        string    `json:"type"`
+	Description string    `json:"description,omitempty"`
+	Enum        []string  `json:"enum,omitempty"`
+	Items       *property `json:"items,omitempty"`
+}
+
+// InputSchema returns the JSON Schema of the tool's arguments, in their declared order.
+func (t *Tool) InputSchema() json.RawMessage {
+	properties := []byte{'{'}
+	var required []string
+	for _, arg := range t.Args {
+		spec := argTypes[arg.Type].schema
+		spec.Description, spec.Enum = arg.Description, arg.Enum
+		// Strings and lists of them always encode.
+		encoded, _ := encodeResult(spec)
+		properties = appendMember(properties, arg.Name, string(encoded))
+		if arg.Required {
+			required = append(required, arg.Name)
+		}
+	}
+	schema, _ := encodeResult(struct {
+		Type       string          `json:"type"`
+		Properties json.RawMessage `json:"properties"`
+		Required   []string        `json:"required,omitempty"`
+	}{"object", append(properties, '}'), required})
+	return schema
+}
+
+// appendMember adds to an open JSON object. The name must need no escaping.
+func appendMember(object []byte, name, value string) []byte {
+	if len(object) > 1 {
+		object = append(object, ',')
+	}
+	return append(object, `"`+name+`":`+value...)
+}

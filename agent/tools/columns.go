@@ -1,0 +1,100 @@
+package tools
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+)
+
+const (
+	maxColumns      = 64
+	maxHeaderLength = 256
+)
+
+// column is one column of a text format.
+type column struct {
+	path   string
+	header string
+}
+
+// parseColumns reads entries that are "path" or {"path": "Header"}.
+func parseColumns(entries []json.RawMessage) ([]column, error) {
+	if len(entries) > maxColumns {
+		return nil, invalidArgument("Give at most %d columns.", maxColumns)
+	}
+	var columns []column
+	for _, raw := range entries {
+		entry := gjson.ParseBytes(raw)
+		c := column{entry.Str, entry.Str}
+		if pairs := entry.Map(); len(pairs) == 1 {
+			for path, header := range pairs {
+				c = column{path, header.Str}
+			}
+		}
+		if c.path == "" || c.header == "" || len(c.header) > maxHeaderLength {
+			return nil, invalidArgument(`Each of columns is "path", or one pair {"path": "Header"} with a header of up to %d bytes.`, maxHeaderLength)
+		}
+		columns = append(columns, c)
+	}
+	return columns, nil
+}
+
+// defaultColumns returns the first row's keys, and then those asked for that it happens to lack.
+func defaultColumns(first gjson.Result, asked []string) []column {
+	var keys []string
+	for key := range first.ForEach {
+		if key.Str != "__type" && key.Str != "className" {
+			keys = append(keys, key.Str)
+		}
+	}
+	for _, key := range asked {
+		if !slices.Contains(keys, key) {
+			keys = append(keys, key)
+		}
+	}
+	columns := make([]column, len(keys))
+	for i, key := range keys {
+		columns[i] = column{key, key}
+	}
+	return columns
+}
+
+// valueAt follows a dotted path through a row, and through each member of an array on the way.
+func valueAt(value gjson.Result, path string) gjson.Result {
+	if value.IsArray() {
+		found := []string{}
+		for _, item := range value.ForEach {
+			if part := valueAt(item, path); part.Exists() {
+				found = append(found, part.Raw)
+			}
+		}
+		return gjson.Parse("[" + strings.Join(found, ",") + "]")
+	}
+	key, rest, dotted := strings.Cut(path, ".")
+	part := value.Get(gjson.Escape(key))
+	if !part.Exists() {
+		part = value.Get(gjson.Escape(names.Camel(key)))
+	}
+	if dotted {
+		return valueAt(part, rest)
+	}
+	return part
+}
+
+// cellText returns a value as text, and whether it is the app's own text rather than a number,
+// a boolean or JSON.
+func cellText(value gjson.Result) (text string, isText bool) {
+	switch {
+	case value.Type == gjson.Null:
+		return "", false
+	case value.Type == gjson.String:
+		return value.Str, true
+	case value.IsObject() && value.Get("_type").Str == "Pointer":
+		return value.Get("id").Str, true
+	}
+	return value.Raw, false
+}

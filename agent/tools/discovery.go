@@ -1,0 +1,66 @@
+package tools
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/agent/prompts"
+)
+
+var listTools = &agent.Tool{
+	Name:        "list_tools",
+	Description: "List your tools by category.",
+	Category:    categoryDiscovery,
+	Timeout:     5 * time.Second,
+	Args:        []agent.Arg{{Name: "category"}},
+	Run:         agent.Handle(runListTools),
+}
+
+var categorySummaries = map[string]string{
+	categorySchema:    "Learn the classes and their fields",
+	categoryQuery:     "Find, count and fetch rows",
+	categoryAggregate: "Group and summarise rows",
+	categoryMutation:  "Change data, or call the app's methods",
+	categoryExport:    "Rows as CSV, Markdown or a text table",
+	categoryCustom:    "Search by meaning, and the app's own tools",
+}
+
+type listToolsArgs struct {
+	Category string `json:"category"`
+}
+
+type toolList struct {
+	Tools      []toolSummary     `json:"tools"`
+	Categories map[string]string `json:"categories"`
+}
+
+type toolSummary struct {
+	Name        string `json:"name"`
+	Category    string `json:"category"`
+	Description string `json:"description"`
+}
+
+func runListTools(_ context.Context, call *agent.Call, args listToolsArgs) (toolList, error) {
+	list := toolList{Tools: []toolSummary{}, Categories: categorySummaries}
+	for _, tool := range call.Agent().Tools() {
+		if args.Category == "" || strings.EqualFold(args.Category, tool.Category) {
+			list.Tools = append(list.Tools, toolSummary{tool.Name, tool.Category, tool.Description})
+		}
+	}
+	return list, nil
+}
+
+var whoami = &agent.Tool{
+	Name:        "whoami",
+	Description: "Your user id, roles, tenants and tier.",
+	Category:    categoryDiscovery,
+	Timeout:     5 * time.Second,
+	Run: func(_ context.Context, call *agent.Call) (any, error) {
+		return struct {
+			agent.Identity
+			PromptVersion string `json:"prompt_version"`
+		}{call.Agent().Identity(), prompts.Version()}, nil
+	},
+}

@@ -1,0 +1,147 @@
+package tools
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/agent"
+)
+
+// envelopeBytes is the room kept for everything in a result beside its rows.
+const envelopeBytes = 800
+
+// truncation tells the model what the limit on tokens took out of a result.
+type truncation struct {
+	Reason         string   `json:"reason"`
+	DroppedFields  []string `json:"dropped_fields"`
+	KeptCount      int      `json:"kept_count"`
+	OriginalCount  int      `json:"original_count"`
+	Hint           string   `json:"hint"`
+	NextSkip       *int     `json:"next_skip,omitempty"`
+	DroppedForSize []string `json:"dropped_for_size,omitempty"`
+}
+
+// page collects rows until the limit on tokens is reached. It always keeps the first.
+type page struct {
+	rows   []json.RawMessage
+	budget int
+	size   int
+	// sizeWith returns the size of the rows as they will be printed, once a row joins them.
+	sizeWith func(row json.RawMessage) int
+
+	offered       int
+	discarded     int
+	droppedFields []string
+}
+
+func newPage(call *agent.Call) *page {
+	// A result may repeat the arguments, in next_call.
+	budget := call.ResultBudget()
+	p := &page{rows: []json.RawMessage{}, budget: max(budget-envelopeBytes-len(call.Arguments()), budget/4)}
+	p.sizeWith = func(row json.RawMessage) int { return p.size + len(row) + 1 }
+	return p
+}
+
+// add offers a row, and reports whether to read on. Rows past the limit are only counted, and
+// only for as long as that is cheap.
+func (p *page) add(row json.RawMessage) bool {
+	p.offered++
+	if p.discarded == 0 {
+		trimmed, dropped := dropHeaviest(row, p.budget)
+		if size := p.sizeWith(trimmed); size <= p.budget || len(p.rows) == 0 {
+			p.rows, p.size = append(p.rows, trimmed), size
+			p.droppedFields = append(p.droppedFields, dropped...)
+			return true
+		}
+	}
+	p.discarded += len(row)
+	return p.discarded < agent.MaxResultBytes
+}
+
+// cut reports whether rows were offered that did not fit.
+func (p *page) cut() bool { return p.offered > len(p.rows) }
+
+// truncation returns nil if everything fitted.
+func (p *page) truncation(hint string) *truncation {
+	if !p.cut() && p.droppedFields == nil {
+		return nil
+	}
+	slices.Sort(p.droppedFields)
+	if p.droppedFields != nil {
+		hint = "Some rows were too large to show whole, and lost the dropped_fields; get_object returns one whole. " + hint
+	}
+	return &truncation{
+		Reason:        "response_exceeded_max_bytes",
+		DroppedFields: append([]string{}, slices.Compact(p.droppedFields)...),
+		KeptCount:     len(p.rows),
+		OriginalCount: p.offered,
+		Hint:          hint,
+	}
+}
+
+// weight is the size of one field.
+type weight struct {
+	field string
+	bytes int
+}
+
+func weigh(row json.RawMessage) []weight {
+	var weights []weight
+	for key, value := range gjson.ParseBytes(row).ForEach {
+		weights = append(weights, weight{key.Str, len(key.Raw) + len(value.Raw) + len(":,")})
+	}
+	return heaviestFirst(weights)
+}
+
+func heaviestFirst(weights []weight) []weight {
+	slices.SortStableFunc(weights, func(a, b weight) int { return cmp.Compare(b.bytes, a.bytes) })
+	return weights
+}
+
+// dropHeaviest takes the largest fields out of a row until it fits.
+func dropHeaviest(row json.RawMessage, budget int) (json.RawMessage, []string) {
+	if len(row) < budget {
+		return row, nil
+	}
+	var dropped, kept []string
+	size := len(row)
+	for _, heavy := range weigh(row) {
+		if size >= budget && !isAlwaysPresent(heavy.field) {
+			dropped, size = append(dropped, heavy.field), size-heavy.bytes
+		}
+	}
+	for key, value := range gjson.ParseBytes(row).ForEach {
+		if !slices.Contains(dropped, key.Str) {
+			kept = append(kept, key.Raw+":"+value.Raw)
+		}
+	}
+	return json.RawMessage("{" + strings.Join(kept, ",") + "}"), dropped
+}
+
+// errTooLarge names the heaviest fields, and never their values.
+func errTooLarge(weights []weight) error {
+	var fields []string
+	for _, heavy := range weights[:min(len(weights), 3)] {
+		fields = append(fields, heavy.field)
+	}
+	return invalidArgument("The result is larger than %d MiB. The heaviest fields are %s: leave them out with keys, or ask for fewer rows.",
+		agent.MaxResultBytes>>20, strings.Join(fields, ", "))
+}
+
+// encodedLength returns the bytes that text takes inside a JSON string.
+func encodedLength(text string) int {
+	length := len(text)
+	for i := range len(text) {
+		switch c := text[i]; {
+		case c == '"' || c == '\\' || c == '\n' || c == '\r' || c == '\t':
+			length++
+		case c < ' ':
+			length += len(`u0000`)
+		}
+	}
+	return length
+}

@@ -1,0 +1,184 @@
+package tools
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+const (
+	defaultQueryLimit = 100
+	maxQueryLimit     = 1000
+	maxRowsAsJSON     = 50
+)
+
+var queryClass = &agent.Tool{
+	Name:        "query_class",
+	Description: "Find rows. Shows up to 50 as JSON; follow next_call for more. To count, use count_objects.",
+	Category:    categoryQuery,
+	Timeout:     30 * time.Second,
+	Args: []agent.Arg{
+		classArg,
+		described(whereArg, `Parse filter, e.g. {"status":"open","owner":"<objectId>","createdAt":{"$gte":"2025-01-31"}}. `+
+			`Operators: $ne $lt $lte $gt $gte $in $nin $all $exists $regex $or $and $inQuery{className,where}`),
+		described(limitArg, "Default 100, max 1000"),
+		skipArg,
+		described(orderArg, `E.g. "-createdAt,name"`),
+		described(keysArg, `Fields to return; "owner.name" follows a pointer`),
+		described(includeArg, "Pointers to expand"),
+		described(canonicalArg, "false also returns rows that the class leaves out by default"),
+		{Name: "format", Enum: []string{formatJSON, formatCSV, formatMarkdown, formatTable}},
+	},
+	Run: agent.Handle(runQueryClass),
+}
+
+// rowArgs is the arguments that choose rows.
+type rowArgs struct {
+	target
+	Limit   int             `json:"limit"`
+	Skip    int             `json:"skip"`
+	Where   json.RawMessage `json:"where,omitempty"`
+	Order   string          `json:"order,omitempty"`
+	Keys    []string        `json:"keys,omitempty"`
+	Include []string        `json:"include,omitempty"`
+}
+
+// query parses the arguments, all but the limit.
+func (args rowArgs) query(ctx context.Context, call *agent.Call) (q security.Query, err error) {
+	if q.Skip, err = clamp("skip", args.Skip, 0, math.MaxInt32); err != nil {
+		return q, err
+	}
+	if q.View, err = args.view(ctx, call, operationOf(args.Where)); err != nil {
+		return q, err
+	}
+	if q.Where, err = q.View.Where(args.Where); err != nil {
+		return q, err
+	}
+	if q.Order, err = q.View.Order(args.Order, q.Where); err != nil {
+		return q, err
+	}
+	q.Select, err = q.View.Select(args.Keys, args.Include)
+	return q, err
+}
+
+// operationOf follows Parse Server, for which a filter of nothing but an objectId is a get.
+func operationOf(where json.RawMessage) security.Operation {
+	op := security.Find
+	for key, value := range gjson.ParseBytes(where).ForEach {
+		if op == security.Get || key.Str != "objectId" || value.Type != gjson.String {
+			return security.Find
+		}
+		op = security.Get
+	}
+	return op
+}
+
+type queryArgs struct {
+	rowArgs
+	Format string `json:"format,omitempty"`
+}
+
+type queryResult struct {
+	ClassName     string              `json:"class_name"`
+	ResultCount   int                 `json:"result_count"`
+	Pagination    pagination          `json:"pagination"`
+	Truncated     bool                `json:"truncated"`
+	TruncatedNote string              `json:"truncated_note,omitempty"`
+	LeftOut       map[string][]string `json:"truncated_include_fields,omitempty"`
+	continuation
+	Results []json.RawMessage `json:"results"`
+}
+
+type pagination struct {
+	Limit   int  `json:"limit"`
+	Skip    int  `json:"skip"`
+	HasMore bool `json:"has_more"`
+}
+
+// continuation says what a page left out, and how to go on.
+type continuation struct {
+	NextCall   *nextCall   `json:"next_call,omitempty"`
+	Truncation *truncation `json:"_truncated,omitempty"`
+}
+
+type nextCall struct {
+	Tool      string    `json:"tool"`
+	Arguments queryArgs `json:"arguments"`
+}
+
+func runQueryClass(ctx context.Context, call *agent.Call, args queryArgs) (any, error) {
+	var err error
+	if args.Limit, err = clamp("limit", args.Limit, defaultQueryLimit, maxQueryLimit); err != nil {
+		return nil, err
+	}
+	q, err := args.query(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	if args.Format != "" && args.Format != formatJSON {
+		return queryAsText(ctx, call, args, q)
+	}
+	rows := newPage(call)
+	next, err := readPage(ctx, call, args, q, rows, min(args.Limit, maxRowsAsJSON))
+	if err != nil {
+		return nil, err
+	}
+	result := queryResult{
+		ClassName:    q.View.Class(),
+		ResultCount:  len(rows.rows),
+		Pagination:   pagination{Limit: args.Limit, Skip: q.Skip, HasMore: next.NextCall != nil},
+		Truncated:    next.NextCall != nil && len(rows.rows) < args.Limit,
+		LeftOut:      q.Select.LeftOut(),
+		continuation: next,
+		Results:      rows.rows,
+	}
+	if result.Truncated {
+		result.TruncatedNote = fmt.Sprintf("Showing %d rows, and more exist. Follow next_call.", result.ResultCount)
+	}
+	return result, nil
+}
+
+// readPage fills a page with up to wanted rows. It reads one more, to learn whether any follow.
+func readPage(ctx context.Context, call *agent.Call, args queryArgs, q security.Query, rows *page, wanted int) (continuation, error) {
+	q.Limit = wanted + 1
+	more := false
+	for row, err := range call.Find(ctx, q) {
+		if err != nil {
+			return continuation{}, err
+		}
+		if more = rows.offered == wanted; !more && !rows.add(row) {
+			break
+		}
+	}
+	next := continuation{Truncation: rows.truncation("Ask for fewer fields with keys, or follow next_call for any further rows.")}
+	if more || rows.cut() {
+		args.Skip = q.Skip + len(rows.rows)
+		next.NextCall = &nextCall{Tool: "query_class", Arguments: args}
+		if next.Truncation != nil {
+			next.Truncation.NextSkip = &args.Skip
+		}
+	}
+	return next, nil
+}
+
+func queryAsText(ctx context.Context, call *agent.Call, args queryArgs, q security.Query) (any, error) {
+	text := newTable(args.Format, nil, q.Select.Keys())
+	rows := newPage(call)
+	rows.sizeWith = text.add
+	next, err := readPage(ctx, call, args, q, rows, args.Limit)
+	if err != nil {
+		return nil, err
+	}
+	text.keep(len(rows.rows))
+	return struct {
+		textResult
+		continuation
+	}{text.result(q.View.Class()), next}, nil
+}

@@ -1,0 +1,220 @@
+package tools
+
+import (
+	"encoding/csv"
+	"encoding/json"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+)
+
+const (
+	formatJSON     = "json"
+	formatCSV      = "csv"
+	formatMarkdown = "markdown"
+	formatTable    = "table"
+)
+
+const maxOmittedColumns = 20
+
+type textResult struct {
+	ClassName string   `json:"class_name"`
+	Format    string   `json:"format"`
+	Headers   []string `json:"headers"`
+	RowCount  int      `json:"row_count"`
+	Output    string   `json:"output"`
+	// OmittedColumns are fields of later rows that the first row, which chose the columns, lacks.
+	OmittedColumns []string `json:"omitted_columns,omitempty"`
+}
+
+// table prints rows in a text format, and knows at each row how large the print will be.
+type table struct {
+	format string
+	// columns is nil until the caller or the first row has chosen them.
+	columns []column
+	chosen  bool
+	asked   []string
+	omitted []string
+
+	// lines holds escaped cells, the headers first.
+	lines  [][]string
+	widths []int
+	// bytes and runes are the totals of each column.
+	bytes []int
+	runes []int
+}
+
+func newTable(format string, columns []column, asked []string) *table {
+	t := &table{format: format, chosen: columns != nil, asked: asked}
+	if t.chosen {
+		t.setColumns(columns)
+	}
+	return t
+}
+
+func (t *table) setColumns(columns []column) {
+	t.columns = columns
+	t.widths, t.bytes, t.runes = make([]int, len(columns)), make([]int, len(columns)), make([]int, len(columns))
+	headers := make([]string, len(columns))
+	for i, c := range columns {
+		headers[i] = t.escape(c.header, true)
+	}
+	t.addLine(headers)
+}
+
+// add takes a row, and returns an upper estimate of the print's size inside a JSON string.
+func (t *table) add(raw json.RawMessage) int {
+	row := gjson.ParseBytes(raw)
+	if t.columns == nil {
+		t.setColumns(defaultColumns(row, t.asked))
+	}
+	cells := make([]string, len(t.columns))
+	for i, c := range t.columns {
+		cells[i] = t.escape(cellText(valueAt(row, c.path)))
+	}
+	t.addLine(cells)
+	if !t.chosen {
+		t.noteOmitted(row)
+	}
+	size := 0
+	for _, w := range t.columnWeights() {
+		size += w.bytes
+	}
+	return size
+}
+
+func (t *table) addLine(cells []string) {
+	t.lines = append(t.lines, cells)
+	for i, cell := range cells {
+		width := utf8.RuneCountInString(cell)
+		t.widths[i], t.runes[i] = max(t.widths[i], width), t.runes[i]+width
+		t.bytes[i] += encodedLength(cell) + len(" | ")
+		if t.format == formatCSV {
+			t.bytes[i] += strings.Count(cell, `"`)*len(`\"`) + len(`\"`)
+		}
+	}
+}
+
+func (t *table) noteOmitted(row gjson.Result) {
+	for key := range row.ForEach {
+		printed := slices.ContainsFunc(t.columns, func(c column) bool { return c.path == key.Str })
+		if !printed && len(t.omitted) < maxOmittedColumns && !slices.Contains(t.omitted, key.Str) {
+			t.omitted = append(t.omitted, key.Str)
+		}
+	}
+}
+
+func (t *table) columnWeights() []weight {
+	weights := make([]weight, len(t.columns))
+	for i, c := range t.columns {
+		weights[i] = weight{c.path, t.bytes[i]}
+		if t.format == formatTable {
+			const rules = 3
+			weights[i].bytes += t.widths[i]*(len(t.lines)+rules) - t.runes[i]
+		}
+	}
+	return weights
+}
+
+func (t *table) weights() []weight { return heaviestFirst(t.columnWeights()) }
+
+// keep drops the rows after the first n.
+func (t *table) keep(n int) {
+	if len(t.lines) <= n+1 {
+		return
+	}
+	rows := t.lines[1 : n+1]
+	t.lines = nil
+	t.setColumns(t.columns)
+	for _, cells := range rows {
+		t.addLine(cells)
+	}
+}
+
+var (
+	lineBreaks      = []string{"\r\n", " ", "\n", " ", "\r", " ", "\t", " "}
+	tableEscaper    = strings.NewReplacer(lineBreaks...)
+	markdownEscaper = strings.NewReplacer(append([]string{`\`, `\\`, "|", `\|`}, lineBreaks...)...)
+)
+
+func (t *table) escape(cell string, isText bool) string {
+	switch {
+	case t.format == formatMarkdown:
+		return markdownEscaper.Replace(cell)
+	case t.format == formatTable:
+		return tableEscaper.Replace(cell)
+	case isText && readsAsFormula(cell):
+		return "'" + cell
+	}
+	return cell
+}
+
+func readsAsFormula(text string) bool {
+	startsWith := func(s, characters string) bool { return s != "" && strings.IndexByte(characters, s[0]) >= 0 }
+	return startsWith(text, "\t\r") || startsWith(strings.TrimLeftFunc(text, unicode.IsSpace), "=+-@")
+}
+
+func (t *table) result(class string) textResult {
+	result := textResult{ClassName: class, Format: t.format, Headers: []string{}, OmittedColumns: t.omitted}
+	if len(t.columns) == 0 {
+		return result
+	}
+	for _, c := range t.columns {
+		result.Headers = append(result.Headers, c.header)
+	}
+	var out strings.Builder
+	switch t.format {
+	case formatMarkdown:
+		t.printMarkdown(&out)
+	case formatTable:
+		t.printBoxed(&out)
+	default:
+		t.printCSV(&out)
+	}
+	result.RowCount, result.Output = len(t.lines)-1, out.String()
+	return result
+}
+
+func (t *table) printCSV(out *strings.Builder) {
+	writer := csv.NewWriter(out)
+	for _, cells := range t.lines {
+		if len(cells) == 1 && cells[0] == "" {
+			// The writer would print an empty line, which readers skip.
+			out.WriteString("\"\"\n")
+			continue
+		}
+		// A strings.Builder takes every write.
+		_ = writer.Write(cells)
+		writer.Flush()
+	}
+}
+
+func (t *table) printMarkdown(out *strings.Builder) {
+	for i, cells := range t.lines {
+		out.WriteString("| " + strings.Join(cells, " | ") + " |\n")
+		if i == 0 {
+			out.WriteString(strings.Repeat("| --- ", len(cells)) + "|\n")
+		}
+	}
+}
+
+func (t *table) printBoxed(out *strings.Builder) {
+	rule := ""
+	for _, width := range t.widths {
+		rule += "+" + strings.Repeat("-", width+2)
+	}
+	rule += "+\n"
+	out.WriteString(rule)
+	for i, cells := range t.lines {
+		for j, cell := range cells {
+			out.WriteString("| " + cell + strings.Repeat(" ", t.widths[j]-utf8.RuneCountInString(cell)+1))
+		}
+		out.WriteString("|\n")
+		if i == 0 || i == len(t.lines)-1 {
+			out.WriteString(rule)
+		}
+	}
+}

@@ -1,0 +1,73 @@
+// Package cache remembers look-ups for a short, strict time. It never remembers a failure and
+// never serves a stale answer in place of one.
+package cache
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/singleflight"
+)
+
+// Cache holds up to a fixed number of values. Concurrent misses of one key share one load.
+type Cache[V any] struct {
+	ttl         time.Duration
+	loadTimeout time.Duration
+	entries     *lru.Cache[string, entry[V]]
+	loads       singleflight.Group
+}
+
+type entry[V any] struct {
+	value V
+	// asked is when the load began, so that the ttl bounds the age of the facts themselves.
+	asked time.Time
+}
+
+// New returns a Cache of a positive size. With a ttl of zero or less it only shares loads.
+func New[V any](size int, ttl, loadTimeout time.Duration) *Cache[V] {
+	entries, err := lru.New[string, entry[V]](size)
+	if err != nil {
+		panic(err)
+	}
+	return &Cache[V]{ttl: ttl, loadTimeout: loadTimeout, entries: entries}
+}
+
+// Get returns the key's value, loading it if need be. A load outlives a caller who gives up,
+// since others may be waiting for it.
+func (c *Cache[V]) Get(ctx context.Context, key string, load func(context.Context) (V, error)) (V, error) {
+	if cached, ok := c.entries.Get(key); ok && time.Since(cached.asked) < c.ttl {
+		return cached.value, nil
+	}
+	select {
+	case result := <-c.loads.DoChan(key, func() (any, error) { return c.load(ctx, key, load) }):
+		value, _ := result.Val.(V)
+		return value, result.Err
+	case <-ctx.Done():
+		var none V
+		return none, ctx.Err()
+	}
+}
+
+func (c *Cache[V]) load(ctx context.Context, key string, load func(context.Context) (V, error)) (value V, err error) {
+	// singleflight would rethrow a panic on a goroutine of its own, which ends the process.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic in a look-up: %v", cause)
+		}
+	}()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.loadTimeout)
+	defer cancel()
+	asked := time.Now()
+	if value, err = load(ctx); err == nil {
+		c.entries.Add(key, entry[V]{value, asked})
+	}
+	return value, err
+}
+
+// Forget makes the next Get of the key load afresh.
+func (c *Cache[V]) Forget(key string) {
+	c.loads.Forget(key)
+	c.entries.Remove(key)
+}

@@ -1,0 +1,193 @@
+// Package parse talks to Parse Server's REST API. It renders typed queries and never forwards
+// text that a caller wrote; it decides no policy.
+package parse
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+const (
+	service     = "Parse Server"
+	dialTimeout = 3 * time.Second
+	// idleTimeout is under Node's five seconds, so that Parse never closes a connection as we use it.
+	idleTimeout  = 4 * time.Second
+	maxIdleConns = 256
+	// maxQueryInURL is under the limit of common proxies. Longer queries go in a body.
+	maxQueryInURL = 4 << 10
+	// maxValueBytes bounds one row, or one whole reply that holds no rows.
+	maxValueBytes = 32 << 20
+)
+
+// Config names a Parse app and its keys.
+type Config struct {
+	ServerURL  string
+	AppID      string
+	MasterKey  string
+	RESTAPIKey string
+	ClientKey  string
+}
+
+// Credential is whose rights a request has. The zero Credential is an anonymous client's.
+type Credential struct {
+	Master       bool
+	SessionToken string
+}
+
+var master = Credential{Master: true}
+
+// Client is safe for concurrent use.
+type Client struct {
+	config Config
+	http   *http.Client
+	// largestPage is the most rows that one reply has held: see [Client.mayBeClamped].
+	largestPage atomic.Int64
+}
+
+// New returns a Client. It dials nothing.
+func New(config Config) (*Client, error) {
+	base, err := url.Parse(config.ServerURL)
+	if err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Host == "" || base.RawQuery != "" || base.Fragment != "" {
+		return nil, errors.New("server_url must be Parse Server's http or https address, such as http://127.0.0.1:1337/parse")
+	}
+	if config.AppID == "" {
+		return nil, errors.New("app_id is required")
+	}
+	config.ServerURL = strings.TrimRight(config.ServerURL, "/")
+	return &Client{config: config, http: &http.Client{
+		Transport: &http.Transport{
+			Proxy:               http.ProxyFromEnvironment,
+			DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
+			TLSHandshakeTimeout: dialTimeout,
+			ForceAttemptHTTP2:   true,
+			IdleConnTimeout:     idleTimeout,
+			MaxIdleConnsPerHost: maxIdleConns,
+		},
+		// A redirect would carry the keys to wherever it points.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}}, nil
+}
+
+// Close releases idle connections.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// HasMasterKey reports whether the schema and roles can be read.
+func (c *Client) HasMasterKey() bool { return c.config.MasterKey != "" }
+
+// read sends a GET and hands the body of a successful reply to consume.
+func (c *Client) read(ctx context.Context, as Credential, path string, params url.Values, consume func(io.Reader) error) error {
+	request, err := c.newRead(ctx, path, params)
+	if err != nil {
+		return err
+	}
+	return c.send(request, as, consume)
+}
+
+func (c *Client) newRead(ctx context.Context, path string, params url.Values) (*http.Request, error) {
+	if query := params.Encode(); len(query) <= maxQueryInURL {
+		return http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(c.config.ServerURL+path+"?"+query, "?"), http.NoBody)
+	}
+	fields := map[string]string{"_method": http.MethodGet}
+	for name := range params {
+		fields[name] = params.Get(name)
+	}
+	return c.newWithBody(ctx, http.MethodPost, path, fields)
+}
+
+func (c *Client) newWithBody(ctx context.Context, method, path string, body any) (*http.Request, error) {
+	encoded, err := json.Marshal(body)
+	if err != nil {
+		return nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, method, c.config.ServerURL+path, bytes.NewReader(encoded))
+	if err == nil {
+		request.Header.Set("Content-Type", "application/json")
+	}
+	return request, err
+}
+
+func (c *Client) send(request *http.Request, as Credential, consume func(io.Reader) error) error {
+	c.authorize(request.Header, as)
+	response, err := c.http.Do(request)
+	if err != nil {
+		return broken(request.Context(), err)
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode/100 != 2 {
+		return refusal(response, as)
+	}
+	if err := consume(response.Body); err != nil {
+		return broken(request.Context(), err)
+	}
+	return nil
+}
+
+func (c *Client) authorize(header http.Header, as Credential) {
+	set := func(name, value string) {
+		if value != "" {
+			header[name] = []string{value}
+		}
+	}
+	set("X-Parse-Application-Id", c.config.AppID)
+	set("X-Parse-Rest-Api-Key", c.config.RESTAPIKey)
+	set("X-Parse-Client-Key", c.config.ClientKey)
+	// Never both: Parse would take the master key and ignore the token.
+	if as.SessionToken != "" {
+		set("X-Parse-Session-Token", as.SessionToken)
+	} else if as.Master {
+		set("X-Parse-Master-Key", c.config.MasterKey)
+	}
+}
+
+// into decodes a whole reply.
+func into(reply any) func(io.Reader) error {
+	return func(body io.Reader) error {
+		data, err := io.ReadAll(&boundedReader{body, maxValueBytes})
+		if err != nil {
+			return err
+		}
+		return json.Unmarshal(data, reply)
+	}
+}
+
+// boundedReader fails, where io.LimitReader would pass for the end of the input.
+type boundedReader struct {
+	reader io.Reader
+	left   int
+}
+
+func (b *boundedReader) Read(p []byte) (int, error) {
+	if b.left <= 0 {
+		return 0, security.Errorf(security.InvalidQuery, "Parse Server sent a row or reply of more than %d MiB. Ask for fewer fields with keys.", maxValueBytes>>20)
+	}
+	n, err := b.reader.Read(p[:min(len(p), b.left)])
+	b.left -= n
+	return n, err
+}
+
+// broken describes a request that got no complete answer.
+func broken(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if known, ok := errors.AsType[*security.Error](err); ok {
+		return known
+	}
+	// The URL holds the caller's filter, which must stay out of the log.
+	if withURL, ok := errors.AsType[*url.Error](err); ok {
+		err = withURL.Err
+	}
+	return security.Outage(service, fmt.Errorf("parse server: %w", err))
+}
