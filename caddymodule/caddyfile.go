@@ -1,0 +1,142 @@
+package caddymodule
+
+import (
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
+	"github.com/dustin/go-humanize"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+const directive = "parse_mcp"
+
+func init() {
+	httpcaddyfile.RegisterDirective(directive, parseDirective)
+	// This puts it after the directives that authenticate.
+	httpcaddyfile.RegisterDirectiveOrder(directive, httpcaddyfile.Before, "respond")
+}
+
+// parseDirective takes only @name and * for a matcher, since a path is the handler's own.
+func parseDirective(h httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error) {
+	var matchers caddy.ModuleMap
+	h.Next()
+	if h.NextArg() && (h.Val() == "*" || strings.HasPrefix(h.Val(), "@")) {
+		h.Prev()
+		var err error
+		if matchers, err = h.ExtractMatcherSet(); err != nil {
+			return nil, h.WrapErr(err)
+		}
+	}
+	h.Reset()
+	handler := new(Handler)
+	if err := handler.UnmarshalCaddyfile(h.Dispenser); err != nil {
+		return nil, err
+	}
+	return h.NewRoute(matchers, handler), nil
+}
+
+// UnmarshalCaddyfile reads the directive, whose options are in docs/configuration.md:
+//
+//	parse_mcp [@matcher] [<path>] {
+//		server_url <url>
+//		app_id     <id>
+//		agent <name> {
+//			auth <kind> ...
+//		}
+//		class <name> {
+//			...
+//		}
+//	}
+func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
+	d.Next()
+	l := newLine(d)
+	args, err := readArgs(d, "[<path>] {…}")
+	if err != nil {
+		return err
+	}
+	if len(args) > 0 {
+		h.Path = args[0]
+	}
+	if err := handlerOptions.parseBlock(l, h); err != nil {
+		return err
+	}
+	return l.where.wrap(h.check())
+}
+
+var handlerOptions = options[Handler]{
+	"server_url":           text("<url>", func(h *Handler) *string { return &h.ServerURL }),
+	"app_id":               text("<id>", func(h *Handler) *string { return &h.AppID }),
+	"master_key":           text("<key>", func(h *Handler) *string { return &h.MasterKey }),
+	"rest_api_key":         text("<key>", func(h *Handler) *string { return &h.RESTAPIKey }),
+	"client_key":           text("<key>", func(h *Handler) *string { return &h.ClientKey }),
+	"name":                 text("<name>", func(h *Handler) *string { return &h.Name }),
+	"secret":               text("<key>", func(h *Handler) *string { return &h.Secret }),
+	"public_url":           text("<url>", func(h *Handler) *string { return &h.PublicURL }),
+	"allowed_origins":      list("<origin>...", func(h *Handler) *[]string { return &h.AllowedOrigins }),
+	"max_streams":          number(func(h *Handler) *int { return &h.MaxStreams }),
+	"max_concurrent_calls": number(func(h *Handler) *int { return &h.MaxConcurrentCalls }),
+	"max_result_tokens":    number(func(h *Handler) *int { return &h.MaxResultTokens }),
+	"rate_limit":           rateLimit(func(h *Handler) **RateLimit { return &h.RateLimit }),
+	"max_body_size":        {"<size>", once, parseMaxBodySize},
+	"cache_ttl":            {"<duration>", once, parseCacheTTL},
+	"structured_content":   {"on|off", once, parseStructuredContent},
+	"protect_own_user":     {"", once, parseProtectOwnUser},
+	"protected_fields":     {"<class> <who> [<field>...]", freely, parseProtectedFields},
+	"profile":              {"<name> <tool>...", perName, parseProfile},
+	"agent":                {"<name> {…}", perName, parseAgent},
+	"class":                {"<name> {…}", perName, parseClass},
+}
+
+func parseMaxBodySize(h *Handler, l *line) error {
+	size, err := humanize.ParseBytes(l.args[0])
+	// ParseBytes drops commas, so it would read 1,5MB as 15MB.
+	if err != nil || size == 0 || size > math.MaxInt32 || strings.Contains(l.args[0], ",") {
+		return fmt.Errorf("%s is not a size below 2GiB, such as 512KiB or 1.5MB", names.Quote(l.args[0]))
+	}
+	h.MaxBodySize = int64(size)
+	return nil
+}
+
+func parseCacheTTL(h *Handler, l *line) error {
+	ttl, err := parseDuration(l.args[0])
+	h.CacheTTL = &ttl
+	return err
+}
+
+func parseStructuredContent(h *Handler, l *line) error {
+	on := l.args[0] == "on"
+	if !on && l.args[0] != "off" {
+		return notOneOf("value", l.args[0], []string{"on", "off"})
+	}
+	h.StructuredContent = &on
+	return nil
+}
+
+func parseProtectOwnUser(h *Handler, _ *line) error {
+	h.ProtectOwnUser = true
+	return nil
+}
+
+func parseProtectedFields(h *Handler, l *line) error {
+	class, who := l.args[0], l.args[1]
+	sets := h.ProtectedFields[class]
+	if _, repeated := sets[who]; repeated {
+		return fmt.Errorf("is already set for %s: list all its fields on one line", who)
+	}
+	put(&sets, who, l.args[2:])
+	put(&h.ProtectedFields, class, sets)
+	return (&security.Policy{ProtectedFields: h.ProtectedFields}).Validate()
+}
+
+func parseProfile(h *Handler, l *line) error {
+	put(&h.Profiles, l.args[0], l.from(1))
+	return nil
+}
+
+var _ caddyfile.Unmarshaler = (*Handler)(nil)

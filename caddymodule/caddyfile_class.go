@@ -1,0 +1,88 @@
+package caddymodule
+
+import (
+	"errors"
+
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+type class = security.ClassPolicy
+
+var classOptions = validatedAtEachLine(options[class]{
+	"description":      text("<text>", func(c *class) *string { return &c.Description }),
+	"usage":            text("<text>", func(c *class) *string { return &c.Usage }),
+	"field":            {"<name> <description> {…}", perName, parseField},
+	"hidden":           {"[except_master]", once, parseHidden},
+	"unhidden":         {"", once, func(c *class, _ *line) error { return setHiding(c, security.HideNever) }},
+	"visible":          {"", once, parseVisible},
+	"fields":           list("<name>...", func(c *class) *[]string { return &c.Fields }),
+	"large_fields":     list("<name>...", func(c *class) *[]string { return &c.LargeFields }),
+	"join_fields":      list("<name>...", func(c *class) *[]string { return &c.JoinFields }),
+	"canonical_filter": {"<json>", once, parseCanonicalFilter},
+	"tenant_scope":     text("<field>", func(c *class) *string { return &c.TenantScope }),
+})
+
+var fieldOptions = options[security.FieldDoc]{
+	"value": {"<value> <description>", perName, parseValue},
+}
+
+// validatedAtEachLine reports a mistake on the line that makes it. What depends on the class's
+// name has to wait for the whole block.
+func validatedAtEachLine(table options[class]) options[class] {
+	for name, opt := range table {
+		table[name] = option[class]{opt.usage, opt.repeat, func(c *class, l *line) error {
+			if err := opt.parse(c, l); err != nil {
+				return err
+			}
+			return l.where.wrap(c.Validate("AnyClass"))
+		}}
+	}
+	return table
+}
+
+func parseClass(h *Handler, l *line) error {
+	var c class
+	err := classOptions.parseBlock(l, &c)
+	put(&h.Classes, l.args[0], c)
+	return err
+}
+
+func parseField(c *class, l *line) error {
+	doc := security.FieldDoc{Description: l.args[1]}
+	err := fieldOptions.parseBlock(l, &doc)
+	put(&c.FieldDocs, l.args[0], doc)
+	return err
+}
+
+func parseValue(doc *security.FieldDoc, l *line) error {
+	doc.Values = append(doc.Values, security.AllowedValue{Value: l.args[0], Description: l.args[1]})
+	return nil
+}
+
+func parseHidden(c *class, l *line) error {
+	switch {
+	case len(l.args) == 0:
+		return setHiding(c, security.HideAlways)
+	case l.args[0] == string(security.HideExceptMaster):
+		return setHiding(c, security.HideExceptMaster)
+	}
+	return errors.New("write hidden, or hidden except_master")
+}
+
+func setHiding(c *class, hiding security.Hiding) error {
+	if c.Hidden != "" {
+		return errors.New("hidden and unhidden contradict each other: keep one")
+	}
+	c.Hidden = hiding
+	return nil
+}
+
+func parseVisible(c *class, _ *line) error {
+	c.Visible = true
+	return nil
+}
+
+func parseCanonicalFilter(c *class, l *line) (err error) {
+	c.CanonicalFilter, err = parseWhere(l.args[0])
+	return err
+}

@@ -1,0 +1,212 @@
+package caddymodule
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig"
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+)
+
+func readFile(tb testing.TB, path string) string {
+	tb.Helper()
+	data, err := os.ReadFile(path)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return string(data)
+}
+
+// adapt returns the first route of a Caddyfile's only server.
+func adapt(text string) (json.RawMessage, error) {
+	adapted, _, err := caddyconfig.GetAdapter("caddyfile").Adapt([]byte(text), nil)
+	if err != nil {
+		return nil, err
+	}
+	var config struct {
+		Apps struct {
+			HTTP struct {
+				Servers map[string]struct{ Routes []json.RawMessage }
+			}
+		}
+	}
+	if err := json.Unmarshal(adapted, &config); err != nil {
+		return nil, err
+	}
+	return config.Apps.HTTP.Servers["srv0"].Routes[0], nil
+}
+
+func TestCaddyfileFillsTheJSON(t *testing.T) {
+	clean, want := readFile(t, "testdata/every_option.caddyfile"), readFile(t, "testdata/every_option.json")
+	t.Setenv("MASTER_KEY", "must stay out of the JSON")
+	for name, text := range map[string]string{
+		"as written":      clean,
+		"from Windows":    "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
+		"trailing spaces": strings.ReplaceAll(clean, "\n", "  \n\n"),
+	} {
+		got, err := adapt(text)
+		if err != nil || !sameJSON(got, json.RawMessage(want)) {
+			t.Errorf("%s: got %s (%v), want testdata/every_option.json", name, got, err)
+		}
+	}
+}
+
+func TestEveryOptionIsSampledAndDocumented(t *testing.T) {
+	sample, manual := readFile(t, "testdata/every_option.caddyfile"), readFile(t, "../docs/configuration.md")
+	for _, name := range slices.Concat(slices.Collect(maps.Keys(handlerOptions)),
+		slices.Collect(maps.Keys(agentOptions)), slices.Collect(maps.Keys(classOptions))) {
+		if !strings.Contains(sample, "\t"+name+" ") && !strings.Contains(sample, "\t"+name+"\n") {
+			t.Errorf("testdata/every_option.caddyfile lacks %s", name)
+		}
+		if !strings.Contains(manual, "`"+name+" ") && !strings.Contains(manual, "`"+name+"`") {
+			t.Errorf("docs/configuration.md lacks %s", name)
+		}
+	}
+}
+
+// In these, ";" ends a line and "!" marks the one that the error must name.
+const (
+	theApp   = "server_url http://127.0.0.1:1337/parse; app_id a; master_key k; "
+	anAgent  = "agent first {; auth token first; scope public; }; "
+	sensible = theApp + anAgent
+)
+
+func inHandler(body string) string { return "parse_mcp {; " + body + "; }" }
+func inAgent(body string) string   { return inHandler(theApp + "agent a {; " + body + "; }") }
+func inMaster(body string) string  { return inAgent("auth token t; scope master; " + body) }
+func inClass(body string) string   { return inHandler(sensible + "class Note {; " + body + "; }") }
+
+var mistakes = []struct{ caddyfile, want string }{
+	{"!parse_mcp", "server_url: is required"},
+	{"!" + inHandler("server_url http://127.0.0.1; "+anAgent), "app_id: is required"},
+	{"!" + inHandler(theApp), "agent: at least one"},
+	{"!parse_mcp /mcp/* {; " + sensible + "}", "no wildcard"},
+	{"!parse_mcp mcp {; " + sensible + "}", "one exact path"},
+	{"!parse_mcp /a /b {; " + sensible + "}", "too many arguments"},
+	{"!parse_mcp @nope {; " + sensible + "}", "@nope"},
+	{inHandler(sensible + "!max_stream 5"), "Did you mean: max_streams?"},
+	{inHandler(sensible + "!zzzzzzzzzzzz"), "The options here are agent,"},
+	{inHandler(sensible + "!app_id b"), "app_id is already set on line 4"},
+	{inHandler(sensible + "!client_key"), "write client_key <key>"},
+	{inHandler(sensible + `!client_key ""`), "an argument is empty"},
+	{inHandler(sensible + "!client_key k {; x; }"), "unexpected block"},
+	{inHandler(sensible + "!client_key {header.X-Key}"), "read once, at load"},
+	{inHandler(sensible + "!client_key {env.HUSH"), "brace"},
+	{inHandler(sensible + "!client_key {file.key}"), "write {file../key}"},
+	{inHandler("!server_url localhost:1337; app_id a; " + anAgent), "starting with http://"},
+	{inHandler("!server_url http://me:HUSH@localhost; app_id a; " + anAgent), "a password"},
+	{inHandler(sensible + "!secret HUSH"), "at least 32"},
+	{inHandler(sensible + "!name a/b"), "only letters"},
+	{inHandler(sensible + "!allowed_origins app.example.com"), "allowed_origins"},
+	{inHandler(sensible + "!max_streams 10,000"), "plain digits"},
+	{inHandler(sensible + "!max_streams 0"), "positive"},
+	{inHandler(sensible + "!max_body_size 1,5MB"), "not a size"},
+	{inHandler(sensible + "!cache_ttl 5"), "such as 30s"},
+	{inHandler(sensible + "!cache_ttl -1s"), "such as 30s"},
+	{inHandler(sensible + "!rate_limit 60"), "60 1m"},
+	{inHandler(sensible + "!rate_limit 60 0s"), "positive window"},
+	{inHandler(sensible + "!structured_content of"), "Did you mean: off"},
+	{inHandler(sensible + "!profile few query_clas"), "query_class"},
+	{inHandler(sensible + "protected_fields _User * a; !protected_fields _User * b"), "already set"},
+	{inHandler(sensible + "!protected_fields _User * a,b"), "not a field name"},
+	{inHandler(sensible + "!agent first {; auth none; scope public; }"), "agent first is already set"},
+	{inHandler(sensible + "!agent second {; auth token first; scope master; }"), "never reached"},
+	{inHandler(theApp + "!agent a {; scope public; }"), "auth: is required"},
+	{inHandler(theApp + "!agent a {; auth token t; }"), "scope: is required"},
+	{inHandler("server_url http://localhost; app_id a; agent a {; auth none; !scope master; }"), "master_key"},
+	{inHandler("server_url http://localhost; app_id a; agent a {; auth parse_session; !tenant_from_role o; }"), "master"},
+	{inAgent("!auth tokn t"), "Did you mean: token"},
+	{inAgent("!auth HUSH"), "one of caddy, "},
+	{inAgent("!auth token"), "write token <secret>..."},
+	{inAgent("!auth token {header.X-Token}"), "read once, at load"},
+	{inAgent("!auth none please"), "too many arguments"},
+	{inAgent("!auth caddy admin"), "would let everyone in"},
+	{inAgent("auth parse_session; !scope master"), "the user's own"},
+	{inAgent("auth none; !scope mastr"), "Did you mean: master"},
+	{inAgent("auth none; !scope session"), "needs a token"},
+	{inAgent("auth none; !scope public HUSH"), "takes no value"},
+	{inMaster("!auth none"), "auth is already set"},
+	{inMaster("!permission write"), "Did you mean: permissions"},
+	{inMaster("!permissions wirte"), "write"},
+	{inMaster("!tools leen"), "lean"},
+	{inMaster("tools lean; !except_tools count_object"), "count_objects"},
+	{inMaster("classes A B; !except_classes B"), "keep one"},
+	{inMaster("!except_classes A,B"), "A,B"},
+	{inMaster("!match {; }"), "would always hold"},
+	{inMaster("!match nonsense 1"), "nonsense"},
+	{inMaster(`!filter Note {"a": 1}`), "backticks"},
+	{inMaster("!filter Note `{a: 1}`"), "not JSON"},
+	{inMaster("!filter Note `{\"$where\": \"1\"}`; filter Note `{\"a\": 1}`"), "$where"},
+	{inMaster("!filter Note `{\"a\": \"{http.auth.user.id}\"}`"), "cannot take a placeholder"},
+	{inMaster("!filter No-te `{\"a\": 1}`"), "No-te"},
+	{inMaster("!tenant a Note; tenant b"), `"Note" has no tenant_scope`},
+	{inMaster("!tenant_bypass Note"), `"Note" has no tenant_scope`},
+	{inMaster("!tenant_from_role org_"), "tenant_from_role"},
+	{inClass("!hiden"), "Did you mean: hidden"},
+	{inClass("!hidden always"), "hidden except_master"},
+	{inClass("hidden; !unhidden"), "contradict"},
+	{inClass("hidden; !visible"), "contradict"},
+	{inClass("!description A few words"), "too many arguments"},
+	{inClass("!fields a, b"), "not a field name"},
+	{inClass("fields a; !join_fields b"), "not in fields"},
+	{inClass("!canonical_filter `[]`"), "canonical_filter"},
+	{inClass("field a A {; value x X; !value x Y; }"), "value x is already set"},
+	{inClass("field a A {; !values x X; }"), "Did you mean: value"},
+	{inHandler(sensible + "!class _Hooks {; unhidden; }"), "never be exposed"},
+	{inHandler(sensible + "class A {; hidden; }; !class A {; visible; }"), "class A is already set"},
+}
+
+func unfold(folded string) (text string, markedLine int) {
+	text = strings.ReplaceAll(folded, "; ", "\n")
+	before, after, _ := strings.Cut(text, "!")
+	return before + after, strings.Count(before, "\n") + 1
+}
+
+func TestMistakesNameTheirLineAndTheFix(t *testing.T) {
+	for _, mistake := range mistakes {
+		text, line := unfold(":8080 {; " + mistake.caddyfile + "; }")
+		_, err := adapt(text)
+		got := fmt.Sprint(err)
+		if !strings.Contains(got, mistake.want) || !strings.HasSuffix(got, fmt.Sprintf("Caddyfile:%d", line)) {
+			t.Errorf("%s\n got: %s\nwant: %s, on line %d", mistake.caddyfile, got, mistake.want, line)
+		}
+		if strings.Contains(got, "HUSH") {
+			t.Errorf("the error repeats what may be a secret: %s", got)
+		}
+	}
+}
+
+// Whatever the Caddyfile accepts must also be accepted as JSON.
+func FuzzCaddyfile(f *testing.F) {
+	_, sample, _ := strings.Cut(readFile(f, "testdata/every_option.caddyfile"), "@tls /api/mcp")
+	f.Add("parse_mcp" + sample)
+	for _, mistake := range mistakes {
+		text, _ := unfold(mistake.caddyfile)
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		// Tokenize, unlike the adapter, follows no import.
+		tokens, err := caddyfile.Tokenize([]byte(text), "Caddyfile")
+		var parsed, decoded Handler
+		if err != nil || parsed.UnmarshalCaddyfile(caddyfile.NewDispenser(tokens)) != nil {
+			return
+		}
+		data, err := json.Marshal(parsed)
+		if err == nil {
+			err = caddy.StrictUnmarshalJSON(data, &decoded)
+		}
+		if err == nil {
+			err = decoded.check()
+		}
+		// JSON cannot hold bytes that are not UTF-8, so two such names can become one.
+		if err != nil && text == strings.ToValidUTF8(text, "") {
+			t.Errorf("%s is refused: %v", data, err)
+		}
+	})
+}

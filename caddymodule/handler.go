@@ -1,0 +1,172 @@
+package caddymodule
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"net/http"
+	"runtime/debug"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/agent/prompts"
+	"github.com/parse-mcp/caddy-parse-mcp/agent/tools"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/mcp"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
+)
+
+const (
+	modulePath  = "github.com/parse-mcp/caddy-parse-mcp"
+	defaultPath = "/mcp"
+	defaultName = "default"
+)
+
+func init() { caddy.RegisterModule(Handler{}) }
+
+// CaddyModule returns the Caddy module information.
+func (Handler) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: "http.handlers.parse_mcp", New: func() caddy.Module { return new(Handler) }}
+}
+
+// An endpoint is a Handler as provisioned for one Caddy config.
+type endpoint struct {
+	// settings has its placeholders resolved. They stay unresolved in the Handler itself, which
+	// Caddy's trace log prints.
+	settings Handler
+	digest   [sha256.Size]byte // of the configuration as written
+	server   *caddyhttp.Server
+	logger   *slog.Logger
+	app      *agent.App
+	agents   []*candidate
+	roster   *roster
+
+	// The roster sets these when the config starts.
+	live  *live
+	state struct{ store.Store }
+}
+
+// Provision checks the configuration and builds the agents. It dials nothing and changes nothing
+// that is running, since Caddy may yet reject the config.
+func (h *Handler) Provision(ctx caddy.Context) error {
+	if err := h.check(); err != nil {
+		return err
+	}
+	written, err := json.Marshal(h)
+	if err != nil {
+		return err
+	}
+	e := &endpoint{digest: sha256.Sum256(written)}
+	if e.settings, err = h.resolved(); err != nil {
+		return err
+	}
+	e.server, _ = ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
+	e.logger = ctx.Slogger().With("handler", cmp.Or(h.Name, defaultName))
+	if e.app, err = agent.NewApp(e.appConfig()); err != nil {
+		return err
+	}
+	h.endpoint = e
+	for i := range h.Agents {
+		c, err := h.Agents[i].provision(ctx, e.app)
+		if err != nil {
+			return inOption("agent "+h.Agents[i].Name, err)
+		}
+		e.agents = append(e.agents, c)
+	}
+	return enrol(ctx, e)
+}
+
+// Cleanup releases idle connections. Caddy also calls it after a Provision that failed.
+func (h *Handler) Cleanup() error {
+	if h.endpoint == nil {
+		return nil
+	}
+	return h.endpoint.app.Close()
+}
+
+// ServeHTTP serves the endpoint's path and passes any other request on.
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+	e := h.endpoint
+	if r.URL.Path != e.settings.Path {
+		return next.ServeHTTP(w, r)
+	}
+	if !e.roster.awaitStart(r.Context()) {
+		w.Header().Set("Retry-After", "1")
+		return caddyhttp.Error(http.StatusServiceUnavailable, errors.New("this configuration did not start"))
+	}
+	e.live.server.ServeHTTP(w, r)
+	return nil
+}
+
+func (e *endpoint) appConfig() agent.Config {
+	s := &e.settings
+	config := agent.Config{
+		Name:            cmp.Or(s.Name, defaultName),
+		ServerURL:       s.ServerURL,
+		AppID:           s.AppID,
+		MasterKey:       s.MasterKey,
+		RESTAPIKey:      s.RESTAPIKey,
+		ClientKey:       s.ClientKey,
+		Policy:          s.Policy,
+		Tools:           tools.Builtin(),
+		Prompts:         prompts.Builtin(),
+		Profiles:        s.Profiles,
+		RateLimit:       s.RateLimit.orDefault(),
+		MaxResultTokens: s.MaxResultTokens,
+		Limiter:         &e.state,
+		Logger:          e.logger,
+		Observe:         e.observe,
+	}
+	if s.CacheTTL != nil {
+		const noCaching = -1
+		config.CacheTTL = cmp.Or(time.Duration(*s.CacheTTL), noCaching)
+	}
+	return config
+}
+
+func (e *endpoint) wireConfig(secret []byte, hosts []string) *mcp.Config {
+	s := &e.settings
+	door := &door{agents: e.agents, throttle: e.live.throttle, logger: e.logger}
+	return &mcp.Config{
+		Authenticate:          door.admit,
+		Secret:                secret,
+		Version:               version(),
+		AllowedOrigins:        s.AllowedOrigins,
+		PublicURL:             s.PublicURL,
+		SiteHosts:             hosts,
+		MaxBodySize:           s.MaxBodySize,
+		MaxStreams:            s.MaxStreams,
+		MaxConcurrentCalls:    s.MaxConcurrentCalls,
+		OmitStructuredContent: s.StructuredContent != nil && !*s.StructuredContent,
+		Logger:                e.logger,
+	}
+}
+
+func (e *endpoint) observe(ctx context.Context, event agent.Event) {
+	if e.logger.Enabled(ctx, slog.LevelInfo) {
+		e.logger.LogAttrs(ctx, slog.LevelInfo, event.Name(), event.Attrs()...)
+	}
+}
+
+// version returns this module's version, whether it is the main module or one that xcaddy added.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range append([]*debug.Module{&info.Main}, info.Deps...) {
+			if module.Path == modulePath && module.Version != "" {
+				return module.Version
+			}
+		}
+	}
+	return "(devel)"
+}
+
+var (
+	_ caddy.Provisioner           = (*Handler)(nil)
+	_ caddy.CleanerUpper          = (*Handler)(nil)
+	_ caddyhttp.MiddlewareHandler = (*Handler)(nil)
+)
