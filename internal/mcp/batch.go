@@ -1,0 +1,53 @@
+package mcp
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+)
+
+// postBatch serves a JSON-RPC batch. Its requests run in turn on one call slot, and each
+// answer is written before the next request starts, so a batch holds no more than a call does.
+func (x *exchange) postBatch(messages []message) error {
+	if err := x.resumeSession(false); err != nil {
+		return err
+	}
+	if err := x.validateBatch(messages); err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(messages, func(m message) bool { return m.isRequest() }) {
+		return x.acknowledge(messages)
+	}
+	if err := x.receive(messages); err != nil {
+		return err
+	}
+	if !x.server.calls.enter(x.settings.MaxConcurrentCalls) {
+		return tooManyCalls()
+	}
+	defer x.server.calls.leave()
+
+	// An array that has begun cannot become a stream, so the choice is made first.
+	x.reply.beginBatch(slices.ContainsFunc(messages, func(m message) bool { return m.progressToken() != "" }))
+	for i := range messages {
+		if messages[i].isRequest() && x.request.Context().Err() == nil {
+			x.answer(&messages[i])
+		}
+	}
+	x.reply.endBatch()
+	return nil
+}
+
+func (x *exchange) validateBatch(messages []message) error {
+	if cmp.Or(x.version, batchVersion) != batchVersion || cmp.Or(x.session.version, batchVersion) != batchVersion {
+		return refusal(http.StatusBadRequest, "Only protocol version %s has batches. Send one message in each POST.", batchVersion)
+	}
+	for i := range messages {
+		if messages[i].method == methodInitialize {
+			return refusal(http.StatusBadRequest, "Send initialize on its own, outside a batch.")
+		}
+		if err := x.validate(&messages[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}

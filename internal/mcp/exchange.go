@@ -1,0 +1,166 @@
+package mcp
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+const (
+	headerSession = "Mcp-Session-Id"
+	headerVersion = "Mcp-Protocol-Version"
+	headerMethod  = "Mcp-Method"
+	headerName    = "Mcp-Name"
+
+	allowedMethods = "GET, POST, DELETE, OPTIONS"
+)
+
+// An exchange is one HTTP request and its reply. An error from one of its steps refuses the
+// whole request, so a step returns one only while nothing has been written.
+type exchange struct {
+	server   *Server
+	settings *settings
+	request  *http.Request
+	reply    reply
+
+	agent     *agent.Agent
+	version   string  // the version header; may be empty
+	session   session // zero without one
+	refusalID string  // the request id that a refusal answers; empty for null
+}
+
+func (x *exchange) serve() error {
+	if x.settings == nil {
+		return busy("The server is starting or stopping. Try again shortly.")
+	}
+	header := x.reply.w.Header()
+	if err := x.settings.origins.admit(header, x.request); err != nil {
+		return err
+	}
+	var handle func(*exchange) error
+	switch x.request.Method {
+	case http.MethodPost:
+		handle = (*exchange).post
+	case http.MethodGet:
+		handle = (*exchange).stream
+	case http.MethodDelete:
+		handle = (*exchange).endSession
+	case http.MethodOptions:
+		preflight(x.reply.w, x.request)
+		return nil
+	default:
+		header.Set("Allow", allowedMethods)
+		return refusal(http.StatusMethodNotAllowed, "This is an MCP endpoint. Send JSON-RPC with POST.")
+	}
+	if err := x.authenticate(); err != nil {
+		return err
+	}
+	x.version = x.request.Header.Get(headerVersion)
+	x.reply.accepts = parseAccept(x.request.Header["Accept"])
+	return handle(x)
+}
+
+func (x *exchange) authenticate() error {
+	var err error
+	if x.agent, err = x.settings.Authenticate(x.request); err == nil {
+		return nil
+	}
+	if errors.Is(err, agent.ErrUnauthenticated) {
+		return &rpcError{
+			status: http.StatusUnauthorized, Code: codeUnauthorized,
+			Message: "Unauthorized. Send a valid credential as \"Authorization: Bearer <token>\".",
+		}
+	}
+	switch failure := security.AsError(err); failure.Code {
+	case security.RateLimited, security.Unavailable:
+		return failure
+	case security.Timeout, security.Cancelled:
+		return security.Outage("The service that checks credentials", err)
+	default:
+		// The fault is the operator's to mend and the caller is still a stranger, so the error
+		// is flattened: its message goes to the log alone.
+		return fmt.Errorf("authenticating: %s", err.Error())
+	}
+}
+
+// explain turns err into what the caller is told, and logs what the caller is not. The cause of
+// a [security.Error] was logged where it arose.
+func (x *exchange) explain(err error) *rpcError {
+	if known, ok := errors.AsType[*rpcError](err); ok {
+		return known
+	}
+	if failure, ok := errors.AsType[*security.Error](err); ok {
+		return fromFailure(failure)
+	}
+	if ctx := x.request.Context(); ctx.Err() == nil {
+		x.settings.Logger.ErrorContext(ctx, "an MCP request failed", "cause", err.Error())
+	}
+	if errors.Is(err, errStore) {
+		return fromFailure(security.Outage("The session store", err))
+	}
+	return fromFailure(security.AsError(err))
+}
+
+func (x *exchange) post() error {
+	body, err := x.readBody()
+	if err != nil {
+		return err
+	}
+	if !x.reply.accepts.json && !x.reply.accepts.stream {
+		return refusal(http.StatusNotAcceptable, "Accept must list application/json or text/event-stream.")
+	}
+	messages, isBatch, err := parseMessages(body)
+	if err != nil {
+		return err
+	}
+	if isBatch {
+		return x.postBatch(messages)
+	}
+	m := &messages[0]
+	if m.isRequest() {
+		x.refusalID = m.id
+	}
+	// A client that initializes again, or has moved on to the stateless version, may still
+	// send the id of a session that is over.
+	if err := x.resumeSession(m.method == methodInitialize || isStateless(x.version)); err != nil {
+		return err
+	}
+	if err := x.validate(m); err != nil {
+		return err
+	}
+	if !m.isRequest() {
+		return x.acknowledge(messages)
+	}
+	if !x.server.calls.enter(x.settings.MaxConcurrentCalls) {
+		return tooManyCalls()
+	}
+	defer x.server.calls.leave()
+	x.answer(m)
+	return nil
+}
+
+// acknowledge serves a POST that holds no request. It takes no call slot, so that a
+// cancellation gets through to a server that is full.
+func (x *exchange) acknowledge(messages []message) error {
+	if err := x.receive(messages); err != nil {
+		return err
+	}
+	x.reply.w.WriteHeader(http.StatusAccepted)
+	return nil
+}
+
+// receive acts on the notifications among messages. Unknown ones are dropped, and so are
+// replies, since the server asks nothing.
+func (x *exchange) receive(messages []message) error {
+	for i := range messages {
+		if m := &messages[i]; m.method == notifyCancelled {
+			if err := x.cancelRequest(m); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,121 @@
+package mcp
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/tidwall/gjson"
+)
+
+const (
+	methodInitialize = "initialize"
+	notifyCancelled  = "notifications/cancelled"
+)
+
+// An era is a family of protocol versions.
+type era int
+
+const (
+	bothEras era = iota
+	sessionEra
+	statelessEra
+)
+
+type method struct {
+	serve func(*exchange, context.Context, *message) (result, error)
+	only  era
+	// nameKey is the parameter that a stateless request repeats in its Mcp-Name header.
+	nameKey string
+	// cacheable results say how long they keep, in the stateless era.
+	cacheable bool
+}
+
+var methods = map[string]method{
+	methodInitialize:           {serve: (*exchange).initialize, only: sessionEra},
+	"ping":                     {serve: (*exchange).ping, only: sessionEra},
+	"logging/setLevel":         {serve: (*exchange).setLogLevel, only: sessionEra},
+	"server/discover":          {serve: (*exchange).discover, only: statelessEra, cacheable: true},
+	"subscriptions/listen":     {serve: (*exchange).listen, only: statelessEra},
+	"tools/list":               {serve: (*exchange).listTools, cacheable: true},
+	"tools/call":               {serve: (*exchange).callTool, nameKey: "name"},
+	"resources/list":           {serve: (*exchange).listResources, cacheable: true},
+	"resources/templates/list": {serve: (*exchange).listTemplates, cacheable: true},
+	"resources/read":           {serve: (*exchange).readResource, nameKey: "uri", cacheable: true},
+	"prompts/list":             {serve: (*exchange).listPrompts, cacheable: true},
+	"prompts/get":              {serve: (*exchange).getPrompt, nameKey: "name"},
+	"completion/complete":      {serve: (*exchange).complete},
+}
+
+// answer runs a request and writes its response.
+func (x *exchange) answer(m *message) {
+	method := methods[m.method]
+	res, err := x.run(method, m)
+	buffer := takeBuffer()
+	defer releaseBuffer(buffer)
+	if err != nil {
+		failure := x.explain(err)
+		writeError(buffer, m.id, failure)
+		x.reply.respond(x.methodStatus(failure), buffer.Bytes())
+		return
+	}
+	if isStateless(x.version) {
+		res.serverInfo, res.cacheable = x.settings.serverInfo, method.cacheable
+	}
+	writeResult(buffer, m.id, res)
+	x.reply.respond(http.StatusOK, buffer.Bytes())
+}
+
+func (x *exchange) run(method method, m *message) (result, error) {
+	if method.serve == nil || method.only != bothEras && (method.only == statelessEra) != isStateless(x.version) {
+		return result{}, unknownMethod(m.method)
+	}
+	if !isOptionalObject(m.params) {
+		return result{}, invalidParams(`"params" must be an object.`)
+	}
+	ctx := x.request.Context()
+	if x.session.id == "" {
+		return method.serve(x, ctx, m) // dropping the request is the only way to cancel it
+	}
+	// In a session only notifications/cancelled cancels: a lost connection says nothing
+	// about what the client wants. The agent's timeouts bound the call.
+	ctx, done, err := x.server.activity.track(context.WithoutCancel(ctx), x.session.id, canonicalID(m.id))
+	if err != nil {
+		return result{}, err
+	}
+	defer done()
+	return method.serve(x, ctx, m)
+}
+
+// methodStatus is the HTTP status for a method's error. Session clients take any status but 200
+// for a broken transport; the stateless version names the two errors that have their own.
+func (x *exchange) methodStatus(failure *rpcError) int {
+	if isStateless(x.version) && (failure.Code == codeUnknownMethod || failure.Code == codeInvalidParams) {
+		return failure.status
+	}
+	return http.StatusOK
+}
+
+// stringParam returns a parameter that is a string, or "" for one that is absent or null.
+func stringParam(params gjson.Result, key string) (string, error) {
+	var value gjson.Result
+	if err := pick(params, []string{key}, &value); err != nil {
+		return "", err
+	}
+	if value.Type != gjson.String && value.Type != gjson.Null {
+		return "", invalidParams("%q must be a string.", key)
+	}
+	return value.Str, nil
+}
+
+// refuseCursor is for the lists that always fit one page.
+func refuseCursor(params gjson.Result) error {
+	cursor, err := stringParam(params, "cursor")
+	if err == nil && cursor != "" {
+		return unknownCursor()
+	}
+	return err
+}
+
+func unknownCursor() error {
+	return invalidParams("This cursor is not valid, or the list has changed. List again without one.")
+}

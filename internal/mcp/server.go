@@ -1,0 +1,141 @@
+// Package mcp serves the Model Context Protocol over Streamable HTTP: the stateless 2026-07-28
+// version and the session versions before it, on one endpoint. It translates between the wire
+// and an [agent.Agent]. It must not decide what a caller may see or do, and must not import Caddy.
+package mcp
+
+import (
+	"cmp"
+	"log/slog"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
+)
+
+const (
+	defaultMaxBodySize        = 1 << 20
+	defaultMaxStreams         = 10_000
+	defaultMaxConcurrentCalls = 1_000
+)
+
+// An Authenticator returns the agent that serves a request. It is called for every request,
+// and again at intervals while a stream is open. [agent.ErrUnauthenticated] becomes 401, a
+// rate_limited error 429, an unavailable or timeout error 503, and any other 500.
+type Authenticator func(*http.Request) (*agent.Agent, error)
+
+// Config is what a reload can change.
+type Config struct {
+	// Authenticate is required.
+	Authenticate Authenticator
+	// Secret signs session ids, and is required. Changing it ends every session.
+	Secret []byte
+	// Version is reported to clients as the server's.
+	Version string
+	// AllowedOrigins are the browser origins besides the site's own that may call, each as
+	// [ParseOrigin] returns it.
+	AllowedOrigins []string
+	// PublicURL, if set, has the site's own origin.
+	PublicURL string
+	// SiteHosts are the hosts that the site block names; a label may be "*". A Host header
+	// counts as the site's own origin only if it is named here, or if it is a loopback name on
+	// a loopback connection.
+	SiteHosts []string
+	// MaxBodySize is in bytes. Zero means 1 MiB.
+	MaxBodySize int64
+	// MaxStreams and MaxConcurrentCalls are separate caps. Zero means 10,000 and 1,000.
+	MaxStreams, MaxConcurrentCalls int
+	// OmitStructuredContent sends a tool's result as text only.
+	OmitStructuredContent bool
+	// Logger gets the causes that callers are not told. Nil means [slog.Default].
+	Logger *slog.Logger
+}
+
+// settings is a Config with its defaults filled in, and what is derived from it.
+type settings struct {
+	Config
+	origins     originPolicy
+	signer      *signer
+	serverInfo  encoded  // the member of _meta that names this server
+	toolEntries sync.Map // *agent.Tool to its encoded tools/list entry
+}
+
+// Server is the live state of one endpoint, which outlasts any one [Config].
+type Server struct {
+	store    store.Store
+	settings atomic.Pointer[settings]
+	activity *activity
+
+	calls, streams, uploads gauge
+
+	closed    chan struct{}
+	closeOnce sync.Once
+}
+
+// NewServer returns a Server that answers 503 until it is configured. It does not touch the
+// store before the first request.
+func NewServer(shared store.Store) *Server {
+	return &Server{store: shared, activity: newActivity(shared), closed: make(chan struct{})}
+}
+
+// Configure swaps the settings at once for new requests, and at their next check for open streams.
+func (s *Server) Configure(c Config) {
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.Authenticate == nil || len(c.Secret) == 0 {
+		c.Logger.Error("refusing every MCP request: there is no authenticator or no secret")
+		s.settings.Store(nil)
+		return
+	}
+	c.MaxBodySize = cmp.Or(c.MaxBodySize, defaultMaxBodySize)
+	c.MaxStreams = cmp.Or(c.MaxStreams, defaultMaxStreams)
+	c.MaxConcurrentCalls = cmp.Or(c.MaxConcurrentCalls, defaultMaxConcurrentCalls)
+	s.settings.Store(&settings{
+		Config:     c,
+		origins:    newOriginPolicy(c),
+		signer:     newSigner(c.Secret),
+		serverInfo: encodeServerInfo(c.Version),
+	})
+}
+
+// Close ends open streams and refuses new requests. Calls under way still finish. It leaves
+// the store open, and may be called more than once.
+func (s *Server) Close() {
+	s.closeOnce.Do(func() {
+		close(s.closed)
+		s.activity.close()
+	})
+}
+
+// current returns the settings, or nil when the server is not serving.
+func (s *Server) current() *settings {
+	select {
+	case <-s.closed:
+		return nil
+	default:
+		return s.settings.Load()
+	}
+}
+
+// ServeHTTP serves the endpoint, whatever the request's path.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	x := &exchange{server: s, settings: s.current(), request: r, reply: reply{w: w}}
+	x.limitBodyTime()
+	if err := x.serve(); err != nil {
+		x.reply.refuse(x.refusalID, x.explain(err))
+	}
+}
+
+// A gauge counts the users of something that has a cap.
+type gauge struct{ users atomic.Int64 }
+
+// enter reports whether there is room. If so, the caller must leave.
+func (g *gauge) enter(limit int) bool {
+	if g.users.Add(1) > int64(limit) {
+		g.leave()
+		return false
+	}
+	return true
+}
+
+func (g *gauge) leave() { g.users.Add(-1) }

@@ -1,0 +1,153 @@
+package mcp
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+type toolEntry struct {
+	Name        string          `json:"name"`
+	Description string          `json:"description"`
+	InputSchema json.RawMessage `json:"inputSchema"`
+	Annotations annotations     `json:"annotations"`
+	Meta        struct {
+		Category string `json:"category"`
+	} `json:"_meta"`
+}
+
+// annotations has the last two hints only for a tool that writes: for others they mean nothing.
+type annotations struct {
+	ReadOnly    bool  `json:"readOnlyHint"`
+	Destructive *bool `json:"destructiveHint,omitempty"`
+	Idempotent  *bool `json:"idempotentHint,omitempty"`
+}
+
+func annotate(effect agent.Effect) annotations {
+	if effect == agent.Reads {
+		return annotations{ReadOnly: true}
+	}
+	return annotations{Destructive: new(effect != agent.Creates), Idempotent: new(effect == agent.Overwrites)}
+}
+
+func (s *settings) toolEntry(tool *agent.Tool) encoded {
+	cached, _ := s.toolEntries.Load(tool)
+	if members, ok := cached.(encoded); ok {
+		return members
+	}
+	entry := toolEntry{Name: tool.Name, Description: tool.Description, InputSchema: tool.InputSchema(), Annotations: annotate(tool.Effect)}
+	entry.Meta.Category = tool.Category
+	members := encodeMembers(entry)
+	s.toolEntries.Store(tool, members)
+	return members
+}
+
+type toolList []encoded
+
+func (list toolList) writeMembers(b *bytes.Buffer) {
+	b.WriteString(`"tools":[`)
+	for _, entry := range list {
+		separate(b)
+		b.WriteByte('{')
+		addEncoded(b, entry)
+		b.WriteByte('}')
+	}
+	b.WriteByte(']')
+}
+
+func (x *exchange) listTools(_ context.Context, m *message) (result, error) {
+	if err := refuseCursor(m.params); err != nil {
+		return result{}, err
+	}
+	category, err := stringParam(m.params, "category")
+	if err != nil {
+		return result{}, err
+	}
+	tools := x.agent.Tools()
+	list := make(toolList, 0, len(tools))
+	for _, tool := range tools {
+		if category == "" || strings.EqualFold(category, tool.Category) {
+			list = append(list, x.settings.toolEntry(tool))
+		}
+	}
+	return result{fields: list}, nil
+}
+
+func (x *exchange) callTool(ctx context.Context, m *message) (result, error) {
+	var name, arguments gjson.Result
+	if err := pick(m.params, []string{"name", "arguments"}, &name, &arguments); err != nil {
+		return result{}, err
+	}
+	if name.Str == "" {
+		return result{}, invalidParams(`tools/call needs "name", the name of a tool.`)
+	}
+	if arguments.Type == gjson.Null {
+		arguments.Raw = "{}"
+	}
+	// The name is copied because logs and metrics may keep it, and with it the whole body.
+	output, err := x.execute(ctx, m, strings.Clone(name.Str), json.RawMessage(arguments.Raw))
+	switch {
+	case err == nil:
+		return result{fields: &toolOutput{output, !x.settings.OmitStructuredContent}}, nil
+	case errors.Is(err, agent.ErrUnknownTool):
+		return result{}, invalidParams("%s", security.AsError(err).Message)
+	}
+	return toolFailure(security.AsError(err)), nil
+}
+
+// execute runs a tool for the request m, with progress if m asks for it and the client can take it.
+func (x *exchange) execute(ctx context.Context, m *message, tool string, arguments json.RawMessage) (json.RawMessage, error) {
+	request := agent.Request{Tool: tool, Arguments: arguments, CorrelationID: x.session.id}
+	if token := m.progressToken(); token != "" && x.reply.accepts.stream {
+		p := startProgress(&x.reply, token)
+		defer p.stop()
+		request.Progress = p.report
+	}
+	return x.agent.Execute(ctx, request)
+}
+
+type toolOutput struct {
+	compact    json.RawMessage
+	structured bool
+}
+
+func (o *toolOutput) writeMembers(b *bytes.Buffer) {
+	b.WriteString(`"content":[{"type":"text","text":`)
+	writeQuoted(b, o.compact)
+	b.WriteString(`}],"isError":false`)
+	if o.structured {
+		b.WriteString(`,"structuredContent":`)
+		b.Write(o.compact)
+	}
+}
+
+type textContent struct {
+	Type string `json:"type"`
+	Text string `json:"text"`
+}
+
+func text(s string) textContent { return textContent{"text", s} }
+
+// toolFailure is a result rather than a protocol error, so that the model reads it and can
+// correct its call.
+func toolFailure(failure *security.Error) result {
+	return result{
+		fields: struct {
+			Content   []textContent `json:"content"`
+			IsError   bool          `json:"isError"`
+			Cancelled bool          `json:"cancelled,omitempty"`
+		}{[]textContent{text(failure.Message)}, true, failure.Code == security.Cancelled},
+		meta: struct {
+			Code       security.Code     `json:"parse.error_code"`
+			RetryAfter float64           `json:"parse.retry_after,omitempty"`
+			Details    *security.Details `json:"parse.details,omitempty"`
+		}{failure.Code, seconds(failure.RetryAfter), failure.Details},
+	}
+}
