@@ -14,7 +14,8 @@ const (
 	typeJSON   = "application/json"
 	typeStream = "text/event-stream"
 
-	bodyTimeout = 30 * time.Second
+	// bodyTimeout is under writeTimeout, because net/http drains a body before it sends a refusal.
+	bodyTimeout = 20 * time.Second
 	// A body up to this size costs less than its connection does, so it is not counted.
 	smallBody = 16 << 10
 )
