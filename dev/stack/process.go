@@ -48,7 +48,7 @@ func (p *Process) Start(ctx context.Context) error {
 	if p.child != nil {
 		return fmt.Errorf("%s is already running", p.Name)
 	}
-	log, err := os.OpenFile(p.logPath(), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	log, err := os.OpenFile(p.LogPath(), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}
@@ -102,9 +102,6 @@ func (p *Process) awaitReady(ctx context.Context) error {
 // Exited is ready to receive once the running server has ended.
 func (p *Process) Exited() <-chan error { return p.exited }
 
-// PID returns the process id of the running server.
-func (p *Process) PID() int { return p.child.Pid }
-
 // Stop asks the server to shut down and waits for it. One that hangs is killed, which is an error.
 func (p *Process) Stop() error {
 	if p.child == nil {
@@ -139,11 +136,12 @@ func (p *Process) Close() error {
 
 // Log returns all that the server has printed, over all its runs.
 func (p *Process) Log() string {
-	log, err := os.ReadFile(p.logPath())
+	log, err := os.ReadFile(p.LogPath())
 	if err != nil {
 		return err.Error()
 	}
 	return string(log)
 }
 
-func (p *Process) logPath() string { return filepath.Join(p.Dir, p.Name+".log") }
+// LogPath returns the file that Log reads.
+func (p *Process) LogPath() string { return filepath.Join(p.Dir, p.Name+".log") }

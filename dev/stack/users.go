@@ -32,7 +32,8 @@ func (c Client) signUp(ctx context.Context, username string, row, fields Object)
 	row["username"] = username
 	maps.Copy(row, fields)
 	user := User{Username: username}
-	err := c.Do(ctx, http.MethodPost, "/users", row, &user)
+	// Without an installation id, Parse takes the master key for Cloud Code and creates no session.
+	err := c.With("X-Parse-Installation-Id", rand.Text()).Do(ctx, http.MethodPost, "/users", row, &user)
 	return user, err
 }
 

@@ -2,7 +2,9 @@ package harness
 
 import (
 	"fmt"
+	"io/fs"
 	"os/exec"
+	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -17,8 +19,23 @@ var caddyBinary = Shared(func(tb testing.TB) string {
 	race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	binary, err := stack.BuildCaddy(tb.Context(), race)
 	Check(tb, err)
+	dependOnCheckout(tb)
 	return binary
 })
+
+// dependOnCheckout makes go test run the package again after any change to the checkout. It caches
+// results by the files and folders that a test opens, and cannot see those that a child process does.
+func dependOnCheckout(tb testing.TB) {
+	tb.Helper()
+	root, err := stack.Root()
+	Check(tb, err)
+	Check(tb, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && path != root && entry.IsDir() && strings.HasPrefix(entry.Name(), ".") {
+			return filepath.SkipDir
+		}
+		return err
+	}))
+}
 
 // The race runtime otherwise sleeps for a second at every exit.
 const quickRaceExit = "GORACE=atexit_sleep_ms=0"
