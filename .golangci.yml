@@ -1,0 +1,112 @@
+version: "2"
+
+run:
+  allow-serial-runners: true
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+formatters:
+  enable: [gofmt, goimports]
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - depguard
+    - errorlint
+    - forbidigo
+    - gocritic
+    - gocyclo
+    - gosec
+    - misspell
+    - noctx
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+
+  settings:
+    gocyclo:
+      min-complexity: 20
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    forbidigo:
+      forbid:
+        - pattern: ^(t|tb|b|f)\.Skip(f|Now)?$
+          msg: a missing server fails a test
+    gosec:
+      excludes:
+        - G104 # errcheck's job
+
+    # Imports point one way: caddymodule → internal/mcp → agent → retrieval → security.
+    depguard:
+      rules:
+        caddy:
+          files:
+            - $all
+            - "!${config-path}/parsemcp*.go"
+            - "!${config-path}/caddymodule/**"
+            - "!${config-path}/cmd/**"
+            - "!${config-path}/dev/**"
+            - "!${config-path}/test/**"
+          deny:
+            - pkg: github.com/caddyserver
+              desc: only caddymodule adapts Caddy
+            - pkg: github.com/parse-mcp/caddy-parse-mcp/caddymodule
+              desc: only caddymodule adapts Caddy
+        product:
+          files:
+            - $all
+            - "!$test"
+            - "!${config-path}/dev/**"
+            - "!${config-path}/test/**"
+          deny:
+            - pkg: github.com/parse-mcp/caddy-parse-mcp/dev
+              desc: the product does not link its development tools
+            - pkg: github.com/parse-mcp/caddy-parse-mcp/test
+              desc: the product does not link its test harness
+        security:
+          files: ["${config-path}/security/**"]
+          list-mode: lax
+          allow: [github.com/parse-mcp/caddy-parse-mcp/security]
+          deny:
+            - pkg: github.com/parse-mcp/caddy-parse-mcp
+              desc: security decides, and depends on none of our other packages
+        below-mcp:
+          files:
+            - "${config-path}/agent/**"
+            - "${config-path}/retrieval/**"
+            - "${config-path}/security/**"
+          deny:
+            - pkg: github.com/parse-mcp/caddy-parse-mcp/internal/mcp
+              desc: this package works without MCP
+            - pkg: github.com/modelcontextprotocol
+              desc: this package works without MCP
+        agent:
+          files: ["${config-path}/agent/*.go", "!$test"]
+          deny:
+            - pkg: github.com/parse-mcp/caddy-parse-mcp/agent/tools
+              desc: an agent is handed its tools
+        below-agent:
+          files:
+            - "${config-path}/retrieval/**"
+            - "${config-path}/internal/livequery/**"
+            - "${config-path}/internal/mongodb/**"
+            - "${config-path}/internal/parse/**"
+            - "${config-path}/internal/store/**"
+          deny:
+            - pkg: github.com/parse-mcp/caddy-parse-mcp/agent
+              desc: agent imports this package, not the reverse
+
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      # Tools and tests run programs, read files, call servers and draw numbers of their own choosing.
+      - path: ^(dev|test)/|_test\.go$
+        linters: [gosec]
+        text: ^G(101|107|117|204|304|404|70\d)\b
+      - path: _test\.go$
+        linters: [unparam]

@@ -1,0 +1,14 @@
+// `make lint` installs these packages outside the source tree and names them in NODE_PATH,
+// which only require() honours.
+const js = require("@eslint/js");
+const globals = require("globals");
+
+module.exports = [
+  { ignores: [".cache/", "bin/"] },
+  js.configs.recommended,
+  {
+    languageOptions: { globals: globals.node },
+    rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" },
+  },
+  { files: ["**/cloud*.js"], languageOptions: { globals: { Parse: "readonly" } } },
+];
