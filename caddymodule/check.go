@@ -24,7 +24,14 @@ type optionError struct {
 	err    error  // another optionError, for an option inside this one's block
 }
 
-func (e *optionError) Error() string { return e.option + ": " + e.err.Error() }
+func (e *optionError) Error() string {
+	message := e.err.Error()
+	if strings.HasPrefix(message, e.option+":") || strings.HasPrefix(message, e.option+" ") {
+		return message
+	}
+	return e.option + ": " + message
+}
+
 func (e *optionError) Unwrap() error { return e.err }
 
 func inOption(option string, err error) error {

@@ -17,6 +17,8 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
+const narrowsNothing = "would narrow nothing, since no class has a tenant_scope"
+
 func (a *Agent) check(h *Handler, app *agent.App) error {
 	if !names.IsObjectID(a.Name) {
 		return errors.New(badName)
@@ -53,7 +55,7 @@ func (a *Agent) check(h *Handler, app *agent.App) error {
 		option := "tenant_from_role " + role.Prefix
 		err = cmp.Or(err, define(option, agent.Definition{TenantRoles: []agent.TenantRole{role}}),
 			failIf(a.Scope != nil && a.Scope.Kind != scopeSession, option, "needs a user, who has roles, and this scope has none"),
-			inOption(option, checkTenantClasses(h, role.Classes)))
+			inOption(option, checkTenantClasses(h, role.Classes)), failIf(len(h.tenantScoped()) == 0, option, narrowsNothing))
 	}
 	return err
 }
@@ -105,6 +107,7 @@ func (t Tenant) check(h *Handler) error {
 	return cmp.Or(
 		failIf(t.Bypass == (t.Value != ""), option, "takes either a value or bypass"),
 		inOption(option, cmp.Or(checkTemplate(t.Value), checkTenantClasses(h, t.Classes))),
+		failIf(!t.Bypass && len(h.tenantScoped()) == 0, option, narrowsNothing),
 	)
 }
 
@@ -113,12 +116,7 @@ func checkTenantClasses(h *Handler, classes []string) error {
 	if isEmptyList(classes) {
 		return errors.New("classes " + emptyList)
 	}
-	var scoped []string
-	for name, class := range h.Classes {
-		if class.TenantScope != "" {
-			scoped = append(scoped, name)
-		}
-	}
+	scoped := h.tenantScoped()
 	for _, class := range classes {
 		sameClass := func(name string) bool { return strings.TrimPrefix(name, "_") == strings.TrimPrefix(class, "_") }
 		if !slices.ContainsFunc(scoped, sameClass) {
@@ -126,6 +124,15 @@ func checkTenantClasses(h *Handler, classes []string) error {
 		}
 	}
 	return nil
+}
+
+func (h *Handler) tenantScoped() (classes []string) {
+	for name, class := range h.Classes {
+		if class.TenantScope != "" {
+			classes = append(classes, name)
+		}
+	}
+	return classes
 }
 
 func checkNameFilter(option string, filter security.NameFilter) error {

@@ -7,12 +7,14 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"math"
 	"net/http"
 	"runtime/debug"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"go.uber.org/zap/exp/zapslog"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/agent/prompts"
@@ -66,7 +68,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 		return err
 	}
 	e.server, _ = ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
-	e.logger = ctx.Slogger().With("handler", cmp.Or(h.Name, defaultName))
+	e.logger = newLogger(ctx).With("handler", cmp.Or(h.Name, defaultName))
 	if e.app, err = agent.NewApp(e.appConfig()); err != nil {
 		return err
 	}
@@ -151,6 +153,13 @@ func (e *endpoint) observe(ctx context.Context, event agent.Event) {
 	if e.logger.Enabled(ctx, slog.LevelInfo) {
 		e.logger.LogAttrs(ctx, slog.LevelInfo, event.Name(), event.Attrs()...)
 	}
+}
+
+// newLogger is like ctx.Slogger, which adds a stack trace to each error logged during a request.
+// An outage would fill the log with them.
+func newLogger(ctx caddy.Context) *slog.Logger {
+	logger := ctx.Logger()
+	return slog.New(zapslog.NewHandler(logger.Core(), zapslog.WithName(logger.Name()), zapslog.AddStacktraceAt(math.MaxInt)))
 }
 
 // version returns this module's version, whether it is the main module or one that xcaddy added.

@@ -58,7 +58,7 @@ func TestJSONIsCheckedLikeTheCaddyfile(t *testing.T) {
 		{publicAgent(`, "filters": {"A": {"$where": "1"}}`), "$where"},
 		{publicAgent(`, "filters": {"A": null}`), "filter A"},
 		{publicAgent(`, "tenants": [{}]`), "a value or bypass"},
-		{publicAgent(`, "tenants": [{"value": "{env.PARSE_MCP_UNSET}"}]`), "is empty"},
+		{publicAgent(`, "tenants": [{"value": "{env.PARSE_MCP_UNSET}"}]`) + `, "classes": {"A": {"tenant_scope": "org"}}`, "is empty"},
 		{publicAgent(`, "match": [{}]`), "always hold"},
 		{publicAgent(`}, {"name": "a", "auth": {"kind": "parse_session"}`), "has this name"},
 		{withAuth(`null`), "the kind must be"},
