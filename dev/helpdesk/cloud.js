@@ -1,0 +1,27 @@
+// Cloud Code of the sample help desk.
+
+// A customer's reply hands a pending ticket back to staff.
+Parse.Cloud.afterSave("Comment", async ({ object, user }) => {
+  if (!user) {
+    return;
+  }
+  const caller = { sessionToken: user.getSessionToken() };
+  const ticket = await object.get("ticket").fetch(caller);
+  if (ticket.get("status") === "pending" && ticket.get("requester").id === user.id) {
+    await ticket.save({ status: "open" }, caller);
+  }
+});
+
+// Reads and writes as the caller, so the ticket's ACL decides who may close it.
+Parse.Cloud.define(
+  "closeTicket",
+  async ({ params, user, master }) => {
+    const caller = master ? { useMasterKey: true } : { sessionToken: user?.getSessionToken() };
+    const ticket = await new Parse.Query("Ticket").get(params.objectId, caller);
+    if (ticket.get("status") !== "closed") {
+      await ticket.save({ status: "closed", closedAt: new Date() }, caller);
+    }
+    return { objectId: ticket.id, status: ticket.get("status") };
+  },
+  { fields: { objectId: { type: String, required: true } } },
+);
