@@ -138,8 +138,14 @@ func (r Response) Decode(tb testing.TB, into any) {
 // Tools returns the names that tools/list gives, in its order.
 func (c Caller) Tools(tb testing.TB) []string {
 	tb.Helper()
-	var list struct{ Tools []struct{ Name string } }
+	var list toolList
 	c.RPC(tb, "tools/list", nil).Decode(tb, &list)
+	return list.names()
+}
+
+type toolList struct{ Tools []struct{ Name string } }
+
+func (list toolList) names() []string {
 	names := make([]string, len(list.Tools))
 	for i, tool := range list.Tools {
 		names[i] = tool.Name
@@ -150,13 +156,14 @@ func (c Caller) Tools(tb testing.TB) []string {
 // Call calls a tool, with arguments as for RPC. A fault in HTTP or JSON-RPC ends the test.
 func (c Caller) Call(tb testing.TB, tool string, args any) Result {
 	tb.Helper()
-	params := struct {
-		Name      string          `json:"name"`
-		Arguments json.RawMessage `json:"arguments,omitempty"`
-	}{tool, toJSON(tb, args)}
 	var result Result
-	c.RPC(tb, "tools/call", params).Decode(tb, &result)
+	c.RPC(tb, "tools/call", toolCall{tool, toJSON(tb, args)}).Decode(tb, &result)
 	return result
+}
+
+type toolCall struct {
+	Name      string          `json:"name"`
+	Arguments json.RawMessage `json:"arguments,omitempty"`
 }
 
 func toJSON(tb testing.TB, value any) json.RawMessage {
