@@ -35,7 +35,7 @@ type world struct {
 
 var sharedWorld = harness.Shared(func(tb testing.TB) world {
 	app := harness.SharedApp(tb)
-	w := world{app, signUp(tb, app, "ann"), signUp(tb, app, "ben")}
+	w := world{app, app.User(tb, "ann"), app.User(tb, "ben")}
 	app.CreateClass(tb,
 		stack.Class{Name: "Secret"},
 		stack.Class{Name: "Notebook"},
@@ -48,13 +48,6 @@ var sharedWorld = harness.Shared(func(tb testing.TB) world {
 	app.Create(tb, "Note", stack.Object{"text": "Ben's", "ACL": stack.ReadableBy(w.ben.ID)})
 	return w
 })
-
-func signUp(tb testing.TB, app *harness.App, name string) stack.User {
-	tb.Helper()
-	user, err := app.Anonymous().NewUser(tb.Context(), name, nil)
-	harness.Check(tb, err)
-	return user
-}
 
 var sharedURL = harness.Shared(func(tb testing.TB) string { return harness.Serve(tb, sharedWorld(tb).app, policy) })
 

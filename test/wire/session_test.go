@@ -82,7 +82,7 @@ func TestCaddyStopsWithAStreamOpenAndSessionsSurviveIt(t *testing.T) {
 // This waits for a real check of the stream, which comes every 15 seconds.
 func TestAStreamEndsAfterLogout(t *testing.T) {
 	app := sharedWorld(t).app
-	user := signUp(t, app, "leaver")
+	user := app.User(t, "leaver")
 	stream := openStream(t, startSession(t, sharedURL(t), user))
 	harness.Check(t, app.As(user.SessionToken).LogOut(t.Context()))
 	wantEnd(t, stream)
