@@ -56,8 +56,9 @@ func notOneOf(what, word string, valid []string) error {
 	return fmt.Errorf("the %s must be one of %s.%s", what, strings.Join(valid, ", "), names.DidYouMean(word, valid))
 }
 
+//nolint:gosec // the names of headers
 const (
-	apiKeyHeader       = "X-Mcp-Api-Key" //nolint:gosec // a header's name
+	apiKeyHeader       = "X-Mcp-Api-Key"
 	sessionTokenHeader = "X-Parse-Session-Token"
 )
 

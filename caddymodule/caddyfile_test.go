@@ -112,7 +112,7 @@ var mistakes = []struct{ caddyfile, want string }{
 	{inHandler(sensible + "!rate_limit 60"), "60 1m"},
 	{inHandler(sensible + "!rate_limit 60 0s"), "positive window"},
 	{inHandler(sensible + "!structured_content of"), "Did you mean: off"},
-	{inHandler(sensible + "!profile few query_clas"), "query_class"},
+	{inHandler(sensible + "!profile few query_klass"), "query_class"},
 	{inHandler(sensible + "protected_fields _User * a; !protected_fields _User * b"), "already set"},
 	{inHandler(sensible + "!protected_fields _User * a,b"), "not a field name"},
 	{inHandler(sensible + "!agent first {; auth none; scope public; }"), "agent first is already set"},

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"log/slog"
 	"math"
 	"net/http"
@@ -59,7 +58,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	if err := h.check(); err != nil {
 		return err
 	}
-	written, err := json.Marshal(h)
+	written, err := json.Marshal(h) //nolint:gosec // only its digest is kept
 	if err != nil {
 		return err
 	}
@@ -99,7 +98,9 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	}
 	if !e.roster.awaitStart(r.Context()) {
 		w.Header().Set("Retry-After", "1")
-		return caddyhttp.Error(http.StatusServiceUnavailable, errors.New("this configuration did not start"))
+		// Returned as an error, it would put the request's credentials in Caddy's error log.
+		http.Error(w, "Caddy is changing its configuration. Try again.", http.StatusServiceUnavailable)
+		return nil
 	}
 	e.live.server.ServeHTTP(w, r)
 	return nil

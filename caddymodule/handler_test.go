@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -80,7 +81,7 @@ func TestSecretFilesAsPeopleSaveThem(t *testing.T) {
 		secret + "\n":               "",
 		"\ufeff" + secret + " \r\n": "",
 		"\n\t" + secret + "\n\n":    "",
-		" \r\n":                     "is empty",
+		"\r\n\r\n":                  "is empty",
 		"# key\n" + secret:          "one line",
 		"\xff\xfes\x003\x00":        "UTF-8",
 	} {
@@ -100,8 +101,8 @@ func request(t *testing.T, peer, host string, headers ...string) *http.Request {
 	t.Helper()
 	r := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/mcp", nil)
 	r.RemoteAddr, r.Host = peer, host
-	for i := 0; i < len(headers); i += 2 {
-		r.Header.Add(headers[i], headers[i+1])
+	for header := range slices.Chunk(headers, 2) {
+		r.Header.Add(header[0], header[1])
 	}
 	return caddyhttp.PrepareRequest(r, caddy.NewReplacer(), httptest.NewRecorder(), new(caddyhttp.Server))
 }

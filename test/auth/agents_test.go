@@ -3,6 +3,7 @@ package auth_test
 import (
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
@@ -124,7 +125,7 @@ func TestRevocationTakesEffectAfterCacheTTL(t *testing.T) {
 func TestWireOptionsReachTheEndpoint(t *testing.T) {
 	caddy := harness.StartCaddy(t, "http://mcp.example.com:{$PORT} {\n"+harness.Handler(sharedDesk(t).App,
 		"allowed_origins HTTPS://App.example.com:443/\npublic_url https://edge.example.com/mcp\n"+
-			"structured_content off\nmax_body_size 200B\n"+agent("a", "auth none", "scope public"))+"}\n")
+			"structured_content off\nmax_body_size 200B\nmax_streams 1\n"+agent("a", "auth none", "scope public"))+"}\n")
 	c := harness.Caller{URL: caddy.URL + "/mcp"}.With("Host", "mcp.example.com")
 
 	for origin, want := range map[string]int{
@@ -138,5 +139,21 @@ func TestWireOptionsReachTheEndpoint(t *testing.T) {
 	}
 	if got := c.Send(t, http.MethodPost, string(make([]byte, 201))); got.Status != http.StatusRequestEntityTooLarge {
 		t.Errorf("a body past max_body_size: HTTP %d", got.Status)
+	}
+	listen(t, inSession(t, c))
+	if got := inSession(t, c).Send(t, http.MethodGet, ""); !strings.Contains(got.Body, "max_streams") {
+		t.Errorf("a stream past max_streams: HTTP %d: %s", got.Status, got.Body)
+	}
+}
+
+func TestClientKeysReachParseServer(t *testing.T) {
+	app := harness.NewApp(t, stack.ParseOptions{Extra: map[string]any{"restAPIKey": "rest", "clientKey": "client"}})
+	app.Create(t, "Note", stack.Object{"title": "everyone"})
+	visitors := agent("visitors", "auth none", "scope public")
+
+	wantTitles(t, serve(t, app, "rest_api_key rest\n"+visitors), "Note", "everyone")
+	wantTitles(t, serve(t, app, "client_key client\n"+visitors), "Note", "everyone")
+	if got := query(t, serve(t, app, visitors), "Note"); !got.IsError {
+		t.Errorf("with no key: got %s", got.Text)
 	}
 }
