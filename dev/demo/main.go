@@ -103,7 +103,7 @@ func (d *demo) startParse(ctx context.Context) (*stack.Parse, error) {
 func (d *demo) wait(ctx context.Context) error {
 	ended := make(chan *stack.Process, len(d.servers))
 	for _, server := range d.servers {
-		go func(exited <-chan error) {
+		go func(exited <-chan struct{}) {
 			<-exited
 			ended <- server
 		}(server.Exited())

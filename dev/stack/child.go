@@ -3,17 +3,27 @@ package stack
 import (
 	"bytes"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
 )
 
-// Spawn starts cmd as a child that, on Linux, cannot outlive this process.
-// The channel gives the result of cmd.Wait, and is then closed.
-func Spawn(cmd *exec.Cmd) (<-chan error, error) {
+// Child is a process that, on Linux, cannot outlive this one.
+type Child struct {
+	*os.Process
+	// Exited is closed once the process has ended.
+	Exited <-chan struct{}
+
+	err error
+}
+
+// Spawn starts cmd as a Child.
+func Spawn(cmd *exec.Cmd) (*Child, error) {
 	cmd.SysProcAttr = childAttributes()
-	started, exited := make(chan error), make(chan error, 1)
+	started, exited := make(chan error), make(chan struct{})
+	child := &Child{Exited: exited}
 	go func() {
 		// Linux ties a child to the thread that started it, so that thread must last as long.
 		runtime.LockOSThread()
@@ -22,19 +32,29 @@ func Spawn(cmd *exec.Cmd) (<-chan error, error) {
 		err := cmd.Start()
 		started <- err
 		if err == nil {
-			exited <- cmd.Wait()
+			child.err = cmd.Wait()
 		}
 	}()
-	return exited, <-started
+	if err := <-started; err != nil {
+		return nil, err
+	}
+	child.Process = cmd.Process
+	return child, nil
+}
+
+// Wait waits for the process to end, and returns what exec.Cmd.Wait would.
+func (c *Child) Wait() error {
+	<-c.Exited
+	return c.err
 }
 
 // Run runs cmd to its end and returns all that it printed. An error quotes the last lines.
 func Run(cmd *exec.Cmd) (string, error) {
 	var out bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &out, &out
-	exited, err := Spawn(cmd)
+	child, err := Spawn(cmd)
 	if err == nil {
-		err = <-exited
+		err = child.Wait()
 	}
 	if err != nil {
 		return out.String(), fmt.Errorf("%s: %w\n%s", filepath.Base(cmd.Path), err, Tail(out.String()))

@@ -28,7 +28,7 @@ func TestAServerDiesWithItsKilledParent(t *testing.T) {
 	parent.Env = append(os.Environ(), "STACK_TEST_PARENT=1", "TMPDIR="+t.TempDir(), "PARSE_MCP_CACHE="+cache)
 	stdout, err := parent.StdoutPipe()
 	harness.Check(t, err)
-	exited, err := stack.Spawn(parent)
+	child, err := stack.Spawn(parent)
 	harness.Check(t, err)
 	addr, err := bufio.NewReader(stdout).ReadString('\n')
 	harness.Check(t, err)
@@ -38,7 +38,7 @@ func TestAServerDiesWithItsKilledParent(t *testing.T) {
 		t.Fatal("the server is not listening")
 	}
 
-	harness.Check(t, parent.Process.Kill())
-	<-exited
+	harness.Check(t, child.Kill())
+	<-child.Exited
 	harness.Eventually(t, "the server to release its port", func() bool { return stack.CheckPort(t.Context(), port) == nil })
 }

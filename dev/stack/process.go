@@ -33,8 +33,7 @@ type Process struct {
 	// Ready returns nil once the server answers.
 	Ready func(context.Context) error
 
-	child  *os.Process
-	exited <-chan error
+	child *Child
 }
 
 // NewProcess returns a Process with a new folder. Set Command and Ready, then call Start.
@@ -55,10 +54,9 @@ func (p *Process) Start(ctx context.Context) error {
 	defer log.Close()
 	cmd := exec.CommandContext(context.WithoutCancel(ctx), p.Command[0], p.Command[1:]...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = p.Dir, p.Env, log, log
-	if p.exited, err = Spawn(cmd); err != nil {
+	if p.child, err = Spawn(cmd); err != nil {
 		return fmt.Errorf("starting %s: %w", p.Name, err)
 	}
-	p.child = cmd.Process
 	if err := p.awaitReady(ctx); err != nil {
 		p.Kill()
 		return fmt.Errorf("starting %s: %w; its log ends:\n%s", p.Name, err, Tail(p.Log()))
@@ -90,7 +88,7 @@ func (p *Process) awaitReady(ctx context.Context) error {
 			return nil
 		}
 		select {
-		case <-p.exited:
+		case <-p.child.Exited:
 			return errors.New("it exited")
 		case <-ctx.Done():
 			return fmt.Errorf("%w (%w)", ctx.Err(), err)
@@ -99,8 +97,8 @@ func (p *Process) awaitReady(ctx context.Context) error {
 	}
 }
 
-// Exited is ready to receive once the running server has ended.
-func (p *Process) Exited() <-chan error { return p.exited }
+// Exited is closed once the running server has ended.
+func (p *Process) Exited() <-chan struct{} { return p.child.Exited }
 
 // Stop asks the server to shut down and waits for it. One that hangs is killed, which is an error.
 func (p *Process) Stop() error {
@@ -110,7 +108,7 @@ func (p *Process) Stop() error {
 	defer p.Kill()
 	if p.child.Signal(syscall.SIGTERM) == nil { // Windows has no such signal.
 		select {
-		case <-p.exited:
+		case <-p.child.Exited:
 		case <-time.After(stopTimeout):
 			return fmt.Errorf("%s did not stop within %s; its log ends:\n%s", p.Name, stopTimeout, Tail(p.Log()))
 		}
@@ -124,7 +122,7 @@ func (p *Process) Kill() {
 		return
 	}
 	_ = p.child.Kill() // It fails only if the server has already ended.
-	<-p.exited
+	<-p.child.Exited
 	p.child = nil
 }
 

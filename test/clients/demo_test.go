@@ -29,7 +29,7 @@ func TestDemoPrintsWorkingTokensAndStopsOnInterrupt(t *testing.T) {
 	port, temp := harness.Port(t), t.TempDir()
 	cmd := exec.CommandContext(t.Context(), demoBinary(t), "-port", strconv.Itoa(port))
 	cmd.Env = append(os.Environ(), "TMPDIR="+temp)
-	page, exited := startDemo(t, cmd)
+	page, child := startDemo(t, cmd)
 
 	url := printed(t, page, `MCP endpoint: (\S+)`)
 	for _, account := range []string{"acme-staff", "acme-customer1", "globex-staff", "globex-customer1", "analyst"} {
@@ -52,8 +52,8 @@ func TestDemoPrintsWorkingTokensAndStopsOnInterrupt(t *testing.T) {
 
 	parsePort, err := strconv.Atoi(printed(t, page, `Parse Server: +http://127.0.0.1:(\d+)`))
 	harness.Check(t, err)
-	harness.Check(t, cmd.Process.Signal(os.Interrupt))
-	harness.Check(t, <-exited)
+	harness.Check(t, child.Signal(os.Interrupt))
+	harness.Check(t, child.Wait())
 	harness.Check(t, stack.CheckPort(t.Context(), port))
 	harness.Check(t, stack.CheckPort(t.Context(), parsePort))
 	if left, _ := filepath.Glob(filepath.Join(temp, "parse-mcp-*")); len(left) > 0 {
@@ -62,21 +62,21 @@ func TestDemoPrintsWorkingTokensAndStopsOnInterrupt(t *testing.T) {
 }
 
 // startDemo returns what the demo prints until it is ready.
-func startDemo(t *testing.T, cmd *exec.Cmd) (string, <-chan error) {
+func startDemo(t *testing.T, cmd *exec.Cmd) (string, *stack.Child) {
 	output, input, err := os.Pipe()
 	harness.Check(t, err)
 	t.Cleanup(func() { _ = output.Close() })
 	cmd.Stdout, cmd.Stderr = input, input
-	exited, err := stack.Spawn(cmd)
+	child, err := stack.Spawn(cmd)
 	harness.Check(t, err)
 	harness.Check(t, input.Close())
-	t.Cleanup(func() { <-exited })
+	t.Cleanup(func() { <-child.Exited })
 
 	var page strings.Builder
 	for lines := bufio.NewScanner(output); lines.Scan(); {
 		page.WriteString(lines.Text() + "\n")
 		if strings.HasPrefix(lines.Text(), "Ready.") {
-			return page.String(), exited
+			return page.String(), child
 		}
 	}
 	t.Fatalf("the demo ended early:\n%s", &page)

@@ -27,8 +27,10 @@ func TestXcaddyBuildsAWorkingCaddyFromAFreshClone(t *testing.T) {
 	binary := filepath.Join(elsewhere, stack.Executable("caddy"))
 	url := harness.StartCaddyBinary(t, binary, helpdesk.Caddyfile, d.Env...).URL + "/mcp"
 	for _, version := range bothEras {
-		t.Run(version, func(t *testing.T) {
+		t.Run("Go "+version, func(t *testing.T) {
 			d.checkTwoTenants(t, connectGo(url, harness.SDKOptions{Version: version}))
+		})
+		t.Run("TypeScript "+version, func(t *testing.T) {
 			d.checkTwoTenants(t, connectJS(url, harness.JSOptions{Client: harness.TypeScriptV2, Version: version}))
 		})
 	}

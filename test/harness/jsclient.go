@@ -61,17 +61,17 @@ func ConnectJS(tb testing.TB, opts JSOptions) *JSClient {
 	Check(tb, err)
 	cmd.Stdout, cmd.Stderr = stdoutWriter, log
 	cmd.Cancel, cmd.WaitDelay = stdin.Close, 10*time.Second // The driver closes its client when its input ends.
-	exited, err := stack.Spawn(cmd)
+	driver, err := stack.Spawn(cmd)
 	Check(tb, err)
 
 	c := &JSClient{Events: make(chan Message, 1000), stdin: stdin, replies: make(chan driverLine, 1)}
 	go func() {
-		<-exited
+		<-driver.Exited
 		_ = stdoutWriter.Close()
 	}()
 	go c.read(stdout)
 	tb.Cleanup(func() {
-		<-exited
+		<-driver.Exited
 		_ = log.Close()
 		if text, _ := os.ReadFile(log.Name()); tb.Failed() && len(text) > 0 {
 			tb.Logf("the client's log ends:\n%s", stack.Tail(string(text)))
