@@ -71,10 +71,17 @@ linters:
         security:
           files: ["${config-path}/security/**"]
           list-mode: lax
-          allow: [github.com/parse-mcp/caddy-parse-mcp/security]
+          allow:
+            - github.com/parse-mcp/caddy-parse-mcp/security
+            - github.com/parse-mcp/caddy-parse-mcp/internal/names
           deny:
             - pkg: github.com/parse-mcp/caddy-parse-mcp
-              desc: security decides, and depends on none of our other packages
+              desc: security decides, and depends on no other layer
+        names:
+          files: ["${config-path}/internal/names/**", "!$test"]
+          deny:
+            - pkg: github.com/parse-mcp/caddy-parse-mcp
+              desc: every layer imports names, so it imports none
         below-mcp:
           files:
             - "${config-path}/agent/**"
