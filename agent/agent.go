@@ -69,6 +69,8 @@ func (a *Agent) permit(tool *Tool) error {
 		return security.Errorf(security.PermissionDenied, "%s is only for callers with master scope.", tool.Name)
 	case tool.Needs&NeedsSchema != 0 && !a.app.readsSchema():
 		return security.Errorf(security.InvalidArgument, "%s is not available: this server cannot read the app's schema.", tool.Name)
+	case tool.Needs&NeedsMongo != 0 && a.app.mongo == nil:
+		return security.Errorf(security.InvalidArgument, "%s is not available: this server is not connected to the app's database.", tool.Name)
 	}
 	return nil
 }
@@ -88,7 +90,7 @@ func (a *Agent) Classes(ctx context.Context) ([]string, error) {
 }
 
 func (a *Agent) access(ctx context.Context) (*security.Access, error) {
-	schema, err := a.app.schema(ctx)
+	schema, err := a.app.schema(ctx, a.caller.Scope)
 	if err != nil {
 		return nil, err
 	}

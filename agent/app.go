@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -37,6 +38,12 @@ type Config struct {
 	RESTAPIKey string
 	ClientKey  string
 
+	// MongoURI names the app's database, for direct reads, aggregation, [UserScope] and
+	// [RoleScope]. Its user needs only the read role.
+	MongoURI string
+	// CollectionPrefix is Parse Server's collectionPrefix.
+	CollectionPrefix string
+
 	Policy  security.Policy
 	Tools   []*Tool
 	Prompts []*Prompt
@@ -63,6 +70,7 @@ type Config struct {
 type App struct {
 	config     Config
 	parse      *parse.Client
+	mongo      *mongodb.Client // nil with no MongoURI
 	tools      map[string]*Tool
 	schemas    *cache.Cache[*security.Schema]
 	identities *cache.Cache[identity]
@@ -88,14 +96,33 @@ func NewApp(config Config) (*App, error) {
 	if err != nil {
 		return nil, err
 	}
+	mongo, err := config.mongoClient()
+	if err != nil {
+		return nil, err
+	}
 	config = config.withDefaults()
 	return &App{
 		config:     config,
 		parse:      client,
+		mongo:      mongo,
 		tools:      tools,
-		schemas:    cache.New[*security.Schema](1, config.CacheTTL, lookupTimeout),
+		schemas:    cache.New[*security.Schema](2, config.CacheTTL, lookupTimeout),
 		identities: cache.New[identity](maxCachedIdentities, config.CacheTTL, lookupTimeout),
 	}, nil
+}
+
+func (c Config) mongoClient() (*mongodb.Client, error) {
+	if c.MongoURI != "" {
+		return mongodb.New(mongodb.Config{URI: c.MongoURI, CollectionPrefix: c.CollectionPrefix})
+	}
+	direct := c.Policy.Reads == security.ReadsDirect
+	for _, class := range c.Policy.Classes {
+		direct = direct || class.Reads == security.ReadsDirect
+	}
+	if direct {
+		return nil, errors.New("reads direct needs mongo_uri")
+	}
+	return nil, nil
 }
 
 func (c Config) withDefaults() Config {
@@ -127,15 +154,25 @@ func indexTools(tools []*Tool) (map[string]*Tool, error) {
 // Close releases idle connections. Calls under way still finish.
 func (app *App) Close() error {
 	app.parse.Close()
+	if app.mongo != nil {
+		app.mongo.Close()
+	}
 	return nil
 }
 
-func (app *App) readsSchema() bool { return app.parse.HasMasterKey() }
+func (app *App) readsSchema() bool { return app.parse.HasMasterKey() || app.mongo != nil }
+
+// asksParse reports whether a caller's schema and roles come from Parse Server. They do where they
+// can, so that reads through it never depend on our own way to the database.
+func (app *App) asksParse(scope Scope) bool { return app.parse.HasMasterKey() && !scope.actsAs() }
 
 // schema returns nil, and no error, if this App has no way to read it.
-func (app *App) schema(ctx context.Context) (*security.Schema, error) {
-	if !app.readsSchema() {
-		return nil, nil
+func (app *App) schema(ctx context.Context, scope Scope) (*security.Schema, error) {
+	switch {
+	case app.asksParse(scope):
+		return app.schemas.Get(ctx, "parse", app.parse.Schema)
+	case app.mongo != nil:
+		return app.schemas.Get(ctx, "mongodb", app.mongo.Schema)
 	}
-	return app.schemas.Get(ctx, "", app.parse.Schema)
+	return nil, nil
 }

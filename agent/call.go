@@ -48,19 +48,11 @@ func (c *Call) Progress(done, total int) {
 	}
 }
 
-// reader is a route to rows. It gives what Parse Server would give the caller, within the View.
-type reader interface {
-	Find(ctx context.Context, q security.Query, yield func(security.Row) bool) error
-	Count(ctx context.Context, view *security.View, where security.Filter) (int64, error)
-}
-
-func (c *Call) reader() reader { return c.agent.app.parse.As(c.agent.caller.Scope.credential()) }
-
 // Find returns the query's rows, projected and normalised, as they arrive. Ending the loop ends
 // the read. An error comes last, and means that the rows before it are not the whole answer.
 func (c *Call) Find(ctx context.Context, q security.Query) iter.Seq2[json.RawMessage, error] {
 	return func(yield func(json.RawMessage, error) bool) {
-		err := c.reader().Find(ctx, q, func(row security.Row) bool {
+		err := c.find(ctx, q, func(row security.Row) bool {
 			shaped, admitted := q.Select.Shape(row)
 			return !admitted || yield(shaped, nil)
 		})
@@ -70,15 +62,14 @@ func (c *Call) Find(ctx context.Context, q security.Query) iter.Seq2[json.RawMes
 	}
 }
 
-// Count returns the exact number of rows in a View that match a filter.
-func (c *Call) Count(ctx context.Context, view *security.View, where security.Filter) (int64, error) {
-	return c.reader().Count(ctx, view, where)
-}
-
 // Explain returns the database's plan for a query, without any value of a filter. Parse Server
 // gives it only to the master key.
 func (c *Call) Explain(ctx context.Context, q security.Query) (json.RawMessage, error) {
-	plan, err := c.agent.app.parse.As(c.agent.caller.Scope.credential()).Explain(ctx, q)
+	rest, err := c.rest()
+	if err != nil {
+		return nil, err
+	}
+	plan, err := rest.Explain(ctx, q)
 	if err != nil {
 		return nil, err
 	}

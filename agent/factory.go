@@ -75,7 +75,7 @@ func (f *Factory) validateDataLimits() error {
 			return errors.New("tenant_from_role needs a prefix")
 		}
 		if !f.app.readsSchema() {
-			return errors.New("tenant_from_role needs master_key, to read a user's roles")
+			return errors.New("tenant_from_role needs master_key or mongo_uri, to read a user's roles")
 		}
 		classes = append(classes, source.Classes...)
 	}
@@ -101,11 +101,15 @@ type Caller struct {
 	Label string
 }
 
-// Admit returns the Agent of one request. A session token is checked with Parse Server, at most
+// Admit returns the Agent of one request. A session token, user or role is looked up at most
 // once in each CacheTTL. The error is [ErrUnauthenticated] or a [*security.Error].
 func (f *Factory) Admit(ctx context.Context, caller Caller) (*Agent, error) {
 	who, err := f.app.identify(ctx, caller.Scope)
 	if errors.Is(err, ErrUnauthenticated) {
+		if caller.Scope.actsAs() {
+			// The caller is told no more than of a wrong token, and the fault may be the operator's.
+			f.app.config.Logger.WarnContext(ctx, "a scope names no user or role of the app", "agent_id", f.definition.Name)
+		}
 		return nil, err
 	}
 	if err != nil {

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/parse"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 const maxTokenLength = 1024
@@ -18,6 +20,8 @@ var ErrUnauthenticated = errors.New("the credential is missing, unknown or expir
 type Scope struct {
 	kind  scopeKind
 	token string
+	// subject is the user's id or the role's name.
+	subject string
 }
 
 type scopeKind int
@@ -26,6 +30,8 @@ const (
 	publicScope scopeKind = iota + 1
 	masterScope
 	sessionScope
+	userScope
+	roleScope
 )
 
 // MasterScope lifts ACLs, class-level permissions and protected fields. Policy still applies.
@@ -37,6 +43,14 @@ func PublicScope() Scope { return Scope{kind: publicScope} }
 // SessionScope has the rights of the user whose Parse session token it is.
 func SessionScope(token string) Scope { return Scope{kind: sessionScope, token: token} }
 
+// UserScope has the rights of the user with this id, without a session. It reads MongoDB only.
+// An id that no user has is refused like a wrong token.
+func UserScope(id string) Scope { return Scope{kind: userScope, subject: id} }
+
+// RoleScope has the rights of a signed-in member of the named role who owns nothing. It reads
+// MongoDB only. A name that no role has is refused like a wrong token.
+func RoleScope(name string) Scope { return Scope{kind: roleScope, subject: name} }
+
 // String returns the auth_type of events and of whoami, and so keeps the token out of any print.
 func (s Scope) String() string {
 	switch s.kind {
@@ -44,13 +58,16 @@ func (s Scope) String() string {
 		return "master_key"
 	case sessionScope:
 		return "session_token"
+	case userScope:
+		return "acl_user"
+	case roleScope:
+		return "acl_role"
 	}
 	return "public"
 }
 
-func (s Scope) credential() parse.Credential {
-	return parse.Credential{Master: s.kind == masterScope, SessionToken: s.token}
-}
+// actsAs reports whether the scope has rights but no Parse credential.
+func (s Scope) actsAs() bool { return s.kind == userScope || s.kind == roleScope }
 
 // identity is who a scope stands for in the Parse app.
 type identity struct {
@@ -68,18 +85,21 @@ func (app *App) identify(ctx context.Context, scope Scope) (identity, error) {
 		}
 		return identity{}, nil
 	case sessionScope:
-		return app.identifySession(ctx, scope.token)
+		return app.identifySession(ctx, scope)
+	case userScope, roleScope:
+		return app.identifySubject(ctx, scope)
 	}
 	return identity{}, errors.New("the caller has no scope")
 }
 
-func (app *App) identifySession(ctx context.Context, token string) (identity, error) {
+func (app *App) identifySession(ctx context.Context, scope Scope) (identity, error) {
+	token := scope.token
 	unfitForHeader := func(r rune) bool { return r <= ' ' || r > '~' }
 	if token == "" || len(token) > maxTokenLength || strings.ContainsFunc(token, unfitForHeader) {
 		return identity{}, ErrUnauthenticated
 	}
 	key := sha256.Sum256([]byte(token))
-	return app.identities.Get(ctx, string(key[:]), func(ctx context.Context) (identity, error) {
+	return app.identities.Get(ctx, "session:"+string(key[:]), func(ctx context.Context) (identity, error) {
 		userID, err := app.parse.UserOf(ctx, token)
 		if errors.Is(err, parse.ErrInvalidSession) {
 			return identity{}, ErrUnauthenticated
@@ -87,11 +107,36 @@ func (app *App) identifySession(ctx context.Context, token string) (identity, er
 		if err != nil || !app.readsSchema() {
 			return identity{userID: userID}, err
 		}
+		if !app.asksParse(scope) {
+			roles, err := app.mongo.RolesOfSignedIn(ctx, userID)
+			return identity{userID, roles}, err
+		}
 		// With a wrong master key the role query would succeed and find nothing. The schema proves the key.
-		if _, err := app.schema(ctx); err != nil {
+		if _, err := app.schema(ctx, scope); err != nil {
 			return identity{}, err
 		}
 		roles, err := app.parse.RolesOf(ctx, userID)
 		return identity{userID, roles}, err
+	})
+}
+
+func (app *App) identifySubject(ctx context.Context, scope Scope) (identity, error) {
+	if app.mongo == nil {
+		return identity{}, errors.New("scope user and scope role need mongo_uri")
+	}
+	if scope.subject == "" || len(scope.subject) > maxTokenLength || scope.kind == userScope && !security.CanBeUser(scope.subject) {
+		return identity{}, ErrUnauthenticated
+	}
+	return app.identities.Get(ctx, scope.String()+":"+scope.subject, func(ctx context.Context) (who identity, err error) {
+		if scope.kind == userScope {
+			who.userID = scope.subject
+			who.roles, err = app.mongo.RolesOf(ctx, scope.subject)
+		} else {
+			who.roles, err = app.mongo.RolesOfMember(ctx, scope.subject)
+		}
+		if errors.Is(err, mongodb.ErrUnknown) {
+			return identity{}, ErrUnauthenticated
+		}
+		return who, err
 	})
 }

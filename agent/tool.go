@@ -51,6 +51,8 @@ const (
 	NeedsSchema Needs = 1 << iota
 	// NeedsMaster is a caller with [MasterScope].
 	NeedsMaster
+	// NeedsMongo is a deployment that can read the app's database.
+	NeedsMongo
 )
 
 // Handler does a tool's work, and returns what marshals to a JSON object. The message of a

@@ -3,6 +3,7 @@ package caddymodule
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2"
@@ -75,6 +76,9 @@ var handlerOptions = options[Handler]{
 	"master_key":           text("<key>", func(h *Handler) *string { return &h.MasterKey }),
 	"rest_api_key":         text("<key>", func(h *Handler) *string { return &h.RESTAPIKey }),
 	"client_key":           text("<key>", func(h *Handler) *string { return &h.ClientKey }),
+	"mongo_uri":            text("<uri>", func(h *Handler) *string { return &h.MongoURI }),
+	"collection_prefix":    text("<prefix>", func(h *Handler) *string { return &h.CollectionPrefix }),
+	"reads":                reads(func(h *Handler) *security.Route { return &h.Reads }),
 	"name":                 text("<name>", func(h *Handler) *string { return &h.Name }),
 	"secret":               text("<key>", func(h *Handler) *string { return &h.Secret }),
 	"public_url":           text("<url>", func(h *Handler) *string { return &h.PublicURL }),
@@ -91,6 +95,17 @@ var handlerOptions = options[Handler]{
 	"profile":              {"<name> <tool>...", perName, parseProfile},
 	"agent":                {"<name> {…}", perName, parseAgent},
 	"class":                {"<name> {…}", perName, parseClass},
+}
+
+func reads[T any](field func(*T) *security.Route) option[T] {
+	routes := []string{string(security.ReadsAuto), string(security.ReadsDirect), string(security.ReadsREST)}
+	return option[T]{strings.Join(routes, "|"), once, func(target *T, l *line) error {
+		if !slices.Contains(routes, l.args[0]) {
+			return notOneOf("route", l.args[0], routes)
+		}
+		*field(target) = security.Route(l.args[0])
+		return nil
+	}}
 }
 
 func parseMaxBodySize(h *Handler, l *line) error {

@@ -16,7 +16,7 @@ import (
 var agentOptions = options[Agent]{
 	"auth":             {"<kind> [<argument>...] {…}", once, parseAuth},
 	"match":            {"[<matcher>...] {…}", once, parseMatch},
-	"scope":            {"master|public|session [<token>]", once, parseScope},
+	"scope":            {"master|public|session|user|role [<value>]", once, parseScope},
 	"permissions":      text("readonly|write|admin", func(a *Agent) *string { return &a.Permissions }),
 	"tools":            list("<name>...", func(a *Agent) *[]string { return &a.Tools.Only }),
 	"except_tools":     list("<name>...", func(a *Agent) *[]string { return &a.Tools.Except }),

@@ -20,6 +20,7 @@ var classOptions = validatedAtEachLine(options[class]{
 	"join_fields":      list("<name>...", func(c *class) *[]string { return &c.JoinFields }),
 	"canonical_filter": {"<json>", once, parseCanonicalFilter},
 	"tenant_scope":     text("<field>", func(c *class) *string { return &c.TenantScope }),
+	"reads":            reads(func(c *class) *security.Route { return &c.Reads }),
 })
 
 var fieldOptions = options[security.FieldDoc]{

@@ -16,7 +16,12 @@ const (
 	scopeMaster  = "master"
 	scopePublic  = "public"
 	scopeSession = "session"
+	scopeUser    = "user"
+	scopeRole    = "role"
 )
+
+// scopeValues says what follows each kind of scope that takes a value.
+var scopeValues = map[string]string{scopeSession: "a token", scopeUser: "a user's id", scopeRole: "a role's name"}
 
 // A candidate is a provisioned [Agent].
 type candidate struct {
@@ -25,11 +30,11 @@ type candidate struct {
 	match   caddyhttp.MatcherSets
 	factory *agent.Factory
 
-	scope        string // empty where the caller brings their own
-	sessionToken template
-	tenants      []tenantGrant
-	principal    template // nil for the default
-	label        template
+	scope      string // empty where the caller brings their own
+	scopeValue template
+	tenants    []tenantGrant
+	principal  template // nil for the default
+	label      template
 }
 
 type tenantGrant struct {
@@ -82,7 +87,7 @@ func (c *candidate) loadTemplates(a *Agent) (failures error) {
 		return t
 	}
 	if a.Scope != nil {
-		c.scope, c.sessionToken = a.Scope.Kind, load("scope", a.Scope.Value)
+		c.scope, c.scopeValue = a.Scope.Kind, load("scope", a.Scope.Value)
 	}
 	for _, tenant := range a.Tenants {
 		c.tenants = append(c.tenants, tenantGrant{tenant, load("tenant", tenant.Value)})
@@ -126,14 +131,18 @@ func (c *candidate) caller(r *http.Request, id Identity) (caller agent.Caller, c
 	case scopePublic:
 		caller.Scope = agent.PublicScope()
 	case scopeSession:
-		token := c.sessionToken.expand(r)
+		token := c.scopeValue.expand(r)
 		if token == "" {
 			return caller, "", false
 		}
 		caller.Scope = agent.SessionScope(token)
-		if c.sessionToken.perRequest() {
+		if c.scopeValue.perRequest() {
 			claimedToken = token
 		}
+	case scopeUser:
+		caller.Scope = agent.UserScope(c.scopeValue.expand(r))
+	case scopeRole:
+		caller.Scope = agent.RoleScope(c.scopeValue.expand(r))
 	default:
 		caller.Scope, claimedToken = agent.SessionScope(id.sessionToken), id.sessionToken
 	}

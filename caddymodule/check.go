@@ -49,10 +49,11 @@ func failIf(mistaken bool, option, message string) error {
 }
 
 const (
-	required  = "is required"
-	negative  = "cannot be negative"
-	emptyList = "is an empty list, which would narrow nothing: name something, or leave it out"
-	badName   = "a name has only letters, digits, _ and -"
+	required   = "is required"
+	negative   = "cannot be negative"
+	emptyList  = "is an empty list, which would narrow nothing: name something, or leave it out"
+	needsMongo = "needs the handler's mongo_uri"
+	badName    = "a name has only letters, digits, _ and -"
 )
 
 // check returns the first mistake that shows without the environment. Both the Caddyfile and
@@ -69,13 +70,15 @@ func (h *Handler) check() error {
 		failIf(h.MaxConcurrentCalls < 0, "max_concurrent_calls", negative),
 		failIf(h.MaxBodySize < 0, "max_body_size", negative),
 		failIf(h.MaxResultTokens < 0, "max_result_tokens", negative),
+		failIf(h.CollectionPrefix != "" && h.MongoURI == "", "collection_prefix", needsMongo),
+		h.checkRoute(h.Reads),
 		h.RateLimit.check(),
 	)
 	for _, s := range h.settings() {
 		err = cmp.Or(err, s.check())
 	}
 	for _, name := range slices.Sorted(maps.Keys(h.Classes)) {
-		err = cmp.Or(err, inOption("class "+name, checkClass(name, h.Classes[name])))
+		err = cmp.Or(err, inOption("class "+name, cmp.Or(checkClass(name, h.Classes[name]), h.checkRoute(h.Classes[name].Reads))))
 	}
 	for _, name := range slices.Sorted(maps.Keys(h.Profiles)) {
 		err = cmp.Or(err, inOption("profile "+name, agent.ValidateProfile(name, h.Profiles[name], tools.Builtin())))
@@ -84,6 +87,20 @@ func (h *Handler) check() error {
 		return err
 	}
 	return h.checkAgents()
+}
+
+func (h *Handler) checkRoute(route security.Route) error {
+	return failIf(route == security.ReadsDirect && h.MongoURI == "", "reads", "direct "+needsMongo)
+}
+
+// readsOnlyREST reports whether no class may be read from MongoDB.
+func (h *Handler) readsOnlyREST() bool {
+	for _, class := range h.Classes {
+		if class.Reads != "" && class.Reads != security.ReadsREST {
+			return false
+		}
+	}
+	return h.Reads == security.ReadsREST
 }
 
 func checkPath(p string) error {
@@ -120,10 +137,14 @@ func checkNoPlaceholder(filter json.RawMessage) error {
 func (h *Handler) checkAgents() error {
 	// Package agent knows which tools there are and what each option needs. A stand-in for the
 	// real app lets it say so before any secret is read.
-	standIn, err := agent.NewApp(agent.Config{
+	config := agent.Config{
 		ServerURL: "http://localhost", AppID: "stand-in", MasterKey: strings.Repeat("x", len(h.MasterKey)),
 		Tools: tools.Builtin(), Profiles: h.Profiles, Logger: slog.New(slog.DiscardHandler),
-	})
+	}
+	if h.MongoURI != "" {
+		config.MongoURI = "mongodb://localhost/stand-in"
+	}
+	standIn, err := agent.NewApp(config)
 	if err != nil {
 		return err
 	}

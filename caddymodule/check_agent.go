@@ -54,7 +54,7 @@ func (a *Agent) check(h *Handler, app *agent.App) error {
 	for _, role := range a.TenantRoles {
 		option := "tenant_from_role " + role.Prefix
 		err = cmp.Or(err, define(option, agent.Definition{TenantRoles: []agent.TenantRole{role}}),
-			failIf(a.Scope != nil && a.Scope.Kind != scopeSession, option, "needs a user, who has roles, and this scope has none"),
+			failIf(a.Scope != nil && scopeValues[a.Scope.Kind] == "", option, "needs a user, who has roles, and this scope has none"),
 			inOption(option, checkTenantClasses(h, role.Classes)), failIf(len(h.tenantScoped()) == 0, option, narrowsNothing))
 	}
 	return err
@@ -83,20 +83,36 @@ func (a *Agent) checkAuthAndScope(h *Handler) error {
 }
 
 func (s *Scope) check(h *Handler) error {
-	kinds := []string{scopeMaster, scopePublic, scopeSession}
+	kinds := []string{scopeMaster, scopePublic, scopeSession, scopeUser, scopeRole}
 	switch {
 	case s == nil:
 		return errors.New("is required, to say whose rights apply: " + strings.Join(kinds, ", "))
 	case !slices.Contains(kinds, s.Kind):
 		return notOneOf("kind", s.Kind, kinds)
-	case s.Kind == scopeSession && s.Value == "":
-		return errors.New("session needs a token")
-	case s.Kind != scopeSession && s.Value != "":
+	case scopeValues[s.Kind] != "" && s.Value == "":
+		return fmt.Errorf("%s needs %s", s.Kind, scopeValues[s.Kind])
+	case scopeValues[s.Kind] == "" && s.Value != "":
 		return fmt.Errorf("%s takes no value", s.Kind)
 	case s.Kind == scopeMaster && h.MasterKey == "":
 		return errors.New("master needs the handler's master_key")
+	case s.Kind == scopeUser || s.Kind == scopeRole:
+		return cmp.Or(s.checkActAs(h), checkTemplate(s.Value))
 	}
 	return checkTemplate(s.Value)
+}
+
+func (s *Scope) checkActAs(h *Handler) error {
+	switch {
+	case h.MongoURI == "":
+		return errors.New(s.Kind + " " + needsMongo)
+	case h.readsOnlyREST():
+		return fmt.Errorf("%s reads only from MongoDB, which reads rest forbids for every class", s.Kind)
+	case s.Kind == scopeUser && !security.CanBeUser(s.Value):
+		return fmt.Errorf("%s cannot be a user's id: use scope public or scope role <name>", names.Quote(s.Value))
+	case s.Kind == scopeRole && (s.Value == "*" || strings.HasPrefix(s.Value, "role:")):
+		return fmt.Errorf("%s is an ACL key: give the role's bare name", names.Quote(s.Value))
+	}
+	return nil
 }
 
 func (t Tenant) check(h *Handler) error {

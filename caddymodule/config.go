@@ -40,6 +40,13 @@ type Handler struct {
 	RESTAPIKey string `json:"rest_api_key,omitempty"`
 	ClientKey  string `json:"client_key,omitempty"`
 
+	// MongoURI is the app's MongoDB database, as in Parse Server's databaseURI. It allows direct
+	// reads, aggregation and the user and role scopes. Its user needs only the read role.
+	MongoURI string `json:"mongo_uri,omitempty"`
+
+	// CollectionPrefix is Parse Server's collectionPrefix.
+	CollectionPrefix string `json:"collection_prefix,omitempty"`
+
 	// Policy is the metadata and rules of each class, which hold for every agent.
 	security.Policy
 
@@ -121,7 +128,7 @@ type Agent struct {
 	Tenants []Tenant `json:"tenants,omitempty"`
 
 	// TenantRoles makes a tenant of the rest of each of the user's role names that has a prefix.
-	// It needs the master key.
+	// It needs the master key or mongo_uri.
 	TenantRoles []agent.TenantRole `json:"tenant_roles,omitempty"`
 
 	// Principal names the owner of sessions and rate limits, and takes request placeholders. If
@@ -137,11 +144,12 @@ type Agent struct {
 
 // Scope says whose rights apply in Parse Server.
 type Scope struct {
-	// Kind is master, public (a client that is not signed in) or session.
+	// Kind is master, public (a client that is not signed in), session, user or role.
+	// The last two need the handler's mongo_uri.
 	Kind string `json:"kind"`
 
-	// Value is the session token, for session. It takes request placeholders. If it comes out
-	// empty, the request is refused.
+	// Value is the session token, the user's id or the role's name. It takes request placeholders.
+	// If it comes out empty, the request is refused.
 	Value string `json:"value,omitempty"`
 }
 

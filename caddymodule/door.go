@@ -53,7 +53,7 @@ func (d *door) admit(r *http.Request) (*agent.Agent, error) {
 func (d *door) admitAs(r *http.Request, c *candidate, caller agent.Caller, claimedToken string) (admitted *agent.Agent, err error) {
 	if claimedToken == "" {
 		admitted, err = c.factory.Admit(r.Context(), caller)
-		if errors.Is(err, agent.ErrUnauthenticated) {
+		if errors.Is(err, agent.ErrUnauthenticated) && c.scope == scopeSession {
 			d.logger.Error("Parse Server does not know the session token in this agent's scope: replace it", "agent", c.name)
 		}
 		return admitted, err

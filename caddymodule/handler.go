@@ -109,21 +109,23 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 func (e *endpoint) appConfig() agent.Config {
 	s := &e.settings
 	config := agent.Config{
-		Name:            cmp.Or(s.Name, defaultName),
-		ServerURL:       s.ServerURL,
-		AppID:           s.AppID,
-		MasterKey:       s.MasterKey,
-		RESTAPIKey:      s.RESTAPIKey,
-		ClientKey:       s.ClientKey,
-		Policy:          s.Policy,
-		Tools:           tools.Builtin(),
-		Prompts:         prompts.Builtin(),
-		Profiles:        s.Profiles,
-		RateLimit:       s.RateLimit.orDefault(),
-		MaxResultTokens: s.MaxResultTokens,
-		Limiter:         &e.state,
-		Logger:          e.logger,
-		Observe:         e.observe,
+		Name:             cmp.Or(s.Name, defaultName),
+		ServerURL:        s.ServerURL,
+		AppID:            s.AppID,
+		MasterKey:        s.MasterKey,
+		RESTAPIKey:       s.RESTAPIKey,
+		ClientKey:        s.ClientKey,
+		MongoURI:         s.MongoURI,
+		CollectionPrefix: s.CollectionPrefix,
+		Policy:           s.Policy,
+		Tools:            tools.Builtin(),
+		Prompts:          prompts.Builtin(),
+		Profiles:         s.Profiles,
+		RateLimit:        s.RateLimit.orDefault(),
+		MaxResultTokens:  s.MaxResultTokens,
+		Limiter:          &e.state,
+		Logger:           e.logger,
+		Observe:          e.observe,
 	}
 	if s.CacheTTL != nil {
 		const noCaching = -1

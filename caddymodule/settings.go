@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/mcp"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/mongodb"
 )
 
 const minSecretLength = 32
@@ -28,6 +29,8 @@ func (h *Handler) settings() []setting {
 		{"master_key", &h.MasterKey, nil},
 		{"rest_api_key", &h.RESTAPIKey, nil},
 		{"client_key", &h.ClientKey, nil},
+		{"mongo_uri", &h.MongoURI, vetMongoURI},
+		{"collection_prefix", &h.CollectionPrefix, nil},
 		{"public_url", &h.PublicURL, vetURL},
 		{"secret", &h.Secret, vetSecret},
 	}, func(s setting) bool { return *s.value == "" })
@@ -76,6 +79,11 @@ func vetURL(text string) error {
 		return errors.New("cannot have a user, a password, a query or a fragment")
 	}
 	return nil
+}
+
+func vetMongoURI(text string) error {
+	_, err := mongodb.DatabaseOf(text)
+	return err
 }
 
 func vetSecret(text string) error {

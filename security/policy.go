@@ -26,6 +26,9 @@ type Policy struct {
 	// ProtectOwnUser mirrors Parse Server's protectedFieldsOwnerExempt set to false: protected
 	// fields stay hidden on a user's own _User row too.
 	ProtectOwnUser bool `json:"protect_own_user,omitempty"`
+
+	// Reads is the route of each class that names none: auto, direct or rest. Default: auto.
+	Reads Route `json:"reads,omitempty"`
 }
 
 // Hiding says from whom a class is hidden.
@@ -71,6 +74,10 @@ type ClassPolicy struct {
 
 	// TenantScope names the String or Pointer column that must hold one of the caller's tenants.
 	TenantScope string `json:"tenant_scope,omitempty"`
+
+	// Reads is auto, direct or rest. Use rest where a beforeFind or afterFind trigger guards the
+	// class, since reading MongoDB runs neither. Default: the policy's.
+	Reads Route `json:"reads,omitempty"`
 }
 
 // FieldDoc tells a model what a field means.
@@ -102,7 +109,7 @@ func (p *Policy) Validate() error {
 			}
 		}
 	}
-	return nil
+	return p.Reads.validate()
 }
 
 // Validate reports the first mistake in the policy of the named class.
@@ -124,7 +131,7 @@ func (c ClassPolicy) Validate(class string) error {
 			return fmt.Errorf("canonical_filter: %w", err)
 		}
 	}
-	return c.validateFields()
+	return errors.Join(c.Reads.validate(), c.validateFields())
 }
 
 func (c ClassPolicy) validateFields() error {

@@ -43,7 +43,7 @@ func ResolveRoles(direct []Role, parentsOf func(ids []string) ([]Role, error)) (
 	}
 }
 
-// canBeUser rejects ids that would pass for another subject of an ACL.
-func canBeUser(id string) bool {
+// CanBeUser rejects ids that would pass for another subject of an ACL.
+func CanBeUser(id string) bool {
 	return id != everyone && id != "authenticated" && !strings.HasPrefix(id, rolePrefix) && !strings.HasPrefix(id, userFieldPrefix)
 }

@@ -39,7 +39,12 @@ type Field struct {
 	Required    bool
 	// Default is in Parse's JSON form, or nil.
 	Default json.RawMessage
+
+	owner string
 }
+
+// Owner returns the class that has the column, once that class is in a [Schema].
+func (f Field) Owner() string { return f.owner }
 
 // Index is an index that Parse Server knows of.
 type Index struct {
@@ -96,6 +101,7 @@ func NewSchema(classes []Class) *Schema {
 		class.byName = make(map[string]int, len(class.Fields))
 		for position, field := range class.Fields {
 			class.byName[field.Name] = position
+			class.Fields[position].owner = class.Name
 		}
 		schema.classes[class.Name] = class
 	}

@@ -165,12 +165,14 @@ func (s *Selection) Keys() []string { return s.root.keys }
 
 // Fetch returns the columns that a reader must get: the caller's, and those that policy is
 // checked on. Nil means all.
-func (s *Selection) Fetch() []string {
-	if s.root.keys == nil {
+func (s *Selection) Fetch() []string { return s.root.fetch() }
+
+func (b *branch) fetch() []string {
+	if b.keys == nil || b.view == nil {
 		return nil
 	}
-	columns := slices.Concat(s.root.keys, columnsOf(s.view.narrowing))
-	for _, r := range s.view.protection.reveals {
+	columns := slices.Concat(b.keys, columnsOf(b.view.narrowing))
+	for _, r := range b.view.protection.reveals {
 		columns = append(columns, r.field)
 	}
 	slices.Sort(columns)
@@ -182,7 +184,12 @@ type Include struct {
 	Path []string
 	// View is nil below an Array or an Object, where only the data shows the class.
 	View *View
+
+	branch *branch
 }
+
+// Fetch is [Selection.Fetch] for the included rows.
+func (i Include) Fetch() []string { return i.branch.fetch() }
 
 // Includes returns the paths to follow, each after its own prefixes.
 func (s *Selection) Includes() []Include { return s.root.includes(nil) }
@@ -191,7 +198,7 @@ func (b *branch) includes(prefix []string) []Include {
 	var all []Include
 	for _, name := range slices.Sorted(maps.Keys(b.included)) {
 		path, next := append(slices.Clip(prefix), name), b.included[name]
-		all = append(append(all, Include{path, next.view}), next.includes(path)...)
+		all = append(append(all, Include{path, next.view, next}), next.includes(path)...)
 	}
 	return all
 }

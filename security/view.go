@@ -31,7 +31,7 @@ func (a *Access) newView(name string, op Operation) (*View, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !canBeUser(a.principal.UserID) {
+	if !CanBeUser(a.principal.UserID) {
 		return nil, Denied(UnenforceableScope, "Your user id cannot be told apart from a role or the public.")
 	}
 	v := &View{access: a, class: class, op: op, policy: a.policyOf(class.Name), protection: a.protectionOf(class)}

@@ -26,6 +26,22 @@ func APIName(stored string) string {
 	return strings.TrimPrefix(stored, pointerPrefix)
 }
 
+// Column returns the stored name of a path: "_id", "_created_at", "_p_author" or "meta.key".
+func Column(path security.Path) string {
+	switch path.Field.Name {
+	case "objectId":
+		return "_id"
+	case "createdAt":
+		return "_created_at"
+	case "updatedAt":
+		return "_updated_at"
+	}
+	if path.Field.Type == security.TypePointer {
+		return pointerPrefix + path.Field.Name
+	}
+	return path.String()
+}
+
 // Indexes reads the indexes of a class's schema: {"name": {"column": kind}}.
 func Indexes(object json.RawMessage) []security.Index {
 	var indexes []security.Index

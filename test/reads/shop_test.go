@@ -178,7 +178,8 @@ func serveShop(options func(*shop) string) func(testing.TB) callers {
 }
 
 var routes = map[string]func(testing.TB) callers{
-	"rest": serveShop(func(*shop) string { return "" }),
+	"rest":   serveShop(func(*shop) string { return "" }),
+	"direct": serveShop(func(s *shop) string { return "mongo_uri " + s.app.DatabaseURI + "\nreads direct\n" }),
 }
 
 // onEachRoute runs one test against every read route.

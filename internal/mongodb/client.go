@@ -1,0 +1,241 @@
+// Package mongodb reads a Parse app's database as Parse Server would. It renders typed queries
+// under Views, never writes, and decides no policy. No Cloud Code trigger sees its reads.
+package mongodb
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
+	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/connstring"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+const (
+	service = "MongoDB"
+	// reachTimeout is how long a call waits for a server, unless the URI says otherwise.
+	reachTimeout   = 3 * time.Second
+	cleanupTimeout = 2 * time.Second
+	lookupTimeout  = 8 * time.Second
+	// layoutTTL is how long the existence of a class, and its indexes, are remembered.
+	layoutTTL  = time.Minute
+	maxClasses = 10_000
+)
+
+// Config names a Parse app's database.
+type Config struct {
+	URI              string
+	CollectionPrefix string
+}
+
+// Client is safe for concurrent use.
+type Client struct {
+	config   Config
+	database string
+	classes  *cache.Cache[struct{}]
+	indexes  *cache.Cache[[]security.Index]
+
+	mu     sync.Mutex
+	link   *link // nil until first used, and again once closed and idle
+	users  int
+	closed bool
+}
+
+// link is one attempt to set the driver up. Its other fields are set once ready is closed.
+type link struct {
+	ready chan struct{}
+	db    *mongo.Database
+	// rowsFrom is the URI's read preference. Permissions always come from the primary.
+	rowsFrom *readpref.ReadPref
+	err      error
+}
+
+// New returns a Client. It dials nothing and asks no name server.
+func New(config Config) (*Client, error) {
+	database, err := DatabaseOf(config.URI)
+	if err != nil {
+		return nil, errors.New("mongo_uri " + err.Error())
+	}
+	if strings.ContainsAny(config.CollectionPrefix, "$\x00") {
+		return nil, errors.New("collection_prefix cannot hold a $, which MongoDB refuses in names")
+	}
+	return &Client{
+		config:   config,
+		database: database,
+		classes:  cache.New[struct{}](maxClasses, layoutTTL, lookupTimeout),
+		indexes:  cache.New[[]security.Index](maxClasses, layoutTTL, lookupTimeout),
+	}, nil
+}
+
+// DatabaseOf returns the database that a URI names. Its errors repeat no part of the URI, as the
+// driver's would.
+func DatabaseOf(uri string) (string, error) {
+	// The driver resolves an SRV name as it parses, so that form is checked as a plain one.
+	if rest, isSRV := strings.CutPrefix(uri, connstring.SchemeMongoDBSRV+"://"); isSRV {
+		rest, _, _ = strings.Cut(rest, "?")
+		uri = connstring.SchemeMongoDB + "://" + rest
+	}
+	parsed, err := connstring.ParseAndValidate(uri)
+	if err != nil {
+		return "", errors.New("must be like mongodb://user:password@host:27017/database, with valid options and with any punctuation in the password percent-encoded")
+	}
+	if parsed.Database == "" {
+		return "", errors.New("must name the app's database after the host, as Parse Server's databaseURI does")
+	}
+	return parsed.Database, nil
+}
+
+// Collection returns the name under which a class is stored.
+func (c *Client) Collection(class string) string { return c.config.CollectionPrefix + class }
+
+// Close disconnects once no command is running. A call under way can still send more: each
+// connects again, for as long as it takes.
+func (c *Client) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed = true
+	c.dropIfDone()
+}
+
+func (c *Client) dropIfDone() {
+	if c.closed && c.users == 0 && c.link != nil {
+		go c.link.disconnect()
+		c.link = nil
+	}
+}
+
+func (l *link) disconnect() {
+	if <-l.ready; l.err != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), cleanupTimeout)
+	defer cancel()
+	// Its sockets are closed whatever it reports.
+	_ = l.db.Client().Disconnect(ctx)
+}
+
+// use runs work on a link that stays open meanwhile.
+func (c *Client) use(ctx context.Context, work func(*link) error) error {
+	l := c.acquire()
+	defer c.release()
+	select {
+	case <-l.ready:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if l.err != nil {
+		return l.err
+	}
+	return work(l)
+}
+
+func (c *Client) acquire() *link {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.users++
+	if c.link == nil {
+		c.link = &link{ready: make(chan struct{})}
+		// The driver's SRV look-up takes no context, so no caller may wait inside it.
+		go c.connect(c.link)
+	}
+	return c.link
+}
+
+func (c *Client) release() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.users--
+	c.dropIfDone()
+}
+
+func (c *Client) connect(l *link) {
+	defer close(l.ready)
+	settings := options.Client().SetAppName("parse_mcp").
+		SetServerSelectionTimeout(reachTimeout).SetConnectTimeout(reachTimeout).ApplyURI(c.config.URI)
+	client, err := mongo.Connect(settings)
+	if err == nil {
+		l.db, l.rowsFrom = client.Database(c.database), cmp.Or(settings.ReadPreference, readpref.Primary())
+		return
+	}
+	l.err = setupFailed(err)
+	// The failure stands for a while, so that a busy server does not flood the name server.
+	time.AfterFunc(time.Second, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.link == l {
+			c.link = nil
+		}
+	})
+}
+
+// each runs a command that reads rows of a class through a cursor, and yields them until yield
+// returns false. A row is valid only during its yield. The error is the driver's: see [failure].
+func (c *Client) each(ctx context.Context, class string, command bson.D, yield func(bson.Raw) bool) error {
+	if err := c.requireClass(ctx, class); err != nil {
+		return err
+	}
+	return c.use(ctx, func(l *link) error { return l.stream(ctx, l.rowsFrom, command, yield) })
+}
+
+// lookUp is each for the schema, users and roles.
+func (c *Client) lookUp(ctx context.Context, command bson.D, yield func(bson.Raw) bool) error {
+	return c.use(ctx, func(l *link) error { return l.stream(ctx, readpref.Primary(), command, yield) })
+}
+
+// stream sends a bare command because the driver's Find and Aggregate keep the deadline from the
+// server, and retry. On cancellation the driver closes the socket, which ends the command.
+func (l *link) stream(ctx context.Context, from *readpref.ReadPref, command bson.D, yield func(bson.Raw) bool) error {
+	cursor, err := l.db.RunCommandCursor(ctx, command, options.RunCmd().SetReadPreference(from))
+	if err != nil {
+		return err
+	}
+	defer closeCursor(ctx, cursor)
+	for cursor.Next(ctx) && yield(cursor.Current) {
+		// Next does not look at the context while it has rows in hand.
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+	}
+	return cursor.Err()
+}
+
+// closeCursor also ends a later batch that the server is still working on. It outlasts the call,
+// which must not wait for a server that has stopped answering.
+func closeCursor(ctx context.Context, cursor *mongo.Cursor) {
+	kill := func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+		defer cancel()
+		// A cursor that cannot be killed times out on the server.
+		_ = cursor.Close(ctx)
+	}
+	if cursor.ID() == 0 {
+		kill()
+	} else {
+		go kill()
+	}
+}
+
+// doc returns a document of one member.
+func doc(key string, value any) bson.D { return bson.D{{Key: key, Value: value}} }
+
+// findCommand reads the given columns, or with none, all.
+func (c *Client) findCommand(class string, filter bson.D, columns ...string) bson.D {
+	command := bson.D{{Key: "find", Value: c.Collection(class)}, {Key: "filter", Value: filter}}
+	if len(columns) == 0 {
+		return command
+	}
+	projection := make(bson.D, len(columns))
+	for i, column := range columns {
+		projection[i] = bson.E{Key: column, Value: 1}
+	}
+	return append(command, bson.E{Key: "projection", Value: projection})
+}

@@ -1,0 +1,104 @@
+package mongodb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/x/mongo/driver"
+	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/auth"
+
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+// The error codes of MongoDB that we act on.
+const (
+	codeBadValue          = 2
+	codeUnauthorized      = 13
+	codeNamespaceNotFound = 26
+	codeIndexNotFound     = 27
+	codeMaxTimeExpired    = 50
+	codeNoQueryPlan       = 291
+	codeSortTooLarge      = 292
+	codeCommandTooLarge   = 10334
+	codeBadRegex          = 51091
+)
+
+const (
+	needsIndex = "The filter needs a text or geo index that the database lacks. The operator can add one."
+	tooLarge   = "The filter is too large for the database, with what its sub-queries found. Narrow them."
+)
+
+// queryFaults are the refusals that a caller can mend. MongoDB's own text may quote stored values.
+var queryFaults = map[int32]string{
+	codeBadValue:        "The database cannot run this filter and order together. Use at most one $text or $nearSphere, and sort by at most one array.",
+	codeIndexNotFound:   needsIndex,
+	codeNoQueryPlan:     needsIndex,
+	codeSortTooLarge:    "There are too many rows to sort. Narrow the filter, or sort by an indexed field.",
+	codeCommandTooLarge: tooLarge,
+	codeBadRegex:        "The database does not accept the $regex. Put a backslash before punctuation that is meant literally.",
+}
+
+// failure translates an error of the driver, or nil. Neither the message nor the cause holds the
+// URI, a filter or stored data.
+func failure(ctx context.Context, err error) error {
+	if err == nil {
+		return nil
+	}
+	if known, ok := errors.AsType[*security.Error](err); ok {
+		return known
+	}
+	if ctx.Err() != nil {
+		return security.AsError(ctx.Err())
+	}
+	// A socket's deadline can pass a moment before the context's.
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= 0 || errors.Is(err, driver.ErrDeadlineWouldBeExceeded) {
+		return security.AsError(context.DeadlineExceeded)
+	}
+	if _, ok := errors.AsType[*auth.Error](err); ok {
+		return misconfigured("mongodb did not accept the sign-in: check the user, the password and authSource in mongo_uri")
+	}
+	if errors.Is(err, driver.ErrDocumentTooLarge) {
+		return security.Errorf(security.InvalidQuery, tooLarge)
+	}
+	if refused, ok := errors.AsType[mongo.CommandError](err); ok && refused.Code != 0 {
+		return refusal(refused)
+	}
+	return security.Outage(service, errors.New("mongodb: "+err.Error()))
+}
+
+func refusal(refused mongo.CommandError) error {
+	cause := fmt.Errorf("mongodb: error %d %s", refused.Code, refused.Name)
+	switch message, isQueryFault := queryFaults[refused.Code]; {
+	case isQueryFault:
+		return &security.Error{Code: security.InvalidQuery, Message: message, Cause: cause}
+	case refused.Code == codeMaxTimeExpired:
+		return security.AsError(context.DeadlineExceeded)
+	case refused.Code == codeUnauthorized:
+		return misconfigured("mongodb refused a read: mongo_uri needs a user with the read role on the app's database")
+	}
+	err := security.Outage(service, cause)
+	err.Message = "MongoDB failed on this request. Try again shortly, and with a simpler filter if it keeps failing."
+	return err
+}
+
+// setupFailed keeps only causes that are known not to quote the URI.
+func setupFailed(err error) error {
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
+		return security.Outage(service, fmt.Errorf("mongodb: %w", lookup))
+	}
+	if file, ok := errors.AsType[*fs.PathError](err); ok {
+		return misconfigured("mongodb: a file that mongo_uri names cannot be read: " + file.Err.Error())
+	}
+	return misconfigured("mongodb: the driver does not accept the host or the options of mongo_uri")
+}
+
+func misconfigured(cause string) error {
+	err := security.Outage(service, errors.New(cause))
+	err.Message = "This server is not set up correctly for its database. Your credentials are not the cause; the operator's log says what is."
+	return err
+}

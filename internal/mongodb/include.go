@@ -1,0 +1,179 @@
+package mongodb
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/tidwall/gjson"
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+const (
+	// Rows wait for their includes in groups, each of which costs one query for each hop and class.
+	maxGroupRows  = 256
+	maxGroupBytes = 1 << 20
+	// maxIncludedBytes bounds a group with its includes, which can multiply at every hop.
+	maxIncludedBytes = 32 << 20
+)
+
+func (r Reader) findIncluding(ctx context.Context, rows *rowWriter, command bson.D, includes []security.Include, yield func(security.Row) bool) error {
+	var group []string
+	var failed error
+	size := 0
+	flush := func() bool {
+		full := group
+		group, size = nil, 0
+		for _, include := range includes {
+			if failed = r.follow(ctx, rows.view.Access(), include, full); failed != nil {
+				return false
+			}
+		}
+		return !slices.ContainsFunc(full, func(row string) bool { return !yield(security.Row(row)) })
+	}
+	err := r.client.each(ctx, rows.view.Class(), command, func(raw bson.Raw) bool {
+		row := string(rows.write(raw))
+		group, size = append(group, row), size+len(row)
+		return len(group) < maxGroupRows && size < maxGroupBytes || flush()
+	})
+	if err != nil {
+		return failure(ctx, err)
+	}
+	flush()
+	return failed
+}
+
+// follow replaces the pointers at one path by their rows. As in Parse Server, a pointer to a row
+// that is missing or unreadable is removed. One to a concealed class stays, to be blanked.
+func (r Reader) follow(ctx context.Context, access *security.Access, include security.Include, rows []string) error {
+	wanted := map[string][]string{}
+	targets := map[security.Pointer]string{}
+	search := splicer{replace: func(pointer security.Pointer, raw string) string {
+		if _, seen := targets[pointer]; !seen && !access.Conceals(pointer.Class) {
+			targets[pointer] = ""
+			wanted[pointer.Class] = append(wanted[pointer.Class], pointer.ID)
+		}
+		return raw
+	}}
+	for _, row := range rows {
+		search.rewrite(row, include.Path)
+	}
+	if len(targets) > maxFoundValues {
+		return errIncludesTooLarge()
+	}
+	room := maxIncludedBytes
+	for _, class := range slices.Sorted(maps.Keys(wanted)) {
+		err := r.fetch(ctx, access, include, class, wanted[class], func(id, row string) bool {
+			targets[security.Pointer{Class: class, ID: id}] = row
+			room -= len(row)
+			return room >= 0
+		})
+		if err != nil {
+			return err
+		}
+		if room < 0 {
+			return errIncludesTooLarge()
+		}
+	}
+	return splice(rows, include.Path, targets)
+}
+
+func splice(rows, path []string, targets map[security.Pointer]string) error {
+	room := maxIncludedBytes
+	for _, row := range rows {
+		room -= len(row)
+	}
+	fill := splicer{replace: func(pointer security.Pointer, raw string) string {
+		row, followed := targets[pointer]
+		if room -= len(row); !followed || room < 0 {
+			return raw
+		}
+		return row
+	}}
+	for i, row := range rows {
+		rows[i] = string(fill.rewrite(row, path))
+	}
+	if room < 0 {
+		return errIncludesTooLarge()
+	}
+	return nil
+}
+
+func errIncludesTooLarge() error {
+	return security.Errorf(security.InvalidQuery, "The includes come to more than %d rows or %d MiB. Lower the limit, or include less.", maxFoundValues, maxIncludedBytes>>20)
+}
+
+// fetch yields the rows of one class that a hop reaches, in the form of included rows.
+func (r Reader) fetch(ctx context.Context, access *security.Access, include security.Include, class string, ids []string, yield func(id, row string) bool) error {
+	view, err := access.Included(class, len(ids))
+	if view == nil {
+		return err
+	}
+	var columns []string
+	if view == include.View {
+		columns = projection(view, include.Fetch())
+	} else if err := r.vet(view); err != nil {
+		return err
+	}
+	filter, err := renderer{client: r.client}.within(ctx, view, security.IDs(ids...))
+	if err != nil {
+		return err
+	}
+	command := append(r.client.findCommand(class, filter, columns...), bson.E{Key: "batchSize", Value: len(ids) + 1})
+	rows, ending := newRowWriter(view), `,"__type":"Object","className":"`+class+`"}`
+	return failure(ctx, r.client.each(ctx, class, command, func(raw bson.Raw) bool {
+		row := rows.write(raw)
+		return yield(raw.Lookup("_id").StringValue(), string(row[:len(row)-1])+ending)
+	}))
+}
+
+// splicer copies JSON, putting what replace returns in the place of each pointer at a path.
+// An empty replacement removes the pointer.
+type splicer struct {
+	replace func(pointer security.Pointer, raw string) string
+	out     []byte
+}
+
+// rewrite returns a row's copy, which is valid until the next rewrite.
+func (s *splicer) rewrite(row string, path []string) []byte {
+	s.out = s.out[:0]
+	s.value(gjson.Parse(row), path)
+	return s.out
+}
+
+func (s *splicer) value(value gjson.Result, path []string) {
+	switch {
+	case value.IsArray():
+		s.out = append(s.out, '[')
+		for _, item := range value.ForEach {
+			s.member("", item, path)
+		}
+		s.out = append(s.out, ']')
+	case value.IsObject() && len(path) > 0:
+		s.out = append(s.out, '{')
+		for key, child := range value.ForEach {
+			if key.Str == path[0] {
+				s.member(key.Raw+":", child, path[1:])
+			} else {
+				s.out = append(append(append(separate(s.out), key.Raw...), ':'), child.Raw...)
+			}
+		}
+		s.out = append(s.out, '}')
+	case value.IsObject() && value.Get("__type").Str == "Pointer":
+		pointer := security.Pointer{Class: value.Get("className").Str, ID: value.Get("objectId").Str}
+		s.out = append(s.out, s.replace(pointer, value.Raw)...)
+	default:
+		s.out = append(s.out, value.Raw...)
+	}
+}
+
+func (s *splicer) member(label string, value gjson.Result, path []string) {
+	start := len(s.out)
+	s.out = append(separate(s.out), label...)
+	labelled := len(s.out)
+	if s.value(value, path); len(s.out) == labelled {
+		s.out = s.out[:start]
+	}
+}

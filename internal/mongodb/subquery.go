@@ -1,0 +1,155 @@
+package mongodb
+
+import (
+	"context"
+	"encoding/base64"
+	"time"
+
+	"github.com/tidwall/gjson"
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+// What a sub-query or a relation finds goes into the next command, which MongoDB caps at 16 MiB.
+const (
+	maxFoundValues = 50_000
+	maxFoundBytes  = 4 << 20
+)
+
+// resolve runs a sub-query, and returns the condition that it comes to.
+func (c *Client) resolve(ctx context.Context, sub security.SubQuery) (security.Condition, error) {
+	resolved := security.Condition{Path: sub.Path, Op: security.In}
+	if sub.Negated {
+		resolved.Op = security.NotIn
+	}
+	key := security.Path{Field: security.Field{Name: "objectId"}}
+	if sub.Key != nil {
+		key = *sub.Key
+	}
+	found, err := c.distinct(ctx, sub.View, sub.Where, key)
+	for _, item := range found {
+		if sub.Key == nil {
+			resolved.Values = append(resolved.Values, security.Pointer{Class: sub.View.Class(), ID: item.Str})
+			continue
+		}
+		value, ok := filterValue(item)
+		if !ok {
+			return resolved, security.Errorf(security.InvalidQuery, "%s of class %s holds a whole list or object, which cannot be compared. Select a key inside it.", key, sub.View.Class())
+		}
+		resolved.Values = append(resolved.Values, value)
+	}
+	return resolved, err
+}
+
+// distinct returns the values that rows hold at a key. As in Parse Server, a list gives its
+// members, and a row without the key gives null.
+func (c *Client) distinct(ctx context.Context, view *security.View, where security.Filter, key security.Path) ([]gjson.Result, error) {
+	filter, err := renderer{client: c}.within(ctx, view, where)
+	if err != nil {
+		return nil, err
+	}
+	var found []gjson.Result
+	seen, size, rows := map[string]bool{}, 0, newRowWriter(view)
+	withinBounds := func() bool { return len(found) <= maxFoundValues && size <= maxFoundBytes }
+	command := c.findCommand(view.Class(), filter, projection(view, []string{key.Field.Name})...)
+	err = c.each(ctx, view.Class(), command, func(raw bson.Raw) bool {
+		// A key has only letters, digits and underscores, so gjson reads it as a plain path.
+		value := gjson.GetBytes(rows.write(raw), key.String())
+		items := []gjson.Result{value}
+		if value.IsArray() {
+			items = value.Array()
+		}
+		for _, item := range items {
+			if !seen[item.Raw] {
+				seen[item.Raw], size = true, size+len(item.Raw)
+				found = append(found, item)
+			}
+		}
+		return withinBounds()
+	})
+	if !withinBounds() {
+		return nil, security.Errorf(security.InvalidQuery, "The sub-query on %s finds more than %d values or %d MiB. Narrow its where.", view.Class(), maxFoundValues, maxFoundBytes>>20)
+	}
+	return found, failure(ctx, err)
+}
+
+// filterValue reads a value in Parse's JSON form, unless it is a plain list or object.
+func filterValue(item gjson.Result) (security.Value, bool) {
+	if item.Type != gjson.JSON {
+		return item.Value(), true
+	}
+	switch security.FieldType(item.Get("__type").Str) {
+	case security.TypePointer:
+		return security.Pointer{Class: item.Get("className").Str, ID: item.Get("objectId").Str}, true
+	case security.TypeDate:
+		at, err := time.Parse(time.RFC3339, item.Get("iso").Str)
+		return at, err == nil
+	case security.TypeGeoPoint:
+		return security.GeoPoint{Latitude: item.Get("latitude").Num, Longitude: item.Get("longitude").Num}, true
+	case security.TypeFile:
+		return security.File{Name: item.Get("name").Str}, true
+	case security.TypeBytes:
+		data, err := base64.StdEncoding.DecodeString(item.Get("base64").Str)
+		return data, err == nil
+	}
+	return nil, false
+}
+
+// relation is the collection of pairs behind a Relation column.
+type relation struct{ class, field string }
+
+// The columns of a relation.
+const (
+	owningID  = "owningId"
+	relatedID = "relatedId"
+)
+
+// across returns the ids that are paired with the given ones, which are in the column from.
+func (c *Client) across(ctx context.Context, r relation, from string, ids []string) ([]string, error) {
+	to := owningID
+	if from == owningID {
+		to = relatedID
+	}
+	var found []string
+	seen := map[string]bool{}
+	command := c.findCommand("_Join:"+r.field+":"+r.class, doc(from, among(security.In, ids)), to)
+	err := c.lookUp(ctx, command, func(pair bson.Raw) bool {
+		if id, ok := pair.Lookup(to).StringValueOK(); ok && !seen[id] {
+			seen[id] = true
+			found = append(found, id)
+		}
+		return len(found) <= maxFoundValues
+	})
+	if len(found) > maxFoundValues {
+		return nil, security.Errorf(security.InvalidQuery, "The Relation %s of class %s links more than %d rows here, which is too many to filter by.", r.field, r.class, maxFoundValues)
+	}
+	return found, failure(ctx, err)
+}
+
+// holding matches the rows whose Relation holds one of the condition's pointers, or none of them.
+func (c *Client) holding(ctx context.Context, test security.Condition) (bson.D, error) {
+	var members []string
+	for _, value := range test.Values {
+		if pointer, ok := value.(security.Pointer); ok {
+			members = append(members, pointer.ID)
+		}
+	}
+	op := security.In
+	if test.Op == security.NotEqual || test.Op == security.NotIn {
+		op = security.NotIn
+	}
+	field := test.Path.Field
+	owners, err := c.across(ctx, relation{field.Owner(), field.Name}, relatedID, members)
+	return withIDs(op, owners), err
+}
+
+// relatedTo matches the members of one row's Relation, and nothing if its View hides that row.
+func (c *Client) relatedTo(ctx context.Context, node security.RelatedTo) (bson.D, error) {
+	owners, err := c.distinct(ctx, node.Owner, security.IDs(node.OwnerID), security.Path{Field: security.Field{Name: "objectId"}})
+	var members []string
+	if len(owners) > 0 {
+		members, err = c.across(ctx, relation{node.Owner.Class(), node.Field.Name}, owningID, []string{node.OwnerID})
+	}
+	return withIDs(security.In, members), err
+}
