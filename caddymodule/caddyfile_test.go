@@ -82,6 +82,10 @@ func inAgent(body string) string   { return inHandler(theApp + "agent a {; " + b
 func inMaster(body string) string  { return inAgent("auth token t; scope master; " + body) }
 func inClass(body string) string   { return inHandler(sensible + "class Note {; " + body + "; }") }
 
+func withMongo(body string) string {
+	return inHandler(theApp + "mongo_uri mongodb://localhost/app; agent a {; auth token t; " + body + "; }")
+}
+
 var mistakes = []struct{ caddyfile, want string }{
 	{"!parse_mcp", "server_url: is required"},
 	{"!" + inHandler("server_url http://127.0.0.1; "+anAgent), "app_id: is required"},
@@ -121,6 +125,20 @@ var mistakes = []struct{ caddyfile, want string }{
 	{inHandler(theApp + "!agent a {; auth token t; }"), "scope: is required"},
 	{inHandler("server_url http://localhost; app_id a; agent a {; auth none; !scope master; }"), "master_key"},
 	{inHandler("server_url http://localhost; app_id a; agent a {; auth parse_session; !tenant_from_role o; }"), "master"},
+	{inHandler(sensible + "!reads direct"), "direct needs the handler's mongo_uri"},
+	{inClass("!reads direct"), "direct needs the handler's mongo_uri"},
+	{inClass("!reads drect"), "Did you mean: direct"},
+	{inHandler(sensible + "!collection_prefix px_"), "needs the handler's mongo_uri"},
+	{inHandler(sensible + "!mongo_uri postgres://me:HUSH@localhost/app"), "must be like mongodb://"},
+	{inHandler(sensible + "!mongo_uri mongodb://me:HUSH/HUSH@localhost/app"), "percent-encoded"},
+	{inHandler(sensible + "!mongo_uri mongodb://me:HUSH@localhost"), "must name the app's database"},
+	{inAgent("auth token t; !scope user u1"), "user needs the handler's mongo_uri"},
+	{inAgent("auth token t; !scope role staff"), "role needs the handler's mongo_uri"},
+	{withMongo("!scope user"), "user needs a user's id"},
+	{withMongo("!scope user *"), "cannot be a user's id"},
+	{withMongo("!scope user role:staff"), "cannot be a user's id"},
+	{withMongo("!scope role role:staff"), "bare name"},
+	{strings.Replace(withMongo("!scope role staff"), "agent", "reads rest; agent", 1), "forbids for every class"},
 	{inAgent("!auth tokn t"), "Did you mean: token"},
 	{inAgent("!auth HUSH"), "one of caddy, "},
 	{inAgent("!auth token"), "write token <secret>..."},
