@@ -32,12 +32,14 @@ type DenialKind string
 
 // The kinds of denial.
 const (
-	HiddenClass        DenialKind = "hidden_class"
-	ClassFilter        DenialKind = "class_filter"
-	CLPDenied          DenialKind = "clp_denied"
-	FieldDenied        DenialKind = "field_denied"
-	TenantDenied       DenialKind = "tenant"
-	UnenforceableScope DenialKind = "unenforceable_scope"
+	HiddenClass         DenialKind = "hidden_class"
+	ClassFilter         DenialKind = "class_filter"
+	CLPDenied           DenialKind = "clp_denied"
+	FieldDenied         DenialKind = "field_denied"
+	StorageFormFieldRef DenialKind = "storage_form_field_ref"
+	DeniedFieldKey      DenialKind = "denied_field_key"
+	TenantDenied        DenialKind = "tenant"
+	UnenforceableScope  DenialKind = "unenforceable_scope"
 )
 
 // Details helps a caller correct a refused call. Clients receive it as parse.details.

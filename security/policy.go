@@ -155,7 +155,7 @@ func (c ClassPolicy) validateFields() error {
 
 func checkFieldNames(option string, fields []string) error {
 	for _, field := range fields {
-		if isInternalField(field) {
+		if names.IsInternal(field) {
 			return fmt.Errorf("%s names %q, which holds credentials and is never exposed", option, field)
 		}
 		if !names.IsField(field) {

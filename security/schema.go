@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
@@ -144,18 +143,7 @@ func isDefaultField(name string) bool {
 	return name == objectIDField || name == createdAtField || name == updatedAtField
 }
 
-// isInternalField reports whether a key, at any depth, may hold credentials or access lists.
-func isInternalField(name string) bool {
-	switch name {
-	case "_hashed_password", "_password_history", "_session_token", "_sessionToken", "sessionToken",
-		"session_token", "_email_verify_token", "_perishable_token", "_failed_login_count",
-		"_account_lockout_expires_at", "_rperm", "_wperm", "_tombstone", "_auth_data", "authData", "_acl":
-		return true
-	}
-	return strings.HasPrefix(name, "_auth_data_")
-}
-
 // isInternalColumn adds the columns that are internal only at the top level of a row.
 func isInternalColumn(class, name string) bool {
-	return isInternalField(name) || class == userClass && (name == "password" || name == "bcryptPassword")
+	return names.IsInternal(name) || class == userClass && (name == "password" || name == "bcryptPassword")
 }

@@ -58,7 +58,7 @@ func (v *View) Select(keys, include []string) (*Selection, error) {
 
 func (b *branch) add(path string, isInclude bool) error {
 	segments := strings.Split(path, ".")
-	if slices.ContainsFunc(segments, isInternalField) {
+	if slices.ContainsFunc(segments, names.IsInternal) {
 		return Errorf(SecurityBlocked, "%s names an internal field, which cannot be used.", names.Quote(path))
 	}
 	if len(path) > maxPathLength || len(segments) > maxIncludeDepth+1 || slices.ContainsFunc(segments, func(s string) bool { return !names.IsField(s) }) {

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
 const (
@@ -210,7 +212,7 @@ func (w *shaper) typed(tag FieldType, value gjson.Result) bool {
 func (w *shaper) plain(value gjson.Result, b *branch) {
 	w.write("{")
 	for key, child := range value.ForEach {
-		if key.Str != aclField && !isInternalField(key.Str) && b.keeps(key.Str) {
+		if key.Str != aclField && !names.IsInternal(key.Str) && b.keeps(key.Str) {
 			w.member(key.Raw, child, b.below(key.Str))
 		}
 	}

@@ -83,7 +83,7 @@ func checkKey(key string) error {
 
 func checkPathKeys(path string) error {
 	for segment := range strings.SplitSeq(path, ".") {
-		if isInternalField(segment) {
+		if names.IsInternal(segment) {
 			return Errorf(SecurityBlocked, "Field %s is internal and cannot be used.", names.Quote(segment))
 		}
 		if strings.HasPrefix(segment, "_") {

@@ -3,6 +3,7 @@ package security
 import (
 	"cmp"
 	"encoding/base64"
+	"encoding/json"
 	"math"
 	"strconv"
 	"strings"
@@ -12,6 +13,12 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
+
+// Value reads a caller's JSON as a value of a column's type, as a filter would. For a Field with
+// no type, the JSON must state its own.
+func (a *Access) Value(column Field, written json.RawMessage) (Value, error) {
+	return whereParser{view: &View{access: a}}.value(Path{Field: column}, gjson.ParseBytes(written))
+}
 
 // value reads an operand by the type of its column. What could never match is an error.
 func (p whereParser) value(path Path, operand gjson.Result) (Value, error) {

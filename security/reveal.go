@@ -1,0 +1,42 @@
+package security
+
+import (
+	"maps"
+	"slices"
+)
+
+// This file says what the View hides in a form that a database can apply by itself.
+
+// Reveal gives the rows on which a protected column is visible all the same.
+type Reveal struct {
+	UserID string
+	// OwnRow is the row whose objectId is UserID.
+	OwnRow bool
+	// Owners are columns that reveal the rows on which they name UserID.
+	Owners []Field
+}
+
+// RevealedOn returns where a column of the View shows, or false if it shows on every row.
+func (v *View) RevealedOn(column string) (Reveal, bool) {
+	p := &v.protection
+	rows := Reveal{UserID: p.userID, OwnRow: p.ownRow}
+	for _, r := range p.reveals {
+		if owner, exists := v.class.Field(r.field); exists && !slices.Contains(r.keeps, column) {
+			rows.Owners = append(rows.Owners, owner)
+		}
+	}
+	return rows, p.covers(column)
+}
+
+// Concealed returns every known class name for which [Access.Conceals] is true.
+func (a *Access) Concealed() []string {
+	known := slices.Concat(slices.Collect(maps.Keys(a.policy.Classes)), a.principal.Classes.Except)
+	for class := range systemClasses {
+		known = append(known, class, class[1:])
+	}
+	if a.schema != nil {
+		known = append(known, a.schema.names...)
+	}
+	slices.Sort(known)
+	return slices.DeleteFunc(slices.Compact(known), func(class string) bool { return !a.Conceals(class) })
+}
