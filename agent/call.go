@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"iter"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -73,5 +75,5 @@ func (c *Call) Explain(ctx context.Context, q security.Query) (json.RawMessage, 
 	if err != nil {
 		return nil, err
 	}
-	return outlinePlan(plan), nil
+	return json.RawMessage(outline(q.View, gjson.ParseBytes(plan))), nil
 }

@@ -1,11 +1,13 @@
 package agent
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/storage"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 // A plan also holds filters, index bounds and row counts, which would show policy values and
@@ -19,18 +21,15 @@ var (
 	}
 )
 
-func outlinePlan(plan json.RawMessage) json.RawMessage {
-	return json.RawMessage(outline(gjson.ParseBytes(plan)))
-}
-
-func outline(node gjson.Result) string {
+func outline(view *security.View, node gjson.Result) string {
 	var kept []string
 	for key, child := range node.ForEach {
 		switch {
 		case node.IsArray():
-			kept = append(kept, outline(child))
+			kept = append(kept, outline(view, child))
 		case slices.Contains(planBranches, key.Str):
-			kept = append(kept, key.Raw+":"+outline(child))
+			kept = append(kept, key.Raw+":"+outline(view, child))
+		case (key.Str == "keyPattern" || key.Str == "indexName") && !showsIndex(view, node.Get("keyPattern")):
 		case slices.Contains(planLeaves, key.Str):
 			kept = append(kept, key.Raw+":"+child.Raw)
 		}
@@ -39,4 +38,15 @@ func outline(node gjson.Result) string {
 		return "[" + strings.Join(kept, ",") + "]"
 	}
 	return "{" + strings.Join(kept, ",") + "}"
+}
+
+// showsIndex reports whether every column of an index is visible.
+func showsIndex(view *security.View, keys gjson.Result) bool {
+	for key := range keys.ForEach {
+		column, _, _ := strings.Cut(storage.APIName(key.Str), ".")
+		if _, err := view.Comparable(column); err != nil {
+			return false
+		}
+	}
+	return true
 }

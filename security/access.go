@@ -153,12 +153,20 @@ func (a *Access) spellings(class string) []string {
 }
 
 func (a *Access) policyOf(class string) ClassPolicy {
+	var found []ClassPolicy
 	for _, spelling := range a.spellings(class) {
 		if policy, ok := a.policy.Classes[spelling]; ok {
-			return policy
+			found = append(found, policy)
 		}
 	}
-	return ClassPolicy{}
+	switch len(found) {
+	case 0:
+		return ClassPolicy{}
+	case 1:
+		return found[0]
+	}
+	// Following either of two policies would ignore the other's restrictions.
+	return ClassPolicy{Hidden: HideAlways}
 }
 
 // concealment returns the rule that puts a class out of sight, or "".

@@ -72,6 +72,16 @@ func (v *View) anyColumn(name string) (Field, bool) {
 	return field, true
 }
 
+// isAmbiguous reports whether only the schema, which cannot be read, could say which column the
+// operator means. A filter on the wrong one could match every row.
+func (v *View) isAmbiguous(name string) bool {
+	return v.access.schema == nil && names.Camel(name) != name
+}
+
+func errAmbiguous(name string) error {
+	return Errorf(InvalidQuery, "with no schema, %s could mean itself or %s: set master_key or mongo_uri, or write %[2]s", name, names.Camel(name))
+}
+
 // shows reports whether the column of exactly this name is visible on at least some rows.
 func (v *View) shows(name string) bool {
 	if isDefaultField(name) {

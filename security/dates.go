@@ -11,8 +11,10 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
+const printedTime = "2006-01-02T15:04:05.000Z"
+
 // FormatTime spells a time as Parse does: UTC, to the millisecond.
-func FormatTime(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
+func FormatTime(t time.Time) string { return t.UTC().Format(printedTime) }
 
 // dayLayouts holds only spellings that cannot be read two ways, which 01/02/2025 can.
 var dayLayouts = []string{

@@ -252,6 +252,21 @@ func leaves(filter Filter) []Filter {
 	return found
 }
 
+// gainsByAbsence reports whether a row could come to match by losing values of a column, as it
+// does when an include removes the pointers to unreadable rows.
+func gainsByAbsence(filter Filter, column string) bool {
+	gains := func(member Filter) bool { return gainsByAbsence(member, column) }
+	switch node := filter.(type) {
+	case All:
+		return slices.ContainsFunc(node, gains)
+	case Any:
+		return slices.ContainsFunc(node, gains)
+	case Condition:
+		return node.Path.Field.Name == column && (node.Op != Equal && node.Op != In || slices.Contains(node.Values, nil))
+	}
+	return slices.Contains(columnsOf(filter), column)
+}
+
 // columnsOf returns the columns that a filter's conditions read.
 func columnsOf(filter Filter) []string {
 	var columns []string

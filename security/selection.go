@@ -78,6 +78,9 @@ func (b *branch) add(path string, isInclude bool) error {
 		if i == len(segments)-1 && !isInclude {
 			break
 		}
+		if i > 0 && b.view != nil && gainsByAbsence(b.view.narrowing, field.Name) {
+			return Denied(UnenforceableScope, "%s cannot be included through another class. Query %s itself.", path, b.view.Class())
+		}
 		next, err := b.follow(field)
 		if err != nil {
 			return err

@@ -21,7 +21,9 @@ const (
 // It reports false for a row that the View does not admit.
 func (s *Selection) Shape(row Row) (json.RawMessage, bool) {
 	parsed := gjson.Parse(string(row))
-	if !parsed.IsObject() || !matches(s.view.narrowing, parsed) {
+	// Following a pointer to an unreadable row removes it. The reader checked such a row before that.
+	intact := len(s.root.included) == 0 || !slices.ContainsFunc(columnsOf(s.view.narrowing), s.root.follows)
+	if !parsed.IsObject() || intact && !matches(s.view.narrowing, parsed) {
 		return nil, false
 	}
 	w := shaper{access: s.view.access, out: make([]byte, 0, len(row))}
@@ -149,7 +151,7 @@ func (w *shaper) object(value gjson.Result, b *branch) bool {
 // Parse Server leaves out one that is missing, so that the two cannot be told apart.
 func (w *shaper) included(row, class gjson.Result, b *branch) bool {
 	view, err := w.access.View(class.Str, Get)
-	if err != nil || !view.admitsIncluded(row) {
+	if err != nil || !view.admitsIncluded(row, b) {
 		return false
 	}
 	w.write(`{"__type":"Object","className":`, class.Raw)
@@ -158,9 +160,10 @@ func (w *shaper) included(row, class gjson.Result, b *branch) bool {
 }
 
 // admitsIncluded checks the narrowing, which a row that lost a column it depends on cannot pass.
-func (v *View) admitsIncluded(row gjson.Result) bool {
-	for _, name := range v.protection.onRead(row) {
-		if slices.Contains(columnsOf(v.narrowing), name) {
+func (v *View) admitsIncluded(row gjson.Result, b *branch) bool {
+	protected := v.protection.onRead(row)
+	for _, name := range columnsOf(v.narrowing) {
+		if slices.Contains(protected, name) || b.below(name) != nil && gainsByAbsence(v.narrowing, name) {
 			return false
 		}
 	}

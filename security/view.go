@@ -113,6 +113,9 @@ func (v *View) tenantRows() (Filter, error) {
 	if len(tenants) == 0 {
 		return nil, Denied(TenantDenied, "Class %s is scoped by tenant, and you belong to none.", v.Class())
 	}
+	if v.isAmbiguous(v.policy.TenantScope) {
+		return nil, v.unenforceable(errAmbiguous(v.policy.TenantScope))
+	}
 	field, ok := v.anyColumn(v.policy.TenantScope)
 	if !ok || !slices.Contains([]FieldType{TypeString, TypePointer, ""}, field.Type) {
 		return nil, v.unenforceable(errors.New("tenant_scope " + v.policy.TenantScope + " is not a String or Pointer column"))

@@ -193,6 +193,8 @@ func (p whereParser) path(key string) (Path, error) {
 	}
 	field, exists := p.view.anyColumn(segments[0])
 	switch {
+	case !p.untyped && p.view.isAmbiguous(segments[0]):
+		return Path{}, errAmbiguous(segments[0])
 	case !exists && p.absentColumns:
 		return Path{}, errAbsentColumn
 	case !exists:
@@ -212,6 +214,9 @@ func (v *View) path(dotted string) (Path, error) {
 	field, err := v.Comparable(segments[0])
 	if err != nil {
 		return Path{}, err
+	}
+	if field.Name == "lastUsed" || field.Name == "timesUsed" {
+		return Path{}, Errorf(InvalidQuery, "Parse Server cannot filter or sort by a field named %s: it looks under another name than it stores.", field.Name)
 	}
 	path, err := pathInto(field, segments[1:])
 	if err != nil {

@@ -105,21 +105,32 @@ func (p whereParser) comparison(path Path, op Operator, operand gjson.Result) (F
 	}
 	condition := Condition{path, op, []Value{value}}
 	// Inside an Object or Array the schema cannot tell a date from its text, and we print both alike.
-	if date, ok := dateTwin(path, value); ok {
+	if date, ok := p.dateTwin(path, operand); ok {
 		return Any{condition, Condition{path, op, []Value{date}}}, nil
 	}
 	return condition, nil
 }
 
 func (p whereParser) equality(path Path, op Operator, operand gjson.Result, value Value) (Filter, error) {
-	if isDefaultField(path.Field.Name) && path.Field.Type == TypeDate && isWholeDay(operand) {
-		return nil, Errorf(InvalidQuery, "%s is an instant, so it never equals a whole day. Use $gte with that day and $lt with the next.", path)
+	if err := checkCanEqual(path, operand); err != nil {
+		return nil, err
 	}
 	values := withDateTwins(path, []Value{value})
 	if len(values) > 1 {
 		op = map[Operator]Operator{Equal: In, NotEqual: NotIn}[op]
 	}
 	return p.checked(Condition{path, op, values})
+}
+
+// checkCanEqual refuses what the columns that every row has can never hold.
+func checkCanEqual(path Path, operand gjson.Result) error {
+	switch name := path.Field.Name; {
+	case name == objectIDField && strings.Contains(operand.Str, "$"):
+		return Errorf(InvalidQuery, "objectId holds a bare id, with no class before it.")
+	case name != objectIDField && isDefaultField(name) && isWholeDay(operand):
+		return Errorf(InvalidQuery, "%s is an instant, so it never equals a whole day. Use $gte with that day and $lt with the next.", path)
+	}
+	return nil
 }
 
 func (p whereParser) list(path Path, op Operator, operand gjson.Result) (Filter, error) {
@@ -140,7 +151,10 @@ func (p whereParser) list(path Path, op Operator, operand gjson.Result) (Filter,
 	values := make([]Value, len(items))
 	for i, item := range items {
 		var err error
-		if values[i], err = p.value(path, item); err != nil {
+		if values[i], err = p.value(path, item); err == nil {
+			err = checkCanEqual(path, item)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

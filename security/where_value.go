@@ -150,18 +150,19 @@ func isOrdered(value Value) bool {
 }
 
 // dateTwin returns the date that a string inside an Object or Array may stand for.
-func dateTwin(path Path, value Value) (time.Time, bool) {
-	text, ok := value.(string)
-	if !ok || !path.Nested() || len(text) < len(time.DateOnly) || text[4] != '-' {
-		return time.Time{}, false
+func (p whereParser) dateTwin(path Path, operand gjson.Result) (Value, bool) {
+	if operand.Type != gjson.String || !path.Nested() {
+		return nil, false
 	}
-	return ParseTime(text)
+	date, err := parseDate(path, operand, p.view.access.now)
+	return date, err == nil
 }
 
 // withDateTwins adds the dates that we would have printed as one of the values.
 func withDateTwins(path Path, values []Value) []Value {
 	for _, value := range values {
-		if date, ok := dateTwin(path, value); ok && FormatTime(date) == value {
+		text, _ := value.(string)
+		if date, err := time.Parse(printedTime, text); err == nil && path.Nested() {
 			values = append(values, date)
 		}
 	}

@@ -128,7 +128,7 @@ func errTooLarge(weights []weight) error {
 	for _, heavy := range weights[:min(len(weights), 3)] {
 		fields = append(fields, heavy.field)
 	}
-	return invalidArgument("The result is larger than %d MiB. The heaviest fields are %s: leave them out with keys, or ask for fewer rows.",
+	return invalidArgument("The result is larger than %d MiB. The heaviest fields are %s: use query_class or export_data with keys that leave them out, or ask for fewer rows.",
 		agent.MaxResultBytes>>20, strings.Join(fields, ", "))
 }
 

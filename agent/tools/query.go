@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -72,7 +73,7 @@ func (args rowArgs) query(ctx context.Context, call *agent.Call) (q security.Que
 func operationOf(where json.RawMessage) security.Operation {
 	op := security.Find
 	for key, value := range gjson.ParseBytes(where).ForEach {
-		if op == security.Get || key.Str != "objectId" || value.Type != gjson.String {
+		if op == security.Get || key.Str != "objectId" || !names.IsObjectID(value.Str) {
 			return security.Find
 		}
 		op = security.Get

@@ -92,7 +92,12 @@ func (c *Client) read(ctx context.Context, as Credential, path string, params ur
 	if err != nil {
 		return err
 	}
-	return c.send(request, as, consume)
+	err = c.send(request, as, consume)
+	if where := params.Get("where"); errors.Is(err, errInternal) && (strings.Contains(where, `"$regex"`) || strings.Contains(where, `"$text"`)) {
+		// This is how Parse passes on the database's refusal of a pattern or a language.
+		return security.Errorf(security.InvalidQuery, `Parse Server failed on this filter. Check its $text or $regex, which is PCRE: é is \x{e9}, not \u00e9.`)
+	}
+	return err
 }
 
 func (c *Client) newRead(ctx context.Context, path string, params url.Values) (*http.Request, error) {

@@ -19,6 +19,8 @@ const (
 
 const maxRefusalText = 300
 
+var errInternal = errors.New("parse server: HTTP 500; its own log has the cause")
+
 // errorCode is the private cause of a refusal that came with a Parse error code.
 type errorCode int
 
@@ -42,7 +44,7 @@ func refusal(response *http.Response, as Credential) error {
 	case status == http.StatusRequestEntityTooLarge:
 		return security.Errorf(security.InvalidQuery, "The request is too large for Parse Server. Split it.")
 	case status == http.StatusInternalServerError:
-		err := security.Outage(service, errors.New("parse server: HTTP 500; its own log has the cause"))
+		err := security.Outage(service, errInternal)
 		err.Message = "Parse Server failed on this request. Try again shortly, and with a simpler filter if it keeps failing."
 		return err
 	case status > http.StatusInternalServerError:

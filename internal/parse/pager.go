@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"strconv"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -31,31 +33,36 @@ type pager struct {
 func (p pager) each(ctx context.Context, skip, limit int, yield func(security.Row) bool) error {
 	// A row can come twice when a trigger drops rows, or others are added, between two pages.
 	seen := map[string]bool{}
-	where := p.where
+	where, spare := p.where, 0
 	for len(seen) < limit {
-		asked, before := min(limit-len(seen), maxPageRows), len(seen)
-		got, lastID, stopped := 0, "", false
+		asked, before := min(limit-len(seen)+spare, maxPageRows), len(seen)
+		got, last, stopped := 0, security.Row(""), false
 		err := p.page(ctx, where, skip, asked, func(row security.Row) bool {
-			got++
-			if lastID = row.ID(); !seen[lastID] {
-				seen[lastID] = true
-				stopped = !yield(row) || got > asked
+			got, last = got+1, row
+			if id := row.ID(); !seen[id] {
+				stopped = len(seen) == limit || !yield(row)
+				seen[id] = true
 			}
 			return !stopped
 		})
 		if err != nil || stopped || len(seen) == before {
 			return err
 		}
-		if clamped := p.client.mayBeClamped(got); got < asked && !clamped {
+		if clamped := p.client.mayBeClamped(got); got < asked && passedATrigger(last) {
+			spare = maxPageRows
+		} else if got < asked && !clamped {
 			return nil
 		}
 		skip += got
 		if p.byID {
-			where, skip = conjoin([]clause{p.where, {"objectId": clause{"$gt": lastID}}}), 0
+			where, skip = conjoin([]clause{p.where, {"objectId": clause{"$gt": last.ID()}}}), 0
 		}
 	}
 	return nil
 }
+
+// passedATrigger reports whether an afterFind saw the row, and so may have dropped others.
+func passedATrigger(row security.Row) bool { return gjson.Get(string(row), "className").Exists() }
 
 // mayBeClamped reports whether a short page could be the work of Parse's maxLimit, which cuts
 // replies without a word. It cannot be, once the server has sent a longer one.

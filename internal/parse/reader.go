@@ -47,8 +47,23 @@ func (r Reader) Find(ctx context.Context, q security.Query, yield func(security.
 // get reads one row under the get permission. Sending the View's filter along would make it a
 // find, so the row is checked here instead.
 func (r Reader) get(ctx context.Context, view *security.View, id string, params url.Values) (security.Row, bool, error) {
-	if err := view.CheckAsClient(); err != nil || !names.IsObjectID(id) {
+	if err := view.CheckAsClient(); err != nil {
 		return "", false, err
+	}
+	if view.Narrowing() == nil || !params.Has("include") {
+		row, found, err := r.fetch(ctx, view, id, params)
+		return row, found && view.Admits(row), err
+	}
+	// An include changes the columns that it follows, and can fail on a row outside the View.
+	if _, found, err := r.get(ctx, view, id, url.Values{}); !found {
+		return "", false, err
+	}
+	return r.fetch(ctx, view, id, params)
+}
+
+func (r Reader) fetch(ctx context.Context, view *security.View, id string, params url.Values) (security.Row, bool, error) {
+	if !names.IsObjectID(id) {
+		return "", false, security.Errorf(security.InvalidArgument, "%s is not an object id.", names.Quote(id))
 	}
 	var reply json.RawMessage
 	err := r.client.read(ctx, r.as, "/classes/"+view.Class()+"/"+id, params, into(&reply))
@@ -62,7 +77,7 @@ func (r Reader) get(ctx context.Context, view *security.View, id string, params 
 	if row.ID() == "" {
 		return "", false, security.Outage(service, errors.New("parse server: the reply to a get is not a row"))
 	}
-	return row, view.Admits(row), nil
+	return row, true, nil
 }
 
 // Count returns the exact number of rows that match.

@@ -70,6 +70,9 @@ func TestWithNoMasterKeyPolicyStillHolds(t *testing.T) {
 		class Card {
 			hidden
 		}
+		class Thing {
+			canonical_filter "{\"play_count\": {\"$ne\": 3}}"
+		}
 	}`, s.app.URL, s.app.AppID))).URL + "/mcp"
 	ann := harness.Caller{URL: url, Token: s.ann.SessionToken}
 
@@ -81,6 +84,7 @@ func TestWithNoMasterKeyPolicyStillHolds(t *testing.T) {
 	want(t, "bare id", query(t, ann, `{"class_name": "Order", "where": {"customer": "c2"}}`).ids(), "o2")
 	ann.Call(t, "query_class", `{"class_name": "Order", "where": {"cost": 1}}`).WantError(t, "access_denied")
 	ann.Call(t, "get_object", `{"class_name": "Order", "object_id": "ob"}`).WantError(t, "parse_error")
+	want(t, "a name that needs the schema", ann.Call(t, "query_class", `{"class_name": "Thing"}`).Details.Kind, "unenforceable_scope")
 	ann.Call(t, "query_class", `{"class_name": "Locked"}`).WantError(t, "parse_error")
 }
 
