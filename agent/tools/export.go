@@ -26,6 +26,7 @@ var exportData = &agent.Tool{
 	Timeout:     60 * time.Second,
 	Args: []agent.Arg{
 		classArg, whereArg, keysArg, includeArg, orderArg, limitArg, skipArg,
+		described(pipelineArg, "As in aggregate; replaces the row arguments"),
 		{Name: "columns", Type: agent.Entries, Description: `Each "path" or {"path":"Header"}`},
 		{Name: "format", Enum: []string{formatCSV, formatMarkdown, formatTable}},
 		{Name: "row_cap", Type: agent.Integer, Description: "Default 1000, max 10000"},
@@ -35,9 +36,10 @@ var exportData = &agent.Tool{
 
 type exportArgs struct {
 	rowArgs
-	Columns []json.RawMessage `json:"columns"`
-	Format  string            `json:"format"`
-	RowCap  *int              `json:"row_cap"`
+	Pipeline json.RawMessage   `json:"pipeline"`
+	Columns  []json.RawMessage `json:"columns"`
+	Format   string            `json:"format"`
+	RowCap   *int              `json:"row_cap"`
 }
 
 type exportResult struct {
@@ -58,12 +60,25 @@ func runExportData(ctx context.Context, call *agent.Call, args exportArgs) (*exp
 	if err != nil {
 		return nil, err
 	}
+	format := cmp.Or(args.Format, formatCSV)
+	if args.Pipeline != nil {
+		view, pipeline, err := args.pipeline(ctx, call, args.Pipeline)
+		if err != nil {
+			return nil, err
+		}
+		for _, column := range columns {
+			if err := pipeline.CheckPath(column.path); err != nil {
+				return nil, err
+			}
+		}
+		pipeline.Limit(rowCap + 1)
+		return export(call, view.Class(), newTable(format, columns, nil), rowCap, pipeline.Rows(ctx))
+	}
 	q, err := args.exportQuery(ctx, call, columns, rowCap)
 	if err != nil {
 		return nil, err
 	}
-	text := newTable(cmp.Or(args.Format, formatCSV), columns, q.Select.Keys())
-	return export(call, q.View.Class(), text, rowCap, call.Find(ctx, q))
+	return export(call, q.View.Class(), newTable(format, columns, q.Select.Keys()), rowCap, call.Find(ctx, q))
 }
 
 func (args exportArgs) exportQuery(ctx context.Context, call *agent.Call, columns []column, rowCap int) (q security.Query, err error) {

@@ -21,7 +21,7 @@ func TestIncludingAPointerDoesNotChangeWhichRowsShow(t *testing.T) {
 		stack.Object{"objectId": "ours", "org": org},
 		stack.Object{"objectId": "theirs", "org": stack.Pointer("Org", "b"), "items": []any{stack.Pointer("Locked", "x")}})
 
-	for name, options := range map[string]string{"rest": ""} {
+	for name, options := range map[string]string{"rest": "", "direct": "mongo_uri " + app.DatabaseURI + "\nreads direct"} {
 		t.Run(name, func(t *testing.T) {
 			caller := harness.Caller{Token: user.SessionToken, URL: harness.Serve(t, app, options+`
 				agent user {

@@ -21,6 +21,9 @@ const plainAgents = `
 		auth parse_session
 		tenant_from_role org_
 	}
+	class Scoped {
+		tenant_scope org
+	}
 `
 
 func TestAServerWithMaxLimitStillGivesEveryRowAndRole(t *testing.T) {

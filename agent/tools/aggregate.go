@@ -1,0 +1,142 @@
+package tools
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+const autoLimit = 200
+
+var pipelineArg = agent.Arg{Name: "pipeline", Type: agent.Objects}
+
+var aggregate = &agent.Tool{
+	Name: "aggregate",
+	Description: "Run a MongoDB pipeline over the rows you may see. Use schema field names, ISO dates and bare ids for pointers. " +
+		`Join with $lookup from a pointer to "objectId", or the reverse. Put $match first. Adds $limit 200 unless it ends in $limit or $count.`,
+	Category: categoryAggregate,
+	Timeout:  60 * time.Second,
+	Needs:    agent.NeedsMongo,
+	Args: []agent.Arg{
+		classArg,
+		{Name: "pipeline", Type: agent.Objects, Required: true},
+		{Name: "compact_pointers", Type: agent.Boolean, Description: "Default true: print pointers as ids"},
+		canonicalArg,
+	},
+	Run: agent.Handle(runAggregate),
+}
+
+func (t target) pipeline(ctx context.Context, call *agent.Call, stages json.RawMessage) (*security.View, *agent.Pipeline, error) {
+	view, err := t.view(ctx, call, security.Find)
+	if err != nil {
+		return nil, nil, err
+	}
+	pipeline, err := call.Pipeline(ctx, view, nil, stages)
+	return view, pipeline, err
+}
+
+type aggregateArgs struct {
+	target
+	Pipeline        json.RawMessage `json:"pipeline"`
+	CompactPointers *bool           `json:"compact_pointers"`
+}
+
+type aggregateResult struct {
+	ClassName      string            `json:"class_name"`
+	PipelineStages int               `json:"pipeline_stages"`
+	ResultCount    int               `json:"result_count"`
+	Route          string            `json:"route"`
+	PointerClasses map[string]string `json:"pointer_classes,omitempty"`
+	AutoLimited    bool              `json:"auto_limited,omitempty"`
+	AutoLimit      int               `json:"auto_limit,omitempty"`
+	Hint           string            `json:"hint,omitempty"`
+	Truncation     *truncation       `json:"_truncated,omitempty"`
+	Results        []json.RawMessage `json:"results"`
+}
+
+func runAggregate(ctx context.Context, call *agent.Call, args aggregateArgs) (any, error) {
+	view, pipeline, err := args.pipeline(ctx, call, args.Pipeline)
+	if err != nil {
+		return nil, err
+	}
+	stages := gjson.ParseBytes(args.Pipeline).Array()
+	last := stages[len(stages)-1].Map()
+	bounded := last["$limit"].Exists() || last["$count"].Exists()
+	if !bounded {
+		pipeline.Limit(autoLimit)
+	}
+	rows := newPage(call)
+	for row, err := range pipeline.Rows(ctx) {
+		if err != nil {
+			return nil, err
+		}
+		if !rows.add(row) {
+			break
+		}
+	}
+	result := aggregateResult{
+		ClassName:      view.Class(),
+		PipelineStages: len(stages),
+		ResultCount:    len(rows.rows),
+		Route:          "mongo_direct",
+		Truncation:     rows.truncation("Keep fewer fields with $project, or go on with $skip."),
+		Results:        rows.rows,
+	}
+	if !bounded && rows.offered == autoLimit {
+		result.AutoLimited, result.AutoLimit = true, autoLimit
+		result.Hint = fmt.Sprintf("The results stop at %d, and there may be more. Narrow the pipeline, or end it with your own $limit.", autoLimit)
+	}
+	if args.CompactPointers == nil || *args.CompactPointers {
+		result.PointerClasses = compactPointers(result.Results)
+	}
+	return result, nil
+}
+
+// compactPointers rewrites, as bare ids, each column that holds only pointers to one class, and
+// returns those classes.
+func compactPointers(rows []json.RawMessage) map[string]string {
+	classes := pointerColumns(rows)
+	if len(classes) == 0 {
+		return nil
+	}
+	for i, row := range rows {
+		var members []string
+		for key, value := range gjson.ParseBytes(row).ForEach {
+			if classes[key.Str] != "" && value.IsObject() {
+				value = value.Get("id")
+			}
+			members = append(members, key.Raw+":"+value.Raw)
+		}
+		rows[i] = json.RawMessage("{" + strings.Join(members, ",") + "}")
+	}
+	return classes
+}
+
+func pointerColumns(rows []json.RawMessage) map[string]string {
+	classes, mixed := map[string]string{}, map[string]bool{}
+	for _, row := range rows {
+		for key, value := range gjson.ParseBytes(row).ForEach {
+			if value.Type == gjson.Null || mixed[key.Str] {
+				continue
+			}
+			class := ""
+			if value.IsObject() && value.Get("_type").Str == "Pointer" && value.Get("id").Type == gjson.String {
+				class = value.Get("class").Str
+			}
+			if earlier, seen := classes[key.Str]; class == "" || seen && earlier != class {
+				mixed[key.Str] = true
+				delete(classes, key.Str)
+			} else {
+				classes[key.Str] = class
+			}
+		}
+	}
+	return classes
+}

@@ -1,0 +1,59 @@
+package mongodb
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/x/mongo/driver"
+
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+const maxRejectionText = 400
+
+// serverFaults are the error codes that say something of the server, and nothing of the pipeline.
+var serverFaults = []int32{
+	codeUnauthorized, codeMaxTimeExpired,
+	1, 6, 7, 18, 43, 89, 91, 133, 134, 175, 189, 237, 262, 9001, 10107, 11600, 11601, 11602, 13435, 13436,
+}
+
+// Aggregate runs stages that begin with a View, and yields each result in Parse's JSON until yield
+// returns false. A result is valid only during its yield.
+func (c *Client) Aggregate(ctx context.Context, class string, stages bson.A, yield func(json.RawMessage) bool) error {
+	command := bson.D{{Key: "aggregate", Value: c.Collection(class)}, {Key: "pipeline", Value: stages}, {Key: "cursor", Value: bson.D{}}}
+	var result []byte
+	err := c.each(ctx, class, command, func(stored bson.Raw) bool {
+		result = appendValue(result[:0], bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: stored})
+		return yield(result)
+	})
+	if refused, ok := errors.AsType[mongo.CommandError](err); ok && ctx.Err() == nil && rejectsPipeline(refused) {
+		return security.Errorf(security.InvalidQuery, "MongoDB rejected the pipeline: %s", rejectionText(refused.Message))
+	}
+	return failure(ctx, err)
+}
+
+func rejectsPipeline(refused mongo.CommandError) bool {
+	return refused.Code != 0 && !slices.Contains(serverFaults, refused.Code) && !refused.HasErrorLabel(driver.NetworkError)
+}
+
+// rejectionText can quote values, but only the caller's stages can fail and those see only the View.
+// It leaves out the context before the cause, which names the database, and the plan of a failed
+// query, which holds policy values.
+func rejectionText(message string) string {
+	const causedBy = ":: caused by :: "
+	if i := strings.LastIndex(message, causedBy); i >= 0 {
+		message = message[i+len(causedBy):]
+	}
+	if strings.Contains(message, "Tree: ") || strings.Contains(message, "ns=") {
+		return "it cannot plan this filter. Use at most one $text, first, and no $nearSphere."
+	}
+	if len(message) > maxRejectionText {
+		return strings.ToValidUTF8(message[:maxRejectionText], "") + "…"
+	}
+	return message
+}

@@ -1,0 +1,277 @@
+package pipeline
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+// expression compiles an aggregation expression, and returns what is known of its value.
+func (c *compiler) expression(in scope, written gjson.Result) (any, *shape, error) {
+	switch members := entries(written); {
+	case isReference(written):
+		return reference(in, written.Str)
+	case written.IsArray():
+		list, _, err := c.expressions(in, written.Array())
+		return list, nil, err
+	case isDate(written):
+		date, err := c.constant(dateShape, written)
+		return date, dateShape, err
+	case typeTag(written) == "Pointer" && !strings.Contains(written.Raw, `"$`):
+		pointer, err := c.constant(nil, written)
+		return op("$literal", pointer), nil, err
+	case !written.IsObject():
+		return plain(written), nil, nil
+	case !holdsOperators(written):
+		return c.object(in, members)
+	case len(members) > 1:
+		return nil, nil, invalid("An expression has one operator, and this has more: %s.", names.Quote(written.Raw))
+	default:
+		argument, result, err := c.operator(in, members[0].key, members[0].value)
+		return op(members[0].key, argument), result, err
+	}
+}
+
+func isReference(value gjson.Result) bool { return strings.HasPrefix(value.Str, "$") }
+
+func (c *compiler) expressions(in scope, items []gjson.Result) (bson.A, []*shape, error) {
+	list, shapes := make(bson.A, len(items)), make([]*shape, len(items))
+	for i, item := range items {
+		var err error
+		if list[i], shapes[i], err = c.expression(in, item); err != nil {
+			return nil, nil, err
+		}
+	}
+	return list, shapes, nil
+}
+
+// reference resolves "$path" or "$$variable.path".
+func reference(in scope, written string) (any, *shape, error) {
+	variable, isVariable := strings.CutPrefix(written, "$$")
+	if !isVariable {
+		path, value, err := in.doc.use(written[1:])
+		return "$" + path, value, err
+	}
+	name, path, dotted := strings.Cut(variable, ".")
+	value, defined := in.variables[name]
+	switch {
+	case name == "ROOT" || name == "CURRENT":
+		value = in.doc
+	case name == "NOW":
+		value = dateShape
+	case !defined && isVariableName(name):
+		return nil, nil, invalid("Variable %s is not defined here.", name)
+	case !defined && !slices.Contains(systemVariables, name):
+		return nil, nil, blocked("Variable %s is not available.", names.Quote(name))
+	}
+	if !dotted {
+		value.need()
+		return written, value, nil
+	}
+	path, value, err := value.use(path)
+	return "$$" + name + "." + path, value, err
+}
+
+// isVariableName leaves out MongoDB's own variables, which are in capitals, and ours.
+func isVariableName(name string) bool {
+	return names.IsField(name) && name[0] >= 'a' && name != joinKey
+}
+
+// bind compiles variables, and returns the scope in which they are defined.
+func (c *compiler) bind(in scope, definitions gjson.Result) (bson.D, scope, error) {
+	compiled, inner := bson.D{}, in
+	for _, e := range entries(definitions) {
+		if !isVariableName(e.key) {
+			return nil, in, invalid("%s cannot name a variable: start with a lower-case letter.", names.Quote(e.key))
+		}
+		value, known, err := c.expression(in, e.value)
+		if err != nil {
+			return nil, in, err
+		}
+		compiled, inner = with(compiled, e.key, value), inner.with(e.key, known)
+	}
+	return compiled, inner, nil
+}
+
+// object compiles a document whose values are expressions.
+func (c *compiler) object(in scope, members []entry) (bson.D, *shape, error) {
+	compiled, result := bson.D{}, newDocument()
+	for _, e := range members {
+		if err := checkOutputKey(e.key); err != nil {
+			return nil, nil, err
+		}
+		value, known, err := c.expression(in, e.value)
+		if err != nil {
+			return nil, nil, err
+		}
+		compiled, result.members[e.key] = with(compiled, e.key, value), known
+	}
+	return compiled, result, nil
+}
+
+// operator compiles the argument of an operator.
+func (c *compiler) operator(in scope, name string, argument gjson.Result) (any, *shape, error) {
+	switch {
+	case !slices.Contains(expressionOperators, name):
+		return nil, nil, invalid("Operator %s is not supported.%s", names.Quote(name), names.DidYouMean(name, expressionOperators))
+	case name == "$literal":
+		return plain(argument), nil, nil
+	case name == "$getField" || name == "$setField" || name == "$unsetField":
+		return c.fieldOperator(in, name, argument)
+	case argument.IsObject() && !holdsOperators(argument) && takesOptions(name):
+		return c.options(in, name, argument)
+	case slices.Contains(comparingOperators, name) && argument.IsArray():
+		list, err := c.compared(in, argument.Array())
+		return list, nil, err
+	}
+	items := []gjson.Result{argument}
+	if argument.IsArray() {
+		items = argument.Array()
+	}
+	list, shapes, err := c.expressions(in, items)
+	if err != nil || argument.IsArray() {
+		return list, resultOf(name, shapes), err
+	}
+	return list[0], resultOf(name, shapes), nil
+}
+
+func takesOptions(name string) bool {
+	return resultOption[name] != "" || name == "$reduce" || strings.HasPrefix(name, "$date")
+}
+
+func resultOf(operator string, arguments []*shape) *shape {
+	switch {
+	case slices.Contains(dateOperators, operator):
+		return dateShape
+	case len(arguments) == 0:
+		return nil
+	case slices.Contains(pickingOperators, operator), len(arguments) == 1 && (operator == "$min" || operator == "$max"):
+		return arguments[0]
+	case operator == "$mergeObjects":
+		merged := newDocument()
+		for _, argument := range arguments {
+			part := argument.clone()
+			merged.open = merged.open || part.open
+			maps.Copy(merged.members, part.members)
+		}
+		return merged
+	}
+	return nil
+}
+
+// compared reads constants as dates or ids where they are compared with a date or a pointer.
+func (c *compiler) compared(in scope, items []gjson.Result) (bson.A, error) {
+	list, shapes, err := c.expressions(in, items)
+	i := slices.IndexFunc(shapes, func(s *shape) bool { return s.is(security.TypeDate, security.TypePointer) })
+	if err != nil || i < 0 {
+		return list, err
+	}
+	for j, item := range items {
+		if isSpelledValue(item) {
+			constant, err := c.constant(shapes[i], item)
+			if err != nil {
+				return nil, err
+			}
+			list[j] = op("$literal", constant)
+		}
+	}
+	return list, nil
+}
+
+// isSpelledValue reports whether a constant, or each of a list, could spell a date or a pointer.
+func isSpelledValue(value gjson.Result) bool {
+	if value.IsArray() {
+		return !slices.ContainsFunc(value.Array(), func(item gjson.Result) bool { return !isSpelledValue(item) })
+	}
+	return value.Type == gjson.String && !isReference(value) || typeTag(value) == "Pointer" && !strings.Contains(value.Raw, `"$`)
+}
+
+// options compiles named arguments, some of which define variables for the others.
+func (c *compiler) options(in scope, operator string, argument gjson.Result) (any, *shape, error) {
+	variables, inner, err := c.innerScope(in, operator, argument)
+	if err != nil {
+		return nil, nil, err
+	}
+	compiled, result := bson.D{}, resultOf(operator, nil)
+	for _, e := range entries(argument) {
+		var value any
+		var known *shape
+		switch {
+		case e.key == "vars":
+			value = variables
+		case e.key == "input" && inner.input != nil:
+			value, known = inner.input, inner.inputShape
+		case e.key == "sortBy" && e.value.IsObject() && operator == "$sortArray":
+			value, err = sortKeys(inner.inputShape, e.value)
+		case e.key == "sortBy" && e.value.IsObject():
+			value, err = sortKeys(in.doc, e.value)
+		case slices.Contains(dateOptions, e.key) && e.value.Type == gjson.String && !isReference(e.value):
+			value, err = c.constant(dateShape, e.value)
+		case e.key == "in" || e.key == "cond":
+			value, known, err = c.expression(inner.scope, e.value)
+		default:
+			value, known, err = c.expression(in, e.value)
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		if compiled = with(compiled, e.key, value); e.key == resultOption[operator] {
+			result = known
+		}
+	}
+	return compiled, result, nil
+}
+
+// iteration is the scope of an operator's "in" or "cond", with the input that it runs over.
+type iteration struct {
+	scope
+	input      any
+	inputShape *shape
+}
+
+func (c *compiler) innerScope(in scope, operator string, argument gjson.Result) (variables bson.D, inner iteration, err error) {
+	given := argument.Map()
+	if variables, inner.scope, err = c.bind(in, given["vars"]); err != nil || !given["input"].Exists() {
+		return variables, inner, err
+	}
+	if inner.input, inner.inputShape, err = c.expression(in, given["input"]); err != nil {
+		return nil, inner, err
+	}
+	member := "this"
+	if given["as"].Exists() {
+		member = given["as"].Str
+	}
+	if !isVariableName(member) {
+		return nil, inner, invalid("%s cannot name a variable: start with a lower-case letter.", names.Quote(member))
+	}
+	if inner.scope = inner.with(member, inner.inputShape); operator == "$reduce" {
+		inner.scope = inner.with("value", nil)
+	}
+	return variables, inner, nil
+}
+
+// fieldOperator compiles an operator that names a field by a value. Such a name can be computed,
+// which is harmless: the document holds nothing outside the View.
+func (c *compiler) fieldOperator(in scope, operator string, argument gjson.Result) (any, *shape, error) {
+	field, input := argument, gjson.Result{}
+	if given := argument.Map(); given["field"].Exists() {
+		field, input = given["field"], given["input"]
+	}
+	if names.IsInternal(field.Str) {
+		return nil, nil, blocked("Field %s is internal and cannot be used.", names.Quote(field.Str))
+	}
+	if operator == "$getField" && (!input.Exists() || input.Str == "$$ROOT" || input.Str == "$$CURRENT") {
+		if field.Type == gjson.String && !strings.ContainsAny(field.Str, "$.") {
+			return in.doc.use(field.Str)
+		}
+		in.doc.need()
+	}
+	compiled, _, err := c.expression(in, argument)
+	return compiled, nil, err
+}

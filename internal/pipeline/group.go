@@ -1,0 +1,162 @@
+package pipeline
+
+import (
+	"slices"
+
+	"github.com/tidwall/gjson"
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+// This file holds the stages that sum documents up.
+
+func (f *flow) group(spec gjson.Result) error {
+	members := entries(spec)
+	if !slices.ContainsFunc(members, func(e entry) bool { return e.key == groupKey }) {
+		// Parse's own aggregate route used to spell the key objectId.
+		i := slices.IndexFunc(members, func(e entry) bool { return e.key == objectID })
+		if i < 0 {
+			return invalid(`$group needs an _id: a key such as "$status", or null for one total.`)
+		}
+		members[i].key = groupKey
+	}
+	compiled, result, err := f.object(f.scope, members)
+	f.doc = result
+	f.emit("$group", compiled)
+	return err
+}
+
+func documentOf(members map[string]*shape) *shape { return &shape{members: members} }
+
+func (f *flow) count(spec gjson.Result) error {
+	f.doc = documentOf(map[string]*shape{spec.Str: nil})
+	f.emit("$count", spec.Str)
+	return checkOutputKey(spec.Str)
+}
+
+func (f *flow) sortByCount(spec gjson.Result) error {
+	key, known, err := f.expression(f.scope, spec)
+	f.doc = documentOf(map[string]*shape{groupKey: known, "count": nil})
+	f.emit("$sortByCount", key)
+	return err
+}
+
+func (f *flow) bucket(spec gjson.Result) error {
+	return f.buckets("$bucket", spec, "boundaries", "default")
+}
+
+func (f *flow) bucketAuto(spec gjson.Result) error {
+	return f.buckets("$bucketAuto", spec, "buckets", "granularity")
+}
+
+func (f *flow) buckets(stage string, spec gjson.Result, constants ...string) error {
+	given, err := options(stage, spec, append([]string{"groupBy", "output"}, constants...)...)
+	if err != nil {
+		return err
+	}
+	key, known, err := f.expression(f.scope, given["groupBy"])
+	if err != nil {
+		return err
+	}
+	compiled, result := document("groupBy", key), documentOf(map[string]*shape{"count": nil})
+	for _, name := range constants {
+		var value any
+		switch written := given[name]; {
+		case !written.Exists():
+			continue
+		case name == "boundaries" && known.is(security.TypeDate):
+			value, err = f.constant(known, written)
+		default:
+			value, _, err = f.expression(f.scope, written)
+		}
+		if err != nil {
+			return err
+		}
+		compiled = with(compiled, name, value)
+	}
+	if given["output"].Exists() {
+		var output bson.D
+		if output, result, err = f.object(f.scope, entries(given["output"])); err != nil {
+			return err
+		}
+		compiled = with(compiled, "output", output)
+	}
+	f.doc = result.set(groupKey, nil)
+	f.emit(stage, compiled)
+	return nil
+}
+
+func (f *flow) window(spec gjson.Result) error {
+	given, err := options("$setWindowFields", spec, "partitionBy", "sortBy", "output")
+	if err != nil {
+		return err
+	}
+	compiled := bson.D{}
+	if given["partitionBy"].Exists() {
+		partition, _, err := f.expression(f.scope, given["partitionBy"])
+		if err != nil {
+			return err
+		}
+		compiled = with(compiled, "partitionBy", partition)
+	}
+	if given["sortBy"].Exists() {
+		keys, err := sortKeys(f.doc, given["sortBy"])
+		if err != nil {
+			return err
+		}
+		compiled = with(compiled, "sortBy", keys)
+	}
+	output, result := bson.D{}, f.doc
+	for _, e := range entries(given["output"]) {
+		function, known, err := f.windowFunction(e)
+		if err != nil {
+			return err
+		}
+		output, result = with(output, e.key, function), result.set(e.key, known)
+	}
+	f.doc = result
+	f.emit("$setWindowFields", with(compiled, "output", output))
+	return nil
+}
+
+func (f *flow) windowFunction(output entry) (function bson.D, known *shape, err error) {
+	if err := checkOutputKey(output.key); err != nil {
+		return nil, nil, err
+	}
+	function = bson.D{}
+	for _, e := range entries(output.value) {
+		var argument any
+		if e.key == "window" {
+			argument, _, err = f.expression(f.scope, e.value)
+		} else {
+			argument, known, err = f.operator(f.scope, e.key, e.value)
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		function = with(function, e.key, argument)
+	}
+	return function, known, nil
+}
+
+func (f *flow) facet(spec gjson.Result) error {
+	compiled, result := bson.D{}, newDocument()
+	for _, e := range entries(spec) {
+		if err := checkOutputKey(e.key); err != nil {
+			return err
+		}
+		stages, err := readStages(e.value, 1)
+		if err != nil {
+			return err
+		}
+		branch := &flow{compiler: f.compiler, scope: f.scope}
+		if err := branch.add(stages); err != nil {
+			return err
+		}
+		compiled, result.members[e.key] = with(compiled, e.key, branch.stages), branch.doc
+	}
+	f.doc = result
+	f.emit("$facet", compiled)
+	return nil
+}

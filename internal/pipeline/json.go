@@ -1,0 +1,98 @@
+package pipeline
+
+import (
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+)
+
+type entry struct {
+	key   string
+	value gjson.Result
+}
+
+// entries returns the members of an object in order, and none for anything else.
+func entries(object gjson.Result) []entry {
+	var members []entry
+	if object.IsObject() {
+		for key, value := range object.ForEach {
+			members = append(members, entry{key.Str, value})
+		}
+	}
+	return members
+}
+
+// options returns the members of a stage's object, all of which must be among the known ones.
+func options(stage string, spec gjson.Result, known ...string) (map[string]gjson.Result, error) {
+	if !spec.IsObject() {
+		return nil, invalid("%s takes an object with: %s.", stage, strings.Join(known, ", "))
+	}
+	found := map[string]gjson.Result{}
+	for _, e := range entries(spec) {
+		if !slices.Contains(known, e.key) {
+			return nil, invalid("%s has no option %s. It takes: %s.", stage, names.Quote(e.key), strings.Join(known, ", "))
+		}
+		found[e.key] = e.value
+	}
+	return found, nil
+}
+
+// plain converts JSON as it stands, for places where MongoDB reads a constant.
+func plain(value gjson.Result) any {
+	switch {
+	case value.IsArray():
+		list := bson.A{}
+		for _, item := range value.Array() {
+			list = append(list, plain(item))
+		}
+		return list
+	case value.IsObject():
+		doc := bson.D{}
+		for _, e := range entries(value) {
+			doc = with(doc, e.key, plain(e.value))
+		}
+		return doc
+	case isWhole(value):
+		return value.Int()
+	}
+	return value.Value()
+}
+
+func isWhole(value gjson.Result) bool {
+	return value.Type == gjson.Number && value.Num == math.Trunc(value.Num) && math.Abs(value.Num) <= barrierLimit
+}
+
+// op returns {name: argument}, or with several arguments {name: [arguments]}.
+func op(name string, arguments ...any) bson.D {
+	if len(arguments) == 1 {
+		return bson.D{{Key: name, Value: arguments[0]}}
+	}
+	return bson.D{{Key: name, Value: bson.A(arguments)}}
+}
+
+// document returns the keys and values that alternate in its arguments.
+func document(pairs ...any) bson.D {
+	doc := make(bson.D, 0, len(pairs)/2)
+	for pair := range slices.Chunk(pairs, 2) {
+		key, _ := pair[0].(string)
+		doc = with(doc, key, pair[1])
+	}
+	return doc
+}
+
+func with(doc bson.D, key string, value any) bson.D {
+	return append(doc, bson.E{Key: key, Value: value})
+}
+
+func hasType(value any, types ...any) bson.D { return op("$in", op("$type", value), bson.A(types)) }
+
+func eachOf(list, in any) bson.D { return op("$map", document("input", list, "in", in)) }
+
+func let(name string, value, in any) bson.D {
+	return op("$let", document("vars", document(name, value), "in", in))
+}

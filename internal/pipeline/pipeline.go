@@ -1,0 +1,186 @@
+// Package pipeline compiles a caller's aggregation pipeline into one that runs over their Views.
+//
+// Every pipeline, and every joined one, starts with its View as stages: the row filter, a barrier,
+// and a projection of the visible columns under their API names. What follows cannot reach what is
+// no longer there, so the checks on names only make for good errors. Three things do reach stored
+// rows, and are checked against the View as a rule: leading stages that move ahead of the
+// projection, the keys of a join, and operators outside the allowlist, such as $meta.
+//
+// Inside a pipeline, a Pointer column holds the bare object id. The package runs no pipeline.
+package pipeline
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+// Database is what a pipeline needs to know of where it will run.
+type Database interface {
+	// Collection returns the name under which a class is stored.
+	Collection(class string) string
+	// Filter renders a filter over stored rows, with predicates that cannot fail.
+	Filter(ctx context.Context, filter security.Filter) (bson.D, error)
+}
+
+// Request is a pipeline to compile.
+type Request struct {
+	// View is of the Find operation.
+	View *security.View
+	// Where, unless nil, filters the rows before the first stage.
+	Where security.Filter
+	// Stages is the caller's JSON array.
+	Stages json.RawMessage
+	// Joinable refuses a class that must not be read from the database.
+	Joinable func(*security.View) error
+}
+
+// Plan is a compiled pipeline.
+type Plan struct {
+	Stages bson.A
+	// Filter is the part of the caller's filter that can use an index.
+	Filter security.Filter
+
+	output *shape
+}
+
+// Limit ends the plan after n results.
+func (p *Plan) Limit(n int) { p.Stages = append(p.Stages, op("$limit", n)) }
+
+// Compile checks a pipeline and returns its Plan. It runs only the sub-queries of filters.
+func Compile(ctx context.Context, db Database, request Request) (*Plan, error) {
+	if !json.Valid(request.Stages) {
+		return nil, invalid("The pipeline is not valid JSON.")
+	}
+	written := gjson.ParseBytes(request.Stages)
+	if err := screen(written, 0); err != nil {
+		return nil, err
+	}
+	stages, err := readStages(written, 1)
+	if err != nil {
+		return nil, err
+	}
+	c := &compiler{ctx: ctx, db: db, access: request.View.Access(), joinable: request.Joinable}
+	src := c.newSource(request.View)
+	src.where = request.Where
+	f, err := c.over(src, stages, nil)
+	if err != nil {
+		return nil, err
+	}
+	f.doc.need()
+	for _, src := range c.sources {
+		src.project()
+	}
+	return &Plan{Stages: f.stages, Filter: src.where, output: f.doc}, nil
+}
+
+// compiler holds what the pipelines of one call share.
+type compiler struct {
+	ctx      context.Context
+	db       Database
+	access   *security.Access
+	joinable func(*security.View) error
+	// sources are projected last, once it is known which of their columns are used.
+	sources []*source
+}
+
+// flow is one pipeline, as far as it is compiled.
+type flow struct {
+	*compiler
+	scope
+	stages bson.A
+}
+
+// scope is what an expression can refer to.
+type scope struct {
+	doc       *shape
+	variables map[string]*shape
+}
+
+func (s scope) with(name string, value *shape) scope {
+	variables := map[string]*shape{}
+	maps.Copy(variables, s.variables)
+	variables[name] = value
+	return scope{s.doc, variables}
+}
+
+// over compiles stages to run over a source.
+func (c *compiler) over(src *source, stages []stage, variables map[string]*shape) (*flow, error) {
+	rest, err := src.takeLeading(stages)
+	if err != nil {
+		return nil, err
+	}
+	f := &flow{compiler: c, scope: scope{src.row, variables}}
+	if f.stages, err = src.stages(); err != nil {
+		return nil, err
+	}
+	return f, f.add(rest)
+}
+
+func (f *flow) add(stages []stage) error {
+	for _, s := range stages {
+		if err := stageCompilers[s.name](f, s.spec); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *flow) emit(name string, spec any) { f.stages = append(f.stages, op(name, spec)) }
+
+// stage is one stage as the caller wrote it.
+type stage struct {
+	name string
+	spec gjson.Result
+}
+
+var stageCompilers map[string]func(*flow, gjson.Result) error
+
+// The table is filled here because joins lead back to it.
+func init() {
+	stageCompilers = map[string]func(*flow, gjson.Result) error{
+		"$match": (*flow).match, "$sort": (*flow).sort, "$limit": (*flow).limit, "$skip": (*flow).skip, "$sample": (*flow).sample,
+		"$unwind": (*flow).unwind, "$redact": (*flow).redact,
+		"$project": (*flow).project, "$addFields": (*flow).set, "$set": (*flow).set, "$unset": (*flow).unset,
+		"$replaceRoot": (*flow).replaceRoot, "$replaceWith": (*flow).replaceWith,
+		"$group": (*flow).group, "$count": (*flow).count, "$sortByCount": (*flow).sortByCount,
+		"$bucket": (*flow).bucket, "$bucketAuto": (*flow).bucketAuto, "$setWindowFields": (*flow).window, "$facet": (*flow).facet,
+		"$lookup": (*flow).lookup, "$graphLookup": (*flow).graphLookup, "$unionWith": (*flow).unionWith,
+	}
+}
+
+func readStages(list gjson.Result, atLeast int) ([]stage, error) {
+	items := list.Array()
+	if list.Exists() && !list.IsArray() || len(items) < atLeast || len(items) > maxStages {
+		return nil, blocked("A pipeline is a list of 1 to %d stages.", maxStages)
+	}
+	stages := make([]stage, len(items))
+	for i, item := range items {
+		members := entries(item)
+		if len(members) != 1 {
+			return nil, invalid(`Stage %d must be an object with one key, like {"$match": {…}}.`, i+1)
+		}
+		stages[i] = stage{members[0].key, members[0].value}
+		if stageCompilers[stages[i].name] == nil {
+			allowed := slices.Sorted(maps.Keys(stageCompilers))
+			return nil, blocked("Stage %s is not allowed. Use: %s.", names.Quote(stages[i].name), strings.Join(allowed, " "))
+		}
+	}
+	return stages, nil
+}
+
+func invalid(format string, args ...any) error {
+	return security.Errorf(security.InvalidQuery, format, args...)
+}
+
+func blocked(format string, args ...any) error {
+	return security.Errorf(security.SecurityBlocked, format, args...)
+}

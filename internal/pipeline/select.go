@@ -1,0 +1,97 @@
+package pipeline
+
+import (
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"go.mongodb.org/mongo-driver/v2/bson"
+)
+
+// This file holds the stages that choose, order and repeat documents without reshaping them.
+
+func (f *flow) sort(spec gjson.Result) error {
+	keys, err := sortKeys(f.doc, spec)
+	f.emit("$sort", keys)
+	return err
+}
+
+func sortKeys(doc *shape, spec gjson.Result) (bson.D, error) {
+	var keys bson.D
+	for _, e := range entries(spec) {
+		path, _, err := doc.use(e.key)
+		if err != nil {
+			return nil, err
+		}
+		if !isDirection(e.value) {
+			return nil, invalid("Sort %s by 1 or -1.", path)
+		}
+		keys = with(keys, path, e.value.Int())
+	}
+	if keys == nil {
+		return nil, invalid(`A sort names at least one field, like {"createdAt": -1}.`)
+	}
+	return keys, nil
+}
+
+func wholeNumber(what string, value gjson.Result, atLeast int64) (int64, error) {
+	if !isWhole(value) || value.Int() < atLeast {
+		return 0, invalid("%s takes a whole number of at least %d.", what, atLeast)
+	}
+	return value.Int(), nil
+}
+
+func (f *flow) limit(spec gjson.Result) error {
+	n, err := wholeNumber("$limit", spec, 1)
+	f.emit("$limit", n)
+	return err
+}
+
+func (f *flow) skip(spec gjson.Result) error {
+	n, err := wholeNumber("$skip", spec, 0)
+	f.emit("$skip", n)
+	return err
+}
+
+func (f *flow) sample(spec gjson.Result) error {
+	given, err := options("$sample", spec, "size")
+	if err != nil {
+		return err
+	}
+	n, err := wholeNumber("The size of $sample", given["size"], 1)
+	f.emit("$sample", document("size", n))
+	return err
+}
+
+func (f *flow) redact(spec gjson.Result) error {
+	// The expression is evaluated on every nested document too, whose fields are not the row's.
+	f.doc.need()
+	anywhere := f.doc.clone()
+	anywhere.open = true
+	decision, _, err := f.expression(scope{anywhere, f.variables}, spec)
+	f.emit("$redact", decision)
+	return err
+}
+
+func (f *flow) unwind(spec gjson.Result) error {
+	given := map[string]gjson.Result{"path": spec}
+	if spec.IsObject() {
+		var err error
+		if given, err = options("$unwind", spec, "path", "includeArrayIndex", "preserveNullAndEmptyArrays"); err != nil {
+			return err
+		}
+	}
+	path, list, err := f.doc.resolve(strings.TrimPrefix(given["path"].Str, "$"))
+	if err != nil {
+		return err
+	}
+	if !list.isDocument() {
+		list.need()
+	}
+	compiled := document("path", "$"+path, "preserveNullAndEmptyArrays", given["preserveNullAndEmptyArrays"].Bool())
+	if index := given["includeArrayIndex"]; index.Exists() {
+		err = checkOutputKey(index.Str)
+		compiled, f.doc = with(compiled, "includeArrayIndex", index.Str), f.doc.set(index.Str, nil)
+	}
+	f.emit("$unwind", compiled)
+	return err
+}

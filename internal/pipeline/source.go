@@ -1,0 +1,67 @@
+package pipeline
+
+import (
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+// barrierLimit is the largest $limit that a double holds exactly. It cuts nothing, but MongoDB
+// moves no $match across a $limit. Without it a caller's expression is merged into the View's
+// filter and may run first, where failing on an unreadable row reveals that row.
+const barrierLimit = 1<<53 - 1
+
+// source is the start of a pipeline: the rows and columns of one View.
+type source struct {
+	*compiler
+	view    *security.View
+	columns []security.Field
+	row     *shape
+
+	// where, correlation and ahead run on stored rows, so they hold only what the View has parsed.
+	where       security.Filter
+	correlation bson.A
+	ahead       bson.A
+
+	// projection is filled in by project. prefix is how it refers to the stored row.
+	projection *bson.D
+	prefix     string
+}
+
+func (c *compiler) newSource(view *security.View) *source {
+	src := &source{compiler: c, view: view, row: newDocument(), projection: &bson.D{}, prefix: "$"}
+	src.row.view = view
+	for _, column := range view.Columns() {
+		if column.Type != security.TypeRelation {
+			src.columns = append(src.columns, column)
+			src.row.members[column.Name] = &shape{column: column, needed: new(bool)}
+		}
+	}
+	c.sources = append(c.sources, src)
+	return src
+}
+
+func (s *source) filter() (bson.D, error) {
+	return s.db.Filter(s.ctx, security.And(s.where, s.view.Rows()))
+}
+
+// stages returns the View as stages.
+func (s *source) stages() (bson.A, error) {
+	filter, err := s.filter()
+	if err != nil {
+		return nil, err
+	}
+	stages := append(append(bson.A{op("$match", filter)}, s.correlation...), s.ahead...)
+	stages = append(stages, op("$limit", int64(barrierLimit)))
+	return append(stages, op("$replaceWith", s.projection)), nil
+}
+
+// project completes the projection. Columns that nothing uses are left out, which saves MongoDB
+// fetching and blanking them.
+func (s *source) project() {
+	for _, column := range s.columns {
+		if *s.row.members[column.Name].needed {
+			*s.projection = with(*s.projection, column.Name, s.visibleValue(column))
+		}
+	}
+}

@@ -1,0 +1,85 @@
+package pipelines
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestWholeRowsHoldOnlyTheView(t *testing.T) {
+	const asText = `{"$reduce": {"input": {"$objectToArray": "$$ROOT"}, "initialValue": "", "in": {"$concat": ["$$value", " ", "$$this.k"]}}}`
+	s := theShop(t)
+	for _, stages := range []string{
+		`{"$limit": 5}`,
+		`{"$group": {"_id": null, "all": {"$push": "$$ROOT"}}}`,
+		`{"$project": {"keys": ` + asText + `}}`,
+		`{"$project": {"x": {"$getField": {"field": {"$concat": ["co", "st"]}, "input": "$$ROOT"}}}}`,
+		`{"$project": {"x": {"$objectToArray": "$meta"}, "y": {"$objectToArray": "$card"}, "z": "$meta.paid.objectId"}}`,
+		`{"$project": {"x": "$meta.deep.in.in.in.in.in.in.card.objectId", "y": "$items.objectId"}}`,
+		`{"$unwind": "$items"}, {"$unwind": "$items"}, {"$project": {"x": "$items.objectId"}}`,
+		`{"$facet": {"a": [{"$unionWith": "Customer"}], "b": [{"$lookup": {"from": "Order", "pipeline": [], "as": "o"}}]}}`,
+		`{"$lookup": {"from": "User", "pipeline": [{"$project": {"keys": ` + asText + `}}], "as": "u"}}`,
+		`{"$graphLookup": {"from": "Customer", "startWith": "x", "connectFromField": "boss", "connectToField": "code", "as": "up"}}`,
+	} {
+		result := s.aggregate(t, "Order", stages)
+		if result.IsError {
+			t.Errorf("%s: %s", stages, result.Text)
+		}
+		for _, hidden := range []string{secret, "cost", "ssn", "_rperm", "_p_", "_created_at", "password", "auth_data", "sessionToken"} {
+			if strings.Contains(result.Text, hidden) {
+				t.Errorf("%s shows %s: %s", stages, hidden, result.Text)
+			}
+		}
+	}
+}
+
+func TestBadPipelinesAreRefusedWithTheCause(t *testing.T) {
+	const denied, blocked, invalid = "access_denied", "security_blocked", "invalid_query"
+	lookup := func(from, foreign string) string {
+		return `{"$lookup": {"from": "` + from + `", "localField": "note", "foreignField": "` + foreign + `", "as": "x"}}`
+	}
+	cases := []struct{ stages, code, kind, says string }{
+		{``, blocked, "", "1 to 20"},
+		{strings.Repeat(`{"$limit": 1}, `, 20) + `{"$limit": 1}`, blocked, "", "1 to 20"},
+		{`{"$out": "x"}`, blocked, "", "$out"},
+		{`{"$facet": {"a": [{"$collStats": {}}]}}`, blocked, "", "$collStats"},
+		{`{"$project": {"x": {"$function": {}}}}`, blocked, "", "$function"},
+		{`{"$project": {"x": {"$meta": "indexKey"}}}`, blocked, "", "$meta"},
+		{`{"$project": {"x": "$$USER_ROLES"}}`, blocked, "", "USER_ROLES"},
+		{`{"$project": {"x": "$$ROOT._rperm"}}`, blocked, "", "_rperm"},
+		{`{"$project": {"x": {"$getField": "_hashed_password"}}}`, blocked, "", "internal"},
+		{`{"$match": {"note": {"$regex": "` + strings.Repeat("a", 513) + `"}}}`, blocked, "", "512"},
+		{`{"$lookup": {"from": {"db": "admin", "coll": "x"}, "pipeline": [], "as": "x"}}`, blocked, "", "class"},
+		{`{"$project": {"sessionToken": "$note"}}`, denied, "denied_field_key", ""},
+		{`{"$project": {"x": "$_p_customer"}}`, denied, "storage_form_field_ref", "customer"},
+		{`{"$sortByCount": "$cost"}`, denied, "field_denied", "cost"},
+		{`{"$match": {"$or": [{"cost": 1}]}}`, denied, "field_denied", "cost"},
+		{`{"$sort": {"cost": 1}}`, denied, "field_denied", "cost"},
+		{`{"$match": {"org": "b"}}`, denied, "tenant", ""},
+		{`{"$match": {"card": "k1"}}`, denied, "hidden_class", ""},
+		{lookup("Customer", "ssn"), denied, "field_denied", "ssn"},
+		{lookup("Order", "card"), denied, "hidden_class", ""},
+		{lookup("Card", "number"), denied, "hidden_class", ""},
+		{lookup("Session", "objectId"), denied, "hidden_class", ""},
+		{lookup("_Join:users:_Role", "owningId"), denied, "hidden_class", ""},
+		{lookup("Audit", "text"), denied, "unenforceable_scope", ""},
+		{`{"$facet": {"a": [{"$unionWith": "_SCHEMA"}]}}`, denied, "hidden_class", ""},
+		{`{"$graphLookup": {"from": "Note", "startWith": "x", "connectFromField": "objectId", "connectToField": "pin", "as": "x"}}`, denied, "field_denied", "protected"},
+		{`{"$graphLookup": {"from": "Order", "startWith": "x", "connectFromField": "customer", "connectToField": "objectId", "as": "x"}}`, denied, "unenforceable_scope", "$lookup"},
+		{`{"$lookup": {"from": "Note", "localField": "customer", "foreignField": "objectId", "as": "x"}}`, "pointer_shape_mismatch", "", "Customer"},
+		{`{"$group": {"_id": "$status"}}, {"$sort": {"total": 1}}`, invalid, "", "at this stage"},
+		{`{"$project": {"x": "$customer.name"}}`, invalid, "", "$lookup"},
+		{`{"$match": {"placedAt": {"$gt": "soon"}}}`, invalid, "", "2025-08-01"},
+		{`{"$project": {"x": {"$summ": "$total"}}}`, invalid, "", "$sum"},
+		{`{"$project": {"x": {"$toInt": "$status"}}}`, invalid, "", "Failed to parse number"},
+	}
+	s := theShop(t)
+	for _, c := range cases {
+		result := s.aggregate(t, "Order", c.stages)
+		if result.Code != c.code || result.Details.Kind != c.kind || !strings.Contains(result.Text, c.says) || strings.Contains(result.Text, secret) {
+			t.Errorf("%.200s\n got %s %s: %.300s\nwant %s %s with %q", c.stages, result.Code, result.Details.Kind, result.Text, c.code, c.kind, c.says)
+		}
+	}
+	if got := s.aggregate(t, "Order", `{"$sortByCount": "$_p_customer"}`).Details.SuggestedRewrite; got != "$customer" {
+		t.Errorf("the suggested rewrite is %q", got)
+	}
+}
