@@ -60,13 +60,16 @@ func (a *Agent) CanUse(name string) bool {
 
 // permit holds the gates that do not depend on a call's arguments. Listing and running share it.
 func (a *Agent) permit(tool *Tool) error {
-	switch tier := a.factory.definition.Permissions; {
-	case !tier.Includes(tool.Tier):
-		return security.Errorf(security.PermissionDenied, "%s needs the %s tier, and yours is %s.", tool.Name, tool.Tier, tier)
+	if err := a.permitTier(tool.Name, tool.Tier, tool.Switches); err != nil {
+		return err
+	}
+	switch {
 	case !a.factory.tools.Allows(tool.Name):
 		return security.Errorf(security.ToolFiltered, "%s is not among the tools that you may use.", tool.Name)
 	case tool.Needs&NeedsMaster != 0 && !a.principal.Master:
 		return security.Errorf(security.PermissionDenied, "%s is only for callers with master scope.", tool.Name)
+	case tool.Needs&NeedsCredential != 0 && a.caller.Scope.actsAs():
+		return security.Denied(security.UnenforceableScope, "%s goes through Parse Server, and you have no Parse session.", tool.Name)
 	case tool.Needs&NeedsSchema != 0 && !a.app.readsSchema():
 		return security.Errorf(security.InvalidArgument, "%s is not available: this server cannot read the app's schema.", tool.Name)
 	case tool.Needs&NeedsMongo != 0 && a.app.mongo == nil:

@@ -50,6 +50,13 @@ type Config struct {
 	// Profiles names lists of tools. The profile "lean" is built in.
 	Profiles map[string][]string
 
+	// Allow opens kinds of change. Default: none.
+	Allow []Switch
+	// RequireApproval lists the tiers whose changes a person must approve first.
+	RequireApproval []Tier
+	// ApprovalTimeout is how long they have. Default: 5 minutes.
+	ApprovalTimeout time.Duration
+
 	// RateLimit applies to each principal. Default: 60 calls a minute.
 	RateLimit RateLimit
 	// CacheTTL is the longest that a revoked token, role or class permission can still count.
@@ -85,7 +92,8 @@ func NewApp(config Config) (*App, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = errors.Join(config.Policy.Validate(), config.RateLimit.validate(), validateProfiles(config.Profiles, config.Tools), validatePrompts(config.Prompts))
+	err = errors.Join(config.Policy.Validate(), config.RateLimit.validate(), validateProfiles(config.Profiles, config.Tools), validatePrompts(config.Prompts),
+		validateSwitches(config.Allow), config.validateApproval())
 	if err != nil {
 		return nil, err
 	}
@@ -129,6 +137,7 @@ func (c Config) withDefaults() Config {
 	c.Name = cmp.Or(c.Name, "default")
 	c.RateLimit = cmp.Or(c.RateLimit, defaultRateLimit)
 	c.CacheTTL = cmp.Or(c.CacheTTL, defaultCacheTTL)
+	c.ApprovalTimeout = cmp.Or(c.ApprovalTimeout, defaultApprovalTimeout)
 	c.MaxResultTokens = cmp.Or(c.MaxResultTokens, defaultMaxResultTokens)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.Limiter == nil {
@@ -170,9 +179,18 @@ func (app *App) asksParse(scope Scope) bool { return app.parse.HasMasterKey() &&
 func (app *App) schema(ctx context.Context, scope Scope) (*security.Schema, error) {
 	switch {
 	case app.asksParse(scope):
-		return app.schemas.Get(ctx, "parse", app.parse.Schema)
+		return app.schemas.Get(ctx, fromParse, app.parse.Schema)
 	case app.mongo != nil:
-		return app.schemas.Get(ctx, "mongodb", app.mongo.Schema)
+		return app.schemas.Get(ctx, fromMongo, app.mongo.Schema)
 	}
 	return nil, nil
+}
+
+// The keys of the cached schemas.
+const fromParse, fromMongo = "parse", "mongodb"
+
+// forgetSchema makes a change to the schema count at once.
+func (app *App) forgetSchema() {
+	app.schemas.Forget(fromParse)
+	app.schemas.Forget(fromMongo)
 }

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -88,6 +89,9 @@ func (e *ToolCall) Attrs() []slog.Attr {
 		return append(attrs, slog.Int("result_size", e.ResultSize), slog.Int("est_input_tokens", e.ResultSize/charactersPerToken))
 	}
 	attrs.text("error_code", string(e.Failure.Code))
+	if errors.Is(e.Failure, ErrApprovalDeferred) {
+		attrs.text("denial_kind", "approval_pending")
+	}
 	if e.Failure.Details != nil {
 		attrs.text("denial_kind", string(e.Failure.Details.Kind))
 	}

@@ -29,13 +29,18 @@ type Request struct {
 	CorrelationID string
 	// Progress, if set, is told how far a long call has come. A total of 0 is unknown.
 	Progress func(done, total int)
+	// Approver asks a person about a change whose tier needs it. With none, such a change is refused.
+	Approver Approver
+	// Readmit authenticates the caller afresh after an approval, under the policy then in force.
+	// Default: the same Factory admits the same Caller.
+	Readmit func(context.Context) (*Agent, error)
 }
 
 // Execute runs a tool through every gate, and returns its result as a compact JSON object.
 // The error is always a [*security.Error], whose message is fit for the caller.
 func (a *Agent) Execute(ctx context.Context, request Request) (json.RawMessage, error) {
 	started := time.Now()
-	call := &Call{agent: a, request: request, tool: a.app.tools[request.Tool]}
+	call := a.newCall(request)
 	result, err := call.run(ctx)
 	if err != nil {
 		failure := a.app.report(ctx, err)
@@ -46,12 +51,28 @@ func (a *Agent) Execute(ctx context.Context, request Request) (json.RawMessage, 
 	return result, nil
 }
 
+func (a *Agent) newCall(request Request) *Call {
+	return &Call{agent: a, request: request, tool: a.app.tools[request.Tool]}
+}
+
 // run is the one chain of gates.
 func (c *Call) run(ctx context.Context) (result json.RawMessage, err error) {
 	defer recoverInto(&err)
 	if err := c.agent.spendCall(ctx); err != nil {
 		return nil, err
 	}
+	value, err := c.plan(ctx)
+	if change, isChange := value.(*Change); isChange && err == nil {
+		value, err = c.commit(ctx, change)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return encodeResult(value)
+}
+
+// plan runs the tool, which gives its result or else a [Change].
+func (c *Call) plan(ctx context.Context) (value any, err error) {
 	if c.tool == nil {
 		message := "There is no tool " + names.Quote(c.request.Tool) + "." + names.DidYouMean(c.request.Tool, toolNames(c.agent.Tools()))
 		return nil, &security.Error{Code: security.InvalidArgument, Message: message, Cause: ErrUnknownTool}
@@ -62,14 +83,26 @@ func (c *Call) run(ctx context.Context) (result json.RawMessage, err error) {
 	if c.arguments, err = c.tool.readArguments(c.request.Arguments); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.tool.Timeout, defaultToolTimeout))
-	defer cancel()
-	value, err := c.tool.Run(ctx, c)
-	if err != nil {
-		// A driver may report a passed deadline as a fault of its own.
-		return nil, cmp.Or(ctx.Err(), err)
+	value, err = within(ctx, c.tool, func(ctx context.Context) (any, error) {
+		value, err := c.tool.Run(ctx, c)
+		if err != nil {
+			// A driver may report a passed deadline as a fault of its own.
+			return nil, cmp.Or(ctx.Err(), err)
+		}
+		return value, nil
+	})
+	if change, isChange := value.(*Change); isChange {
+		change.Tier = cmp.Or(change.Tier, c.tool.Tier, Readonly)
+		err = c.Permit(change.Tier)
 	}
-	return encodeResult(value)
+	return value, err
+}
+
+// within runs one step of a call under the tool's timeout.
+func within[T any](ctx context.Context, tool *Tool, step func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(tool.Timeout, defaultToolTimeout))
+	defer cancel()
+	return step(ctx)
 }
 
 func recoverInto(err *error) {

@@ -56,6 +56,7 @@ func (app *App) Define(definition Definition) (*Factory, error) {
 	if err := errors.Join(tierErr, onlyErr, exceptErr, definition.RateLimit.validate(), f.validateDataLimits()); err != nil {
 		return nil, err
 	}
+	f.warnIfUngated()
 	return f, nil
 }
 

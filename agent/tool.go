@@ -22,9 +22,11 @@ type Tool struct {
 	Effect      Effect
 	// Timeout bounds the context that Run gets. Default: 30 seconds.
 	Timeout time.Duration
-	Needs   Needs
-	Args    []Arg
-	Run     Handler
+	// Switches must all be open for the tool to be listed or run.
+	Switches []Switch
+	Needs    Needs
+	Args     []Arg
+	Run      Handler
 }
 
 // Effect is what running a tool does to the app's data.
@@ -53,10 +55,12 @@ const (
 	NeedsMaster
 	// NeedsMongo is a deployment that can read the app's database.
 	NeedsMongo
+	// NeedsCredential is a caller who can ask Parse Server, as one who acts as a user or a role cannot.
+	NeedsCredential
 )
 
-// Handler does a tool's work, and returns what marshals to a JSON object. The message of a
-// [*security.Error] goes to the caller; any other error goes only to the log.
+// Handler does a tool's work, and returns what marshals to a JSON object, or else a [*Change]. The
+// message of a [*security.Error] goes to the caller; any other error goes only to the log.
 type Handler func(ctx context.Context, call *Call) (any, error)
 
 // Handle returns a Handler that decodes the checked arguments into the struct A, by JSON tags.
@@ -113,7 +117,7 @@ func (t *Tool) validate() error {
 		}
 	}
 	_, err := ParseTier(string(t.Tier))
-	return err
+	return errors.Join(err, validateSwitches(t.Switches))
 }
 
 // property uses only what the strictest model hosts accept of JSON Schema.

@@ -73,6 +73,7 @@ func (h *Handler) check() error {
 		failIf(h.CollectionPrefix != "" && h.MongoURI == "", "collection_prefix", needsMongo),
 		h.checkRoute(h.Reads),
 		h.RateLimit.check(),
+		h.checkWrites(),
 	)
 	for _, s := range h.settings() {
 		err = cmp.Or(err, s.check())

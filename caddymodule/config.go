@@ -57,6 +57,16 @@ type Handler struct {
 	// Profiles are named lists of tools, for agents to pick from. "lean" is built in.
 	Profiles map[string][]string `json:"profiles,omitempty"`
 
+	// Allow opens kinds of change: write_tools, raw_crud, schema_ops and raw_schema. If it is left
+	// out, the variables PARSE_AGENT_ALLOW_WRITE_TOOLS and so on decide. Default: none.
+	Allow []string `json:"allow,omitempty"`
+
+	// RequireApproval lists the tiers, of write and admin, whose changes a person must approve.
+	RequireApproval []string `json:"require_approval,omitempty"`
+
+	// ApprovalTimeout is how long they have to answer. Default: 300s.
+	ApprovalTimeout caddy.Duration `json:"approval_timeout,omitempty"`
+
 	// RateLimit bounds each principal's tool calls, unless their agent has its own.
 	// Default: 60 a minute.
 	RateLimit *RateLimit `json:"rate_limit,omitempty"`

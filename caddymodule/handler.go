@@ -127,6 +127,7 @@ func (e *endpoint) appConfig() agent.Config {
 		Logger:           e.logger,
 		Observe:          e.observe,
 	}
+	s.configureWrites(&config)
 	if s.CacheTTL != nil {
 		const noCaching = -1
 		config.CacheTTL = cmp.Or(time.Duration(*s.CacheTTL), noCaching)

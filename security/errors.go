@@ -18,6 +18,7 @@ const (
 	AccessDenied         Code = "access_denied"
 	PermissionDenied     Code = "permission_denied"
 	ToolFiltered         Code = "tool_filtered"
+	ApprovalDenied       Code = "approval_denied"
 	RateLimited          Code = "rate_limited"
 	Timeout              Code = "timeout"
 	Cancelled            Code = "cancelled"

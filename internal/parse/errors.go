@@ -19,7 +19,11 @@ const (
 
 const maxRefusalText = 300
 
-var errInternal = errors.New("parse server: HTTP 500; its own log has the cause")
+var (
+	errInternal = errors.New("parse server: HTTP 500; its own log has the cause")
+	// errTurnedAway marks a refusal that came before Parse Server looked at the request.
+	errTurnedAway = errors.New("nothing was run")
+)
 
 // errorCode is the private cause of a refusal that came with a Parse error code.
 type errorCode int
@@ -39,10 +43,10 @@ func refusal(response *http.Response, as Credential) error {
 	case status == http.StatusTooManyRequests:
 		err := security.Errorf(security.RateLimited, "Parse Server is limiting requests. Try again shortly.")
 		seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
-		err.RetryAfter = time.Duration(max(seconds, 1)) * time.Second
+		err.RetryAfter, err.Cause = time.Duration(max(seconds, 1))*time.Second, errTurnedAway
 		return err
 	case status == http.StatusRequestEntityTooLarge:
-		return security.Errorf(security.InvalidQuery, "The request is too large for Parse Server. Split it.")
+		return &security.Error{Code: security.InvalidQuery, Message: "The request is too large for Parse Server. Split it.", Cause: errTurnedAway}
 	case status == http.StatusInternalServerError:
 		err := security.Outage(service, errInternal)
 		err.Message = "Parse Server failed on this request. Try again shortly, and with a simpler filter if it keeps failing."
@@ -73,7 +77,7 @@ func refusalText(code int, text string) string {
 }
 
 func misconfigured(cause string) error {
-	err := security.Outage(service, errors.New(cause))
+	err := security.Outage(service, fmt.Errorf("%s (%w)", cause, errTurnedAway))
 	err.Message = "This server is not set up correctly for its Parse app. Your credentials are not the cause; the operator's log says what is."
 	return err
 }

@@ -1,0 +1,124 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+// ledger is a tool that changes a counter.
+type ledger struct {
+	state   string
+	applied int
+}
+
+func (l *ledger) tool() *Tool {
+	return &Tool{
+		Name: "bump", Tier: Write, Switches: []Switch{WriteTools}, Args: []Arg{{Name: "data", Type: Object}},
+		Run: func(context.Context, *Call) (any, error) {
+			return &Change{Summary: "Bump", Details: []string{"note: " + Quote([]byte(`"a\nb\u202e"`))}, State: l.state, Apply: func(context.Context) (any, error) {
+				l.applied++
+				return struct{}{}, nil
+			}}, nil
+		},
+	}
+}
+
+func (l *ledger) agent(t *testing.T, config Config, tier Tier) *Agent {
+	t.Helper()
+	config.Tools = []*Tool{l.tool()}
+	return admit(t, config, Definition{Permissions: tier})
+}
+
+var gated = Config{Allow: []Switch{WriteTools}, RequireApproval: []Tier{Write}}
+
+func answer(outcome Outcome) Approver {
+	return func(context.Context, Proposal) Verdict { return Verdict{Outcome: outcome} }
+}
+
+func TestOnlyATimelyApprovalAppliesAChange(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var l ledger
+		readonly := l.agent(t, gated, Readonly)
+		cases := map[string]struct {
+			request Request
+			want    security.Code
+		}{
+			"approved":     {Request{Approver: answer(Approved)}, ""},
+			"denied":       {Request{Approver: answer(Denied)}, security.ApprovalDenied},
+			"deferred":     {Request{Approver: answer(Deferred)}, security.ApprovalDenied},
+			"zero verdict": {Request{Approver: answer("")}, security.ApprovalDenied},
+			"no approver":  {Request{}, security.ApprovalDenied},
+			"panic":        {Request{Approver: func(context.Context, Proposal) Verdict { panic("boom") }}, security.InternalError},
+			"late": {Request{Approver: func(context.Context, Proposal) Verdict {
+				time.Sleep(time.Hour)
+				return Verdict{Outcome: Approved}
+			}}, security.ApprovalDenied},
+			"row changed": {Request{Approver: func(context.Context, Proposal) Verdict {
+				l.state += "x"
+				return Verdict{Outcome: Approved}
+			}}, security.ApprovalDenied},
+			"signed out": {Request{Approver: answer(Approved), Readmit: func(context.Context) (*Agent, error) {
+				return nil, ErrUnauthenticated
+			}}, security.ApprovalDenied},
+			"demoted": {Request{Approver: answer(Approved), Readmit: func(context.Context) (*Agent, error) {
+				return readonly, nil
+			}}, security.PermissionDenied},
+		}
+		for name, c := range cases {
+			l.applied, c.request.Tool = 0, "bump"
+			_, err := l.agent(t, gated, Write).Execute(t.Context(), c.request)
+			if c.want == "" && (err != nil || l.applied != 1) || c.want != "" && (err == nil || security.AsError(err).Code != c.want || l.applied != 0) {
+				t.Errorf("%s: applied %d times, with %v", name, l.applied, err)
+			}
+			if errors.Is(err, ErrApprovalDeferred) != (name == "deferred") {
+				t.Errorf("%s: got %v", name, err)
+			}
+		}
+	})
+}
+
+func TestNobodyIsAskedAboutACallThatPolicyRefuses(t *testing.T) {
+	var l ledger
+	never := func(context.Context, Proposal) Verdict { panic("asked") }
+	for want, a := range map[security.Code]*Agent{
+		security.AccessDenied:     l.agent(t, Config{RequireApproval: []Tier{Write}}, Admin),
+		security.PermissionDenied: l.agent(t, gated, Readonly),
+	} {
+		if _, err := a.Execute(t.Context(), Request{Tool: "bump", Approver: never}); err == nil || security.AsError(err).Code != want || a.CanUse("bump") {
+			t.Errorf("want %s, got %v", want, err)
+		}
+	}
+}
+
+func TestAProposalIsBoundToItsArgumentsAndQuotesRowText(t *testing.T) {
+	var l ledger
+	var events []string
+	config := gated
+	config.Observe = func(_ context.Context, event Event) { events = append(events, event.Name()+fmt.Sprint(event.Attrs())) }
+	a := l.agent(t, config, Write)
+	propose := func(data string) (proposal Proposal) {
+		_, _ = a.Execute(t.Context(), Request{Tool: "bump", Arguments: json.RawMessage(`{"data": ` + data + `}`), Approver: func(_ context.Context, p Proposal) Verdict {
+			proposal = p
+			return Verdict{Denied, "rejected"}
+		}})
+		return proposal
+	}
+	first, reordered, other := propose(`{"a": 1, "b": 2}`), propose(`{"b":2,"a":1}`), propose(`{"a": 1, "b": 3}`)
+	if first.Digest != reordered.Digest || first.Digest == other.Digest {
+		t.Errorf("digests are %s, %s and %s", first.Digest, reordered.Digest, other.Digest)
+	}
+	if want := "Approve this write action (bump)?\n\nBump\n  note: \"a\\nb\\u202e\""; first.Message != want {
+		t.Errorf("the message is %q", first.Message)
+	}
+	if !strings.HasPrefix(events[0], "parse.agent.approval") || !strings.Contains(events[0], "outcome=deny") || !strings.Contains(events[0], "reason=rejected") {
+		t.Errorf("the first event is %s", events[0])
+	}
+}

@@ -1,0 +1,112 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/tidwall/gjson"
+)
+
+const (
+	maxQuotedRunes = 200
+	maxDetailLines = 100
+)
+
+// Change is what a tool returns in place of changing data. The tool has made every check and has
+// changed nothing. If the tier needs approval, [Agent.Execute] asks for it and then runs the tool
+// again, as the caller now stands; only then does it call Apply.
+type Change struct {
+	// Tier decides whether approval is needed. Default: the tool's.
+	Tier Tier
+	// Summary is one line for a person, and Details are further ones. Put data in them with [Quote].
+	Summary string
+	Details []string
+	// Before and After go in the preview as they are, so they must be within the caller's view.
+	Before, After json.RawMessage
+	// Rehearse, if set, is called before a person is asked, who is shown its result.
+	Rehearse func(context.Context) (json.RawMessage, error)
+	// State identifies what the change was planned against. If it differs after approval, the
+	// change is refused.
+	State string
+	// Apply makes the change, and returns the tool's result. It is called at most once.
+	Apply func(context.Context) (any, error)
+}
+
+// Quote returns a JSON value on one line, cut short, and with nothing that could hide or reorder
+// text, so that a person cannot take it for part of the message around it.
+func Quote(value json.RawMessage) string {
+	parsed := gjson.ParseBytes(value)
+	if parsed.Type == gjson.String {
+		text, rest := cut(parsed.Str)
+		return strconv.Quote(text) + rest
+	}
+	text, rest := cut(cmp.Or(parsed.Get("@ugly").Raw, "null"))
+	return oneLine(text) + rest
+}
+
+// cut says how much it leaves out, since a person approves the whole.
+func cut(text string) (kept, notice string) {
+	runes := []rune(text)
+	if len(runes) <= maxQuotedRunes {
+		return text, ""
+	}
+	return string(runes[:maxQuotedRunes]), fmt.Sprintf("… (%d more characters)", len(runes)-maxQuotedRunes)
+}
+
+func oneLine(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, text)
+}
+
+type preview struct {
+	Tool   string          `json:"tool"`
+	Args   json.RawMessage `json:"args"`
+	Before json.RawMessage `json:"before,omitempty"`
+	After  json.RawMessage `json:"after,omitempty"`
+	DryRun json.RawMessage `json:"dry_run,omitempty"`
+}
+
+// propose puts a change in the form in which a person is asked about it.
+func (c *Call) propose(ctx context.Context, change *Change) (Proposal, error) {
+	shown := preview{Tool: c.tool.Name, Args: c.arguments, Before: change.Before, After: change.After}
+	lines := []string{fmt.Sprintf("Approve this %s action (%s)?", change.Tier, c.tool.Name), "", oneLine(change.Summary)}
+	for _, detail := range change.Details[:min(len(change.Details), maxDetailLines)] {
+		lines = append(lines, "  "+oneLine(detail))
+	}
+	if more := len(change.Details) - maxDetailLines; more > 0 {
+		lines = append(lines, fmt.Sprintf("  … and %d more", more))
+	}
+	if change.Rehearse != nil {
+		var err error
+		if shown.DryRun, err = within(ctx, c.tool, change.Rehearse); err != nil {
+			return Proposal{}, err
+		}
+		lines = append(lines, "A dry run gave: "+Quote(shown.DryRun))
+	}
+	encoded, err := encodeResult(shown)
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", c.agent.owner, c.tool.Name, sortedKeys(c.arguments), change.State))
+	return Proposal{
+		Tool:    c.tool.Name,
+		Tier:    change.Tier,
+		Message: strings.Join(lines, "\n"),
+		Preview: encoded,
+		Digest:  hex.EncodeToString(digest[:]),
+		Timeout: c.agent.app.config.ApprovalTimeout,
+	}, err
+}
+
+// sortedKeys lets a repeated call spell the same arguments in another order.
+func sortedKeys(value json.RawMessage) string {
+	return gjson.GetBytes(value, `@pretty:{"sortKeys":true}|@ugly`).Raw
+}

@@ -1,0 +1,38 @@
+package parse
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
+
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+// Write sends a request that changes data, exactly once, and decodes its reply. With a nil body it
+// sends none. The path must hold only checked names and ids.
+func (r Reader) Write(ctx context.Context, method, path string, body, reply any) error {
+	var sent atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }})
+	request, err := http.NewRequestWithContext(ctx, method, r.client.config.ServerURL+path, http.NoBody)
+	if body != nil {
+		request, err = r.client.newWithBody(ctx, method, path, body)
+	}
+	if err != nil {
+		return err
+	}
+	err = r.client.send(request, r.as, into(reply))
+	if err == nil || !sent.Load() || wasRefused(err) {
+		return err
+	}
+	unknown := *security.AsError(err)
+	unknown.Message = "No answer came from Parse Server, so the outcome is unknown: the change may or may not have been made. It was not retried. Read the data before you try again."
+	return &unknown
+}
+
+// wasRefused reports whether Parse Server answered that it did not take a request.
+func wasRefused(err error) bool {
+	_, coded := errors.AsType[errorCode](err)
+	return coded || errors.Is(err, errTurnedAway)
+}
