@@ -112,6 +112,8 @@ var mistakes = []struct{ caddyfile, want string }{
 	{inHandler(sensible + "!max_streams 0"), "positive"},
 	{inHandler(sensible + "!max_body_size 1,5MB"), "not a size"},
 	{inHandler(sensible + "!cache_ttl 5"), "such as 30s"},
+	{inHandler(sensible + "!allow write_tool"), "Did you mean: write_tools"},
+	{inHandler(sensible + "!require_approval readonly"), "write, admin"},
 	{inHandler(sensible + "!cache_ttl -1s"), "such as 30s"},
 	{inHandler(sensible + "!rate_limit 60"), "60 1m"},
 	{inHandler(sensible + "!rate_limit 60 0s"), "positive window"},
