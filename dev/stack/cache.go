@@ -1,4 +1,5 @@
-// Package stack runs the servers that the demo and the tests need: MongoDB, Parse Server and Caddy.
+// Package stack runs the servers that the demo and the tests need: MongoDB, PostgreSQL, Parse Server
+// and Caddy.
 //
 // It installs what is missing into one cache folder and changes nothing else on the machine.
 // Servers listen on loopback only and keep their data in temporary folders.

@@ -21,7 +21,9 @@ type Child struct {
 
 // Spawn starts cmd as a Child.
 func Spawn(cmd *exec.Cmd) (*Child, error) {
-	cmd.SysProcAttr = childAttributes()
+	if cmd.SysProcAttr == nil {
+		cmd.SysProcAttr = childAttributes()
+	}
 	started, exited := make(chan error), make(chan struct{})
 	child := &Child{Exited: exited}
 	go func() {

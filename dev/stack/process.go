@@ -33,6 +33,10 @@ type Process struct {
 	// Ready returns nil once the server answers.
 	Ready func(context.Context) error
 
+	// attributes and killSignal, if set, replace the usual ones.
+	attributes *syscall.SysProcAttr
+	killSignal os.Signal
+
 	child *Child
 }
 
@@ -54,6 +58,7 @@ func (p *Process) Start(ctx context.Context) error {
 	defer log.Close()
 	cmd := exec.CommandContext(context.WithoutCancel(ctx), p.Command[0], p.Command[1:]...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = p.Dir, p.Env, log, log
+	cmd.SysProcAttr = p.attributes
 	if p.child, err = Spawn(cmd); err != nil {
 		return fmt.Errorf("starting %s: %w", p.Name, err)
 	}
@@ -121,7 +126,9 @@ func (p *Process) Kill() {
 	if p.child == nil {
 		return
 	}
-	_ = p.child.Kill() // It fails only if the server has already ended.
+	if p.killSignal == nil || p.child.Signal(p.killSignal) != nil {
+		_ = p.child.Kill() // It fails only if the server has already ended.
+	}
 	<-p.child.Exited
 	p.child = nil
 }

@@ -27,6 +27,15 @@ func NewMongo(tb testing.TB, opts stack.MongoOptions) *stack.Mongo {
 	return mongo
 }
 
+// NewPostgres starts a PostgreSQL that ends with the test. Its URI is the DatabaseURI of one app.
+func NewPostgres(tb testing.TB) *stack.Postgres {
+	tb.Helper()
+	postgres, err := stack.StartPostgres(tb.Context())
+	Check(tb, err)
+	closeWith(tb, postgres.Process)
+	return postgres
+}
+
 // App is a Parse app. Its own methods seed it with the master key, and end the test if that fails.
 // Master, As and Anonymous give clients for everything else.
 type App struct{ *stack.Parse }
