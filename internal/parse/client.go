@@ -54,6 +54,8 @@ type Client struct {
 	http   *http.Client
 	// largestPage is the most rows that one reply has held: see [Client.mayBeClamped].
 	largestPage atomic.Int64
+	// database is the one behind Parse Server, once a reply has shown it: see [Reader.onPostgres].
+	database atomic.Int32
 }
 
 // New returns a Client. It dials nothing.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -20,7 +21,26 @@ func (r Reader) where(ctx context.Context, q security.Query) (clause, error) {
 		return nil, err
 	}
 	byCreation := slices.ContainsFunc(q.Order, func(key security.Sort) bool { return key.Path.Field.Name == "createdAt" })
-	return renderer{reader: r, class: q.View.Class(), byCreation: byCreation}.render(ctx, security.And(q.Where, q.View.Narrowing()))
+	writer := renderer{reader: r, class: q.View.Class(), byCreation: byCreation}
+	filter := security.And(q.Where, q.View.Narrowing())
+	database := r.client.database.Load()
+	if database == mongoDatabase {
+		return writer.render(ctx, filter)
+	}
+	adapted, unsupported := forPostgres(q)
+	if database == unknownDatabase {
+		where, err := writer.render(ctx, filter)
+		if err != nil || unsupported == nil && reflect.DeepEqual(adapted, filter) {
+			return where, err
+		}
+		if postgres, err := r.onPostgres(ctx, q.View, where); !postgres {
+			return where, err
+		}
+	}
+	if unsupported != nil {
+		return nil, unsupported
+	}
+	return writer.render(ctx, adapted)
 }
 
 // renderer writes the filter of one class.
