@@ -18,6 +18,7 @@ import (
 const (
 	defaultCacheTTL        = 5 * time.Second
 	defaultMaxResultTokens = 20_000
+	defaultMaxScanRows     = 50_000
 	// lookupTimeout is under the timeout of every tool that needs a look-up, so that a silent
 	// Parse Server is reported as such.
 	lookupTimeout       = 8 * time.Second
@@ -64,6 +65,10 @@ type Config struct {
 	CacheTTL time.Duration
 	// MaxResultTokens is where lists of rows are cut, at 4 characters a token. Default: 20,000.
 	MaxResultTokens int
+	// MaxScanRows is the most rows that one call groups by paging through Parse Server. Default: 50,000.
+	MaxScanRows int
+	// ScanGuard, if set, refuses filters that no index serves. It needs MasterKey or MongoURI.
+	ScanGuard *ScanGuard
 
 	// Limiter keeps the rate limits. Default: this process's memory.
 	Limiter Limiter
@@ -87,6 +92,12 @@ type App struct {
 func NewApp(config Config) (*App, error) {
 	if config.MaxResultTokens < 0 {
 		return nil, errors.New("max_result_tokens must be positive")
+	}
+	if config.MaxScanRows < 0 {
+		return nil, errors.New("max_scan_rows must be positive")
+	}
+	if config.ScanGuard != nil && config.MasterKey == "" && config.MongoURI == "" {
+		return nil, errors.New("refuse_collscan needs master_key or mongo_uri, to ask for a query's plan")
 	}
 	tools, err := indexTools(config.Tools)
 	if err != nil {
@@ -139,6 +150,7 @@ func (c Config) withDefaults() Config {
 	c.CacheTTL = cmp.Or(c.CacheTTL, defaultCacheTTL)
 	c.ApprovalTimeout = cmp.Or(c.ApprovalTimeout, defaultApprovalTimeout)
 	c.MaxResultTokens = cmp.Or(c.MaxResultTokens, defaultMaxResultTokens)
+	c.MaxScanRows = cmp.Or(c.MaxScanRows, defaultMaxScanRows)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.Limiter == nil {
 		c.Limiter = store.NewMemory()

@@ -11,6 +11,7 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 	"github.com/dustin/go-humanize"
 
+	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -86,6 +87,8 @@ var handlerOptions = options[Handler]{
 	"max_streams":          number(func(h *Handler) *int { return &h.MaxStreams }),
 	"max_concurrent_calls": number(func(h *Handler) *int { return &h.MaxConcurrentCalls }),
 	"max_result_tokens":    number(func(h *Handler) *int { return &h.MaxResultTokens }),
+	"max_scan_rows":        number(func(h *Handler) *int { return &h.MaxScanRows }),
+	"refuse_collscan":      {"[show_plan]", once, parseRefuseCollscan},
 	"rate_limit":           rateLimit(func(h *Handler) **RateLimit { return &h.RateLimit }),
 	"allow":                list("<switch>...", func(h *Handler) *[]string { return &h.Allow }),
 	"require_approval":     list("<tier>...", func(h *Handler) *[]string { return &h.RequireApproval }),
@@ -133,6 +136,14 @@ func parseStructuredContent(h *Handler, l *line) error {
 		return notOneOf("value", l.args[0], []string{"on", "off"})
 	}
 	h.StructuredContent = &on
+	return nil
+}
+
+func parseRefuseCollscan(h *Handler, l *line) error {
+	if len(l.args) > 0 && l.args[0] != "show_plan" {
+		return notOneOf("value", l.args[0], []string{"show_plan"})
+	}
+	h.RefuseCollscan = &agent.ScanGuard{ShowPlan: len(l.args) > 0}
 	return nil
 }
 

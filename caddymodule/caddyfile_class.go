@@ -20,6 +20,7 @@ var classOptions = validatedAtEachLine(options[class]{
 	"join_fields":      list("<name>...", func(c *class) *[]string { return &c.JoinFields }),
 	"canonical_filter": {"<json>", once, parseCanonicalFilter},
 	"tenant_scope":     text("<field>", func(c *class) *string { return &c.TenantScope }),
+	"allow_collscan":   {"", once, func(c *class, _ *line) error { c.AllowCollscan = true; return nil }},
 	"reads":            reads(func(c *class) *security.Route { return &c.Reads }),
 })
 

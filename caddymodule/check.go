@@ -70,6 +70,7 @@ func (h *Handler) check() error {
 		failIf(h.MaxConcurrentCalls < 0, "max_concurrent_calls", negative),
 		failIf(h.MaxBodySize < 0, "max_body_size", negative),
 		failIf(h.MaxResultTokens < 0, "max_result_tokens", negative),
+		failIf(h.MaxScanRows < 0, "max_scan_rows", negative),
 		failIf(h.CollectionPrefix != "" && h.MongoURI == "", "collection_prefix", needsMongo),
 		h.checkRoute(h.Reads),
 		h.RateLimit.check(),

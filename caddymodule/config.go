@@ -87,6 +87,14 @@ type Handler struct {
 	// MaxResultTokens caps one result, so that it cannot flood a model's context. Default: 20,000.
 	MaxResultTokens int `json:"max_result_tokens,omitempty"`
 
+	// MaxScanRows caps the rows that one call groups by paging through Parse Server, which it does
+	// where it cannot ask MongoDB. Default: 50,000.
+	MaxScanRows int `json:"max_scan_rows,omitempty"`
+
+	// RefuseCollscan, if set, refuses filters that MongoDB would answer by reading a whole
+	// collection. It needs MasterKey or MongoURI.
+	RefuseCollscan *agent.ScanGuard `json:"refuse_collscan,omitempty"`
+
 	// StructuredContent repeats each result as structuredContent. Turn it off for clients that
 	// show a model both copies. Default: true.
 	StructuredContent *bool `json:"structured_content,omitempty"`

@@ -123,6 +123,8 @@ func (e *endpoint) appConfig() agent.Config {
 		Profiles:         s.Profiles,
 		RateLimit:        s.RateLimit.orDefault(),
 		MaxResultTokens:  s.MaxResultTokens,
+		MaxScanRows:      s.MaxScanRows,
+		ScanGuard:        s.RefuseCollscan,
 		Limiter:          &e.state,
 		Logger:           e.logger,
 		Observe:          e.observe,

@@ -75,6 +75,9 @@ type ClassPolicy struct {
 	// TenantScope names the String or Pointer column that must hold one of the caller's tenants.
 	TenantScope string `json:"tenant_scope,omitempty"`
 
+	// AllowCollscan exempts the class from the scan guard, as suits a small one.
+	AllowCollscan bool `json:"allow_collscan,omitempty"`
+
 	// Reads is auto, direct or rest. Use rest where a beforeFind or afterFind trigger guards the
 	// class, since reading MongoDB runs neither. Default: the policy's.
 	Reads Route `json:"reads,omitempty"`

@@ -66,6 +66,9 @@ func runAggregate(ctx context.Context, call *agent.Call, args aggregateArgs) (an
 	if err != nil {
 		return nil, err
 	}
+	if refusal := call.RefuseScan(ctx, view, pipeline.Filter()); refusal != nil {
+		return refusal, nil
+	}
 	stages := gjson.ParseBytes(args.Pipeline).Array()
 	last := stages[len(stages)-1].Map()
 	bounded := last["$limit"].Exists() || last["$count"].Exists()

@@ -123,6 +123,9 @@ func runQueryClass(ctx context.Context, call *agent.Call, args queryArgs) (any, 
 	if err != nil {
 		return nil, err
 	}
+	if refusal := call.RefuseScan(ctx, q.View, q.Where); refusal != nil {
+		return refusal, nil
+	}
 	if args.Format != "" && args.Format != formatJSON {
 		return queryAsText(ctx, call, args, q)
 	}

@@ -15,7 +15,7 @@ func Builtin() []*agent.Tool {
 	return []*agent.Tool{
 		listTools, whoami, getAllSchemas, getSchema,
 		queryClass, countObjects, getObject, getObjects, getSampleObjects, explainQuery,
-		aggregate, exportData,
+		aggregate, groupBy, groupByDate, distinct, exportData,
 	}
 }
 

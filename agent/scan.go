@@ -1,0 +1,123 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/parse"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+// explainTimeout leaves a tool most of its own time if the plan never comes.
+const explainTimeout = 5 * time.Second
+
+// ScanGuard refuses filters that MongoDB would answer by reading a whole collection. It spares the
+// database and is no barrier: a query whose plan cannot be had runs.
+type ScanGuard struct {
+	// ShowPlan adds the plan's stages to a refusal. It shows no value of any filter.
+	ShowPlan bool `json:"show_plan,omitempty"`
+}
+
+// ScanRefusal is what a tool returns, as a success, in place of running a filter that no index serves.
+type ScanRefusal struct {
+	Refused     bool   `json:"refused"`
+	Reason      string `json:"reason"`
+	Suggestion  string `json:"suggestion"`
+	WinningPlan string `json:"winning_plan,omitempty"`
+}
+
+// MaxScanRows returns the most rows that a tool may page through to compute one answer.
+func (c *Call) MaxScanRows() int { return c.agent.app.config.MaxScanRows }
+
+// RefuseScan applies the [ScanGuard] to a caller's filter, and returns nil if the query may run.
+func (c *Call) RefuseScan(ctx context.Context, view *security.View, where security.Filter) *ScanRefusal {
+	app := c.agent.app
+	guard := app.config.ScanGuard
+	if guard == nil || where == nil || view.Policy().AllowCollscan || view.Operation() == security.Get {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, explainTimeout)
+	defer cancel()
+	plan, err := app.plan(ctx, view, withoutLookups(where))
+	if err != nil {
+		app.config.Logger.WarnContext(ctx, "the scan guard got no plan, and lets the query run", "class_name", view.Class(), "error_code", string(security.AsError(err).Code))
+		return nil
+	}
+	stages := stagesOf(outline(view, gjson.ParseBytes(plan)))
+	if !slices.Contains(stages, "COLLSCAN") {
+		return nil
+	}
+	refusal := &ScanRefusal{Refused: true, Reason: "COLLSCAN on " + view.Class(), Suggestion: suggestIndexed(view)}
+	if guard.ShowPlan {
+		refusal.WinningPlan = strings.Join(stages, " < ")
+	}
+	return refusal
+}
+
+// plan leaves the ACL out, since an index on it serves every filter and narrows few.
+func (app *App) plan(ctx context.Context, view *security.View, where security.Filter) (json.RawMessage, error) {
+	if app.mongo != nil {
+		return app.mongo.Explain(ctx, view, security.And(where, view.Narrowing()))
+	}
+	return app.parse.As(parse.Credential{Master: true}).Explain(ctx, security.Query{View: view, Where: where})
+}
+
+// withoutLookups puts a made-up id in place of whatever another query would find. Run with the
+// planner's rights, that query would make the plan depend on rows that the caller cannot read.
+func withoutLookups(filter security.Filter) security.Filter {
+	each := func(members []security.Filter) []security.Filter {
+		replaced := make([]security.Filter, len(members))
+		for i, member := range members {
+			replaced[i] = withoutLookups(member)
+		}
+		return replaced
+	}
+	switch node := filter.(type) {
+	case security.All:
+		return security.All(each(node))
+	case security.Any:
+		return security.Any(each(node))
+	case security.None:
+		return security.None(each(node))
+	case security.RelatedTo:
+		return security.IDs(someID)
+	case security.Condition:
+		if node.Path.Field.Type == security.TypeRelation {
+			return security.IDs(someID)
+		}
+	case security.SubQuery:
+		op := security.In
+		if node.Negated {
+			op = security.NotIn
+		}
+		return withoutLookups(security.Condition{Path: node.Path, Op: op, Values: []security.Value{someID}})
+	}
+	return filter
+}
+
+const someID = "id"
+
+// stagesOf lists the stages of an outlined plan, the last to run first.
+func stagesOf(outlined string) []string {
+	var stages []string
+	for _, rest := range strings.Split(outlined, `"stage":"`)[1:] {
+		stage, _, _ := strings.Cut(rest, `"`)
+		stages = append(stages, stage)
+	}
+	return stages
+}
+
+func suggestIndexed(view *security.View) string {
+	indexed := []string{"objectId"}
+	for _, index := range view.Indexes() {
+		if first := index.Keys[0]; first.Kind != "text" && !slices.Contains(indexed, first.Field) {
+			indexed = append(indexed, first.Field)
+		}
+	}
+	return "No index serves this filter. Add a condition on an indexed field (" + strings.Join(indexed, ", ") + "), or ask the operator for an index."
+}

@@ -1,0 +1,175 @@
+package tools
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+const (
+	opCount   = "count"
+	opSum     = "sum"
+	opAvg     = "avg"
+	opAverage = "average"
+	opMin     = "min"
+	opMax     = "max"
+
+	byValueDesc = "value_desc"
+	byValueAsc  = "value_asc"
+	byKeyDesc   = "key_desc"
+	byKeyAsc    = "key_asc"
+)
+
+// grouping is a checked question, which MongoDB and a scan through Parse Server answer alike.
+// With no Operation it asks for the keys alone.
+type grouping struct {
+	groupParameters
+	view  *security.View
+	where security.Filter
+	key   security.Field
+	// period is set when the keys are dates to be bucketed.
+	period *period
+}
+
+func (args groupArgs) grouping(ctx context.Context, call *agent.Call) (*grouping, error) {
+	q, err := args.query(ctx, call, security.Find)
+	if err != nil {
+		return nil, err
+	}
+	g := &grouping{groupParameters: args.groupParameters, view: q.View, where: q.Where}
+	if err := g.resolveKey(); err != nil {
+		return nil, err
+	}
+	return g, g.resolveValue()
+}
+
+func (g *grouping) resolveKey() (err error) {
+	if g.key, err = g.view.Comparable(g.Field); err != nil {
+		return err
+	}
+	g.Field = g.key.Name
+	switch kind := g.key.Type; {
+	case g.Interval != "" && kind != security.TypeDate && kind != "":
+		return invalidArgument("Field %s is a %s, and group_by_date needs a Date. Use group_by.", g.Field, kind)
+	case g.Interval != "":
+		g.period, err = newPeriod(g.Interval, g.Timezone)
+	case kind == security.TypeRelation || kind == security.TypeFile || kind == security.TypeBytes:
+		return invalidArgument("Field %s is a %s, which rows cannot be grouped by.", g.Field, kind)
+	}
+	return err
+}
+
+func (g *grouping) resolveValue() error {
+	needed := g.Operation != opCount && g.Operation != ""
+	if g.ValueField == "" {
+		if needed {
+			return invalidArgument("Operation %s needs value_field, the field to take it of.", g.Operation)
+		}
+		return nil
+	}
+	field, err := g.view.Comparable(g.ValueField)
+	if err != nil {
+		return err
+	}
+	g.ValueField = field.Name
+	switch {
+	case !needed:
+		g.ValueField = ""
+	case field.Type == security.TypeNumber || field.Type == "":
+	case g.adds():
+		return invalidArgument("Operation %s needs a Number, and %s is a %s.", g.Operation, field.Name, field.Type)
+	case field.Type != security.TypeDate && field.Type != security.TypeString:
+		return invalidArgument("Operation %s needs a Number, a Date or a String, and %s is a %s.", g.Operation, field.Name, field.Type)
+	}
+	return nil
+}
+
+func (g *grouping) adds() bool { return g.Operation == opSum || g.Operation == opAvg }
+
+func (g *grouping) flattens() bool {
+	return g.FlattenArrays && (g.key.Type == security.TypeArray || g.key.Type == "")
+}
+
+func (g *grouping) sortsByValue() bool { return g.Sort == byValueAsc || g.Sort == byValueDesc }
+
+// direction is that of the first sort key: 1 or -1.
+func (g *grouping) direction() int {
+	if g.Sort == byValueDesc || g.Sort == byKeyDesc || g.Sort == "desc" {
+		return -1
+	}
+	return 1
+}
+
+// run returns the groups in order: all of them, or at least one more than the limit.
+func (g *grouping) run(ctx context.Context, call *agent.Call) ([]*group, error) {
+	totals, fill := newTally(g), g.scan
+	if call.CanAggregate(g.view) {
+		fill = g.aggregate
+	}
+	if err := fill(ctx, call, totals); err != nil {
+		return nil, err
+	}
+	return totals.sorted(), nil
+}
+
+// scan pages through the rows as the caller.
+func (g *grouping) scan(ctx context.Context, call *agent.Call, totals *tally) (err error) {
+	// No limit: the reader's would count rows that the View then drops, and end the scan unnoticed.
+	q := security.Query{View: g.view, Where: g.where, Limit: math.MaxInt32}
+	if q.Order, err = g.view.Order("objectId", g.where); err != nil {
+		return err
+	}
+	keys := slices.DeleteFunc([]string{g.Field, g.ValueField}, func(name string) bool { return name == "" })
+	if q.Select, err = g.view.Select(keys, nil); err != nil {
+		return err
+	}
+	scanned := 0
+	for row, err := range call.Find(ctx, q) {
+		if err != nil {
+			return err
+		}
+		if scanned++; scanned > call.MaxScanRows() {
+			return security.Errorf(security.InvalidQuery, "More than %d rows of %s match, which is more than one call can group here. "+
+				"Narrow where, for instance to a range of createdAt, and combine the answers. count_objects has no such limit.", call.MaxScanRows(), g.view.Class())
+		}
+		if err := g.addRow(totals, gjson.ParseBytes(row)); err != nil {
+			return err
+		}
+		if scanned%rowsEachProgress == 0 {
+			call.Progress(scanned, 0)
+		}
+	}
+	return nil
+}
+
+func (g *grouping) addRow(totals *tally, row gjson.Result) (err error) {
+	key, value := row.Get(g.Field), gjson.Parse("1")
+	if g.ValueField != "" {
+		value = row.Get(g.ValueField)
+	}
+	// Only without a schema can these two mistakes get this far.
+	if g.adds() && value.Type != gjson.Number && value.Type != gjson.Null {
+		return invalidArgument("Operation %s needs a Number, and %s holds other values.", g.Operation, g.ValueField)
+	}
+	if g.period != nil && key.Type != gjson.Null {
+		var isDate bool
+		if key, isDate = g.period.of(key.Str); !isDate {
+			return invalidArgument("Field %s holds values that are not dates. Use group_by.", g.Field)
+		}
+	}
+	keys := []gjson.Result{key}
+	if g.flattens() {
+		keys = key.Array()
+	}
+	for _, key := range keys {
+		if err := totals.add(key, value, 1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
