@@ -95,12 +95,15 @@ func (p *protection) on(objectID string, namesUser func(field string) bool) []st
 }
 
 // onRead is on for a row that a reader has stripped already. If the deciding column went with
-// the rest, the reader's decision stands.
-func (p *protection) onRead(row gjson.Result) []string {
+// the rest, or was included and so may have lost the user, the reader's decision stands.
+func (p *protection) onRead(row gjson.Result, b *branch) []string {
 	if len(p.fields) == 0 {
 		return nil
 	}
 	return p.on(member(row, objectIDField).Str, func(field string) bool {
+		if b.below(field) != nil {
+			return true
+		}
 		value := member(row, field)
 		if !value.Exists() {
 			return p.covers(field)

@@ -57,7 +57,7 @@ func (w *shaper) write(parts ...string) {
 
 // columns writes the visible members of a row, and closes the object.
 func (w *shaper) columns(view *View, b *branch, row gjson.Result) {
-	protected := view.protection.onRead(row)
+	protected := view.protection.onRead(row, b)
 	for key, value := range row.ForEach {
 		name := key.Str
 		if isDefaultField(name) || b.keeps(name) && name != "className" && view.shows(name) && !slices.Contains(protected, name) {
@@ -161,7 +161,7 @@ func (w *shaper) included(row, class gjson.Result, b *branch) bool {
 
 // admitsIncluded checks the narrowing, which a row that lost a column it depends on cannot pass.
 func (v *View) admitsIncluded(row gjson.Result, b *branch) bool {
-	protected := v.protection.onRead(row)
+	protected := v.protection.onRead(row, b)
 	for _, name := range columnsOf(v.narrowing) {
 		if slices.Contains(protected, name) || b.below(name) != nil && gainsByAbsence(v.narrowing, name) {
 			return false
