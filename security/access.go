@@ -188,6 +188,16 @@ func (a *Access) concealment(class string) DenialKind {
 // Conceals reports whether the class is hidden or filtered, so that pointers to it are blanked.
 func (a *Access) Conceals(class string) bool { return a.concealment(a.unalias(class)) != "" }
 
+// concealsAppClass reports whether the operator has put any class out of the principal's sight.
+func (a *Access) concealsAppClass() bool {
+	for class, policy := range a.policy.Classes {
+		if policy.Hidden != "" && a.Conceals(class) {
+			return true
+		}
+	}
+	return len(a.principal.Classes.Only)+len(a.principal.Classes.Except) > 0
+}
+
 // concealsReference reports whether text is the stored form of a pointer to a concealed class.
 // Only classes known to exist count: under a class filter, "US$5" must stay a price.
 func (a *Access) concealsReference(text string) (class string, concealed bool) {

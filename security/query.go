@@ -70,6 +70,9 @@ func (v *View) sortKey(entry string) (Sort, error) {
 		return Sort{}, v.access.refusePointer(field.TargetClass, path)
 	case field.Type == TypeRelation, path.Nested() && len(path.Inside) == 0:
 		return Sort{}, Errorf(InvalidArgument, "Rows cannot be sorted by %s, which is a whole %s.", path, field.Type)
+	case path.Nested() && v.access.concealsAppClass():
+		// The place may hold a pointer that the caller sees blanked, and rows would sort by its id.
+		return Sort{}, Denied(HiddenClass, "Rows cannot be sorted by %s, which could point to a class that is not available. Sort by a plain field, or use $sort in aggregate.", path)
 	}
 	return Sort{path, descending}, nil
 }
