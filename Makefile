@@ -3,7 +3,7 @@ PKGS =
 TESTFLAGS =
 DEMO_PORT = 8642
 
-.PHONY: build demo test lint
+.PHONY: build demo test knockouts lint
 
 # bin/caddy, as xcaddy.json describes it.
 build:
@@ -17,6 +17,10 @@ demo:
 # Each package starts servers of its own, hence -p. A first run also installs them and builds Caddy.
 test:
 	go test -race -p 2 -timeout 45m $(TESTFLAGS) $(or $(PKGS),./...)
+
+# Removes one safeguard at a time, and fails unless the tests in test/oracle notice.
+knockouts:
+	go run ./dev/knockouts
 
 lint:
 	go run ./dev/lint $(PKGS)

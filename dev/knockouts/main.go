@@ -1,0 +1,117 @@
+// Command knockouts shows that the tests in test/oracle notice a missing safeguard. It removes one
+// safeguard at a time, through the compiler's overlay so that no file changes, and fails unless
+// each test then reports a finding. Run it from the root of the checkout.
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// knockout is an edit that removes one safeguard. Its text must occur exactly once in the file.
+type knockout struct{ name, file, text, replacement string }
+
+var knockouts = []knockout{
+	{"acl", "security/clp.go", "rows = ACL{Subjects: a.subjects, Write: !op.reads()}", "rows = nil"},
+	{"tenant", "security/view.go", "return Condition{Path{Field: field}, In, values}, nil", "return nil, nil"},
+	{"protected-fields", "security/protected.go", "sets := a.protectedSets(class)", "var sets map[string][]string"},
+	{"barrier", "internal/pipeline/source.go", `stages = append(stages, op("$limit", int64(barrierLimit)))`, ""},
+}
+
+var tests = []string{"TestDirectReadsEqualParseServer", "TestRepliesIgnoreDataOutsideTheView"}
+
+// finding starts the message of a failed comparison. A test that fails without one, as when a
+// server does not start, has caught nothing.
+const finding = "FINDING"
+
+func main() {
+	log.SetFlags(0)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	err := run(ctx)
+	stop()
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context) error {
+	dir, err := os.MkdirTemp("", "parse-mcp-knockouts-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	if _, output, err := runTests(ctx); err != nil {
+		return fmt.Errorf("the tests must pass with every safeguard in place: %w\n%s", err, output)
+	}
+	var failures error
+	for _, k := range knockouts {
+		if err := k.check(ctx, dir); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", k.name, err))
+		}
+	}
+	return failures
+}
+
+func (k knockout) check(ctx context.Context, dir string) error {
+	overlay, err := k.writeOverlay(dir)
+	if err != nil {
+		return err
+	}
+	findings, output, _ := runTests(ctx, "-overlay", overlay)
+	for _, test := range tests {
+		if findings[test] == "" {
+			return fmt.Errorf("%s did not notice:\n%s", test, output)
+		}
+		fmt.Printf("%s: caught by %s\n    %.200s\n", k.name, test, findings[test])
+	}
+	return nil
+}
+
+// writeOverlay returns the path of a file for go's -overlay flag.
+func (k knockout) writeOverlay(dir string) (string, error) {
+	source, err := os.ReadFile(k.file)
+	if err != nil {
+		return "", err
+	}
+	if count := strings.Count(string(source), k.text); count != 1 {
+		return "", fmt.Errorf("%s holds %q %d times, want once: update the edit in dev/knockouts", k.file, k.text, count)
+	}
+	edited, overlay := filepath.Join(dir, k.name+".go"), filepath.Join(dir, k.name+".json")
+	index, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{k.file: edited}})
+	return overlay, errors.Join(err,
+		os.WriteFile(edited, []byte(strings.Replace(string(source), k.text, k.replacement, 1)), 0o600),
+		os.WriteFile(overlay, index, 0o600),
+	)
+}
+
+// runTests returns the first finding of each test, and all that was printed.
+func runTests(ctx context.Context, flags ...string) (findings map[string]string, output string, err error) {
+	args := slices.Concat([]string{"test", "-json", "-vet=off", "-run", strings.Join(tests, "|")}, flags, []string{"./test/oracle"})
+	cmd := exec.CommandContext(ctx, "go", args...)
+	cmd.Stderr = os.Stderr
+	events, err := cmd.Output()
+	findings = map[string]string{}
+	var printed strings.Builder
+	for line := range bytes.Lines(events) {
+		var event struct{ Test, Output string }
+		if err := json.Unmarshal(line, &event); err != nil {
+			return nil, string(line), err
+		}
+		printed.WriteString(event.Output)
+		test, _, _ := strings.Cut(event.Test, "/")
+		if _, rest, found := strings.Cut(event.Output, finding); found && strings.Contains(rest, "-seed") && findings[test] == "" {
+			findings[test] = strings.TrimSpace(rest)
+		}
+	}
+	return findings, printed.String(), err
+}

@@ -1,0 +1,228 @@
+package oracle
+
+import (
+	"encoding/json"
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+
+	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
+)
+
+const (
+	callsPerWorld = 150
+
+	changedRows  = "cells changed in unseen rows"
+	changedCells = "cells changed in seen rows"
+	answered     = "unchanged answers"
+	refused      = "unchanged refusals"
+)
+
+// call is a filled probe.
+type call struct {
+	probe
+	// template is the probe before it was filled, and empty for a generated read.
+	template string
+}
+
+func TestRepliesIgnoreDataOutsideTheView(t *testing.T) {
+	counts, answers := newTally(), newTally()
+	eachSeed(t, callsPerWorld, counts, func(t *testing.T, s *server, seed uint64) {
+		// A File would send reads through Parse Server, whose include drops a pointer inside an Array
+		// or Object when its row is missing, even if its class is hidden.
+		w := newWorld(s, seed, 0)
+		w.installWithOneView(t)
+		app, factory := w.product(t)
+		defer app.Close()
+		c := w.admit(t, factory)
+		made := several(callsPerWorld, c.someCall)
+		var before []string
+		for _, call := range made {
+			before = append(before, c.reply(t, call))
+		}
+		c.scramble(t, counts)
+		for i, call := range made {
+			switch after := c.reply(t, call); {
+			case after != before[i]:
+				counts.add(finding)
+				was, is := whereTheyPart(before[i], after)
+				t.Errorf("%s with -seed %d -comparisons 1: %s %s\nwas %s\nis  %s\ncaller %v", finding, seed, call.tool, call.arguments, was, is, c)
+			case strings.HasPrefix(after, "refused"):
+				counts.add(refused)
+			default:
+				counts.add(answered)
+				if !strings.Contains(after, `"results":[]`) {
+					answers.add(call.template)
+				}
+			}
+		}
+	})
+	counts.atLeast(t, answered, *comparisons*2/5)
+	counts.atLeast(t, changedRows, 1000)
+	counts.atLeast(t, changedCells, 100)
+	if counts.of(finding) == 0 {
+		for _, stages := range pipelines {
+			answers.atLeast(t, stages, 1)
+		}
+		for _, call := range calls {
+			answers.atLeast(t, call.arguments, 1)
+		}
+	}
+}
+
+// installWithOneView gives get and count the permission of find, so that a find shows all that a
+// caller may learn. It adds an index whose keys hold columns that are often withheld.
+func (w *world) installWithOneView(t *testing.T) {
+	for _, c := range w.classes {
+		if c.clp != nil {
+			c.clp.Get, c.clp.Count = c.clp.Find, c.clp.Find
+		}
+	}
+	w.install(t)
+	_, err := w.db.Collection("Alpha").Indexes().CreateOne(t.Context(), mongo.IndexModel{Keys: bson.D{{Key: "name", Value: 1}, {Key: "score", Value: 1}, {Key: "code", Value: 1}}})
+	harness.Check(t, err)
+}
+
+func (c *caller) someCall() call {
+	var chosen probe
+	switch roll := c.IntN(100); {
+	case roll < 14:
+		r := c.newRead(pick(c.dice, "query_class", "query_class", "count_objects", "get_object", "get_objects"))
+		// The master key may read the sessions that are changed.
+		if r.class.name == sessionClass {
+			return c.someCall()
+		}
+		return call{probe: probe{r.tool, text(r.arguments())}}
+	case roll < 26:
+		chosen = pick(c.dice, calls...)
+	case roll < 33:
+		chosen = pick(c.dice, doubtfulCalls...)
+	default:
+		stages := pick(c.dice, pick(c.dice, pipelines, pipelines, pipelines, pipelines, doubtfulPipelines)...)
+		leading := several(pick(c.dice, 0, 0, 1, 2), func() string { return pick(c.dice, leadingStages...) })
+		return call{probe{"aggregate", c.fill(`"pipeline": [` + strings.Join(append(leading, stages), ", ") + "]")}, stages}
+	}
+	return call{probe{chosen.tool, c.fill(chosen.arguments)}, chosen.arguments}
+}
+
+var blank = regexp.MustCompile(`@[a-z]+`)
+
+func (c *caller) fill(arguments string) string {
+	anyClass := func() string { return pick(c.dice, "Alpha", "Beta", "Gamma", userClass) }
+	r := &read{caller: c, class: c.classes[anyClass()]}
+	link, _ := r.someColumn(r.class, func(col column) bool { return col.kind == "Pointer" && leadsOn(col) })
+	columnOf := func(fits func(column) bool) string {
+		col, _ := r.someColumn(r.class, fits)
+		return col.name
+	}
+	filter := func(plain bool) string {
+		r.plain = plain
+		return text(r.filter(r.class, 1, true))
+	}
+	fillers := map[string]func() string{
+		"@class":   func() string { return r.class.name },
+		"@other":   anyClass,
+		"@any":     func() string { return columnOf(anyKind) },
+		"@secret":  func() string { return c.secretOf(r.class) },
+		"@scalar":  func() string { return columnOf(ofKind("String", "Number", "Boolean", "Date")) },
+		"@pointer": func() string { return link.name },
+		"@target":  func() string { return link.target },
+		"@where":   func() string { return filter(false) },
+		"@match":   func() string { return filter(true) },
+		"@closed":  func() string { return pick(c.dice, hiddenClass, "_SCHEMA", "_Join:peers:Alpha", "_Join:users:_Role") },
+	}
+	if !strings.Contains(arguments, `"class_name"`) {
+		arguments = `"class_name": "@class", ` + arguments
+	}
+	return "{" + blank.ReplaceAllStringFunc(arguments, func(name string) string { return fillers[name]() }) + "}"
+}
+
+func (c *caller) secretOf(of *class) string {
+	secrets := slices.DeleteFunc(of.columnNames(), func(name string) bool {
+		protected, _ := c.protects(of, name)
+		return !protected && of.allows(name)
+	})
+	if len(secrets) == 0 {
+		return "unlisted"
+	}
+	return pick(c.dice, secrets...)
+}
+
+// reply returns all that the caller is told. Groups and pipelines promise no order unless they
+// sort, so their lists are compared as multisets; a probe that sorts also limits.
+func (c *caller) reply(t *testing.T, made call) string {
+	result, refusal := c.execute(t, made.tool, json.RawMessage(made.arguments))
+	if refusal != nil {
+		return "refused: " + text([]any{refusal.Code, refusal.Message, refusal.Details})
+	}
+	if !slices.Contains([]string{"aggregate", "group_by", "distinct"}, made.tool) {
+		return string(result)
+	}
+	var value any
+	harness.Check(t, json.Unmarshal(result, &value))
+	sortLists(value)
+	return text(value)
+}
+
+func sortLists(value any) {
+	switch node := value.(type) {
+	case map[string]any:
+		for _, child := range node {
+			sortLists(child)
+		}
+	case []any:
+		encoded := make([]string, len(node))
+		for i, item := range node {
+			sortLists(item)
+			encoded[i] = text(item)
+		}
+		slices.Sort(encoded)
+		for i := range node {
+			node[i] = json.RawMessage(encoded[i])
+		}
+	}
+}
+
+// whereTheyPart returns two different texts from just before their first difference.
+func whereTheyPart(a, b string) (string, string) {
+	same := 0
+	for same < min(len(a), len(b)) && a[same] == b[same] {
+		same++
+	}
+	start := max(same-60, 0)
+	return a[start:min(same+200, len(a))], b[start:min(same+200, len(b))]
+}
+
+// The hidden class's name does not vary with the data, so it is looked for.
+func TestDescriptionsNeverNameTheHiddenClass(t *testing.T) {
+	w := newWorld(servers[0](t), *firstSeed, 0)
+	w.install(t)
+	app, factory := w.product(t)
+	defer app.Close()
+	described := 0
+	for range callersPerWorld {
+		c := w.admit(t, factory)
+		relations, err := c.agent.RenderPrompt(t.Context(), "parse_relations", nil)
+		harness.Check(t, err)
+		told := relations + c.reply(t, call{probe: probe{"get_all_schemas", "{}"}})
+		for _, name := range append([]string{"Vaults", "vault"}, appClasses...) {
+			told += c.reply(t, call{probe: probe{"get_schema", text(object{"class_name": name})}})
+		}
+		described += strings.Count(told, `"name":"card"`)
+		if strings.Contains(strings.ReplaceAll(told, "Vaults", ""), hiddenClass) {
+			t.Errorf("%v is told of %s:\n%s", c, hiddenClass, told)
+		}
+	}
+	if described == 0 {
+		t.Error("no pointer to the hidden class was described")
+	}
+	if _, err := factory.Admit(t.Context(), agent.Caller{Scope: agent.SessionScope(" ")}); !errors.Is(err, agent.ErrUnauthenticated) {
+		t.Errorf("a blank token gives %v, want %v", err, agent.ErrUnauthenticated)
+	}
+}
