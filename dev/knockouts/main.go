@@ -25,7 +25,14 @@ var knockouts = []knockout{
 	{"acl", "security/clp.go", "rows = ACL{Subjects: a.subjects, Write: !op.reads()}", "rows = nil"},
 	{"tenant", "security/view.go", "return Condition{Path{Field: field}, In, values}, nil", "return nil, nil"},
 	{"protected-fields", "security/protected.go", "sets := a.protectedSets(class)", "var sets map[string][]string"},
-	{"barrier", "internal/pipeline/source.go", `stages = append(stages, op("$limit", int64(barrierLimit)))`, ""},
+	// MongoDB 8.0 moves no $match across this $replaceWith either, so that has to go with the $limit.
+	{
+		"barrier", "internal/pipeline/source.go",
+		`op("$limit", int64(barrierLimit)))
+	return append(stages, op("$replaceWith", s.projection)), nil`,
+		`op("$project", s.projection))
+	return append(stages, op("$unset", "_id")), nil`,
+	},
 }
 
 var tests = []string{"TestDirectReadsEqualParseServer", "TestRepliesIgnoreDataOutsideTheView"}
