@@ -50,7 +50,7 @@ func (r Reader) findIncluding(ctx context.Context, rows *rowWriter, command bson
 func (r Reader) follow(ctx context.Context, access *security.Access, include security.Include, rows []string) error {
 	wanted := map[string][]string{}
 	targets := map[security.Pointer]string{}
-	search := splicer{replace: func(pointer security.Pointer, raw string) string {
+	search := splicer{access: access, replace: func(pointer security.Pointer, raw string) string {
 		if _, seen := targets[pointer]; !seen && !access.Conceals(pointer.Class) {
 			targets[pointer] = ""
 			wanted[pointer.Class] = append(wanted[pointer.Class], pointer.ID)
@@ -77,15 +77,15 @@ func (r Reader) follow(ctx context.Context, access *security.Access, include sec
 			return errIncludesTooLarge()
 		}
 	}
-	return splice(rows, include.Path, targets)
+	return splice(access, rows, include.Path, targets)
 }
 
-func splice(rows, path []string, targets map[security.Pointer]string) error {
+func splice(access *security.Access, rows, path []string, targets map[security.Pointer]string) error {
 	room := maxIncludedBytes
 	for _, row := range rows {
 		room -= len(row)
 	}
-	fill := splicer{replace: func(pointer security.Pointer, raw string) string {
+	fill := splicer{access: access, replace: func(pointer security.Pointer, raw string) string {
 		row, followed := targets[pointer]
 		if room -= len(row); !followed || room < 0 {
 			return raw
@@ -113,7 +113,7 @@ func (r Reader) fetch(ctx context.Context, access *security.Access, include secu
 	}
 	var columns []string
 	if view == include.View {
-		columns = projection(view, include.Fetch())
+		columns = includedColumns(include)
 	} else if err := r.vet(view); err != nil {
 		return err
 	}
@@ -129,9 +129,23 @@ func (r Reader) fetch(ctx context.Context, access *security.Access, include secu
 	}))
 }
 
+// includedColumns adds to the projection the bare name of each pointer, under which one that was
+// created as null is stored: Parse Server reads included rows whole, and so shows it.
+func includedColumns(include security.Include) []string {
+	fields := include.Fetch()
+	columns := projection(include.View, fields)
+	for _, name := range fields {
+		if field, _ := include.View.Schema().Field(name); columns != nil && field.Type == security.TypePointer {
+			columns = append(columns, name)
+		}
+	}
+	return columns
+}
+
 // splicer copies JSON, putting what replace returns in the place of each pointer at a path.
 // An empty replacement removes the pointer.
 type splicer struct {
+	access  *security.Access
 	replace func(pointer security.Pointer, raw string) string
 	out     []byte
 }
@@ -151,6 +165,8 @@ func (s *splicer) value(value gjson.Result, path []string) {
 			s.member("", item, path)
 		}
 		s.out = append(s.out, ']')
+	case value.IsObject() && len(path) > 0 && s.hides(value, path[0]):
+		s.out = append(s.out, value.Raw...)
 	case value.IsObject() && len(path) > 0:
 		s.out = append(s.out, '{')
 		for key, child := range value.ForEach {
@@ -167,6 +183,19 @@ func (s *splicer) value(value gjson.Result, path []string) {
 	default:
 		s.out = append(s.out, value.Raw...)
 	}
+}
+
+// hides reports whether an object is an included row whose View lacks the column. Following a
+// pointer there could fail, which would tell that the pointer exists.
+func (s *splicer) hides(object gjson.Result, column string) bool {
+	if object.Get("__type").Str != "Object" {
+		return false
+	}
+	view, err := s.access.View(object.Get("className").Str, security.Get)
+	if err == nil {
+		_, err = view.Column(column)
+	}
+	return err != nil
 }
 
 func (s *splicer) member(label string, value gjson.Result, path []string) {

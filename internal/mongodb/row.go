@@ -21,8 +21,7 @@ func projection(view *security.View, fields []string) []string {
 	columns := []string{"_id", "_created_at", "_updated_at"}
 	for _, name := range fields {
 		if field, ok := view.Schema().Field(name); ok {
-			// A pointer that was created as null is stored under its bare name.
-			columns = append(columns, name, storage.Column(security.Path{Field: field}))
+			columns = append(columns, storage.Column(security.Path{Field: field}))
 		}
 	}
 	slices.Sort(columns)
@@ -58,19 +57,19 @@ func newRowWriter(view *security.View) *rowWriter {
 func (w *rowWriter) write(row bson.Raw) []byte {
 	w.collect(row)
 	protected := w.view.ProtectedOn(w.names)
-	out := append(w.out[:0], '{')
+	w.out = append(w.out[:0], '{')
 	for _, c := range w.cells {
 		if !slices.Contains(protected, c.name) {
-			out = c.appendTo(appendKey(out, []byte(c.name)))
+			w.out = c.appendTo(appendKey(w.out, []byte(c.name)))
 		}
 	}
 	for _, field := range w.relations {
 		if !slices.Contains(protected, field.Name) {
-			out = append(appendKey(out, []byte(field.Name)), `{"__type":"Relation","className":`...)
-			out = append(appendString(out, []byte(field.TargetClass)), '}')
+			w.out = append(appendKey(w.out, []byte(field.Name)), `{"__type":"Relation","className":`...)
+			w.out = append(appendString(w.out, []byte(field.TargetClass)), '}')
 		}
 	}
-	w.out = append(out, '}')
+	w.out = append(w.out, '}')
 	return w.out
 }
 

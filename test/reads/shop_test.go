@@ -4,6 +4,7 @@ package reads
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -168,18 +169,26 @@ func (s *shop) seedShapes(tb testing.TB) {
 // callers are the shop's principals on one read route.
 type callers struct{ ann, bob, operator, support, visitor harness.Caller }
 
-func serveShop(options func(*shop) string) func(testing.TB) callers {
+func serveShop(route func(testing.TB, *harness.App) (app *harness.App, options string)) func(testing.TB) callers {
 	return harness.Shared(func(tb testing.TB) callers {
 		s := theShop(tb)
-		url := harness.Serve(tb, s.app, options(s)+shopPolicy)
+		app, options := route(tb, s.app)
+		url := harness.Serve(tb, app, options+shopPolicy)
 		as := func(token string) harness.Caller { return harness.Caller{URL: url, Token: token} }
 		return callers{as(s.ann.SessionToken), as(s.bob.SessionToken), as("operator-token-for-tests"), as("support-token-for-tests"), as("")}
 	})
 }
 
 var routes = map[string]func(testing.TB) callers{
-	"rest":   serveShop(func(*shop) string { return "" }),
-	"direct": serveShop(func(s *shop) string { return "mongo_uri " + s.app.DatabaseURI + "\nreads direct\n" }),
+	"rest": serveShop(func(_ testing.TB, app *harness.App) (*harness.App, string) { return app, "" }),
+	"direct": serveShop(func(tb testing.TB, app *harness.App) (*harness.App, string) {
+		return app.Behind(tb, readsNoRows), "mongo_uri " + app.DatabaseURI + "\nreads direct\n"
+	}),
+}
+
+// readsNoRows is all that the direct route may ask Parse Server, so its rows cannot come from there.
+func readsNoRows(r *http.Request) bool {
+	return !strings.Contains(r.URL.Path, "/classes/") || strings.HasSuffix(r.URL.Path, "/_Role") || r.URL.Query().Has("explain")
 }
 
 // onEachRoute runs one test against every read route.
