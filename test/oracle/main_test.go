@@ -82,7 +82,7 @@ func eachSeed(t *testing.T, perSeed int, counts *tally, visit func(*testing.T, *
 			t.Run(fmt.Sprint(i), func(t *testing.T) {
 				t.Parallel()
 				for seed := *firstSeed; seed < end && counts.of(finding) < maxFindings; seed++ {
-					if seed%uint64(len(servers)) == uint64(i) {
+					if seed%uint64(len(servers)) == uint64(i) { //nolint:gosec // An index is not negative.
 						visit(t, shared(t), seed)
 					}
 				}

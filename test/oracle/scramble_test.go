@@ -124,7 +124,7 @@ func (c *caller) scrambleInside(value any) any {
 			case e.Key == "_p_card" && e.Value != nil:
 				node[i].Value = hiddenClass + "$" + otherID
 			case e.Key == "_rperm", e.Key == "_wperm":
-				node[i].Value = append(list, "poison")
+				node[i].Value = slices.Concat(list, bson.A{"poison"})
 			default:
 				node[i].Value = c.scrambleInside(e.Value)
 			}
