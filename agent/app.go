@@ -12,6 +12,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
+	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -50,6 +51,9 @@ type Config struct {
 	Prompts []*Prompt
 	// Profiles names lists of tools. The profile "lean" is built in.
 	Profiles map[string][]string
+
+	// Embedders holds, by name, those that the policy's classes name.
+	Embedders map[string]retrieval.Embedder
 
 	// Allow opens kinds of change. Default: none.
 	Allow []Switch
@@ -104,7 +108,7 @@ func NewApp(config Config) (*App, error) {
 		return nil, err
 	}
 	err = errors.Join(config.Policy.Validate(), config.RateLimit.validate(), validateProfiles(config.Profiles, config.Tools), validatePrompts(config.Prompts),
-		validateSwitches(config.Allow), config.validateApproval())
+		validateSwitches(config.Allow), config.validateApproval(), config.validateEmbedders())
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -21,6 +22,7 @@ type Call struct {
 	// arguments are the request's, checked and in the declared types.
 	arguments json.RawMessage
 	access    *security.Access
+	meter     *retrieval.Meter
 }
 
 // Agent returns the caller.

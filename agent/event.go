@@ -13,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -39,6 +40,8 @@ type ToolCall struct {
 	Duration time.Duration
 	// ResultSize is the size of a successful result, in bytes.
 	ResultSize int
+	// Embedding is what the call spent with embedders.
+	Embedding retrieval.Usage
 	// Failure is nil on success.
 	Failure *security.Error
 
@@ -46,7 +49,7 @@ type ToolCall struct {
 }
 
 func (c *Call) event(started time.Time, result json.RawMessage, failure *security.Error) *ToolCall {
-	event := &ToolCall{Duration: time.Since(started), ResultSize: len(result), Failure: failure, call: c}
+	event := &ToolCall{Duration: time.Since(started), ResultSize: len(result), Embedding: c.meter.Usage(), Failure: failure, call: c}
 	if c.tool != nil {
 		event.Tool = c.tool.Name
 	}
@@ -82,6 +85,7 @@ func (e *ToolCall) Attrs() []slog.Attr {
 	attrs.list("classes_except", d.Classes.Except)
 	attrs.list("tools_only", a.factory.tools.Only)
 	attrs.list("tools_except", a.factory.tools.Except)
+	attrs.embedding(e.Embedding)
 	if len(d.Filters) > 0 {
 		attrs = append(attrs, slog.Any("filters", filteredFields(d.Filters)))
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -41,6 +42,7 @@ type Request struct {
 func (a *Agent) Execute(ctx context.Context, request Request) (json.RawMessage, error) {
 	started := time.Now()
 	call := a.newCall(request)
+	ctx, call.meter = retrieval.Measure(ctx)
 	result, err := call.run(ctx)
 	if err != nil {
 		failure := a.app.report(ctx, err)

@@ -22,7 +22,7 @@ func (v *View) Columns() []Field {
 
 // Column resolves a caller's name for a column that is visible on at least some rows.
 func (v *View) Column(name string) (Field, error) {
-	if isInternalColumn(v.Class(), name) || isInternalColumn(v.Class(), names.Camel(name)) {
+	if v.isInternal(name) || v.isInternal(names.Camel(name)) {
 		return Field{}, Errorf(SecurityBlocked, "Field %s is internal and cannot be used.", names.Quote(name))
 	}
 	if !names.IsField(name) {
@@ -90,7 +90,7 @@ func (v *View) shows(name string) bool {
 	if _, exists := v.class.byName[name]; !exists && v.access.schema != nil {
 		return false
 	}
-	return name != aclField && names.IsField(name) && !isInternalColumn(v.Class(), name) &&
+	return name != aclField && names.IsField(name) && !v.isInternal(name) &&
 		(v.allowlist == nil || slices.Contains(v.allowlist, name)) && !v.protection.coversAllRows(name)
 }
 

@@ -75,6 +75,9 @@ type ClassPolicy struct {
 	// TenantScope names the String or Pointer column that must hold one of the caller's tenants.
 	TenantScope string `json:"tenant_scope,omitempty"`
 
+	// Embeds say where the class's vectors come from, one for each vector column.
+	Embeds []Embed `json:"embeds,omitempty"`
+
 	// AllowCollscan exempts the class from the scan guard, as suits a small one.
 	AllowCollscan bool `json:"allow_collscan,omitempty"`
 
@@ -134,7 +137,7 @@ func (c ClassPolicy) Validate(class string) error {
 			return fmt.Errorf("canonical_filter: %w", err)
 		}
 	}
-	return errors.Join(c.Reads.validate(), c.validateFields())
+	return errors.Join(c.Reads.validate(), c.validateFields(), c.validateEmbeds())
 }
 
 func (c ClassPolicy) validateFields() error {

@@ -18,6 +18,8 @@ type View struct {
 	// allowlist holds column names; nil allows all.
 	allowlist  []string
 	protection protection
+	// vectors are the columns that hold embeddings, and their companions.
+	vectors []string
 	// tenantColumn is empty if the class has no tenant scope or the principal bypasses it.
 	tenantColumn string
 	tenants      []string
@@ -35,6 +37,7 @@ func (a *Access) newView(name string, op Operation) (*View, error) {
 		return nil, Denied(UnenforceableScope, "Your user id cannot be told apart from a role or the public.")
 	}
 	v := &View{access: a, class: class, op: op, policy: a.policyOf(class.Name), protection: a.protectionOf(class)}
+	v.vectors = vectorColumns(v.policy.Embeds)
 	if len(v.policy.Fields) > 0 {
 		v.allowlist = a.columnNames(class, v.policy.Fields)
 	}
