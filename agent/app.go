@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/livequery"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
@@ -45,6 +46,9 @@ type Config struct {
 	MongoURI string
 	// CollectionPrefix is Parse Server's collectionPrefix.
 	CollectionPrefix string
+
+	// LiveQueryURL turns [Agent.Watch] on.
+	LiveQueryURL string
 
 	Policy  security.Policy
 	Tools   []*Tool
@@ -86,7 +90,8 @@ type Config struct {
 type App struct {
 	config     Config
 	parse      *parse.Client
-	mongo      *mongodb.Client // nil with no MongoURI
+	mongo      *mongodb.Client   // nil with no MongoURI
+	liveQuery  *livequery.Client // nil with no LiveQueryURL
 	tools      map[string]*Tool
 	schemas    *cache.Cache[*security.Schema]
 	identities *cache.Cache[identity]
@@ -124,7 +129,12 @@ func NewApp(config Config) (*App, error) {
 		return nil, err
 	}
 	config = config.withDefaults()
+	liveQuery, err := config.liveQueryClient()
+	if err != nil {
+		return nil, err
+	}
 	return &App{
+		liveQuery:  liveQuery,
 		config:     config,
 		parse:      client,
 		mongo:      mongo,
@@ -146,6 +156,15 @@ func (c Config) mongoClient() (*mongodb.Client, error) {
 		return nil, errors.New("reads direct needs mongo_uri")
 	}
 	return nil, nil
+}
+
+func (c Config) liveQueryClient() (*livequery.Client, error) {
+	if c.LiveQueryURL == "" {
+		return nil, nil
+	}
+	return livequery.New(livequery.Config{
+		URL: c.LiveQueryURL, AppID: c.AppID, MasterKey: c.MasterKey, ClientKey: c.ClientKey, RESTAPIKey: c.RESTAPIKey, Logger: c.Logger,
+	})
 }
 
 func (c Config) withDefaults() Config {

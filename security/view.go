@@ -80,6 +80,9 @@ func (v *View) Rows() Filter { return And(v.permitted, v.narrowing) }
 // the principal's filters and the canonical filter. It can always be evaluated in memory.
 func (v *View) Narrowing() Filter { return v.narrowing }
 
+// NarrowingColumns returns the columns that [View.Admits] reads.
+func (v *View) NarrowingColumns() []string { return columnsOf(v.narrowing) }
+
 // CanonicalFilter returns the canonical filter as the operator wrote it, or nil if none applies.
 func (v *View) CanonicalFilter() json.RawMessage {
 	if v.access.skipCanonical {

@@ -1,0 +1,126 @@
+package agent
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/livequery"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+// WatchRequest asks to be told when a tool's answer about a class may have changed.
+type WatchRequest struct {
+	// Tool is what the caller would read the class with, and Operation what that takes.
+	Tool      string
+	Operation security.Operation
+	Class     string
+	// Changed is called for each change within the caller's view, and once after LiveQuery was out
+	// of reach. It must not block.
+	Changed func()
+	// Resumed marks a watch that the caller asked for earlier, which is no new call to the rate limit.
+	Resumed bool
+}
+
+// Watch is a running [WatchRequest]. Renew and Stop must not be called concurrently.
+type Watch struct {
+	request      WatchRequest
+	view         atomic.Pointer[security.View]
+	client       *livequery.Client
+	query        livequery.Query
+	subscription *livequery.Subscription
+}
+
+// CanWatch reports whether this deployment has LiveQuery.
+func (a *Agent) CanWatch() bool { return a.app.liveQuery != nil }
+
+// Watch passes the gates of a call and starts watching. The Watch keeps the rights that the caller
+// has now, so renew it at intervals. The error is always a [*security.Error].
+func (a *Agent) Watch(ctx context.Context, request WatchRequest) (*Watch, error) {
+	if !request.Resumed {
+		if err := a.spendCall(ctx); err != nil {
+			return nil, a.app.report(ctx, err)
+		}
+	}
+	w := &Watch{request: request}
+	if err := w.Renew(ctx, a); err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+// Renew puts the Watch under the rights and the policy of a newly admitted Agent, missing no
+// change. After an error the Watch is stopped, and a later Renew may start it again.
+func (w *Watch) Renew(ctx context.Context, a *Agent) error {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	if err := w.renew(ctx, a); err != nil {
+		w.Stop()
+		return a.app.report(ctx, err)
+	}
+	return nil
+}
+
+func (w *Watch) renew(ctx context.Context, a *Agent) error {
+	view, err := a.watchable(ctx, w.request)
+	if err != nil {
+		return err
+	}
+	query, err := livequery.NewQuery(view, a.principal.Master, a.caller.Scope.token)
+	if err != nil {
+		return err
+	}
+	w.view.Store(view)
+	if w.subscription != nil && w.client == a.app.liveQuery && w.query == query {
+		return nil
+	}
+	next, err := a.app.liveQuery.Subscribe(ctx, query, w.handle)
+	if err != nil {
+		return err
+	}
+	if w.subscription != nil {
+		w.subscription.Close()
+	}
+	w.client, w.query, w.subscription = a.app.liveQuery, query, next
+	return nil
+}
+
+func (w *Watch) handle(event livequery.Event) {
+	if view := w.view.Load(); view != nil && event.Within(view) {
+		w.request.Changed()
+	}
+}
+
+// Stop ends the Watch.
+func (w *Watch) Stop() {
+	w.view.Store(nil)
+	if w.subscription != nil {
+		w.subscription.Close()
+		w.subscription = nil
+	}
+}
+
+func (a *Agent) watchable(ctx context.Context, request WatchRequest) (*security.View, error) {
+	tool := a.app.tools[request.Tool]
+	switch {
+	case !a.CanWatch() || tool == nil:
+		return nil, security.Errorf(security.InvalidArgument, "This server cannot watch for changes.")
+	case a.caller.Scope.actsAs():
+		return nil, security.Denied(security.UnenforceableScope, "Watching goes through LiveQuery, and you have no Parse session.")
+	}
+	if err := a.permit(tool); err != nil {
+		return nil, err
+	}
+	access, err := a.access(ctx)
+	if err != nil {
+		return nil, err
+	}
+	view, err := access.View(request.Class, request.Operation)
+	if err != nil {
+		return nil, err
+	}
+	if view.Class() == "_Session" && !a.principal.Master {
+		// Parse keeps users to their own sessions in REST, by a rule that is no ACL.
+		return nil, security.Denied(security.UnenforceableScope, "Sessions cannot be watched.")
+	}
+	return view, view.CheckAsClient()
+}

@@ -1,0 +1,137 @@
+package livequery
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/gorilla/websocket"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+const (
+	dialTimeout  = 3 * time.Second
+	writeTimeout = 10 * time.Second
+	// Each beat sends a ping, and asks again for subscriptions that were refused after a reconnect.
+	beatInterval = 5 * time.Second
+	// silenceLimit is how long a server may send nothing, not even a pong.
+	silenceLimit  = 4 * beatInterval
+	firstBackOff  = 100 * time.Millisecond
+	longestPause  = 2 * time.Second
+	maxFrameBytes = 34 << 20
+)
+
+// stayConnected connects again and again, until the socket has no subscriptions.
+func (s *socket) stayConnected(ctx context.Context, l *link) {
+	pauses := backoff.NewExponentialBackOff()
+	pauses.InitialInterval, pauses.MaxInterval = firstBackOff, longestPause
+	for reported := false; ; {
+		conn, err := s.connect(ctx)
+		if err == nil {
+			opened := time.Now()
+			err, reported = s.serve(ctx, l, conn), false
+			if time.Since(opened) > longestPause {
+				pauses.Reset()
+			}
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		failure, known := errors.AsType[*security.Error](err)
+		if !known {
+			failure = security.Outage(service, fmt.Errorf("livequery: %w", err))
+		}
+		s.disconnected(l, failure)
+		if !reported && ctx.Err() == nil {
+			s.config.Logger.Warn("LiveQuery is disconnected; trying again", "cause", failure.Cause)
+			reported = true
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pauses.NextBackOff()):
+		}
+	}
+}
+
+// connect returns a connection on which LiveQuery has accepted our keys.
+func (s *socket) connect(ctx context.Context) (*websocket.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	dialer := websocket.Dialer{Proxy: http.ProxyFromEnvironment}
+	conn, _, err := dialer.DialContext(ctx, s.config.URL, nil) //nolint:bodyclose // the dialer owns it
+	if err != nil {
+		return nil, err
+	}
+	conn.SetReadLimit(maxFrameBytes)
+	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	var reply serverFrame
+	if err = conn.WriteJSON(s.hello); err == nil {
+		err = conn.ReadJSON(&reply)
+	}
+	if err == nil && reply.Op != "connected" {
+		err = reply.refusal()
+	}
+	if err == nil && !keep() {
+		err = ctx.Err()
+	}
+	return conn, err
+}
+
+// serve runs a connection until it breaks. Reading never waits for writing: LiveQuery drops a
+// socket that is late with a pong.
+func (s *socket) serve(ctx context.Context, l *link, conn *websocket.Conn) error {
+	group, ctx := errgroup.WithContext(ctx)
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	group.Go(func() error { return s.read(l, conn) })
+	group.Go(func() error { return s.write(ctx, l, conn) })
+	return group.Wait()
+}
+
+func (s *socket) read(l *link, conn *websocket.Conn) error {
+	heard := func(string) error { return conn.SetReadDeadline(time.Now().Add(silenceLimit)) }
+	conn.SetPongHandler(heard)
+	for {
+		if err := heard(""); err != nil {
+			return err
+		}
+		_, data, err := conn.ReadMessage()
+		if err != nil {
+			return err
+		}
+		var frame serverFrame
+		if json.Unmarshal(data, &frame) != nil {
+			return errors.New("a frame is not LiveQuery's JSON")
+		}
+		s.receive(l, frame)
+	}
+}
+
+func (s *socket) write(ctx context.Context, l *link, conn *websocket.Conn) error {
+	beat := time.NewTicker(beatInterval)
+	defer beat.Stop()
+	for resend := true; ; {
+		for _, frame := range s.takeOutbox(l, resend) {
+			if err := errors.Join(conn.SetWriteDeadline(time.Now().Add(writeTimeout)), conn.WriteJSON(frame)); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-l.wake:
+			resend = false
+		case <-beat.C:
+			resend = true
+			if err := conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(writeTimeout)); err != nil {
+				return err
+			}
+		}
+	}
+}
