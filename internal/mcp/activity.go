@@ -99,7 +99,7 @@ func (a *activity) publish(ctx context.Context, s signal) error {
 	if err != nil {
 		return err
 	}
-	if err := a.store.Publish(ctx, signalTopic, message); err != nil {
+	if _, err := a.store.Publish(ctx, signalTopic, message); err != nil {
 		return storeOutage(err)
 	}
 	return nil

@@ -17,6 +17,8 @@ func testContract(t *testing.T, open func(*testing.T) Store) {
 		"values are copied and replaced":   checkValues,
 		"keys expire":                      checkExpiry,
 		"one concurrent Add wins":          checkAdd,
+		"Swap needs the old value":         checkSwap,
+		"a pool has so many slots":         checkPool,
 		"a budget admits its limit":        checkLimit,
 		"a refusal spends nothing":         checkRefusal,
 		"messages reach their topic":       checkBus,
@@ -147,13 +149,19 @@ func checkBus(t *testing.T, s Store) {
 		t.Cleanup(stop)
 		return inbox, stop
 	}
+	publish := func(topic, message string, want bool) {
+		if heard, err := s.Publish(t.Context(), topic, []byte(message)); err != nil || heard != want {
+			t.Fatalf("publishing %s to %s: heard %v, %v", message, topic, heard, err)
+		}
+	}
+	publish("a", "0", false)
 	leaver, leave := subscribe("a")
 	stayer, _ := subscribe("a")
 	other, _ := subscribe("b")
-	must(t, s.Publish(t.Context(), "a", []byte("1")))
+	publish("a", "1", true)
 	eventually(t, "both subscribers hear", func() bool { return len(leaver) == 1 && len(stayer) == 1 })
 	leave()
-	must(t, s.Publish(t.Context(), "a", []byte("2")))
+	publish("a", "2", true)
 	eventually(t, "the remaining subscriber hears", func() bool { return len(stayer) == 2 })
 	if got := <-stayer + <-stayer; got != "12" || len(leaver) != 1 || len(other) != 0 {
 		t.Errorf("heard %q; %d after leaving; %d on another topic", got, len(leaver)-1, len(other))
@@ -185,9 +193,13 @@ func checkAllFail(ctx context.Context, t *testing.T, s Store, want error) {
 	_, addErr := s.Add(ctx, "k", nil, time.Hour)
 	_, spendErr := s.Spend(ctx, "k", 1, 1, time.Hour)
 	_, subscribeErr := s.Subscribe(ctx, "k", func([]byte) {})
+	_, publishErr := s.Publish(ctx, "k", nil)
+	_, swapErr := s.Swap(ctx, "k", nil, nil, time.Hour)
+	_, holdErr := s.Hold(ctx, "k", "m", 1, time.Hour)
 	for name, err := range map[string]error{
 		"Get": getErr, "Add": addErr, "Spend": spendErr, "Subscribe": subscribeErr,
-		"Set": s.Set(ctx, "k", nil, time.Hour), "Publish": s.Publish(ctx, "k", nil),
+		"Set": s.Set(ctx, "k", nil, time.Hour), "Publish": publishErr,
+		"Swap": swapErr, "Hold": holdErr, "Release": s.Release(ctx, "k", "m"),
 	} {
 		if !errors.Is(err, want) {
 			t.Errorf("%s: got %v, want %v", name, err, want)

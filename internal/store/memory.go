@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// Values and budgets each have these bounds, so that a flood of one cannot crowd out the other.
+// Values, budgets and slots each have these bounds, so that a flood of one cannot crowd out the other.
 const (
 	maxEntries = 500_000
 	maxBytes   = 128 << 20
@@ -23,6 +23,8 @@ type Memory struct {
 	closed      bool
 	values      *table[[]byte]
 	budgets     *table[budget]
+	slots       *table[string] // each slot's pool
+	poolSizes   map[string]int
 	topics      map[string][]*subscriber // a published slice is never changed in place
 	subscribers int
 }
@@ -35,11 +37,15 @@ var _ Store = (*Memory)(nil)
 func NewMemory() *Memory { return newMemory(maxEntries, maxBytes) }
 
 func newMemory(entries, size int) *Memory {
-	return &Memory{
-		values:  newTable[[]byte](entries, size),
-		budgets: newTable[budget](entries, size),
-		topics:  map[string][]*subscriber{},
+	m := &Memory{
+		values:    newTable[[]byte](entries, size),
+		budgets:   newTable[budget](entries, size),
+		slots:     newTable[string](entries, size),
+		poolSizes: map[string]int{},
+		topics:    map[string][]*subscriber{},
 	}
+	m.slots.dropped = m.shrinkPool
+	return m
 }
 
 // usable must be called with the lock held.
@@ -89,6 +95,28 @@ func (m *Memory) put(ctx context.Context, key string, value []byte, ttl time.Dur
 	return err == nil, err
 }
 
+// Swap implements [Store].
+func (m *Memory) Swap(ctx context.Context, key string, old, next []byte, ttl time.Duration) (bool, error) {
+	if ttl <= 0 && next != nil {
+		return false, errLifetime
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err := m.usable(ctx); err != nil {
+		return false, err
+	}
+	now := time.Now()
+	if value, found := m.values.get(key, now); found != (old != nil) || !bytes.Equal(value, old) {
+		return false, nil
+	}
+	if next == nil {
+		m.values.delete(key)
+		return true, nil
+	}
+	err := m.values.put(key, bytes.Clone(next), len(next), now, now.Add(ttl))
+	return err == nil, err
+}
+
 // Spend implements [Store].
 func (m *Memory) Spend(ctx context.Context, key string, cost, limit int, window time.Duration) (time.Duration, error) {
 	if window <= 0 {
@@ -113,17 +141,17 @@ func (m *Memory) Spend(ctx context.Context, key string, cost, limit int, window 
 }
 
 // Publish implements [Store]. It delivers on the caller's goroutine.
-func (m *Memory) Publish(ctx context.Context, topic string, message []byte) error {
+func (m *Memory) Publish(ctx context.Context, topic string, message []byte) (bool, error) {
 	m.mu.RLock()
 	subscribers, err := m.topics[topic], m.usable(ctx)
 	m.mu.RUnlock()
 	if err != nil {
-		return err
+		return false, err
 	}
 	for _, s := range subscribers {
 		s.deliver(message)
 	}
-	return nil
+	return len(subscribers) > 0, nil
 }
 
 // Subscribe implements [Store].
@@ -159,6 +187,6 @@ func (m *Memory) Close() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.closed = true
-	m.values, m.budgets, m.topics = nil, nil, nil
+	m.values, m.budgets, m.slots, m.poolSizes, m.topics = nil, nil, nil, nil, nil
 	return nil
 }

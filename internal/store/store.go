@@ -1,5 +1,5 @@
 // Package store holds the state that the nodes of one deployment share: expiring values, rate
-// budgets and a message bus. It gives none of them a meaning, and imports nothing else from
+// budgets, pools of slots and a message bus. It gives none of them a meaning, and imports nothing else from
 // this module.
 package store
 
@@ -10,7 +10,7 @@ import (
 )
 
 // Store is safe for concurrent use. Any operation can fail, and a caller must then refuse
-// whatever depended on it. Values, budgets and topics are separate namespaces.
+// whatever depended on it. Values, budgets, pools and topics are separate namespaces.
 type Store interface {
 	// Get returns the value of key, and whether it has one.
 	Get(ctx context.Context, key string) (value []byte, found bool, err error)
@@ -18,12 +18,20 @@ type Store interface {
 	Set(ctx context.Context, key string, value []byte, ttl time.Duration) error
 	// Add is Set for a key with no value. Of several concurrent callers, one is told true.
 	Add(ctx context.Context, key string, value []byte, ttl time.Duration) (added bool, err error)
+	// Swap gives key the value next for ttl, if its value is still old. For both, nil means no
+	// value, so a nil next deletes. Of several concurrent callers that change old, one is told true.
+	Swap(ctx context.Context, key string, old, next []byte, ttl time.Duration) (swapped bool, err error)
+	// Hold gives member one of the pool's limit slots for ttl, or renews the one that it has.
+	Hold(ctx context.Context, pool, member string, limit int, ttl time.Duration) (held bool, err error)
+	// Release frees member's slot, if it has one.
+	Release(ctx context.Context, pool, member string) error
 	// Spend takes cost from key's budget of limit per sliding window. A positive retryAfter
 	// means refused, with nothing spent. No window ever admits more than limit, though a cost
 	// may count for a sixtieth of a window longer. A cost above limit is always refused.
 	Spend(ctx context.Context, key string, cost, limit int, window time.Duration) (retryAfter time.Duration, err error)
-	// Publish sends message to the topic's current subscribers, at most once each.
-	Publish(ctx context.Context, topic string, message []byte) error
+	// Publish sends message to the topic's current subscribers, at most once each, and reports
+	// whether there were any.
+	Publish(ctx context.Context, topic string, message []byte) (heard bool, err error)
 	// Subscribe passes deliver each message published after Subscribe returns, until stop is
 	// called; ctx bounds only the set-up. deliver may be called concurrently, must not block,
 	// and must neither keep nor change the message.

@@ -11,6 +11,8 @@ const entryOverhead = 128
 // table is a bounded map of expiring entries. It never evicts a live one.
 type table[V any] struct {
 	maxEntries, maxBytes int
+	// dropped, if set, is told the value of each entry that leaves.
+	dropped func(V)
 
 	entries map[string]*entry[V]
 	queue   expiryQueue[V]
@@ -71,11 +73,21 @@ func (t *table[V]) dropExpired(now time.Time) bool {
 	if len(t.queue) == 0 || t.queue[0].expires.After(now) {
 		return false
 	}
-	e := t.queue[0]
-	heap.Pop(&t.queue)
-	delete(t.entries, e.key)
-	t.bytes -= e.size
+	t.delete(t.queue[0].key)
 	return true
+}
+
+func (t *table[V]) delete(key string) {
+	e := t.entries[key]
+	if e == nil {
+		return
+	}
+	heap.Remove(&t.queue, e.index)
+	delete(t.entries, key)
+	t.bytes -= e.size
+	if t.dropped != nil {
+		t.dropped(e.value)
+	}
 }
 
 // expiryQueue is a [heap.Interface] with the next entry to expire on top.
