@@ -82,7 +82,7 @@ func (f *Factory) warnIfUngated() {
 
 // commit applies a change, after approval if its tier needs that.
 func (c *Call) commit(ctx context.Context, change *Change) (any, error) {
-	if slices.Contains(c.agent.app.config.RequireApproval, change.Tier) {
+	if c.request.RequireApproval || slices.Contains(c.agent.app.config.RequireApproval, change.Tier) {
 		if err := c.seekApproval(ctx, change); err != nil {
 			return nil, err
 		}

@@ -32,6 +32,9 @@ type Request struct {
 	Progress func(done, total int)
 	// Approver asks a person about a change whose tier needs it. With none, such a change is refused.
 	Approver Approver
+	// RequireApproval sends a change of any tier to the Approver. Set it on a call that repeats a
+	// [Deferred] one, so that the person's answer counts even if the policy has changed.
+	RequireApproval bool
 	// Readmit authenticates the caller afresh after an approval, under the policy then in force.
 	// Default: the same Factory admits the same Caller.
 	Readmit func(context.Context) (*Agent, error)

@@ -32,6 +32,7 @@ type result struct {
 	// The stateless era adds these.
 	serverInfo encoded
 	cacheable  bool
+	needsInput bool
 }
 
 // A memberWriter writes members of a JSON object, without the braces. It lets JSON that is
@@ -88,7 +89,9 @@ func writeResult(b *bytes.Buffer, id string, res result) {
 	b.WriteString(id)
 	b.WriteString(`,"result":{`)
 	addMembers(b, res.fields)
-	if res.serverInfo != "" {
+	if res.needsInput {
+		addEncoded(b, `"resultType":"input_required"`)
+	} else if res.serverInfo != "" {
 		addEncoded(b, `"resultType":"complete"`)
 	}
 	if res.cacheable {

@@ -152,14 +152,18 @@ func (x *exchange) acknowledge(messages []message) error {
 	return nil
 }
 
-// receive acts on the notifications among messages. Unknown ones are dropped, and so are
-// replies, since the server asks nothing.
+// receive acts on the notifications and replies among messages. Unknown ones are dropped.
 func (x *exchange) receive(messages []message) error {
 	for i := range messages {
-		if m := &messages[i]; m.method == notifyCancelled {
-			if err := x.cancelRequest(m); err != nil {
-				return err
-			}
+		var err error
+		switch m := &messages[i]; m.method {
+		case notifyCancelled:
+			err = x.cancelRequest(m)
+		case "":
+			err = x.relayAnswer(m)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil

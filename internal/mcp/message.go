@@ -19,6 +19,7 @@ type message struct {
 	id     string // as JSON; empty for a notification
 	method string // empty for a reply
 	params gjson.Result
+	result gjson.Result // of a reply that is no error
 	meta   requestMeta
 }
 
@@ -83,7 +84,7 @@ func parseMessage(object gjson.Result) (message, error) {
 	case !isReply && method.Str == "":
 		return m, refusal(http.StatusBadRequest, `"method" must be the name of a method.`)
 	}
-	m.id, m.method = id.Raw, method.Str
+	m.id, m.method, m.result = id.Raw, method.Str, result
 	return m, m.meta.parse(m.params)
 }
 

@@ -93,6 +93,12 @@ func (x *exchange) callTool(ctx context.Context, m *message) (result, error) {
 	}
 	// The name is copied because logs and metrics may keep it, and with it the whole body.
 	output, err := x.execute(ctx, m, strings.Clone(name.Str), json.RawMessage(arguments.Raw))
+	if question, ok := errors.AsType[*inputRequired](err); ok {
+		return result{fields: question, needsInput: true}, nil
+	}
+	if refused, ok := errors.AsType[*rpcError](err); ok {
+		return result{}, refused
+	}
 	switch {
 	case err == nil:
 		return result{fields: &toolOutput{output, !x.settings.OmitStructuredContent}}, nil
@@ -105,12 +111,20 @@ func (x *exchange) callTool(ctx context.Context, m *message) (result, error) {
 // execute runs a tool for the request m, with progress if m asks for it and the client can take it.
 func (x *exchange) execute(ctx context.Context, m *message, tool string, arguments json.RawMessage) (json.RawMessage, error) {
 	request := agent.Request{Tool: tool, Arguments: arguments, CorrelationID: x.session.id}
+	gate, err := x.guard(&request, m)
+	if err != nil {
+		return nil, err
+	}
 	if token := m.progressToken(); token != "" && x.reply.accepts.stream {
 		p := startProgress(&x.reply, token)
 		defer p.stop()
-		request.Progress = p.report
+		request.Progress, gate.writing = p.report, &p.mu
 	}
-	return x.agent.Execute(ctx, request)
+	output, err := x.agent.Execute(ctx, request)
+	if errors.Is(err, agent.ErrApprovalDeferred) {
+		return nil, gate.deferred
+	}
+	return output, err
 }
 
 type toolOutput struct {
