@@ -18,6 +18,8 @@ var classOptions = validatedAtEachLine(options[class]{
 	"fields":           list("<name>...", func(c *class) *[]string { return &c.Fields }),
 	"large_fields":     list("<name>...", func(c *class) *[]string { return &c.LargeFields }),
 	"join_fields":      list("<name>...", func(c *class) *[]string { return &c.JoinFields }),
+	"writable_fields":  list("<name>...", func(c *class) *[]string { return &c.WritableFields }),
+	"create_acl":       {"owner|class_default|<json>", once, parseCreateACL},
 	"canonical_filter": {"<json>", once, parseCanonicalFilter},
 	"tenant_scope":     text("<field>", func(c *class) *string { return &c.TenantScope }),
 	"allow_collscan":   {"", once, func(c *class, _ *line) error { c.AllowCollscan = true; return nil }},

@@ -119,6 +119,8 @@ func checkClass(name string, class security.ClassPolicy) error {
 	return cmp.Or(
 		class.Validate(name),
 		failIf(isEmptyList(class.Fields), "fields", emptyList),
+		failIf(isEmptyList(class.WritableFields), "writable_fields", emptyList),
+		failIf(placeholderInFilter.Match(class.CreateACL), "create_acl", "takes no placeholder: the key currentUser stands for the creator"),
 		inOption("canonical_filter", checkNoPlaceholder(class.CanonicalFilter)),
 	)
 }

@@ -2,6 +2,7 @@ package caddymodule
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"os"
 	"slices"
@@ -19,6 +20,13 @@ var (
 func parseApprovalTimeout(h *Handler, l *line) (err error) {
 	if h.ApprovalTimeout, err = parseDuration(l.args[0]); err == nil && h.ApprovalTimeout == 0 {
 		return errors.New("must be longer than 0")
+	}
+	return err
+}
+
+func parseCreateACL(c *class, l *line) (err error) {
+	if c.CreateACL = json.RawMessage(l.args[0]); !json.Valid(c.CreateACL) {
+		c.CreateACL, err = json.Marshal(l.args[0])
 	}
 	return err
 }

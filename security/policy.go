@@ -78,6 +78,15 @@ type ClassPolicy struct {
 	// Embeds say where the class's vectors come from, one for each vector column.
 	Embeds []Embed `json:"embeds,omitempty"`
 
+	// WritableFields are the only fields that raw writes can set. Default: those that the caller
+	// can read, and for Parse's own classes, none.
+	WritableFields []string `json:"writable_fields,omitempty"`
+
+	// CreateACL is the ACL of a row that create_object makes: "owner", "class_default", or an ACL
+	// in which the key "currentUser" stands for the creator. Default: "owner" for a user, else
+	// "class_default".
+	CreateACL json.RawMessage `json:"create_acl,omitempty"`
+
 	// AllowCollscan exempts the class from the scan guard, as suits a small one.
 	AllowCollscan bool `json:"allow_collscan,omitempty"`
 
@@ -137,7 +146,8 @@ func (c ClassPolicy) Validate(class string) error {
 			return fmt.Errorf("canonical_filter: %w", err)
 		}
 	}
-	return errors.Join(c.Reads.validate(), c.validateFields(), c.validateEmbeds())
+
+	return errors.Join(c.Reads.validate(), c.validateFields(), c.validateEmbeds(), c.validateWrites())
 }
 
 func (c ClassPolicy) validateFields() error {

@@ -3,6 +3,7 @@ package parse
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"net/http/httptrace"
 	"sync/atomic"
@@ -22,6 +23,9 @@ func (r Reader) Write(ctx context.Context, method, path string, body, reply any)
 	if err != nil {
 		return err
 	}
+	// Over HTTP/2, Go repeats any request whose stream the peer resets with a protocol error, unless
+	// it has a body that cannot be rewound.
+	request.Body, request.GetBody = io.NopCloser(request.Body), nil
 	err = r.client.send(request, r.as, into(reply))
 	if err == nil || !sent.Load() || wasRefused(err) {
 		return err

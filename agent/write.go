@@ -1,0 +1,130 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+type writeResult struct {
+	ClassName string `json:"class_name"`
+	ObjectID  string `json:"object_id,omitempty"`
+	CreatedAt string `json:"created_at,omitempty"`
+	UpdatedAt string `json:"updated_at,omitempty"`
+	Created   bool   `json:"created,omitempty"`
+	Deleted   bool   `json:"deleted,omitempty"`
+}
+
+// saved is all that is kept of Parse's reply, which may also hold columns outside the View.
+type saved struct{ ObjectID, CreatedAt, UpdatedAt string }
+
+// Create plans a new row, from a JSON object of columns and values. Like every plan of a change,
+// it needs the tier and switches of the built-in tool, whichever tool asks.
+func (c *Call) Create(ctx context.Context, class string, data json.RawMessage) (*Change, error) {
+	view, err := c.changing(ctx, class, security.Create, Write, WriteTools, RawCRUD)
+	if err != nil {
+		return nil, err
+	}
+	write, err := view.Write(data)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.checkTargets(ctx, write.Targets); err != nil {
+		return nil, err
+	}
+	change := &Change{Tier: Write, Summary: "Create a row in " + view.Class(), State: fmt.Sprintf("%q %s", write.Tenant, write.ACL)}
+	change.describeNew(view, write)
+	change.Apply = func(ctx context.Context) (any, error) {
+		var reply saved
+		err := c.send(ctx, http.MethodPost, "/classes/"+view.Class(), write.Body(), &reply)
+		return writeResult{ClassName: view.Class(), ObjectID: reply.ObjectID, CreatedAt: reply.CreatedAt}, err
+	}
+	return change, nil
+}
+
+// Update plans a change to the columns of one row.
+func (c *Call) Update(ctx context.Context, class, id string, data json.RawMessage) (*Change, error) {
+	view, err := c.changing(ctx, class, security.Update, Write, WriteTools, RawCRUD)
+	if err != nil {
+		return nil, err
+	}
+	write, err := view.Write(data)
+	if err != nil {
+		return nil, err
+	}
+	row, err := c.loadToChange(ctx, view, id)
+	if err != nil {
+		return nil, err
+	}
+	if err := write.CheckAgainst(row.stored); err != nil {
+		return nil, err
+	}
+	if err := c.checkTargets(ctx, write.Targets); err != nil {
+		return nil, err
+	}
+	change := &Change{Tier: Write, Summary: "Update " + row.title(), State: row.version()}
+	change.describeEdits(row, write.Edits)
+	change.Apply = func(ctx context.Context) (any, error) {
+		var reply saved
+		err := c.send(ctx, http.MethodPut, row.path(), write.Body(), &reply)
+		return writeResult{ClassName: view.Class(), ObjectID: id, UpdatedAt: reply.UpdatedAt}, err
+	}
+	return change, nil
+}
+
+// Delete plans the removal of one row.
+func (c *Call) Delete(ctx context.Context, class, id string) (*Change, error) {
+	view, err := c.changing(ctx, class, security.Delete, Admin, WriteTools, RawCRUD)
+	if err != nil {
+		return nil, err
+	}
+	row, err := c.loadToChange(ctx, view, id)
+	if err != nil {
+		return nil, err
+	}
+	return &Change{
+		Tier: Admin, Summary: "Delete " + row.title(), Details: row.outline(), Before: row.shown, State: row.version(),
+		Apply: func(ctx context.Context) (any, error) {
+			return writeResult{ClassName: view.Class(), ObjectID: id, Deleted: true}, c.send(ctx, http.MethodDelete, row.path(), nil, new(saved))
+		},
+	}, nil
+}
+
+// changing returns the View through which a class is changed, if the gates are open.
+func (c *Call) changing(ctx context.Context, class string, op security.Operation, tier Tier, switches ...Switch) (*security.View, error) {
+	access, err := c.accessToChange(ctx, tier, switches...)
+	if err != nil {
+		return nil, err
+	}
+	return access.View(class, op)
+}
+
+func (c *Call) accessToChange(ctx context.Context, tier Tier, switches ...Switch) (*security.Access, error) {
+	if err := c.Permit(tier, switches...); err != nil {
+		return nil, err
+	}
+	if _, err := c.rest(); err != nil {
+		return nil, err
+	}
+	return c.Access(ctx)
+}
+
+func (c *Call) loadToChange(ctx context.Context, view *security.View, id string) (*loadedRow, error) {
+	row, err := c.load(ctx, view.Class(), id)
+	if err != nil {
+		return nil, err
+	}
+	return row, view.CheckRow(row.stored)
+}
+
+// send asks Parse Server, once and as the caller, to change something.
+func (c *Call) send(ctx context.Context, method, path string, body, reply any) error {
+	rest, err := c.rest()
+	if err != nil {
+		return err
+	}
+	return rest.Write(ctx, method, path, body, reply)
+}

@@ -1,0 +1,97 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+// loadedRow is a row within the caller's view.
+type loadedRow struct {
+	view *security.View
+	id   string
+	// stored is for policy to decide on. Only shown may reach a caller or a preview.
+	stored security.Row
+	shown  json.RawMessage
+}
+
+func (r *loadedRow) path() string    { return "/classes/" + r.view.Class() + "/" + r.id }
+func (r *loadedRow) version() string { return gjson.Get(string(r.stored), "updatedAt").Raw }
+
+// load reads the row that a change is aimed at. One outside the view answers as a missing one does.
+func (c *Call) load(ctx context.Context, class, id string) (*loadedRow, error) {
+	if !names.IsObjectID(id) {
+		return nil, security.Errorf(security.InvalidArgument, "%s is not an object id: those hold only letters, digits, _ and -.", names.Quote(id))
+	}
+	rows, err := c.locate(ctx, class, []string{id}, nil)
+	if err != nil {
+		return nil, err
+	}
+	if rows[id] == nil {
+		return nil, security.Errorf(security.ParseError, "Object not found in class %s.", class)
+	}
+	return rows[id], nil
+}
+
+// checkTargets refuses pointers to rows that are missing or outside the view, with one answer for both.
+func (c *Call) checkTargets(ctx context.Context, targets []security.Pointer) error {
+	byClass := map[string][]string{}
+	for _, target := range targets {
+		byClass[target.Class] = append(byClass[target.Class], target.ID)
+	}
+	for _, class := range slices.Sorted(maps.Keys(byClass)) {
+		rows, err := c.locate(ctx, class, byClass[class], []string{"objectId"})
+		if err != nil {
+			return err
+		}
+		for _, id := range byClass[class] {
+			if rows[id] == nil {
+				return security.Errorf(security.InvalidArgument, "A pointer names the row %s of class %s, which was not found.", id, class)
+			}
+		}
+	}
+	return nil
+}
+
+// locate returns those of the rows that are within the view, by id. It asks Parse Server whatever
+// the class's route, since that is where the change will go and a replica may lag behind.
+func (c *Call) locate(ctx context.Context, class string, ids, keys []string) (map[string]*loadedRow, error) {
+	rest, err := c.rest()
+	if err != nil {
+		return nil, err
+	}
+	view, err := c.access.Locating(class, len(ids))
+	if err != nil {
+		return nil, err
+	}
+	q := security.Query{View: view, Limit: len(ids)}
+	if q.Select, err = view.Select(keys, nil); err != nil {
+		return nil, err
+	}
+	if q.Order, err = view.Order("", nil); err != nil {
+		return nil, err
+	}
+	if view.Operation() == security.Get {
+		q.Limit = 1
+	}
+	rows := map[string]*loadedRow{}
+	for some := range slices.Chunk(ids, q.Limit) {
+		q.Where = security.IDs(some...)
+		err := rest.Find(ctx, q, func(row security.Row) bool {
+			if shown, admitted := q.Select.Shape(row); admitted {
+				rows[row.ID()] = &loadedRow{view, row.ID(), row, shown}
+			}
+			return true
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return rows, nil
+}

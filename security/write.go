@@ -1,0 +1,202 @@
+package security
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+)
+
+// maxEdits is as many as a person is shown when asked to approve them.
+const maxEdits = 64
+
+// Write is a caller's data for one row, checked against a [Create] or [Update] View. It may be
+// sent once the rows in Targets are found within the caller's view and, for an update, once
+// [Write.CheckAgainst] passes.
+type Write struct {
+	Edits []Edit
+	// Targets are the rows that the written pointers name.
+	Targets []Pointer
+	// Tenant and ACL are what a new row is given. Each is empty if it gets none.
+	Tenant string
+	ACL    json.RawMessage
+
+	view *View
+}
+
+// Edit changes one column, or one key inside an Object.
+type Edit struct {
+	Path Path
+	// Op is one of Parse's __op names, or empty to set the value.
+	Op string
+	// Value is in Parse's JSON form, and includes the __op.
+	Value json.RawMessage
+}
+
+// refusedKeys are Parse's to set, in a row's data and in a method's arguments.
+var refusedKeys = []string{
+	aclField, "acl", objectIDField, "id", createdAtField, "created_at", updatedAtField, "updated_at", "className", "auth_data",
+}
+
+func checkWrittenKey(key string) error {
+	if strings.HasPrefix(key, "_") || strings.HasPrefix(key, "$") || names.IsInternal(key) || slices.Contains(refusedKeys, key) {
+		return Errorf(SecurityBlocked, "The key %s is reserved and cannot be sent. Leave it out.", names.Quote(key))
+	}
+	return nil
+}
+
+// Write checks a JSON object of columns and their new values. It needs the schema.
+func (v *View) Write(data json.RawMessage) (*Write, error) {
+	if v.access.schema == nil || v.op != Create && v.op != Update {
+		return nil, Errorf(InternalError, "A write needs the schema, and a View that creates or updates.")
+	}
+	if isSystem(v.Class()) && len(v.policy.WritableFields) == 0 {
+		return nil, Denied(FieldDenied, "Class %s is Parse's own, and the operator has made none of its fields writable.", v.Class())
+	}
+	w := &Write{view: v}
+	values := valueWriter{access: v.access}
+	for key, value := range gjson.ParseBytes(data).ForEach {
+		path, err := w.place(key.Str)
+		if err != nil {
+			return nil, err
+		}
+		edit, err := w.edit(&values, path, value)
+		if err != nil {
+			return nil, err
+		}
+		w.Edits = append(w.Edits, edit)
+	}
+	w.Targets = values.targets
+	if v.op == Create {
+		return w, w.stamp()
+	}
+	if len(w.Edits) == 0 {
+		return nil, Errorf(InvalidArgument, "data is empty. Give the fields to change and their new values.")
+	}
+	return w, nil
+}
+
+// place resolves a key of the data to a place that may be written, and that no earlier key has.
+func (w *Write) place(key string) (Path, error) {
+	if len(w.Edits) == maxEdits {
+		return Path{}, Errorf(InvalidArgument, "data takes at most %d fields.", maxEdits)
+	}
+	segments := strings.Split(key, ".")
+	field, err := w.view.writableColumn(segments[0])
+	if err != nil {
+		return Path{}, err
+	}
+	path := Path{Field: field, Inside: segments[1:]}
+	if len(path.Inside) > 0 {
+		if err := w.view.checkDotted(path); err != nil {
+			return Path{}, err
+		}
+	}
+	for _, earlier := range w.Edits {
+		a, b := earlier.Path.String()+".", path.String()+"."
+		if strings.HasPrefix(a, b) || strings.HasPrefix(b, a) {
+			return Path{}, Errorf(InvalidArgument, "data changes %s twice, also as %s. Keep one.", earlier.Path, names.Quote(key))
+		}
+	}
+	return path, nil
+}
+
+func (v *View) checkDotted(path Path) error {
+	if v.op != Update || path.Field.Type != TypeObject || !v.shows(path.Field.Name) {
+		return Errorf(InvalidArgument, "A dotted key can only update a key inside an Object that you can read. Give %s a whole value.", path.Field.Name)
+	}
+	if len(path.String()) > maxPathLength || len(path.Inside) > maxWrittenDepth {
+		return Errorf(InvalidArgument, "The key %s is too long.", names.Quote(path.String()))
+	}
+	for _, key := range path.Inside {
+		// Changing one half of a stored pointer would aim it at a row that nobody checked.
+		if !names.IsKey(key) || isReservedInside(key) || key == objectIDField || key == "className" {
+			return Errorf(SecurityBlocked, "%s cannot follow a dot. Give the value around it whole.", names.Quote(key))
+		}
+	}
+	return nil
+}
+
+func (w *Write) edit(values *valueWriter, path Path, value gjson.Result) (Edit, error) {
+	if w.view.isTenantColumn(path.Field) && w.view.tenantColumn != "" {
+		return w.view.tenantEdit(path.Field, value)
+	}
+	return values.edit(path, value)
+}
+
+// CheckAgainst refuses an update that the row, as it is stored, rules out.
+func (w *Write) CheckAgainst(row Row) error {
+	v, stored := w.view, gjson.Parse(string(row))
+	protected := v.protection.onRead(stored, nil)
+	for _, edit := range w.Edits {
+		field := edit.Path.Field
+		if slices.Contains(protected, field.Name) {
+			return v.notWritable(field.Name)
+		}
+		current := member(stored, field.Name)
+		if from := tenantOf(current); v.isTenantColumn(field) && from != "" && from != tenantOf(gjson.ParseBytes(edit.Value)) {
+			return Denied(TenantDenied, "A row cannot be moved to another tenant. Leave %s out.", field.Name)
+		}
+		if v.shows(field.Name) {
+			if err := edit.checkAgainst(current); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// checkAgainst catches what the database would fail on, which Parse reports as a fault of its own.
+func (e Edit) checkAgainst(current gjson.Result) error {
+	for _, key := range e.Path.Inside {
+		if current.Exists() && (!current.IsObject() || member(current, "__type").Exists()) {
+			return Errorf(InvalidArgument, "%s leads through a value that is not a plain object. Give that value whole.", e.Path)
+		}
+		current = member(current, key)
+	}
+	needs := operationTypes[e.Op]
+	if current.Exists() && (needs == TypeNumber && current.Type != gjson.Number || needs == TypeArray && !current.IsArray()) {
+		return Errorf(InvalidArgument, "%s holds no %s on this row, so %s cannot apply. Give it a whole value.", e.Path, needs, e.Op)
+	}
+	return nil
+}
+
+// CheckRow refuses a change to a row that the caller can read, where the row itself shows that
+// Parse Server would refuse it. That spares a person the question; Parse still decides.
+func (v *View) CheckRow(row Row) error {
+	if v.op == Delete && isSystem(v.Class()) {
+		return Errorf(AccessDenied, "Class %s is Parse's own, and its rows cannot be deleted here.", v.Class())
+	}
+	if !v.mayChange(v.permitted, gjson.Parse(string(row))) {
+		return Errorf(AccessDenied, "You can read this row of %s, but its permissions do not let you %s it.", v.Class(), v.op)
+	}
+	return nil
+}
+
+func (v *View) mayChange(permitted Filter, row gjson.Result) bool {
+	switch node := permitted.(type) {
+	case All:
+		return !slices.ContainsFunc(node, func(part Filter) bool { return !v.mayChange(part, row) })
+	case ACL:
+		acl := member(row, aclField)
+		return !acl.Exists() || slices.ContainsFunc(node.Subjects, func(who string) bool { return member(member(acl, who), "write").Bool() })
+	}
+	return slices.ContainsFunc(columnsOf(permitted), v.protection.covers) || matches(permitted, row)
+}
+
+// Body returns what Parse Server is sent.
+func (w *Write) Body() map[string]json.RawMessage {
+	body := make(map[string]json.RawMessage, len(w.Edits)+1)
+	for _, edit := range w.Edits {
+		body[edit.Path.String()] = edit.Value
+	}
+	if w.ACL != nil {
+		body[aclField] = w.ACL
+	}
+	return body
+}
+
+func isSystem(class string) bool { return strings.HasPrefix(class, "_") }

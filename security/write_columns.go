@@ -1,0 +1,63 @@
+package security
+
+import (
+	"slices"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+)
+
+// canWrite reports whether the column of exactly this name may be written on at least some rows.
+func (v *View) canWrite(name string) bool {
+	if checkWrittenKey(name) != nil || isSystem(v.Class()) && len(v.policy.WritableFields) == 0 {
+		return false
+	}
+	// writable_fields stands in for the allowlist. Whatever else hides a column still does.
+	writable := *v
+	if len(v.policy.WritableFields) > 0 {
+		writable.allowlist = v.access.columnNames(v.class, v.policy.WritableFields)
+	}
+	return writable.shows(name)
+}
+
+// writableColumn resolves a caller's name for a column that they may write.
+func (v *View) writableColumn(name string) (Field, error) {
+	if err := checkWrittenKey(name); err != nil {
+		return Field{}, err
+	}
+	field, exists := v.anyColumn(name)
+	// A caller with several tenants has to name one, whether or not it can be changed later.
+	if exists && (v.canWrite(field.Name) || v.op == Create && v.isTenantColumn(field)) {
+		return field, nil
+	}
+	_, err := v.Column(name)
+	if err == nil || AsError(err).Code == AccessDenied {
+		return Field{}, v.notWritable(name)
+	}
+	return Field{}, err
+}
+
+func (v *View) notWritable(name string) error {
+	var writable []string
+	for _, field := range v.class.Fields {
+		if field.Name != name && v.canWrite(field.Name) {
+			writable = append(writable, field.Name)
+		}
+	}
+	err := Denied(FieldDenied, "Field %s of class %s cannot be written.%s", name, v.Class(), names.DidYouMean(name, writable))
+	err.Details.DeniedField, err.Details.AllowedFields = name, slices.Clip(writable[:min(len(writable), maxFieldsInDetails)])
+	return err
+}
+
+// Locating returns the View through which to look for so many rows by id, to change them or point
+// at them. The canonical filter is no barrier, and does not apply.
+func (a *Access) Locating(class string, rows int) (*View, error) {
+	first, second := Find, Get
+	if rows == 1 {
+		first, second = Get, Find
+	}
+	a = a.WithoutCanonicalFilters()
+	if view, err := a.View(class, first); err == nil {
+		return view, nil
+	}
+	return a.View(class, second)
+}

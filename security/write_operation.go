@@ -1,0 +1,77 @@
+package security
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+)
+
+// operationTypes gives each of Parse's __op forms the type of column that it changes.
+var operationTypes = map[string]FieldType{
+	"Delete": "", "Increment": TypeNumber,
+	"Add": TypeArray, "AddUnique": TypeArray, "Remove": TypeArray,
+	"AddRelation": TypeRelation, "RemoveRelation": TypeRelation, "Batch": TypeRelation,
+}
+
+type fieldOperation struct {
+	Op      string `json:"__op"`
+	Amount  any    `json:"amount,omitempty"`
+	Objects []any  `json:"objects,omitempty"`
+	Ops     []any  `json:"ops,omitempty"`
+}
+
+// edit reads a new value, or an operation on the old one.
+func (w *valueWriter) edit(path Path, value gjson.Result) (Edit, error) {
+	field := path.Field
+	if len(path.Inside) > 0 {
+		field = Field{Name: path.String()}
+	}
+	if !member(value, "__op").Exists() {
+		read, err := w.column(field, value)
+		return Edit{Path: path, Value: encode(read)}, err
+	}
+	op, err := w.operation(field, value)
+	return Edit{Path: path, Op: op.Op, Value: encode(op)}, err
+}
+
+func (w *valueWriter) operation(field Field, value gjson.Result) (op fieldOperation, err error) {
+	op.Op = member(value, "__op").String()
+	needs, known := operationTypes[op.Op]
+	switch {
+	case !known:
+		return op, Errorf(InvalidArgument, "There is no __op %s. Use one of: %s.", names.Quote(op.Op), strings.Join(slices.Sorted(maps.Keys(operationTypes)), ", "))
+	case (needs == TypeRelation) != (field.Type == TypeRelation), needs != "" && field.Type != "" && needs != field.Type:
+		return op, Errorf(InvalidArgument, "%s does not apply to the type of %s.", op.Op, field.Name)
+	case needs == "":
+		return op, nil
+	case needs == TypeNumber:
+		var ok bool
+		if op.Amount, ok = readAs(TypeNumber, member(value, "amount")); !ok {
+			return op, Errorf(InvalidArgument, `Write {"__op": "Increment", "amount": <number>} for %s.`, field.Name)
+		}
+	case op.Op == "Batch":
+		op.Ops, err = operands(field, value, "ops", func(part gjson.Result) (any, error) {
+			if member(part, "__op").Str == "Batch" {
+				return nil, Errorf(InvalidArgument, "A Batch on %s cannot hold another.", field.Name)
+			}
+			return w.operation(field, part)
+		})
+	case needs == TypeRelation:
+		op.Objects, err = operands(field, value, "objects", func(item gjson.Result) (any, error) { return w.pointer(field, item) })
+	default:
+		op.Objects, err = operands(field, value, "objects", func(item gjson.Result) (any, error) { return w.loose(field.Name, item, 1) })
+	}
+	return op, err
+}
+
+func operands(field Field, op gjson.Result, key string, read func(gjson.Result) (any, error)) ([]any, error) {
+	list := member(op, key)
+	if !list.IsArray() || !list.Get("0").Exists() {
+		return nil, Errorf(InvalidArgument, "The __op on %s needs %q, a list that is not empty.", field.Name, key)
+	}
+	return eachOf(list, read)
+}
