@@ -69,7 +69,7 @@ func StartParse(ctx context.Context, opts ParseOptions) (*Parse, error) {
 	}
 	p.Command = []string{node, filepath.Join(modules, "parse-server", "bin", "parse-server"), "parse.json"}
 	p.Env = append(environWithout("PARSE_", "PORT="), "NODE_COMPILE_CACHE="+filepath.Join(modules, ".compiled"))
-	p.Ready = func(ctx context.Context) error { return p.Master().Do(ctx, http.MethodGet, "/health", nil, nil) }
+	p.Ready = func(ctx context.Context) error { return p.Anonymous().Do(ctx, http.MethodGet, "/health", nil, nil) }
 	if err := p.launch(ctx, map[string][]byte{"parse.json": config}); err != nil {
 		return nil, err
 	}
