@@ -166,7 +166,6 @@ var mistakes = []struct{ caddyfile, want string }{
 	{inMaster("!filter Note `{\"a\": \"{http.auth.user.id}\"}`"), "cannot take a placeholder"},
 	{inMaster("!filter No-te `{\"a\": 1}`"), "No-te"},
 	{inMaster("!tenant a Note; tenant b"), `"Note" has no tenant_scope`},
-	{inMaster("!tenant acme"), "no class has a tenant_scope"},
 	{inMaster("!tenant_bypass Note"), `"Note" has no tenant_scope`},
 	{inMaster("!tenant_from_role org_"), "needs a user"},
 	{inClass("!hiden"), "Did you mean: hidden"},

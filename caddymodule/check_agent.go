@@ -17,8 +17,6 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-const narrowsNothing = "would narrow nothing, since no class has a tenant_scope"
-
 func (a *Agent) check(h *Handler, app *agent.App) error {
 	if !names.IsObjectID(a.Name) {
 		return errors.New(badName)
@@ -55,7 +53,7 @@ func (a *Agent) check(h *Handler, app *agent.App) error {
 		option := "tenant_from_role " + role.Prefix
 		err = cmp.Or(err, define(option, agent.Definition{TenantRoles: []agent.TenantRole{role}}),
 			failIf(a.Scope != nil && scopeValues[a.Scope.Kind] == "", option, "needs a user, who has roles, and this scope has none"),
-			inOption(option, checkTenantClasses(h, role.Classes)), failIf(len(h.tenantScoped()) == 0, option, narrowsNothing))
+			inOption(option, checkTenantClasses(h, role.Classes)))
 	}
 	return err
 }
@@ -123,7 +121,6 @@ func (t Tenant) check(h *Handler) error {
 	return cmp.Or(
 		failIf(t.Bypass == (t.Value != ""), option, "takes either a value or bypass"),
 		inOption(option, cmp.Or(checkTemplate(t.Value), checkTenantClasses(h, t.Classes))),
-		failIf(!t.Bypass && len(h.tenantScoped()) == 0, option, narrowsNothing),
 	)
 }
 
@@ -140,6 +137,12 @@ func checkTenantClasses(h *Handler, classes []string) error {
 		}
 	}
 	return nil
+}
+
+// hasIdleTenant reports whether the agent is given a tenant that no class is scoped by.
+func (a *Agent) hasIdleTenant(h *Handler) bool {
+	granted := len(a.TenantRoles) > 0 || slices.ContainsFunc(a.Tenants, func(t Tenant) bool { return !t.Bypass })
+	return granted && len(h.tenantScoped()) == 0
 }
 
 func (h *Handler) tenantScoped() (classes []string) {

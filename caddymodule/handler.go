@@ -77,6 +77,9 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 		if err != nil {
 			return inOption("agent "+h.Agents[i].Name, err)
 		}
+		if h.Agents[i].hasIdleTenant(h) {
+			e.logger.Warn("this agent's tenant narrows nothing, since no class has a tenant_scope", "agent", h.Agents[i].Name)
+		}
 		e.agents = append(e.agents, c)
 	}
 	return enrol(ctx, e)
