@@ -47,7 +47,7 @@ func runCountObjects(ctx context.Context, call *agent.Call, args filterArgs) (co
 		return countResult{}, err
 	}
 	constraints, err := mergeFilters(orEmpty(args.Where), q.View.CanonicalFilter())
-	return countResult{q.View.Class(), count, constraints}, err
+	return countResult{q.View.Class(), count, repeated(call, constraints)}, err
 }
 
 // mergeFilters writes the conjunction of two filters, as one object where their keys differ.
@@ -91,5 +91,5 @@ func runExplainQuery(ctx context.Context, call *agent.Call, args filterArgs) (ex
 		return explainResult{}, err
 	}
 	plan, err := call.Explain(ctx, q)
-	return explainResult{q.View.Class(), orEmpty(args.Where), plan}, err
+	return explainResult{q.View.Class(), repeated(call, orEmpty(args.Where)), plan}, err
 }

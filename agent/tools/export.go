@@ -49,7 +49,7 @@ type exportResult struct {
 	Hint      string `json:"hint,omitempty"`
 }
 
-func runExportData(ctx context.Context, call *agent.Call, args exportArgs) (*exportResult, error) {
+func runExportData(ctx context.Context, call *agent.Call, args exportArgs) (any, error) {
 	rowCap := defaultRowCap
 	if args.RowCap != nil {
 		if rowCap = min(*args.RowCap, maxRowCap); rowCap < 1 {
@@ -71,12 +71,18 @@ func runExportData(ctx context.Context, call *agent.Call, args exportArgs) (*exp
 				return nil, err
 			}
 		}
+		if refusal := call.RefuseScan(ctx, view, pipeline.Filter()); refusal != nil {
+			return refusal, nil
+		}
 		pipeline.Limit(rowCap + 1)
 		return export(call, view.Class(), newTable(format, columns, nil), rowCap, pipeline.Rows(ctx))
 	}
 	q, err := args.exportQuery(ctx, call, columns, rowCap)
 	if err != nil {
 		return nil, err
+	}
+	if refusal := call.RefuseScan(ctx, q.View, q.Where); refusal != nil {
+		return refusal, nil
 	}
 	return export(call, q.View.Class(), newTable(format, columns, q.Select.Keys()), rowCap, call.Find(ctx, q))
 }

@@ -136,7 +136,7 @@ func (args groupArgs) run(ctx context.Context, call *agent.Call, defaultLimit, m
 	}
 	if args.DryRun {
 		const hint = "Nothing was run. Call again without dry_run for the answer, which covers only the rows that you may read."
-		return dryRunResult{true, g.view.Class(), g.shownStages(args.Where), g.groupParameters, hint}, nil
+		return dryRunResult{true, g.view.Class(), g.shownStages(repeated(call, args.Where)), g.groupParameters, hint}, nil
 	}
 	if refusal := call.RefuseScan(ctx, g.view, g.where); refusal != nil {
 		return refusal, nil

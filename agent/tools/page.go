@@ -39,11 +39,28 @@ type page struct {
 }
 
 func newPage(call *agent.Call) *page {
-	// A result may repeat the arguments, in next_call.
 	budget := call.ResultBudget()
-	p := &page{rows: []json.RawMessage{}, budget: max(budget-envelopeBytes-len(call.Arguments()), budget/4)}
+	room := budget - envelopeBytes
+	// A result may repeat the arguments, in next_call.
+	if canRepeat(call, call.Arguments()) {
+		room -= len(call.Arguments())
+	}
+	p := &page{rows: []json.RawMessage{}, budget: max(room, budget/4)}
 	p.sizeWith = func(row json.RawMessage) int { return p.size + len(row) + 1 }
 	return p
+}
+
+// canRepeat reports whether a result has room to repeat what the caller sent.
+func canRepeat(call *agent.Call, sent json.RawMessage) bool {
+	return len(sent) <= max(call.ResultBudget()/2, envelopeBytes)
+}
+
+// repeated returns a filter as a result shows it.
+func repeated(call *agent.Call, filter json.RawMessage) json.RawMessage {
+	if canRepeat(call, filter) {
+		return filter
+	}
+	return json.RawMessage(`"(the filter is too long to repeat)"`)
 }
 
 // add offers a row, and reports whether to read on. Rows past the limit are only counted, and
@@ -70,6 +87,10 @@ func (p *page) truncation(hint string) *truncation {
 	if !p.cut() && p.droppedFields == nil {
 		return nil
 	}
+	return p.report(hint)
+}
+
+func (p *page) report(hint string) *truncation {
 	slices.Sort(p.droppedFields)
 	if p.droppedFields != nil {
 		hint = "Some rows were too large to show whole, and lost the dropped_fields; get_object returns one whole. " + hint

@@ -107,6 +107,7 @@ type pagination struct {
 type continuation struct {
 	NextCall   *nextCall   `json:"next_call,omitempty"`
 	Truncation *truncation `json:"_truncated,omitempty"`
+	hasMore    bool
 }
 
 type nextCall struct {
@@ -137,13 +138,13 @@ func runQueryClass(ctx context.Context, call *agent.Call, args queryArgs) (any, 
 	result := queryResult{
 		ClassName:    q.View.Class(),
 		ResultCount:  len(rows.rows),
-		Pagination:   pagination{Limit: args.Limit, Skip: q.Skip, HasMore: next.NextCall != nil},
-		Truncated:    next.NextCall != nil && len(rows.rows) < args.Limit,
+		Pagination:   pagination{Limit: args.Limit, Skip: q.Skip, HasMore: next.hasMore},
+		Truncated:    next.hasMore && len(rows.rows) < args.Limit,
 		LeftOut:      q.Select.LeftOut(),
 		continuation: next,
 		Results:      rows.rows,
 	}
-	if result.Truncated {
+	if result.Truncated && next.NextCall != nil {
 		result.TruncatedNote = fmt.Sprintf("Showing %d rows, and more exist. Follow next_call.", result.ResultCount)
 	}
 	return result, nil
@@ -162,9 +163,13 @@ func readPage(ctx context.Context, call *agent.Call, args queryArgs, q security.
 		}
 	}
 	next := continuation{Truncation: rows.truncation("Ask for fewer fields with keys, or follow next_call for any further rows.")}
-	if more || rows.cut() {
+	if next.hasMore = more || rows.cut(); next.hasMore {
 		args.Skip = q.Skip + len(rows.rows)
-		next.NextCall = &nextCall{Tool: "query_class", Arguments: args}
+		if canRepeat(call, call.Arguments()) {
+			next.NextCall = &nextCall{Tool: "query_class", Arguments: args}
+		} else {
+			next.Truncation = rows.report("More rows exist, and the arguments are too long to repeat in next_call. Send them again, with next_skip as skip.")
+		}
 		if next.Truncation != nil {
 			next.Truncation.NextSkip = &args.Skip
 		}

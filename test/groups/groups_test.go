@@ -121,7 +121,10 @@ func TestTheScanGuardRefusesWhatNoIndexServes(t *testing.T) {
 		wantIn(t, ann.Call(t, "query_class", `{"class_name": "Bulk", "where": {"n": 1}}`), `"result_count":1`)
 		if route != "" {
 			wantIn(t, ann.Call(t, "aggregate", `{"class_name": "Indexed", "pipeline": [{"$match": {"half": 1}}]}`), refusal)
+			wantIn(t, ann.Call(t, "export_data", `{"class_name": "Indexed", "pipeline": [{"$match": {"half": 1}}]}`), refusal)
+			wantIn(t, ann.Call(t, "export_data", `{"class_name": "Indexed", "pipeline": [{"$match": {"n": 1}}]}`), `"row_count":1`)
 		}
+		wantIn(t, ann.Call(t, "export_data", `{"class_name": "Indexed", "where": {"half": 1}}`), refusal)
 		// The answer is the same whether or not the sub-query would find a row.
 		for _, name := range []string{"One", "Nobody"} {
 			wantIn(t, ann.Call(t, "query_class", `{"class_name": "Sale", "where": {"buyer": {"$inQuery": {"className": "Buyer", "where": {"name": "`+name+`"}}}}}`), `"refused":true`)
