@@ -200,6 +200,12 @@ func (p whereParser) checked(c Condition) (Filter, error) {
 	if c.Path.Field.Type == TypeRelation && (c.Op == Exists || slices.Contains(c.Values, nil)) {
 		return nil, Errorf(InvalidQuery, "The Relation %s can only be compared with object ids, to test for a member.", c.Path)
 	}
+	if c.Path.Field.Type == TypeRelation {
+		// Each is a query of its own, which may find as much as a sub-query does.
+		if p.spent.subQueries++; p.spent.subQueries > maxSubQueries {
+			return nil, Errorf(InvalidQuery, "The filter has more than %d sub-queries and conditions on Relations. Use $in for lists of ids.", maxSubQueries)
+		}
+	}
 	if p.byOperator || c.Path.Field.Name != p.view.tenantColumn || c.Op != Equal && c.Op != In {
 		return c, nil
 	}

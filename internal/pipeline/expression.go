@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -9,7 +8,6 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
-	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 // expression compiles an aggregation expression, and returns what is known of its value.
@@ -127,8 +125,7 @@ func (c *compiler) operator(in scope, name string, argument gjson.Result) (any, 
 	case argument.IsObject() && !holdsOperators(argument) && takesOptions(name):
 		return c.options(in, name, argument)
 	case slices.Contains(comparingOperators, name) && argument.IsArray():
-		list, err := c.compared(in, argument.Array())
-		return list, nil, err
+		return c.compared(in, name, argument.Array())
 	}
 	items := []gjson.Result{argument}
 	if argument.IsArray() {
@@ -143,53 +140,6 @@ func (c *compiler) operator(in scope, name string, argument gjson.Result) (any, 
 
 func takesOptions(name string) bool {
 	return resultOption[name] != "" || name == "$reduce" || strings.HasPrefix(name, "$date")
-}
-
-func resultOf(operator string, arguments []*shape) *shape {
-	switch {
-	case slices.Contains(dateOperators, operator):
-		return dateShape
-	case len(arguments) == 0:
-		return nil
-	case slices.Contains(pickingOperators, operator), len(arguments) == 1 && (operator == "$min" || operator == "$max"):
-		return arguments[0]
-	case operator == "$mergeObjects":
-		merged := newDocument()
-		for _, argument := range arguments {
-			part := argument.clone()
-			merged.open = merged.open || part.open
-			maps.Copy(merged.members, part.members)
-		}
-		return merged
-	}
-	return nil
-}
-
-// compared reads constants as dates or ids where they are compared with a date or a pointer.
-func (c *compiler) compared(in scope, items []gjson.Result) (bson.A, error) {
-	list, shapes, err := c.expressions(in, items)
-	i := slices.IndexFunc(shapes, func(s *shape) bool { return s.is(security.TypeDate, security.TypePointer) })
-	if err != nil || i < 0 {
-		return list, err
-	}
-	for j, item := range items {
-		if isSpelledValue(item) {
-			constant, err := c.constant(shapes[i], item)
-			if err != nil {
-				return nil, err
-			}
-			list[j] = op("$literal", constant)
-		}
-	}
-	return list, nil
-}
-
-// isSpelledValue reports whether a constant, or each of a list, could spell a date or a pointer.
-func isSpelledValue(value gjson.Result) bool {
-	if value.IsArray() {
-		return !slices.ContainsFunc(value.Array(), func(item gjson.Result) bool { return !isSpelledValue(item) })
-	}
-	return value.Type == gjson.String && !isReference(value) || typeTag(value) == "Pointer" && !strings.Contains(value.Raw, `"$`)
 }
 
 // options compiles named arguments, some of which define variables for the others.

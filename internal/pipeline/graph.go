@@ -56,7 +56,10 @@ func (f *flow) graphLookup(spec gjson.Result) error {
 		row, found = op("$mergeObjects", row, document(depth.Str, src.prefix+joinKey)), found.set(depth.Str, nil)
 	}
 	f.emit("$graphLookup", compiled)
-	f.emit("$set", document(as, op("$map", document("input", "$"+as, "as", "row", "in", row))))
+	// MongoDB takes a $set of this $map for a renaming, and moves later filters ahead of it, onto the
+	// stored rows. A $limit is no barrier here, since an earlier $sort would absorb it.
+	projected := op("$map", document("input", "$"+as, "as", "row", "in", row))
+	f.emit("$replaceWith", op("$mergeObjects", "$$ROOT", document(as, projected)))
 	f.doc = f.doc.set(as, found)
 	return err
 }

@@ -67,10 +67,11 @@ func (c *compiler) condition(in scope, e entry) (bson.D, error) {
 	case strings.HasPrefix(e.key, "$"):
 		return nil, invalid("Operator %s is not supported at the top of $match. Use $and, $or, $nor or $expr.", names.Quote(e.key))
 	}
-	path, field, err := in.doc.use(e.key)
+	path, field, err := in.doc.follow(e.key, true)
 	if err != nil {
 		return nil, err
 	}
+	field.need()
 	operators, err := c.operators(in, field, e.value)
 	if twin, ok := asDates(operators); ok && !field.is(scalarTypes...) {
 		// Nothing says whether the field holds dates or their text, and we print both alike.

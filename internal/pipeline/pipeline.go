@@ -61,7 +61,7 @@ func Compile(ctx context.Context, db Database, request Request) (*Plan, error) {
 		return nil, invalid("The pipeline is not valid JSON.")
 	}
 	written := gjson.ParseBytes(request.Stages)
-	if err := screen(written, 0); err != nil {
+	if err := new(screen).check(written, 0); err != nil {
 		return nil, err
 	}
 	stages, err := readStages(written, 1)
@@ -89,7 +89,8 @@ type compiler struct {
 	access   *security.Access
 	joinable func(*security.View) error
 	// sources are projected last, once it is known which of their columns are used.
-	sources []*source
+	sources    []*source
+	subQueries int
 }
 
 // flow is one pipeline, as far as it is compiled.

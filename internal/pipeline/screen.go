@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
 const (
@@ -12,32 +14,53 @@ const (
 	maxDepth      = 20
 	maxRegexBytes = 512
 	maxSources    = 10
+	maxSubQueries = 10
+	// maxKeys bounds the work of compiling, since each new field copies the shape of its document.
+	maxKeys     = 2000
+	maxKeyBytes = 1024
 )
 
 var blockedOperators = strings.Fields(`$where $function $accumulator $out $merge $collMod $createIndex $dropIndex
 	$planCacheSetFilter $planCacheClear $meta`)
 
 // screen applies the limits that hold wherever something sits, before anything is interpreted.
-func screen(value gjson.Result, depth int) error {
+type screen struct{ keys int }
+
+func (s *screen) check(value gjson.Result, depth int) error {
 	if value.Type != gjson.JSON {
 		return nil
 	}
 	if depth > maxDepth {
 		return blocked("The pipeline is nested more than %d deep.", maxDepth)
 	}
+	var seen []string
 	for key, child := range value.ForEach {
-		if slices.Contains(blockedOperators, key.Str) {
-			return blocked("Operator %s is blocked.", key.Str)
+		if value.IsObject() {
+			if slices.Contains(seen, key.Str) {
+				return invalid("An object has the key %s twice. Merge the two.", names.Quote(key.Str))
+			}
+			seen = append(seen, key.Str)
+			if err := s.checkMember(key.Str, child); err != nil {
+				return err
+			}
 		}
-		if (key.Str == "$regex" || key.Str == "regex") && len(child.Str) > maxRegexBytes {
-			return blocked("A pattern is longer than %d bytes.", maxRegexBytes)
-		}
-		if strings.ContainsRune(key.Str, 0) {
-			return invalid("A key cannot hold a NUL character.")
-		}
-		if err := screen(child, depth+1); err != nil {
+		if err := s.check(child, depth+1); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func (s *screen) checkMember(key string, value gjson.Result) error {
+	switch s.keys++; {
+	case slices.Contains(blockedOperators, key):
+		return blocked("Operator %s is blocked.", key)
+	case (key == "$regex" || key == "regex") && len(value.Str) > maxRegexBytes:
+		return blocked("A pattern is longer than %d bytes.", maxRegexBytes)
+	case s.keys > maxKeys:
+		return blocked("The pipeline has more than %d keys. Use $in with plain values for lists.", maxKeys)
+	case len(key) > maxKeyBytes || strings.ContainsRune(key, 0):
+		return invalid("A key cannot be longer than %d bytes or hold a NUL character.", maxKeyBytes)
 	}
 	return nil
 }

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/storage"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -16,7 +14,7 @@ const (
 )
 
 // shape is what is known of a value, or of each member of an array. Nil knows nothing. Shapes
-// tell which values are dates and pointers, and which names are mistakes. They never change.
+// tell which values are dates and pointers, and which names are mistakes. What they tell never changes.
 type shape struct {
 	// column gives the type of a value that is not a known document.
 	column security.Field
@@ -29,6 +27,8 @@ type shape struct {
 	open bool
 	// view is set while the document descends from a row, and explains why a name is absent.
 	view *security.View
+	// allNeeded spares need a second walk. Documents share members, and $$ROOT doubles the paths to them.
+	allNeeded bool
 }
 
 var dateShape = &shape{column: security.Field{Name: "The value", Type: security.TypeDate}}
@@ -43,8 +43,11 @@ func (s *shape) isDocument() bool { return s != nil && s.members != nil }
 
 // need marks every column that the value holds.
 func (s *shape) need() {
-	if s == nil {
+	if s == nil || s.allNeeded {
 		return
+	}
+	if s.isDocument() {
+		s.allNeeded = true
 	}
 	if s.needed != nil {
 		*s.needed = true
@@ -95,106 +98,4 @@ func (s *shape) unset(path string) *shape {
 		delete(changed.members, name)
 	}
 	return changed
-}
-
-// resolve returns a caller's path as the document spells it, and what it holds. The caller
-// marks that as needed, if it is used.
-func (s *shape) resolve(path string) (string, *shape, error) {
-	segments := strings.Split(path, ".")
-	if i := slices.IndexFunc(segments, names.IsInternal); i >= 0 {
-		return "", nil, blocked("Field %s is internal and cannot be used.", names.Quote(segments[i]))
-	}
-	for i, segment := range segments {
-		switch {
-		case segment == "" || segment[0] == '$':
-			return "", nil, invalid("%s is not a field path.", names.Quote(path))
-		case s.isDocument():
-			var err error
-			if segments[i], err = s.spell(segment); err != nil {
-				return "", nil, err
-			}
-			s = s.members[segments[i]]
-		case s.is(security.TypePointer) && i == len(segments)-1 && (segment == objectID || segment == "id" || segment == groupKey):
-			return strings.Join(segments[:i], "."), s, nil
-		case s.is(security.TypePointer):
-			return "", nil, invalid("%s is a pointer, which holds only an id here. Reach its fields with $lookup.", strings.Join(segments[:i], "."))
-		case s.is(scalarTypes...):
-			return "", nil, invalid("%s is a %s and has no parts.", strings.Join(segments[:i], "."), s.column.Type)
-		default:
-			s.need()
-			s = nil
-		}
-	}
-	return strings.Join(segments, "."), s, nil
-}
-
-// use is resolve for a value that is read.
-func (s *shape) use(path string) (string, *shape, error) {
-	spelled, value, err := s.resolve(path)
-	value.need()
-	return spelled, value, err
-}
-
-var scalarTypes = []security.FieldType{security.TypeString, security.TypeNumber, security.TypeBoolean, security.TypeDate}
-
-func (s *shape) has(name string) bool {
-	_, found := s.members[name]
-	return found
-}
-
-// spell returns the member that a name means.
-func (s *shape) spell(name string) (string, error) {
-	switch {
-	case s.has(name):
-		return name, nil
-	case name == groupKey && s.has(objectID):
-		return objectID, nil
-	case s.has(names.Camel(name)):
-		return names.Camel(name), nil
-	case s.open:
-		return name, nil
-	case s.view != nil && name != groupKey:
-		if err := explainAbsence(s.view, name); err != nil {
-			return "", err
-		}
-	}
-	known := slices.Sorted(maps.Keys(s.members))
-	return "", invalid("There is no field %s at this stage of the pipeline.%s The fields here are: %s.",
-		names.Quote(name), names.DidYouMean(name, known), strings.Join(known[:min(len(known), 20)], ", "))
-}
-
-// explainAbsence returns nil for a column of the View, which an earlier stage must have dropped.
-func explainAbsence(view *security.View, name string) error {
-	if apiName := storage.APIName(name); apiName != name {
-		denial := security.Denied(security.StorageFormFieldRef, "%s is a name in storage. Use API field names, such as createdAt.", names.Quote(name))
-		denial.Details.DeniedField = name
-		if _, err := view.Column(apiName); err == nil {
-			denial.Message = name + " is a name in storage. Write " + apiName + "."
-			denial.Details.SuggestedRewrite = "$" + apiName
-		}
-		return denial
-	}
-	if strings.HasPrefix(name, "_") {
-		return blocked("Field %s is internal and cannot be used.", names.Quote(name))
-	}
-	field, err := view.Column(name)
-	if field.Type == security.TypeRelation {
-		return invalid("%s is a Relation, which a row does not hold. Filter by it in a leading $match, or by $relatedTo.", field.Name)
-	}
-	return err
-}
-
-// checkOutputKey refuses a name for a new field that could pass for a credential or an operator.
-func checkOutputKey(path string) error {
-	for segment := range strings.SplitSeq(path, ".") {
-		if names.IsInternal(segment) || segment == "ACL" || segment == joinKey {
-			denial := security.Denied(security.DeniedFieldKey, "%s is the name of an internal field. Choose another for the output.", names.Quote(segment))
-			denial.Details.DeniedField = segment
-			return denial
-		}
-		if segment == "" || segment[0] == '$' {
-			return invalid("%s cannot name an output field.", names.Quote(path))
-		}
-	}
-	return nil
 }

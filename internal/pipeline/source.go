@@ -42,7 +42,34 @@ func (c *compiler) newSource(view *security.View) *source {
 }
 
 func (s *source) filter() (bson.D, error) {
+	// The View bounds each condition that it parses, and a pipeline hands it many.
+	if s.subQueries += countSubQueries(s.where); s.subQueries > maxSubQueries {
+		return nil, blocked("The pipeline has more than %d sub-queries and conditions on Relations.", maxSubQueries)
+	}
 	return s.db.Filter(s.ctx, security.And(s.where, s.view.Rows()))
+}
+
+// countSubQueries returns how many reads it takes to render the filters.
+func countSubQueries(filters ...security.Filter) (count int) {
+	for _, filter := range filters {
+		switch node := filter.(type) {
+		case security.All:
+			count += countSubQueries(node...)
+		case security.Any:
+			count += countSubQueries(node...)
+		case security.None:
+			count += countSubQueries(node...)
+		case security.SubQuery:
+			count += 1 + countSubQueries(node.Where)
+		case security.RelatedTo:
+			count++
+		case security.Condition:
+			if node.Path.Field.Type == security.TypeRelation {
+				count++
+			}
+		}
+	}
+	return count
 }
 
 // stages returns the View as stages.

@@ -40,6 +40,10 @@ func TestBadPipelinesAreRefusedWithTheCause(t *testing.T) {
 	cases := []struct{ stages, code, kind, says string }{
 		{``, blocked, "", "1 to 20"},
 		{strings.Repeat(`{"$limit": 1}, `, 20) + `{"$limit": 1}`, blocked, "", "1 to 20"},
+		{`{"$match": {"$or": [` + strings.Repeat(`{"total": 1}, `, 2000) + `{}]}}`, blocked, "", "2000 keys"},
+		{`{"$set": {"` + strings.Repeat("a.", 20) + `b": 1}}`, blocked, "", "20 parts"},
+		{strings.Repeat(`{"$match": {"customer": {"$inQuery": {"className": "Customer", "where": {}}}}}, `, 11) + `{"$limit": 1}`, blocked, "", "10 sub-queries"},
+		{`{"$lookup": {"from": "Order", "localField": "customer", "foreignField": "customer", "as": "a\u0000"}}`, invalid, "", "output field"},
 		{`{"$out": "x"}`, blocked, "", "$out"},
 		{`{"$facet": {"a": [{"$collStats": {}}]}}`, blocked, "", "$collStats"},
 		{`{"$project": {"x": {"$function": {}}}}`, blocked, "", "$function"},
@@ -81,5 +85,22 @@ func TestBadPipelinesAreRefusedWithTheCause(t *testing.T) {
 	}
 	if got := s.aggregate(t, "Order", `{"$sortByCount": "$_p_customer"}`).Details.SuggestedRewrite; got != "$customer" {
 		t.Errorf("the suggested rewrite is %q", got)
+	}
+}
+
+// MongoDB moves a filter ahead of a stage that it takes for a mere renaming. After a union, nothing
+// knows the name to be a column, so only the View stands between the filter and the stored row.
+func TestFiltersCannotOvertakeAProjection(t *testing.T) {
+	const search = `{"$graphLookup": {"from": "Customer", "startWith": "x", "connectFromField": "boss", "connectToField": "code", "as": "up"}}`
+	const join = `{"$lookup": {"from": "Customer", "localField": "objectId", "foreignField": "objectId", "as": "up"}}`
+	const forget = `{"$unionWith": {"coll": "Customer", "pipeline": [{"$project": {"up": "x"}}]}}`
+	s := theShop(t)
+	for _, stages := range []string{search, `{"$set": {"n": 1}}, {"$sort": {"n": 1}}, ` + search, search + `, {"$unwind": "$up"}`, join, join + `, {"$unwind": "$up"}`} {
+		for _, filter := range []string{`{"up.ssn": "` + secret + `"}`, `{"$expr": {"$in": ["` + secret + `", {"$ifNull": [{"$cond": [{"$isArray": "$up.ssn"}, "$up.ssn", ["$up.ssn"]]}, []]}]}}`} {
+			result := s.aggregate(t, "Customer", stages+", "+forget+`, {"$match": `+filter+`}`)
+			if !strings.Contains(result.Text, `"results":[]`) {
+				t.Errorf("%s tells a hidden value after %s: %.300s", filter, stages, result.Text)
+			}
+		}
 	}
 }

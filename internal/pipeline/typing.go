@@ -1,0 +1,102 @@
+package pipeline
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+// This file follows dates and pointers through operators. MongoDB compares a date with text, or a
+// pointer with an id, without complaint, and the answer is then wrong.
+
+func resultOf(operator string, arguments []*shape) *shape {
+	switch {
+	case slices.Contains(dateOperators, operator):
+		return dateShape
+	case len(arguments) == 0:
+		return nil
+	case slices.Contains(pickingOperators, operator), len(arguments) == 1 && (operator == "$min" || operator == "$max"):
+		return arguments[0]
+	case givesDate(operator, arguments):
+		return dateShape
+	case operator == "$mergeObjects":
+		merged := newDocument()
+		for _, argument := range arguments {
+			part := argument.clone()
+			merged.open = merged.open || part.open
+			maps.Copy(merged.members, part.members)
+		}
+		return merged
+	}
+	return nil
+}
+
+// givesDate reports whether an operator moves a date, or chooses among dates.
+func givesDate(operator string, arguments []*shape) bool {
+	holdsDate := func(s *shape) bool { return s.is(security.TypeDate) }
+	allDates := func(choices []*shape) bool {
+		return !slices.ContainsFunc(choices, func(s *shape) bool { return !holdsDate(s) })
+	}
+	switch operator {
+	case "$add":
+		return slices.ContainsFunc(arguments, holdsDate)
+	case "$ifNull", "$min", "$max":
+		return allDates(arguments)
+	case "$cond":
+		if first := arguments[0]; len(arguments) == 1 {
+			return allDates([]*shape{first.member("then"), first.member("else")})
+		}
+		return allDates(arguments[1:])
+	}
+	return false
+}
+
+// compared reads constants as dates or ids where they are compared with a date or a pointer.
+func (c *compiler) compared(in scope, operator string, items []gjson.Result) (bson.A, *shape, error) {
+	list, shapes, err := c.expressions(in, items)
+	if err != nil || len(items) != 2 {
+		return list, nil, err
+	}
+	if class := shapes[0].classOfID(); operator == "$in" && class != "" && shapes[1].is(security.TypeArray) {
+		list[1] = let("list", list[1], ids("$$list", class))
+		return list, nil, nil
+	}
+	for i, item := range items {
+		if other := shapes[1-i]; isSpelledValue(item) && other.is(security.TypeDate, security.TypePointer) {
+			constant, err := c.constant(other, item)
+			if err != nil {
+				return nil, nil, err
+			}
+			list[i] = op("$literal", constant)
+		}
+	}
+	// Less a value of unknown type, a date may become a duration.
+	if operator == "$subtract" && shapes[0].is(security.TypeDate) && (items[1].Type == gjson.Number || shapes[1].is(security.TypeNumber)) {
+		return list, dateShape, nil
+	}
+	return list, nil, nil
+}
+
+// classOfID returns the class of the row that a bare id names, or "" for any other value.
+func (s *shape) classOfID() string {
+	switch {
+	case s.is(security.TypePointer):
+		return s.column.TargetClass
+	case s != nil && s.column.Name == objectID:
+		return s.column.Owner()
+	}
+	return ""
+}
+
+// isSpelledValue reports whether a constant, or each of a list, could spell a date or a pointer.
+func isSpelledValue(value gjson.Result) bool {
+	if value.IsArray() {
+		return !slices.ContainsFunc(value.Array(), func(item gjson.Result) bool { return !isSpelledValue(item) })
+	}
+	return value.Type == gjson.String && !isReference(value) || typeTag(value) == "Pointer" && !strings.Contains(value.Raw, `"$`)
+}
