@@ -40,9 +40,11 @@ type Identity struct {
 // userAuthenticator marks the kinds whose callers are Parse users, and so bring their own scope.
 type userAuthenticator interface{ signsInParseUsers() }
 
-func authModule(kind string) (caddy.Module, error) {
+func authModule(kind string) (caddy.Module, error) { return guestModule(authNamespace, kind) }
+
+func guestModule(namespace, kind string) (caddy.Module, error) {
 	var kinds []string
-	for _, module := range caddy.GetModules(authNamespace) {
+	for _, module := range caddy.GetModules(namespace) {
 		if module.ID.Name() == kind {
 			return module.New(), nil
 		}

@@ -101,6 +101,10 @@ var handlerOptions = options[Handler]{
 	"profile":              {"<name> <tool>...", perName, parseProfile},
 	"agent":                {"<name> {…}", perName, parseAgent},
 	"class":                {"<name> {…}", perName, parseClass},
+
+	"embedder":              {"<name> <kind> [<argument>...] {…}", perName, parseEmbedder},
+	"allowed_llm_endpoints": list("<url>...", func(h *Handler) *[]string { return &h.AllowedLLMEndpoints }),
+	"mongo_write_uri":       text("<uri>", func(h *Handler) *string { return &h.MongoWriteURI }),
 }
 
 func reads[T any](field func(*T) *security.Route) option[T] {

@@ -21,6 +21,7 @@ var classOptions = validatedAtEachLine(options[class]{
 	"writable_fields":  list("<name>...", func(c *class) *[]string { return &c.WritableFields }),
 	"create_acl":       {"owner|class_default|<json>", once, parseCreateACL},
 	"canonical_filter": {"<json>", once, parseCanonicalFilter},
+	"embed":            {"<field>... {…}", freely, parseEmbed},
 	"tenant_scope":     text("<field>", func(c *class) *string { return &c.TenantScope }),
 	"allow_collscan":   {"", once, func(c *class, _ *line) error { c.AllowCollscan = true; return nil }},
 	"reads":            reads(func(c *class) *security.Route { return &c.Reads }),

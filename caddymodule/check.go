@@ -75,6 +75,7 @@ func (h *Handler) check() error {
 		h.checkRoute(h.Reads),
 		h.RateLimit.check(),
 		h.checkWrites(),
+		h.checkEmbeds(),
 	)
 	for _, s := range h.settings() {
 		err = cmp.Or(err, s.check())

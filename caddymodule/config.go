@@ -44,6 +44,10 @@ type Handler struct {
 	// reads, aggregation and the user and role scopes. Its user needs only the read role.
 	MongoURI string `json:"mongo_uri,omitempty"`
 
+	// MongoWriteURI is the same database for a user with the readWrite role. It is used only to
+	// keep vectors, so that MongoURI can stay read-only. Default: MongoURI.
+	MongoWriteURI string `json:"mongo_write_uri,omitempty"`
+
 	// CollectionPrefix is Parse Server's collectionPrefix.
 	CollectionPrefix string `json:"collection_prefix,omitempty"`
 
@@ -53,6 +57,13 @@ type Handler struct {
 	// Agents are tried in order, and the first whose auth and match both hold serves the
 	// request. At least one is required.
 	Agents []Agent `json:"agents,omitempty"`
+
+	// EmbeddersRaw holds each [Embedder] under the name by which classes use it.
+	EmbeddersRaw map[string]json.RawMessage `json:"embedders,omitempty" caddy:"namespace=http.handlers.parse_mcp.embedders inline_key=kind"`
+
+	// AllowedLLMEndpoints are the URLs at or below which text may be sent to a model, such as
+	// https://api.openai.com/v1. Default: any, with a warning.
+	AllowedLLMEndpoints []string `json:"allowed_llm_endpoints,omitempty"`
 
 	// Profiles are named lists of tools, for agents to pick from. "lean" is built in.
 	Profiles map[string][]string `json:"profiles,omitempty"`

@@ -20,6 +20,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/agent/tools"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/mcp"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
+	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 )
 
 const (
@@ -47,6 +48,8 @@ type endpoint struct {
 	agents   []*candidate
 	roster   *roster
 
+	embedders map[string]retrieval.Embedder
+
 	// The roster sets these when the config starts.
 	live  *live
 	state struct{ store.Store }
@@ -68,6 +71,9 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	}
 	e.server, _ = ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
 	e.logger = newLogger(ctx).With("handler", cmp.Or(h.Name, defaultName))
+	if err := e.loadEmbedders(ctx); err != nil {
+		return err
+	}
 	if e.app, err = agent.NewApp(e.appConfig()); err != nil {
 		return err
 	}
@@ -124,6 +130,7 @@ func (e *endpoint) appConfig() agent.Config {
 		Tools:            tools.Builtin(),
 		Prompts:          prompts.Builtin(),
 		Profiles:         s.Profiles,
+		Embedders:        e.embedders,
 		RateLimit:        s.RateLimit.orDefault(),
 		MaxResultTokens:  s.MaxResultTokens,
 		MaxScanRows:      s.MaxScanRows,

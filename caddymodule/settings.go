@@ -30,12 +30,16 @@ func (h *Handler) settings() []setting {
 		{"rest_api_key", &h.RESTAPIKey, nil},
 		{"client_key", &h.ClientKey, nil},
 		{"mongo_uri", &h.MongoURI, vetMongoURI},
+		{"mongo_write_uri", &h.MongoWriteURI, vetMongoURI},
 		{"collection_prefix", &h.CollectionPrefix, nil},
 		{"public_url", &h.PublicURL, vetURL},
 		{"secret", &h.Secret, vetSecret},
 	}, func(s setting) bool { return *s.value == "" })
 	for i := range h.AllowedOrigins {
 		all = append(all, setting{"allowed_origins", &h.AllowedOrigins[i], vetOrigin})
+	}
+	for i := range h.AllowedLLMEndpoints {
+		all = append(all, setting{"allowed_llm_endpoints", &h.AllowedLLMEndpoints[i], vetURL})
 	}
 	return all
 }
@@ -49,20 +53,24 @@ func (s setting) check() error {
 	return inOption(s.option, err)
 }
 
+// resolve replaces the value by what its placeholders yield.
+func (s setting) resolve() (err error) {
+	if *s.value, err = loadFixed(*s.value); err == nil && s.vet != nil {
+		err = s.vet(*s.value)
+	}
+	return inOption(s.option, err)
+}
+
 // resolved returns a copy of the handler with its settings read.
 func (h *Handler) resolved() (Handler, error) {
 	resolved := *h
 	resolved.Path = cmp.Or(h.Path, defaultPath)
 	resolved.AllowedOrigins = slices.Clone(h.AllowedOrigins)
+	resolved.AllowedLLMEndpoints = slices.Clone(h.AllowedLLMEndpoints)
 	for _, s := range resolved.settings() {
-		value, err := loadFixed(*s.value)
-		if err == nil && s.vet != nil {
-			err = s.vet(value)
+		if err := s.resolve(); err != nil {
+			return Handler{}, err
 		}
-		if err != nil {
-			return Handler{}, inOption(s.option, err)
-		}
-		*s.value = value
 	}
 	for i, origin := range resolved.AllowedOrigins {
 		resolved.AllowedOrigins[i], _ = mcp.ParseOrigin(origin) // vetted above

@@ -3,6 +3,7 @@ package retrieval
 import (
 	"context"
 	"fmt"
+	"math"
 )
 
 // Embedder turns texts into vectors. It must be safe for concurrent use.
@@ -38,4 +39,24 @@ type Model struct {
 // String is such as "openai text-embedding-3-small (1536 dimensions)".
 func (m Model) String() string {
 	return fmt.Sprintf("%s %s (%d dimensions)", m.Provider, m.Name, m.Dimensions)
+}
+
+// Check reports why vectors are not what an [Embedder] of this Model should return for so many texts.
+func (m Model) Check(vectors [][]float32, texts int) error {
+	if len(vectors) != texts {
+		return fmt.Errorf("%d vectors came back for %d texts", len(vectors), texts)
+	}
+	for _, vector := range vectors {
+		if len(vector) != m.Dimensions {
+			return fmt.Errorf("a vector of %s has %d dimensions, but the embedder declares %d: correct dimensions", m.Name, len(vector), m.Dimensions)
+		}
+		var squares float64
+		for _, x := range vector {
+			squares += float64(x) * float64(x)
+		}
+		if squares == 0 || math.IsNaN(squares) || math.IsInf(squares, 0) {
+			return fmt.Errorf("a vector of %s is all zeros, or holds something that is not a finite number", m.Name)
+		}
+	}
+	return nil
 }

@@ -1,0 +1,105 @@
+package caddymodule
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
+	"github.com/parse-mcp/caddy-parse-mcp/retrieval/embedders"
+)
+
+func init() {
+	caddy.RegisterModule(httpEmbedder{kind: "openai", build: embedders.OpenAI})
+	caddy.RegisterModule(httpEmbedder{kind: "cohere", build: embedders.Cohere})
+	caddy.RegisterModule(httpEmbedder{kind: "voyage", build: embedders.Voyage})
+}
+
+// httpEmbedder is each of the built-in kinds. Its url and api_key take {env.X} and {file.X}.
+type httpEmbedder struct {
+	embedders.Config
+	*embedders.Embedder `json:"-"`
+
+	kind  string
+	build func(embedders.Config) (*embedders.Embedder, error)
+}
+
+// CaddyModule returns the Caddy module information.
+func (e httpEmbedder) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{
+		ID:  caddy.ModuleID(embedderNamespace + "." + e.kind),
+		New: func() caddy.Module { return &httpEmbedder{kind: e.kind, build: e.build} },
+	}
+}
+
+// Model settles which of the two embedded ones is meant.
+func (e *httpEmbedder) Model() retrieval.Model { return e.Embedder.Model() }
+
+var httpEmbedderOptions = options[embedders.Config]{
+	"url":                     text("<url>", func(c *embedders.Config) *string { return &c.URL }),
+	"api_key":                 text("<key>", func(c *embedders.Config) *string { return &c.APIKey }),
+	"model":                   text("<name>", func(c *embedders.Config) *string { return &c.Model }),
+	"dimensions":              number(func(c *embedders.Config) *int { return &c.Dimensions }),
+	"shorten":                 {"", once, func(c *embedders.Config, _ *line) error { c.Shorten = true; return nil }},
+	"query_prefix":            text("<text>", func(c *embedders.Config) *string { return &c.QueryPrefix }),
+	"document_prefix":         text("<text>", func(c *embedders.Config) *string { return &c.DocumentPrefix }),
+	"batch_size":              number(func(c *embedders.Config) *int { return &c.BatchSize }),
+	"cost_per_million_tokens": {"<dollars>", once, parseEmbeddingCost},
+}
+
+func parseEmbeddingCost(c *embedders.Config, l *line) (err error) {
+	if c.CostPerMillionTokens, err = strconv.ParseFloat(l.args[0], 64); err != nil {
+		return fmt.Errorf("%s is not a price in plain digits, such as 0.02", names.Quote(l.args[0]))
+	}
+	return nil
+}
+
+// UnmarshalCaddyfile reads the options in docs/embeddings.md:
+//
+//	openai|cohere|voyage {
+//		model      <name>
+//		dimensions <number>
+//		...
+//	}
+func (e *httpEmbedder) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
+	d.Next()
+	l := newLine(d)
+	if _, err := readArgs(d, "{…}"); err != nil {
+		return err
+	}
+	if err := httpEmbedderOptions.parseBlock(l, &e.Config); err != nil {
+		return err
+	}
+	err := e.Validate()
+	for _, s := range embedderSettings(&e.Config) {
+		err = cmp.Or(err, s.check())
+	}
+	return l.where.wrap(err)
+}
+
+func embedderSettings(c *embedders.Config) []setting {
+	return slices.DeleteFunc([]setting{{"url", &c.URL, vetURL}, {"api_key", &c.APIKey, nil}}, func(s setting) bool { return *s.value == "" })
+}
+
+// Provision reads the key into a copy, since Caddy's trace log prints the module.
+func (e *httpEmbedder) Provision(caddy.Context) (err error) {
+	config := e.Config
+	for _, s := range embedderSettings(&config) {
+		if err := s.resolve(); err != nil {
+			return err
+		}
+	}
+	e.Embedder, err = e.build(config)
+	return err
+}
+
+var (
+	_ Embedder              = (*httpEmbedder)(nil)
+	_ caddy.Provisioner     = (*httpEmbedder)(nil)
+	_ caddyfile.Unmarshaler = (*httpEmbedder)(nil)
+)

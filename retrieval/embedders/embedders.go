@@ -1,0 +1,174 @@
+// Package embedders holds the embedders of hosted and local providers. They batch, retry, check
+// each vector and remember recent queries. No error repeats a key or a text.
+package embedders
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/provider"
+	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+const (
+	maxDimensions = 8192
+	bytesPerToken = 4
+	// A number in indented JSON takes about 30 bytes.
+	replyBytesPerNumber = 64
+	replyOverhead       = 1 << 20
+
+	cachedQueries = 1024
+	queryTTL      = 10 * time.Minute
+	queryTimeout  = 30 * time.Second
+)
+
+// Config describes an embedder.
+type Config struct {
+	// URL is the API's root, such as http://127.0.0.1:11434/v1. Default: the provider's own.
+	URL string `json:"url,omitempty"`
+
+	// APIKey is required unless URL is set.
+	APIKey string `json:"api_key,omitempty"`
+
+	// Model is the provider's name for the model. Required.
+	Model string `json:"model,omitempty"`
+
+	// Dimensions is the width of a vector, at most 8192. Required.
+	Dimensions int `json:"dimensions,omitempty"`
+
+	// Shorten asks the provider to cut its vectors to Dimensions, which not every model allows.
+	Shorten bool `json:"shorten,omitempty"`
+
+	// QueryPrefix and DocumentPrefix go before each text, as some local models need.
+	QueryPrefix    string `json:"query_prefix,omitempty"`
+	DocumentPrefix string `json:"document_prefix,omitempty"`
+
+	// BatchSize is the most texts in one request. Lower it for a slow or strict local server.
+	// Default: the provider's limit.
+	BatchSize int `json:"batch_size,omitempty"`
+
+	// CostPerMillionTokens is the price in US dollars, from which costs are reported.
+	CostPerMillionTokens float64 `json:"cost_per_million_tokens,omitempty"`
+}
+
+// Validate reports the first mistake, other than in the URL.
+func (c Config) Validate() error {
+	switch {
+	case c.Model == "":
+		return errors.New("model is required")
+	case c.Dimensions < 1 || c.Dimensions > maxDimensions:
+		return fmt.Errorf("dimensions is required: the width of the model's vectors, from 1 to %d", maxDimensions)
+	case c.URL == "" && c.APIKey == "":
+		return errors.New("api_key is required, or else the url of a server that needs none")
+	case c.BatchSize < 0:
+		return errors.New("batch_size cannot be negative")
+	case !(c.CostPerMillionTokens >= 0) || math.IsInf(c.CostPerMillionTokens, 0):
+		return errors.New("cost_per_million_tokens must be a price in dollars, such as 0.02")
+	}
+	return nil
+}
+
+// Embedder is a [retrieval.Embedder] that calls a provider over HTTP.
+type Embedder struct {
+	config   Config
+	dialect  dialect
+	endpoint provider.Endpoint
+	queries  *cache.Cache[[][]float32]
+}
+
+func newEmbedder(d dialect, config Config) (*Embedder, error) {
+	if err := config.Validate(); err != nil {
+		return nil, err
+	}
+	url, err := provider.Join(cmp.Or(config.URL, d.url), d.operation)
+	if err != nil {
+		return nil, err
+	}
+	config.BatchSize = min(cmp.Or(config.BatchSize, d.maxTexts), d.maxTexts)
+	return &Embedder{
+		config: config, dialect: d,
+		endpoint: provider.Endpoint{Service: "The embedding provider", URL: url, APIKey: config.APIKey},
+		queries:  cache.New[[][]float32](cachedQueries, queryTTL, queryTimeout),
+	}, nil
+}
+
+// Model implements [retrieval.Embedder].
+func (e *Embedder) Model() retrieval.Model {
+	return retrieval.Model{Provider: e.dialect.name, Name: e.config.Model, Dimensions: e.config.Dimensions}
+}
+
+// Endpoint returns the URL to which texts are sent.
+func (e *Embedder) Endpoint() string { return e.endpoint.URL }
+
+// Embed implements [retrieval.Embedder].
+func (e *Embedder) Embed(ctx context.Context, purpose retrieval.Purpose, texts []string) ([][]float32, error) {
+	if purpose != retrieval.ForQuery || len(texts) != 1 {
+		return e.embed(ctx, purpose, texts)
+	}
+	key := sha256.Sum256([]byte(texts[0]))
+	return e.queries.Get(ctx, string(key[:]), func(ctx context.Context) ([][]float32, error) { return e.embed(ctx, purpose, texts) })
+}
+
+func (e *Embedder) embed(ctx context.Context, purpose retrieval.Purpose, texts []string) ([][]float32, error) {
+	prefix := e.config.DocumentPrefix
+	if purpose == retrieval.ForQuery {
+		prefix = e.config.QueryPrefix
+	}
+	inputs := make([]string, len(texts))
+	for i, text := range texts {
+		if text == "" {
+			return nil, security.Errorf(security.InvalidArgument, "An empty text cannot be embedded.")
+		}
+		inputs[i] = prefix + text
+	}
+	vectors := make([][]float32, 0, len(inputs))
+	for len(vectors) < len(inputs) {
+		batch, size := e.nextBatch(inputs[len(vectors):])
+		made, err := e.request(ctx, purpose, batch, size)
+		if err != nil {
+			return nil, err
+		}
+		vectors = append(vectors, made...)
+	}
+	return vectors, nil
+}
+
+// nextBatch takes each byte for a token, so that no language can pass the provider's limit.
+func (e *Embedder) nextBatch(inputs []string) (batch []string, size int) {
+	for i, input := range inputs {
+		if i == e.config.BatchSize || i > 0 && size+len(input) > e.dialect.maxTokens {
+			return inputs[:i], size
+		}
+		size += len(input)
+	}
+	return inputs, size
+}
+
+func (e *Embedder) request(ctx context.Context, purpose retrieval.Purpose, batch []string, size int) ([][]float32, error) {
+	// Cohere sends the texts back, escaped. The bound leaves room for any width, so that a wrong one is named.
+	maxBytes := replyOverhead + 6*size + len(batch)*maxDimensions*replyBytesPerNumber
+	var answer reply
+	if err := e.endpoint.Post(ctx, e.dialect.request(e.config, purpose, batch), &answer, int64(maxBytes)); err != nil {
+		return nil, err
+	}
+	tokens := answer.tokens()
+	if tokens <= 0 {
+		tokens = (size + bytesPerToken - 1) / bytesPerToken
+	}
+	retrieval.Record(ctx, retrieval.Usage{Calls: 1, Tokens: tokens, CostUSD: float64(tokens) * e.config.CostPerMillionTokens / 1e6})
+
+	vectors, err := answer.vectors()
+	if err = cmp.Or(err, e.Model().Check(vectors, len(batch))); err != nil {
+		return nil, e.endpoint.Faulty(err.Error())
+	}
+	return vectors, nil
+}
+
+var _ retrieval.Embedder = (*Embedder)(nil)
