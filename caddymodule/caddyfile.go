@@ -84,6 +84,9 @@ var handlerOptions = options[Handler]{
 	"secret":               text("<key>", func(h *Handler) *string { return &h.Secret }),
 	"public_url":           text("<url>", func(h *Handler) *string { return &h.PublicURL }),
 	"allowed_origins":      list("<origin>...", func(h *Handler) *[]string { return &h.AllowedOrigins }),
+	"live_query_url":       text("<url>", func(h *Handler) *string { return &h.LiveQueryURL }),
+	"notifications":        {"[on|off]", once, parseNotifications},
+	"max_sessions":         number(func(h *Handler) *int { return &h.MaxSessions }),
 	"max_streams":          number(func(h *Handler) *int { return &h.MaxStreams }),
 	"max_concurrent_calls": number(func(h *Handler) *int { return &h.MaxConcurrentCalls }),
 	"max_result_tokens":    number(func(h *Handler) *int { return &h.MaxResultTokens }),
@@ -102,9 +105,10 @@ var handlerOptions = options[Handler]{
 	"agent":                {"<name> {…}", perName, parseAgent},
 	"class":                {"<name> {…}", perName, parseClass},
 
-	"embedder":              {"<name> <kind> [<argument>...] {…}", perName, parseEmbedder},
-	"allowed_llm_endpoints": list("<url>...", func(h *Handler) *[]string { return &h.AllowedLLMEndpoints }),
-	"mongo_write_uri":       text("<uri>", func(h *Handler) *string { return &h.MongoWriteURI }),
+	"embedder":                      {"<name> <kind> [<argument>...] {…}", perName, parseEmbedder},
+	"allowed_llm_endpoints":         list("<url>...", func(h *Handler) *[]string { return &h.AllowedLLMEndpoints }),
+	"mongo_write_uri":               text("<uri>", func(h *Handler) *string { return &h.MongoWriteURI }),
+	"max_subscriptions_per_session": number(func(h *Handler) *int { return &h.MaxSubscriptionsPerSession }),
 }
 
 func reads[T any](field func(*T) *security.Route) option[T] {
@@ -148,6 +152,15 @@ func parseRefuseCollscan(h *Handler, l *line) error {
 		return notOneOf("value", l.args[0], []string{"show_plan"})
 	}
 	h.RefuseCollscan = &agent.ScanGuard{ShowPlan: len(l.args) > 0}
+	return nil
+}
+
+func parseNotifications(h *Handler, l *line) error {
+	state := append(l.from(0), "on")[0]
+	if state != "on" && state != "off" {
+		return notOneOf("setting", state, []string{"on", "off"})
+	}
+	h.Notifications = state == "on"
 	return nil
 }
 

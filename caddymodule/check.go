@@ -66,6 +66,8 @@ func (h *Handler) check() error {
 		failIf(h.AppID == "", "app_id", required),
 		failIf(len(h.Agents) == 0, "agent", "at least one is required, or nobody could call"),
 		failIf(h.CacheTTL != nil && *h.CacheTTL < 0, "cache_ttl", negative),
+		failIf(h.MaxSubscriptionsPerSession < 0, "max_subscriptions_per_session", negative),
+		failIf(h.MaxSessions < 0, "max_sessions", negative),
 		failIf(h.MaxStreams < 0, "max_streams", negative),
 		failIf(h.MaxConcurrentCalls < 0, "max_concurrent_calls", negative),
 		failIf(h.MaxBodySize < 0, "max_body_size", negative),

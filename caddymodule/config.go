@@ -51,6 +51,14 @@ type Handler struct {
 	// CollectionPrefix is Parse Server's collectionPrefix.
 	CollectionPrefix string `json:"collection_prefix,omitempty"`
 
+	// LiveQueryURL is the app's LiveQuery server, such as ws://127.0.0.1:1337/parse. It turns
+	// resource subscriptions on.
+	LiveQueryURL string `json:"live_query_url,omitempty"`
+
+	// Notifications lets the admin API and [Notify] send messages to listening clients, and lets
+	// clients listen on session ids of their own choosing.
+	Notifications bool `json:"notifications,omitempty"`
+
 	// Policy is the metadata and rules of each class, which hold for every agent.
 	security.Policy
 
@@ -85,6 +93,13 @@ type Handler struct {
 	// CacheTTL is the longest that a revoked session token, role or class permission can still
 	// count. Zero asks Parse Server every time. Default: 5s.
 	CacheTTL *caddy.Duration `json:"cache_ttl,omitempty"`
+
+	// MaxSubscriptionsPerSession caps the resources that one session subscribes to. Default: 100.
+	MaxSubscriptionsPerSession int `json:"max_subscriptions_per_session,omitempty"`
+
+	// MaxSessions caps the sessions that have subscriptions, and apart from them the session ids
+	// that clients chose. One principal cannot take them all. Default: 10,000.
+	MaxSessions int `json:"max_sessions,omitempty"`
 
 	// MaxStreams caps open listening streams. Default: 10,000.
 	MaxStreams int `json:"max_streams,omitempty"`

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/livequery"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/mcp"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/mongodb"
 )
@@ -32,6 +33,7 @@ func (h *Handler) settings() []setting {
 		{"mongo_uri", &h.MongoURI, vetMongoURI},
 		{"mongo_write_uri", &h.MongoWriteURI, vetMongoURI},
 		{"collection_prefix", &h.CollectionPrefix, nil},
+		{"live_query_url", &h.LiveQueryURL, livequery.CheckURL},
 		{"public_url", &h.PublicURL, vetURL},
 		{"secret", &h.Secret, vetSecret},
 	}, func(s setting) bool { return *s.value == "" })

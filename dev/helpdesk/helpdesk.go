@@ -60,7 +60,10 @@ func Seed(ctx context.Context, parse *stack.Parse, today time.Time) (*Desk, erro
 		return nil, fmt.Errorf("creating the schema: %w", err)
 	}
 	desk := &Desk{Acme: Tenant{Slug: "acme"}, Globex: Tenant{Slug: "globex"}, AnalystToken: "analyst-" + rand.Text()}
-	desk.Env = []string{"PARSE_SERVER_URL=" + parse.URL, "PARSE_MASTER_KEY=" + parse.MasterKey, "ANALYST_TOKEN=" + desk.AnalystToken}
+	desk.Env = []string{
+		"PARSE_SERVER_URL=" + parse.URL, "PARSE_LIVE_QUERY_URL=" + parse.LiveQueryURL, "PARSE_CLIENT_KEY=" + parse.ClientKey,
+		"PARSE_MASTER_KEY=" + parse.MasterKey, "ANALYST_TOKEN=" + desk.AnalystToken,
+	}
 	if err := desk.createPeople(ctx, master); err != nil {
 		return nil, fmt.Errorf("creating users and roles: %w", err)
 	}

@@ -123,7 +123,7 @@ func (a *activity) apply(message []byte) {
 func (a *activity) close() {
 	a.subscribing.Lock()
 	defer a.subscribing.Unlock()
-	if wasSubscribed := a.subscribed.Swap(true); wasSubscribed {
+	if a.subscribed.Store(true); a.unsubscribe != nil {
 		a.unsubscribe()
 	}
 }

@@ -134,6 +134,9 @@ func (x *exchange) post() error {
 	if !m.isRequest() {
 		return x.acknowledge(messages)
 	}
+	if m.method == methodListen && isStateless(x.version) {
+		return x.postListen(m)
+	}
 	if !x.server.calls.enter(x.settings.MaxConcurrentCalls) {
 		return tooManyCalls()
 	}

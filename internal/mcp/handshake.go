@@ -36,23 +36,30 @@ func encodeServerInfo(version string) encoded {
 	}{describeServer(version)})
 }
 
-// capabilities has no logging, subscribe or listChanged, since the server sends none of those.
+// capabilities has no logging, and no listChanged but for tools, since the server sends none of those.
 type capabilities struct {
-	Tools       struct{}  `json:"tools"`
-	Resources   *struct{} `json:"resources,omitempty"`
-	Prompts     *struct{} `json:"prompts,omitempty"`
-	Completions *struct{} `json:"completions,omitempty"`
+	Tools struct {
+		ListChanged bool `json:"listChanged"`
+	} `json:"tools"`
+	Resources   *resourceCapability `json:"resources,omitempty"`
+	Prompts     *struct{}           `json:"prompts,omitempty"`
+	Completions *struct{}           `json:"completions,omitempty"`
+}
+
+type resourceCapability struct {
+	Subscribe bool `json:"subscribe,omitempty"`
 }
 
 func (x *exchange) capabilities() capabilities {
 	var c capabilities
-	if len(x.resourceKinds()) > 0 {
-		c.Resources = &struct{}{}
+	c.Tools.ListChanged = true
+	if kinds := x.resourceKinds(); len(kinds) > 0 {
+		watchable := slices.ContainsFunc(kinds, func(k resourceKind) bool { return k.operation != "" })
+		c.Resources, c.Completions = &resourceCapability{watchable && x.agent.CanWatch()}, &struct{}{}
 	}
 	if len(x.agent.Prompts()) > 0 {
-		c.Prompts = &struct{}{}
+		c.Prompts, c.Completions = &struct{}{}, &struct{}{}
 	}
-	c.Completions = cmp.Or(c.Resources, c.Prompts)
 	return c
 }
 

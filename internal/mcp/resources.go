@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 const (
@@ -19,13 +20,15 @@ const (
 // A resourceKind is a tool call on a class, under a URI.
 type resourceKind struct {
 	name, tool, description string
+	// operation is what the tool does to rows. A kind with none cannot be subscribed to.
+	operation security.Operation
 }
 
 // The first kind is also what a URI with no kind means.
 var resourceKinds = []resourceKind{
-	{"schema", "get_schema", "Fields and types of "},
-	{"count", "count_objects", "Number of rows in "},
-	{"samples", "get_sample_objects", "Up to five rows of "},
+	{"schema", "get_schema", "Fields and types of ", ""},
+	{"count", "count_objects", "Number of rows in ", security.Count},
+	{"samples", "get_sample_objects", "Up to five rows of ", security.Find},
 }
 
 func (k resourceKind) uri(class string) string { return uriScheme + class + "/" + k.name }

@@ -5,6 +5,7 @@ package mcp
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -18,6 +19,8 @@ const (
 	defaultMaxBodySize        = 1 << 20
 	defaultMaxStreams         = 10_000
 	defaultMaxConcurrentCalls = 1_000
+	defaultMaxSessions        = 10_000
+	defaultMaxSubscriptions   = 100
 )
 
 // An Authenticator returns the agent that serves a request. It is called for every request,
@@ -46,6 +49,11 @@ type Config struct {
 	MaxBodySize int64
 	// MaxStreams and MaxConcurrentCalls are separate caps. Zero means 10,000 and 1,000.
 	MaxStreams, MaxConcurrentCalls int
+	// MaxSessions caps the sessions that subscribe, on all nodes together, and apart from them the
+	// claimed ids. MaxSubscriptions caps the resources of one. Zero means 10,000 and 100.
+	MaxSessions, MaxSubscriptions int
+	// Notifications allows [Server.Notify], and session ids that an application chose.
+	Notifications bool
 	// OmitStructuredContent sends a tool's result as text only.
 	OmitStructuredContent bool
 	// Logger gets the causes that callers are not told. Nil means [slog.Default].
@@ -57,8 +65,9 @@ type settings struct {
 	Config
 	origins     originPolicy
 	signer      *signer
-	serverInfo  encoded  // the member of _meta that names this server
-	toolEntries sync.Map // *agent.Tool to its encoded tools/list entry
+	serverInfo  encoded       // the member of _meta that names this server
+	toolEntries sync.Map      // *agent.Tool to its encoded tools/list entry
+	replaced    chan struct{} // closed when other settings take over
 }
 
 // Server is the live state of one endpoint, which outlasts any one [Config].
@@ -67,30 +76,39 @@ type Server struct {
 	settings atomic.Pointer[settings]
 	activity *activity
 
-	calls, streams, uploads gauge
+	calls, uploads gauge
+	streams        streamSlots
+	subscriptions  atomic.Int64
 
-	closed    chan struct{}
-	closeOnce sync.Once
+	running context.Context //nolint:containedctx // the server's lifetime
+	stop    context.CancelFunc
+	closed  <-chan struct{}
 }
 
 // NewServer returns a Server that answers 503 until it is configured. It does not touch the
 // store before the first request.
 func NewServer(shared store.Store) *Server {
-	return &Server{store: shared, activity: newActivity(shared), closed: make(chan struct{})}
+	s := &Server{store: shared, activity: newActivity(shared), streams: streamSlots{held: map[string]int{}}}
+	s.running, s.stop = context.WithCancel(context.Background())
+	s.closed = s.running.Done()
+	return s
 }
 
-// Configure swaps the settings at once for new requests, and at their next check for open streams.
+// Configure swaps the settings at once, for open streams too.
 func (s *Server) Configure(c Config) {
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.Authenticate == nil || len(c.Secret) == 0 {
 		c.Logger.Error("refusing every MCP request: there is no authenticator or no secret")
-		s.settings.Store(nil)
+		s.replace(nil)
 		return
 	}
 	c.MaxBodySize = cmp.Or(c.MaxBodySize, defaultMaxBodySize)
 	c.MaxStreams = cmp.Or(c.MaxStreams, defaultMaxStreams)
 	c.MaxConcurrentCalls = cmp.Or(c.MaxConcurrentCalls, defaultMaxConcurrentCalls)
-	s.settings.Store(&settings{
+	c.MaxSessions = cmp.Or(c.MaxSessions, defaultMaxSessions)
+	c.MaxSubscriptions = cmp.Or(c.MaxSubscriptions, defaultMaxSubscriptions)
+	s.replace(&settings{
+		replaced:   make(chan struct{}),
 		Config:     c,
 		origins:    newOriginPolicy(c),
 		signer:     newSigner(c.Secret),
@@ -98,13 +116,17 @@ func (s *Server) Configure(c Config) {
 	})
 }
 
+func (s *Server) replace(next *settings) {
+	if old := s.settings.Swap(next); old != nil {
+		close(old.replaced)
+	}
+}
+
 // Close ends open streams and refuses new requests. Calls under way still finish. It leaves
 // the store open, and may be called more than once.
 func (s *Server) Close() {
-	s.closeOnce.Do(func() {
-		close(s.closed)
-		s.activity.close()
-	})
+	s.stop()
+	s.activity.close()
 }
 
 // current returns the settings, or nil when the server is not serving.

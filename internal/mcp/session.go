@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"time"
@@ -28,10 +29,17 @@ func (x *exchange) resumeSession(ownerOnly bool) error {
 	if id == "" {
 		return nil
 	}
+	if x.isChosen(id) {
+		s, err := x.resumeChosen(id)
+		if !ownerOnly {
+			x.session = s
+		}
+		return err
+	}
 	s, err := x.settings.signer.open(id, x.agent.Principal())
 	switch {
 	case errors.Is(err, errForeignSession):
-		return refusal(http.StatusForbidden, "This session belongs to another caller. Initialize without %s to start your own.", headerSession)
+		return foreignSession()
 	case ownerOnly:
 		return nil
 	case err != nil:
@@ -48,6 +56,10 @@ func (x *exchange) resumeSession(ownerOnly bool) error {
 	return nil
 }
 
+func foreignSession() error {
+	return refusal(http.StatusForbidden, "This session belongs to another caller. Initialize without %s to start your own.", headerSession)
+}
+
 func (x *exchange) sessionOver() error {
 	// Given an error with the request's id, the Go client would fail the call and keep the session.
 	x.refusalID = ""
@@ -59,6 +71,9 @@ func (x *exchange) requireSession() error {
 	if err := x.resumeSession(isStateless(x.version)); err != nil {
 		return err
 	}
+	if x.session.id == "" && !isStateless(x.version) && x.isChosen(x.request.Header.Get(headerSession)) {
+		return x.sessionOver()
+	}
 	if x.session.id == "" {
 		x.reply.w.Header().Set("Allow", "POST, OPTIONS")
 		return refusal(http.StatusMethodNotAllowed,
@@ -68,12 +83,30 @@ func (x *exchange) requireSession() error {
 	return x.checkVersion()
 }
 
-// endSession serves DELETE: it marks the session as ended, and stops its calls and streams.
+// endSession serves DELETE: it marks the session as ended, and stops its calls, streams and subscriptions.
 func (x *exchange) endSession() error {
 	if err := x.requireSession(); err != nil {
 		return err
 	}
-	ctx, shared := x.request.Context(), x.server.store
+	ctx, end := x.request.Context(), x.markEnded
+	if x.isChosen(x.session.id) {
+		end = x.releaseClaim
+	}
+	if err := end(ctx); err != nil {
+		return err
+	}
+	if err := x.server.activity.publish(ctx, signal{Kind: signalEnd, Session: x.session.id}); err != nil {
+		return err
+	}
+	if err := x.forgetSubscriptions(ctx); err != nil {
+		return err
+	}
+	x.reply.w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
+func (x *exchange) markEnded(ctx context.Context) error {
+	shared := x.server.store
 	wait, err := shared.Spend(ctx, endingsKeyPrefix+x.agent.Principal(), 1, maxEndings, endedMemory)
 	if err != nil {
 		return storeOutage(err)
@@ -87,10 +120,6 @@ func (x *exchange) endSession() error {
 	if err := shared.Set(ctx, endedKeyPrefix+x.session.id, nil, endedMemory); err != nil {
 		return storeOutage(err)
 	}
-	if err := x.server.activity.publish(ctx, signal{Kind: signalEnd, Session: x.session.id}); err != nil {
-		return err
-	}
-	x.reply.w.WriteHeader(http.StatusNoContent)
 	return nil
 }
 

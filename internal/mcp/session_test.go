@@ -24,7 +24,7 @@ func TestInitialize(t *testing.T) {
 		got := c.rpc(methodInitialize, `{"protocolVersion":"`+test.asked+`","capabilities":`+test.capabilities+`}`)
 		got.want("result.protocolVersion", `"`+test.version+`"`)
 		got.want("result.serverInfo", `{"name":"parse_mcp","version":"1.2.3"}`)
-		got.want("result.capabilities", `{"tools":{},"resources":{},"prompts":{},"completions":{}}`)
+		got.want("result.capabilities", `{"tools":{"listChanged":true},"resources":{},"prompts":{},"completions":{}}`)
 
 		id := got.Header().Get(headerSession)
 		owner, err := f.config.Authenticate(c.request(t.Context(), http.MethodPost, nil))
@@ -42,7 +42,7 @@ func TestInitialize(t *testing.T) {
 
 func TestOnlyDeliverableCapabilitiesAreAdvertised(t *testing.T) {
 	c := newFixture(t, func(f *fixture) { f.app.Prompts, f.limits.Tools.Only = nil, []string{"echo"} }).client()
-	c.rpc(methodInitialize, `{"protocolVersion":""}`).want("result.capabilities", `{"tools":{}}`)
+	c.rpc(methodInitialize, `{"protocolVersion":""}`).want("result.capabilities", `{"tools":{"listChanged":true}}`)
 	c.rpc("resources/list", "{}").want("result", `{"resources":[]}`)
 	c.rpc("prompts/list", "{}").want("result", `{"prompts":[]}`)
 }

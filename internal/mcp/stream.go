@@ -2,90 +2,190 @@ package mcp
 
 import (
 	"context"
-	"encoding/json"
+	"crypto/rand"
+	"maps"
 	"net/http"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/tidwall/gjson"
 )
 
-// streamInterval is how often an open stream gets a comment and has its credential checked.
-const streamInterval = 15 * time.Second
+const (
+	methodListen = "subscriptions/listen"
+	// lastWriteGrace is how long a stream that is over may still be writing.
+	lastWriteGrace = time.Second
+)
 
 // stream serves GET: a session's stream for messages that belong to no request.
 func (x *exchange) stream() error {
+	if err := x.claim(); err != nil {
+		return err
+	}
 	if err := x.requireSession(); err != nil {
 		return err
 	}
 	if !x.reply.accepts.stream {
 		return refusal(http.StatusNotAcceptable, "GET opens an event stream, so Accept must list text/event-stream.")
 	}
-	if !x.server.streams.enter(x.settings.MaxStreams) {
-		return busy("The server is at max_streams. Try again shortly.")
-	}
-	defer x.server.streams.leave()
-	ctx, done, err := x.server.activity.track(x.request.Context(), x.session.id, "")
-	if err != nil {
-		return err
-	}
-	defer done()
-	x.hold(ctx)
-	return nil
+	return x.asStream(func(ctx context.Context, end func()) error {
+		ctx, done, err := x.server.activity.track(ctx, x.session.id, "")
+		if err != nil {
+			return err
+		}
+		defer done()
+		l := x.newListener(true)
+		defer l.close()
+		l.inbox = inbox{id: rand.Text(), wake: l.wake, end: end}
+		stop, err := x.server.openInbox(ctx, x.session.id, &l.inbox)
+		if err != nil {
+			return err
+		}
+		defer stop()
+		l.healthy = l.follow(ctx, false) == nil
+		l.run(ctx)
+		return nil
+	})
 }
 
-// hold keeps a stream open for as long as its client, its credential and the server last.
-func (x *exchange) hold(ctx context.Context) {
-	ticker := time.NewTicker(streamInterval)
-	defer ticker.Stop()
-	for x.reply.keepAlive(); x.reply.err == nil; x.reply.keepAlive() {
+// asStream runs serve in one of the slots for streams. Its context ends with the request, with
+// the server, or when it calls end.
+func (x *exchange) asStream(serve func(ctx context.Context, end func()) error) error {
+	principal := x.agent.Principal()
+	if !x.server.streams.enter(principal, x.settings.MaxStreams) {
+		return busy("The server is at max_streams, or you hold as many of them as one caller may. Try again shortly.")
+	}
+	defer x.server.streams.leave(principal)
+	ctx, end := context.WithCancel(x.request.Context())
+	defer end()
+	defer context.AfterFunc(x.server.running, end)()
+	defer interruptWrites(ctx, x.reply.w)()
+	return serve(ctx, end)
+}
+
+// interruptWrites fails a write that is still blocked shortly after ctx ends, so that a client
+// which has stopped reading holds up neither a slot nor Caddy's exit. The caller must call stop.
+func interruptWrites(ctx context.Context, w http.ResponseWriter) (stop func()) {
+	finished, idle := make(chan struct{}), make(chan struct{})
+	cancel := context.AfterFunc(ctx, func() {
+		defer close(idle)
 		select {
-		case <-ctx.Done():
-			return
-		case <-x.server.closed:
-			return
-		case <-ticker.C:
-			if !x.mayStayOpen() {
-				return
-			}
+		case <-finished:
+		case <-time.After(lastWriteGrace):
+			_ = http.NewResponseController(innermost(w)).SetWriteDeadline(time.Now())
+		}
+	})
+	return func() {
+		if close(finished); !cancel() {
+			<-idle
 		}
 	}
 }
 
-// mayStayOpen repeats, under the current settings, the checks that opened a stream. An outage
-// is no verdict: clients give up after a few refused reconnections, and meanwhile the stream
-// carries only comments.
-func (x *exchange) mayStayOpen() bool {
-	if x.settings = x.server.current(); x.settings == nil {
-		return false
+// innermost passes by Caddy's wrappers, whose deadlines cannot be set during a write.
+func innermost(w http.ResponseWriter) http.ResponseWriter {
+	if wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter }); ok {
+		return innermost(wrapper.Unwrap())
 	}
-	err := x.settings.origins.admit(http.Header{}, x.request)
-	if err == nil {
-		err = x.authenticate()
-	}
-	if err == nil {
-		err = x.resumeSession(false)
-	}
-	return err == nil || x.explain(err).status == http.StatusServiceUnavailable
+	return w
 }
 
-type subscriptionMeta struct {
-	ID json.RawMessage `json:"io.modelcontextprotocol/subscriptionId"`
+// postListen serves subscriptions/listen, which is a stream for as long as it is a call.
+func (x *exchange) postListen(m *message) error {
+	if !x.reply.accepts.stream {
+		return refusal(http.StatusNotAcceptable, "%s opens an event stream, so Accept must list text/event-stream.", methodListen)
+	}
+	return x.asStream(func(ctx context.Context, _ func()) error {
+		x.request = x.request.WithContext(ctx)
+		x.answer(m)
+		return nil
+	})
 }
 
-// listen serves subscriptions/listen. The server acknowledges those of the requested
-// notifications that it can send, which is none, so the subscription is over at once.
-func (x *exchange) listen(_ context.Context, m *message) (result, error) {
-	var wanted gjson.Result
-	if err := pick(m.params, []string{"notifications"}, &wanted); err != nil {
+// A listenFilter is the notifications that a client asks for, or those that it will get.
+type listenFilter struct {
+	Tools bool     `json:"toolsListChanged,omitempty"`
+	URIs  []string `json:"resourceSubscriptions,omitempty"`
+}
+
+// listen acknowledges those of the requested notifications that the server can send, and sends
+// them. One refused resource fails the request, since only an error can say why.
+func (x *exchange) listen(ctx context.Context, m *message) (result, error) {
+	filter, err := x.readListenFilter(m.params)
+	if err != nil {
 		return result{}, err
 	}
-	if !wanted.IsObject() {
-		return result{}, invalidParams(`subscriptions/listen needs "notifications", an object.`)
+	l := x.newListener(filter.Tools)
+	defer l.close()
+	l.meta = &subscriptionMeta{[]byte(m.id)}
+	for i, uri := range filter.URIs {
+		// The request is one call to the rate limit, however many resources it names.
+		if err := l.add(uri).start(ctx, x.agent, i > 0); err != nil {
+			return result{}, err
+		}
 	}
-	meta := subscriptionMeta{json.RawMessage(m.id)}
 	x.reply.notify("notifications/subscriptions/acknowledged", struct {
-		Notifications struct{}         `json:"notifications"`
-		Meta          subscriptionMeta `json:"_meta"`
-	}{Meta: meta})
-	return result{meta: meta}, nil
+		Notifications listenFilter      `json:"notifications"`
+		Meta          *subscriptionMeta `json:"_meta"`
+	}{filter, l.meta})
+	if filter.Tools || len(filter.URIs) > 0 {
+		l.run(ctx)
+	}
+	return result{meta: l.meta}, nil
+}
+
+func (x *exchange) readListenFilter(params gjson.Result) (listenFilter, error) {
+	var wanted, tools, resources gjson.Result
+	if err := pick(params, []string{"notifications"}, &wanted); err != nil {
+		return listenFilter{}, err
+	}
+	if !wanted.IsObject() {
+		return listenFilter{}, invalidParams(`%s needs "notifications", an object.`, methodListen)
+	}
+	if err := pick(wanted, []string{"toolsListChanged", "resourceSubscriptions"}, &tools, &resources); err != nil {
+		return listenFilter{}, err
+	}
+	if !resources.IsArray() && resources.Type != gjson.Null {
+		return listenFilter{}, invalidParams(`"resourceSubscriptions" must be a list of URIs.`)
+	}
+	uris := map[string]bool{}
+	if x.agent.CanWatch() {
+		for _, uri := range resources.Array() {
+			uris[uri.String()] = true
+		}
+	}
+	if len(uris) > x.settings.MaxSubscriptions {
+		return listenFilter{}, x.tooManySubscriptions()
+	}
+	return listenFilter{tools.Type == gjson.True, slices.Sorted(maps.Keys(uris))}, nil
+}
+
+// streamSlots counts the streams that are open on this node.
+type streamSlots struct {
+	mu    sync.Mutex
+	total int
+	held  map[string]int // by principal
+}
+
+// enter reports whether there is room. If so, the caller must leave.
+func (s *streamSlots) enter(principal string, limit int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// The last tenth is kept for others.
+	if s.total >= limit || s.held[principal] >= limit-limit/10 {
+		return false
+	}
+	s.total++
+	s.held[principal]++
+	return true
+}
+
+func (s *streamSlots) leave(principal string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.total--
+	if s.held[principal]--; s.held[principal] == 0 {
+		delete(s.held, principal)
+	}
 }

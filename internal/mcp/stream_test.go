@@ -220,9 +220,9 @@ func TestAStreamObeysTheCurrentSettings(t *testing.T) {
 	}
 }
 
-func TestListenAcknowledgesNothingAndEnds(t *testing.T) {
+func TestAListenForNothingOnOfferEnds(t *testing.T) {
 	const method, id = "subscriptions/listen", `io\.modelcontextprotocol/subscriptionId`
-	got := newFixture(t).client().stateless(method, "").rpc(method, `{"notifications":{"toolsListChanged":true},`+statelessMeta+`}`)
+	got := newFixture(t).client().stateless(method, "").rpc(method, `{"notifications":{"promptsListChanged":true,"resourceSubscriptions":["parse://Team/count"]},`+statelessMeta+`}`)
 	got.want("result._meta."+id, "1")
 	first := gjson.Parse(got.messages()[0])
 	if first.Get("method").Str != "notifications/subscriptions/acknowledged" ||

@@ -33,7 +33,7 @@ type Store interface {
 	// whether there were any.
 	Publish(ctx context.Context, topic string, message []byte) (heard bool, err error)
 	// Subscribe passes deliver each message published after Subscribe returns, until stop is
-	// called; ctx bounds only the set-up. deliver may be called concurrently, must not block,
+	// first called; ctx bounds only the set-up. deliver may be called concurrently, must not block,
 	// and must neither keep nor change the message.
 	Subscribe(ctx context.Context, topic string, deliver func(message []byte)) (stop func(), err error)
 	// Close releases the store. Later operations fail with [ErrClosed].

@@ -1,5 +1,4 @@
-// Package watch tests Agent.Watch against a real LiveQuery server, from plain Go.
-package watch
+package live
 
 import (
 	"encoding/json"
@@ -15,17 +14,6 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
 )
-
-func TestMain(m *testing.M) { harness.Main(m) }
-
-func newApp(t *testing.T) *harness.App {
-	t.Helper()
-	app := harness.NewApp(t, stack.ParseOptions{LiveQueryClasses: []string{"Post", "Staff"}})
-	app.CreateClass(t,
-		stack.Class{Name: "Post", Fields: stack.Fields{"org": stack.PointerTo("Org"), "archived": stack.Boolean}},
-		stack.Class{Name: "Staff", CLP: stack.ReadOnly("role:staff")})
-	return app
-}
 
 func define(t *testing.T, app *harness.App, clientKey string) *agent.Factory {
 	t.Helper()

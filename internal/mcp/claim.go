@@ -1,0 +1,77 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"regexp"
+	"strings"
+)
+
+const (
+	claimKeyPrefix = "mcp:v1:claim:"
+	claimsPool     = "mcp:v1:claims"
+)
+
+// The length makes an id hard to guess, and so to claim before its application does.
+var chosenIDPattern = regexp.MustCompile(`^[A-Za-z0-9._-]{16,128}$`)
+
+// isChosen reports whether id is one that an application chose, as it may with notifications on.
+func (x *exchange) isChosen(id string) bool {
+	return x.settings.Notifications && id != "" && !strings.HasPrefix(id, idPrefix)
+}
+
+func (x *exchange) claims(id string) quota {
+	return quota{x.server.store, claimsPool, x.agent.Principal(), id}
+}
+
+// resumeChosen takes up a chosen id if it is the caller's. One that nobody has claimed is no session.
+func (x *exchange) resumeChosen(id string) (session, error) {
+	if !chosenIDPattern.MatchString(id) {
+		return session{}, refusal(http.StatusBadRequest, "A session id of your own needs 16 to 128 letters, digits, dots, hyphens and underscores.")
+	}
+	owner, claimed, err := x.server.store.Get(x.request.Context(), claimKeyPrefix+id)
+	switch {
+	case err != nil:
+		return session{}, storeOutage(err)
+	case !claimed:
+		return session{}, nil
+	case string(owner) != x.agent.Principal():
+		return session{}, foreignSession()
+	}
+	return session{id: id}, nil
+}
+
+// claim gives a chosen id to the first principal to listen on it, or renews their claim.
+func (x *exchange) claim() error {
+	id := x.request.Header.Get(headerSession)
+	if !x.isChosen(id) || isStateless(x.version) {
+		return nil
+	}
+	own, err := x.resumeChosen(id)
+	if err != nil {
+		return err
+	}
+	ctx, owner := x.request.Context(), []byte(x.agent.Principal())
+	if held, err := x.claims(id).hold(ctx, x.settings.MaxSessions, sessionLifetime); !held {
+		return cmp.Or[error](err, busy("The server is at max_sessions claimed ids, or you hold as many of them as one caller may. DELETE one first."))
+	}
+	var old []byte
+	if own.id != "" {
+		old = owner
+	}
+	if _, err := x.server.store.Swap(ctx, claimKeyPrefix+id, old, owner, sessionLifetime); err != nil {
+		return storeOutage(err)
+	}
+	if _, err = x.resumeChosen(id); err != nil { // another principal was quicker
+		_ = x.server.store.Release(ctx, x.claims(id).ownPool(), id)
+	}
+	return err
+}
+
+func (x *exchange) releaseClaim(ctx context.Context) error {
+	if _, err := x.server.store.Swap(ctx, claimKeyPrefix+x.session.id, []byte(x.agent.Principal()), nil, 0); err != nil {
+		return storeOutage(err)
+	}
+	return x.claims(x.session.id).release(ctx)
+}

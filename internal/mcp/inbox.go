@@ -1,0 +1,127 @@
+package mcp
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"sync"
+	"time"
+)
+
+const (
+	inboxTopicPrefix   = "mcp:v1:inbox:"
+	receiptTopicPrefix = "mcp:v1:receipt:"
+
+	// maxBacklog is the bytes that may wait for a client before it counts as not reading.
+	maxBacklog = 1 << 20
+	// receiptTimeout bounds the wait for a stream that is stuck, which will catch up or be dropped.
+	receiptTimeout = 5 * time.Second
+)
+
+// A letter to a session's stream is one of these bytes and then its text.
+const (
+	letterMessage = 'm' // a JSON-RPC message for the client
+	letterFollow  = 'f' // the subscriptions have changed; the text names the receipt
+	letterOpened  = 'o' // a newer stream has the session; the text is its id
+)
+
+// An inbox holds the letters that a session's stream has yet to act on.
+type inbox struct {
+	id   string
+	wake chan<- struct{}
+	end  func()
+
+	mu       sync.Mutex
+	messages [][]byte
+	receipts []string
+	backlog  int
+}
+
+// openInbox makes box the session's only one: a message must go out on one stream, and a client
+// that reconnects may leave a dead one behind.
+func (s *Server) openInbox(ctx context.Context, session string, box *inbox) (stop func(), err error) {
+	unsubscribe, err := s.store.Subscribe(ctx, inboxTopicPrefix+session, box.receive)
+	if err != nil {
+		return nil, storeOutage(err)
+	}
+	// A stream that is over takes no more messages, though its last write may still be blocked.
+	context.AfterFunc(ctx, unsubscribe)
+	if _, err := s.post(ctx, session, letterOpened, []byte(box.id)); err != nil {
+		unsubscribe()
+		return nil, err
+	}
+	return unsubscribe, nil
+}
+
+// receive ignores a letter that it does not know, which a newer node may have sent.
+func (box *inbox) receive(letter []byte) {
+	if len(letter) == 0 {
+		return
+	}
+	box.mu.Lock()
+	defer box.mu.Unlock()
+	switch kind, text := letter[0], letter[1:]; {
+	case box.backlog > maxBacklog, kind == letterOpened && string(text) != box.id:
+		box.end()
+		return
+	case kind == letterMessage:
+		box.messages = append(box.messages, bytes.Clone(text))
+	case kind == letterFollow:
+		box.receipts = append(box.receipts, string(text))
+	}
+	box.backlog += len(letter)
+	nudge(box.wake)
+}
+
+func (box *inbox) takeMessages() (messages [][]byte) {
+	box.mu.Lock()
+	defer box.mu.Unlock()
+	messages, box.messages, box.backlog = box.messages, nil, 0
+	return messages
+}
+
+func (box *inbox) takeReceipts() (receipts []string) {
+	box.mu.Lock()
+	defer box.mu.Unlock()
+	receipts, box.receipts = box.receipts, nil
+	return receipts
+}
+
+func (s *Server) post(ctx context.Context, session string, kind byte, text []byte) (heard bool, err error) {
+	if heard, err = s.store.Publish(ctx, inboxTopicPrefix+session, append([]byte{kind}, text...)); err != nil {
+		return false, storeOutage(err)
+	}
+	return heard, nil
+}
+
+// deliver puts one JSON-RPC message, of one line, on the session's listening stream, whichever
+// node holds it. It reports whether a stream took the message.
+func (s *Server) deliver(ctx context.Context, session string, message []byte) (bool, error) {
+	return s.post(ctx, session, letterMessage, message)
+}
+
+// awaitStream returns once the session's stream, if it has one, follows its stored subscriptions.
+// So a change made after a subscription was answered is never missed.
+func (s *Server) awaitStream(ctx context.Context, session string) error {
+	receipt, received := rand.Text(), make(chan struct{}, 1)
+	stop, err := s.store.Subscribe(ctx, receiptTopicPrefix+receipt, func([]byte) { nudge(received) })
+	if err != nil {
+		return storeOutage(err)
+	}
+	defer stop()
+	if heard, err := s.post(ctx, session, letterFollow, []byte(receipt)); !heard {
+		return err
+	}
+	select {
+	case <-received:
+	case <-ctx.Done():
+	case <-time.After(receiptTimeout):
+	}
+	return nil
+}
+
+func (s *Server) sendReceipts(ctx context.Context, receipts []string) {
+	for _, receipt := range receipts {
+		_, _ = s.store.Publish(ctx, receiptTopicPrefix+receipt, nil) // its reader stops waiting by itself
+	}
+}
