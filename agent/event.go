@@ -86,6 +86,8 @@ func (e *ToolCall) Attrs() []slog.Attr {
 	attrs.list("tools_only", a.factory.tools.Only)
 	attrs.list("tools_except", a.factory.tools.Except)
 	attrs.embedding(e.Embedding)
+	attrs.list("methods_only", d.Methods.Only)
+	attrs.list("methods_except", d.Methods.Except)
 	if len(d.Filters) > 0 {
 		attrs = append(attrs, slog.Any("filters", filteredFields(d.Filters)))
 	}

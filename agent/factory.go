@@ -23,6 +23,8 @@ type Definition struct {
 	// Tools may name profiles as well as tools.
 	Tools   security.NameFilter
 	Classes security.NameFilter
+	// Methods names declared methods, as name or Class.name.
+	Methods security.NameFilter
 	// Filters holds a where for each class, or for "*", that is always ANDed in.
 	Filters     map[string]json.RawMessage
 	TenantRoles []TenantRole
@@ -85,7 +87,7 @@ func (f *Factory) validateDataLimits() error {
 			return fmt.Errorf("%q is not a class name: use letters, digits and underscores, and separate names with spaces", class)
 		}
 	}
-	return nil
+	return f.app.config.Policy.ValidateMethodNames(slices.Concat(d.Methods.Only, d.Methods.Except))
 }
 
 // Caller is what authentication found out about one request.
@@ -127,6 +129,7 @@ func (f *Factory) Admit(ctx context.Context, caller Caller) (*Agent, error) {
 		UserID:  who.userID,
 		Roles:   who.roles,
 		Classes: d.Classes,
+		Methods: d.Methods,
 		Filters: d.Filters,
 		Tenancy: slices.Concat(caller.Tenancy, f.tenancyFrom(who.roles)),
 	}}, nil

@@ -22,6 +22,8 @@ var agentOptions = options[Agent]{
 	"except_tools":     list("<name>...", func(a *Agent) *[]string { return &a.Tools.Except }),
 	"classes":          list("<class>...", func(a *Agent) *[]string { return &a.Classes.Only }),
 	"except_classes":   list("<class>...", func(a *Agent) *[]string { return &a.Classes.Except }),
+	"methods":          list("<name>...", func(a *Agent) *[]string { return &a.Methods.Only }),
+	"except_methods":   list("<name>...", func(a *Agent) *[]string { return &a.Methods.Except }),
 	"filter":           {"<class>|* <json>", freely, parseFilter},
 	"tenant":           {"<value> [<class>...]", freely, parseTenant},
 	"tenant_from_role": {"<prefix> [<class>...]", perName, parseTenantFromRole},

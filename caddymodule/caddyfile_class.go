@@ -20,6 +20,7 @@ var classOptions = validatedAtEachLine(options[class]{
 	"join_fields":      list("<name>...", func(c *class) *[]string { return &c.JoinFields }),
 	"writable_fields":  list("<name>...", func(c *class) *[]string { return &c.WritableFields }),
 	"create_acl":       {"owner|class_default|<json>", once, parseCreateACL},
+	"method":           {"<name> {…}", perName, parseMethod},
 	"canonical_filter": {"<json>", once, parseCanonicalFilter},
 	"embed":            {"<field>... {…}", freely, parseEmbed},
 	"tenant_scope":     text("<field>", func(c *class) *string { return &c.TenantScope }),

@@ -48,6 +48,7 @@ func (a *Agent) definition() agent.Definition {
 		Permissions: agent.Tier(a.Permissions),
 		Tools:       a.Tools,
 		Classes:     a.Classes,
+		Methods:     a.Methods,
 		Filters:     a.Filters,
 		TenantRoles: a.TenantRoles,
 		RateLimit:   a.RateLimit.orDefault(),

@@ -37,6 +37,7 @@ func (a *Agent) check(h *Handler, app *agent.App) error {
 		define("except_classes", agent.Definition{Classes: security.NameFilter{Except: a.Classes.Except}}),
 		checkNameFilter("tools", a.Tools),
 		checkNameFilter("classes", a.Classes),
+		a.checkMethods(h),
 		inOption("principal", checkTemplate(a.Principal)),
 		inOption("label", checkTemplate(a.Label)),
 		a.RateLimit.check(),

@@ -164,6 +164,9 @@ type Agent struct {
 	// Classes narrows the classes.
 	Classes security.NameFilter `json:"classes,omitzero"`
 
+	// Methods narrows the classes' methods, each known as name and as Class.name.
+	Methods security.NameFilter `json:"methods,omitzero"`
+
 	// Filters holds a where that is always ANDed in, by class name or under "*" for every class.
 	// Placeholders are not allowed in it.
 	Filters map[string]json.RawMessage `json:"filters,omitempty"`

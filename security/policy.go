@@ -87,6 +87,9 @@ type ClassPolicy struct {
 	// "class_default".
 	CreateACL json.RawMessage `json:"create_acl,omitempty"`
 
+	// Methods are the Cloud Code functions that call_method can run.
+	Methods []Method `json:"methods,omitempty"`
+
 	// AllowCollscan exempts the class from the scan guard, as suits a small one.
 	AllowCollscan bool `json:"allow_collscan,omitempty"`
 
@@ -147,7 +150,7 @@ func (c ClassPolicy) Validate(class string) error {
 		}
 	}
 
-	return errors.Join(c.Reads.validate(), c.validateFields(), c.validateEmbeds(), c.validateWrites())
+	return errors.Join(c.Reads.validate(), c.validateFields(), c.validateEmbeds(), c.validateWrites(), c.validateMethods())
 }
 
 func (c ClassPolicy) validateFields() error {

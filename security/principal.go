@@ -17,6 +17,8 @@ type Principal struct {
 
 	// Classes narrows the classes within reach.
 	Classes NameFilter
+	// Methods narrows the declared methods, each known as name and as Class.name.
+	Methods NameFilter
 	// Filters holds a where for each class that is always ANDed in. The one under "*" applies
 	// to every class as well.
 	Filters map[string]json.RawMessage

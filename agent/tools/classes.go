@@ -38,6 +38,7 @@ type classSummary struct {
 	Name        string `json:"name"`
 	Fields      int    `json:"fields"`
 	Description string `json:"desc,omitempty"`
+	Methods     int    `json:"methods,omitempty"`
 }
 
 // summaryOverhead is the bytes of a classSummary beside its name and description.
@@ -56,6 +57,7 @@ func runGetAllSchemas(ctx context.Context, call *agent.Call, args allSchemasArgs
 		}
 		list.Total++
 		summary := summarise(view)
+		summary.Methods = len(describeMethods(call, view))
 		room -= summaryOverhead + len(summary.Name) + encodedLength(summary.Description)
 		switch {
 		case room < 0 && list.Total > 1:

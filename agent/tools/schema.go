@@ -29,6 +29,7 @@ type classDescription struct {
 	Fields          []fieldDescription              `json:"fields"`
 	Indexes         []indexDescription              `json:"indexes"`
 	Permissions     map[security.Operation][]string `json:"permissions"`
+	AgentMethods    []methodDescription             `json:"agent_methods,omitempty"`
 	CanonicalFilter json.RawMessage                 `json:"canonical_filter,omitempty"`
 	AgentFields     []string                        `json:"agent_fields,omitempty"`
 	AgentJoinFields []string                        `json:"agent_join_fields,omitempty"`
@@ -92,6 +93,7 @@ func runGetSchema(ctx context.Context, call *agent.Call, args target) (*classDes
 		Fields:          describeFields(view),
 		Indexes:         describeIndexes(view),
 		Permissions:     view.Permissions(),
+		AgentMethods:    describeMethods(call, view),
 		CanonicalFilter: view.CanonicalFilter(),
 		AgentFields:     slices.DeleteFunc(view.Named(policy.Fields), isAlwaysPresent),
 		AgentJoinFields: slices.DeleteFunc(view.Named(policy.JoinFields), isAlwaysPresent),

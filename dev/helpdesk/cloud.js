@@ -18,6 +18,9 @@ Parse.Cloud.define(
   async ({ params, user, master }) => {
     const caller = master ? { useMasterKey: true } : { sessionToken: user?.getSessionToken() };
     const ticket = await new Parse.Query("Ticket").get(params.objectId, caller);
+    if (params.dry_run) {
+      return { from: ticket.get("status"), to: "closed" };
+    }
     if (ticket.get("status") !== "closed") {
       await ticket.save({ status: "closed", closedAt: new Date() }, caller);
     }

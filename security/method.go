@@ -1,0 +1,168 @@
+package security
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+)
+
+// Method is a Cloud Code function that the operator has declared on a class. No other function
+// can be called.
+type Method struct {
+	// Name is what callers know it by. Required.
+	Name string `json:"name"`
+
+	// Function is its name in Parse.Cloud.define. Default: Name.
+	Function string `json:"function,omitempty"`
+
+	// Permission is the tier that it takes: readonly, write or admin. Required, and taken on
+	// trust: nothing can tell what a function does.
+	Permission string `json:"permission"`
+
+	Description string `json:"description,omitempty"`
+
+	// Instance makes it a method of one row, which must be within the caller's view. The
+	// function also gets that row's objectId and className.
+	Instance bool `json:"instance,omitempty"`
+
+	// SupportsDryRun promises that the function changes nothing when its dry_run is true. Such
+	// calls need no approval.
+	SupportsDryRun bool `json:"supports_dry_run,omitempty"`
+
+	// Params, unless empty, are the only arguments that it takes.
+	Params []Param `json:"params,omitempty"`
+
+	// class is set on the Methods that an Access returns.
+	class string
+}
+
+// Kind returns "instance" or "class".
+func (m Method) Kind() string {
+	if m.Instance {
+		return "instance"
+	}
+	return "class"
+}
+
+// Param is an argument of a [Method]. A caller may leave it out.
+type Param struct {
+	Name string `json:"name"`
+	// Type is string, number, integer, boolean, date, object, array or pointer:<class>.
+	Type        string `json:"type"`
+	Description string `json:"description,omitempty"`
+}
+
+// methodOperations gives the class-level permission that each tier of method takes.
+var methodOperations = map[string]Operation{"readonly": Find, "write": Update, "admin": Delete}
+
+var paramTypes = map[string]FieldType{
+	"string": TypeString, "number": TypeNumber, "integer": TypeNumber, "boolean": TypeBoolean,
+	"date": TypeDate, "object": TypeObject, "array": TypeArray,
+}
+
+// unavailableType stands in for a pointer to a class that is concealed from the principal.
+const unavailableType = "unavailable"
+
+// field returns the column that would hold the argument, with no Type if Param's is unknown.
+func (p Param) field() Field {
+	if class, isPointer := strings.CutPrefix(p.Type, "pointer:"); isPointer && names.IsClass(class) {
+		return Field{Name: p.Name, Type: TypePointer, TargetClass: class}
+	}
+	return Field{Name: p.Name, Type: paramTypes[p.Type]}
+}
+
+// functionName needs no escaping in a URL's path.
+var functionName = regexp.MustCompile(`^\w[\w.:-]{0,127}$`)
+
+func (m Method) validate() error {
+	switch {
+	case !names.IsField(m.Name):
+		return errors.New("a name starts with a letter and holds letters, digits and underscores")
+	case !functionName.MatchString(cmp.Or(m.Function, m.Name)):
+		return fmt.Errorf("function %s: a name holds letters, digits and any of _ . : -", names.Quote(m.Function))
+	case methodOperations[m.Permission] == "":
+		return errors.New("permission is required, and is readonly, write or admin")
+	}
+	for i, param := range m.Params {
+		switch {
+		case !names.IsField(param.Name) || checkWrittenKey(param.Name) != nil || isDryRunKey(param.Name):
+			return fmt.Errorf("param %s: that name is reserved, or is not a word that starts with a letter", names.Quote(param.Name))
+		case slices.ContainsFunc(m.Params[:i], func(earlier Param) bool { return earlier.Name == param.Name }):
+			return fmt.Errorf("param %s is declared twice", param.Name)
+		case param.field().Type == "":
+			return fmt.Errorf("param %s: the type %s is not one of %s or pointer:<class>", param.Name, names.Quote(param.Type), strings.Join(slices.Sorted(maps.Keys(paramTypes)), ", "))
+		}
+	}
+	return nil
+}
+
+func (c ClassPolicy) validateMethods() error {
+	for i, method := range c.Methods {
+		if slices.ContainsFunc(c.Methods[:i], func(earlier Method) bool { return earlier.Name == method.Name }) {
+			return fmt.Errorf("method %s is declared twice", method.Name)
+		}
+		if err := method.validate(); err != nil {
+			return fmt.Errorf("method %s: %w", method.Name, err)
+		}
+	}
+	return nil
+}
+
+// ValidateMethodNames reports an entry of a method filter, name or Class.name, that matches no
+// declared method. A misspelt exception would leave its method open.
+func (p *Policy) ValidateMethodNames(entries []string) error {
+	var declared []string
+	for class, policy := range p.Classes {
+		for _, method := range policy.Methods {
+			declared = append(declared, method.Name, class+"."+method.Name)
+		}
+	}
+	slices.Sort(declared)
+	for _, entry := range entries {
+		if !slices.Contains(declared, entry) {
+			return fmt.Errorf("no class declares a method %s.%s", names.Quote(entry), names.DidYouMean(entry, slices.Compact(declared)))
+		}
+	}
+	return nil
+}
+
+// Methods returns the methods declared on a class, whether or not the principal may call them.
+func (a *Access) Methods(class string) ([]Method, error) {
+	found, err := a.findClass(class)
+	if err != nil {
+		// View words the same refusal, with suggestions.
+		_, err = a.View(class, Find)
+		return nil, err
+	}
+	var methods []Method
+	for _, method := range a.policyOf(found.Name).Methods {
+		method.class, method.Function = found.Name, cmp.Or(method.Function, method.Name)
+		// Nobody could give such an argument, and its type would name the class.
+		method.Params = slices.Clone(method.Params)
+		for i, param := range method.Params {
+			if target := param.field().TargetClass; target != "" && a.Conceals(target) {
+				method.Params[i].Type = unavailableType
+			}
+		}
+		methods = append(methods, method)
+	}
+	return methods, nil
+}
+
+// MethodView returns the View under which one of [Access.Methods] is called, or a refusal.
+func (a *Access) MethodView(m Method) (*View, error) {
+	spellings := []string{m.Name}
+	for _, class := range a.spellings(m.class) {
+		spellings = append(spellings, class+"."+m.Name)
+	}
+	if !a.principal.Methods.Allows(spellings...) {
+		return nil, Errorf(ToolFiltered, "%s.%s is not among the methods that you may use.", m.class, m.Name)
+	}
+	return a.View(m.class, methodOperations[m.Permission])
+}
