@@ -56,7 +56,7 @@ func givesDate(operator string, arguments []*shape) bool {
 	return false
 }
 
-// compared reads constants as dates or ids where they are compared with a date or a pointer.
+// compared reads text as a date, an id or a number where it is compared with one.
 func (c *compiler) compared(in scope, operator string, items []gjson.Result) (bson.A, *shape, error) {
 	list, shapes, err := c.expressions(in, items)
 	if err != nil || len(items) != 2 {
@@ -67,7 +67,7 @@ func (c *compiler) compared(in scope, operator string, items []gjson.Result) (bs
 		return list, nil, nil
 	}
 	for i, item := range items {
-		if other := shapes[1-i]; isSpelledValue(item) && other.is(security.TypeDate, security.TypePointer) {
+		if other := shapes[1-i]; isSpelledValue(item) && other.is(security.TypeDate, security.TypePointer, security.TypeNumber) {
 			constant, err := c.constant(other, item)
 			if err != nil {
 				return nil, nil, err
@@ -93,7 +93,7 @@ func (s *shape) classOfID() string {
 	return ""
 }
 
-// isSpelledValue reports whether a constant, or each of a list, could spell a date or a pointer.
+// isSpelledValue reports whether a constant, or each of a list, could spell a value of another type.
 func isSpelledValue(value gjson.Result) bool {
 	if value.IsArray() {
 		return !slices.ContainsFunc(value.Array(), func(item gjson.Result) bool { return !isSpelledValue(item) })

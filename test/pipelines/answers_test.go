@@ -37,6 +37,7 @@ func TestPipelinesGiveTheRightAnswer(t *testing.T) {
 		{"Order", `{"$match": {"$expr": {"$gt": [{"$add": ["$placedAt", 1000]}, "2025-08-05"]}}}` + ids, `[{"ids":["o3"]}]`},
 		{"Order", `{"$match": {"$expr": {"$gt": [{"$subtract": ["$placedAt", 1000]}, "2025-08-05"]}}}` + ids, `[{"ids":["o3"]}]`},
 		{"Order", `{"$match": {"$expr": {"$gt": [{"$cond": ["$note", "$placedAt", "$createdAt"]}, "2025-08-05"]}}}` + ids, `[{"ids":["o3"]}]`},
+		{"Order", `{"$match": {"$expr": {"$gt": ["$total", "7"]}}}` + ids, `[{"ids":["o1","o2"]}]`},
 		{"Note", byID + `{"$project": {"pin": 1}}`, `[{"objectId":"mine","pin":"1234"},{"objectId":"theirs"}]`},
 		{"Note", `{"$match": {"pin": {"$regex": "."}}}` + ids, `[{"ids":["mine"]}]`},
 
