@@ -102,7 +102,8 @@ func (g *gate) withdraw(ctx context.Context, question, reason string) {
 	}{question, reason})
 }
 
-// send puts a request, or with no id a notification, on the call's own stream if it can have one.
+// send puts a request, or with no id a notification, on the call's own stream if it can have one,
+// and else on the session's listening stream.
 func (g *gate) send(ctx context.Context, id, method string, params any) (sent bool, err error) {
 	var encoded bytes.Buffer
 	writeJSON(&encoded, struct {
@@ -112,7 +113,7 @@ func (g *gate) send(ctx context.Context, id, method string, params any) (sent bo
 		Params  any    `json:"params"`
 	}{"2.0", id, method, params})
 	if !g.hasOwnStream() {
-		return false, ctx.Err()
+		return g.server.deliver(ctx, g.session.id, encoded.Bytes())
 	}
 	return g.write(func(r *reply) { r.event(encoded.Bytes()) }), nil
 }
