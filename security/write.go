@@ -64,6 +64,9 @@ func (v *View) Write(data json.RawMessage) (*Write, error) {
 			return nil, err
 		}
 		edit, err := w.edit(&values, path, value)
+		if err == nil && len(path.Inside) > 0 {
+			err = w.checkSurvivesTriggers(edit)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -108,7 +111,7 @@ func (v *View) checkDotted(path Path) error {
 	if v.op != Update || path.Field.Type != TypeObject || !v.shows(path.Field.Name) {
 		return Errorf(InvalidArgument, "A dotted key can only update a key inside an Object that you can read. Give %s a whole value.", path.Field.Name)
 	}
-	if len(path.String()) > maxPathLength || len(path.Inside) > maxWrittenDepth {
+	if len(path.String()) > maxPathLength {
 		return Errorf(InvalidArgument, "The key %s is too long.", names.Quote(path.String()))
 	}
 	for _, key := range path.Inside {
@@ -116,6 +119,25 @@ func (v *View) checkDotted(path Path) error {
 		if !names.IsKey(key) || isReservedInside(key) || key == objectIDField || key == "className" {
 			return Errorf(SecurityBlocked, "%s cannot follow a dot. Give the value around it whole.", names.Quote(key))
 		}
+	}
+	return nil
+}
+
+// checkSurvivesTriggers refuses the dotted edits that Parse Server mishandles as it builds a
+// trigger's object: it stores a deeper key's value one level down, and fails on the others. Nothing
+// tells whether a class has triggers.
+func (w *Write) checkSurvivesTriggers(edit Edit) error {
+	column := edit.Path.Field.Name
+	mixed := slices.ContainsFunc(w.Edits, func(earlier Edit) bool {
+		return earlier.Path.Field.Name == column && (earlier.Op == "") != (edit.Op == "")
+	})
+	switch {
+	case len(edit.Path.Inside) > 1:
+		return Errorf(InvalidArgument, "A key can have only one dot. Give %s.%s whole.", column, edit.Path.Inside[0])
+	case string(edit.Value) == "null":
+		return Errorf(InvalidArgument, `A dotted key cannot be set to null. Remove %s with {"__op": "Delete"}, or give %s whole.`, edit.Path, column)
+	case mixed:
+		return Errorf(InvalidArgument, "One call cannot both set keys of %s and apply an __op to others. Make two calls.", column)
 	}
 	return nil
 }

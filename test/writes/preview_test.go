@@ -1,0 +1,102 @@
+package writes
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/agent/tools"
+	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
+)
+
+// gated returns Ann's agent, without Caddy, on an app where every change needs approval.
+func (w *world) gated(t *testing.T, observe func(context.Context, agent.Event)) *agent.Agent {
+	app, err := agent.NewApp(agent.Config{
+		ServerURL: w.URL, AppID: w.AppID, MasterKey: w.MasterKey, Tools: tools.Builtin(), Observe: observe, Logger: slog.New(slog.DiscardHandler),
+		Allow: []agent.Switch{agent.WriteTools, agent.RawCRUD}, RequireApproval: []agent.Tier{agent.Write, agent.Admin},
+		Policy: security.Policy{Classes: map[string]security.ClassPolicy{
+			"Org": {Hidden: security.HideAlways},
+			"Task": {
+				TenantScope: "org", Fields: strings.Fields("title points tags parent links notes"), WritableFields: strings.Fields("title points tags parent links cost"),
+				Methods: []security.Method{{Name: "finish", Function: "record", Permission: "write", Description: "Finishes it", Instance: true, SupportsDryRun: true}},
+			},
+		}},
+	})
+	harness.Check(t, err)
+	t.Cleanup(func() { harness.Check(t, app.Close()) })
+	factory, err := app.Define(agent.Definition{
+		Name: "user", Permissions: agent.Admin, TenantRoles: []agent.TenantRole{{Prefix: "org_"}}, Methods: security.NameFilter{Only: []string{"finish"}},
+	})
+	harness.Check(t, err)
+	ann, err := factory.Admit(t.Context(), agent.Caller{Scope: agent.SessionScope(w.ann.SessionToken)})
+	harness.Check(t, err)
+	return ann
+}
+
+func TestPreviewsSpellTheChangeAndShowOnlyTheView(t *testing.T) {
+	w := sharedWorld(t)
+	w.task(t, "a", stack.Object{"objectId": "shown", "title": "Fix\nit", "points": 3, "tags": []string{"x", "y"}, "cost": 98765, "notes": "private"})
+	ann, before := w.gated(t, nil), w.everything(t)
+	for _, c := range []struct{ tool, args, message, path, preview string }{
+		{"update_object", updating("Task", "shown", `{"title": "Done", "points": {"__op": "Increment", "amount": 2}, "tags": {"__op": "Remove", "objects": ["x"]},
+			"parent": "a1", "links": {"__op": "AddRelation", "objects": ["a1"]}, "cost": {"__op": "Increment", "amount": 1}}`),
+			`Update Task shown, "Fix\nit"
+  title: "Fix\nit" → "Done"
+  points: 3 → 5
+  tags: remove ["x"]
+  parent: (not set) → Task a1
+  links: link Task a1
+  cost: +1`, "[before,after.points,after.tags]", `[{"title": "Fix\nit", "points": 3, "tags": ["x", "y"], "parent": null}, 5, ["y"]]`},
+		{"create_object", creating("Task", `{"title": "New"}`), "Create a row in Task\n  title: \"New\"\n  org: tenant \"a\"", "args.data", `{"title": "New"}`},
+		{"delete_object", row("Task", "shown"), "Delete Task shown, \"Fix\\nit\"\n", "before.points", `3`},
+		{"call_method", calling("finish", "shown", `{"why": "old"}`), "Run finish on Task shown, \"Fix\\nit\"\n  (Finishes it)\n  why: \"old\"\nA dry run gave: ", "dry_run.params.dry_run", `true`},
+	} {
+		var asked agent.Proposal
+		_, err := ann.Execute(t.Context(), agent.Request{Tool: c.tool, Arguments: json.RawMessage(c.args), Approver: func(_ context.Context, p agent.Proposal) agent.Verdict {
+			asked = p
+			return agent.Verdict{Outcome: agent.Denied}
+		}})
+		shown := asked.Message + string(asked.Preview)
+		if err == nil || !strings.Contains(asked.Message, c.message) || strings.Contains(shown, "9876") || strings.Contains(shown, "private") {
+			t.Errorf("%s gave %v after showing:\n%s", c.tool, err, shown)
+		}
+		wantJSON(t, gjson.GetBytes(asked.Preview, c.path), c.preview)
+	}
+	if w.everything(t) != before {
+		t.Error("a change that was denied was made")
+	}
+}
+
+func TestAChangeIsMadeOnlyToTheRowThatWasShown(t *testing.T) {
+	w := sharedWorld(t)
+	var events string
+	ann := w.gated(t, func(_ context.Context, event agent.Event) { events += fmt.Sprint(event.Attrs()) })
+	id := w.task(t, "a", stack.Object{"points": 1})
+	approveAfter := func(meanwhile func()) error {
+		_, err := ann.Execute(t.Context(), agent.Request{
+			Tool: "update_object", Arguments: json.RawMessage(updating("Task", id, `{"points": {"__op": "Increment", "amount": 1}}`)),
+			Approver: func(context.Context, agent.Proposal) agent.Verdict {
+				meanwhile()
+				return agent.Verdict{Outcome: agent.Approved}
+			},
+		})
+		return err
+	}
+	err := approveAfter(func() { harness.Check(t, w.Master().Update(t.Context(), "Task", id, stack.Object{"points": 10})) })
+	if err == nil || security.AsError(err).Code != security.ApprovalDenied {
+		t.Errorf("got %v for a row that changed during the wait", err)
+	}
+	harness.Check(t, approveAfter(func() {}))
+	wantJSON(t, w.stored(t, "/classes/Task/"+id).Get("points"), `11`)
+	if !strings.Contains(events, "methods_only=[finish]") {
+		t.Errorf("the events lack the method filter: %s", events)
+	}
+}
