@@ -5,9 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -72,12 +72,26 @@ func (c Config) validateApproval() error {
 // warnIfUngated tells the operator, once, of an agent that can change data with nobody asked.
 func (f *Factory) warnIfUngated() {
 	config := &f.app.config
+	var ungated []string
 	for _, tier := range []Tier{Write, Admin} {
-		if len(config.Allow) > 0 && f.definition.Permissions.Includes(tier) && !slices.Contains(config.RequireApproval, tier) {
-			config.Logger.Warn(fmt.Sprintf("this agent can make %s changes with no approval: add require_approval %[1]s", tier), "agent", f.definition.Name)
-			return
+		if f.canChange(tier) && !slices.Contains(config.RequireApproval, tier) {
+			ungated = append(ungated, string(tier))
 		}
 	}
+	if len(ungated) > 0 {
+		config.Logger.Warn("this agent can change data with no approval: add "+strings.Join(ungated, " and ")+" to require_approval", "agent", f.definition.Name)
+	}
+}
+
+// canChange reports whether the switches open a method or a tool of this tier to the agent.
+func (f *Factory) canChange(tier Tier) bool {
+	_, closed := f.app.closedSwitch(methodSwitches[tier])
+	open := !closed
+	for _, tool := range f.app.config.Tools {
+		_, closed := f.app.closedSwitch(tool.Switches)
+		open = open || tool.Tier == tier && tool.Effect != Reads && !closed
+	}
+	return open && f.definition.Permissions.Includes(tier)
 }
 
 // commit applies a change, after approval if its tier needs that.

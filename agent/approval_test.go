@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -120,5 +121,35 @@ func TestAProposalIsBoundToItsArgumentsAndQuotesRowText(t *testing.T) {
 	}
 	if !strings.HasPrefix(events[0], "parse.agent.approval") || !strings.Contains(events[0], "outcome=deny") || !strings.Contains(events[0], "reason=rejected") {
 		t.Errorf("the first event is %s", events[0])
+	}
+}
+
+func TestAWriterThatNobodyApprovesIsWarnedOfOnce(t *testing.T) {
+	erase := &Tool{Name: "erase", Tier: Admin, Effect: Overwrites, Switches: []Switch{WriteTools, RawCRUD}, Run: echo.Run}
+	for _, c := range []struct {
+		allow []Switch
+		gated []Tier
+		tier  Tier
+		want  string
+	}{
+		{nil, nil, Admin, ""},
+		{[]Switch{WriteTools}, nil, Readonly, ""},
+		{[]Switch{WriteTools}, nil, Write, "add write to"},
+		{[]Switch{WriteTools}, []Tier{Write}, Admin, ""},
+		{[]Switch{WriteTools, RawCRUD}, []Tier{Write}, Admin, "add admin to"},
+		{[]Switch{WriteTools, SchemaOps}, nil, Admin, "add write and admin to"},
+		{[]Switch{SchemaOps}, []Tier{Admin}, Admin, ""},
+	} {
+		var log strings.Builder
+		app, err := NewApp(Config{
+			ServerURL: "http://127.0.0.1:1/parse", AppID: "app", Logger: slog.New(slog.NewTextHandler(&log, nil)),
+			Tools: []*Tool{erase}, Allow: c.allow, RequireApproval: c.gated,
+		})
+		if err == nil {
+			_, err = app.Define(Definition{Permissions: c.tier})
+		}
+		if warnings := strings.Count(log.String(), "no approval"); err != nil || warnings != min(len(c.want), 1) || !strings.Contains(log.String(), c.want) {
+			t.Errorf("%+v: got %v and the log: %s", c, err, log.String())
+		}
 	}
 }

@@ -39,13 +39,21 @@ func (c *Call) Permit(tier Tier, switches ...Switch) error {
 }
 
 func (a *Agent) permitTier(what string, needed Tier, switches []Switch) error {
-	for _, name := range switches {
-		if !slices.Contains(a.app.config.Allow, name) {
-			return security.Errorf(security.AccessDenied, "%s is switched off on this server: the operator has not allowed %s.", what, name)
-		}
+	if name, closed := a.app.closedSwitch(switches); closed {
+		return security.Errorf(security.AccessDenied, "%s is switched off on this server: the operator has not allowed %s.", what, name)
 	}
 	if held := a.factory.definition.Permissions; !held.Includes(needed) {
 		return security.Errorf(security.PermissionDenied, "%s needs the %s tier, and yours is %s.", what, needed, held)
 	}
 	return nil
+}
+
+// closedSwitch returns the first of these switches that the operator has not opened.
+func (app *App) closedSwitch(switches []Switch) (name Switch, closed bool) {
+	for _, name := range switches {
+		if !slices.Contains(app.config.Allow, name) {
+			return name, true
+		}
+	}
+	return "", false
 }
