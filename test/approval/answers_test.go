@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -36,10 +38,50 @@ func TestOnlyAYesChangesTheRow(t *testing.T) {
 	})
 }
 
+// garbling puts this text in the place of a client's yes, since official clients check what they send.
+type garbling string
+
+func (g garbling) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Method != http.MethodPost {
+		return http.DefaultTransport.RoundTrip(r)
+	}
+	body, err := io.ReadAll(r.Body)
+	if err := errors.Join(err, r.Body.Close()); err != nil {
+		return nil, err
+	}
+	garbled := strings.Replace(string(body), acceptResult, string(g), 1)
+	r = r.Clone(r.Context())
+	r.Body, r.GetBody, r.ContentLength = io.NopCloser(strings.NewReader(garbled)), nil, int64(len(garbled))
+	return http.DefaultTransport.RoundTrip(r)
+}
+
+func TestAMalformedAnswerIsNoYes(t *testing.T) {
+	inBothEras(t, func(t *testing.T, version string) {
+		for answer, reason := range map[garbling]string{
+			`null`:                                   "cancelled",
+			`"accept"`:                               "cancelled",
+			`{"action":"ACCEPT"}`:                    "cancelled",
+			`{"action":"accept","content":[]}`:       "cancelled",
+			`{"action":"accept","action":"decline"}`: "cancelled",
+			`{"action":"accept","content":{"approve":"true"}}`: "rejected",
+			`{"action":"accept","content":{"approve":null}}`:   "rejected",
+		} {
+			t.Run(string(answer), func(t *testing.T) {
+				k := newTask(t)
+				k.wantOutcome(t, k.close(t, harness.Connect(t, sharedCaddy(t).URL+"/mcp", harness.SDKOptions{
+					Version: version, Token: k.ann.SessionToken, Transport: answer, Client: &mcp.ClientOptions{ElicitationHandler: answers(yes)},
+				})), reason)
+			})
+		}
+	})
+}
+
 // A stateless client keeps such an error to itself, and never repeats the call.
 func TestAnErrorReplyCancels(t *testing.T) {
 	k := newTask(t)
-	broken := func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) { return nil, errors.New("no window") }
+	broken := func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+		return nil, errors.New("no window")
+	}
 	k.wantOutcome(t, k.close(t, connect(t, sharedCaddy(t), k.ann, sessionVersion, broken)), "cancelled")
 }
 

@@ -32,6 +32,8 @@ func TestAnApprovalSurvivesAReloadAndObeysIt(t *testing.T) {
 		for name, test := range map[string]struct{ policy, code string }{
 			"an unrelated change": {gatedWriters + "max_streams 99", ""},
 			"a lower tier":        {strings.Replace(gatedWriters, "permissions write", "permissions readonly", 1), "permission_denied"},
+			"a closed switch":     {strings.Replace(gatedWriters, " raw_crud", "", 1), "access_denied"},
+			"a new row filter":    {strings.Replace(gatedWriters, "permissions write", "permissions write\nfilter Task `{\"edits\": 5}`", 1), "parse_error"},
 			"a hidden class":      {gatedWriters + "class Task {\nhidden\n}", "access_denied"},
 		} {
 			t.Run(name, func(t *testing.T) {
@@ -46,6 +48,13 @@ func TestAnApprovalSurvivesAReloadAndObeysIt(t *testing.T) {
 				k.wantEdits(t, 0)
 			})
 		}
+		t.Run("a no outlasts the need to ask", func(t *testing.T) {
+			k, lift := newTask(t), reloadTo(strings.Replace(gatedWriters, "require_approval write", "", 1))
+			harness.Check(t, reloadTo(gatedWriters)(t.Context()))
+			k.wantOutcome(t, k.close(t, connect(t, caddy, k.ann, version, func(ctx context.Context, _ *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+				return &mcp.ElicitResult{Action: "decline"}, lift(ctx)
+			})), "rejected")
+		})
 	})
 }
 

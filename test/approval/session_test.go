@@ -88,6 +88,17 @@ func TestARepeatedAnswerRunsTheChangeOnce(t *testing.T) {
 	k.wantOutcome(t, call.result(t), "")
 }
 
+func TestAnAnswerThatNobodyAskedForRunsNothing(t *testing.T) {
+	k := newTask(t)
+	call := startCall(t, sharedCaddy(t), k.ann, k)
+	for _, id := range []string{`7`, `"approval"`, `"6f1c1f0e-5b0a-4c55-9d38-2f6f3f1f7a10"`} {
+		waitingCall{question: id}.answer(t, call.caller)
+	}
+	call.caller.Send(t, http.MethodPost, `{"jsonrpc":"2.0","id":`+call.question+`,"result":{"action":"decline"}}`)
+	call.answer(t, call.caller)
+	k.wantOutcome(t, call.result(t), "rejected")
+}
+
 func TestNoOtherSessionAnswersAndACancelledCallStaysSo(t *testing.T) {
 	k, caddy := newTask(t), sharedCaddy(t)
 	call := startCall(t, caddy, k.ann, k)
