@@ -58,6 +58,10 @@ type Config struct {
 
 	// Embedders holds, by name, those that the policy's classes name.
 	Embedders map[string]retrieval.Embedder
+	// Chunkers holds a Chunker by searchable class. Default: [retrieval.FixedChunker].
+	Chunkers map[string]retrieval.Chunker
+	// Indexes, if set, lets an App that replaces this one keep its embedded search indexes.
+	Indexes *retrieval.Indexes
 
 	// Allow opens kinds of change. Default: none.
 	Allow []Switch
@@ -90,8 +94,9 @@ type Config struct {
 type App struct {
 	config     Config
 	parse      *parse.Client
-	mongo      *mongodb.Client   // nil with no MongoURI
-	liveQuery  *livequery.Client // nil with no LiveQueryURL
+	mongo      *mongodb.Client      // nil with no MongoURI
+	liveQuery  *livequery.Client    // nil with no LiveQueryURL
+	retriever  *retrieval.Retriever // nil with no searchable class
 	tools      map[string]*Tool
 	schemas    *cache.Cache[*security.Schema]
 	identities *cache.Cache[identity]
@@ -133,7 +138,12 @@ func NewApp(config Config) (*App, error) {
 	if err != nil {
 		return nil, err
 	}
+	retriever, err := config.retriever()
+	if err != nil {
+		return nil, err
+	}
 	return &App{
+		retriever:  retriever,
 		liveQuery:  liveQuery,
 		config:     config,
 		parse:      client,
@@ -198,6 +208,9 @@ func indexTools(tools []*Tool) (map[string]*Tool, error) {
 // Close releases idle connections. Calls under way still finish.
 func (app *App) Close() error {
 	app.parse.Close()
+	if app.retriever != nil {
+		app.retriever.Close()
+	}
 	if app.mongo != nil {
 		app.mongo.Close()
 	}

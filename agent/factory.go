@@ -28,6 +28,8 @@ type Definition struct {
 	// Filters holds a where for each class, or for "*", that is always ANDed in.
 	Filters     map[string]json.RawMessage
 	TenantRoles []TenantRole
+	// EmbedBudget, unless zero, caps the query tokens that one tenant embeds in an hour.
+	EmbedBudget int
 	// RateLimit, unless zero, replaces the App's.
 	RateLimit RateLimit
 }
@@ -64,6 +66,9 @@ func (app *App) Define(definition Definition) (*Factory, error) {
 
 func (f *Factory) validateDataLimits() error {
 	d := &f.definition
+	if d.EmbedBudget < 0 {
+		return errors.New("embed_budget cannot be negative")
+	}
 	classes := slices.Concat(d.Classes.Only, d.Classes.Except)
 	for _, class := range slices.Sorted(maps.Keys(d.Filters)) {
 		if err := security.ValidateFilter(d.Filters[class]); err != nil {

@@ -57,6 +57,8 @@ const (
 	NeedsMongo
 	// NeedsCredential is a caller who can ask Parse Server, as one who acts as a user or a role cannot.
 	NeedsCredential
+	// NeedsSearch is a deployment with a searchable class.
+	NeedsSearch
 )
 
 // Handler does a tool's work, and returns what marshals to a JSON object, or else a [*Change]. The

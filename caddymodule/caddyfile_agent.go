@@ -29,6 +29,7 @@ var agentOptions = options[Agent]{
 	"tenant_from_role": {"<prefix> [<class>...]", perName, parseTenantFromRole},
 	"tenant_bypass":    {"[<class>...]", once, parseTenantBypass},
 	"principal":        text("<placeholder>", func(a *Agent) *string { return &a.Principal }),
+	"embed_budget":     number(func(a *Agent) *int { return &a.EmbedBudget }),
 	"label":            text("<text>", func(a *Agent) *string { return &a.Label }),
 	"rate_limit":       rateLimit(func(a *Agent) **RateLimit { return &a.RateLimit }),
 }

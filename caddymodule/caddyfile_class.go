@@ -1,12 +1,17 @@
 package caddymodule
 
 import (
+	"encoding/json"
 	"errors"
 
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-type class = security.ClassPolicy
+// class is what a class block fills: the policy, and the modules that the handler keeps by class.
+type class struct {
+	security.ClassPolicy
+	chunker json.RawMessage
+}
 
 var classOptions = validatedAtEachLine(options[class]{
 	"description":      text("<text>", func(c *class) *string { return &c.Description }),
@@ -23,6 +28,7 @@ var classOptions = validatedAtEachLine(options[class]{
 	"method":           {"<name> {…}", perName, parseMethod},
 	"canonical_filter": {"<json>", once, parseCanonicalFilter},
 	"embed":            {"<field>... {…}", freely, parseEmbed},
+	"searchable":       {"[<vector>] {…}", once, parseSearchable},
 	"tenant_scope":     text("<field>", func(c *class) *string { return &c.TenantScope }),
 	"allow_collscan":   {"", once, func(c *class, _ *line) error { c.AllowCollscan = true; return nil }},
 	"reads":            reads(func(c *class) *security.Route { return &c.Reads }),
@@ -49,7 +55,10 @@ func validatedAtEachLine(table options[class]) options[class] {
 func parseClass(h *Handler, l *line) error {
 	var c class
 	err := classOptions.parseBlock(l, &c)
-	put(&h.Classes, l.args[0], c)
+	put(&h.Classes, l.args[0], c.ClassPolicy)
+	if c.chunker != nil {
+		put(&h.ChunkersRaw, l.args[0], c.chunker)
+	}
 	return err
 }
 

@@ -51,6 +51,7 @@ func (a *Agent) definition() agent.Definition {
 		Methods:     a.Methods,
 		Filters:     a.Filters,
 		TenantRoles: a.TenantRoles,
+		EmbedBudget: a.EmbedBudget,
 		RateLimit:   a.RateLimit.orDefault(),
 	}
 }

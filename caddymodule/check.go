@@ -75,6 +75,7 @@ func (h *Handler) check() error {
 		failIf(h.MaxScanRows < 0, "max_scan_rows", negative),
 		failIf(h.CollectionPrefix != "" && h.MongoURI == "", "collection_prefix", needsMongo),
 		h.checkRoute(h.Reads),
+		h.checkSearch(),
 		h.RateLimit.check(),
 		h.checkWrites(),
 		h.checkEmbeds(),

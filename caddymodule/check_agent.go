@@ -40,6 +40,7 @@ func (a *Agent) check(h *Handler, app *agent.App) error {
 		a.checkMethods(h),
 		inOption("principal", checkTemplate(a.Principal)),
 		inOption("label", checkTemplate(a.Label)),
+		failIf(a.EmbedBudget < 0, "embed_budget", negative),
 		a.RateLimit.check(),
 	)
 	for _, class := range slices.Sorted(maps.Keys(a.Filters)) {

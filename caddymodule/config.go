@@ -62,6 +62,10 @@ type Handler struct {
 	// Policy is the metadata and rules of each class, which hold for every agent.
 	security.Policy
 
+	// ChunkersRaw holds, by searchable class, the module that cuts its text into chunks.
+	// Default: fixed.
+	ChunkersRaw map[string]json.RawMessage `json:"chunkers,omitempty" caddy:"namespace=http.handlers.parse_mcp.chunkers inline_key=kind"`
+
 	// Agents are tried in order, and the first whose auth and match both hold serves the
 	// request. At least one is required.
 	Agents []Agent `json:"agents,omitempty"`
@@ -184,6 +188,10 @@ type Agent struct {
 
 	// Label marks the agent's calls in the log, and takes request placeholders.
 	Label string `json:"label,omitempty"`
+
+	// EmbedBudget caps the query tokens that each tenant's searches send to embedders in an hour,
+	// or each principal's where no tenant applies. The admin tier is exempt. Default: no cap.
+	EmbedBudget int `json:"embed_budget,omitempty"`
 
 	// RateLimit replaces the handler's.
 	RateLimit *RateLimit `json:"rate_limit,omitempty"`

@@ -44,6 +44,7 @@ type endpoint struct {
 	digest   [sha256.Size]byte // of the configuration as written
 	server   *caddyhttp.Server
 	logger   *slog.Logger
+	chunkers map[string]retrieval.Chunker
 	app      *agent.App
 	agents   []*candidate
 	roster   *roster
@@ -71,7 +72,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	}
 	e.server, _ = ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
 	e.logger = newLogger(ctx).With("handler", cmp.Or(h.Name, defaultName))
-	if err := e.loadEmbedders(ctx); err != nil {
+	if err := cmp.Or(e.loadEmbedders(ctx), e.loadChunkers(ctx)); err != nil {
 		return err
 	}
 	if e.app, err = agent.NewApp(e.appConfig()); err != nil {
@@ -130,6 +131,8 @@ func (e *endpoint) appConfig() agent.Config {
 		Policy:           s.Policy,
 		Tools:            tools.Builtin(),
 		Prompts:          prompts.Builtin(),
+		Chunkers:         e.chunkers,
+		Indexes:          &liveIndexes,
 		Profiles:         s.Profiles,
 		Embedders:        e.embedders,
 		RateLimit:        s.RateLimit.orDefault(),

@@ -8,9 +8,14 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/mcp"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
+	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 )
 
 var livePool = caddy.NewUsagePool()
+
+// liveIndexes keeps search indexes across reloads. It counts its users as livePool does, but by
+// index and not by endpoint, so that handlers over one database share their memory.
+var liveIndexes retrieval.Indexes
 
 // live is what an endpoint keeps across reloads: its streams, rate limits and failed attempts.
 type live struct {

@@ -40,6 +40,7 @@ const (
 	StorageFormFieldRef DenialKind = "storage_form_field_ref"
 	DeniedFieldKey      DenialKind = "denied_field_key"
 	TenantDenied        DenialKind = "tenant"
+	MissingTenantScope  DenialKind = "missing_tenant_scope"
 	UnenforceableScope  DenialKind = "unenforceable_scope"
 )
 

@@ -78,6 +78,9 @@ type ClassPolicy struct {
 	// Embeds say where the class's vectors come from, one for each vector column.
 	Embeds []Embed `json:"embeds,omitempty"`
 
+	// Searchable opens the class to semantic search, over the vectors of one of its Embeds.
+	Searchable *Searchable `json:"searchable,omitempty"`
+
 	// WritableFields are the only fields that raw writes can set. Default: those that the caller
 	// can read, and for Parse's own classes, none.
 	WritableFields []string `json:"writable_fields,omitempty"`
@@ -113,7 +116,7 @@ type AllowedValue struct {
 // Validate reports the first mistake that shows without the app's schema.
 func (p *Policy) Validate() error {
 	for _, class := range slices.Sorted(maps.Keys(p.Classes)) {
-		if err := p.Classes[class].Validate(class); err != nil {
+		if err := errors.Join(p.Classes[class].Validate(class), p.ValidateSearch(class)); err != nil {
 			return fmt.Errorf("class %s: %w", class, err)
 		}
 	}
@@ -150,7 +153,7 @@ func (c ClassPolicy) Validate(class string) error {
 		}
 	}
 
-	return errors.Join(c.Reads.validate(), c.validateFields(), c.validateEmbeds(), c.validateWrites(), c.validateMethods())
+	return errors.Join(c.Reads.validate(), c.validateFields(), c.validateEmbeds(), c.Searchable.validate(), c.validateWrites(), c.validateMethods())
 }
 
 func (c ClassPolicy) validateFields() error {

@@ -1,0 +1,85 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+const embedBudgetWindow = time.Hour
+
+// retriever returns nil if no class is searchable.
+func (c *Config) retriever() (*retrieval.Retriever, error) {
+	for _, class := range c.Policy.Classes {
+		switch {
+		case class.Searchable == nil:
+		case c.MongoURI == "":
+			return nil, errors.New("searchable needs mongo_uri")
+		default:
+			return retrieval.New(retrieval.Config{
+				MongoURI: c.MongoURI, CollectionPrefix: c.CollectionPrefix, Policy: &c.Policy,
+				Embedders: c.Embedders, Chunkers: c.Chunkers, Indexes: c.Indexes, Logger: c.Logger,
+			})
+		}
+	}
+	return nil, nil
+}
+
+func errNothingSearchable() error {
+	return security.Errorf(security.InvalidArgument, "No class is set up for semantic search.")
+}
+
+// Retrieve searches a class by meaning, for a tool with [NeedsSearch]. Below the admin tier, scores
+// are rounded and the query counts against the embed budget.
+func (c *Call) Retrieve(ctx context.Context, query retrieval.Query) (*retrieval.Result, error) {
+	if c.agent.app.retriever == nil {
+		return nil, errNothingSearchable()
+	}
+	access, err := c.Access(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if c.agent.factory.definition.Permissions != Admin {
+		query.RoundScores = true
+		query.BeforeEmbed = func(view *security.View) error { return c.agent.spendEmbedding(ctx, view, query.Text) }
+	}
+	return c.agent.app.retriever.Retrieve(ctx, access, query)
+}
+
+// spendEmbedding charges the first of the caller's tenants that has room or, with none, the caller.
+func (a *Agent) spendEmbedding(ctx context.Context, view *security.View, query string) error {
+	definition, config := &a.factory.definition, &a.app.config
+	budget, cost := definition.EmbedBudget, (len(query)+charactersPerToken-1)/charactersPerToken
+	if budget == 0 {
+		return nil
+	}
+	if cost > budget {
+		return security.Errorf(security.InvalidArgument, "The query takes %d tokens, and the budget for an hour is %d. Shorten it.", cost, budget)
+	}
+	payers := []string{a.owner}
+	if _, tenants := view.TenantScope(); len(tenants) > 0 {
+		payers = nil
+		for _, tenant := range tenants {
+			payers = append(payers, "tenant:"+tenant)
+		}
+	}
+	soonest := embedBudgetWindow
+	for _, payer := range payers {
+		key := "embed:" + config.Name + ":" + strconv.Quote(definition.Name) + ":" + payer
+		retryAfter, err := config.Limiter.Spend(ctx, key, cost, budget, embedBudgetWindow)
+		if err != nil {
+			return security.Outage("The rate limiter", err)
+		}
+		if retryAfter <= 0 {
+			return nil
+		}
+		soonest = min(soonest, retryAfter)
+	}
+	refusal := security.Errorf(security.RateLimited, "Over the search budget of %d tokens an hour. Try again in %.0f seconds.", budget, soonest.Seconds())
+	refusal.RetryAfter = soonest
+	return refusal
+}

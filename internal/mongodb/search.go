@@ -1,0 +1,78 @@
+package mongodb
+
+import (
+	"context"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+// Matching is the rows of a View that a search may return.
+type Matching struct {
+	View  *security.View
+	Where security.Filter
+	// Stored, unless nil, is a further condition in storage form. It must be one that cannot fail.
+	Stored bson.D
+}
+
+// Among narrows to the rows with these ids, of which there is at least one.
+func (m Matching) Among(ids []string) Matching {
+	m.Where = security.And(security.IDs(ids...), m.Where)
+	return m
+}
+
+func (c *Client) matching(ctx context.Context, m Matching) (bson.D, error) {
+	filter, err := renderer{client: c}.within(ctx, m.View, m.Where)
+	if m.Stored != nil {
+		filter = doc("$and", bson.A{filter, m.Stored})
+	}
+	return filter, err
+}
+
+// Stored yields the id and some stored columns of up to limit rows, or with 0, of all. The
+// columns may lie outside the View: they are for ranking, never for a caller.
+func (c *Client) Stored(ctx context.Context, m Matching, limit int, columns []string, yield func(id string, row bson.Raw)) error {
+	filter, err := c.matching(ctx, m)
+	if err != nil {
+		return err
+	}
+	command := append(c.findCommand(m.View.Class(), filter, append([]string{"_id"}, columns...)...), bson.E{Key: "limit", Value: limit})
+	return c.eachWithID(ctx, m.View.Class(), command, yield)
+}
+
+func (c *Client) eachWithID(ctx context.Context, class string, command bson.D, yield func(id string, row bson.Raw)) error {
+	return failure(ctx, c.each(ctx, class, command, func(row bson.Raw) bool {
+		if id, ok := row.Lookup("_id").StringValueOK(); ok {
+			yield(id, row)
+		}
+		return true
+	}))
+}
+
+// Documents yields rows as [Reader.Find] does, in no order and without their vectors. A row is
+// valid only during its yield.
+func (c *Client) Documents(ctx context.Context, m Matching, yield func(id string, row security.Row)) error {
+	filter, err := c.matching(ctx, m)
+	if err != nil {
+		return err
+	}
+	command := c.findCommand(m.View.Class(), filter)
+	var vectors bson.D
+	for _, embed := range m.View.Policy().Embeds {
+		vectors = append(vectors, bson.E{Key: embed.Columns(m.View.Schema()).Vector, Value: 0})
+	}
+	if vectors != nil {
+		command = append(command, bson.E{Key: "projection", Value: vectors})
+	}
+	rows := newRowWriter(m.View)
+	return c.eachWithID(ctx, m.View.Class(), command, func(id string, row bson.Raw) { yield(id, security.Row(rows.write(row))) })
+}
+
+// Conjuncts returns the filters that must all hold for this one to.
+func Conjuncts(filter security.Filter) []security.Filter {
+	if all, ok := filter.(security.All); ok {
+		return all
+	}
+	return []security.Filter{filter}
+}
