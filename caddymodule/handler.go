@@ -50,6 +50,7 @@ type endpoint struct {
 	roster   *roster
 
 	embedders map[string]retrieval.Embedder
+	vectors   vectors
 
 	// The roster sets these when the config starts.
 	live  *live
@@ -89,13 +90,19 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 		}
 		e.agents = append(e.agents, c)
 	}
-	return enrol(ctx, e)
+	if err := enrol(ctx, e); err != nil {
+		return err
+	}
+	return e.provisionVectors(ctx)
 }
 
 // Cleanup releases idle connections. Caddy also calls it after a Provision that failed.
 func (h *Handler) Cleanup() error {
 	if h.endpoint == nil {
 		return nil
+	}
+	if stop := h.endpoint.vectors.close; stop != nil {
+		stop()
 	}
 	return h.endpoint.app.Close()
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
@@ -53,6 +54,22 @@ func (e Embed) Columns(class *Class) EmbedColumns {
 		columns.Sources = append(columns.Sources, spell(name))
 	}
 	return columns
+}
+
+// Exposure is empty unless Parse Server would show its own clients the vector or digest of a text
+// that it keeps from them. Then it tells the operator how to mend that.
+func (e EmbedColumns) Exposure(class *Class) string {
+	protected := class.Permissions.protectedFields
+	for _, who := range slices.Sorted(maps.Keys(protected)) {
+		fields := protected[who]
+		for _, source := range e.Sources {
+			if slices.Contains(fields, source) && (!slices.Contains(fields, e.Vector) || !slices.Contains(fields, e.Digest)) {
+				return fmt.Sprintf("Parse Server protects %s from %s, but not %s and %s, which give its text away: add them to the class's protectedFields",
+					source, who, e.Vector, e.Digest)
+			}
+		}
+	}
+	return ""
 }
 
 // vectorColumns lists the columns that hold vectors and their companions. Both spellings count,

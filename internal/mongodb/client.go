@@ -1,5 +1,6 @@
 // Package mongodb reads a Parse app's database as Parse Server would. It renders typed queries
-// under Views, never writes, and decides no policy. No Cloud Code trigger sees its reads.
+// under Views and decides no policy. No Cloud Code trigger sees its reads, or the vectors that are
+// all it writes.
 package mongodb
 
 import (

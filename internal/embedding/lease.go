@@ -1,0 +1,62 @@
+package embedding
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
+)
+
+const (
+	// leaseTTL lets another node take over from a dead one well within ten seconds.
+	leaseTTL      = 6 * time.Second
+	leaseInterval = time.Second
+)
+
+// whileLeading runs work whenever this caller alone holds the lease, until the context ends. The
+// lease saves money, not rows: every write is safe beside another.
+func whileLeading(ctx context.Context, shared store.Store, lease string, logger *slog.Logger, work func(context.Context)) {
+	member := rand.Text()
+	var stop func() // nil unless leading
+	var renewed time.Time
+	for warned := false; ctx.Err() == nil; sleep(ctx, leaseInterval) {
+		asked := time.Now()
+		attempt, cancel := context.WithTimeout(ctx, leaseInterval)
+		held, err := shared.Hold(attempt, lease, member, 1, leaseTTL)
+		cancel()
+		if err != nil && !warned && ctx.Err() == nil {
+			logger.Warn("keep_fresh cannot reach the store, and pauses until it can", "cause", err.Error())
+		}
+		warned = err != nil
+		switch {
+		case held:
+			if renewed = asked; stop == nil {
+				stop = start(ctx, work)
+			}
+		case stop != nil && (err == nil || time.Since(renewed) > leaseTTL-2*leaseInterval):
+			stop()
+			stop = nil
+		}
+	}
+	if stop != nil {
+		stop()
+	}
+	parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaseInterval)
+	defer cancel()
+	// A lease that cannot be given up expires.
+	_ = shared.Release(parting, lease, member)
+}
+
+// start runs work in the background. stop returns once it has ended.
+func start(ctx context.Context, work func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { work(ctx) })
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}

@@ -1,0 +1,169 @@
+package embed
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/embedding"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
+	"github.com/parse-mcp/caddy-parse-mcp/retrieval/embedders"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
+)
+
+func (n *notes) await(t *testing.T, id, text string) {
+	t.Helper()
+	harness.Eventually(t, "the vector of "+text, func() bool { return n.holds(t, id, text) })
+}
+
+func TestKeepFresh(t *testing.T) {
+	replicaSet := harness.NewMongo(t, stack.MongoOptions{ReplicaSet: true})
+	for name, app := range map[string]*harness.App{
+		"Polling":  harness.SharedApp(t),
+		"Streamed": harness.NewApp(t, stack.ParseOptions{DatabaseURI: replicaSet.URI("app")}),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			keepsFresh(t, newNotes(t, app, note("old", "from before"), note("long", strings.Repeat("hush ", harness.ProviderMaxText))))
+		})
+	}
+}
+
+func keepsFresh(t *testing.T, n *notes) {
+	caddy := harness.StartCaddy(t, n.caddyfile("m1", usualEmbed))
+	logged := func(text string) {
+		harness.Eventually(t, "the log to say "+text, func() bool { return strings.Contains(caddy.Log(), text) })
+	}
+	n.await(t, "old", "from before")
+	logged(`"object_id":"long"`)
+
+	// Only a change of text is paid for.
+	paid := len(n.sent())
+	n.edit(t, "old", stack.Object{"views": 1})
+	n.edit(t, "long", stack.Object{"views": 1})
+	n.Create(t, n.class, note("new", "first"))
+	n.await(t, "new", "first")
+	n.edit(t, "new", stack.Object{"body": "second"})
+	n.await(t, "new", "second")
+	if sent := n.sent()[paid:]; !slices.Equal(sent, []string{"first", "second"}) {
+		t.Errorf("the provider got %.20q", sent)
+	}
+	n.edit(t, "old", stack.Object{"body": nil})
+	harness.Eventually(t, "the vector to go", func() bool { return n.get(t, "old")["embedding"] == nil })
+
+	n.provider.Intercept(func(w http.ResponseWriter, _ harness.EmbedRequest) bool {
+		w.Header().Set("Retry-After-Ms", "1")
+		w.WriteHeader(http.StatusBadGateway)
+		return true
+	})
+	n.edit(t, "new", stack.Object{"body": "in an outage"})
+	logged("status 502")
+	n.provider.Intercept(nil)
+	n.await(t, "new", "in an outage")
+
+	harness.Check(t, caddy.Reload(t.Context(), n.caddyfile("m2", usualEmbed)))
+	harness.Eventually(t, "the new model", func() bool { return n.get(t, "new")["embeddingMeta"].(map[string]any)["model"] == "m2" })
+	if log := caddy.Log(); strings.Contains(log, "hush") || strings.Contains(log, harness.ProviderKey) {
+		t.Errorf("the log has a text or the key:\n%s", log)
+	}
+	harness.Check(t, caddy.Stop())
+}
+
+// startKeeper stands for one node.
+func (n *notes) startKeeper(t *testing.T, shared store.Store, model string) (stop func()) {
+	client, err := mongodb.New(mongodb.Config{URI: n.DatabaseURI})
+	harness.Check(t, err)
+	embedder, err := embedders.OpenAI(embedders.Config{URL: n.provider.URL, APIKey: harness.ProviderKey, Model: model, Dimensions: harness.ProviderDimensions})
+	harness.Check(t, err)
+	config := embedding.Config{Reader: client, Writer: client, Class: n.class, Embedder: embedder, Embed: security.Embed{Fields: []string{"body"}, Into: "embedding"}}
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { embedding.KeepFresh(ctx, config, shared, slog.New(slog.DiscardHandler)) })
+	stop = func() {
+		cancel()
+		running.Wait()
+		client.Close()
+	}
+	t.Cleanup(stop)
+	return stop
+}
+
+// dying is a store that a node can no longer reach once it is dead.
+type dying struct{ store.Store }
+
+func (dying) Release(context.Context, string, string) error { return store.ErrClosed }
+
+func TestOneNodeWorksAndAnotherTakesOver(t *testing.T) {
+	t.Parallel()
+	n, shared := newNotes(t, harness.SharedApp(t), note("a", "a")), store.NewMemory()
+	kill := n.startKeeper(t, dying{shared}, "first")
+	n.await(t, "a", "a")
+	n.startKeeper(t, shared, "second")
+	for _, text := range []string{"b", "c"} {
+		n.edit(t, "a", stack.Object{"body": text})
+		n.await(t, "a", text)
+	}
+	if requests := n.provider.Requests(); len(requests) != 3 || slices.ContainsFunc(requests, func(r harness.EmbedRequest) bool { return r.Model != "first" }) {
+		t.Errorf("the provider got %v", requests)
+	}
+	kill()
+	n.edit(t, "a", stack.Object{"body": "d"})
+	n.await(t, "a", "d")
+}
+
+func TestABurstPastTheQueueIsStillEmbedded(t *testing.T) {
+	t.Parallel()
+	const burst = 10_500
+	n := newNotes(t, harness.SharedApp(t), note("a", "a"))
+	n.startKeeper(t, store.NewMemory(), "m1")
+	n.await(t, "a", "a")
+	rows := make([]bson.M, burst)
+	for i, row := range manyNotes(burst) {
+		rows[i] = bson.M{"_id": row.ID(), "body": row["body"]}
+	}
+	collection := database(t, n.DatabaseURI).Collection(n.class)
+	_, err := collection.InsertMany(t.Context(), rows)
+	harness.Check(t, err)
+	_, err = collection.UpdateMany(t.Context(), bson.M{}, bson.M{"$currentDate": bson.M{"_updated_at": true}})
+	harness.Check(t, err)
+	harness.Eventually(t, "every vector", func() bool { return n.embedded(t) == burst+1 })
+}
+
+func TestOnlyTheWriteURINeedsToWrite(t *testing.T) {
+	t.Parallel()
+	const password = "HUSH-sample"
+	server := harness.NewMongo(t, stack.MongoOptions{Flags: []string{"--auth"}})
+	uri := func(user string) string {
+		return strings.Replace(server.URI("app"), "//", "//"+user+":"+password+"@", 1)
+	}
+	createUser := func(at, name, role string) {
+		command := bson.D{{Key: "createUser", Value: name}, {Key: "pwd", Value: password}, {Key: "roles", Value: bson.A{role}}}
+		harness.Check(t, database(t, at).RunCommand(t.Context(), command).Err())
+	}
+	createUser(server.URI("admin"), "root", "root")
+	root := uri("root") + "&authSource=admin"
+	createUser(root, "reader", "read")
+	createUser(root, "writer", "readWrite")
+	n := newNotes(t, harness.NewApp(t, stack.ParseOptions{DatabaseURI: root, Extra: map[string]any{"collectionPrefix": "px_"}}), note("a", "text"))
+
+	readOnly := "collection_prefix px_\nmongo_uri " + uri("reader")
+	n.database = readOnly
+	wantFailure(t, n.caddyfile("m1", usualEmbed), "set mongo_write_uri to a user with the readWrite role")
+	n.database = readOnly + "\nmongo_write_uri " + uri("nobody")
+	if wantFailure(t, n.caddyfile("m1", usualEmbed), "authSource in mongo_write_uri"); len(n.sent()) > 0 {
+		t.Error("the provider was paid for a vector that could not be stored")
+	}
+	n.database = readOnly + "\nmongo_write_uri " + uri("writer")
+	if n.embed(t, "1 written"); !n.holds(t, "a", "text") {
+		t.Errorf("the row is %v", n.get(t, "a"))
+	}
+}
