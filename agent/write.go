@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/url"
+	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -39,7 +41,7 @@ func (c *Call) Create(ctx context.Context, class string, data json.RawMessage) (
 	change.describeNew(view, write)
 	change.Apply = func(ctx context.Context) (any, error) {
 		var reply saved
-		err := c.send(ctx, http.MethodPost, "/classes/"+view.Class(), write.Body(), &reply)
+		err := c.send(ctx, http.MethodPost, "/classes/"+view.Class(), write.Body(c.agent.app.filesURL()), &reply)
 		return writeResult{ClassName: view.Class(), ObjectID: reply.ObjectID, CreatedAt: reply.CreatedAt}, err
 	}
 	return change, nil
@@ -69,7 +71,7 @@ func (c *Call) Update(ctx context.Context, class, id string, data json.RawMessag
 	change.describeEdits(row, write.Edits)
 	change.Apply = func(ctx context.Context) (any, error) {
 		var reply saved
-		err := c.send(ctx, http.MethodPut, row.path(), write.Body(), &reply)
+		err := c.send(ctx, http.MethodPut, row.path(), write.Body(c.agent.app.filesURL()), &reply)
 		return writeResult{ClassName: view.Class(), ObjectID: id, UpdatedAt: reply.UpdatedAt}, err
 	}
 	return change, nil
@@ -127,4 +129,8 @@ func (c *Call) send(ctx context.Context, method, path string, body, reply any) e
 		return err
 	}
 	return rest.Write(ctx, method, path, body, reply)
+}
+
+func (app *App) filesURL() string {
+	return strings.TrimSuffix(app.config.ServerURL, "/") + "/files/" + url.PathEscape(app.config.AppID)
 }

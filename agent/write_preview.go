@@ -123,7 +123,7 @@ func outcome(op string, old, written gjson.Result) gjson.Result {
 	case "Delete":
 		return gjson.Result{}
 	case "Increment":
-		sum, _ := json.Marshal(old.Num + written.Get("amount").Num) // A sum past float64 shows as not set.
+		sum, _ := json.Marshal(old.Num + written.Get("amount").Num) // The View has refused a sum past float64.
 		return gjson.ParseBytes(sum)
 	}
 	return gjson.Parse("[" + strings.Join(listOutcome(op, old.Array(), written.Get("objects").Array()), ",") + "]")

@@ -2,6 +2,8 @@ package security
 
 import (
 	"encoding/json"
+	"math"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -180,8 +182,12 @@ func (e Edit) checkAgainst(current gjson.Result) error {
 		current = member(current, key)
 	}
 	needs := operationTypes[e.Op]
-	if current.Exists() && (needs == TypeNumber && current.Type != gjson.Number || needs == TypeArray && !current.IsArray()) {
+	mustFit := current.Exists() || e.Op == "Remove" && len(e.Path.Inside) > 0
+	if mustFit && (needs == TypeNumber && current.Type != gjson.Number || needs == TypeArray && !current.IsArray()) {
 		return Errorf(InvalidArgument, "%s holds no %s on this row, so %s cannot apply. Give it a whole value.", e.Path, needs, e.Op)
+	}
+	if needs == TypeNumber && math.IsInf(current.Num+gjson.GetBytes(e.Value, "amount").Num, 0) {
+		return Errorf(InvalidArgument, "The Increment would take %s past the largest number.", e.Path)
 	}
 	return nil
 }
@@ -209,11 +215,15 @@ func (v *View) mayChange(permitted Filter, row gjson.Result) bool {
 	return slices.ContainsFunc(columnsOf(permitted), v.protection.covers) || matches(permitted, row)
 }
 
-// Body returns what Parse Server is sent.
-func (w *Write) Body() map[string]json.RawMessage {
+// Body returns what Parse Server is sent. filesURL is where it serves the app's files: it stores
+// only a File's name, but exits if a trigger meets one that has no url.
+func (w *Write) Body(filesURL string) map[string]json.RawMessage {
 	body := make(map[string]json.RawMessage, len(w.Edits)+1)
 	for _, edit := range w.Edits {
 		body[edit.Path.String()] = edit.Value
+		if name := gjson.GetBytes(edit.Value, "name").Str; edit.Path.Field.Type == TypeFile && name != "" {
+			body[edit.Path.String()] = encode(typedValue{Type: TypeFile, Name: name, URL: filesURL + "/" + url.PathEscape(name)})
+		}
 	}
 	if w.ACL != nil {
 		body[aclField] = w.ACL

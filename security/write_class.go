@@ -80,8 +80,8 @@ func (a *Access) withDefault(field Field, written json.RawMessage) (Field, error
 	}
 	values := valueWriter{access: a}
 	value, err := values.column(field, gjson.ParseBytes(written))
-	if len(values.targets) > 0 {
-		return Field{}, Errorf(InvalidArgument, "The default of %s cannot point to a row.", field.Name)
+	if len(values.targets) > 0 || field.Type == TypeFile {
+		return Field{}, Errorf(InvalidArgument, "The default of %s cannot point to a row or a file.", field.Name)
 	}
 	field.Default = encode(value)
 	return field, err

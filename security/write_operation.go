@@ -30,6 +30,10 @@ func (w *valueWriter) edit(path Path, value gjson.Result) (Edit, error) {
 	if len(path.Inside) > 0 {
 		field = Field{Name: path.String()}
 	}
+	if field.Type == TypePolygon && value.Type == gjson.Null {
+		// Parse Server would store the null, and then fail every read that meets the row.
+		value = gjson.Parse(`{"__op":"Delete"}`)
+	}
 	if !member(value, "__op").Exists() {
 		read, err := w.column(field, value)
 		return Edit{Path: path, Value: encode(read)}, err

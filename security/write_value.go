@@ -41,6 +41,7 @@ type typedValue struct {
 	ObjectID    string       `json:"objectId,omitempty"`
 	ISO         string       `json:"iso,omitempty"`
 	Name        string       `json:"name,omitempty"`
+	URL         string       `json:"url,omitempty"`
 	Base64      *string      `json:"base64,omitempty"`
 	Latitude    *float64     `json:"latitude,omitempty"`
 	Longitude   *float64     `json:"longitude,omitempty"`
@@ -73,7 +74,7 @@ var writtenForms = map[FieldType]string{
 	TypeGeoPoint: `{"latitude": …, "longitude": …}`,
 	TypeFile:     "the name of an uploaded file",
 	TypeBytes:    `{"base64": …}, whole`,
-	TypePolygon:  `{"coordinates": [[latitude, longitude], …]}, with three points or more`,
+	TypePolygon:  `{"coordinates": [[latitude, longitude], …]}, with three different points or more`,
 	TypeRelation: `{"__op": "AddRelation" or "RemoveRelation", "objects": [ids]}`,
 }
 
@@ -91,6 +92,11 @@ func (w *valueWriter) column(field Field, value gjson.Result) (any, error) {
 		if date, err := parseDate(Path{Field: field}, value, w.access.now); err == nil {
 			return inParseForm(date), nil
 		}
+	case kind == TypeFile:
+		read, ok := readAs(kind, value)
+		if file, _ := read.(File); ok && !slices.Contains(strings.Split(file.Name, "/"), "..") {
+			return inParseForm(file), nil
+		}
 	case kind == TypePolygon:
 		if polygon, ok := readPolygon(value); ok {
 			return polygon, nil
@@ -104,15 +110,16 @@ func (w *valueWriter) column(field Field, value gjson.Result) (any, error) {
 }
 
 func readPolygon(value gjson.Result) (typedValue, bool) {
-	polygon := typedValue{Type: TypePolygon}
+	polygon, corners := typedValue{Type: TypePolygon}, map[GeoPoint]bool{}
 	for _, pair := range member(value, "coordinates").Array() {
 		point, ok := geoPointOf(pair.Get("0"), pair.Get("1"))
 		if !ok || len(pair.Array()) != 2 {
 			return polygon, false
 		}
 		polygon.Coordinates = append(polygon.Coordinates, [2]float64{point.Latitude, point.Longitude})
+		corners[point] = true
 	}
-	return polygon, len(polygon.Coordinates) >= 3
+	return polygon, len(corners) >= 3
 }
 
 func (w *valueWriter) pointer(field Field, value gjson.Result) (any, error) {
@@ -158,7 +165,10 @@ func (w *valueWriter) loose(name string, value gjson.Result, depth int) (any, er
 		return nil, Errorf(InvalidArgument, "%s is nested more than %d levels deep.", name, maxWrittenDepth)
 	case tag == TypePointer || tag == TypeObject:
 		return w.pointer(Field{Name: name}, value)
-	case slices.Contains([]FieldType{TypeDate, TypeFile, TypeGeoPoint, TypePolygon, TypeBytes}, tag):
+	case tag == TypeFile || tag == TypeBytes:
+		// Here Parse garbles Bytes, and keeps a File's url, which could lead anywhere.
+		return nil, Errorf(InvalidArgument, "%s cannot hold a value of type %s, which can be written only to a %[2]s column.", name, tag)
+	case slices.Contains([]FieldType{TypeDate, TypeGeoPoint, TypePolygon}, tag):
 		return w.column(Field{Name: name, Type: tag}, value)
 	case tag != "":
 		return nil, Errorf(InvalidArgument, "%s cannot hold a value of type %s.", name, names.Quote(string(tag)))

@@ -84,6 +84,7 @@ func TestClassesComeAndGoAtOnce(t *testing.T) {
 		refusal{"create_class", with(`{"a": {"type": "String", "unique": true}}`), "invalid_argument", "defaultValue"},
 		refusal{"create_class", with(`{"a": {"type": "Pointer", "targetClass": "Card"}}`), "hidden_class", ""},
 		refusal{"create_class", with(`{"a": {"type": "Pointer", "targetClass": "Task", "defaultValue": "b1"}}`), "invalid_argument", "default"},
+		refusal{"create_class", with(`{"a": {"type": "File", "defaultValue": "a.txt"}}`), "invalid_argument", "default"},
 		refusal{"create_class", with(`{"sessionToken": "String"}`), "security_blocked", ""},
 	)
 	w.wantRefused(t, as(t, token("tenant")), refusal{"delete_class", `{"class_name": "Note"}`, "tenant", "all tenants"})

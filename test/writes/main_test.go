@@ -27,7 +27,7 @@ class Card {
 }
 class Task {
 	tenant_scope org
-	fields title points done due tags meta place area blob org parent links card notes
+	fields title points done due tags meta place area blob doc org parent links card notes
 	canonical_filter ` + "`" + `{"done": {"$ne": true}}` + "`" + `
 	method finish {
 		function record
@@ -132,7 +132,7 @@ var sharedWorld = harness.Shared(func(tb testing.TB) *world {
 	w.CreateClass(tb,
 		stack.Class{Name: "Task", CLP: open, Fields: stack.Fields{
 			"title": stack.String, "points": stack.Number, "done": stack.Boolean, "due": stack.DateField, "tags": stack.Array,
-			"meta": stack.ObjectField, "place": {Type: "GeoPoint"}, "area": {Type: "Polygon"}, "blob": {Type: "Bytes"},
+			"meta": stack.ObjectField, "place": {Type: "GeoPoint"}, "area": {Type: "Polygon"}, "blob": {Type: "Bytes"}, "doc": {Type: "File"},
 			"org": stack.PointerTo("Org"), "parent": stack.PointerTo("Task"), "links": stack.RelationTo("Task"), "card": stack.PointerTo("Card"),
 			"notes": stack.String, "cost": stack.Number,
 		}},

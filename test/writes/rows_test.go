@@ -28,6 +28,28 @@ func TestEveryTypeIsStoredAsParseStoresIt(t *testing.T) {
 	wantJSON(t, created, fmt.Sprintf(`{"class_name": "Task", "object_id": %s, "created_at": %s}`, stored.Get("objectId").Raw, stored.Get("createdAt").Raw))
 }
 
+// Task has a beforeSave trigger, in which a File with no url would end Parse Server's process.
+func TestAFileIsWrittenByItsName(t *testing.T) {
+	w := sharedWorld(t)
+	ann := as(t, w.ann.SessionToken)
+	id := succeed(t, ann, "create_object", creating("Task", `{"doc": "a b.txt"}`)).Get("object_id").Str
+	wantJSON(t, w.stored(t, "/classes/Task/"+id).Get("doc.name"), `"a b.txt"`)
+
+	succeed(t, ann, "update_object", updating("Task", id, `{"doc": {"_type": "File", "name": "c.txt", "url": "https://files.example/c.txt"}}`))
+	if doc := w.stored(t, "/classes/Task/"+id).Get("doc"); doc.Get("name").Str != "c.txt" || strings.Contains(doc.Raw, "files.example") {
+		t.Errorf("the database has %s", doc.Raw)
+	}
+}
+
+func TestANewRowOfNullsCanBeRead(t *testing.T) {
+	ann := as(t, sharedWorld(t).ann.SessionToken)
+	id := succeed(t, ann, "create_object", creating("Task", `{"title": null, "due": null, "parent": null, "tags": null, "meta": null,
+		"place": null, "blob": null, "doc": null, "area": null}`)).Get("object_id").Str
+	if got := succeed(t, ann, "get_object", row("Task", id)); !strings.Contains(got.Raw, `"place":null`) {
+		t.Errorf("got %s", got.Raw)
+	}
+}
+
 func TestUpdatesAndOperations(t *testing.T) {
 	w := sharedWorld(t)
 	ann := as(t, w.ann.SessionToken)
@@ -45,6 +67,8 @@ func TestUpdatesAndOperations(t *testing.T) {
 		{`{"meta.ref": ` + pointer("Task", "a1") + `}`, "meta.ref", pointer("Task", "a1")},
 		{`{"meta.at": {"__type": "Date", "iso": "2025-08-01"}}`, "meta.at", `{"__type": "Date", "iso": "2025-08-01T00:00:00.000Z"}`},
 		{`{"meta": {"__op": "Delete"}}`, "{meta}", `{}`},
+		{`{"meta.n": {"__op": "Delete"}}`, "{meta}", `{}`},
+		{`{"due": null, "parent": null, "place": null, "blob": null, "doc": null, "area": null}`, "{due,place,blob,doc,area}", `{"due": null, "place": null, "blob": null, "doc": null}`},
 		{`{"meta.n": {"__op": "Increment", "amount": 1}}`, "meta", `{"n": 1}`},
 		{`{"org": "a", "title": "stamped"}`, "[org.objectId,cost]", `["a", 4242]`},
 	} {
@@ -89,6 +113,11 @@ func TestBadDataChangesNothing(t *testing.T) {
 		{`"points": "many"`, invalid, "takes a number"},
 		{`"due": "01/02/2025"`, invalid, "just one way"},
 		{`"blob": {"_type": "Bytes", "base64": "aGk=..."}`, invalid, "whole"},
+		{`"meta": {"b": {"__type": "Bytes", "base64": "aGk="}}`, invalid, "Bytes column"},
+		{`"area": {"coordinates": [[0, 0], [0, 1], [0, 0]]}`, invalid, "three different points"},
+		{`"doc": "../x"`, invalid, "uploaded file"},
+		{`"tags": [{"__type": "File", "name": "a.txt"}]`, invalid, "File column"},
+		{`"meta": {"f": {"_type": "File", "name": "a.txt", "url": "https://files.example/a.txt"}}`, invalid, "File column"},
 		{`"place": {"latitude": 91, "longitude": 0}`, invalid, "latitude"},
 		{`"tags": "a"`, invalid, "takes a list"},
 		{`"tags": [1e999]`, invalid, "takes a number"},
@@ -124,6 +153,8 @@ func TestBadDataChangesNothing(t *testing.T) {
 		refusal{"update_object", updating("Task", "a1", `{"meta.x": 1, "meta.y": {"__op": "Delete"}}`), invalid, "two calls"},
 		refusal{"update_object", updating("Task", w.task(t, "a", stack.Object{"meta": nil}), `{"meta.x": 1}`), invalid, "not a plain object"},
 		refusal{"update_object", updating("Task", "a1", `{"tags": {"__op": "Add", "objects": [1]}}`), invalid, "holds no Array"},
+		refusal{"update_object", updating("Task", "a1", `{"meta.x": {"__op": "Remove", "objects": [1]}}`), invalid, "holds no Array"},
+		refusal{"update_object", updating("Task", w.task(t, "a", stack.Object{"points": 1e308}), `{"points": {"__op": "Increment", "amount": 1e308}}`), invalid, "largest"},
 		refusal{"update_object", updating("Task", "../a1", `{"done": true}`), invalid, "not an object id"},
 		refusal{"create_object", creating("Task", `{"meta.a": 1}`), invalid, "dotted"},
 		refusal{"create_object", creating("Open", `{"txet": "x"}`), invalid, "Did you mean: text"},
