@@ -81,6 +81,7 @@ var handlerOptions = options[Handler]{
 	"collection_prefix":    text("<prefix>", func(h *Handler) *string { return &h.CollectionPrefix }),
 	"reads":                reads(func(h *Handler) *security.Route { return &h.Reads }),
 	"name":                 text("<name>", func(h *Handler) *string { return &h.Name }),
+	"store":                {"redis <url> {…}", once, parseStore},
 	"secret":               text("<key>", func(h *Handler) *string { return &h.Secret }),
 	"public_url":           text("<url>", func(h *Handler) *string { return &h.PublicURL }),
 	"allowed_origins":      list("<origin>...", func(h *Handler) *[]string { return &h.AllowedOrigins }),

@@ -78,6 +78,7 @@ func (h *Handler) check() error {
 		h.checkSearch(),
 		h.RateLimit.check(),
 		h.checkWrites(),
+		inOption("store", h.Store.check()),
 		h.checkEmbeds(),
 	)
 	for _, s := range h.settings() {

@@ -137,8 +137,11 @@ type Handler struct {
 	// where the site names no host. Default: from the hosts that the site names.
 	PublicURL string `json:"public_url,omitempty"`
 
+	// Store makes several nodes one server. Default: this process's memory.
+	Store *Store `json:"store,omitempty"`
+
 	// Secret signs session ids, and has at least 32 characters. Default: a generated key, kept
-	// in Caddy's storage.
+	// in Store if that is set, and otherwise in Caddy's storage.
 	Secret string `json:"secret,omitempty"`
 
 	endpoint *endpoint

@@ -48,6 +48,7 @@ type endpoint struct {
 	app      *agent.App
 	agents   []*candidate
 	roster   *roster
+	redis    *redisSettings // nil without a store
 
 	embedders map[string]retrieval.Embedder
 	vectors   vectors
@@ -70,6 +71,9 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	e := &endpoint{digest: sha256.Sum256(written)}
 	if e.settings, err = h.resolved(); err != nil {
 		return err
+	}
+	if e.redis, err = h.Store.load(&e.settings); err != nil {
+		return inOption("store", err)
 	}
 	e.server, _ = ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
 	e.logger = newLogger(ctx).With("handler", cmp.Or(h.Name, defaultName))
@@ -110,6 +114,10 @@ func (h *Handler) Cleanup() error {
 // ServeHTTP serves the endpoint's path and passes any other request on.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
 	e := h.endpoint
+	if e.isReadinessProbe(r) {
+		e.serveReadiness(w, r)
+		return nil
+	}
 	if r.URL.Path != e.settings.Path {
 		return next.ServeHTTP(w, r)
 	}
@@ -119,6 +127,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		http.Error(w, "Caddy is changing its configuration. Try again.", http.StatusServiceUnavailable)
 		return nil
 	}
+	e.live.awaitKey(r.Context())
 	e.live.server.ServeHTTP(w, r)
 	return nil
 }

@@ -1,6 +1,7 @@
 package caddymodule
 
 import (
+	"context"
 	"slices"
 	"sync"
 
@@ -23,14 +24,23 @@ type live struct {
 	store    store.Store
 	server   *mcp.Server
 	throttle *throttle
+	member   *member // nil with the memory store
 
-	mu      sync.Mutex
-	configs []*mcp.Config // of the Caddy configs that started and are not cleaned up; the last is in force
+	mu        sync.Mutex
+	configs   []*mcp.Config // of the Caddy configs that started and are not cleaned up; the last is in force
+	sharedKey []byte        // from the store, for configs that have no secret
 }
 
-func acquireLive(key liveKey) (*live, error) {
+func acquireLive(key liveKey, redis *redisSettings) (*live, error) {
 	value, _, err := livePool.LoadOrNew(key, func() (caddy.Destructor, error) {
 		l := &live{key: key, store: store.NewMemory(), throttle: newThrottle()}
+		if redis != nil {
+			shared, err := store.NewRedis(redis.config)
+			if err != nil {
+				return nil, err
+			}
+			l.store, l.member = shared, newMember(l)
+		}
 		l.server = mcp.NewServer(l.store)
 		return l, nil
 	})
@@ -43,7 +53,52 @@ func (l *live) adopt(config *mcp.Config) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.configs = append(l.configs, config)
-	l.server.Configure(*config)
+	l.configure()
+	if l.member != nil {
+		l.member.join()
+	}
+}
+
+// configure must be called with the lock held, and with a config in force.
+func (l *live) configure() {
+	config := *l.configs[len(l.configs)-1]
+	if config.Secret == nil {
+		config.Secret = l.sharedKey
+	}
+	if config.Secret != nil {
+		l.server.Configure(config)
+	}
+}
+
+// inForce returns the config in force, or nil if none has started.
+func (l *live) inForce() *mcp.Config {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.configs) == 0 {
+		return nil
+	}
+	return l.configs[len(l.configs)-1]
+}
+
+func (l *live) useSharedKey(key []byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.sharedKey = key; len(l.configs) > 0 {
+		l.configure()
+	}
+}
+
+// awaitKey gives a node that has just started the time to read its signing key from the store.
+func (l *live) awaitKey(ctx context.Context) {
+	if l.member != nil {
+		l.member.awaitFirstCheck(ctx)
+	}
+}
+
+// isConnected reports whether the store worked when it was last tried.
+func (l *live) isConnected(ctx context.Context) bool {
+	l.awaitKey(ctx)
+	return l.member == nil || l.member.connected.Load()
 }
 
 // release undoes acquireLive and adopt. Caddy can reject a config even after its started event,
@@ -53,7 +108,7 @@ func (l *live) release(config *mcp.Config) error {
 	if i := slices.Index(l.configs, config); i >= 0 {
 		l.configs = slices.Delete(l.configs, i, i+1)
 		if i > 0 && i == len(l.configs) {
-			l.server.Configure(*l.configs[i-1])
+			l.configure()
 		}
 	}
 	l.mu.Unlock()
@@ -64,5 +119,8 @@ func (l *live) release(config *mcp.Config) error {
 // Destruct runs when no config has the endpoint any more.
 func (l *live) Destruct() error {
 	l.server.Close()
+	if l.member != nil {
+		l.member.leave()
+	}
 	return l.store.Close()
 }

@@ -15,7 +15,7 @@ func TestTheNewestConfigThatIsStillLoadedIsInForce(t *testing.T) {
 	var asked string
 	start := func(name string) (cleanUp func()) {
 		var err error
-		if state, err = acquireLive(key); err != nil {
+		if state, err = acquireLive(key, nil); err != nil {
 			t.Fatal(err)
 		}
 		config := &mcp.Config{Secret: []byte("key"), Logger: quiet, Authenticate: func(*http.Request) (*agent.Agent, error) {

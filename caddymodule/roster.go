@@ -60,6 +60,9 @@ func enrol(ctx caddy.Context, e *endpoint) (err error) {
 		if name := e.settings.Name; name != "" && name == other.settings.Name && e.digest != other.digest {
 			return fmt.Errorf("two handlers with different settings have the name %q: rename one", name)
 		}
+		if e.redis != nil && other.redis != nil && e.redis.digest == other.redis.digest && e.digest != other.digest {
+			return errors.New("two handlers with different settings have the same store, app_id and path: give each a name")
+		}
 	}
 	e.roster.endpoints = append(e.roster.endpoints, e)
 	return nil
@@ -74,7 +77,7 @@ func (ro *roster) Start() error {
 		if err != nil {
 			return err
 		}
-		state, err := acquireLive(key)
+		state, err := acquireLive(key, first.redis)
 		if err != nil {
 			return err
 		}

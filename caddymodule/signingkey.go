@@ -35,8 +35,11 @@ type signingKeys struct {
 }
 
 // forHandler leaves hosts and ports out of the derivation, so that sessions survive a new
-// address and work on every node.
+// address and work on every node. It returns nil for a handler whose key is in its store.
 func (k *signingKeys) forHandler(ctx context.Context, h *Handler) (key []byte, err error) {
+	if h.Secret == "" && h.Store != nil {
+		return nil, nil
+	}
 	root := []byte(h.Secret)
 	if h.Secret == "" {
 		if k.stored == nil {

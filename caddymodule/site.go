@@ -15,6 +15,7 @@ import (
 type liveKey struct {
 	serverURL, appID string
 	name             string
+	store            [sha256.Size]byte // zero for memory
 
 	// An endpoint without a name is known by where it is.
 	listen, route, path string
@@ -61,6 +62,9 @@ func (e *endpoint) locate() (key liveKey, at place) {
 		listen = e.server.Listen
 	}
 	key = liveKey{serverURL: e.settings.ServerURL, appID: e.settings.AppID, name: e.settings.Name}
+	if e.redis != nil {
+		key.store = e.redis.digest
+	}
 	if key.name == "" {
 		key.listen, key.route, key.path = strings.Join(listen, " "), at.route, e.settings.Path
 		if !found {

@@ -36,6 +36,15 @@ func NewPostgres(tb testing.TB) *stack.Postgres {
 	return postgres
 }
 
+// NewValkey starts a Valkey that ends with the test. Nodes share it by: store redis <its URL>.
+func NewValkey(tb testing.TB, opts stack.ValkeyOptions) *stack.Valkey {
+	tb.Helper()
+	valkey, err := stack.StartValkey(tb.Context(), opts)
+	Check(tb, err)
+	closeWith(tb, valkey.Process)
+	return valkey
+}
+
 // App is a Parse app. Its own methods seed it with the master key, and end the test if that fails.
 // Master, As and Anonymous give clients for everything else.
 type App struct{ *stack.Parse }
