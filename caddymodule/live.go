@@ -39,7 +39,7 @@ func acquireLive(key liveKey, redis *redisSettings) (*live, error) {
 			if err != nil {
 				return nil, err
 			}
-			l.store, l.member = shared, newMember(l)
+			l.store, l.member = shared, newMember(l, shared)
 		}
 		l.server = mcp.NewServer(l.store)
 		return l, nil
@@ -80,10 +80,12 @@ func (l *live) inForce() *mcp.Config {
 	return l.configs[len(l.configs)-1]
 }
 
-func (l *live) useSharedKey(key []byte) {
+// reconfigure also has every open stream check itself against the store. After an outage that makes
+// up for messages that were missed, and puts back subscriptions that the store has lost.
+func (l *live) reconfigure(sharedKey []byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.sharedKey = key; len(l.configs) > 0 {
+	if l.sharedKey = sharedKey; len(l.configs) > 0 {
 		l.configure()
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/mcp"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 )
 
 const (
@@ -24,16 +25,19 @@ const (
 // works, and keeps the signing key equal to that of the other nodes.
 type member struct {
 	live        *live
+	store       *store.Redis
 	join, leave func()
 	checked     chan struct{} // closed once the store has been tried
 	connected   atomic.Bool
 
-	key []byte // only run uses it
+	// Only run uses these.
+	key           []byte
+	reconnections int64
 }
 
-func newMember(l *live) *member {
+func newMember(l *live, shared *store.Redis) *member {
 	ctx, leave := context.WithCancel(context.Background())
-	m := &member{live: l, leave: leave, checked: make(chan struct{})}
+	m := &member{live: l, store: shared, leave: leave, checked: make(chan struct{})}
 	m.join = sync.OnceFunc(func() { go m.run(ctx) })
 	return m
 }
@@ -65,7 +69,7 @@ func (m *member) run(ctx context.Context) {
 
 // check writes and listens, since a replica or a narrow ACL would pass a mere ping.
 func (m *member) check(ctx context.Context, config *mcp.Config) error {
-	shared := m.live.store
+	shared, reconnections := m.store, m.store.Reconnections()
 	if config.Secret == nil {
 		if err := m.agreeOnKey(ctx); err != nil {
 			return err
@@ -75,16 +79,21 @@ func (m *member) check(ctx context.Context, config *mcp.Config) error {
 		return err
 	}
 	stop, err := shared.Subscribe(ctx, probeName, func([]byte) {})
-	if err == nil {
-		stop()
+	if err != nil {
+		return err
 	}
-	return err
+	stop()
+	if reconnections != m.reconnections {
+		m.reconnections = reconnections
+		m.live.reconfigure(m.key)
+	}
+	return nil
 }
 
 // agreeOnKey takes the store's key. A store that has none is given the one in use, so that
 // sessions outlast a store that restarts empty.
 func (m *member) agreeOnKey(ctx context.Context) error {
-	shared, offer := m.live.store, m.key
+	shared, offer := m.store, m.key
 	if offer == nil {
 		offer = make([]byte, signingKeySize)
 		_, _ = rand.Read(offer) // never fails
@@ -103,7 +112,7 @@ func (m *member) agreeOnKey(ctx context.Context) error {
 	}
 	if !bytes.Equal(key, m.key) {
 		m.key = key
-		m.live.useSharedKey(key)
+		m.live.reconfigure(key)
 	}
 	return nil
 }

@@ -33,9 +33,10 @@ var (
 // clock counts. Names are hashed, since they are made of session ids and principals; values and
 // messages are kept as they are given.
 type Redis struct {
-	options redis.Options
-	client  atomic.Pointer[redis.Client]
-	bus     *bus
+	options       redis.Options
+	client        atomic.Pointer[redis.Client]
+	bus           *bus
+	reconnections atomic.Int64
 
 	values, budgets, pools, topics namespace
 
@@ -72,12 +73,16 @@ func (r *Redis) newClient() *redis.Client {
 // dropConnections follows an outage. A pool cannot tell that an idle connection has died, over TLS
 // or behind a broken link, and each such connection would cost a request.
 func (r *Redis) dropConnections() {
+	r.reconnections.Add(1)
 	old := r.client.Swap(r.newClient())
 	time.AfterFunc(redisTimeout, func() { _ = old.Close() })
 	if r.running.Err() != nil {
 		_ = r.Close()
 	}
 }
+
+// Reconnections grows after each outage, in which messages and even values may have been lost.
+func (r *Redis) Reconnections() int64 { return r.reconnections.Load() }
 
 type namespace string
 

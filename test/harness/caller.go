@@ -63,8 +63,17 @@ type RPCError struct {
 // Request returns an HTTP request with the caller's headers, for tests that stream or cancel.
 func (c Caller) Request(ctx context.Context, tb testing.TB, method, body string) *http.Request {
 	tb.Helper()
-	req, err := http.NewRequestWithContext(ctx, method, c.URL, strings.NewReader(body))
+	req, err := c.NewRequest(ctx, method, body)
 	Check(tb, err)
+	return req
+}
+
+// NewRequest is Request for code that cannot end the test.
+func (c Caller) NewRequest(ctx context.Context, method, body string) (*http.Request, error) {
+	req, err := http.NewRequestWithContext(ctx, method, c.URL, strings.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("Accept", "application/json, text/event-stream")
 	req.Header.Set("Mcp-Protocol-Version", "2025-11-25")
@@ -80,7 +89,7 @@ func (c Caller) Request(ctx context.Context, tb testing.TB, method, body string)
 		}
 	}
 	req.Host = cmp.Or(req.Header.Get("Host"), req.Host)
-	return req
+	return req, nil
 }
 
 // Send makes an HTTP request with any method and body, and reads the answer to its end.
