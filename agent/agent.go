@@ -32,19 +32,22 @@ type Identity struct {
 
 // Identity describes the caller.
 func (a *Agent) Identity() Identity {
-	var tenants []string
-	for _, grant := range a.principal.Tenancy {
-		tenants = append(tenants, grant.Tenants...)
-	}
-	slices.Sort(tenants)
 	return Identity{
 		Agent:       a.factory.definition.Name,
 		Permissions: a.factory.definition.Permissions,
 		AuthType:    a.caller.Scope.String(),
 		UserID:      a.principal.UserID,
 		Roles:       slices.Clone(a.principal.Roles),
-		Tenants:     slices.DeleteFunc(slices.Compact(tenants), func(tenant string) bool { return tenant == "" }),
+		Tenants:     a.tenants(),
 	}
+}
+
+func (a *Agent) tenants() (tenants []string) {
+	for _, grant := range a.principal.Tenancy {
+		tenants = append(tenants, grant.Tenants...)
+	}
+	slices.Sort(tenants)
+	return slices.DeleteFunc(slices.Compact(tenants), func(tenant string) bool { return tenant == "" })
 }
 
 // Tools returns the tools that this caller can use on this deployment, in a fixed order.
@@ -99,5 +102,7 @@ func (a *Agent) access(ctx context.Context) (*security.Access, error) {
 	if err != nil {
 		return nil, err
 	}
-	return a.app.config.Policy.For(schema, a.principal), nil
+	access := a.app.config.Policy.For(schema, a.principal)
+	a.factory.reviewSchema(ctx, schema, access)
+	return access, nil
 }

@@ -82,6 +82,10 @@ type Config struct {
 	// ScanGuard, if set, refuses filters that no index serves. It needs MasterKey or MongoURI.
 	ScanGuard *ScanGuard
 
+	Hardening Hardening
+	// CostPerMillionTokens, in US dollars, prices the results in events.
+	CostPerMillionTokens float64
+
 	// Limiter keeps the rate limits. Default: this process's memory.
 	Limiter Limiter
 	// Logger gets the causes of failures, which callers are not told. Default: [slog.Default].
@@ -100,6 +104,8 @@ type App struct {
 	tools      map[string]*Tool
 	schemas    *cache.Cache[*security.Schema]
 	identities *cache.Cache[identity]
+	canaries   *security.Canaries
+	warned     warned
 }
 
 // NewApp checks a Config and returns its App. It dials nothing.
@@ -118,7 +124,7 @@ func NewApp(config Config) (*App, error) {
 		return nil, err
 	}
 	err = errors.Join(config.Policy.Validate(), config.RateLimit.validate(), validateProfiles(config.Profiles, config.Tools), validatePrompts(config.Prompts),
-		validateSwitches(config.Allow), config.validateApproval(), config.validateEmbedders())
+		validateSwitches(config.Allow), config.validateApproval(), config.validateEmbedders(), config.Hardening.Check(&config.Policy))
 	if err != nil {
 		return nil, err
 	}
@@ -142,7 +148,10 @@ func NewApp(config Config) (*App, error) {
 	if err != nil {
 		return nil, err
 	}
+	canaries, _ := security.NewCanaries(config.Hardening.Canaries, config.Hardening.CanaryRegexps) // checked above
+	config.warnOfCutText()
 	return &App{
+		canaries:   canaries,
 		retriever:  retriever,
 		liveQuery:  liveQuery,
 		config:     config,

@@ -122,7 +122,7 @@ func (c *Call) seekApproval(ctx context.Context, change *Change) error {
 		return &security.Error{Code: security.ApprovalDenied, Message: message, Cause: ErrApprovalDeferred}
 	}
 	c.agent.app.emit(ctx, func() Event {
-		return &Approval{Tool: c.tool.Name, Tier: change.Tier, Verdict: verdict, Duration: time.Since(started), call: c}
+		return &Approval{Agent: c.agent.factory.definition.Name, Tool: c.tool.Name, Tier: change.Tier, Verdict: verdict, Duration: time.Since(started), call: c}
 	})
 	if verdict.Outcome != Approved {
 		return notApproved(cmp.Or(verdict.Reason, string(verdict.Outcome)))
@@ -181,6 +181,7 @@ func (c *Call) replan(ctx context.Context, approved *Change) (*Change, error) {
 
 // Approval is the Event of a question that was settled, or could not be asked.
 type Approval struct {
+	Agent    string
 	Tool     string
 	Tier     Tier
 	Verdict  Verdict
@@ -192,19 +193,16 @@ type Approval struct {
 // Name implements [Event].
 func (*Approval) Name() string { return "parse.agent.approval" }
 
-// Attrs implements [Event].
-func (e *Approval) Attrs() []slog.Attr {
-	a := e.call.agent
-	attrs := attrList{
+// AppendAttrs implements [Event].
+func (e *Approval) AppendAttrs(to []slog.Attr) []slog.Attr {
+	attrs := append(attrList(to),
 		slog.Duration("duration", e.Duration),
 		slog.String("tool", e.Tool),
 		slog.String("effective_permission", string(e.Tier)),
-		slog.Duration("timeout", a.app.config.ApprovalTimeout),
+		slog.Duration("timeout", e.call.agent.app.config.ApprovalTimeout),
 		slog.String("outcome", string(e.Verdict.Outcome)),
-		slog.String("agent_id", a.factory.definition.Name),
-		slog.String("principal", a.owner),
-	}
+	)
 	attrs.text("reason", e.Verdict.Reason)
-	attrs.text("correlation_id", e.call.request.CorrelationID)
+	attrs.caller(e.call)
 	return attrs
 }

@@ -103,7 +103,9 @@ func TestAProposalIsBoundToItsArgumentsAndQuotesRowText(t *testing.T) {
 	var l ledger
 	var events []string
 	config := gated
-	config.Observe = func(_ context.Context, event Event) { events = append(events, event.Name()+fmt.Sprint(event.Attrs())) }
+	config.Observe = func(_ context.Context, event Event) {
+		events = append(events, event.Name()+fmt.Sprint(event.AppendAttrs(nil)))
+	}
 	a := l.agent(t, config, Write)
 	propose := func(data string) (proposal Proposal) {
 		_, _ = a.Execute(t.Context(), Request{Tool: "bump", Arguments: json.RawMessage(`{"data": ` + data + `}`), Approver: func(_ context.Context, p Proposal) Verdict {

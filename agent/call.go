@@ -23,6 +23,9 @@ type Call struct {
 	arguments json.RawMessage
 	access    *security.Access
 	meter     *retrieval.Meter
+	// schemaTexts are the strings whose markers are our own, and canary the one that the result holds.
+	schemaTexts map[string]bool
+	canary      string
 }
 
 // Agent returns the caller.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -17,13 +18,16 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-// Event is something that an operator may want a record of. None carries a credential, or the
-// value of an argument other than the class's name.
+const maxLabelLength = 128
+
+// Event is something that an operator may want a record of: a [*ToolCall], an [*Approval] or a
+// [*PromptInjection]. None carries a credential, or the value of an argument other than the class's name.
 type Event interface {
 	// Name is such as "parse.agent.tool_call".
 	Name() string
-	// Attrs returns the event's fields, leaving out those that do not apply.
-	Attrs() []slog.Attr
+	// AppendAttrs appends the event's fields, leaving out those that do not apply. Lists and maps
+	// in them are shared, and must not be changed.
+	AppendAttrs([]slog.Attr) []slog.Attr
 }
 
 func (app *App) emit(ctx context.Context, build func() Event) {
@@ -34,27 +38,28 @@ func (app *App) emit(ctx context.Context, build func() Event) {
 
 // ToolCall is the Event of every call, refused ones too.
 type ToolCall struct {
+	// Agent is the name of the caller's Definition.
+	Agent string
 	// Tool is empty if the request named no tool that exists.
 	Tool     string
-	Class    string
 	Duration time.Duration
 	// ResultSize is the size of a successful result, in bytes.
 	ResultSize int
 	// Embedding is what the call spent with embedders.
 	Embedding retrieval.Usage
-	// Failure is nil on success.
+	// Failure is nil on success. Its message may repeat the caller's arguments.
 	Failure *security.Error
 
 	call *Call
 }
 
 func (c *Call) event(started time.Time, result json.RawMessage, failure *security.Error) *ToolCall {
-	event := &ToolCall{Duration: time.Since(started), ResultSize: len(result), Embedding: c.meter.Usage(), Failure: failure, call: c}
+	event := &ToolCall{
+		Agent: c.agent.factory.definition.Name, Duration: time.Since(started),
+		ResultSize: len(result), Embedding: c.meter.Usage(), Failure: failure, call: c,
+	}
 	if c.tool != nil {
 		event.Tool = c.tool.Name
-	}
-	if class := gjson.GetBytes(c.request.Arguments, "class_name").Str; names.IsClass(class) {
-		event.Class = class
 	}
 	return event
 }
@@ -62,37 +67,34 @@ func (c *Call) event(started time.Time, result json.RawMessage, failure *securit
 // Name implements [Event].
 func (*ToolCall) Name() string { return "parse.agent.tool_call" }
 
-// Attrs implements [Event].
-func (e *ToolCall) Attrs() []slog.Attr {
+// Tokens estimates what the result adds to a model's input.
+func (e *ToolCall) Tokens() int { return e.ResultSize / charactersPerToken }
+
+// AppendAttrs implements [Event].
+func (e *ToolCall) AppendAttrs(to []slog.Attr) []slog.Attr {
 	a := e.call.agent
-	who, d := a.Identity(), &a.factory.definition
-	attrs := attrList{
+	class, keys := e.call.describeArguments()
+	attrs := append(attrList(to),
 		slog.Duration("duration", e.Duration),
 		slog.String("tool", e.Tool),
-		slog.Any("args_keys", e.call.argumentKeys()),
-		slog.String("auth_type", who.AuthType),
+		slog.Any("args_keys", keys),
+		slog.String("auth_type", a.caller.Scope.String()),
 		slog.Bool("using_master_key", a.principal.Master),
-		slog.String("permissions", string(who.Permissions)),
-		slog.String("agent_id", who.Agent),
-		slog.String("principal", a.owner),
-		slog.Bool("success", e.Failure == nil),
-	}
-	attrs.text("class_name", e.Class)
-	attrs.text("tenant", strings.Join(who.Tenants, ","))
-	attrs.text("correlation_id", e.call.request.CorrelationID)
-	attrs.text("impersonation_label", a.caller.Label)
-	attrs.list("classes_only", d.Classes.Only)
-	attrs.list("classes_except", d.Classes.Except)
-	attrs.list("tools_only", a.factory.tools.Only)
-	attrs.list("tools_except", a.factory.tools.Except)
+		slog.String("permissions", string(a.factory.definition.Permissions)),
+	)
+	attrs.caller(e.call)
+	attrs.text("class_name", class)
+	attrs.text("tenant", strings.Join(a.tenants(), ","))
+	attrs = append(attrs, a.factory.limitAttrs...)
+	attrs.text("prompt_injection_phrase", e.call.canary)
 	attrs.embedding(e.Embedding)
-	attrs.list("methods_only", d.Methods.Only)
-	attrs.list("methods_except", d.Methods.Except)
-	if len(d.Filters) > 0 {
-		attrs = append(attrs, slog.Any("filters", filteredFields(d.Filters)))
-	}
+	attrs = append(attrs, slog.Bool("success", e.Failure == nil))
 	if e.Failure == nil {
-		return append(attrs, slog.Int("result_size", e.ResultSize), slog.Int("est_input_tokens", e.ResultSize/charactersPerToken))
+		attrs = append(attrs, slog.Int("result_size", e.ResultSize), slog.Int("est_input_tokens", e.Tokens()))
+		if price := a.app.config.CostPerMillionTokens; price > 0 {
+			attrs = append(attrs, slog.Float64("est_cost_usd", math.Round(float64(e.Tokens())*price)/1e6))
+		}
+		return attrs
 	}
 	attrs.text("error_code", string(e.Failure.Code))
 	if errors.Is(e.Failure, ErrApprovalDeferred) {
@@ -118,23 +120,70 @@ func (l *attrList) list(key string, values []string) {
 	}
 }
 
+// caller adds who made a call, which every event says.
+func (l *attrList) caller(c *Call) {
+	a := c.agent
+	*l = append(*l, slog.String("agent_id", a.factory.definition.Name), slog.String("principal", a.owner))
+	l.text("user_id", a.principal.UserID)
+	if a.caller.Scope.kind == impersonateScope {
+		l.text("impersonated_user_id", a.principal.UserID)
+	}
+	l.text("impersonation_label", a.caller.Label)
+	if names.IsCorrelationID(c.request.CorrelationID) {
+		l.text("correlation_id", c.request.CorrelationID)
+	}
+}
+
+// auditLabel bounds a label, which may come from a request's header.
+func auditLabel(label string) string {
+	if label = strings.TrimSpace(label); len(label) > maxLabelLength {
+		runes := []rune(label)
+		return string(runes[:min(len(runes), maxLabelLength)])
+	}
+	return label
+}
+
 var sensitiveArguments = []string{
 	"where", "pipeline", "ids", "keys", "include", "arguments", "session_token", "password", "secret", "token",
 	"auth_data", "authData", "recovery_codes", "api_key", "master_key", "acl_user", "acl_role",
 }
 
-// argumentKeys lists only declared arguments: an undeclared key is the caller's own text.
-func (c *Call) argumentKeys() []string {
-	keys := []string{}
+// describeArguments lists only declared arguments: an undeclared key is the caller's own text.
+func (c *Call) describeArguments() (class string, keys []string) {
 	if c.tool == nil {
-		return keys
+		return "", []string{}
 	}
-	for _, arg := range c.tool.Args {
-		if !slices.Contains(sensitiveArguments, arg.Name) && gjson.GetBytes(c.request.Arguments, arg.Name).Exists() {
-			keys = append(keys, arg.Name)
+	arguments := c.arguments
+	if arguments == nil {
+		arguments = c.request.Arguments
+	}
+	keys = make([]string, 0, len(c.tool.Args))
+	for key, value := range gjson.ParseBytes(arguments).ForEach {
+		i := slices.IndexFunc(c.tool.Args, func(arg Arg) bool { return arg.Name == key.Str })
+		if i < 0 || slices.Contains(sensitiveArguments, key.Str) || slices.Contains(keys, key.Str) {
+			continue
+		}
+		keys = append(keys, c.tool.Args[i].Name)
+		if key.Str == "class_name" && names.IsClass(value.Str) {
+			class = value.Str
 		}
 	}
-	return keys
+	return class, keys
+}
+
+// describeLimits returns the fields that are the same on each of a Factory's calls.
+func (f *Factory) describeLimits() (attrs attrList) {
+	d := &f.definition
+	attrs.list("classes_only", d.Classes.Only)
+	attrs.list("classes_except", d.Classes.Except)
+	attrs.list("tools_only", f.tools.Only)
+	attrs.list("tools_except", f.tools.Except)
+	attrs.list("methods_only", d.Methods.Only)
+	attrs.list("methods_except", d.Methods.Except)
+	if len(d.Filters) > 0 {
+		attrs = append(attrs, slog.Any("filters", filteredFields(d.Filters)))
+	}
+	return attrs
 }
 
 // filteredFields lists the fields that each filter names, and none of its values.

@@ -67,13 +67,17 @@ func (c *Call) run(ctx context.Context) (result json.RawMessage, err error) {
 		return nil, err
 	}
 	value, err := c.plan(ctx)
-	if change, isChange := value.(*Change); isChange && err == nil {
+	change, isChange := value.(*Change)
+	if isChange && err == nil {
 		value, err = c.commit(ctx, change)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return encodeResult(value)
+	if result, err = encodeResult(value); err != nil {
+		return nil, err
+	}
+	return c.screen(ctx, result, isChange)
 }
 
 // plan runs the tool, which gives its result or else a [Change].
@@ -140,5 +144,8 @@ func (app *App) report(ctx context.Context, err error) *security.Error {
 	if forOperator && failure.Cause != nil {
 		app.config.Logger.ErrorContext(ctx, "a request failed", "error_code", string(failure.Code), "cause", failure.Cause.Error())
 	}
-	return failure
+	return defused(failure)
 }
+
+// causeOf returns the text of an error that is for the operator.
+func causeOf(err error) string { return cmp.Or(security.AsError(err).Cause, err).Error() }

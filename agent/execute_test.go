@@ -82,7 +82,7 @@ func TestEveryFailureHasItsCodeAndRevealsNoCause(t *testing.T) {
 	nothing := func(context.Context, *Call) (any, error) { return struct{}{}, nil }
 	var events []string
 	a := admit(t, Config{
-		Observe: func(_ context.Context, event Event) { events = append(events, fmt.Sprint(event.Attrs())) },
+		Observe: func(_ context.Context, event Event) { events = append(events, fmt.Sprint(event.AppendAttrs(nil))) },
 		Tools: []*Tool{
 			failing("panics", func(context.Context, *Call) (any, error) { panic("private") }),
 			failing("stalls", func(ctx context.Context, _ *Call) (any, error) { <-ctx.Done(); return nil, errors.New("private") }),

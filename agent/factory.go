@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -48,6 +49,10 @@ type Factory struct {
 	// tools is the definition's filter with its profiles expanded.
 	tools     security.NameFilter
 	rateLimit RateLimit
+
+	limitAttrs     attrList
+	warnedOfMaster atomic.Bool
+	reviewed       atomic.Pointer[security.Schema]
 }
 
 // Define checks a Definition and returns its Factory.
@@ -60,6 +65,7 @@ func (app *App) Define(definition Definition) (*Factory, error) {
 	if err := errors.Join(tierErr, onlyErr, exceptErr, definition.RateLimit.validate(), f.validateDataLimits()); err != nil {
 		return nil, err
 	}
+	f.limitAttrs = f.describeLimits()
 	f.warnIfUngated()
 	return f, nil
 }
@@ -105,7 +111,7 @@ type Caller struct {
 	// Definition's name together with Identity.
 	Principal string
 	Tenancy   []security.Tenancy
-	// Label is put on the caller's events.
+	// Label is put on the caller's events, trimmed and cut to 128 characters.
 	Label string
 }
 
@@ -114,8 +120,10 @@ type Caller struct {
 func (f *Factory) Admit(ctx context.Context, caller Caller) (*Agent, error) {
 	who, err := f.app.identify(ctx, caller.Scope)
 	if errors.Is(err, ErrUnauthenticated) {
-		if caller.Scope.actsAs() {
-			// The caller is told no more than of a wrong token, and the fault may be the operator's.
+		// The caller is told no more than of a wrong token, and the fault may be the operator's.
+		if caller.Scope.kind == impersonateScope {
+			f.app.config.Logger.WarnContext(ctx, "the user to impersonate does not exist, or has no live session and the scope has no mint", "agent_id", f.definition.Name)
+		} else if caller.Scope.actsAs() {
 			f.app.config.Logger.WarnContext(ctx, "a scope names no user or role of the app", "agent_id", f.definition.Name)
 		}
 		return nil, err
@@ -123,6 +131,10 @@ func (f *Factory) Admit(ctx context.Context, caller Caller) (*Agent, error) {
 	if err != nil {
 		return nil, f.app.report(ctx, err)
 	}
+	if caller.Scope.kind == masterScope {
+		f.warnOfMaster(ctx)
+	}
+	caller.Scope.token, caller.Label = cmp.Or(who.token, caller.Scope.token), auditLabel(caller.Label)
 	d := &f.definition
 	// The quotes keep one agent's name and identity from passing for another's.
 	owner := "agent:" + strconv.Quote(d.Name) + ":" + cmp.Or(caller.Identity, who.userID)

@@ -22,6 +22,7 @@ type Scope struct {
 	token string
 	// subject is the user's id or the role's name.
 	subject string
+	mint    bool
 }
 
 type scopeKind int
@@ -32,6 +33,7 @@ const (
 	sessionScope
 	userScope
 	roleScope
+	impersonateScope
 )
 
 // MasterScope lifts ACLs, class-level permissions and protected fields. Policy still applies.
@@ -56,7 +58,7 @@ func (s Scope) String() string {
 	switch s.kind {
 	case masterScope:
 		return "master_key"
-	case sessionScope:
+	case sessionScope, impersonateScope:
 		return "session_token"
 	case userScope:
 		return "acl_user"
@@ -73,6 +75,8 @@ func (s Scope) actsAs() bool { return s.kind == userScope || s.kind == roleScope
 type identity struct {
 	userID string
 	roles  []string
+	// token is the session that an impersonation goes through.
+	token string
 }
 
 func (app *App) identify(ctx context.Context, scope Scope) (identity, error) {
@@ -86,6 +90,8 @@ func (app *App) identify(ctx context.Context, scope Scope) (identity, error) {
 		return identity{}, nil
 	case sessionScope:
 		return app.identifySession(ctx, scope)
+	case impersonateScope:
+		return app.identifyImpersonated(ctx, scope)
 	case userScope, roleScope:
 		return app.identifySubject(ctx, scope)
 	}
@@ -100,24 +106,28 @@ func (app *App) identifySession(ctx context.Context, scope Scope) (identity, err
 	}
 	key := sha256.Sum256([]byte(token))
 	return app.identities.Get(ctx, "session:"+string(key[:]), func(ctx context.Context) (identity, error) {
-		userID, err := app.parse.UserOf(ctx, token)
-		if errors.Is(err, parse.ErrInvalidSession) {
-			return identity{}, ErrUnauthenticated
-		}
-		if err != nil || !app.readsSchema() {
-			return identity{userID: userID}, err
-		}
-		if !app.asksParse(scope) {
-			roles, err := app.mongo.RolesOfSignedIn(ctx, userID)
-			return identity{userID, roles}, err
-		}
-		// With a wrong master key the role query would succeed and find nothing. The schema proves the key.
-		if _, err := app.schema(ctx, scope); err != nil {
-			return identity{}, err
-		}
-		roles, err := app.parse.RolesOf(ctx, userID)
-		return identity{userID, roles}, err
+		return app.lookUpSession(ctx, scope)
 	})
+}
+
+func (app *App) lookUpSession(ctx context.Context, scope Scope) (identity, error) {
+	userID, err := app.parse.UserOf(ctx, scope.token)
+	if errors.Is(err, parse.ErrInvalidSession) {
+		return identity{}, ErrUnauthenticated
+	}
+	if err != nil || !app.readsSchema() {
+		return identity{userID: userID}, err
+	}
+	if !app.asksParse(scope) {
+		roles, err := app.mongo.RolesOfSignedIn(ctx, userID)
+		return identity{userID: userID, roles: roles}, err
+	}
+	// With a wrong master key the role query would succeed and find nothing. The schema proves the key.
+	if _, err := app.schema(ctx, scope); err != nil {
+		return identity{}, err
+	}
+	roles, err := app.parse.RolesOf(ctx, userID)
+	return identity{userID: userID, roles: roles}, err
 }
 
 func (app *App) identifySubject(ctx context.Context, scope Scope) (identity, error) {

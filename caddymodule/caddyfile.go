@@ -86,7 +86,7 @@ var handlerOptions = options[Handler]{
 	"public_url":           text("<url>", func(h *Handler) *string { return &h.PublicURL }),
 	"allowed_origins":      list("<origin>...", func(h *Handler) *[]string { return &h.AllowedOrigins }),
 	"live_query_url":       text("<url>", func(h *Handler) *string { return &h.LiveQueryURL }),
-	"notifications":        {"[on|off]", once, parseNotifications},
+	"notifications":        toggle(func(h *Handler) *bool { return &h.Notifications }),
 	"max_sessions":         number(func(h *Handler) *int { return &h.MaxSessions }),
 	"max_streams":          number(func(h *Handler) *int { return &h.MaxStreams }),
 	"max_concurrent_calls": number(func(h *Handler) *int { return &h.MaxConcurrentCalls }),
@@ -105,6 +105,13 @@ var handlerOptions = options[Handler]{
 	"profile":              {"<name> <tool>...", perName, parseProfile},
 	"agent":                {"<name> {…}", perName, parseAgent},
 	"class":                {"<name> {…}", perName, parseClass},
+
+	"provenance":              toggle(func(h *Handler) *bool { return &h.Provenance }),
+	"strict_markers":          toggle(func(h *Handler) *bool { return &h.StrictMarkers }),
+	"canary":                  {"<phrase>...", freely, parseCanary},
+	"canary_regexp":           {"<pattern>", freely, parseCanaryRegexp},
+	"canary_action":           text("log|refuse", func(h *Handler) *string { return &h.CanaryAction }),
+	"cost_per_million_tokens": {"<dollars>", once, parsePrice},
 
 	"embedder":                      {"<name> <kind> [<argument>...] {…}", perName, parseEmbedder},
 	"allowed_llm_endpoints":         list("<url>...", func(h *Handler) *[]string { return &h.AllowedLLMEndpoints }),
@@ -153,15 +160,6 @@ func parseRefuseCollscan(h *Handler, l *line) error {
 		return notOneOf("value", l.args[0], []string{"show_plan"})
 	}
 	h.RefuseCollscan = &agent.ScanGuard{ShowPlan: len(l.args) > 0}
-	return nil
-}
-
-func parseNotifications(h *Handler, l *line) error {
-	state := append(l.from(0), "on")[0]
-	if state != "on" && state != "off" {
-		return notOneOf("setting", state, []string{"on", "off"})
-	}
-	h.Notifications = state == "on"
 	return nil
 }
 

@@ -3,6 +3,7 @@ package caddymodule
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/caddyserver/caddy/v2/caddyconfig"
@@ -16,7 +17,7 @@ import (
 var agentOptions = options[Agent]{
 	"auth":             {"<kind> [<argument>...] {…}", once, parseAuth},
 	"match":            {"[<matcher>...] {…}", once, parseMatch},
-	"scope":            {"master|public|session|user|role [<value>]", once, parseScope},
+	"scope":            {"master|public|session|user|role|impersonate [<value>] [mint]", once, parseScope},
 	"permissions":      text("readonly|write|admin", func(a *Agent) *string { return &a.Permissions }),
 	"tools":            list("<name>...", func(a *Agent) *[]string { return &a.Tools.Only }),
 	"except_tools":     list("<name>...", func(a *Agent) *[]string { return &a.Tools.Except }),
@@ -64,7 +65,10 @@ func parseMatch(a *Agent, l *line) error {
 }
 
 func parseScope(a *Agent, l *line) error {
-	a.Scope = &Scope{Kind: l.args[0], Value: cmp.Or(l.from(1)...)}
+	a.Scope = &Scope{Kind: l.args[0], Value: cmp.Or(l.from(1)...), Mint: len(l.args) > 2}
+	if a.Scope.Mint && l.args[2] != "mint" {
+		return errors.New("too many arguments: only mint can follow the value")
+	}
 	return nil
 }
 

@@ -13,15 +13,16 @@ import (
 )
 
 const (
-	scopeMaster  = "master"
-	scopePublic  = "public"
-	scopeSession = "session"
-	scopeUser    = "user"
-	scopeRole    = "role"
+	scopeMaster      = "master"
+	scopePublic      = "public"
+	scopeSession     = "session"
+	scopeUser        = "user"
+	scopeRole        = "role"
+	scopeImpersonate = "impersonate"
 )
 
 // scopeValues says what follows each kind of scope that takes a value.
-var scopeValues = map[string]string{scopeSession: "a token", scopeUser: "a user's id", scopeRole: "a role's name"}
+var scopeValues = map[string]string{scopeSession: "a token", scopeUser: "a user's id", scopeRole: "a role's name", scopeImpersonate: "a user's id"}
 
 // A candidate is a provisioned [Agent].
 type candidate struct {
@@ -32,6 +33,7 @@ type candidate struct {
 
 	scope      string // empty where the caller brings their own
 	scopeValue template
+	mint       bool
 	tenants    []tenantGrant
 	principal  template // nil for the default
 	label      template
@@ -89,7 +91,7 @@ func (c *candidate) loadTemplates(a *Agent) (failures error) {
 		return t
 	}
 	if a.Scope != nil {
-		c.scope, c.scopeValue = a.Scope.Kind, load("scope", a.Scope.Value)
+		c.scope, c.scopeValue, c.mint = a.Scope.Kind, load("scope", a.Scope.Value), a.Scope.Mint
 	}
 	for _, tenant := range a.Tenants {
 		c.tenants = append(c.tenants, tenantGrant{tenant, load("tenant", tenant.Value)})
@@ -143,6 +145,8 @@ func (c *candidate) caller(r *http.Request, id Identity) (caller agent.Caller, c
 		}
 	case scopeUser:
 		caller.Scope = agent.UserScope(c.scopeValue.expand(r))
+	case scopeImpersonate:
+		caller.Scope = agent.ImpersonateScope(c.scopeValue.expand(r), c.mint)
 	case scopeRole:
 		caller.Scope = agent.RoleScope(c.scopeValue.expand(r))
 	default:

@@ -79,6 +79,7 @@ func (h *Handler) check() error {
 		h.RateLimit.check(),
 		h.checkWrites(),
 		inOption("store", h.Store.check()),
+		h.checkHardening(),
 		h.checkEmbeds(),
 	)
 	for _, s := range h.settings() {

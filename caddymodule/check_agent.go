@@ -83,7 +83,7 @@ func (a *Agent) checkAuthAndScope(h *Handler) error {
 }
 
 func (s *Scope) check(h *Handler) error {
-	kinds := []string{scopeMaster, scopePublic, scopeSession, scopeUser, scopeRole}
+	kinds := []string{scopeMaster, scopePublic, scopeSession, scopeUser, scopeRole, scopeImpersonate}
 	switch {
 	case s == nil:
 		return errors.New("is required, to say whose rights apply: " + strings.Join(kinds, ", "))
@@ -93,8 +93,12 @@ func (s *Scope) check(h *Handler) error {
 		return fmt.Errorf("%s needs %s", s.Kind, scopeValues[s.Kind])
 	case scopeValues[s.Kind] == "" && s.Value != "":
 		return fmt.Errorf("%s takes no value", s.Kind)
-	case s.Kind == scopeMaster && h.MasterKey == "":
-		return errors.New("master needs the handler's master_key")
+	case s.Kind == scopeImpersonate && s.Value == "mint":
+		return errors.New("impersonate needs a user's id before mint")
+	case s.Mint && s.Kind != scopeImpersonate:
+		return errors.New("only impersonate takes mint")
+	case (s.Kind == scopeMaster || s.Kind == scopeImpersonate) && h.MasterKey == "":
+		return errors.New(s.Kind + " needs the handler's master_key")
 	case s.Kind == scopeUser || s.Kind == scopeRole:
 		return cmp.Or(s.checkActAs(h), checkTemplate(s.Value))
 	}

@@ -125,6 +125,13 @@ type Handler struct {
 	// collection. It needs MasterKey or MongoURI.
 	RefuseCollscan *agent.ScanGuard `json:"refuse_collscan,omitempty"`
 
+	// Hardening is provenance, strict markers and canaries.
+	agent.Hardening
+
+	// CostPerMillionTokens is what the model's input costs, in US dollars. It adds est_cost_usd to
+	// each call's event.
+	CostPerMillionTokens float64 `json:"cost_per_million_tokens,omitempty"`
+
 	// StructuredContent repeats each result as structuredContent. Turn it off for clients that
 	// show a model both copies. Default: true.
 	StructuredContent *bool `json:"structured_content,omitempty"`
@@ -202,13 +209,16 @@ type Agent struct {
 
 // Scope says whose rights apply in Parse Server.
 type Scope struct {
-	// Kind is master, public (a client that is not signed in), session, user or role.
-	// The last two need the handler's mongo_uri.
+	// Kind is master, public (a client that is not signed in), session, impersonate, user or
+	// role. Impersonate needs the handler's master_key, and the last two its mongo_uri.
 	Kind string `json:"kind"`
 
 	// Value is the session token, the user's id or the role's name. It takes request placeholders.
 	// If it comes out empty, the request is refused.
 	Value string `json:"value,omitempty"`
+
+	// Mint lets impersonate create a session, for an hour, where the user has none.
+	Mint bool `json:"mint,omitempty"`
 }
 
 // Tenant opens the rows of one tenant, or of all.

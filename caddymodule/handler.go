@@ -159,6 +159,7 @@ func (e *endpoint) appConfig() agent.Config {
 		Logger:           e.logger,
 		Observe:          e.observe,
 	}
+	config.Hardening, config.CostPerMillionTokens = s.Hardening, s.CostPerMillionTokens
 	s.configureWrites(&config)
 	if s.CacheTTL != nil {
 		const noCaching = -1
@@ -190,7 +191,7 @@ func (e *endpoint) wireConfig(secret []byte, hosts []string) *mcp.Config {
 
 func (e *endpoint) observe(ctx context.Context, event agent.Event) {
 	if e.logger.Enabled(ctx, slog.LevelInfo) {
-		e.logger.LogAttrs(ctx, slog.LevelInfo, event.Name(), event.Attrs()...)
+		e.logger.LogAttrs(ctx, slog.LevelInfo, event.Name(), event.AppendAttrs(nil)...)
 	}
 }
 

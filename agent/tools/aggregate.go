@@ -80,7 +80,7 @@ func runAggregate(ctx context.Context, call *agent.Call, args aggregateArgs) (an
 		if err != nil {
 			return nil, err
 		}
-		if !rows.add(row) {
+		if !rows.add(call.Cite(view.Class(), row)) {
 			break
 		}
 	}

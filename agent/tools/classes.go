@@ -56,7 +56,7 @@ func runGetAllSchemas(ctx context.Context, call *agent.Call, args allSchemasArgs
 			continue
 		}
 		list.Total++
-		summary := summarise(view)
+		summary := summarise(call, view)
 		summary.Methods = len(describeMethods(call, view))
 		room -= summaryOverhead + len(summary.Name) + encodedLength(summary.Description)
 		switch {
@@ -74,9 +74,9 @@ func runGetAllSchemas(ctx context.Context, call *agent.Call, args allSchemasArgs
 	return list, nil
 }
 
-func summarise(view *security.View) classSummary {
+func summarise(call *agent.Call, view *security.View) classSummary {
 	own := slices.DeleteFunc(view.Columns(), func(field security.Field) bool { return isAlwaysPresent(field.Name) })
-	return classSummary{Name: view.Class(), Fields: len(own), Description: view.Policy().Description}
+	return classSummary{Name: view.Class(), Fields: len(own), Description: call.SchemaText(view.Policy().Description)}
 }
 
 func isBuiltIn(class string) bool { return strings.HasPrefix(class, "_") }

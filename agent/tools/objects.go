@@ -78,7 +78,7 @@ func runGetObject(ctx context.Context, call *agent.Call, args getArgs) (*objectR
 			ObjectID:  args.ObjectID,
 			CreatedAt: gjson.GetBytes(row, "createdAt").Str,
 			UpdatedAt: gjson.GetBytes(row, "updatedAt").Str,
-			Object:    row,
+			Object:    call.Cite(q.View.Class(), row),
 			LeftOut:   q.Select.LeftOut(),
 		}, nil
 	}
@@ -126,7 +126,7 @@ func runGetObjects(ctx context.Context, call *agent.Call, args getArgs) (*object
 			return nil, err
 		}
 		found = append(found, gjson.GetBytes(row, "objectId").Str)
-		rows.add(row)
+		rows.add(call.Cite(q.View.Class(), row))
 	}
 	result := &objectsResult{
 		ClassName:  q.View.Class(),
@@ -177,7 +177,7 @@ func runGetSampleObjects(ctx context.Context, call *agent.Call, args rowArgs) (*
 		if err != nil {
 			return nil, err
 		}
-		if !rows.add(row) {
+		if !rows.add(call.Cite(q.View.Class(), row)) {
 			break
 		}
 	}

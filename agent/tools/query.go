@@ -86,6 +86,8 @@ type queryArgs struct {
 	Format string `json:"format,omitempty"`
 }
 
+func (args queryArgs) asJSON() bool { return args.Format == "" || args.Format == formatJSON }
+
 type queryResult struct {
 	ClassName     string              `json:"class_name"`
 	ResultCount   int                 `json:"result_count"`
@@ -127,7 +129,7 @@ func runQueryClass(ctx context.Context, call *agent.Call, args queryArgs) (any, 
 	if refusal := call.RefuseScan(ctx, q.View, q.Where); refusal != nil {
 		return refusal, nil
 	}
-	if args.Format != "" && args.Format != formatJSON {
+	if !args.asJSON() {
 		return queryAsText(ctx, call, args, q)
 	}
 	rows := newPage(call)
@@ -157,6 +159,9 @@ func readPage(ctx context.Context, call *agent.Call, args queryArgs, q security.
 	for row, err := range call.Find(ctx, q) {
 		if err != nil {
 			return continuation{}, err
+		}
+		if args.asJSON() {
+			row = call.Cite(q.View.Class(), row)
 		}
 		if more = rows.offered == wanted; !more && !rows.add(row) {
 			break

@@ -88,9 +88,9 @@ func runGetSchema(ctx context.Context, call *agent.Call, args target) (*classDes
 	description := &classDescription{
 		ClassName:       view.Class(),
 		Type:            "custom",
-		Description:     policy.Description,
-		Usage:           policy.Usage,
-		Fields:          describeFields(view),
+		Description:     call.SchemaText(policy.Description),
+		Usage:           call.SchemaText(policy.Usage),
+		Fields:          describeFields(call, view),
 		Indexes:         describeIndexes(view),
 		Permissions:     view.Permissions(),
 		AgentMethods:    describeMethods(call, view),
@@ -105,7 +105,7 @@ func runGetSchema(ctx context.Context, call *agent.Call, args target) (*classDes
 	return description, nil
 }
 
-func describeFields(view *security.View) []fieldDescription {
+func describeFields(call *agent.Call, view *security.View) []fieldDescription {
 	policy := view.Policy()
 	large := view.Named(policy.LargeFields)
 	docs := map[string]security.FieldDoc{}
@@ -117,7 +117,11 @@ func describeFields(view *security.View) []fieldDescription {
 	var fields []fieldDescription
 	for _, column := range view.Columns() {
 		field := describeField(view.Access(), column)
-		field.Description, field.AllowedValues = docs[column.Name].Description, docs[column.Name].Values
+		field.Description = call.SchemaText(docs[column.Name].Description)
+		for _, allowed := range docs[column.Name].Values {
+			allowed.Description = call.SchemaText(allowed.Description)
+			field.AllowedValues = append(field.AllowedValues, allowed)
+		}
 		field.LargeField = slices.Contains(large, column.Name)
 		fields = append(fields, field)
 	}

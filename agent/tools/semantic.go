@@ -69,10 +69,11 @@ type semanticResult struct {
 }
 
 type chunk struct {
-	ID       string        `json:"id"`
-	Score    float64       `json:"score"`
-	Content  string        `json:"content"`
-	Metadata chunkMetadata `json:"metadata"`
+	ID       string          `json:"id"`
+	Score    float64         `json:"score"`
+	Content  string          `json:"content"`
+	Metadata chunkMetadata   `json:"metadata"`
+	Source   json.RawMessage `json:"_source,omitempty"`
 }
 
 type chunkMetadata struct {
@@ -102,7 +103,7 @@ func runSemanticSearch(ctx context.Context, call *agent.Call, args semanticArgs)
 	if tokens <= 0 {
 		tokens = math.MaxInt
 	}
-	return withinBudget(found, tokens, call.ResultBudget()), nil
+	return withinBudget(call, found, tokens), nil
 }
 
 func valueOr(given *int, fallback int) int {
@@ -114,22 +115,24 @@ func valueOr(given *int, fallback int) int {
 
 // withinBudget ends the list at the first chunk that would overrun the caller's tokens, which count
 // content only, or the server's bytes, which count everything. It always keeps the first.
-func withinBudget(found *retrieval.Result, tokens, bytes int) *semanticResult {
+func withinBudget(call *agent.Call, found *retrieval.Result, tokens int) *semanticResult {
+	bytes := call.ResultBudget()
 	result := &semanticResult{Chunks: []chunk{}, Documents: map[string]json.RawMessage{}, Incomplete: found.Incomplete}
 	sourceBytes := bytes / 2
 	for _, document := range found.Documents {
 		source, dropped := dropHeaviest(document.Source, sourceBytes)
 		id := document.ObjectID
+		provenance := call.Source(found.Class, id)
 		bytes -= len(source)
 		for i, content := range document.Chunks {
 			tokens -= (utf8.RuneCountInString(content) + 3) / 4
-			bytes -= len(content) + chunkBytes + len(found.Class) + 2*len(id)
+			bytes -= len(content) + chunkBytes + len(found.Class) + 2*len(id) + len(provenance)
 			if (tokens < 0 || bytes < 0) && len(result.Chunks) > 0 {
 				result.BudgetDropped++
 				continue
 			}
 			metadata := chunkMetadata{i, len(document.Chunks), document.Truncated, id, found.Class}
-			result.Chunks = append(result.Chunks, chunk{id + "#" + strconv.Itoa(i), document.Score, content, metadata})
+			result.Chunks = append(result.Chunks, chunk{id + "#" + strconv.Itoa(i), document.Score, content, metadata, provenance})
 			if i == 0 {
 				result.Documents[id], result.DroppedFields = source, append(result.DroppedFields, dropped...)
 			}

@@ -26,6 +26,9 @@ func IsField(s string) bool { return isWord(s, "_") && isLetter(s[0]) }
 // IsObjectID reports whether s can be an object id.
 func IsObjectID(s string) bool { return isWord(s, "_-") }
 
+// IsCorrelationID reports whether s can tie events together in a log.
+func IsCorrelationID(s string) bool { return isWord(s, "_-.") }
+
 // IsKey reports whether s can follow a dot in a filter's path: a key or an array position.
 func IsKey(s string) bool { return isWord(s, "_") && s[0] != '_' }
 

@@ -8,14 +8,15 @@ import (
 func TestSchemaToolsShowOnlyTheView(t *testing.T) {
 	onEachRoute(t, func(t *testing.T, as callers) {
 		classes := as.ann.Call(t, "get_all_schemas", nil).Text
-		wantIn(t, classes, `{"name":"Order","fields":11,"desc":"A purchase"}`, `"built_in":[{"name":"_Role"`, "ByIdOnly")
+		wantIn(t, classes, `{"name":"Order","fields":11,"desc":"<schema_description>A purchase</schema_description>"}`, `"built_in":[{"name":"_Role"`, "ByIdOnly")
 		wantNotIn(t, classes, "Card", "_Session", "Locked", "_Idempotency")
 		wantIn(t, as.ann.Call(t, "get_all_schemas", `{"prefix": "Or", "names": "Order,Row"}`).Text, `"total":1`, `"built_in":[]`)
 
 		order := as.ann.Call(t, "get_schema", `{"class_name": "Order"}`).Text
 		wantIn(t, order,
-			`"type":"custom","description":"A purchase","usage":"Filter by status."`,
-			`"description":"Where the order stands","allowed_values":[{"value":"open","description":"Not shipped yet"}]`,
+			`"type":"custom","description":"<schema_description>A purchase</schema_description>","usage":"<schema_description>Filter by status.</schema_description>"`,
+			`"description":"<schema_description>Where the order stands</schema_description>",`+
+				`"allowed_values":[{"value":"open","description":"<schema_description>Not shipped yet</schema_description>"}]`,
 			`{"name":"card","type":"pointer (reference)","required":false}`,
 			`"type":"pointer (reference) → Customer","required":false,"target_class":"Customer","query_hint":`,
 			`{"name":"by_status","fields":["status"],"unique":false}`,

@@ -78,7 +78,7 @@ func TestPreviewsSpellTheChangeAndShowOnlyTheView(t *testing.T) {
 func TestAChangeIsMadeOnlyToTheRowThatWasShown(t *testing.T) {
 	w := sharedWorld(t)
 	var events string
-	ann := w.gated(t, func(_ context.Context, event agent.Event) { events += fmt.Sprint(event.Attrs()) })
+	ann := w.gated(t, func(_ context.Context, event agent.Event) { events += fmt.Sprint(event.AppendAttrs(nil)) })
 	id := w.task(t, "a", stack.Object{"points": 1})
 	approveAfter := func(meanwhile func()) error {
 		_, err := ann.Execute(t.Context(), agent.Request{

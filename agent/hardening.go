@@ -1,0 +1,152 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+// Hardening is what is done about text in the app's data that could steer a model. Markers are
+// defused whatever it says.
+type Hardening struct {
+	// Provenance adds _source to each row: the class, the tool and the row's id.
+	Provenance bool `json:"provenance,omitempty"`
+
+	// StrictMarkers refuses a result that holds a marker, in place of defusing it.
+	StrictMarkers bool `json:"strict_markers,omitempty"`
+
+	// Canaries are phrases, and CanaryRegexps patterns in RE2 syntax, that give an injection away.
+	// Both ignore case. A result that holds one causes a [PromptInjection] event.
+	Canaries      []string `json:"canaries,omitempty"`
+	CanaryRegexps []string `json:"canary_regexps,omitempty"`
+
+	// CanaryAction is log, or refuse to withhold such a result as well. Default: log.
+	CanaryAction string `json:"canary_action,omitempty"`
+}
+
+const canaryLog, canaryRefuse = "log", "refuse"
+
+// Check reports the first mistake in the settings, or in the policy's descriptions under them.
+func (h Hardening) Check(policy *security.Policy) error {
+	canaries, err := security.NewCanaries(h.Canaries, h.CanaryRegexps)
+	marked, _ := policy.ReviewSchemaText()
+	switch {
+	case err != nil:
+		return err
+	case h.CanaryAction != "" && h.CanaryAction != canaryLog && h.CanaryAction != canaryRefuse:
+		return errors.New("canary_action must be log or refuse")
+	case h.CanaryAction != "" && canaries == nil:
+		return errors.New("canary_action needs a canary or a canary_regexp")
+	case h.StrictMarkers && marked != nil:
+		return fmt.Errorf("strict_markers refuses the marker in %s: take it out", marked[0])
+	}
+	return nil
+}
+
+// SchemaText returns the operator's description of something, cleaned and wrapped as
+// [security.SchemaText] does. It must be a whole string of the result, or its tags are defused.
+func (c *Call) SchemaText(text string) string {
+	if text = security.SchemaText(text); text != "" {
+		if c.schemaTexts == nil {
+			c.schemaTexts = map[string]bool{}
+		}
+		c.schemaTexts[text] = true
+	}
+	return text
+}
+
+// Source returns the _source of something that comes from one row, or nil if provenance is off.
+// An empty id is given as null.
+func (c *Call) Source(class, id string) json.RawMessage {
+	if !c.agent.app.config.Hardening.Provenance {
+		return nil
+	}
+	source := append(gjson.AppendJSONString([]byte(`{"class":`), class), `,"tool":"`+c.tool.Name+`","object_id":`...)
+	if id == "" {
+		return append(source, "null}"...)
+	}
+	return append(gjson.AppendJSONString(source, id), '}')
+}
+
+// Cite adds _source to a row of a class, if provenance is on.
+func (c *Call) Cite(class string, row json.RawMessage) json.RawMessage {
+	if !c.agent.app.config.Hardening.Provenance {
+		return row
+	}
+	const sourceBytes = 128
+	cited, id := append(make([]byte, 0, len(row)+sourceBytes), '{'), ""
+	for key, value := range gjson.ParseBytes(row).ForEach {
+		if key.Str == "objectId" {
+			id = value.Str
+		}
+		// A pipeline could name a column _source, and fill it from the data.
+		if key.Str != "_source" {
+			cited = append(append(append(append(cited, key.Raw...), ':'), value.Raw...), ',')
+		}
+	}
+	return append(append(append(cited, `"_source":`...), c.Source(class, id)...), '}')
+}
+
+// screen is the last gate, which every result passes. A marker is looked for in the whole result,
+// not row by row, because a table or a chunk can put one together by joining lines.
+func (c *Call) screen(ctx context.Context, result json.RawMessage, changed bool) (json.RawMessage, error) {
+	app := c.agent.app
+	if c.canary = app.canaries.Find(result); c.canary != "" {
+		app.emit(ctx, func() Event {
+			class, _ := c.describeArguments()
+			return &PromptInjection{Agent: c.agent.factory.definition.Name, Tool: c.tool.Name, Class: class, Phrase: c.canary, call: c}
+		})
+		if app.config.Hardening.CanaryAction == canaryRefuse {
+			return nil, withheld("text that the operator treats as a prompt injection", changed)
+		}
+	}
+	result, marked := security.DefuseJSON(result, c.schemaTexts)
+	if marked && app.config.Hardening.StrictMarkers {
+		return nil, withheld("one of the markers that set data apart from instructions", changed)
+	}
+	return result, nil
+}
+
+func withheld(what string, changed bool) error {
+	if changed {
+		return security.Errorf(security.SecurityBlocked, "The change was made, so do not repeat it. Its result is withheld: it holds %s.", what)
+	}
+	return security.Errorf(security.SecurityBlocked, "The result is withheld: it holds %s. Ask for other rows, or for fewer fields with keys.", what)
+}
+
+// defused covers the messages that quote the app, such as an error thrown by Cloud Code.
+func defused(failure *security.Error) *security.Error {
+	message := security.Defuse(failure.Message)
+	if message == failure.Message {
+		return failure
+	}
+	safe := *failure
+	safe.Message = message
+	return &safe
+}
+
+// PromptInjection is the Event of a result that holds a canary.
+type PromptInjection struct {
+	Agent, Tool, Class string
+	// Phrase is the canary as it was configured, never the text that matched it.
+	Phrase string
+
+	call *Call
+}
+
+// Name implements [Event].
+func (*PromptInjection) Name() string { return "parse.agent.prompt_injection_detected" }
+
+// AppendAttrs implements [Event].
+func (e *PromptInjection) AppendAttrs(to []slog.Attr) []slog.Attr {
+	attrs := append(attrList(to), slog.String("tool", e.Tool), slog.String("phrase", e.Phrase))
+	attrs.text("class_name", e.Class)
+	attrs.caller(e.call)
+	return attrs
+}
