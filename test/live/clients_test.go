@@ -2,6 +2,9 @@ package live
 
 import (
 	"context"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -18,10 +21,10 @@ type watcher struct {
 	events       chan harness.Message
 }
 
-func watchWithGo(t *testing.T, url, token, version string) chan harness.Message {
+func watchWithGo(t *testing.T, endpoint, token, version string) chan harness.Message {
 	t.Helper()
 	events := make(chan harness.Message, 1000)
-	session := harness.Connect(t, url, harness.SDKOptions{Version: version, Token: token, Client: &mcp.ClientOptions{
+	session := harness.Connect(t, endpoint, harness.SDKOptions{Version: version, Token: token, Client: &mcp.ClientOptions{
 		ResourceUpdatedHandler: func(_ context.Context, r *mcp.ResourceUpdatedNotificationRequest) {
 			events <- harness.Message{Method: updated, Params: []byte(about(r.Params.URI))}
 		},
@@ -109,15 +112,15 @@ func TestRealClientsHearOnlyOfTheirRows(t *testing.T) {
 	app.Role(t, stack.Role{Name: "org_a", Users: []string{ann.ID, amy.ID}})
 	app.Role(t, stack.Role{Name: "org_b", Users: []string{bob.ID}})
 	caddy := harness.StartCaddy(t, site(app, "", ""))
-	url, all := caddy.URL+"/mcp", audience{app: app}
+	endpoint, all := caddy.URL+"/mcp", audience{app: app}
 	for user, token := range map[string]string{"ann": ann.SessionToken, "amy": amy.SessionToken, "bob": bob.SessionToken, "admin": adminToken} {
 		for _, version := range []string{modern, "2025-11-25"} {
-			all.watchers = append(all.watchers, watcher{user, "Go " + version, watchWithGo(t, url, token, version)})
+			all.watchers = append(all.watchers, watcher{user, "Go " + version, watchWithGo(t, endpoint, token, version)})
 		}
 	}
 	all.watchers = append(all.watchers,
-		watcher{"ann", "TypeScript " + modern, watchWithTypeScript(t, harness.JSOptions{Client: harness.TypeScriptV2, URL: url, Token: ann.SessionToken, Version: modern})},
-		watcher{"bob", "TypeScript 1", watchWithTypeScript(t, harness.JSOptions{Client: harness.TypeScriptV1, URL: url, Token: bob.SessionToken})})
+		watcher{"ann", "TypeScript " + modern, watchWithTypeScript(t, harness.JSOptions{Client: harness.TypeScriptV2, URL: endpoint, Token: ann.SessionToken, Version: modern})},
+		watcher{"bob", "TypeScript 1", watchWithTypeScript(t, harness.JSOptions{Client: harness.TypeScriptV1, URL: endpoint, Token: bob.SessionToken})})
 	// A client may open its stream after it subscribes, and is then told to read again.
 	all.woken(t, "")
 	all.expectTheRightPeople(t, ann)
@@ -129,5 +132,32 @@ func TestRealClientsHearOnlyOfTheirRows(t *testing.T) {
 	app.Kill()
 	harness.Check(t, app.Start(t.Context()))
 	all.expect(t, "a restart of Parse Server", "ann amy bob admin")
+	all.expectTheRightPeople(t, ann)
+}
+
+// In the stateless era a stream that breaks is a failed call, and the application listens anew.
+func TestRealClientsKeepTheirSubscriptionsWhenTheyReconnect(t *testing.T) {
+	t.Parallel()
+	app := newApp(t)
+	ann, bob := app.User(t, "ann"), app.User(t, "bob")
+	app.Role(t, stack.Role{Name: "org_a", Users: []string{ann.ID}})
+	app.Role(t, stack.Role{Name: "org_b", Users: []string{bob.ID}})
+	caddy, err := url.Parse(harness.StartCaddy(t, site(app, "", "")).URL)
+	harness.Check(t, err)
+	network := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(caddy) }})
+	t.Cleanup(func() {
+		network.Listener.Close()
+		network.CloseClientConnections()
+	})
+	endpoint := network.URL + "/mcp"
+	all := audience{app, []watcher{
+		{"ann", "Go", watchWithGo(t, endpoint, ann.SessionToken, "2025-11-25")},
+		{"bob", "TypeScript 1", watchWithTypeScript(t, harness.JSOptions{Client: harness.TypeScriptV1, URL: endpoint, Token: bob.SessionToken})},
+		{"admin", "TypeScript 2", watchWithTypeScript(t, harness.JSOptions{Client: harness.TypeScriptV2, URL: endpoint, Token: adminToken, Version: "2025-11-25"})},
+	}}
+	all.woken(t, "")
+
+	network.CloseClientConnections()
+	all.expect(t, "a reconnect", "ann bob admin")
 	all.expectTheRightPeople(t, ann)
 }

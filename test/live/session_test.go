@@ -49,6 +49,7 @@ func TestRefusalsReachTheClient(t *testing.T) {
 	app := sharedApp(t)
 	const actorToken = "a-token-that-acts-as-a-role-0123456789"
 	options := "mongo_uri " + app.DatabaseURI + "\nagent actor {\nauth token " + actorToken + "\nscope role staff\n}"
+	app.Role(t, stack.Role{Name: "staff"})
 	caddy := harness.StartCaddy(t, site(app, options, ""))
 	user := app.User(t, "refused").SessionToken
 	wrongKey := harness.StartCaddy(t, strings.Replace(site(app, "", ""), app.ClientKey, "wrong", 1))
