@@ -17,7 +17,8 @@ const debounce = 250 * time.Millisecond
 
 var streamCount = flag.Int("streams", 10_000, "subscribed streams that BenchmarkStreams holds")
 
-type footprint struct{ bytes, goroutines float64 }
+// A footprint's bytes are whole spans, and its liveBytes only the objects in them.
+type footprint struct{ bytes, liveBytes, goroutines float64 }
 
 // measure returns the heap and stacks that Caddy has in use after garbage collection.
 func measure(b *testing.B, caddy *harness.Caddy) footprint {
@@ -33,7 +34,7 @@ func measure(b *testing.B, caddy *harness.Caddy) footprint {
 	}
 	const inUse = `# (?:HeapInuse|Stack) = (\d+)`
 	read("heap", inUse) // stacks and pools take two collections to shrink
-	return footprint{read("heap", inUse), read("goroutine", `profile: total (\d+)`)}
+	return footprint{read("heap", inUse), read("heap", `# (?:HeapAlloc|Stack) = (\d+)`), read("goroutine", `profile: total (\d+)`)}
 }
 
 // BenchmarkStreams holds streams of 100 users, half in each era, on a connection each. One
@@ -93,7 +94,7 @@ func BenchmarkStreams(b *testing.B) {
 	b.ReportMetric(float64(slices.Max(fanOuts).Milliseconds()), "ms-slowest-fan-out")
 	b.ReportMetric(calls[len(calls)/2].Seconds()*1000, "ms-median-call")
 	b.ReportMetric(float64(slices.Max(calls).Milliseconds()), "ms-slowest-call")
-	b.ReportMetric((after.bytes-before.bytes)/1e6, "MB-left")
+	b.ReportMetric((after.liveBytes-before.liveBytes)/1e6, "MB-left")
 	b.ReportMetric(after.goroutines-before.goroutines, "goroutines-left")
 }
 
