@@ -51,8 +51,15 @@ func (r *Retriever) rankByVector(ctx context.Context, s *search, k int) (ranking
 	}
 	exact := &scorer{mongo: r.mongo, rows: s.rows, space: space, query: query, seen: map[string]bool{}}
 	ranked, err := exact.top(ctx, candidates, k)
+	if _, onAtlas := candidates.(atlas); onAtlas && len(ranked.hits) == 0 {
+		// The index may have been dropped, or have failed, since it was last looked at.
+		r.atlasIndexes.Forget(s.rows.View.Class())
+		if _, err := r.atlasIndex(ctx, s, space); err != nil {
+			return ranking{}, err
+		}
+	}
 	if err == nil && len(ranked.hits) == 0 && ranked.incomplete == "" {
-		ranked.incomplete, err = r.explainNothing(ctx, s, space)
+		ranked.incomplete, err = r.explainNothing(ctx, s)
 	}
 	return ranked, err
 }
@@ -90,12 +97,8 @@ func (s *search) embedQuery(ctx context.Context, space index.Space) ([]float32, 
 	return vectors[0], nil
 }
 
-// explainNothing keeps a dropped index, or rows that nobody has embedded, from passing for no match.
-func (r *Retriever) explainNothing(ctx context.Context, s *search, space index.Space) (reason string, err error) {
-	r.atlasIndexes.Forget(s.rows.View.Class())
-	if _, err := r.atlasIndex(ctx, s, space); err != nil {
-		return "", err
-	}
+// explainNothing keeps rows that nobody has embedded from passing for no match.
+func (r *Retriever) explainNothing(ctx context.Context, s *search) (reason string, err error) {
 	rows := s.rows
 	rows.Stored = bson.D{{Key: s.TextField, Value: bson.M{"$gt": ""}}}
 	err = r.mongo.Stored(ctx, rows, 1, nil, func(string, bson.Raw) { reason = noVectors })
@@ -121,7 +124,8 @@ func (s *scorer) top(ctx context.Context, candidates vectorIndex, k int) (rankin
 		if err == nil {
 			err = s.score(ctx, ids)
 		}
-		if err != nil || len(s.hits) >= 2*k || len(ids) < wanted {
+		// Atlas counts rows that were just deleted, so only a much shorter list shows that there are no more.
+		if err != nil || len(s.hits) >= 2*k || len(ids) < wanted/2 {
 			return s.best(k, false), err
 		}
 	}

@@ -33,6 +33,7 @@ type classDescription struct {
 	CanonicalFilter json.RawMessage                 `json:"canonical_filter,omitempty"`
 	AgentFields     []string                        `json:"agent_fields,omitempty"`
 	AgentJoinFields []string                        `json:"agent_join_fields,omitempty"`
+	SemanticSearch  *searchDescription              `json:"semantic_search,omitempty"`
 	Relations       *relations                      `json:"relations,omitempty"`
 }
 
@@ -97,6 +98,7 @@ func runGetSchema(ctx context.Context, call *agent.Call, args target) (*classDes
 		CanonicalFilter: view.CanonicalFilter(),
 		AgentFields:     slices.DeleteFunc(view.Named(policy.Fields), isAlwaysPresent),
 		AgentJoinFields: slices.DeleteFunc(view.Named(policy.JoinFields), isAlwaysPresent),
+		SemanticSearch:  describeSearch(view),
 		Relations:       describeRelations(view),
 	}
 	if label, ok := builtInLabels[view.Class()]; ok {

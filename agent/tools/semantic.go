@@ -11,6 +11,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 const (
@@ -104,6 +105,20 @@ func runSemanticSearch(ctx context.Context, call *agent.Call, args semanticArgs)
 		tokens = math.MaxInt
 	}
 	return withinBudget(call, found, tokens), nil
+}
+
+// searchDescription is what get_schema says of a class that the caller can search.
+type searchDescription struct {
+	TextFields   []string `json:"text_fields"`
+	FilterFields []string `json:"filter_fields,omitempty"`
+}
+
+func describeSearch(view *security.View) *searchDescription {
+	embed, searchable := view.Policy().SearchedEmbed()
+	if !searchable || view.CheckSearchable() != nil {
+		return nil
+	}
+	return &searchDescription{view.Named(embed.Fields), view.Named(view.FilterFields())}
 }
 
 func valueOr(given *int, fallback int) int {

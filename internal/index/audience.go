@@ -1,8 +1,9 @@
 package index
 
 import (
+	"encoding/binary"
+	"hash/maphash"
 	"slices"
-	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -12,14 +13,17 @@ import (
 
 const (
 	noAudience = -1
-	// separator is in no subject or tenant that Parse accepts. One that held it could only make
-	// the index suggest too many rows or too few.
-	separator = "\x00"
+	hashSize   = 8
+	sieveSize  = 4096
 )
+
+// Names are kept as hashes, which are small and quick to compare. Nobody can aim at a collision,
+// and one would only make the index suggest a row in vain.
+var seed = maphash.MakeSeed()
 
 // An audience is a tenant and the subjects of an ACL. Many rows share one, so a search judges it once.
 type audience struct {
-	// key is the tenant and then the readers, with separators between.
+	// key is the hash of the tenant, and then that of each reader.
 	key  string
 	rows int
 }
@@ -33,12 +37,16 @@ type audiences struct {
 // join counts a stored row into its audience.
 func (a *audiences) join(row bson.Raw, tenantColumn string) int32 {
 	tenant, _ := row.Lookup(tenantColumn).StringValueOK()
-	key := tenant + separator + strings.Join(readersOf(row), separator)
-	at, known := a.byKey[key]
+	var hashes []byte
+	for _, name := range append([]string{tenant}, readersOf(row)...) {
+		hashes = binary.LittleEndian.AppendUint64(hashes, maphash.String(seed, name))
+	}
+	at, known := a.byKey[string(hashes)]
 	if !known {
 		if a.byKey == nil {
 			a.byKey = map[string]int32{}
 		}
+		key := string(hashes)
 		at = takeSlot(&a.list, &a.free)
 		a.byKey[key], a.list[at].key = at, key
 	}
@@ -65,41 +73,51 @@ func (a *audiences) leave(at int32) {
 
 // admittedBy says of each audience whether a View's ACL and tenant rules admit its rows.
 func (a *audiences) admittedBy(view *security.View) []bool {
-	var subjects, tenants map[string]bool // nil admits all
+	var subjects *nameSet
 	for _, rule := range mongodb.Conjuncts(view.Rows()) {
 		if acl, ok := rule.(security.ACL); ok {
 			subjects = setOf("", acl.Subjects)
 		}
 	}
-	if column, limit := view.TenantScope(); column.Type == security.TypePointer {
-		tenants = setOf(column.TargetClass+"$", limit)
-	} else {
-		tenants = setOf("", limit)
+	column, limit := view.TenantScope()
+	prefix := ""
+	if column.Type == security.TypePointer {
+		prefix = column.TargetClass + "$"
 	}
+	tenants := setOf(prefix, limit)
 	admitted := make([]bool, len(a.list))
 	for i, audience := range a.list {
-		tenant, readers, _ := strings.Cut(audience.key, separator)
-		admitted[i] = (tenants == nil || tenants[tenant]) && (subjects == nil || namesAny(readers, subjects))
+		admitted[i] = audience.rows > 0 && tenants.holdsAny(audience.key[:hashSize]) && subjects.holdsAny(audience.key[hashSize:])
 	}
 	return admitted
 }
 
-func namesAny(readers string, subjects map[string]bool) bool {
-	for reader := range strings.SplitSeq(readers, separator) {
-		if subjects[reader] {
-			return true
-		}
-	}
-	return false
+// A nameSet holds hashes, behind a sieve that turns most others away sooner. Nil holds them all.
+type nameSet struct {
+	sieve  [sieveSize]bool
+	hashes []uint64
 }
 
-func setOf(prefix string, members []string) map[string]bool {
-	if len(members) == 0 {
+func setOf(prefix string, names []string) *nameSet {
+	if len(names) == 0 {
 		return nil
 	}
-	set := make(map[string]bool, len(members))
-	for _, member := range members {
-		set[prefix+member] = true
+	set := new(nameSet)
+	for _, name := range names {
+		hash := maphash.String(seed, prefix+name)
+		set.sieve[hash%sieveSize], set.hashes = true, append(set.hashes, hash)
 	}
+	slices.Sort(set.hashes)
 	return set
+}
+
+func (s *nameSet) holdsAny(hashes string) bool {
+	for ; s != nil && hashes != ""; hashes = hashes[hashSize:] {
+		if hash := binary.LittleEndian.Uint64([]byte(hashes[:hashSize])); s.sieve[hash%sieveSize] {
+			if _, found := slices.BinarySearch(s.hashes, hash); found {
+				return true
+			}
+		}
+	}
+	return s == nil
 }

@@ -172,7 +172,13 @@ type Selection func(t *table) []int32
 func Readable(view *security.View) Selection {
 	return func(t *table) []int32 {
 		admitted := t.audiences.admittedBy(view)
-		var slots []int32
+		count := 0
+		for i, audience := range t.audiences.list {
+			if admitted[i] {
+				count += audience.rows
+			}
+		}
+		slots := make([]int32, 0, count)
 		for slot, r := range t.rows {
 			if r.audience != noAudience && admitted[r.audience] {
 				slots = append(slots, int32(slot)) //nolint:gosec // as in takeSlot

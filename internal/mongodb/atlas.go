@@ -16,6 +16,9 @@ import (
 // ErrNoSearch comes from a MongoDB without Atlas Search.
 var ErrNoSearch = errors.New("mongodb: search is not enabled")
 
+// codeMongotDown is CommandFailed.
+const codeMongotDown = 125
+
 // noSearchCodes are SearchNotEnabled, and what servers from before it say instead.
 var noSearchCodes = []int32{31082, 6047401, 40324, 115, 59}
 
@@ -38,10 +41,12 @@ func (c *Client) SearchIndexes(ctx context.Context, class string) ([]SearchIndex
 		indexes = append(indexes, index)
 		return malformed == nil
 	})
-	if refused, _ := errors.AsType[mongo.CommandError](err); slices.Contains(noSearchCodes, refused.Code) {
+	switch refused, _ := errors.AsType[mongo.CommandError](err); {
+	case slices.Contains(noSearchCodes, refused.Code):
 		return nil, ErrNoSearch
-	}
-	if err != nil {
+	case refused.Code == codeMongotDown:
+		return nil, security.Outage("Atlas Search", errors.New("mongodb: mongod cannot reach its search process"))
+	case err != nil:
 		return nil, failure(ctx, err)
 	}
 	return indexes, malformed

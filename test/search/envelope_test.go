@@ -145,3 +145,13 @@ func TestBadArgumentsAreNamedAndCostNothing(t *testing.T) {
 		t.Errorf("klass is refused: %s", aliased.Text)
 	}
 }
+
+func TestSchemaSaysWhatCanBeSearched(t *testing.T) {
+	b := plain(t)
+	for class, want := range map[string]string{"Article": `{"text_fields":["title","body"],"filter_fields":["topic","org"]}`, "Memo": "", "_User": ""} {
+		schema := b.as(b.ann.SessionToken).Call(t, "get_schema", fmt.Sprintf(`{"class_name": %q}`, class))
+		if got := gjson.Get(schema.Text, "semantic_search").Raw; got != want || schema.IsError {
+			t.Errorf("%s: got %s, want %s", class, schema.Text, want)
+		}
+	}
+}

@@ -71,7 +71,7 @@ const libraryPolicy = `
 `
 
 // crowd is more rows than a search ever takes from an index at once.
-const crowd = 700
+const crowd = 400
 
 var longBody = strings.Repeat("é123456789", 150)
 
@@ -87,11 +87,8 @@ func (b *backEnd) seedLibrary(tb testing.TB) {
 		b.app.Create(tb, class, with(row("only", secret), "org", "a"))
 		b.createIndex(tb, class, "cosine", "org")
 	}
-	diary := []stack.Object{with(row("anns", "It rained. We stayed in. The end."), "org", "a", "owner", b.ann.Pointer())}
-	for i := range crowd {
-		diary = append(diary, with(row(fmt.Sprint(secret, i), "dear diary"), "org", "a", "owner", b.both.Pointer()))
-	}
-	b.app.Create(tb, "Diary", diary...)
+	b.app.Create(tb, "Diary", with(row("anns", "It rained. We stayed in. The end."), "org", "a", "owner", b.ann.Pointer()))
+	b.multiply(tb, "Diary", with(row(secret, "dear diary"), "org", "a", "owner", b.both.Pointer()), crowd)
 	b.createIndex(tb, "Diary", "cosine", "org")
 }
 
@@ -108,13 +105,10 @@ func (b *backEnd) seedArticles(tb testing.TB) {
 		article("long", longBody, "long"),
 		article("blank", " \n", "blank", "org", "c"),
 	}
-	for i := range crowd / 2 {
-		hidden := func(rule string, more ...any) stack.Object {
-			return with(article(fmt.Sprint(secret, rule, i), "reset password", "account", more...), "title", secret)
-		}
-		rows = append(rows, hidden("tenant", "org", "b"), hidden("acl", "ACL", stack.ReadableBy(b.bob.ID)), hidden("archived", "archived", true))
-	}
 	b.app.Create(tb, "Article", rows...)
+	for rule, change := range map[string][]any{"tenant": {"org", "b"}, "acl": {"ACL", stack.ReadableBy(b.bob.ID)}, "archived": {"archived", true}} {
+		b.multiply(tb, "Article", with(article(secret+rule, "reset password", "account", change...), "title", secret), crowd)
+	}
 	b.createIndex(tb, "Article", "cosine", "org", "topic", "cost")
 }
 
@@ -123,7 +117,7 @@ func (b *backEnd) seedPosts(tb testing.TB) {
 	random := rand.New(rand.NewPCG(6, 6))
 	readers := [][]string{{"*"}, {}, {b.ann.ID}, {b.bob.ID, b.both.ID}, {"role:org_a"}, {"role:org_b", b.ann.ID}}
 	var rows []stack.Object
-	for i := range 900 {
+	for i := range 600 {
 		vector := make([]float64, len(vectorOf("")))
 		for j := range vector {
 			vector[j] = random.NormFloat64()

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
@@ -99,6 +100,19 @@ func (b *backEnd) createIndex(tb testing.TB, class, similarity string, filterPat
 		fields += fmt.Sprintf(`, {"type": "filter", "path": %q}`, path)
 	}
 	b.atlas.CreateIndex(tb, database, class, "vectors", "vectorSearch", `{"fields": [`+fields+`]}`)
+}
+
+// multiply creates a row, and copies it in MongoDB, which is far quicker, until there are n.
+func (b *backEnd) multiply(tb testing.TB, class string, original stack.Object, n int) {
+	id := b.app.Create(tb, class, original)[0]
+	cursor, err := b.db.Collection(class).Aggregate(tb.Context(), bson.A{
+		bson.M{"$match": bson.M{"_id": id}},
+		bson.M{"$set": bson.M{"_id": bson.M{"$range": bson.A{1, n}}}}, bson.M{"$unwind": "$_id"},
+		bson.M{"$set": bson.M{"_id": bson.M{"$concat": bson.A{id, bson.M{"$toString": "$_id"}}}}},
+		bson.M{"$merge": class},
+	})
+	harness.Check(tb, err)
+	harness.Check(tb, cursor.Close(tb.Context()))
 }
 
 func (b *backEnd) as(token string) harness.Caller { return harness.Caller{URL: b.url, Token: token} }
