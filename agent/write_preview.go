@@ -112,7 +112,8 @@ func (change *Change) describeEdits(row *loadedRow, edits []security.Edit) {
 		after = appendMember(after, place, cmp.Or(next.Raw, "null"))
 		change.Details = append(change.Details, place+": "+line)
 	}
-	change.Before, change.After = append(before, '}'), append(after, '}')
+	before, after = append(before, '}'), append(after, '}')
+	change.Before, change.After = before, after
 }
 
 // outcome returns what an edit leaves of a value, unless a trigger steps in.
