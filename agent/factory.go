@@ -135,6 +135,10 @@ func (f *Factory) Admit(ctx context.Context, caller Caller) (*Agent, error) {
 		f.warnOfMaster(ctx)
 	}
 	caller.Scope.token, caller.Label = cmp.Or(who.token, caller.Scope.token), auditLabel(caller.Label)
+	return f.newAgent(caller, who), nil
+}
+
+func (f *Factory) newAgent(caller Caller, who identity) *Agent {
 	d := &f.definition
 	// The quotes keep one agent's name and identity from passing for another's.
 	owner := "agent:" + strconv.Quote(d.Name) + ":" + cmp.Or(caller.Identity, who.userID)
@@ -149,7 +153,7 @@ func (f *Factory) Admit(ctx context.Context, caller Caller) (*Agent, error) {
 		Methods: d.Methods,
 		Filters: d.Filters,
 		Tenancy: slices.Concat(caller.Tenancy, f.tenancyFrom(who.roles)),
-	}}, nil
+	}}
 }
 
 func (f *Factory) tenancyFrom(roles []string) []security.Tenancy {

@@ -30,7 +30,7 @@ func init() {
 			// Without these, a misspelt command would print the help and succeed.
 			root.Args = cobra.NoArgs
 			root.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
-			root.AddCommand(embedCommand())
+			root.AddCommand(initCommand(), checkCommand(), describeCommand(), embedCommand())
 		},
 	})
 }

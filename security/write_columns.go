@@ -36,13 +36,18 @@ func (v *View) writableColumn(name string) (Field, error) {
 	return Field{}, err
 }
 
-func (v *View) notWritable(name string) error {
-	var writable []string
+// Writable returns the names of the columns that may be written on at least some rows.
+func (v *View) Writable() (writable []string) {
 	for _, field := range v.class.Fields {
-		if field.Name != name && v.canWrite(field.Name) {
+		if v.canWrite(field.Name) {
 			writable = append(writable, field.Name)
 		}
 	}
+	return writable
+}
+
+func (v *View) notWritable(name string) error {
+	writable := slices.DeleteFunc(v.Writable(), func(other string) bool { return other == name })
 	err := Denied(FieldDenied, "Field %s of class %s cannot be written.%s", name, v.Class(), names.DidYouMean(name, writable))
 	err.Details.DeniedField, err.Details.AllowedFields = name, slices.Clip(writable[:min(len(writable), maxFieldsInDetails)])
 	return err

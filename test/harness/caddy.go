@@ -105,7 +105,13 @@ func Serve(tb testing.TB, app *App, body string, env ...string) string {
 // RunCaddy runs a Caddy command that ends by itself, such as adapt or validate, and returns all that it printed.
 func RunCaddy(tb testing.TB, env []string, args ...string) (string, error) {
 	tb.Helper()
+	return stack.Run(CaddyCommand(tb, env, args...))
+}
+
+// CaddyCommand is RunCaddy's command, for a test that sets its folder or reads its two outputs apart.
+func CaddyCommand(tb testing.TB, env []string, args ...string) *exec.Cmd {
+	tb.Helper()
 	cmd := exec.CommandContext(tb.Context(), caddyBinary(tb), args...)
 	cmd.Env = slices.Concat(stack.CaddyEnv(tb.TempDir()), []string{quickRaceExit}, env)
-	return stack.Run(cmd)
+	return cmd
 }

@@ -1,0 +1,96 @@
+package inspect
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/mitchellh/go-wordwrap"
+)
+
+const wrapAt = 84
+
+// table has two columns, of which the second is wrapped. It leaves out rows with no value.
+type table struct{ *tabwriter.Writer }
+
+func (t table) row(label string, values ...string) {
+	for line := range strings.Lines(wordwrap.WrapString(strings.Join(values, ", "), wrapAt)) {
+		_, _ = fmt.Fprintf(t, "%s\t%s\n", label, strings.TrimSpace(line)) // Flush reports a failure.
+		label = ""
+	}
+}
+
+func (t table) heading(text string) { _, _ = fmt.Fprintf(t, "\n%s\n", text) }
+
+// WriteTable writes the Description for a person to read.
+func (d *Description) WriteTable(w io.Writer) error {
+	const labelWidth = 22
+	t := table{tabwriter.NewWriter(w, labelWidth, 0, 2, ' ', 0)}
+	t.row("Agent", d.Agent)
+	t.row("Rights of", d.rights())
+	t.row("Roles", d.Roles...)
+	t.row("Tenants", d.Tenants...)
+	t.row("Tier", string(d.Permissions))
+	t.row("Tools", d.Tools...)
+	t.row("Prompt version", d.PromptVersion)
+	for _, class := range d.Classes {
+		class.write(t)
+	}
+	if len(d.Closed) > 0 {
+		t.heading("Closed classes")
+	}
+	for _, class := range d.Closed {
+		t.row("  "+class.Name, class.Reason)
+	}
+	return t.Flush()
+}
+
+func (d *Description) rights() string {
+	switch {
+	case d.UserID != "":
+		return "the user " + d.UserID
+	case d.AuthType == "session_token":
+		return "any user who has signed up. For one user, with their roles, add --user"
+	case d.AuthType == "master_key":
+		return "the master key: no ACL, class-level permission or protected field applies"
+	case d.AuthType == "acl_role":
+		return "a member of the role who owns nothing"
+	}
+	return "a client that is not signed in"
+}
+
+func (c *OpenClass) write(t table) {
+	t.heading(c.Name)
+	var rules []string
+	operations := map[string][]string{}
+	for _, op := range allOperations {
+		if conditions, allowed := c.Operations[op]; allowed {
+			rule := cmp.Or(strings.Join(conditions, " and "), "any row")
+			if len(conditions) > 0 {
+				rule = "rows where " + rule
+			}
+			if !slices.Contains(rules, rule) {
+				rules = append(rules, rule)
+			}
+			operations[rule] = append(operations[rule], string(op))
+		}
+	}
+	for _, rule := range rules {
+		t.row("  "+strings.Join(operations[rule], ", "), rule)
+	}
+	t.row("  unless lifted", string(c.CanonicalFilter))
+	t.row("  fields", c.Fields...)
+	t.row("  on some rows only", c.SomeRows...)
+	t.row("  withheld", c.Withheld...)
+	t.row("  writable", c.Writable...)
+	t.row("  methods", c.Methods...)
+	if c.Direct {
+		t.row("  read from", "MongoDB, with no trigger")
+	}
+	if c.Unlisted {
+		t.row("  listed", "no: only a caller who knows its name can use it")
+	}
+}

@@ -1,0 +1,107 @@
+package inspect
+
+import (
+	"context"
+	_ "embed"
+	"io"
+	"regexp"
+	"strings"
+	"text/template"
+
+	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+//go:embed starter.tmpl
+var starterText string
+
+var (
+	starterTemplate = template.Must(template.New("").Funcs(template.FuncMap{"join": joinWords, "token": token}).Parse(starterText))
+	vectorName      = regexp.MustCompile(`(?i)(embedding|vector)s?(Digest|Meta)?$`)
+)
+
+type starter struct {
+	Site    string
+	App     *agent.Config
+	Open    []string
+	Classes []starterClass
+}
+
+type starterClass struct {
+	Name string
+	// Hidden says why the class is hidden, if it is.
+	Hidden                             string
+	Fields, Secrets, Vectors, Personal []string
+}
+
+// Starter writes a Caddyfile for a live app, which opens the classes and fields that it lists to
+// the app's users, and nothing else. With no site, it serves only this machine. It names the
+// variables that hold the keys, and has none in it.
+func Starter(ctx context.Context, w io.Writer, app *agent.Config, site string) error {
+	l, err := newLive(app)
+	if err != nil {
+		return err
+	}
+	defer l.close()
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if err := l.readSchema(ctx); err != nil {
+		return err
+	}
+	return writeStarter(w, app, site, l.whole)
+}
+
+func writeStarter(w io.Writer, app *agent.Config, site string, whole *security.Access) error {
+	s := starter{Site: site, App: app}
+	for _, view := range whole.Listed() {
+		// Without _User, every pointer to a user would be blanked.
+		if isParseClass(view.Class()) && view.Class() != userClass {
+			continue
+		}
+		class := starterClassOf(view)
+		if s.Classes = append(s.Classes, class); class.Hidden == "" {
+			s.Open = append(s.Open, class.Name)
+		}
+	}
+	if s.Open == nil {
+		s.Open = []string{userClass} // With no list, every class would be open.
+	}
+	return starterTemplate.Execute(w, s)
+}
+
+func starterClassOf(view *security.View) starterClass {
+	class := starterClass{Name: view.Class()}
+	switch {
+	case class.Name == userClass:
+	case !openToClients(view):
+		class.Hidden = "Parse Server lets no client read it"
+	case soundsSecret(class.Name):
+		class.Hidden = "its name suggests secrets"
+	}
+	for _, field := range ownColumns(view) {
+		switch {
+		case looksSecret(field):
+			class.Secrets = append(class.Secrets, field.Name)
+		case vectorName.MatchString(field.Name):
+			class.Vectors = append(class.Vectors, field.Name)
+		case class.Name == userClass && field.Name != "username":
+			class.Personal = append(class.Personal, field.Name)
+		default:
+			class.Fields = append(class.Fields, field.Name)
+		}
+	}
+	if class.Fields == nil {
+		class.Fields = []string{"objectId"} // With no list, every field would be open.
+	}
+	return class
+}
+
+func joinWords(words []string) string { return strings.Join(words, " ") }
+
+// token quotes text that a Caddyfile would take for several words or for a comment.
+func token(text string) string {
+	if strings.ContainsAny(text, " \t\"#<\\") {
+		return "`" + text + "`"
+	}
+	return text
+}
