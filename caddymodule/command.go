@@ -64,6 +64,10 @@ func loadEndpoint(file, adapter, name string) (*endpoint, context.CancelFunc, er
 		return nil, nil, err
 	}
 	config, _, _, err := caddycmd.LoadConfig(file, adapter)
+	if err != nil && strings.HasSuffix(err.Error(), ": EOF") {
+		// A shell leaves such a file behind when init fails. Caddy does not wrap the cause.
+		return nil, nil, errors.New("the configuration file is empty: caddy parse-mcp init prints one")
+	}
 	if err != nil {
 		return nil, nil, err
 	}

@@ -55,6 +55,9 @@ var inspectedScopes = map[string]inspect.ScopeKind{
 
 func (e *endpoint) deployment() *inspect.Deployment {
 	d := &inspect.Deployment{Config: e.appConfig(), MongoWriteURI: e.settings.MongoWriteURI}
+	if e.redis != nil {
+		d.Redis = &e.redis.config
+	}
 	for i, c := range e.agents {
 		a := inspect.Agent{Definition: e.settings.Agents[i].definition(), Scope: inspectedScopes[c.scope]}
 		if !c.scopeValue.perRequest() {

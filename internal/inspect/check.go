@@ -31,7 +31,7 @@ func Check(ctx context.Context, w io.Writer, d *Deployment, user string) error {
 	}
 	defer l.close()
 	c := &checker{Deployment: d, live: l, out: w}
-	steps := []func(context.Context){c.checkParse, c.checkMongo, c.checkLiveQuery, c.checkEmbedders}
+	steps := []func(context.Context){c.checkParse, c.checkMongo, c.checkLiveQuery, c.checkStore, c.checkEmbedders}
 	onSchema := []func(context.Context){
 		c.checkNames, c.checkScopes, c.checkSecrets, c.checkRoles, c.checkIndexes, c.checkVectors,
 		func(ctx context.Context) { c.compareReads(ctx, user) },
@@ -57,7 +57,7 @@ func Check(ctx context.Context, w io.Writer, d *Deployment, user string) error {
 func (c *checker) reportNoSchema(user string) {
 	switch {
 	case c.faults > 0:
-		c.print("skipped", "Classes, fields and indexes, which need the app's schema.", "")
+		c.skip("Classes, fields and indexes, which need the app's schema.")
 	case user != "":
 		c.fault("Set mongo_uri, or leave --user out.", "There are no direct reads for --user to compare.")
 	default:
@@ -75,6 +75,10 @@ func (c *checker) warn(fix, format string, args ...any) {
 func (c *checker) fault(fix, format string, args ...any) {
 	c.faults++
 	c.print("FAULT", fmt.Sprintf(format, args...), fix)
+}
+
+func (c *checker) skip(format string, args ...any) {
+	c.print("skipped", fmt.Sprintf(format, args...), "")
 }
 
 // failed reports a question that got no answer, and so must not pass for a clean result.

@@ -14,6 +14,9 @@ const maxExamples = 3
 
 func (c *checker) checkSecrets(context.Context) {
 	for _, view := range c.exposed() {
+		if len(view.Policy().Fields) > 0 {
+			continue // The operator chose each of them.
+		}
 		var secrets []string
 		for _, field := range view.Columns() {
 			if looksSecret(field) && c.showsToAnAgent(view.Class(), field.Name) {
@@ -21,7 +24,7 @@ func (c *checker) checkSecrets(context.Context) {
 			}
 		}
 		if secrets != nil {
-			c.warn("If so, give the class a fields line that leaves them out, or hide it.",
+			c.warn("Give the class a fields line with only what models may see, or hide it.",
 				"class %s shows models what may be secrets: %s.", view.Class(), strings.Join(secrets, ", "))
 		}
 	}

@@ -2,9 +2,13 @@ package inspect
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/storage"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -20,7 +24,7 @@ type need struct {
 }
 
 func (c *checker) checkIndexes(ctx context.Context) {
-	before, needs := c.findings(), c.neededIndexes()
+	before, needs := c.findings(), append(c.neededIndexes(), c.pollingIndexes(ctx)...)
 	for _, n := range needs {
 		indexes, rows, err := c.survey(ctx, n.class)
 		if c.failed(err, "The indexes of "+n.class+" cannot be listed") {
@@ -71,4 +75,29 @@ func (c *checker) neededIndexes() (needs []need) {
 		needs = append(needs, need{"_Session", "_session_token", "each check of a session token", manyRows})
 	}
 	return needs
+}
+
+// pollingIndexes are those of the classes that are followed for changes, on a server with no change streams.
+func (c *checker) pollingIndexes(ctx context.Context) (needs []need) {
+	const purpose = "polling for changes, every second,"
+	for _, view := range c.exposed() {
+		policy := view.Policy()
+		embed, searched := policy.SearchedEmbed()
+		followed := searched || slices.ContainsFunc(policy.Embeds, func(e security.Embed) bool { return e.KeepFresh })
+		if !followed || !c.sameApp || !c.polls(ctx, view.Class()) {
+			continue
+		}
+		needs = append(needs, need{view.Class(), "_updated_at", purpose, 0})
+		if searched {
+			needs = append(needs, need{view.Class(), embed.Columns(view.Schema()).Meta + ".embedded_at", purpose, 0})
+		}
+	}
+	return needs
+}
+
+func (c *checker) polls(ctx context.Context, class string) bool {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	err := c.mongo.Watch(ctx, class, nil, func([]string, bson.Raw) error { return context.Canceled })
+	return errors.Is(err, mongodb.ErrNoChangeStreams)
 }

@@ -58,6 +58,9 @@ func (c *checker) checkClassPolicy(class string, policy security.ClassPolicy) {
 	for _, embed := range policy.Embeds {
 		c.fields(in+": embed", view, embed.Fields...)
 	}
+	if policy.Searchable != nil {
+		c.fields(in+": filter_fields", view, policy.Searchable.FilterFields...)
+	}
 	for _, method := range policy.Methods {
 		for _, param := range method.Params {
 			if target, isPointer := strings.CutPrefix(param.Type, "pointer:"); isPointer {

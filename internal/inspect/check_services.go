@@ -3,15 +3,16 @@ package inspect
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/livequery"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/parse"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -21,8 +22,8 @@ const (
 	identityRows    = 100
 	identityClasses = 10
 
-	probeText   = "A check that the embedder works."
-	sameAppFix  = " and collection_prefix the same as Parse Server's databaseURI and collectionPrefix."
+	probeText  = "A check that the embedder works."
+	sameAppFix = " and collection_prefix the same as Parse Server's databaseURI and collectionPrefix."
 )
 
 func (c *checker) checkParse(ctx context.Context) {
@@ -143,7 +144,7 @@ func (c *checker) subscribe(ctx context.Context, asMaster bool) error {
 	defer cancel()
 	client, err := livequery.New(livequery.Config{
 		URL: c.LiveQueryURL, AppID: c.AppID, MasterKey: c.MasterKey, ClientKey: c.ClientKey, RESTAPIKey: c.RESTAPIKey,
-		Logger: slog.New(slog.DiscardHandler),
+		Logger: quiet,
 	})
 	if err != nil {
 		return err
@@ -164,6 +165,28 @@ func (c *checker) subscribe(ctx context.Context, asMaster bool) error {
 	}
 	// A refusal by the class's permissions also shows that the keys were accepted.
 	return nil
+}
+
+// checkStore runs a script and subscribes, which a Redis user may be denied one by one.
+func (c *checker) checkStore(ctx context.Context) {
+	if c.Redis == nil {
+		return
+	}
+	redis, err := store.NewRedis(*c.Redis)
+	if c.failed(err, "store") {
+		return
+	}
+	defer func() { _ = redis.Close() }()
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if _, err = redis.Spend(ctx, "check", 0, 1, time.Second); err == nil {
+		_, err = redis.Subscribe(ctx, "check", func([]byte) {})
+	}
+	if err != nil {
+		c.fault("See that it is running, and check the address, user and password in store.", "The store does not work: %s.", cause(err))
+		return
+	}
+	c.ok("The store answers.")
 }
 
 func (c *checker) checkEmbedders(ctx context.Context) {

@@ -2,48 +2,94 @@ package inspect
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/embedding"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
+// maxSurveyedRows keeps a check from reading all of a large class.
+const maxSurveyedRows = 20_000
+
 func (c *checker) checkVectors(ctx context.Context) {
+	if !c.sameApp {
+		return
+	}
 	for _, view := range c.exposed() {
+		before := c.faults
 		for _, embed := range view.Policy().Embeds {
-			c.checkVectorColumn(ctx, view.Class(), embed)
+			c.checkVectorColumn(ctx, view, embed)
+		}
+		if view.Policy().Searchable != nil && c.faults == before {
+			c.checkSearch(ctx, view)
 		}
 	}
 }
 
-func (c *checker) checkVectorColumn(ctx context.Context, class string, embed security.Embed) {
-	const embedFix = "Run caddy parse-mcp embed."
-	all, _ := c.whole.View(class, security.Find)
-	columns := embed.Columns(all.Schema())
-	vector, exists := all.Schema().Field(columns.Vector)
-	switch {
-	case !exists:
-		c.warn(embedFix, "class %s has no vectors yet: there is no column %s.", class, columns.Vector)
-		return
-	case vector.Type != security.TypeArray:
-		c.fault("Name another column with into.", "class %s: embed: %s is a %s, and vectors need an Array.", class, vector.Name, vector.Type)
+func (c *checker) checkVectorColumn(ctx context.Context, view *security.View, embed security.Embed) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	class, columns := view.Class(), embed.Columns(view.Schema())
+	column, err := embedding.Open(ctx, embedding.Config{Reader: c.mongo, Class: class, Embed: embed, Embedder: c.Embedders[embed.Embedder]})
+	if err != nil {
+		c.fault("Correct its embed option.", "class %s: embed: %s.", class, cause(err))
 		return
 	}
-	if c.showsToClients(class, vector.Name) {
-		c.warn(fmt.Sprintf(`Add %q to every list under protectedFields in its class-level permissions, the one for "*" included.`, vector.Name),
-			"class %s: Parse Server sends the vectors in %s to the app's own clients. They are large, and reveal much of their text.", class, vector.Name)
-	}
-	if !c.sameApp {
+	if !hasField(view, columns.Vector) {
+		c.warn("Run caddy parse-mcp embed.", "class %s has no vectors yet: there is no column %s.", class, columns.Vector)
 		return
 	}
-	var hasText security.Any
-	for _, name := range columns.Sources {
-		if source, ok := all.Schema().Field(name); ok && source.Type == security.TypeString {
-			hasText = append(hasText, security.Condition{Path: security.Path{Field: source}, Op: security.Matches, Values: []security.Value{security.Regex{Pattern: `\S`}}})
-		}
+	protect := fmt.Sprintf(`Add %s and %s to every list under protectedFields in its class-level permissions, the one for "*" included.`, columns.Vector, columns.Digest)
+	if exposure := column.Exposure(); exposure != "" {
+		c.warn(protect, "class %s: %s.", class, exposure)
+	} else if c.showsToClients(class, columns.Vector) {
+		c.warn(protect, "class %s: Parse Server sends the vectors in %s to the app's own clients. They are large, and reveal much of their text.", class, columns.Vector)
 	}
-	lacksVector := security.Condition{Path: security.Path{Field: vector}, Op: security.Exists, Values: []security.Value{false}}
-	rows, err := firstRows(ctx, c.direct(), all, security.And(lacksVector, hasText), 1, "objectId")
-	if !c.failed(err, "The vectors of "+class+" cannot be read") && len(rows) > 0 {
-		c.warn(embedFix, "class %s has rows with text and no vector in %s, such as %s, which no search finds.", class, vector.Name, rows[0].ID())
+	c.surveyVectors(ctx, class, column)
+}
+
+func (c *checker) surveyVectors(ctx context.Context, class string, column *embedding.Column) {
+	_, rows, err := c.mongo.Survey(ctx, class)
+	if rows > maxSurveyedRows {
+		c.skip("Counting the stale vectors of %s, which is large. caddy parse-mcp embed --dry-run does that.", class)
+		return
 	}
+	var survey embedding.Survey
+	if err == nil {
+		survey, err = column.Survey(ctx)
+	}
+	if !c.failed(err, "The vectors of "+class+" cannot be read") && len(survey.OutOfDate) > 0 {
+		c.warn("Run caddy parse-mcp embed.", "class %s has %s with no vector, or one of other text or another model.", class, count(len(survey.OutOfDate), "row"))
+	}
+}
+
+// checkSearch loads no embedded index, which would read the whole class. It does search through Atlas.
+func (c *checker) checkSearch(ctx context.Context, view *security.View) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	class, index := view.Class(), view.Policy().Searchable.Index
+	if err := view.CheckSearchable(); err != nil {
+		c.fault("Its fields must hold the embed's source fields, its reads cannot be rest, and it needs a tenant_scope once any class has one.", "%s.", cause(err))
+		return
+	}
+	if _, err := c.mongo.SearchIndexes(ctx, class); index == "embedded" || index != "atlas" && errors.Is(err, mongodb.ErrNoSearch) {
+		c.ok("class %s is searched in memory.", class)
+		return
+	}
+	retriever, err := retrieval.New(retrieval.Config{
+		MongoURI: c.MongoURI, CollectionPrefix: c.CollectionPrefix, Policy: &c.Policy, Embedders: c.Embedders, Logger: quiet,
+	})
+	if c.failed(err, "class "+class+": searchable") {
+		return
+	}
+	defer retriever.Close()
+	embed, _ := view.Policy().SearchedEmbed()
+	if _, err := retriever.Retrieve(ctx, view.Access(), retrieval.Query{Class: class, Text: probeText, K: 1, TextField: embed.Fields[0]}); err != nil {
+		c.fault("Create the Atlas index and wait until it is ready, or put index embedded in the searchable block.", "%s", cause(err))
+		return
+	}
+	c.ok("class %s is searched through its Atlas index.", class)
 }

@@ -27,7 +27,7 @@ const (
 func (c *checker) compareReads(ctx context.Context, user string) {
 	switch {
 	case user == "" && c.sameApp:
-		c.print("skipped", "Comparing direct reads with Parse Server's, which finds triggers that they would bypass. Add --user <id or username>.", "")
+		c.skip("Comparing direct reads with Parse Server's, which finds triggers that they would bypass. Add --user <id or username>.")
 		return
 	case user != "" && c.mongo == nil:
 		c.ok("There is no mongo_uri, so every read goes through Parse Server and there is nothing to compare.")
@@ -43,12 +43,11 @@ func (c *checker) compareReads(ctx context.Context, user string) {
 	before, classes, rows := c.findings(), 0, 0
 	var unseen []string
 	for _, exposed := range c.exposed() {
-		view, err := access.Readable(exposed.Class())
 		if exposed.Route() == security.ReadsREST {
 			continue
 		}
 		seen := 0
-		if err == nil {
+		if view, err := access.Readable(exposed.Class()); err == nil {
 			seen = c.compareClass(ctx, view, c.parse.As(parse.Credential{SessionToken: token}))
 		}
 		if classes, rows = classes+min(seen, 1), rows+seen; seen == 0 {
@@ -59,7 +58,7 @@ func (c *checker) compareReads(ctx context.Context, user string) {
 		c.ok("Direct reads equal Parse Server's for %s, over %s of %s.", user, count(rows, "row"), count(classes, "class"))
 	}
 	if unseen != nil {
-		c.print("skipped", "Comparing "+strings.Join(unseen, ", ")+", of which this user can read no row. Try another user too.", "")
+		c.skip("Comparing %s, of which this user can read no row. Try another user too.", strings.Join(unseen, ", "))
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -18,6 +19,7 @@ import (
 type Deployment struct {
 	agent.Config
 	MongoWriteURI string
+	Redis         *store.RedisConfig // nil with no shared store
 	Agents        []Agent
 }
 
@@ -79,10 +81,12 @@ func (a *Agent) reach(ctx context.Context, app *agent.App, subject string) (*age
 	return reach, err
 }
 
+var quiet = slog.New(slog.DiscardHandler)
+
 // newApp returns an App that shares nothing with a running server, and repeats none of its warnings.
 func (d *Deployment) newApp() (*agent.App, error) {
 	config := d.Config
-	config.Limiter, config.Observe, config.Logger = nil, nil, slog.New(slog.DiscardHandler)
+	config.Limiter, config.Indexes, config.Observe, config.Logger = nil, nil, nil, quiet
 	return agent.NewApp(config)
 }
 

@@ -3,6 +3,7 @@ package inspect
 import (
 	"context"
 	_ "embed"
+	"fmt"
 	"io"
 	"regexp"
 	"strings"
@@ -46,7 +47,7 @@ func Starter(ctx context.Context, w io.Writer, app *agent.Config, site string) e
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	if err := l.readSchema(ctx); err != nil {
-		return err
+		return fmt.Errorf("%w\ninit takes these from --server-url, --app-id, PARSE_MASTER_KEY, PARSE_REST_API_KEY and PARSE_CLIENT_KEY", err)
 	}
 	return writeStarter(w, app, site, l.whole)
 }

@@ -147,7 +147,8 @@ func TestCheckKnowsTheAppFromAnotherAndFromACopy(t *testing.T) {
 	_, err := copied.Collection("Loan").UpdateOne(t.Context(), bson.M{}, bson.M{"$currentDate": bson.M{"_updated_at": true}})
 	harness.Check(t, err)
 	check("mongo_uri "+staging).want(t, 1, "or an old copy of this one: rows of Loan")
-	check(l.mongo()+"mongo_write_uri "+staging).want(t, 1, "mongo_write_uri holds another app")
+	elsewhere := harness.NewMongo(t, stack.MongoOptions{}).URI(database(t, l.DatabaseURI).Name())
+	check(l.mongo()+"mongo_write_uri "+elsewhere).want(t, 1, "mongo_write_uri does not work")
 	_, err = copied.Collection("_SCHEMA").DeleteOne(t.Context(), bson.M{"_id": "Book"})
 	harness.Check(t, err)
 	check("mongo_uri "+staging).want(t, 1, "holds another app: it lacks the class Book")
@@ -161,16 +162,12 @@ func TestCheckTriesLiveQuery(t *testing.T) {
 	l.run(t, fmt.Sprintf("live_query_url ws://127.0.0.1:%d\n", harness.Port(t))+agents, "check").want(t, 1, "LiveQuery does not work", "refused")
 }
 
-func TestCheckTriesEmbeddersAndVectors(t *testing.T) {
-	l := sharedLibrary(t)
-	embedder := harness.NewProvider(t, "openai").Option("small", "m")
-	check := func(embedder, into string) outcome {
-		return l.run(t, l.mongo()+embedder+members("classes Book")+class("Book", "fields title", "embed title {\ninto "+into+"\nembedder small\n}"), "check")
-	}
-	check(embedder, "embedding").want(t, 0, "embedder small answers", "sends the vectors in embedding to the app's own clients", "rows with text and no vector")
-	check(embedder, "meaning").want(t, 0, "no vectors yet", "Run caddy parse-mcp embed")
-	check(embedder, "branch").want(t, 1, "branch is a String, and vectors need an Array")
-	check(strings.Replace(embedder, harness.ProviderKey, "sk-mistyped", 1), "embedding").want(t, 1, "embedder small does not work").lacks(t, "sk-mistyped")
+func TestCheckTriesTheStore(t *testing.T) {
+	l, valkey := sharedLibrary(t), harness.NewValkey(t, stack.ValkeyOptions{})
+	config := "store redis " + valkey.URL + "\n" + members("classes Loan")
+	l.run(t, config, "check").want(t, 0, "The store answers")
+	valkey.Kill()
+	l.run(t, config, "check").want(t, 1, "The store does not work")
 }
 
 func TestComparingReadsRevealsTriggersAndProtectedFields(t *testing.T) {

@@ -33,7 +33,7 @@ func TestDescribeShowsOneCaller(t *testing.T) {
 	).lacks(t, "burn")
 	describe("--agent", "members").want(t, 0, "any user who has signed up", "member = the user", "Book scoped by tenant, and this caller has none")
 	describe("--agent", "members", "--user", "gone").want(t, 0, "the user "+l.gone.ID)
-	describe("--agent", "ops").want(t, 0, "the master key", "Fine find, get, count any row").lacks(t, "whoami", "create")
+	describe("--agent", "ops").want(t, 0, "the master key", "Fine find, get, count any row").lacks(t, "whoami", "create ")
 	describe("--agent", "kiosk").want(t, 0, "not signed in", "Loan its pointer permissions need a user")
 	describe("--agent", "desk", "--role", "branch_north").want(t, 0,
 		`branch in ["{http.request.header.Branch}"]`, "read from MongoDB", "Review Class Review can only be read through Parse Server")

@@ -1,0 +1,49 @@
+package commands
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
+	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
+)
+
+func TestCheckTriesEmbeddersAndVectors(t *testing.T) {
+	l := sharedLibrary(t)
+	embedder := harness.NewProvider(t, "openai").Option("small", "m")
+	check := func(embedder, into string) outcome {
+		return l.run(t, l.mongo()+embedder+members("classes Book")+class("Book", "fields title", "embed title {\ninto "+into+"\nembedder small\n}"), "check")
+	}
+	check(embedder, "embedding").want(t, 0, "embedder small answers", "sends the vectors in embedding to the app's own clients", "230 rows with no vector")
+	check(embedder, "meaning").want(t, 0, "no vectors yet", "Run caddy parse-mcp embed")
+	check(embedder, "branch").want(t, 1, "branch has the type String")
+	check(strings.Replace(embedder, harness.ProviderKey, "sk-mistyped", 1), "embedding").want(t, 1, "embedder small does not work").lacks(t, "sk-mistyped")
+}
+
+const embedTitle = "embed title {\ninto embedding\nembedder small\n}"
+
+func TestCheckTriesTheEmbeddedIndex(t *testing.T) {
+	l := sharedLibrary(t)
+	head := l.mongo() + harness.NewProvider(t, "openai").Option("small", "m") + members("classes Book")
+	l.run(t, head+class("Book", embedTitle, "searchable {\nfilter_fields branch\n}"), "check").want(t, 0,
+		"is searched in memory", `createIndex({"_updated_at": 1})`, `createIndex({"embeddingMeta.embedded_at": 1})`)
+	l.run(t, head+class("Book", embedTitle, "searchable {\nindex atlas\nfilter_fields brnch\n}"), "check").want(t, 1,
+		"this MongoDB has no Atlas Search", "filter_fields: Book has no field brnch")
+	l.run(t, head+class("Book", "fields branch", embedTitle, "searchable"), "check").want(t, 1, "Book cannot be searched")
+}
+
+func TestCheckGivesTheAtlasIndexThatIsMissing(t *testing.T) {
+	atlas := harness.NewAtlas(t)
+	app := harness.NewApp(t, stack.ParseOptions{DatabaseURI: atlas.URI("atlas")})
+	app.Create(t, "Book", stack.Object{"title": "Emma"})
+	config := harness.Handler(app, "mongo_uri "+app.DatabaseURI+"\n"+harness.NewProvider(t, "openai").Option("small", "m")+
+		members()+class("Book", embedTitle, "searchable"))
+	on(t, config, "embed").want(t, 0)
+
+	missing := on(t, config, "check").want(t, 1, "its Atlas vector index is missing", "1 fault,")
+	missing.lacks(t, "_updated_at", "no vector")
+	_, definition, _ := strings.Cut(missing.stdout, "with this definition: ")
+	definition, _, _ = strings.Cut(definition, "\n")
+	atlas.CreateIndex(t, "atlas", "Book", "books", "vectorSearch", definition)
+	on(t, config, "check").want(t, 0, "is searched through its Atlas index")
+}
