@@ -134,11 +134,11 @@ func (f *Factory) Admit(ctx context.Context, caller Caller) (*Agent, error) {
 	if caller.Scope.kind == masterScope {
 		f.warnOfMaster(ctx)
 	}
-	caller.Scope.token, caller.Label = cmp.Or(who.token, caller.Scope.token), auditLabel(caller.Label)
 	return f.newAgent(caller, who), nil
 }
 
 func (f *Factory) newAgent(caller Caller, who identity) *Agent {
+	caller.Scope.token, caller.Label = cmp.Or(who.token, caller.Scope.token), auditLabel(caller.Label)
 	d := &f.definition
 	// The quotes keep one agent's name and identity from passing for another's.
 	owner := "agent:" + strconv.Quote(d.Name) + ":" + cmp.Or(caller.Identity, who.userID)

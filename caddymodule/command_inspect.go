@@ -49,6 +49,7 @@ func describeCommand() *cobra.Command {
 	})
 }
 
+// inspectedScopes leaves out the scopes of a signed-in user.
 var inspectedScopes = map[string]inspect.ScopeKind{
 	scopeMaster: inspect.Master, scopePublic: inspect.Public, scopeUser: inspect.ActAsUser, scopeRole: inspect.ActAsRole,
 }
@@ -59,7 +60,7 @@ func (e *endpoint) deployment() *inspect.Deployment {
 		d.Redis = &e.redis.config
 	}
 	for i, c := range e.agents {
-		a := inspect.Agent{Definition: e.settings.Agents[i].definition(), Scope: inspectedScopes[c.scope]}
+		a := inspect.Agent{Definition: e.settings.Agents[i].definition(), Scope: inspectedScopes[c.scope], Mint: c.mint}
 		if !c.scopeValue.perRequest() {
 			if a.Subject = c.scopeValue.expand(nil); c.scope == scopeSession {
 				a.Scope = inspect.Session

@@ -184,27 +184,3 @@ func filteredFields(where gjson.Result) (fields []string) {
 	slices.Sort(fields)
 	return slices.Compact(fields)
 }
-
-// checkScopes tries each user, role and session that the configuration itself names.
-func (c *checker) checkScopes(ctx context.Context) {
-	app, err := c.newApp()
-	if c.failed(err, "The handler") {
-		return
-	}
-	defer func() { _ = app.Close() }()
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	for _, a := range c.Agents {
-		if actsAs := a.Scope == ActAsUser || a.Scope == ActAsRole; a.Subject == "" || actsAs && !c.sameApp || !actsAs && !c.parseWorks {
-			continue
-		}
-		if a.Scope == SignedIn {
-			_, err = c.findUser(ctx, a.Subject)
-		} else {
-			_, err = a.reach(ctx, app, a.Subject)
-		}
-		if err != nil {
-			c.fault("Correct its scope.", "agent %s admits nobody: %s.", a.Name, cause(err))
-		}
-	}
-}

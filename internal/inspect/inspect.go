@@ -29,6 +29,8 @@ type Agent struct {
 	Scope ScopeKind
 	// Subject is the scope's token, user id or role name. It is empty if each request brings its own.
 	Subject string
+	// Mint is set if a session is made for a Subject who has none. Nothing here makes one.
+	Mint    bool
 	Tenancy []security.Tenancy
 }
 
@@ -37,7 +39,7 @@ type ScopeKind int
 
 // The kinds of scope.
 const (
-	// SignedIn is a user with a session.
+	// SignedIn is a user with a session: their own, or one that is borrowed to impersonate them.
 	SignedIn ScopeKind = iota
 	// Session is a session that the configuration holds.
 	Session

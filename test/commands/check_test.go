@@ -61,8 +61,10 @@ func TestCheckFindsNamesThatTheAppLacks(t *testing.T) {
 func TestCheckTriesFixedScopes(t *testing.T) {
 	l := sharedLibrary(t)
 	l.run(t, l.mongo()+tokenAgent("a", "scope role branch_east")+tokenAgent("b", "scope user nobody")+tokenAgent("c", "scope session "+l.gone.SessionToken)+
-		tokenAgent("d", "scope role branch_north")+tokenAgent("e", "scope session "+l.ada.SessionToken)+tokenAgent("f", "scope user {header.User}"),
-		"check").want(t, 1, `agent a admits nobody: the app has no user or role "branch_east"`, "agent b admits nobody", "agent c admits nobody", "3 faults").
+		tokenAgent("d", "scope role branch_north")+tokenAgent("e", "scope session "+l.ada.SessionToken)+tokenAgent("f", "scope user {header.User}")+
+		tokenAgent("g", "scope impersonate "+l.gone.ID)+tokenAgent("h", "scope impersonate ada")+tokenAgent("i", "scope impersonate "+l.gone.ID+" mint"),
+		"check").want(t, 1, `agent a admits nobody: the app has no user or role "branch_east"`, "agent b admits nobody", "agent c admits nobody",
+		"agent g admits nobody: the user has no live session", "that of ada is "+l.ada.ID, "5 faults").
 		lacks(t, l.gone.SessionToken)
 }
 
@@ -190,8 +192,11 @@ func TestComparingReadsRevealsTriggersAndProtectedFields(t *testing.T) {
 	mended := l.mongo() + members() + "protected_fields Book * purchasePrice\n" + class("Review", "reads rest") + class("Author", "fields name") + class("Ledger", "hidden")
 	l.run(t, mended, "check", "--user", l.ada.ID).want(t, 0, "Direct reads equal Parse Server's")
 	on(t, "parse_mcp {\nserver_url "+l.URL+"\napp_id library\n"+mended+"}", "check", "--user", "bob").want(t, 0, "Direct reads equal Parse Server's for bob")
+	minting := tokenAgent("support", "scope impersonate "+l.gone.ID+" mint")
+	l.run(t, minting, "check").want(t, 0)
+	l.run(t, minting, "describe").want(t, 0, "the user "+l.gone.ID)
 	if digest() != before {
-		t.Error("the check changed the database")
+		t.Error("a command changed the database")
 	}
 
 	l.run(t, mended, "check", "--user", "nobody").want(t, 1, `no user has the id or username "nobody"`)

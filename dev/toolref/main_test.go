@@ -1,0 +1,20 @@
+package main
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/parse-mcp/caddy-parse-mcp/agent/tools"
+)
+
+func TestTheToolReferenceIsCurrent(t *testing.T) {
+	want, err := reference(tools.Builtin())
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, err := os.ReadFile("../../docs/tool-reference.md")
+	if err != nil || strings.ReplaceAll(string(got), "\r\n", "\n") != want {
+		t.Errorf("docs/tool-reference.md is not what the declarations say (%v). Run: make docs", err)
+	}
+}
