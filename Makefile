@@ -2,12 +2,23 @@
 PKGS =
 TESTFLAGS =
 DEMO_PORT = 8642
+# Narrow dist with TARGETS, as in: make dist TARGETS=linux/amd64
+TARGETS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+VERSION = $(shell git describe --tags --always --dirty)
 
-.PHONY: build demo test knockouts lint
+.PHONY: build dist docs demo test knockouts lint
 
 # bin/caddy, as xcaddy.json describes it.
 build:
 	go run ./dev/build -config xcaddy.json -output bin/caddy
+
+# An archive in dist/ for each target, and their checksums.
+dist:
+	go run ./dev/dist -version "$(VERSION)" $(TARGETS)
+
+# Rewrites the pages that follow from the code.
+docs:
+	go run ./dev/toolref docs/tool-reference.md
 
 # Unlike go run, exec lets a signal to make reach the demo.
 demo:

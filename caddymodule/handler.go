@@ -202,8 +202,14 @@ func newLogger(ctx caddy.Context) *slog.Logger {
 	return slog.New(zapslog.NewHandler(logger.Core(), zapslog.WithName(logger.Name()), zapslog.AddStacktraceAt(math.MaxInt)))
 }
 
+// release is set by the linker, in the builds of "make dist".
+var release string
+
 // version returns this module's version, whether it is the main module or one that xcaddy added.
 func version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, module := range append([]*debug.Module{&info.Main}, info.Deps...) {
 			if module.Path == modulePath && module.Version != "" {

@@ -1,0 +1,152 @@
+// Command dist builds a release archive for each target, such as linux/amd64, and their checksums.
+// Run it from the root of the checkout.
+package main
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"bytes"
+	"compress/gzip"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing/fstest"
+	"time"
+)
+
+const releaseVariable = "github.com/parse-mcp/caddy-parse-mcp/caddymodule.release"
+
+var (
+	versionForm = regexp.MustCompile(`^[\w.+-]+$`)
+	targetForm  = regexp.MustCompile(`^[a-z0-9]+/[a-z0-9]+$`)
+	packedAt    = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+	// manual is what goes beside the binary.
+	manual = []string{"README.md", "CONTRIBUTING.md", "LICENSE*", "Caddyfile.example", "docs/*"}
+)
+
+func main() {
+	version := flag.String("version", "", "what serverInfo and the archives' names show")
+	output := flag.String("output", "dist", "the folder whose archives are replaced")
+	flag.Parse()
+	if err := release(*version, *output, flag.Args()); err != nil {
+		fmt.Fprintln(os.Stderr, "dist:", err)
+		os.Exit(1)
+	}
+}
+
+func release(version, output string, targets []string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	if !versionForm.MatchString(version) {
+		return fmt.Errorf("%q is no version: run make dist VERSION=v1.0.0", version)
+	}
+	for _, target := range targets {
+		if !targetForm.MatchString(target) {
+			return fmt.Errorf("%q is no target: write them like linux/amd64, with spaces between", target)
+		}
+	}
+	if len(targets) == 0 {
+		return errors.New("name at least one target, such as linux/amd64")
+	}
+	if err := removeArchives(output); err != nil {
+		return err
+	}
+	var checksums []byte
+	for _, target := range targets {
+		fmt.Println("Building", target)
+		name, archive, err := pack(ctx, version, target)
+		if err != nil {
+			return fmt.Errorf("%s: %w", target, err)
+		}
+		if err := write(filepath.Join(output, name), archive); err != nil {
+			return err
+		}
+		checksums = fmt.Appendf(checksums, "%x  %s\n", sha256.Sum256(archive), name)
+	}
+	fmt.Printf("%s", checksums)
+	return write(filepath.Join(output, "checksums.txt"), checksums)
+}
+
+// removeArchives keeps an earlier release from being published with this one.
+func removeArchives(output string) error {
+	earlier, err := filepath.Glob(filepath.Join(output, "caddy-parse-mcp_*"))
+	for _, file := range append(earlier, filepath.Join(output, "checksums.txt")) {
+		err = errors.Join(err, os.RemoveAll(file))
+	}
+	return err
+}
+
+func write(file string, data []byte) error {
+	return errors.Join(os.MkdirAll(filepath.Dir(file), 0o750), os.WriteFile(file, data, 0o644)) //nolint:gosec // it is published
+}
+
+// pack returns an archive that holds one folder, of the same name.
+func pack(ctx context.Context, version, target string) (name string, archive []byte, err error) {
+	system, processor, _ := strings.Cut(target, "/")
+	name = "caddy-parse-mcp_" + version + "_" + system + "_" + processor
+	binary, extension, compress := "caddy", ".tar.gz", asTarGz
+	if system == "windows" {
+		binary, extension, compress = "caddy.exe", ".zip", asZip
+	}
+	stage, err := os.MkdirTemp("", "parse-mcp-dist-")
+	if err != nil {
+		return "", nil, err
+	}
+	defer os.RemoveAll(stage)
+	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags", "-s -w -X "+releaseVariable+"="+version,
+		"-o", filepath.Join(stage, binary), "./cmd/caddy")
+	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+processor), os.Stderr
+	if err := build.Run(); err != nil {
+		return "", nil, err
+	}
+	files, err := contents(name, filepath.Join(stage, binary))
+	if err != nil {
+		return "", nil, err
+	}
+	var packed bytes.Buffer
+	err = compress(&packed, files)
+	return name + extension, packed.Bytes(), err
+}
+
+// contents has no owner or time of this machine, so that one commit gives one checksum.
+func contents(folder, binary string) (fs.FS, error) {
+	files := fstest.MapFS{}
+	add := func(name, source string, mode fs.FileMode) error {
+		data, err := os.ReadFile(source)
+		files[path.Join(folder, name)] = &fstest.MapFile{Data: data, Mode: mode, ModTime: packedAt}
+		return err
+	}
+	err := add(filepath.Base(binary), binary, 0o755)
+	for _, pattern := range manual {
+		pages, _ := fs.Glob(os.DirFS("."), pattern) // The patterns are well formed.
+		for _, page := range pages {
+			err = errors.Join(err, add(page, page, 0o644))
+		}
+	}
+	for _, dir := range []string{folder, folder + "/docs"} {
+		files[dir] = &fstest.MapFile{Mode: fs.ModeDir | 0o755, ModTime: packedAt}
+	}
+	return files, err
+}
+
+func asTarGz(w io.Writer, files fs.FS) error {
+	compressed := gzip.NewWriter(w)
+	archive := tar.NewWriter(compressed)
+	return errors.Join(archive.AddFS(files), archive.Close(), compressed.Close())
+}
+
+func asZip(w io.Writer, files fs.FS) error {
+	archive := zip.NewWriter(w)
+	return errors.Join(archive.AddFS(files), archive.Close())
+}

@@ -1,0 +1,37 @@
+package clients
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"testing"
+
+	"github.com/parse-mcp/caddy-parse-mcp/dev/helpdesk"
+	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
+	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
+)
+
+func TestTheReleaseArchiveServesFromAnotherFolder(t *testing.T) {
+	const version = "v9.8.7"
+	root, err := stack.Root()
+	harness.Check(t, err)
+	dist, elsewhere := t.TempDir(), t.TempDir()
+	run(t, root, "go", "run", "./dev/dist", "-version", version, "-output", dist, runtime.GOOS+"/"+runtime.GOARCH)
+
+	folder := "caddy-parse-mcp_" + version + "_" + runtime.GOOS + "_" + runtime.GOARCH
+	archive, err := os.ReadFile(filepath.Join(dist, folder+".tar.gz"))
+	harness.Check(t, err)
+	if checksums, _ := os.ReadFile(filepath.Join(dist, "checksums.txt")); string(checksums) != fmt.Sprintf("%x  %s.tar.gz\n", sha256.Sum256(archive), folder) {
+		t.Errorf("checksums.txt is not that of the archive: %s", checksums)
+	}
+	run(t, elsewhere, "tar", "-xzf", filepath.Join(dist, folder+".tar.gz"))
+
+	d := sharedDemo(t)
+	url := harness.StartCaddyBinary(t, filepath.Join(elsewhere, folder, "caddy"), helpdesk.Caddyfile, d.Env...).URL + "/mcp"
+	d.checkTwoTenants(t, connectGo(url, harness.SDKOptions{}))
+	if got := harness.Connect(t, url, harness.SDKOptions{Token: d.AnalystToken}).InitializeResult().ServerInfo.Version; got != version {
+		t.Errorf("serverInfo has the version %q, want %s", got, version)
+	}
+}
