@@ -69,6 +69,12 @@ func (d *demo) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	fmt.Println("Starting a small embedding model...")
+	embedder, err := desk.StartEmbedder(ctx)
+	if err != nil {
+		return err
+	}
+	d.servers = append(d.servers, embedder)
 	caddy, err := stack.StartCaddy(ctx, stack.CaddyOptions{
 		Binary: binary, Caddyfile: helpdesk.Caddyfile, Env: append(desk.Env, "PORT="+strconv.Itoa(d.port)),
 	})

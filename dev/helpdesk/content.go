@@ -3,6 +3,7 @@ package helpdesk
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
@@ -26,12 +27,18 @@ func (d *Desk) content(today time.Time) map[string][]stack.Object {
 	g.company(&d.Acme, "Acme Sample Co", "business", 72)
 	g.company(&d.Globex, "Globex Sample Ltd", "starter", 45)
 	g.ticket(&d.Globex, MisfiledTicket, today.Add(-2*day))["ACL"] = stack.ReadableBy("*")
-	for i, topic := range topics {
-		g.add("Article", "article-"+topic.tag, today.Add(-time.Duration(60+i)*day), stack.Object{
-			"title": topic.title, "body": topic.article, "topic": topic.tag, "views": 40 + g.rand.IntN(900),
+	g.articles(&d.Acme)
+	g.articles(&d.Globex)
+	return g.rows
+}
+
+// articles have no ACL, so only the tenant scope keeps one company's from the other's models.
+func (g *generator) articles(t *Tenant) {
+	for i, topic := range append(slices.Clone(topics), ownTopics[t.Slug]) {
+		g.add("Article", t.Slug+"-article-"+topic.tag, g.today.Add(-time.Duration(60+i)*day), stack.Object{
+			"title": topic.title, "body": topic.article, "topic": topic.tag, "views": 40 + g.rand.IntN(900), "org": t.org(),
 		})
 	}
-	return g.rows
 }
 
 func (g *generator) add(class, id string, created time.Time, row stack.Object) {

@@ -28,6 +28,8 @@ type Desk struct {
 	AnalystToken string
 	// Env holds the Caddyfile's variables other than PORT, as NAME=value.
 	Env []string
+
+	embedderPort int
 }
 
 // Tenant is one company and its people, who all have the role org_<slug>.
@@ -60,7 +62,12 @@ func Seed(ctx context.Context, parse *stack.Parse, today time.Time) (*Desk, erro
 		return nil, fmt.Errorf("creating the schema: %w", err)
 	}
 	desk := &Desk{Acme: Tenant{Slug: "acme"}, Globex: Tenant{Slug: "globex"}, AnalystToken: "analyst-" + rand.Text()}
+	var err error
+	if desk.embedderPort, err = stack.FreePort(ctx); err != nil {
+		return nil, err
+	}
 	desk.Env = []string{
+		"PARSE_MONGO_URI=" + parse.DatabaseURI, "EMBEDDER_URL=" + stack.EmbedderURL(desk.embedderPort),
 		"PARSE_SERVER_URL=" + parse.URL, "PARSE_LIVE_QUERY_URL=" + parse.LiveQueryURL, "PARSE_CLIENT_KEY=" + parse.ClientKey,
 		"PARSE_MASTER_KEY=" + parse.MasterKey, "ANALYST_TOKEN=" + desk.AnalystToken,
 	}
@@ -73,6 +80,11 @@ func Seed(ctx context.Context, parse *stack.Parse, today time.Time) (*Desk, erro
 		}
 	}
 	return desk, nil
+}
+
+// StartEmbedder starts the model that the Caddyfile names. Only search by meaning needs it.
+func (d *Desk) StartEmbedder(ctx context.Context) (*stack.Process, error) {
+	return stack.StartEmbedder(ctx, d.embedderPort)
 }
 
 func (d *Desk) createPeople(ctx context.Context, master stack.Client) error {

@@ -57,7 +57,7 @@ func customClasses() []stack.Class {
 			"ticket": stack.PointerTo("Ticket"), "org": org, "author": user, "body": stack.String,
 		}},
 		{Name: "Article", CLP: stack.ReadOnly("*"), Fields: stack.Fields{
-			"title": stack.String, "body": stack.String, "topic": stack.String, "views": stack.Number,
+			"title": stack.String, "body": stack.String, "topic": stack.String, "views": stack.Number, "org": org,
 		}},
 		{Name: "Payment", CLP: stack.ReadOnly("role:staff"), Fields: stack.Fields{
 			"org": org, "amountCents": stack.Number, "cardLast4": stack.String,

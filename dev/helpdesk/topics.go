@@ -90,3 +90,19 @@ var topics = []topic{
 		},
 	},
 }
+
+// ownTopics holds the help article that only one company has.
+var ownTopics = map[string]topic{
+	"acme": {
+		tag: "scanners", title: "Pairing a barcode scanner in the warehouse",
+		article: "Hold the trigger for five seconds until the light blinks blue, then choose the scanner under Settings, Devices. " +
+			"If it beeps three times and shows error E4012, the label is damaged: type the number under the stripes instead. " +
+			"Put each scanner back in its cradle at the end of a shift, since a charge lasts about nine hours.",
+	},
+	"globex": {
+		tag: "travel", title: "Claiming travel expenses",
+		article: "Photograph each receipt for flights, trains, hotels and meals, and attach it to the trip within thirty days. " +
+			"Your manager approves the claim, and the money is paid with your next salary. Driving your own car is " +
+			"repaid by the kilometre, on form TR-88.",
+	},
+}

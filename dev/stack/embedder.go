@@ -8,16 +8,11 @@ import (
 	"strconv"
 )
 
-// The model that StartEmbedder serves. It reads English, and about the first 500 characters of a text.
-const (
-	EmbedderModel      = "universal-sentence-encoder-lite"
-	EmbedderDimensions = 512
-)
-
 // EmbedderURL is the url of an openai embedder that StartEmbedder serves on a port.
 func EmbedderURL(port int) string { return "http://" + loopback(port) + "/v1" }
 
-// StartEmbedder starts a small real embedding model behind OpenAI's API. It needs no key.
+// StartEmbedder starts a small real embedding model behind OpenAI's API. It needs no key, reads
+// about the first 500 characters of an English text, and gives 512 dimensions.
 func StartEmbedder(ctx context.Context, port int) (*Process, error) {
 	const folder = "dev/stack/embedder"
 	root, err := Root()

@@ -24,6 +24,9 @@ var sharedDemo = harness.Shared(func(tb testing.TB) demo {
 	app := harness.NewApp(tb, opts)
 	desk, err := helpdesk.Seed(tb.Context(), app.Parse, time.Now())
 	harness.Check(tb, err)
+	embedder, err := desk.StartEmbedder(tb.Context())
+	harness.Check(tb, err)
+	tb.Cleanup(func() { _ = embedder.Close() })
 	return demo{desk, app}
 })
 
