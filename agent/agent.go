@@ -75,7 +75,9 @@ func (a *Agent) permit(tool *Tool) error {
 		return security.Denied(security.UnenforceableScope, "%s goes through Parse Server, and you have no Parse session.", tool.Name)
 	case tool.Needs&NeedsSchema != 0 && !a.app.readsSchema():
 		return security.Errorf(security.InvalidArgument, "%s is not available: this server cannot read the app's schema.", tool.Name)
-	case tool.Needs&NeedsSearch != 0 && a.app.retriever == nil:
+	case tool.Needs&NeedsTextSearch != 0 && !a.app.anyClass(hasTextSearch):
+		return errNoTextSearch()
+	case tool.Needs&NeedsSearch != 0 && !a.app.anyClass(isSearchable):
 		return errNothingSearchable()
 	case tool.Needs&NeedsMongo != 0 && a.app.mongo == nil:
 		return security.Errorf(security.InvalidArgument, "%s is not available: this server is not connected to the app's database.", tool.Name)

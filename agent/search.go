@@ -12,13 +12,13 @@ import (
 
 const embedBudgetWindow = time.Hour
 
-// retriever returns nil if no class is searchable.
+// retriever returns nil if no class can be searched.
 func (c *Config) retriever() (*retrieval.Retriever, error) {
 	for _, class := range c.Policy.Classes {
 		switch {
-		case class.Searchable == nil:
+		case class.Searchable == nil && class.TextSearch == nil:
 		case c.MongoURI == "":
-			return nil, errors.New("searchable needs mongo_uri")
+			return nil, errors.New("searchable and text_search need mongo_uri")
 		default:
 			return retrieval.New(retrieval.Config{
 				MongoURI: c.MongoURI, CollectionPrefix: c.CollectionPrefix, Policy: &c.Policy,

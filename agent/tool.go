@@ -59,6 +59,8 @@ const (
 	NeedsCredential
 	// NeedsSearch is a deployment with a searchable class.
 	NeedsSearch
+	// NeedsTextSearch is a deployment with a class that has text_search.
+	NeedsTextSearch
 )
 
 // Handler does a tool's work, and returns what marshals to a JSON object, or else a [*Change]. The

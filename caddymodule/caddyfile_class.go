@@ -29,6 +29,7 @@ var classOptions = validatedAtEachLine(options[class]{
 	"canonical_filter": {"<json>", once, parseCanonicalFilter},
 	"embed":            {"<field>... {…}", freely, parseEmbed},
 	"searchable":       {"[<vector>] {…}", once, parseSearchable},
+	"text_search":      {"<field>... {…}", once, parseTextSearch},
 	"tenant_scope":     text("<field>", func(c *class) *string { return &c.TenantScope }),
 	"allow_collscan":   {"", once, func(c *class, _ *line) error { c.AllowCollscan = true; return nil }},
 	"reads":            reads(func(c *class) *security.Route { return &c.Reads }),

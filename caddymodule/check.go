@@ -76,6 +76,7 @@ func (h *Handler) check() error {
 		failIf(h.CollectionPrefix != "" && h.MongoURI == "", "collection_prefix", needsMongo),
 		h.checkRoute(h.Reads),
 		h.checkSearch(),
+		h.checkTextSearch(),
 		h.RateLimit.check(),
 		h.checkWrites(),
 		inOption("store", h.Store.check()),

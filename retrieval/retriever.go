@@ -57,6 +57,9 @@ type Retriever struct {
 	schemas *cache.Cache[*security.Schema]
 	// atlasIndexes holds nil for a class whose MongoDB has no search.
 	atlasIndexes *cache.Cache[*atlasIndex]
+
+	keywords    map[string]*keywordClass
+	textIndexes *cache.Cache[[]*textIndex]
 }
 
 // searchable is what a Retriever holds for one class.
@@ -96,6 +99,10 @@ func New(config Config) (*Retriever, error) {
 		}
 		r.classes[name] = class
 	}
+	if err := r.addKeywordClasses(config, database); err != nil {
+		r.Close()
+		return nil, err
+	}
 	return r, nil
 }
 
@@ -123,6 +130,9 @@ func newSearchable(config Config, database mongodb.Config, name string) (s *sear
 func (r *Retriever) Close() {
 	for _, class := range r.classes {
 		class.vectors.Release()
+	}
+	for _, class := range r.keywords {
+		class.embedded.Release()
 	}
 	r.mongo.Close()
 }

@@ -81,6 +81,9 @@ type ClassPolicy struct {
 	// Searchable opens the class to semantic search, over the vectors of one of its Embeds.
 	Searchable *Searchable `json:"searchable,omitempty"`
 
+	// TextSearch opens the class to keyword search.
+	TextSearch *TextSearch `json:"text_search,omitempty"`
+
 	// WritableFields are the only fields that raw writes can set. Default: those that the caller
 	// can read, and for Parse's own classes, none.
 	WritableFields []string `json:"writable_fields,omitempty"`
@@ -153,7 +156,7 @@ func (c ClassPolicy) Validate(class string) error {
 		}
 	}
 
-	return errors.Join(c.Reads.validate(), c.validateFields(), c.validateEmbeds(), c.Searchable.validate(), c.validateWrites(), c.validateMethods())
+	return errors.Join(c.Reads.validate(), c.validateFields(), c.validateEmbeds(), c.Searchable.validate(), c.TextSearch.validate(), c.validateWrites(), c.validateMethods())
 }
 
 func (c ClassPolicy) validateFields() error {

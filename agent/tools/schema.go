@@ -31,6 +31,7 @@ type classDescription struct {
 	Permissions     map[security.Operation][]string `json:"permissions"`
 	AgentMethods    []methodDescription             `json:"agent_methods,omitempty"`
 	CanonicalFilter json.RawMessage                 `json:"canonical_filter,omitempty"`
+	TextSearch      []string                        `json:"text_search_fields,omitempty"`
 	AgentFields     []string                        `json:"agent_fields,omitempty"`
 	AgentJoinFields []string                        `json:"agent_join_fields,omitempty"`
 	SemanticSearch  *searchDescription              `json:"semantic_search,omitempty"`
@@ -96,6 +97,7 @@ func runGetSchema(ctx context.Context, call *agent.Call, args target) (*classDes
 		Permissions:     view.Permissions(),
 		AgentMethods:    describeMethods(call, view),
 		CanonicalFilter: view.CanonicalFilter(),
+		TextSearch:      describeTextSearch(view),
 		AgentFields:     slices.DeleteFunc(view.Named(policy.Fields), isAlwaysPresent),
 		AgentJoinFields: slices.DeleteFunc(view.Named(policy.JoinFields), isAlwaysPresent),
 		SemanticSearch:  describeSearch(view),

@@ -16,7 +16,7 @@ func Builtin() []*agent.Tool {
 		listTools, whoami, getAllSchemas, getSchema,
 		queryClass, countObjects, getObject, getObjects, getSampleObjects, explainQuery,
 		aggregate, groupBy, groupByDate, distinct, exportData,
-		semanticSearch,
+		semanticSearch, textSearch, autocomplete, facetedSearch,
 		callMethod, createObject, updateObject, deleteObject, createClass, deleteClass,
 	}
 }

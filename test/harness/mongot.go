@@ -53,6 +53,7 @@ func (c mongotCommand) namespace() string { return c.database + "." + c.collecti
 var mongotCommands = map[string]func(*Atlas, context.Context, mongotCommand) (bson.M, error){
 	"manageSearchIndex": (*Atlas).manageIndexes,
 	"vectorSearch":      (*Atlas).vectorSearch,
+	"search":            (*Atlas).textSearch,
 }
 
 // NewAtlas starts an Atlas that ends with the test. It is a replica set, as Atlas always is.

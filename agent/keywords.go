@@ -1,0 +1,42 @@
+package agent
+
+import (
+	"context"
+
+	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+func (app *App) anyClass(has func(security.ClassPolicy) bool) bool {
+	for _, class := range app.config.Policy.Classes {
+		if has(class) {
+			return true
+		}
+	}
+	return false
+}
+
+func isSearchable(class security.ClassPolicy) bool  { return class.Searchable != nil }
+func hasTextSearch(class security.ClassPolicy) bool { return class.TextSearch != nil }
+
+func errNoTextSearch() error {
+	return security.Errorf(security.InvalidArgument, "No class is set up for keyword search.")
+}
+
+// SearchKeywords searches a Find View by words, for a tool with [NeedsTextSearch]. Below the admin
+// tier, Atlas's scores are rounded.
+func (c *Call) SearchKeywords(ctx context.Context, view *security.View, query retrieval.KeywordQuery) (*retrieval.KeywordResult, error) {
+	if c.agent.app.retriever == nil {
+		return nil, errNoTextSearch()
+	}
+	query.RoundScores = query.RoundScores || c.agent.factory.definition.Permissions != Admin
+	return c.agent.app.retriever.SearchKeywords(ctx, view, query)
+}
+
+// KeywordFilter returns a filter for the rows of a Find View that have any word of a text.
+func (c *Call) KeywordFilter(ctx context.Context, view *security.View, text string) (security.Filter, error) {
+	if c.agent.app.retriever == nil {
+		return nil, errNoTextSearch()
+	}
+	return c.agent.app.retriever.KeywordFilter(ctx, view, text)
+}

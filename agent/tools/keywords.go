@@ -1,0 +1,157 @@
+package tools
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+const (
+	maxKeywordRows = 20
+	fewerRowsHint  = "Use rarer words or a filter, to find fewer rows."
+)
+
+var queryArg = agent.Arg{Name: "query", Required: true}
+
+var textSearch = &agent.Tool{
+	Name:        "atlas_text_search",
+	Description: "Find rows with any of these words or codes, best first.",
+	Category:    categoryQuery,
+	Timeout:     30 * time.Second,
+	Needs:       agent.NeedsTextSearch,
+	Args: []agent.Arg{
+		classArg, queryArg, {Name: "fields", Type: agent.Names}, described(limitArg, "10, max 20"),
+		{Name: "highlight_field"}, {Name: "filter", Type: agent.Object, Description: "A $match"}, canonicalArg,
+	},
+	Run: agent.Handle(runTextSearch),
+}
+
+var autocomplete = &agent.Tool{
+	Name:        "atlas_autocomplete",
+	Description: "Find a field's values from the starts of their words.",
+	Category:    categoryQuery,
+	Timeout:     15 * time.Second,
+	Needs:       agent.NeedsTextSearch,
+	Args: []agent.Arg{
+		classArg, queryArg, {Name: "field", Required: true}, limitArg,
+		{Name: "fuzzy", Type: agent.Boolean, Description: "Allow one typo"}, canonicalArg,
+	},
+	Run: agent.Handle(runAutocomplete),
+}
+
+// keywordArgs are those of every keyword tool.
+type keywordArgs struct {
+	target
+	Query string `json:"query"`
+	Limit int    `json:"limit"`
+}
+
+func (args keywordArgs) search(ctx context.Context, call *agent.Call, query retrieval.KeywordQuery) (*security.View, *retrieval.KeywordResult, error) {
+	view, err := args.view(ctx, call, security.Find)
+	if err != nil {
+		return nil, nil, err
+	}
+	query.Text, query.K = args.Query, min(args.Limit, maxKeywordRows)
+	found, err := call.SearchKeywords(ctx, view, query)
+	return view, found, err
+}
+
+// keywordRows ends the result of every keyword tool.
+type keywordRows struct {
+	Count      int               `json:"count"`
+	Incomplete string            `json:"incomplete,omitempty"`
+	Truncation *truncation       `json:"_truncated,omitempty"`
+	Results    []json.RawMessage `json:"results"`
+}
+
+func printRows(rows *page, found *retrieval.KeywordResult, format func(retrieval.KeywordRow) json.RawMessage) keywordRows {
+	for _, row := range found.Rows {
+		rows.add(format(row))
+	}
+	return keywordRows{len(rows.rows), found.Incomplete, rows.truncation(fewerRowsHint), rows.rows}
+}
+
+func asFound(row retrieval.KeywordRow) json.RawMessage { return row.Source }
+
+type textSearchArgs struct {
+	keywordArgs
+	Fields         []string        `json:"fields"`
+	HighlightField string          `json:"highlight_field"`
+	Filter         json.RawMessage `json:"filter"`
+}
+
+type textSearchResult struct {
+	ClassName string `json:"class_name"`
+	keywordRows
+}
+
+func runTextSearch(ctx context.Context, call *agent.Call, args textSearchArgs) (*textSearchResult, error) {
+	view, found, err := args.search(ctx, call, retrieval.KeywordQuery{Fields: args.Fields, Highlight: args.HighlightField, Match: args.Filter})
+	if err != nil {
+		return nil, err
+	}
+	// A column keeps its own name, so that a game's score is never taken for relevance.
+	besideColumns := func(row json.RawMessage, key string, value any) json.RawMessage {
+		if slices.ContainsFunc(view.Columns(), func(column security.Field) bool { return column.Name == key }) {
+			key = "_" + key
+		}
+		encoded, _ := json.Marshal(value) // finite numbers and strings always encode
+		return slices.Concat(row[:len(row)-1], []byte(`,"`+key+`":`), encoded, []byte("}"))
+	}
+	return &textSearchResult{view.Class(), printRows(newPage(call), found, func(row retrieval.KeywordRow) json.RawMessage {
+		printed := besideColumns(row.Source, "score", row.Score)
+		if row.Highlights != nil {
+			printed = besideColumns(printed, "highlights", row.Highlights)
+		}
+		return printed
+	})}, nil
+}
+
+type autocompleteArgs struct {
+	keywordArgs
+	Field string `json:"field"`
+	Fuzzy bool   `json:"fuzzy"`
+}
+
+type autocompleteResult struct {
+	ClassName   string   `json:"class_name"`
+	Field       string   `json:"field"`
+	Suggestions []string `json:"suggestions"`
+	keywordRows
+}
+
+func runAutocomplete(ctx context.Context, call *agent.Call, args autocompleteArgs) (*autocompleteResult, error) {
+	view, found, err := args.search(ctx, call, retrieval.KeywordQuery{Fields: []string{args.Field}, Prefix: true, Fuzzy: args.Fuzzy})
+	if err != nil {
+		return nil, err
+	}
+	// The suggestions repeat a part of the rows.
+	rows := newPage(call)
+	rows.budget /= 2
+	result := &autocompleteResult{view.Class(), found.Fields[0], []string{}, printRows(rows, found, asFound)}
+	seen := map[string]bool{}
+	for i, printed := range result.Results {
+		for _, value := range found.Rows[i].Completions {
+			if !seen[value] && gjson.GetBytes(printed, result.Field).Exists() {
+				seen[value], result.Suggestions = true, append(result.Suggestions, value)
+			}
+		}
+	}
+	return result, nil
+}
+
+// describeTextSearch returns the fields whose words the caller can search, for get_schema.
+func describeTextSearch(view *security.View) []string {
+	if view.Policy().TextSearch == nil {
+		return nil
+	}
+	_, usable, _ := view.KeywordFields(view.Policy().TextSearch) // none if the class cannot be searched
+	return usable
+}

@@ -1,0 +1,66 @@
+package words
+
+import (
+	"strings"
+	"unicode/utf8"
+)
+
+// minFuzzyLength is in characters. With one edit, anything shorter is the start of every word.
+const minFuzzyLength = 3
+
+// How well a word completes what was typed.
+const (
+	wholeWord   = 1
+	startOfWord = 0.75
+	afterEdit   = 0.5
+)
+
+// Prefix is a folded word that is still being typed.
+type Prefix struct {
+	typed string
+	fuzzy bool
+}
+
+// Prefixes returns the words of a text as Prefixes. Fuzzy ones allow one edit.
+func Prefixes(text string, fuzzy bool) []Prefix {
+	var prefixes []Prefix
+	for _, word := range Distinct(text) {
+		prefixes = append(prefixes, Prefix{word, fuzzy && utf8.RuneCountInString(word) >= minFuzzyLength})
+	}
+	return prefixes
+}
+
+// Fit says how well a folded word completes the Prefix, from 0 for not at all to 1.
+func (p Prefix) Fit(word string) float32 {
+	switch {
+	case word == p.typed:
+		return wholeWord
+	case strings.HasPrefix(word, p.typed):
+		return startOfWord
+	case p.fuzzy && startsAfterEdit(word, p.typed):
+		return afterEdit
+	}
+	return 0
+}
+
+// startsAfterEdit reports whether word starts with typed once a character of that is dropped,
+// changed, added, or swapped with the next.
+func startsAfterEdit(word, typed string) bool {
+	for typed != "" {
+		var wanted, got string
+		wanted, typed = cutCharacter(typed)
+		if got, word = cutCharacter(word); got == wanted {
+			continue
+		}
+		afterGot, hasGot := strings.CutPrefix(typed, got)
+		afterWanted, hasWanted := strings.CutPrefix(word, wanted)
+		return typed == "" || got != "" && (strings.HasPrefix(word, typed) || hasGot && strings.HasPrefix(word, afterGot) ||
+			hasWanted && (strings.HasPrefix(afterWanted, typed) || hasGot && strings.HasPrefix(afterWanted, afterGot)))
+	}
+	return true
+}
+
+func cutCharacter(text string) (first, rest string) {
+	_, size := utf8.DecodeRuneInString(text)
+	return text[:size], text[size:]
+}

@@ -1,0 +1,78 @@
+package words
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
+)
+
+func TestWordsAreFolded(t *testing.T) {
+	for text, want := range map[string]string{
+		"ORD-20931, ERR_CONN_RESET!":        "ord 20931 err_conn_reset",
+		`"exact" -not +must a* (b OR c) \d`: "exact not must a b or c d",
+		"Zoë Zoe\u0308 STRAßE İstanbul":     "zoe zoe strasse istanbul",
+		"don’t\r\nhy\u00adphen ＡＢ１":         "don't hyphen ab1",
+		"мой किताब 東京":                      "мой किताब 東 京",
+		"… ?! 🙂":                            "",
+	} {
+		var got []string
+		for word := range In(text) {
+			got = append(got, word.Folded)
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("%q gives %q", text, got)
+		}
+	}
+}
+
+func TestFormsShareAStem(t *testing.T) {
+	for language, forms := range map[Language]string{"english": "Refund refunds REFUNDED refund's", "german": "Haus Häuser", "russian": "новый новой"} {
+		if stems := language.Stems(forms); len(stems) != 1 {
+			t.Errorf("%s: %q", language, stems)
+		}
+	}
+	if stems := Language("none").Stems("refunds refund"); !slices.Equal(stems, []string{"refund", "refunds"}) {
+		t.Errorf("none: %q", stems)
+	}
+}
+
+func TestFuzzyPrefixesAllowExactlyOneEdit(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	draw := func(least int) (text string) {
+		for range least + random.IntN(4) {
+			text += []string{"a", "b", "ж"}[random.IntN(3)]
+		}
+		return text
+	}
+	for range 5000 {
+		word, typed := draw(1+random.IntN(3)), draw(minFuzzyLength)
+		if got := (Prefix{typed, true}).Fit(word) > 0; got != harness.StartsWithinOneEdit(word, typed) {
+			t.Fatalf("%q for %q: got %t", word, typed, got)
+		}
+	}
+	if Prefixes("xy", true)[0].Fit("xa") > 0 || Prefixes("abd", false)[0].Fit("abc") > 0 {
+		t.Error("an edit was allowed in a short or an exact prefix")
+	}
+}
+
+func FuzzWords(f *testing.F) {
+	for _, seed := range []string{"", "plain text", "\xff\xfea\u0301", strings.Repeat("é", 200), "ﷺ ㈱ ͺ", "الكتاب kitaplarımız புத்தகங்கள்"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		end := 0
+		for word := range In(text) {
+			if word.Start < end || word.End <= word.Start || len(word.Folded) > maxWordBytes || utf8.ValidString(text) && !utf8.ValidString(word.Folded) {
+				t.Fatalf("%+v", word)
+			}
+			end = word.End
+			for language := range stemmers {
+				language.Stem(word.Folded)
+			}
+		}
+	})
+}
