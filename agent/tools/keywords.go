@@ -60,7 +60,13 @@ func (args keywordArgs) search(ctx context.Context, call *agent.Call, query retr
 	}
 	query.Text, query.K = args.Query, min(args.Limit, maxKeywordRows)
 	found, err := call.SearchKeywords(ctx, view, query)
-	return view, found, err
+	if err != nil {
+		return nil, nil, err
+	}
+	for i, row := range found.Rows {
+		found.Rows[i].Source = call.Cite(view.Class(), row.Source)
+	}
+	return view, found, nil
 }
 
 // keywordRows ends the result of every keyword tool.

@@ -10,9 +10,9 @@ import (
 )
 
 // serveNotes serves a class of the test's own, with one row and no Atlas index.
-func (b *backEnd) serveNotes(t *testing.T, class, options string) harness.Caller {
+func (b *backEnd) serveNotes(t *testing.T, class, options string, handlerOptions ...string) harness.Caller {
 	b.app.Create(t, class, stack.Object{"objectId": "n1", "body": "Alte Häuser", "views": 1, "org": "a"})
-	return harness.Caller{Token: "operator", URL: harness.Serve(t, b.app, b.config(fmt.Sprintf("class %s {\ntenant_scope org\n%s\n}", class, options)))}
+	return harness.Caller{Token: "operator", URL: harness.Serve(t, b.app, b.config(fmt.Sprintf("class %s {\ntenant_scope org\n%s\n}\n%s", class, options, strings.Join(handlerOptions, "\n"))))}
 }
 
 // With no Atlas index, Atlas too is searched in memory, which there follows a change stream.
@@ -79,4 +79,13 @@ func TestAnAtlasIndexThatCannotAnswerIsNeverAnEmptyResult(t *testing.T) {
 	b.atlas.SetDown(false)
 	b.atlas.DropIndexes(database, "Strict")
 	wantError(t, search(), "unavailable", "this definition")
+}
+
+func TestRowsCarryTheirProvenance(t *testing.T) {
+	operator := plain(t).serveNotes(t, "Cited", "text_search body", "provenance")
+	for tool, args := range toolArgs {
+		if text := call(t, operator, tool, "Cited", "alte", args).Text; !strings.Contains(text, `"_source":{"class":"Cited","tool":"`+tool+`","object_id":"n1"}`) {
+			t.Errorf("got %s", text)
+		}
+	}
 }
