@@ -70,7 +70,7 @@ func (c *corpus) Embed(_ context.Context, _ retrieval.Purpose, texts []string) (
 }
 
 // store gives each row an ACL of its own, which costs the index most. The role every<n> reads each nth row.
-func (c *corpus) store(b *testing.B, db *mongo.Database) {
+func (c *corpus) store(b *testing.B, db *mongo.Database, body func() string) {
 	var batch []bson.M
 	for i := range benchRows {
 		readers := []string{fmt.Sprintf("user%06d", i)}
@@ -79,7 +79,7 @@ func (c *corpus) store(b *testing.B, db *mongo.Database) {
 				readers = append(readers, fmt.Sprint("role:every", n))
 			}
 		}
-		batch = append(batch, bson.M{"_id": fmt.Sprintf("%010d", i), "body": longBody[:880], "embedding": c.vector(i), "_rperm": readers})
+		batch = append(batch, bson.M{"_id": fmt.Sprintf("%010d", i), "body": body(), "embedding": c.vector(i), "_rperm": readers})
 		if len(batch) == 1000 {
 			_, err := db.Collection("Passage").InsertMany(b.Context(), batch)
 			harness.Check(b, err)
@@ -126,7 +126,7 @@ func BenchmarkVectorSearch(b *testing.B) {
 	app := harness.NewApp(b, stack.ParseOptions{DatabaseURI: mongod.URI(database)})
 	app.CreateClass(b, stack.Class{Name: "Passage", Fields: stack.Fields{"body": stack.String, "embedding": stack.Array}})
 	c := newCorpus(1000)
-	c.store(b, connect(b, mongod))
+	c.store(b, connect(b, mongod), func() string { return longBody[:880] })
 
 	before, started := liveBytes(), time.Now()
 	retriever, err := retrieval.New(retrieval.Config{
