@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyevents"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/mcp"
 )
@@ -100,10 +102,19 @@ func (ro *roster) Handle(_ context.Context, event caddy.Event) error {
 		close(ro.started)
 	case caddy.Exiting():
 		for _, l := range ro.leases {
-			l.live.server.Close()
+			time.AfterFunc(ro.shutdownDelay(), l.live.server.Close)
 		}
 	}
 	return nil
+}
+
+// shutdownDelay is how long Caddy goes on serving, so that a load balancer can learn that it is stopping.
+func (ro *roster) shutdownDelay() time.Duration {
+	app, _ := ro.ctx.AppIfConfigured("http") // without one there is no delay
+	if app, ok := app.(*caddyhttp.App); ok {
+		return time.Duration(app.ShutdownDelay)
+	}
+	return 0
 }
 
 // awaitStart holds a request that came in after the listeners opened but before Caddy accepted
