@@ -21,6 +21,8 @@ import (
 
 const (
 	maxRetryDelay = 15 * time.Second
+	// maxIdleDelay is for an attempt that got no row. It is cheap to repeat, and finds MongoDB's return.
+	maxIdleDelay = 2 * time.Second
 	// maxOutage is how long a copy that cannot be kept up still counts as good.
 	maxOutage  = time.Minute
 	idsPerRead = 500
@@ -68,6 +70,7 @@ type Follower struct {
 	// position is where the change stream goes on. With none, everything is loaded first.
 	position bson.Raw
 	poller   poller
+	gotRows  bool // in this attempt
 
 	mu           sync.Mutex
 	loaded       bool
@@ -116,6 +119,7 @@ func (f *Follower) run(ctx context.Context) {
 	defer close(f.stopped)
 	defer f.settle()
 	for {
+		f.gotRows = false
 		err := f.watch(ctx)
 		if errors.Is(err, mongodb.ErrNoChangeStreams) {
 			err = f.poll(ctx)
@@ -128,7 +132,11 @@ func (f *Follower) run(ctx context.Context) {
 		default:
 			f.failed(err)
 		}
-		if sleep(ctx, f.retry.NextBackOff()) != nil {
+		delay := f.retry.NextBackOff()
+		if !f.gotRows {
+			delay = min(delay, maxIdleDelay)
+		}
+		if sleep(ctx, delay) != nil {
 			return
 		}
 	}
@@ -188,7 +196,7 @@ func (f *Follower) scan(ctx context.Context, filter bson.D, columns []string, ta
 	var refusal error
 	err := f.config.Client.Scan(ctx, f.config.Class, filter, columns, func(row bson.Raw) bool {
 		if id, ok := row.Lookup("_id").StringValueOK(); ok {
-			refusal = take(id, row)
+			f.gotRows, refusal = true, take(id, row)
 		}
 		return refusal == nil
 	})
