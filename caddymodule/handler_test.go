@@ -48,6 +48,8 @@ func TestJSONIsCheckedLikeTheCaddyfile(t *testing.T) {
 	for _, c := range []struct{ members, want string }{
 		{`"agents": []`, "at least one"},
 		{publicAgent("") + `, "max_stream": 1`, `unknown field "max_stream"`},
+		{publicAgent("") + `, "store": {"kind": "redis"}`, "store: is empty"},
+		{publicAgent("") + `, "store": {"kind": "redis", "url": "rediss://a", "ca_file": "doc.go"}`, "no certificate in PEM"},
 		{publicAgent("") + `, "max_streams": -1`, "negative"},
 		{publicAgent("") + `, "rate_limit": {"off": true, "calls": 1}`, "rate_limit"},
 		{publicAgent("") + `, "master_key": "{env.PARSE_MCP_UNSET}"`, "master_key: {env.PARSE_MCP_UNSET} is empty"},

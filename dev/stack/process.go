@@ -106,7 +106,10 @@ func (p *Process) awaitReady(ctx context.Context) error {
 func (p *Process) Exited() <-chan struct{} { return p.child.Exited }
 
 // Stop asks the server to shut down and waits for it. One that hangs is killed, which is an error.
-func (p *Process) Stop() error {
+func (p *Process) Stop() error { return p.StopWithin(stopTimeout) }
+
+// StopWithin is Stop with another patience.
+func (p *Process) StopWithin(grace time.Duration) error {
 	if p.child == nil {
 		return nil
 	}
@@ -114,8 +117,8 @@ func (p *Process) Stop() error {
 	if p.child.Signal(syscall.SIGTERM) == nil { // Windows has no such signal.
 		select {
 		case <-p.child.Exited:
-		case <-time.After(stopTimeout):
-			return fmt.Errorf("%s did not stop within %s; its log ends:\n%s", p.Name, stopTimeout, Tail(p.Log()))
+		case <-time.After(grace):
+			return fmt.Errorf("%s did not stop within %s; its log ends:\n%s", p.Name, grace, Tail(p.Log()))
 		}
 	}
 	return nil

@@ -67,7 +67,7 @@ func send(ctx context.Context, caller harness.Caller, method, body string, hear 
 	} else {
 		data, err = io.ReadAll(response.Body)
 	}
-	if err != nil || response.StatusCode == http.StatusAccepted {
+	if err != nil || response.StatusCode == http.StatusAccepted || response.StatusCode == http.StatusNoContent {
 		return reply{}, err
 	}
 	var message harness.Message

@@ -23,6 +23,14 @@ const classOptions = `
 	class Auto {
 		tenant_scope org
 		fields org title amount band
+		embed title {
+			into embedding
+			embedder words
+			keep_fresh
+		}
+		searchable {
+			filter_fields band
+		}
 	}
 	class Direct {
 		tenant_scope org

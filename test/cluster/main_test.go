@@ -3,12 +3,16 @@
 package cluster
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"os"
 	"regexp"
 	"strings"
 	"testing"
+
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
 	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
@@ -19,6 +23,7 @@ const (
 	sessionVersion   = "2025-11-25"
 
 	limitedToken = "a-token-with-a-low-limit-0123456789"
+	thriftyToken = "a-token-with-a-low-budget-0123456789"
 	pings        = "parse://Ping/count"
 	updated      = "notifications/resources/updated"
 )
@@ -28,34 +33,42 @@ func TestMain(m *testing.M) { harness.Main(m) }
 // A cluster is two nodes behind a load balancer, with a link on each connection between servers.
 type cluster struct {
 	mongo    *stack.Mongo
+	database *mongo.Database
 	valkey   *stack.Valkey
 	app      *harness.App
+	embedder *harness.Provider
 	nodes    [2]*harness.Caddy
 	balancer *harness.Caddy
 	tenants  []*tenant
 
-	toParse, toLiveQuery, toMongo, toValkey, toFirstNode *harness.Link
+	toParse, toLiveQuery, toMongo, toValkey, toEmbedder, toFirstNode *harness.Link
 
 	caddyfile string
 }
 
-// The nodes have no secret and no storage in common, so their key is the store's. The short
-// cache_ttl has look-ups of tokens, roles and schemas meet every fault.
+// The nodes have no secret and no storage in common, so their key is the store's.
 const handlerOptions = `
 	client_key %s
 	live_query_url %s
 	mongo_uri %s
 	store redis %s
 	notifications
-	cache_ttl 500ms
+	cache_ttl {$CACHE_TTL}
 	rate_limit 100000 1m
 	allow write_tools raw_crud
 	require_approval write
+	approval_timeout 15s
 
 	agent limited {
 		auth token ` + limitedToken + `
 		scope public
 		rate_limit 5 1h
+	}
+	agent thrifty {
+		auth token ` + thriftyToken + `
+		scope public
+		tenant acme
+		embed_budget 10
 	}
 	agent users {
 		auth parse_session
@@ -70,6 +83,10 @@ var sharedCluster = harness.Shared(func(tb testing.TB) *cluster {
 		DatabaseURI: c.mongo.URI("app"), LiveQueryClasses: []string{"Ping"}, Extra: map[string]any{"maxLimit": pageSize},
 	})
 	c.tenants = seed(tb, c.app)
+	client, err := mongo.Connect(options.Client().ApplyURI(c.app.DatabaseURI))
+	harness.Check(tb, err)
+	tb.Cleanup(func() { _ = client.Disconnect(context.Background()) })
+	c.database = client.Database("app")
 
 	linked := *c.app.Parse
 	var liveQueryURL, mongoURI, storeURL string
@@ -77,10 +94,13 @@ var sharedCluster = harness.Shared(func(tb testing.TB) *cluster {
 	c.toLiveQuery, liveQueryURL = harness.LinkTo(tb, c.app.LiveQueryURL)
 	c.toMongo, mongoURI = harness.LinkTo(tb, c.app.DatabaseURI)
 	c.toValkey, storeURL = harness.LinkTo(tb, c.valkey.URL)
-	options := fmt.Sprintf(handlerOptions, c.app.ClientKey, liveQueryURL, mongoURI, storeURL) + classOptions
-	c.caddyfile = harness.Site(harness.Handler(&harness.App{Parse: &linked}, options))
-	for i := range c.nodes {
-		c.nodes[i] = harness.StartCaddy(tb, c.caddyfile)
+	c.embedder = harness.NewProvider(tb, "openai")
+	c.toEmbedder, c.embedder.URL = harness.LinkTo(tb, c.embedder.URL)
+	body := fmt.Sprintf(handlerOptions, c.app.ClientKey, liveQueryURL, mongoURI, storeURL) + c.embedder.Option("words", "words") + classOptions
+	c.caddyfile = harness.Site(harness.Handler(&harness.App{Parse: &linked}, body))
+	// On the first node a fault meets the look-ups of tokens, roles and schemas. On the second it meets the tools.
+	for i, ttl := range []string{"500ms", "1h"} {
+		c.nodes[i] = harness.StartCaddy(tb, c.caddyfile, "CACHE_TTL="+ttl)
 	}
 
 	c.toFirstNode, _ = harness.LinkTo(tb, c.nodes[0].URL)
@@ -92,6 +112,7 @@ var sharedCluster = harness.Shared(func(tb testing.TB) *cluster {
 	for _, caddy := range c.entrances() {
 		awaitReadiness(tb, caddy, http.StatusOK)
 	}
+	c.awaitVectors(tb)
 	return c
 })
 

@@ -12,8 +12,6 @@ import (
 
 	"github.com/tidwall/gjson"
 	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/mongo"
-	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
 )
@@ -21,10 +19,7 @@ import (
 // entries counts the rows of Entry by their nonce.
 func (c *cluster) entries(t *testing.T) map[string]int {
 	t.Helper()
-	client, err := mongo.Connect(options.Client().ApplyURI(c.app.DatabaseURI))
-	harness.Check(t, err)
-	defer func() { harness.Check(t, client.Disconnect(t.Context())) }()
-	cursor, err := client.Database("app").Collection("Entry").Find(t.Context(), bson.D{})
+	cursor, err := c.database.Collection("Entry").Find(t.Context(), bson.D{})
 	harness.Check(t, err)
 	var rows []struct{ Nonce string }
 	harness.Check(t, cursor.All(t.Context(), &rows))
