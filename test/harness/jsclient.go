@@ -33,6 +33,8 @@ type JSOptions struct {
 	Version string `json:"version,omitempty"`
 	// Elicit is the answer to every elicitation: accept, decline or cancel. Empty offers none.
 	Elicit string `json:"elicit,omitempty"`
+	// SignIn, with no Token, is called with the address that the client would open in a browser.
+	SignIn func(url string) `json:"-"`
 }
 
 // JSClient is a connected JavaScript MCP client, in a process of its own.
@@ -53,7 +55,36 @@ type driverLine struct {
 // ConnectJS connects a JavaScript client to an MCP endpoint until the test ends.
 func ConnectJS(tb testing.TB, opts JSOptions) *JSClient {
 	tb.Helper()
-	cmd := driverCommand(tb, opts)
+	c := StartJS(tb, stack.Node, "driver.mjs", opts)
+	if opts.SignIn != nil {
+		opts.SignIn(c.awaitAddress(tb))
+	}
+	var connected struct{ Version string }
+	c.await(tb, "connect", &connected)
+	if opts.Version != "" && connected.Version != opts.Version {
+		tb.Fatalf("want protocol %s, got %q", opts.Version, connected.Version)
+	}
+	return c
+}
+
+func (c *JSClient) awaitAddress(tb testing.TB) string {
+	tb.Helper()
+	var open struct{ URL string }
+	select {
+	case event := <-c.Events:
+		Check(tb, json.Unmarshal(event.Params, &open))
+	case reply := <-c.replies:
+		tb.Fatalf("the client asked for no sign-in: %s%s", reply.Result, reply.Error)
+	case <-time.After(Patience):
+		tb.Fatal("the client asked for no sign-in")
+	}
+	return open.URL
+}
+
+// StartJS runs a script of JSPackages that takes calls through lines.mjs, until the test ends.
+func StartJS(tb testing.TB, node stack.Program, script string, opts any) *JSClient {
+	tb.Helper()
+	cmd := driverCommand(tb, node, script, opts)
 	stdin, err := cmd.StdinPipe()
 	Check(tb, err)
 	stdout, stdoutWriter := io.Pipe()
@@ -77,19 +108,13 @@ func ConnectJS(tb testing.TB, opts JSOptions) *JSClient {
 			tb.Logf("the client's log ends:\n%s", stack.Tail(string(text)))
 		}
 	})
-
-	var connected struct{ Version string }
-	c.await(tb, "connect", &connected)
-	if opts.Version != "" && connected.Version != opts.Version {
-		tb.Fatalf("want protocol %s, got %q", opts.Version, connected.Version)
-	}
 	return c
 }
 
 // driverCommand puts the driver beside a link to the cached packages, where its imports find them.
-func driverCommand(tb testing.TB, opts JSOptions) *exec.Cmd {
+func driverCommand(tb testing.TB, program stack.Program, script string, opts any) *exec.Cmd {
 	tb.Helper()
-	node, err := stack.Node.Path(tb.Context())
+	node, err := program.Path(tb.Context())
 	Check(tb, err)
 	modules, err := stack.NodeModules(tb.Context(), JSPackages)
 	Check(tb, err)
@@ -97,11 +122,13 @@ func driverCommand(tb testing.TB, opts JSOptions) *exec.Cmd {
 	Check(tb, err)
 	dir := tb.TempDir()
 	Check(tb, os.Symlink(modules, filepath.Join(dir, "node_modules")))
-	driver, err := os.ReadFile(filepath.Join(root, JSPackages, "driver.mjs"))
-	Check(tb, err)
-	Check(tb, os.WriteFile(filepath.Join(dir, "driver.mjs"), driver, 0o600))
+	for _, name := range []string{script, "lines.mjs", "signin.mjs"} {
+		text, err := os.ReadFile(filepath.Join(root, JSPackages, name))
+		Check(tb, err)
+		Check(tb, os.WriteFile(filepath.Join(dir, name), text, 0o600))
+	}
 
-	cmd := exec.CommandContext(tb.Context(), node, "driver.mjs", string(toJSON(tb, opts)))
+	cmd := exec.CommandContext(tb.Context(), node, script, string(toJSON(tb, opts)))
 	cmd.Dir = dir
 	return cmd
 }

@@ -2,24 +2,20 @@
 //
 //   node driver.mjs '{"client": "v2", "url": "...", "token": "...", "version": "2026-07-28"}'
 //
-// Each line of stdin, {"method": "callTool", "args": [...]}, calls that method of the connected
-// client. Each line of stdout is one of:
-//
-//   {"result": ...} or {"error": "..."}   for connecting, then for each call in turn
-//   {"event": {"method", "params"}}       a notification or an elicitation from the server
+// The first answer is to connecting, and calls then go to the connected client. The events are the
+// server's notifications and elicitations, and with no token, the address at which to sign in.
 //
 // With "elicit": "accept", "decline" or "cancel", the client offers elicitation and answers so.
-import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
+import { answer, report, serve } from "./lines.mjs";
+import { reportAddressIn, startSignIn } from "./signin.mjs";
 
 const { client: kind, url, token, version, elicit } = JSON.parse(process.argv[2]);
 const identity = { name: "parse-mcp-tests", version: "1" };
 const capabilities = elicit ? { elicitation: {} } : {};
 const authorization = `Bearer ${token}`;
-const httpOptions = { requestInit: { headers: { Authorization: authorization } } };
-
-const print = (message) => console.log(JSON.stringify(message));
-const report = async ({ method, params }) => print({ event: { method, params } });
+const signIn = token || kind === "mcp-remote" ? undefined : await startSignIn();
+const httpOptions = signIn ? { authProvider: signIn.provider } : { requestInit: { headers: { Authorization: authorization } } };
 
 async function v1Client() {
   const { Client } = await import("@modelcontextprotocol/sdk/client/index.js");
@@ -47,36 +43,39 @@ const kinds = {
     const proxy = fileURLToPath(new URL("node_modules/mcp-remote/dist/proxy.js", import.meta.url));
     const transport = new StdioClientTransport({
       command: process.execPath,
-      args: [proxy, url, "--header", "Authorization:${AUTH}"],
-      env: { AUTH: authorization, MCP_REMOTE_CONFIG_DIR: process.cwd() },
+      args: token ? [proxy, url, "--header", "Authorization:${AUTH}"] : [proxy, url],
+      // With this PATH and BROWSER it opens no window, and only prints the address.
+      env: { AUTH: authorization, MCP_REMOTE_CONFIG_DIR: process.cwd(), PATH: process.cwd(), BROWSER: "true" },
+      stderr: "pipe",
     });
+    reportAddressIn(transport.stderr);
     return { ...(await v1Client()), transport };
   },
 };
 
-async function answer(action) {
-  try {
-    print({ result: (await action()) ?? null });
-  } catch (error) {
-    print({ error: String(error) });
+let client;
+
+async function connect() {
+  const made = await kinds[kind]();
+  client = made.client;
+  client.fallbackNotificationHandler = report;
+  if (elicit) {
+    client.setRequestHandler(made.elicitation, async (request) => {
+      await report(request);
+      return elicit === "accept" ? { action: elicit, content: { approve: true } } : { action: elicit };
+    });
   }
+  try {
+    await client.connect(made.transport);
+  } catch (error) {
+    if (!signIn?.isUnderWay()) throw error;
+    const reply = await signIn.finish();
+    await made.transport.finishAuth(kind === "v1" ? reply.get("code") : reply);
+    return connect();
+  }
+  return { version: client.getNegotiatedProtocolVersion?.() ?? made.transport.protocolVersion };
 }
 
-const { client, transport, elicitation } = await kinds[kind]();
-client.fallbackNotificationHandler = report;
-if (elicit) {
-  client.setRequestHandler(elicitation, async (request) => {
-    await report(request);
-    return elicit === "accept" ? { action: elicit, content: { approve: true } } : { action: elicit };
-  });
-}
-
-await answer(async () => {
-  await client.connect(transport);
-  return { version: client.getNegotiatedProtocolVersion?.() ?? transport.protocolVersion };
-});
-for await (const line of createInterface({ input: process.stdin })) {
-  const { method, args } = JSON.parse(line);
-  await answer(() => client[method](...(args ?? [])));
-}
+await answer(connect);
+await serve(client);
 await client.close();
