@@ -20,6 +20,13 @@ type Agent struct {
 // Principal identifies who owns the caller's sessions and rate limit. It holds no secret.
 func (a *Agent) Principal() string { return a.owner }
 
+func (a *Agent) tier() Tier {
+	if a.caller.Readonly {
+		return Readonly
+	}
+	return a.factory.definition.Permissions
+}
+
 // Identity is what a caller may know about itself.
 type Identity struct {
 	Agent       string   `json:"agent"`
@@ -34,7 +41,7 @@ type Identity struct {
 func (a *Agent) Identity() Identity {
 	return Identity{
 		Agent:       a.factory.definition.Name,
-		Permissions: a.factory.definition.Permissions,
+		Permissions: a.tier(),
 		AuthType:    a.caller.Scope.String(),
 		UserID:      a.principal.UserID,
 		Roles:       slices.Clone(a.principal.Roles),

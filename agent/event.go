@@ -80,7 +80,7 @@ func (e *ToolCall) AppendAttrs(to []slog.Attr) []slog.Attr {
 		slog.Any("args_keys", keys),
 		slog.String("auth_type", a.caller.Scope.String()),
 		slog.Bool("using_master_key", a.principal.Master),
-		slog.String("permissions", string(a.factory.definition.Permissions)),
+		slog.String("permissions", string(a.tier())),
 	)
 	attrs.caller(e.call)
 	attrs.text("class_name", class)

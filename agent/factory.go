@@ -111,6 +111,8 @@ type Caller struct {
 	// Definition's name together with Identity.
 	Principal string
 	Tenancy   []security.Tenancy
+	// Readonly holds this caller to the [Readonly] tier, whatever the Definition allows.
+	Readonly bool
 	// Label is put on the caller's events, trimmed and cut to 128 characters.
 	Label string
 }

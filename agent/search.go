@@ -43,7 +43,7 @@ func (c *Call) Retrieve(ctx context.Context, query retrieval.Query) (*retrieval.
 	if err != nil {
 		return nil, err
 	}
-	if c.agent.factory.definition.Permissions != Admin {
+	if c.agent.tier() != Admin {
 		query.RoundScores = true
 		query.BeforeEmbed = func(view *security.View) error { return c.agent.spendEmbedding(ctx, view, query.Text) }
 	}

@@ -42,7 +42,10 @@ func (a *Agent) permitTier(what string, needed Tier, switches []Switch) error {
 	if name, closed := a.app.closedSwitch(switches); closed {
 		return security.Errorf(security.AccessDenied, "%s is switched off on this server: the operator has not allowed %s.", what, name)
 	}
-	if held := a.factory.definition.Permissions; !held.Includes(needed) {
+	if held := a.tier(); !held.Includes(needed) {
+		if a.factory.definition.Permissions.Includes(needed) {
+			return security.Errorf(security.PermissionDenied, "%s changes data, and the user allowed only reading. They can connect again and allow changes.", what)
+		}
 		return security.Errorf(security.PermissionDenied, "%s needs the %s tier, and yours is %s.", what, needed, held)
 	}
 	return nil

@@ -68,16 +68,32 @@ func (x *exchange) guard(request *agent.Request, call *message) (*gate, error) {
 	g := &gate{exchange: x, call: call, writing: new(sync.Mutex)}
 	request.Readmit = x.readmit
 	if !isStateless(x.version) {
-		request.Approver = g.elicit
+		request.Approver = g.orElsewhere(g.elicit)
 		return g, nil
 	}
 	err := pick(call.params, []string{"requestState", "inputResponses"}, &g.state, &g.answers)
-	request.Approver = g.requireInput
+	request.Approver = g.orElsewhere(g.requireInput)
 	if g.state.Type != gjson.Null || g.answers.Get(inputName).Exists() {
 		// A "no" must hold even if a reload has since lifted the need to ask.
 		request.Approver, request.RequireApproval = g.redeem, true
 	}
 	return g, err
+}
+
+// orElsewhere takes a question that the client cannot carry to [Config.AskElsewhere].
+func (g *gate) orElsewhere(ask agent.Approver) agent.Approver {
+	if g.settings.AskElsewhere == nil {
+		return ask
+	}
+	return func(ctx context.Context, proposal agent.Proposal) agent.Verdict {
+		verdict := ask(ctx, proposal)
+		if verdict == noCapability || verdict == noSession || verdict == noStream {
+			if elsewhere := g.settings.AskElsewhere(g.request, g.agent); elsewhere != nil {
+				return elsewhere(ctx, proposal)
+			}
+		}
+		return verdict
+	}
 }
 
 type elicitation struct {

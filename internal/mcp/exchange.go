@@ -69,6 +69,9 @@ func (x *exchange) authenticate() error {
 		return nil
 	}
 	if errors.Is(err, agent.ErrUnauthenticated) {
+		if challenge := x.settings.Challenge; challenge != nil {
+			x.reply.w.Header().Set("WWW-Authenticate", challenge(x.request))
+		}
 		return &rpcError{
 			status: http.StatusUnauthorized, Code: codeUnauthorized,
 			Message: "Unauthorized. Send a valid credential as \"Authorization: Bearer <token>\".",

@@ -92,11 +92,13 @@ func (p originPolicy) isOwn(origin string, r *http.Request) bool {
 	if r.TLS == nil && strings.HasPrefix(origin, "http:") {
 		site.Scheme = "http"
 	}
-	if origin != originOf(site) {
-		return false
-	}
-	host := strings.ToLower(site.Hostname())
-	if slices.ContainsFunc(p.siteHosts, func(pattern string) bool { return matchesHost(pattern, host) }) {
+	return origin == originOf(site) && IsOwnHost(p.siteHosts, r)
+}
+
+// IsOwnHost reports whether a request's Host header can be believed: see [Config.SiteHosts].
+func IsOwnHost(siteHosts []string, r *http.Request) bool {
+	host := strings.ToLower((&url.URL{Host: r.Host}).Hostname())
+	if slices.ContainsFunc(siteHosts, func(pattern string) bool { return matchesHost(pattern, host) }) {
 		return true
 	}
 	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)

@@ -34,7 +34,7 @@ func (r *reply) refuse(id string, failure *rpcError) {
 	if failure.retryAfter > 0 {
 		r.w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(failure.retryAfter.Seconds()))))
 	}
-	if failure.status == http.StatusUnauthorized {
+	if failure.status == http.StatusUnauthorized && r.w.Header().Get("WWW-Authenticate") == "" {
 		r.w.Header().Set("WWW-Authenticate", `Bearer realm="`+serverName+`"`)
 	}
 	buffer := takeBuffer()

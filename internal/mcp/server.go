@@ -32,6 +32,10 @@ type Authenticator func(*http.Request) (*agent.Agent, error)
 type Config struct {
 	// Authenticate is required.
 	Authenticate Authenticator
+	// Challenge, if set, gives the WWW-Authenticate header of a 401, or "" for the plain one.
+	Challenge func(*http.Request) string
+	// AskElsewhere, if set, gives the Approver of a caller whose client cannot elicit, or nil.
+	AskElsewhere func(*http.Request, *agent.Agent) agent.Approver
 	// Secret signs session ids, and is required. Changing it ends every session.
 	Secret []byte
 	// Version is reported to clients as the server's.

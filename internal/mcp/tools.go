@@ -121,7 +121,7 @@ func (x *exchange) execute(ctx context.Context, m *message, tool string, argumen
 		request.Progress, gate.writing = p.report, &p.mu
 	}
 	output, err := x.agent.Execute(ctx, request)
-	if errors.Is(err, agent.ErrApprovalDeferred) {
+	if gate.deferred != nil && errors.Is(err, agent.ErrApprovalDeferred) {
 		return nil, gate.deferred
 	}
 	return output, err

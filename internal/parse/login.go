@@ -1,0 +1,132 @@
+package parse
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"net/http"
+	"strings"
+
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+const (
+	// SendCode, as a [Login.Code], has Parse Server send an SMS to a user whose codes come that way.
+	SendCode = "request"
+
+	// installationPrefix marks the sessions that LogIn makes. Parse ends a user's earlier session
+	// of the same installation, so each has its own.
+	installationPrefix = "parse_mcp-"
+)
+
+// The ways in which a login does not succeed.
+var (
+	ErrWrongLogin = errors.New("wrong username or password, or a locked account")
+	ErrNeedsCode  = errors.New("a second factor is needed")
+	ErrWrongCode  = errors.New("wrong second factor")
+	ErrCodeSent   = errors.New("a code was sent")
+)
+
+// LoginRefusal is the app's reason, meant for the user, to turn away someone whose password is
+// right: an unverified email, say, or a beforeLogin trigger.
+type LoginRefusal string
+
+func (r LoginRefusal) Error() string { return string(r) }
+
+// Login is what a person signs in with.
+type Login struct {
+	// Name is a username or an email address.
+	Name, Password string
+	// Code is the second factor, if any.
+	Code string
+}
+
+// Account is a user with a live session.
+type Account struct {
+	ID           string `json:"objectId"`
+	SessionToken string `json:"sessionToken"`
+	// Name is how the user would know the account.
+	Name string `json:"-"`
+}
+
+// LogIn starts a session as one of the app's own clients would, so lockout, MFA and triggers all apply.
+func (c *Client) LogIn(ctx context.Context, login Login) (Account, error) {
+	type factor struct {
+		Token string `json:"token"`
+	}
+	body := struct {
+		Username string            `json:"username"`
+		Password string            `json:"password"`
+		AuthData map[string]factor `json:"authData,omitempty"`
+	}{Username: login.Name, Password: login.Password}
+	if login.Code != "" {
+		body.AuthData = map[string]factor{"mfa": {login.Code}}
+	}
+	request, err := c.newWithBody(ctx, http.MethodPost, "/login", body)
+	if err != nil {
+		return Account{}, err
+	}
+	request.Header.Set("X-Parse-Installation-Id", installationPrefix+rand.Text())
+	account := Account{Name: login.Name}
+	if err := c.send(request, Credential{}, into(&account)); err != nil {
+		return Account{}, loginFailure(err)
+	}
+	if account.ID == "" || account.SessionToken == "" {
+		return Account{}, lookupFailed("a login", errors.New("the reply names no user or no session"))
+	}
+	return account, nil
+}
+
+// loginFailure goes by the text, since Parse's MFA adapter has no codes of its own.
+func loginFailure(err error) error {
+	code, refused := errors.AsType[errorCode](err)
+	if !refused {
+		return err
+	}
+	_, text, _ := strings.Cut(security.AsError(err).Message, ": ")
+	switch {
+	case code == codeObjectNotFound && !strings.HasPrefix(text, "Your password has expired"):
+		return ErrWrongLogin
+	case strings.HasPrefix(text, "Missing additional authData") && strings.Contains(text, "mfa"):
+		return ErrNeedsCode
+	case strings.HasPrefix(text, "Invalid MFA token"):
+		return ErrWrongCode
+	case text == "Please enter the token":
+		return ErrCodeSent
+	}
+	return LoginRefusal(cmp.Or(text, "The app refused this sign-in."))
+}
+
+// LogOut ends a session. One that has ended already is no error.
+func (c *Client) LogOut(ctx context.Context, token string) error {
+	request, err := c.newWithBody(ctx, http.MethodPost, "/logout", struct{}{})
+	if err == nil {
+		err = c.send(request, Credential{SessionToken: token}, into(new(struct{})))
+	}
+	if errors.Is(err, errorCode(codeInvalidSession)) {
+		return nil
+	}
+	return err
+}
+
+// AccountOf is [Client.UserOf] with a name to show. That is the id if the user may not read their own row.
+func (c *Client) AccountOf(ctx context.Context, token string) (Account, error) {
+	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return Account{}, ErrInvalidSession
+	}
+	id, err := c.UserOf(ctx, token)
+	if err != nil {
+		return Account{}, err
+	}
+	var row struct {
+		Username string `json:"username"`
+		Email    string `json:"email"`
+	}
+	err = c.read(ctx, Credential{SessionToken: token}, "/users/me", nil, into(&row))
+	if _, refused := errors.AsType[errorCode](err); err != nil && !refused {
+		return Account{}, err
+	}
+	// The usernames of social logins are random.
+	return Account{id, token, cmp.Or(row.Email, row.Username, id)}, nil
+}
