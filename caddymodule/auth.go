@@ -35,6 +35,8 @@ type Identity struct {
 
 	anonymous    bool   // the request has no credential
 	sessionToken string // Parse Server has yet to say whose this is
+	granted      bool   // the session token came out of a grant, so it is no guess
+	readonly     bool   // the user did not consent to changes
 }
 
 // userAuthenticator marks the kinds whose callers are Parse users, and so bring their own scope.

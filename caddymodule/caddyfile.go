@@ -97,6 +97,7 @@ var handlerOptions = options[Handler]{
 	"allow":                list("<switch>...", func(h *Handler) *[]string { return &h.Allow }),
 	"require_approval":     list("<tier>...", func(h *Handler) *[]string { return &h.RequireApproval }),
 	"approval_timeout":     {"<duration>", once, parseApprovalTimeout},
+	"approval_page":        {"[on|off]", once, parseApprovalPage},
 	"max_body_size":        {"<size>", once, parseMaxBodySize},
 	"cache_ttl":            {"<duration>", once, parseCacheTTL},
 	"structured_content":   {"on|off", once, parseStructuredContent},

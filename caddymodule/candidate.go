@@ -9,6 +9,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/oauth"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -104,6 +105,9 @@ func (c *candidate) loadTemplates(a *Agent) (failures error) {
 func (c *candidate) recognise(r *http.Request) (Identity, bool, error) {
 	id, ok, err := c.auth.Authenticate(r)
 	switch {
+	case errors.Is(err, oauth.ErrLapsedToken):
+		// It is no guess, and a throttled client would not learn that it should refresh.
+		return id, false, agent.ErrUnauthenticated
 	case err != nil:
 		return id, false, security.Outage("The service that checks credentials", err)
 	case !ok, id == Identity{}, id.anonymous && c.scope != scopePublic && !isLocal(r):
@@ -150,7 +154,10 @@ func (c *candidate) caller(r *http.Request, id Identity) (caller agent.Caller, c
 	case scopeRole:
 		caller.Scope = agent.RoleScope(c.scopeValue.expand(r))
 	default:
-		caller.Scope, claimedToken = agent.SessionScope(id.sessionToken), id.sessionToken
+		caller.Scope, caller.Readonly = agent.SessionScope(id.sessionToken), id.readonly
+		if !id.granted {
+			claimedToken = id.sessionToken
+		}
 	}
 	return caller, claimedToken, true
 }

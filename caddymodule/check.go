@@ -81,6 +81,7 @@ func (h *Handler) check() error {
 		h.checkWrites(),
 		inOption("store", h.Store.check()),
 		h.checkHardening(),
+		h.checkSignIn(),
 		h.checkEmbeds(),
 	)
 	for _, s := range h.settings() {

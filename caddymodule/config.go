@@ -90,6 +90,10 @@ type Handler struct {
 	// ApprovalTimeout is how long they have to answer. Default: 300s.
 	ApprovalTimeout caddy.Duration `json:"approval_timeout,omitempty"`
 
+	// ApprovalPage lets a Parse user whose client cannot elicit approve in their browser: the call
+	// is refused with a link, and runs when it is repeated after their yes.
+	ApprovalPage bool `json:"approval_page,omitempty"`
+
 	// RateLimit bounds each principal's tool calls, unless their agent has its own.
 	// Default: 60 a minute.
 	RateLimit *RateLimit `json:"rate_limit,omitempty"`
@@ -147,7 +151,7 @@ type Handler struct {
 	// Store makes several nodes one server. Default: this process's memory.
 	Store *Store `json:"store,omitempty"`
 
-	// Secret signs session ids, and has at least 32 characters. Default: a generated key, kept
+	// Secret signs session ids and sign-in tokens, and has at least 32 characters. Default: a generated key, kept
 	// in Store if that is set, and otherwise in Caddy's storage.
 	Secret string `json:"secret,omitempty"`
 

@@ -24,7 +24,11 @@ func (d *door) admit(r *http.Request) (*agent.Agent, error) {
 	for _, c := range d.agents {
 		id, ok, err := c.recognise(r)
 		if err != nil {
-			return nil, security.AsError(err)
+			failure := security.AsError(err)
+			if failure.Code == security.Unavailable && failure.Cause != nil && r.Context().Err() == nil {
+				d.logger.Error("a credential could not be checked", "agent", c.name, "cause", failure.Cause.Error())
+			}
+			return nil, failure
 		}
 		if !ok || id.sessionToken != "" && tokenRefusal != nil {
 			continue

@@ -52,6 +52,7 @@ type endpoint struct {
 
 	embedders map[string]retrieval.Embedder
 	vectors   vectors
+	signIn    *signIn
 
 	// The roster sets these when the config starts.
 	live  *live
@@ -94,6 +95,9 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 		}
 		e.agents = append(e.agents, c)
 	}
+	if e.signIn, err = newSignIn(e); err != nil {
+		return err
+	}
 	if err := enrol(ctx, e); err != nil {
 		return err
 	}
@@ -111,14 +115,15 @@ func (h *Handler) Cleanup() error {
 	return h.endpoint.app.Close()
 }
 
-// ServeHTTP serves the endpoint's path and passes any other request on.
+// ServeHTTP serves the endpoint's path and those of its sign-in, and passes any other request on.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
 	e := h.endpoint
 	if e.isReadinessProbe(r) {
 		e.serveReadiness(w, r)
 		return nil
 	}
-	if r.URL.Path != e.settings.Path {
+	signingIn := e.signIn.server.Serves(r.URL.Path)
+	if r.URL.Path != e.settings.Path && !signingIn {
 		return next.ServeHTTP(w, r)
 	}
 	if !e.roster.awaitStart(r.Context()) {
@@ -128,6 +133,10 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		return nil
 	}
 	e.live.awaitKey(r.Context())
+	if signingIn {
+		e.signIn.server.Serve(w, e.signIn.request(r))
+		return nil
+	}
 	e.live.server.ServeHTTP(w, r)
 	return nil
 }
@@ -173,6 +182,8 @@ func (e *endpoint) wireConfig(secret []byte, hosts []string) *mcp.Config {
 	door := &door{agents: e.agents, throttle: e.live.throttle, logger: e.logger}
 	return &mcp.Config{
 		Authenticate:          door.admit,
+		Challenge:             e.signIn.challenge,
+		AskElsewhere:          e.signIn.approver,
 		Secret:                secret,
 		Version:               version(),
 		AllowedOrigins:        s.AllowedOrigins,

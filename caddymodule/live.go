@@ -90,6 +90,13 @@ func (l *live) reconfigure(sharedKey []byte) {
 	}
 }
 
+// keyInStore returns nil until the store has given the signing key.
+func (l *live) keyInStore() []byte {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.sharedKey
+}
+
 // awaitKey gives a node that has just started the time to read its signing key from the store.
 func (l *live) awaitKey(ctx context.Context) {
 	if l.member != nil {

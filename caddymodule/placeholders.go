@@ -125,6 +125,9 @@ func placeholder(r *http.Request, key string) string {
 	if !ok {
 		return ""
 	}
-	value, _ := replacer.GetString(key)
-	return value
+	value, _ := replacer.Get(key)
+	if _, isList := value.([]any); isList { // as text, an empty one would be a tenant that many share
+		return ""
+	}
+	return caddy.ToString(value)
 }

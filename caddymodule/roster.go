@@ -85,6 +85,7 @@ func (ro *roster) Start() error {
 		}
 		for _, e := range site.endpoints {
 			e.live, e.state.Store = state, state.store
+			e.signIn.start(ro.ctx, e, secret, site.hosts)
 		}
 		ro.leases = append(ro.leases, lease{state, first.wireConfig(secret, site.hosts)})
 	}

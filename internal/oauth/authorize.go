@@ -1,0 +1,116 @@
+package oauth
+
+import (
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"unicode/utf8"
+)
+
+const (
+	responseCode    = "code"
+	challengeMethod = "S256"
+	maxStateLength  = 2048
+)
+
+var challengePattern = regexp.MustCompile(`^[\w-]{43}$`)
+
+// An authorization is a client's request for access, once it has been checked.
+type authorization struct {
+	Client    string `json:"client"`
+	Name      string `json:"name,omitempty"`
+	Publisher string `json:"publisher,omitempty"`
+	Redirect  string `json:"redirect"`
+	State     string `json:"state,omitempty"`
+	Challenge string `json:"challenge"`
+	// AsksToWrite is what the person is offered, and Write what they chose.
+	AsksToWrite bool `json:"asks,omitempty"`
+	Write       bool `json:"write,omitempty"`
+}
+
+// reply returns the address that gives the client an answer.
+func (a *authorization) reply(r Request, answer url.Values) string {
+	answer.Set("iss", r.Endpoint)
+	if a.State != "" {
+		answer.Set("state", a.State)
+	}
+	return withParams(a.Redirect, answer)
+}
+
+func (s *Server) authorize(w http.ResponseWriter, r Request) error {
+	query := r.URL.Query()
+	if err := checkUnrepeated(query); err != nil {
+		return err
+	}
+	id := query.Get("client_id")
+	c, err := s.findClient(r, id)
+	if err != nil {
+		return err
+	}
+	a := &authorization{
+		Client: s.sealer.name("client", id), Name: c.Name, Publisher: c.Publisher,
+		State: query.Get("state"), Challenge: query.Get("code_challenge"),
+		AsksToWrite: asksToWrite(query) && slices.Contains(s.scopes, ScopeWrite),
+	}
+	if a.Redirect, err = c.redirectFor(query.Get("redirect_uri")); err != nil {
+		return err
+	}
+	if redirect, err := parseRedirect(a.Redirect); err != nil || !s.config.Login.allows(redirect) {
+		return refuse(invalidRedirect, "This server does not connect to applications at %s. The operator can add it to allowed_redirects.",
+			destinationOf(a.Redirect).Address).with(http.StatusForbidden)
+	}
+	if len(a.State) > maxStateLength || !utf8.ValidString(a.State) {
+		return refuse(invalidRequest, "The application's state must be text of at most %d bytes.", maxStateLength)
+	}
+	if refused := checkAuthorization(r, query); refused != nil {
+		// Anyone can register any address, so going there unasked would make this an open redirect.
+		refused.back = a.reply(r, url.Values{"error": {refused.Code}, "error_description": {refused.Message}})
+		return refused
+	}
+	s.begin(w, r, &visit{Authorization: a})
+	return nil
+}
+
+func checkAuthorization(r Request, query url.Values) *refusal {
+	switch {
+	case query.Get("response_type") != responseCode:
+		return refuse("unsupported_response_type", "The application must ask with response_type=code.")
+	case query.Get("code_challenge_method") != challengeMethod || !challengePattern.MatchString(query.Get("code_challenge")):
+		return refuse(invalidRequest, "The application must use PKCE: a code_challenge, with code_challenge_method=S256.")
+	}
+	return checkResource(r, query)
+}
+
+// consent acts on the form that asks whether a client may connect.
+func (s *Server) consent(w http.ResponseWriter, r Request, v *visit, form url.Values) error {
+	a := v.Authorization
+	if form.Get(fieldAnswer) == answerNo {
+		redirect(w, a.reply(r, url.Values{"error": {"access_denied"}}))
+		return nil
+	}
+	if v.Pending == nil { // the form for a second factor does not ask again
+		a.Write = a.AsksToWrite && form.Has("write")
+	}
+	if v.User == nil {
+		if err := s.logIn(w, r, v, form); err != nil || v.User == nil {
+			return err
+		}
+	}
+	ref, err := s.addGrant(r.Context(), v.User.ID, terms{r.Endpoint, a.Client, a.Write, v.User.Session})
+	if err != nil {
+		s.endSession(r.Context(), v.User.Session)
+		return err
+	}
+	s.config.Logger.InfoContext(r.Context(), "a user connected a client", "user_id", v.User.ID, "grant", ref.id(),
+		"client_name", a.Name, "redirect", destinationOf(a.Redirect).Address, "scope", scopeOf(a.Write))
+	redirect(w, a.reply(r, url.Values{"code": {s.sealer.seal(asCode, code{ref, a.Challenge, a.Redirect})}}))
+	return nil
+}
+
+// redirect uses 303, after which a browser does not send the password on.
+func redirect(w http.ResponseWriter, to string) {
+	w.Header().Set("Location", to)
+	w.Header().Set("Referrer-Policy", "no-referrer")
+	w.WriteHeader(http.StatusSeeOther)
+}

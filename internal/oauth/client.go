@@ -1,0 +1,103 @@
+package oauth
+
+import (
+	"cmp"
+	"encoding/json"
+	"io"
+	"net/http"
+	"strings"
+	"unicode"
+)
+
+const (
+	noClientAuth = "none"
+
+	maxRedirects      = 16
+	maxRedirectsBytes = 2048
+	maxNameRunes      = 60
+)
+
+// A client is a program that asks for access. Every client is public: PKCE, and not a secret, ties
+// a code to the one that asked for it.
+type client struct {
+	// Name is what it calls itself, which proves nothing.
+	Name      string   `json:"n,omitempty"`
+	Redirects []string `json:"r"`
+	// Publisher is the host of its metadata document, if it has one.
+	Publisher string `json:"-"`
+}
+
+// clientMetadata is what a client says of itself (RFC 7591).
+type clientMetadata struct {
+	ID          string   `json:"client_id"`
+	Name        string   `json:"client_name,omitempty"`
+	Redirects   []string `json:"redirect_uris"`
+	AuthMethod  string   `json:"token_endpoint_auth_method"`
+	AuthMethods []string `json:"token_endpoint_auth_methods_supported,omitempty"`
+}
+
+func (m clientMetadata) client() (client, error) {
+	if n := len(m.Redirects); n == 0 || n > maxRedirects || len(strings.Join(m.Redirects, "")) > maxRedirectsBytes {
+		return client{}, refuse(invalidRedirect, "redirect_uris must list from 1 to %d addresses, of at most %d characters in all.", maxRedirects, maxRedirectsBytes)
+	}
+	for _, redirect := range m.Redirects {
+		if _, err := parseRedirect(redirect); err != nil {
+			return client{}, err
+		}
+	}
+	return client{Name: plainName(m.Name), Redirects: m.Redirects}, nil
+}
+
+// plainName drops what could hide or reorder the text around a name.
+func plainName(name string) string {
+	words := strings.FieldsFunc(name, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
+	runes := []rune(strings.Join(words, " "))
+	return string(runes[:min(len(runes), maxNameRunes)])
+}
+
+// register stores nothing: the client's id is its registration, sealed. So strangers cannot fill
+// storage, and an id works on every node for as long as the secret does.
+func (s *Server) register(w http.ResponseWriter, r Request) error {
+	var asked clientMetadata
+	if body, err := io.ReadAll(r.Body); err != nil || json.Unmarshal(body, &asked) != nil {
+		return refuse("invalid_client_metadata", "Send a JSON object of at most %d KiB, with a list of redirect_uris.", maxBodySize>>10)
+	}
+	c, err := asked.client()
+	if err != nil {
+		return err
+	}
+	writeJSON(w, http.StatusCreated, struct {
+		clientMetadata
+		IssuedAt      int64    `json:"client_id_issued_at"`
+		GrantTypes    []string `json:"grant_types"`
+		ResponseTypes []string `json:"response_types"`
+	}{
+		clientMetadata{ID: s.sealer.seal(asClientID, c), Name: c.Name, Redirects: c.Redirects, AuthMethod: noClientAuth},
+		s.now().Unix(), []string{grantByCode, grantByRefresh}, []string{responseCode},
+	})
+	return nil
+}
+
+func (s *Server) findClient(r Request, id string) (c client, err error) {
+	if strings.HasPrefix(id, "https://") && !s.config.Login.NoClientDocuments {
+		return s.readDocument(r, id)
+	}
+	if !s.sealer.open(asClientID, id, &c) {
+		return c, refuse(invalidClient, "This server does not know the application that sent you here. Remove the connection in that application, and add it again.")
+	}
+	return c, nil
+}
+
+// callingClient returns the name under which grants know the sender of a form.
+func (s *Server) callingClient(r Request) (string, error) {
+	basic, _, _ := r.BasicAuth()
+	id := cmp.Or(r.PostForm.Get("client_id"), basic)
+	switch {
+	case id == "":
+		return "", refuse(invalidRequest, "client_id is required.")
+	case !strings.HasPrefix(id, "https://") && !s.sealer.open(asClientID, id, new(client)):
+		// This code and status are what make a client register again.
+		return "", refuse(invalidClient, "The client_id is unknown. Register again.").with(http.StatusUnauthorized)
+	}
+	return s.sealer.name("client", id), nil
+}

@@ -1,0 +1,106 @@
+package oauth
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
+	"github.com/tidwall/gjson"
+)
+
+const (
+	maxJWTLength = 16 << 10
+	clockLeeway  = 30 * time.Second
+)
+
+var (
+	// ErrUnknownToken means that a token is not one of ours. It may be another agent's, or a guess.
+	ErrUnknownToken = errors.New("the token is not for this agent")
+	// ErrLapsedToken means that a token was good once. Its bearer should refresh it.
+	ErrLapsedToken = errors.New("the token has expired or was revoked")
+)
+
+// algorithms has no HMAC, for which a published key would be enough to sign.
+var algorithms = []jose.SignatureAlgorithm{
+	jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512, jose.ES256, jose.ES384, jose.ES512, jose.EdDSA,
+}
+
+// Verifier checks the JWT access tokens of an outside issuer. It is safe for concurrent use.
+type Verifier struct {
+	authority Authority
+	audience  string
+	keys      *keyCache
+}
+
+// NewVerifier dials nothing. With no keysURL, the issuer's metadata says where its keys are.
+func NewVerifier(authority Authority, audience, keysURL string) *Verifier {
+	return &Verifier{authority, audience, newKeyCache(authority.Issuer, keysURL)}
+}
+
+// Verify returns a token's subject and all its claims. An error other than [ErrUnknownToken] and
+// [ErrLapsedToken] means that the issuer's keys cannot be had.
+func (v *Verifier) Verify(ctx context.Context, token string) (subject string, all json.RawMessage, err error) {
+	if len(token) > maxJWTLength {
+		return "", nil, ErrUnknownToken
+	}
+	parsed, err := jwt.ParseSigned(token, algorithms)
+	if err != nil {
+		return "", nil, fmt.Errorf("%w: it is not a JWT signed with a private key", ErrUnknownToken)
+	}
+	// Looking before the signature is checked keeps one issuer's outage from refusing another's tokens.
+	var claims jwt.Claims
+	if err := parsed.UnsafeClaimsWithoutVerification(&claims); err != nil || claims.Issuer != v.authority.Issuer {
+		return "", nil, fmt.Errorf("%w: its iss differs from issuer", ErrUnknownToken)
+	}
+	header := parsed.Headers[0]
+	signed, err := v.keys.any(ctx, func(key jose.JSONWebKey) bool {
+		return (header.KeyID == "" || key.KeyID == header.KeyID) && (key.Algorithm == "" || key.Algorithm == header.Algorithm) &&
+			parsed.Claims(key, &all) == nil
+	})
+	switch {
+	case err != nil:
+		return "", nil, err
+	case !signed:
+		return "", nil, fmt.Errorf("%w: no key of the issuer signed it", ErrUnknownToken)
+	}
+	if err := v.check(claims, all); err != nil {
+		return "", nil, err
+	}
+	return claims.Subject, all, nil
+}
+
+func (v *Verifier) check(claims jwt.Claims, all json.RawMessage) error {
+	switch {
+	case !claims.Audience.Contains(v.audience):
+		return fmt.Errorf("%w: its aud does not hold audience", ErrUnknownToken)
+	case claims.Expiry == nil || claims.Subject == "":
+		return fmt.Errorf("%w: it lacks exp or sub", ErrUnknownToken)
+	case gjson.GetBytes(all, "cnf").Exists():
+		return fmt.Errorf("%w: it is bound to a key (cnf), and only bearer tokens are taken", ErrUnknownToken)
+	case claims.ValidateWithLeeway(jwt.Expected{}, clockLeeway) != nil:
+		return ErrLapsedToken
+	}
+	granted := scopesIn(all)
+	for _, scope := range v.authority.Scopes {
+		if !slices.Contains(granted, scope) {
+			return fmt.Errorf("%w: it lacks the scope %s", ErrUnknownToken, scope)
+		}
+	}
+	return nil
+}
+
+// scopesIn reads the standard claim, and scp, which some issuers use for a string or a list.
+func scopesIn(claims json.RawMessage) (scopes []string) {
+	for _, claim := range gjson.GetManyBytes(claims, "scope", "scp") {
+		for _, item := range claim.Array() {
+			scopes = append(scopes, strings.Fields(item.Str)...)
+		}
+	}
+	return scopes
+}
