@@ -1,0 +1,46 @@
+package signin
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/dev/helpdesk"
+	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
+)
+
+func TestTheDemoOffersSignIn(t *testing.T) {
+	opts, err := helpdesk.ParseOptions("")
+	harness.Check(t, err)
+	desk, err := helpdesk.Seed(t.Context(), harness.NewApp(t, opts).Parse, time.Now())
+	harness.Check(t, err)
+	endpoint := harness.StartCaddy(t, helpdesk.Caddyfile, desk.Env...).URL + "/mcp"
+
+	browser, staff := harness.NewBrowser(t), desk.Acme.Staff
+	client := harness.ConnectJS(t, harness.JSOptions{Client: harness.MCPRemote, URL: endpoint, SignIn: func(url string) {
+		browser.Open(url)
+		browser.Click("Also change data that you can change")
+		typeIn(browser, staff.Username, helpdesk.Password)
+		browser.Click("Sign in and allow")
+	}})
+	const oldestOpen = `{"class_name": "Ticket", "where": {"status": "open"}, "order": "createdAt", "limit": 1}`
+	var page struct{ Results []struct{ ObjectID string } }
+	before := client.Call(t, "query_class", oldestOpen)
+	if before.Decode(t, &page); before.Text != (harness.Caller{URL: endpoint, Token: staff.SessionToken}).Call(t, "query_class", oldestOpen).Text {
+		t.Errorf("signing in shows other data than the user's own token: %s", before.Text)
+	}
+
+	id := page.Results[0].ObjectID
+	closing := `{"class_name": "Ticket", "method_name": "close", "object_id": "` + id + `"}`
+	browser.Open(linkIn(t, client.Call(t, "call_method", closing)))
+	typeIn(browser, staff.Username, helpdesk.Password)
+	browser.Click("Sign in")
+	browser.See("Signed in as", id)
+	browser.Inspect("review-method")
+	browser.Click("Approve")
+	browser.See("Nothing has changed yet")
+	client.Call(t, "call_method", closing).Decode(t, new(struct{}))
+	if after := client.Call(t, "query_class", oldestOpen); after.IsError || strings.Contains(after.Text, id) {
+		t.Errorf("the ticket is still open: %s", after.Text)
+	}
+}
