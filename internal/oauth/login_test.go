@@ -92,8 +92,8 @@ func TestGuessesAreThrottled(t *testing.T) {
 	s.signIn(page, "ann").want(http.StatusTooManyRequests, "15 minutes")
 
 	s.sender = "sprayer"
-	for range maxSenderFailures - 1 {
-		harness.Check(t, s.count(t.Context(), &attempt{ID: fmt.Sprint(randomBytes(8))}, senderPool(Request{Sender: s.sender})))
+	for i := range maxSenderFailures - 1 {
+		harness.Check(t, s.count(t.Context(), &attempt{ID: fmt.Sprint(i)}, senderPool(Request{Sender: s.sender})))
 	}
 	s.signIn(page, "one").want(http.StatusForbidden)
 	s.signIn(page, "another").want(http.StatusTooManyRequests)

@@ -45,7 +45,7 @@ type user struct {
 
 // browserCookie has a prefix, where it can, that stops a neighbouring host from setting it.
 func browserCookie(r Request) *http.Cookie {
-	cookie := &http.Cookie{Name: "parse_mcp_browser", Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode} //nolint:gosec // http is for loopback
+	cookie := &http.Cookie{Name: "parse_mcp_browser", Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode}
 	if r.site().Scheme == "https" {
 		cookie.Name, cookie.Secure = "__Host-"+cookie.Name, true
 	}
@@ -57,7 +57,7 @@ func browserCookie(r Request) *http.Cookie {
 
 // begin sends a person to sign in.
 func (s *Server) begin(w http.ResponseWriter, r Request, v *visit) {
-	cookie := browserCookie(r)
+	cookie := browserCookie(r) //nolint:gosec // it is Secure wherever the site is https
 	if cookie.Value == "" {
 		cookie.Value = rand.Text()
 		http.SetCookie(w, cookie)

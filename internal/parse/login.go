@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// SendCode, as a [Login.Code], has Parse Server send an SMS to a user whose codes come that way.
+	// SendCode is the [Login.Code] that has Parse Server send an SMS to a user whose codes come that way.
 	SendCode = "request"
 
 	// installationPrefix marks the sessions that LogIn makes. Parse ends a user's earlier session

@@ -59,7 +59,8 @@ func (k task) wantEdits(t *testing.T, want float64) {
 // review follows a link on a node and signs in, and returns the page that follows.
 func (v *visitor) review(node, link, name string, want int) string {
 	v.t.Helper()
-	page, _ := v.send(node+link[strings.Index(link, "/mcp/"):], "", http.StatusOK)
+	_, route, _ := strings.Cut(link, "/mcp/")
+	page, _ := v.send(node+"/mcp/"+route, "", http.StatusOK)
 	form := url.Values{"state": {stateIn(page)}, "username": {name}, "password": {password}, "answer": {"yes"}}
 	page, _ = v.send(node+"/mcp/oauth/sign-in", form.Encode(), want)
 	return page
