@@ -58,6 +58,8 @@ type Config struct {
 
 	// Embedders holds, by name, those that the policy's classes name.
 	Embedders map[string]retrieval.Embedder
+	// Rerankers holds, by name, those that the searchable classes name.
+	Rerankers map[string]retrieval.Reranker
 	// Chunkers holds a Chunker by searchable class. Default: [retrieval.FixedChunker].
 	Chunkers map[string]retrieval.Chunker
 	// Indexes, if set, lets an App that replaces this one keep its embedded search indexes.

@@ -22,7 +22,7 @@ func (c *Config) retriever() (*retrieval.Retriever, error) {
 		default:
 			return retrieval.New(retrieval.Config{
 				MongoURI: c.MongoURI, CollectionPrefix: c.CollectionPrefix, Policy: &c.Policy,
-				Embedders: c.Embedders, Chunkers: c.Chunkers, Indexes: c.Indexes, Logger: c.Logger,
+				Embedders: c.Embedders, Rerankers: c.Rerankers, Chunkers: c.Chunkers, Indexes: c.Indexes, Logger: c.Logger,
 			})
 		}
 	}

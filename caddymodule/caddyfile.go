@@ -114,6 +114,7 @@ var handlerOptions = options[Handler]{
 	"canary_action":           text("log|refuse", func(h *Handler) *string { return &h.CanaryAction }),
 	"cost_per_million_tokens": {"<dollars>", once, parsePrice},
 
+	"reranker":                      {"<name> <kind> [<argument>...] {…}", perName, parseReranker},
 	"embedder":                      {"<name> <kind> [<argument>...] {…}", perName, parseEmbedder},
 	"allowed_llm_endpoints":         list("<url>...", func(h *Handler) *[]string { return &h.AllowedLLMEndpoints }),
 	"mongo_write_uri":               text("<uri>", func(h *Handler) *string { return &h.MongoWriteURI }),

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/caddyserver/caddy/v2/caddyconfig"
-	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
@@ -40,20 +38,9 @@ func parseAgent(h *Handler, l *line) error {
 	return agentOptions.parseBlock(l, &h.Agents[len(h.Agents)-1])
 }
 
-func parseAuth(a *Agent, l *line) error {
-	kind := l.args[0]
-	if _, err := authModule(kind); err != nil {
-		return err
-	}
-	l.Reset()
-	l.Next() // auth
-	l.Next() // the kind, which is where a module expects to start
-	module, err := caddyfile.UnmarshalModule(l.Dispenser, authNamespace+"."+kind)
-	if err != nil {
-		return lineError{err}
-	}
-	a.AuthRaw = caddyconfig.JSONModuleObject(module, "kind", kind, nil)
-	return nil
+func parseAuth(a *Agent, l *line) (err error) {
+	a.AuthRaw, err = l.module(authNamespace, 0)
+	return err
 }
 
 func parseMatch(a *Agent, l *line) error {

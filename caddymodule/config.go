@@ -62,6 +62,9 @@ type Handler struct {
 	// Policy is the metadata and rules of each class, which hold for every agent.
 	security.Policy
 
+	// RerankersRaw holds each [Reranker] under the name by which searchable classes use it.
+	RerankersRaw map[string]json.RawMessage `json:"rerankers,omitempty" caddy:"namespace=http.handlers.parse_mcp.rerankers inline_key=kind"`
+
 	// ChunkersRaw holds, by searchable class, the module that cuts its text into chunks.
 	// Default: fixed.
 	ChunkersRaw map[string]json.RawMessage `json:"chunkers,omitempty" caddy:"namespace=http.handlers.parse_mcp.chunkers inline_key=kind"`

@@ -9,10 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/caddyserver/caddy/v2"
-	"github.com/caddyserver/caddy/v2/caddyconfig"
-	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
-
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -32,20 +28,9 @@ type Embedder interface {
 }
 
 func parseEmbedder(h *Handler, l *line) error {
-	name, kind := l.args[0], l.args[1]
-	if _, err := guestModule(embedderNamespace, kind); err != nil {
-		return err
-	}
-	l.Reset()
-	l.Next() // embedder
-	l.Next() // its name
-	l.Next() // the kind, which is where a module expects to start
-	module, err := caddyfile.UnmarshalModule(l.Dispenser, embedderNamespace+"."+kind)
-	if err != nil {
-		return lineError{err}
-	}
-	put(&h.EmbeddersRaw, name, caddyconfig.JSONModuleObject(module, "kind", kind, nil))
-	return nil
+	module, err := l.module(embedderNamespace, 1)
+	put(&h.EmbeddersRaw, l.args[0], module)
+	return err
 }
 
 var embedOptions = options[security.Embed]{
@@ -78,33 +63,6 @@ func (h *Handler) checkEmbeds() error {
 		}
 	}
 	return err
-}
-
-// loadEmbedders provisions the embedders, and holds them to allowed_llm_endpoints.
-func (e *endpoint) loadEmbedders(ctx caddy.Context) error {
-	loaded, err := ctx.LoadModule(&e.settings, "EmbeddersRaw")
-	if err != nil {
-		return inOption("embedder", err)
-	}
-	modules, _ := loaded.(map[string]any)
-	var endpoints []string
-	for _, name := range slices.Sorted(maps.Keys(modules)) {
-		embedder, ok := modules[name].(Embedder)
-		if !ok {
-			return fmt.Errorf("embedder %s: %T is not an Embedder", name, modules[name])
-		}
-		if address := embedder.Endpoint(); address != "" {
-			if err := e.settings.allowLLMEndpoint(address); err != nil {
-				return inOption("embedder "+name, err)
-			}
-			endpoints = append(endpoints, address)
-		}
-		put[retrieval.Embedder](&e.embedders, name, embedder)
-	}
-	if len(endpoints) > 0 && e.settings.AllowedLLMEndpoints == nil {
-		e.logger.Warn("allowed_llm_endpoints is not set, so an embedder may send rows and queries to any address", "endpoints", endpoints)
-	}
-	return nil
 }
 
 func (h *Handler) allowLLMEndpoint(address string) error {

@@ -3,7 +3,6 @@ package caddymodule
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
 
 	"github.com/caddyserver/caddy/v2"
@@ -76,20 +75,16 @@ func (e *httpEmbedder) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 		return err
 	}
 	err := e.Validate()
-	for _, s := range embedderSettings(&e.Config) {
+	for _, s := range providerSettings(&e.URL, &e.APIKey) {
 		err = cmp.Or(err, s.check())
 	}
 	return l.where.wrap(err)
 }
 
-func embedderSettings(c *embedders.Config) []setting {
-	return slices.DeleteFunc([]setting{{"url", &c.URL, vetURL}, {"api_key", &c.APIKey, nil}}, func(s setting) bool { return *s.value == "" })
-}
-
 // Provision reads the key into a copy, since Caddy's trace log prints the module.
 func (e *httpEmbedder) Provision(caddy.Context) (err error) {
 	config := e.Config
-	for _, s := range embedderSettings(&config) {
+	for _, s := range providerSettings(&config.URL, &config.APIKey) {
 		if err := s.resolve(); err != nil {
 			return err
 		}

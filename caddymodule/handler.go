@@ -51,6 +51,7 @@ type endpoint struct {
 	redis    *redisSettings // nil without a store
 
 	embedders map[string]retrieval.Embedder
+	rerankers map[string]retrieval.Reranker
 	vectors   vectors
 	signIn    *signIn
 
@@ -78,7 +79,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	}
 	e.server, _ = ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
 	e.logger = newLogger(ctx).With("handler", cmp.Or(h.Name, defaultName))
-	if err := cmp.Or(e.loadEmbedders(ctx), e.loadChunkers(ctx)); err != nil {
+	if err := cmp.Or(e.loadModels(ctx), e.loadChunkers(ctx)); err != nil {
 		return err
 	}
 	if e.app, err = agent.NewApp(e.appConfig()); err != nil {
@@ -156,6 +157,7 @@ func (e *endpoint) appConfig() agent.Config {
 		Policy:           s.Policy,
 		Tools:            tools.Builtin(),
 		Prompts:          prompts.Builtin(),
+		Rerankers:        e.rerankers,
 		Chunkers:         e.chunkers,
 		Indexes:          &liveIndexes,
 		Profiles:         s.Profiles,

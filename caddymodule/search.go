@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/caddyserver/caddy/v2"
-	"github.com/caddyserver/caddy/v2/caddyconfig"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
@@ -27,6 +26,7 @@ var searchableOptions = options[class]{
 	"index":         {"auto|embedded|atlas [<name>]", once, parseIndex},
 	"similarity":    text("cosine|euclidean|dotProduct", func(c *class) *string { return &c.Searchable.Similarity }),
 	"max_rows":      number(func(c *class) *int { return &c.Searchable.MaxRows }),
+	"rerank":        text("<name>", func(c *class) *string { return &c.Searchable.Rerank }),
 	"chunker":       {"<kind> [<argument>...] {…}", once, parseChunker},
 }
 
@@ -40,20 +40,9 @@ func parseIndex(c *class, l *line) error {
 	return nil
 }
 
-func parseChunker(c *class, l *line) error {
-	kind := l.args[0]
-	if _, err := guestModule(chunkerNamespace, kind); err != nil {
-		return err
-	}
-	l.Reset()
-	l.Next() // chunker
-	l.Next() // the kind, which is where a module expects to start
-	module, err := caddyfile.UnmarshalModule(l.Dispenser, chunkerNamespace+"."+kind)
-	if err != nil {
-		return lineError{err}
-	}
-	c.chunker = caddyconfig.JSONModuleObject(module, "kind", kind, nil)
-	return nil
+func parseChunker(c *class, l *line) (err error) {
+	c.chunker, err = l.module(chunkerNamespace, 0)
+	return err
 }
 
 func (h *Handler) checkSearch() (err error) {
@@ -68,7 +57,7 @@ func (h *Handler) checkSearch() (err error) {
 	for _, name := range slices.Sorted(maps.Keys(h.ChunkersRaw)) {
 		err = cmp.Or(err, failIf(h.Classes[name].Searchable == nil, "chunkers", "names "+name+", which is not a searchable class"))
 	}
-	return err
+	return cmp.Or(err, h.checkRerankers())
 }
 
 func (e *endpoint) loadChunkers(ctx caddy.Context) error {

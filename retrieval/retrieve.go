@@ -59,6 +59,8 @@ type Result struct {
 	Documents []Document
 	// Incomplete, unless empty, says why rows that match may be missing.
 	Incomplete string
+	// NotReranked, unless empty, says that the class's reranker failed.
+	NotReranked string
 }
 
 // Document is a row that a search found.
@@ -101,7 +103,7 @@ func (r *Retriever) Retrieve(ctx context.Context, access *security.Access, query
 	if err != nil {
 		return nil, err
 	}
-	ranked, err := r.rankByVector(ctx, s, s.K)
+	ranked, err := r.rankByVector(ctx, s, s.pool())
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +112,8 @@ func (r *Retriever) Retrieve(ctx context.Context, access *security.Access, query
 		return nil, err
 	}
 	result := &Result{Class: s.rows.View.Class(), Incomplete: ranked.incomplete}
-	for _, row := range found {
+	found, result.NotReranked = r.rerank(ctx, s, found)
+	for _, row := range found[:min(s.K, len(found))] {
 		result.Documents = append(result.Documents, s.document(row))
 	}
 	return result, nil

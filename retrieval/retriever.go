@@ -35,12 +35,14 @@ type Config struct {
 	Policy *security.Policy
 	// Embedders holds, by name, those that the searchable classes name.
 	Embedders map[string]Embedder
+	// Rerankers holds, by name, those that the searchable classes name.
+	Rerankers map[string]Reranker
 	// Chunkers holds a Chunker by class. Default: [FixedChunker].
 	Chunkers map[string]Chunker
 
 	// Indexes, if set, is shared with other Retrievers.
 	Indexes *Indexes
-	// Logger is told of trouble in the background. Default: [slog.Default].
+	// Logger is told of trouble that ends no search. Default: [slog.Default].
 	Logger *slog.Logger
 }
 
@@ -52,6 +54,7 @@ type Indexes struct{ pool index.Pool }
 // Retriever searches one Parse app. It is safe for concurrent use.
 type Retriever struct {
 	policy  *security.Policy
+	logger  *slog.Logger
 	mongo   *mongodb.Client
 	classes map[string]*searchable
 	schemas *cache.Cache[*security.Schema]
@@ -67,6 +70,7 @@ type searchable struct {
 	security.Searchable
 	embed    security.Embed
 	embedder Embedder
+	reranker Reranker // or nil
 	chunker  Chunker
 	vectors  *index.Lease
 }
@@ -84,7 +88,7 @@ func New(config Config) (*Retriever, error) {
 	}
 	config.Indexes, config.Logger = cmp.Or(config.Indexes, new(Indexes)), cmp.Or(config.Logger, slog.Default())
 	r := &Retriever{
-		policy: config.Policy, mongo: mongo, classes: map[string]*searchable{},
+		policy: config.Policy, logger: config.Logger, mongo: mongo, classes: map[string]*searchable{},
 		schemas:      cache.New[*security.Schema](1, schemaTTL, lookupTimeout),
 		atlasIndexes: cache.New[*atlasIndex](len(config.Policy.Classes)+1, atlasIndexTTL, lookupTimeout),
 	}
@@ -116,6 +120,9 @@ func newSearchable(config Config, database mongodb.Config, name string) (s *sear
 	s.embed, _ = policy.SearchedEmbed()
 	if s.embedder = config.Embedders[s.embed.Embedder]; s.embedder == nil {
 		return nil, fmt.Errorf("there is no embedder %q", s.embed.Embedder)
+	}
+	if s.reranker = config.Rerankers[s.Rerank]; s.reranker == nil && s.Rerank != "" {
+		return nil, fmt.Errorf("there is no reranker %q", s.Rerank)
 	}
 	model := s.embedder.Model()
 	if model.Dimensions < 1 || model.Dimensions > maxDimensions {

@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	// An index ranks roughly, so it is asked for this many times the rows wanted, and at least minCandidates.
-	oversampling  = 4
-	minCandidates = 40
-	widening      = 8
+	// An index ranks roughly, so it is asked for twice the rows wanted and some spares.
+	spareCandidates = 20
+	minCandidates   = 40
+	widening        = 8
 )
 
 const (
@@ -118,7 +118,7 @@ type scorer struct {
 
 // top widens until it has twice the rows wanted, since the last few of a rough order are unsure.
 func (s *scorer) top(ctx context.Context, candidates vectorIndex, k int) (ranking, error) {
-	n := max(minCandidates, oversampling*k)
+	n := max(minCandidates, 2*k+spareCandidates)
 	for _, wanted := range []int{n, widening * n} {
 		ids, err := candidates.nearest(ctx, s.query, wanted)
 		if err == nil {

@@ -30,6 +30,9 @@ type Searchable struct {
 	// Similarity is cosine, euclidean or dotProduct. Default: cosine.
 	Similarity string `json:"similarity,omitempty"`
 
+	// Rerank names the reranker that orders what is found.
+	Rerank string `json:"rerank,omitempty"`
+
 	// MaxRows bounds the memory of the embedded index. Default: 1,000,000.
 	MaxRows int `json:"max_rows,omitempty"`
 }

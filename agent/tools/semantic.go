@@ -67,6 +67,7 @@ type semanticResult struct {
 	BudgetDropped   int                        `json:"budget_dropped,omitempty"`
 	DroppedFields   []string                   `json:"dropped_fields,omitempty"`
 	Incomplete      string                     `json:"incomplete,omitempty"`
+	NotReranked     string                     `json:"not_reranked,omitempty"`
 }
 
 type chunk struct {
@@ -132,7 +133,7 @@ func valueOr(given *int, fallback int) int {
 // content only, or the server's bytes, which count everything. It always keeps the first.
 func withinBudget(call *agent.Call, found *retrieval.Result, tokens int) *semanticResult {
 	bytes := call.ResultBudget()
-	result := &semanticResult{Chunks: []chunk{}, Documents: map[string]json.RawMessage{}, Incomplete: found.Incomplete}
+	result := &semanticResult{Chunks: []chunk{}, Documents: map[string]json.RawMessage{}, Incomplete: found.Incomplete, NotReranked: found.NotReranked}
 	sourceBytes := bytes / 2
 	for _, document := range found.Documents {
 		source, dropped := dropHeaviest(document.Source, sourceBytes)

@@ -147,6 +147,7 @@ type answer struct {
 	BudgetTruncated bool `json:"budget_truncated"`
 	BudgetDropped   int  `json:"budget_dropped"`
 	Incomplete      string
+	NotReranked     string `json:"not_reranked"`
 }
 
 // call takes further arguments as members of a JSON object.
