@@ -26,6 +26,7 @@ var searchableOptions = options[class]{
 	"index":         {"auto|embedded|atlas [<name>]", once, parseIndex},
 	"similarity":    text("cosine|euclidean|dotProduct", func(c *class) *string { return &c.Searchable.Similarity }),
 	"max_rows":      number(func(c *class) *int { return &c.Searchable.MaxRows }),
+	"hybrid":        {"", once, func(c *class, _ *line) error { c.Searchable.Hybrid = true; return nil }},
 	"rerank":        text("<name>", func(c *class) *string { return &c.Searchable.Rerank }),
 	"chunker":       {"<kind> [<argument>...] {…}", once, parseChunker},
 }

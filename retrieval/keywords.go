@@ -93,7 +93,7 @@ func (r *Retriever) approveKeywords(ctx context.Context, view *security.View, q 
 	if view.Operation() != security.Find {
 		return nil, errors.New("keyword search takes a Find View")
 	}
-	s, err := r.newKeywordSearch(mongodb.Matching{View: view}, q)
+	s, err := r.newKeywordSearch(classOf(r.keywords, view), mongodb.Matching{View: view}, q)
 	switch {
 	case err != nil:
 		return nil, err

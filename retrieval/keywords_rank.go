@@ -79,10 +79,10 @@ type keywordSearch struct {
 	selection index.Selection
 }
 
-func (r *Retriever) newKeywordSearch(rows mongodb.Matching, q KeywordQuery) (*keywordSearch, error) {
+// newKeywordSearch refuses a nil class, which is one without text_search.
+func (r *Retriever) newKeywordSearch(class *keywordClass, rows mongodb.Matching, q KeywordQuery) (*keywordSearch, error) {
 	view := rows.View
-	// The operator may have written User for _User.
-	s := &keywordSearch{Retriever: r, KeywordQuery: q, rows: rows, class: cmp.Or(r.keywords[view.Class()], r.keywords[strings.TrimPrefix(view.Class(), "_")])}
+	s := &keywordSearch{Retriever: r, KeywordQuery: q, rows: rows, class: class}
 	var settings *security.TextSearch
 	if s.class != nil {
 		settings = &s.class.TextSearch
@@ -107,15 +107,6 @@ func (r *Retriever) newKeywordSearch(rows mongodb.Matching, q KeywordQuery) (*ke
 		s.Highlight, err = view.KeywordField(q.Highlight, usable)
 	}
 	return s, err
-}
-
-// rankByKeywords returns the k rows that best match a text's words, by scores that have no upper bound.
-func (r *Retriever) rankByKeywords(ctx context.Context, rows mongodb.Matching, text string, k int) (ranking, error) {
-	s, err := r.newKeywordSearch(rows, KeywordQuery{Text: text})
-	if err != nil {
-		return ranking{}, err
-	}
-	return s.rank(ctx, k)
 }
 
 // rank goes deeper until k suggested rows have passed the View and the filters, or none are left.

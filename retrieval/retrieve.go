@@ -82,6 +82,12 @@ type hit struct {
 	score float64
 }
 
+// bestOf sorts hits and keeps n. It breaks ties by id.
+func bestOf(hits []hit, n int) []hit {
+	slices.SortFunc(hits, func(a, b hit) int { return cmp.Or(cmp.Compare(b.score, a.score), cmp.Compare(a.id, b.id)) })
+	return hits[:min(n, len(hits))]
+}
+
 // A ranking is hits, best first.
 type ranking struct {
 	hits       []hit
@@ -103,7 +109,7 @@ func (r *Retriever) Retrieve(ctx context.Context, access *security.Access, query
 	if err != nil {
 		return nil, err
 	}
-	ranked, err := r.rankByVector(ctx, s, s.pool())
+	ranked, err := r.rank(ctx, s)
 	if err != nil {
 		return nil, err
 	}
@@ -127,8 +133,7 @@ func (r *Retriever) approve(access *security.Access, q Query) (*search, error) {
 	if err := view.CheckSearchable(); err != nil {
 		return nil, err
 	}
-	// The operator may have written User for _User.
-	s := &search{Query: q, class: cmp.Or(r.classes[view.Class()], r.classes[strings.TrimPrefix(view.Class(), "_")]), rows: mongodb.Matching{View: view}}
+	s := &search{Query: q, class: classOf(r.classes, view), rows: mongodb.Matching{View: view}}
 	if s.class == nil {
 		return nil, errors.New("the Access is not of this Retriever's Policy")
 	}
@@ -144,6 +149,11 @@ func (r *Retriever) approve(access *security.Access, q Query) (*search, error) {
 		s.rows.Where = security.And(s.rows.Where, where)
 	}
 	return s, cmp.Or(s.resolveTextField(), s.Window.validate())
+}
+
+// classOf allows for an operator who wrote User for _User.
+func classOf[T any](classes map[string]*T, view *security.View) *T {
+	return cmp.Or(classes[view.Class()], classes[strings.TrimPrefix(view.Class(), "_")])
 }
 
 func clamp(given, fallback, ceiling int) int {
@@ -182,10 +192,7 @@ func (r *Retriever) fetch(ctx context.Context, s *search, hits []hit) ([]fetched
 	if err != nil || len(hits) == 0 {
 		return nil, err
 	}
-	ids, rows := make([]string, len(hits)), make([]fetched, len(hits))
-	for i, h := range hits {
-		ids[i] = h.id
-	}
+	ids, rows := idsIn(hits), make([]fetched, len(hits))
 	err = r.mongo.Documents(ctx, s.rows.Among(ids), func(id string, stored security.Row) {
 		shaped, admitted := selection.Shape(stored)
 		if i := slices.Index(ids, id); admitted && i >= 0 {

@@ -73,6 +73,7 @@ type searchable struct {
 	reranker Reranker // or nil
 	chunker  Chunker
 	vectors  *index.Lease
+	keywords *keywordClass // nil unless Hybrid
 }
 
 // New checks a Config and returns its Retriever. It dials nothing: an embedded index loads when
@@ -103,7 +104,7 @@ func New(config Config) (*Retriever, error) {
 		}
 		r.classes[name] = class
 	}
-	if err := r.addKeywordClasses(config, database); err != nil {
+	if err := cmp.Or(r.addKeywordClasses(config, database), r.addKeywordBranches(config, database)); err != nil {
 		r.Close()
 		return nil, err
 	}
@@ -137,6 +138,9 @@ func newSearchable(config Config, database mongodb.Config, name string) (s *sear
 func (r *Retriever) Close() {
 	for _, class := range r.classes {
 		class.vectors.Release()
+		if class.keywords != nil {
+			class.keywords.embedded.Release()
+		}
 	}
 	for _, class := range r.keywords {
 		class.embedded.Release()

@@ -1,7 +1,6 @@
 package retrieval
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -152,8 +151,7 @@ func (s *scorer) score(ctx context.Context, ids []string) error {
 }
 
 func (s *scorer) best(k int, stopped bool) ranking {
-	slices.SortFunc(s.hits, func(a, b hit) int { return cmp.Or(cmp.Compare(b.score, a.score), cmp.Compare(a.id, b.id)) })
-	ranked := ranking{hits: s.hits[:min(k, len(s.hits))]}
+	ranked := ranking{hits: bestOf(s.hits, k)}
 	if stopped && len(s.hits) < k {
 		ranked.incomplete = gaveUp
 	}

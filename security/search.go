@@ -30,6 +30,9 @@ type Searchable struct {
 	// Similarity is cosine, euclidean or dotProduct. Default: cosine.
 	Similarity string `json:"similarity,omitempty"`
 
+	// Hybrid also ranks by keywords, in the fields of the class's TextSearch or else of the Embed.
+	Hybrid bool `json:"hybrid,omitempty"`
+
 	// Rerank names the reranker that orders what is found.
 	Rerank string `json:"rerank,omitempty"`
 

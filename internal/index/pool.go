@@ -62,7 +62,8 @@ func (p *Pool) Hold(key Key, logger *slog.Logger) (*Lease, error) {
 	return lease, nil
 }
 
-// Release frees the index if no other Lease holds it. Searches under way still finish.
+// Release frees the index if no other Lease holds it. Searches under way still finish, and
+// a second call does nothing.
 func (l *Lease) Release() {
 	e := l.entry
 	e.pool.mu.Lock()

@@ -38,16 +38,7 @@ func TestALaggingAtlasIndexLeaksNothing(t *testing.T) {
 
 func TestClassesThatCannotBeSearched(t *testing.T) {
 	onBoth(t, func(t *testing.T, b *backEnd) {
-		for class, kind := range map[string]string{
-			"Card": "hidden_class", "Vault": "clp_denied", "Logbook": "unenforceable_scope", "Notice": "missing_tenant_scope",
-			// Their source is protected on the rows of others, and outside the allowlist.
-			"Memo": "field_denied", "Draft": "field_denied",
-		} {
-			result := call(t, b.as(b.ann.SessionToken), class, "anything")
-			if wantError(t, result, "access_denied"); result.Details.Kind != kind {
-				t.Errorf("%s: the kind is %q, want %s", class, result.Details.Kind, kind)
-			}
-		}
+		wantClosedClasses(t, b.as(b.ann.SessionToken))
 		stray := call(t, b.as(b.app.User(t, "stray"+t.Name()).SessionToken), "Post", "anything")
 		if wantError(t, stray, "access_denied"); stray.Details.Kind != "tenant" {
 			t.Errorf("a user of no tenant gets the kind %q", stray.Details.Kind)
@@ -55,33 +46,49 @@ func TestClassesThatCannotBeSearched(t *testing.T) {
 	})
 }
 
+func wantClosedClasses(t *testing.T, ann harness.Caller) {
+	t.Helper()
+	for class, kind := range map[string]string{
+		"Card": "hidden_class", "Vault": "clp_denied", "Logbook": "unenforceable_scope", "Notice": "missing_tenant_scope",
+		// Their source is protected on the rows of others, and outside the allowlist.
+		"Memo": "field_denied", "Draft": "field_denied",
+	} {
+		result := call(t, ann, class, "anything")
+		if wantError(t, result, "access_denied"); result.Details.Kind != kind {
+			t.Errorf("%s: the kind is %q, want %s", class, result.Details.Kind, kind)
+		}
+	}
+}
+
 func TestFiltersAreNoOracle(t *testing.T) {
-	onBoth(t, func(t *testing.T, b *backEnd) {
-		ann := b.as(b.ann.SessionToken)
-		for filter, code := range map[string]string{
-			`{"cost": {"$gt": 0}}`:                              "invalid_argument",
-			`{"$nor": [{"$and": [{"note": "x"}]}]}`:             "invalid_argument",
-			`{"embedding.0": {"$gt": 0}}`:                       "invalid_argument",
-			`{"embeddingDigest": {"$regex": "^a"}}`:             "invalid_argument",
-			`{"_p_card": "x"}`:                                  "invalid_argument",
-			`{"org": "b"}`:                                      "access_denied",
-			`{"$where": "true"}`:                                "security_blocked",
-			`{"$or": [{"__type": "Date", "$where": "1"}]}`:      "invalid_argument",
-			`{"topic": {"$text": {"$search": {"$term": "x"}}}}`: "invalid_query",
-			`{"topic": {"$select": {"key": "org", "query": {"className": "Draft", "where": {}}}}}`: "invalid_argument",
-		} {
-			for _, argument := range []string{"filter", "vector_filter"} {
-				wantError(t, call(t, ann, "Article", "reset password", inBody, fmt.Sprintf("%q: %s", argument, filter)), code)
-			}
+	onBoth(t, func(t *testing.T, b *backEnd) { wantNoOracle(t, b.as(b.ann.SessionToken)) })
+}
+
+func wantNoOracle(t *testing.T, ann harness.Caller) {
+	t.Helper()
+	for filter, code := range map[string]string{
+		`{"cost": {"$gt": 0}}`:                              "invalid_argument",
+		`{"$nor": [{"$and": [{"note": "x"}]}]}`:             "invalid_argument",
+		`{"embedding.0": {"$gt": 0}}`:                       "invalid_argument",
+		`{"embeddingDigest": {"$regex": "^a"}}`:             "invalid_argument",
+		`{"_p_card": "x"}`:                                  "invalid_argument",
+		`{"org": "b"}`:                                      "access_denied",
+		`{"$where": "true"}`:                                "security_blocked",
+		`{"$or": [{"__type": "Date", "$where": "1"}]}`:      "invalid_argument",
+		`{"topic": {"$text": {"$search": {"$term": "x"}}}}`: "invalid_query",
+		`{"topic": {"$select": {"key": "org", "query": {"className": "Draft", "where": {}}}}}`: "invalid_argument",
+	} {
+		for _, argument := range []string{"filter", "vector_filter"} {
+			wantError(t, call(t, ann, "Article", "reset password", inBody, fmt.Sprintf("%q: %s", argument, filter)), code)
 		}
-		hidden := call(t, ann, "Article", "x", inBody, `"filter": {"cost": 1}`).Text
-		if absent := call(t, ann, "Article", "x", inBody, `"filter": {"nope": 1}`).Text; strings.Replace(hidden, "cost", "nope", 1) != absent {
-			t.Errorf("a hidden column gives %q, and one that does not exist %q", hidden, absent)
-		}
-		if rows := ann.Call(t, "query_class", `{"class_name": "Post", "limit": 1}`); rows.IsError || strings.Contains(rows.Text, "embedding") {
-			t.Errorf("query_class gives %s", rows.Text)
-		}
-	})
+	}
+	hidden := call(t, ann, "Article", "x", inBody, `"filter": {"cost": 1}`).Text
+	if absent := call(t, ann, "Article", "x", inBody, `"filter": {"nope": 1}`).Text; strings.Replace(hidden, "cost", "nope", 1) != absent {
+		t.Errorf("a hidden column gives %q, and one that does not exist %q", hidden, absent)
+	}
+	if rows := ann.Call(t, "query_class", `{"class_name": "Post", "limit": 1}`); rows.IsError || strings.Contains(rows.Text, "embedding") {
+		t.Errorf("query_class gives %s", rows.Text)
+	}
 }
 
 // Parse Server says which rows match for the user, and arithmetic says which of those are nearest.
