@@ -67,6 +67,7 @@ func (r *Retriever) SearchKeywords(ctx context.Context, view *security.View, que
 	if err != nil {
 		return nil, err
 	}
+	s.sources = map[string]json.RawMessage{}
 	ranked, err := s.rank(ctx, clamp(query.K, defaultKeywordRows, maxK))
 	if err != nil {
 		return nil, err
@@ -108,20 +109,30 @@ func (r *Retriever) approveKeywords(ctx context.Context, view *security.View, q 
 	return s, err
 }
 
-// fetch reads the hits under the View, and keeps their order.
-func (s *keywordSearch) fetch(ctx context.Context, hits []hit) ([]KeywordRow, error) {
-	selection, err := s.rows.View.Select(nil, nil)
-	if err != nil || len(hits) == 0 {
+// fetch keeps the order of the hits, and leaves out those that are no longer within reach.
+func (s *keywordSearch) fetch(ctx context.Context, hits []hit) (rows []KeywordRow, err error) {
+	if err := s.read(ctx, slices.DeleteFunc(idsIn(hits), func(id string) bool { return s.sources[id] != nil })); err != nil {
 		return nil, err
 	}
-	ids, rows := idsIn(hits), make([]KeywordRow, len(hits))
-	err = s.mongo.Documents(ctx, s.rows.Among(ids), func(id string, stored security.Row) {
-		shaped, admitted := selection.Shape(stored)
-		if i := slices.Index(ids, id); admitted && i >= 0 {
-			rows[i] = s.row(shaped, hits[i].score)
+	for _, h := range hits {
+		if source := s.sources[h.id]; source != nil {
+			rows = append(rows, s.row(source, h.score))
+		}
+	}
+	return rows, nil
+}
+
+// read adds rows to sources under the View, which checks the tenant on each once more.
+func (s *keywordSearch) read(ctx context.Context, ids []string) error {
+	selection, err := s.rows.View.Select(nil, nil)
+	if err != nil || len(ids) == 0 {
+		return err
+	}
+	return s.mongo.Documents(ctx, s.rows.Among(ids), func(id string, stored security.Row) {
+		if shaped, admitted := selection.Shape(stored); admitted {
+			s.sources[id] = shaped
 		}
 	})
-	return slices.DeleteFunc(rows, func(row KeywordRow) bool { return row.Source == nil }), err
 }
 
 // row takes its highlights and completions from what the caller sees, so they can show no more.

@@ -77,6 +77,8 @@ type keywordSearch struct {
 	onAtlas bool
 	// selection is kept between the tries of a search on the embedded index.
 	selection index.Selection
+	// sources, unless nil, collects the rows that have been read, as the caller may see them.
+	sources map[string]json.RawMessage
 }
 
 // newKeywordSearch refuses a nil class, which is one without text_search.
@@ -113,7 +115,7 @@ func (r *Retriever) newKeywordSearch(class *keywordClass, rows mongodb.Matching,
 func (s *keywordSearch) rank(ctx context.Context, k int) (ranking, error) {
 	var passed []hit
 	seen := map[string]bool{}
-	for _, depth := range []int{2 * k, max(2*k+1, screenBatch/2), maxMatches} {
+	for _, depth := range []int{k + k/2, max(2*k, screenBatch/2), maxMatches} {
 		hits, err := s.candidates(ctx, depth)
 		if err != nil {
 			return ranking{}, err
@@ -145,9 +147,14 @@ func (s *keywordSearch) screen(ctx context.Context, hits []hit) ([]hit, error) {
 	passes := map[string]bool{}
 	among := s.rows.Among(idsIn(hits))
 	var err error
-	if s.Match == nil {
+	switch {
+	case s.Match == nil && s.sources != nil && len(hits) <= 2*maxK:
+		// Reading a few rows whole saves asking twice.
+		err = s.read(ctx, idsIn(hits))
+		return slices.DeleteFunc(hits, func(h hit) bool { return s.sources[h.id] == nil }), err
+	case s.Match == nil:
 		err = s.mongo.Stored(ctx, among, 0, nil, func(id string, _ bson.Raw) { passes[id] = true })
-	} else {
+	default:
 		var plan *pipeline.Plan
 		if plan, err = s.compile(ctx, among.Where); err == nil {
 			err = s.mongo.Aggregate(ctx, s.rows.View.Class(), plan.Stages, func(row json.RawMessage) bool {

@@ -46,7 +46,7 @@ type keeper struct {
 	surveyDue chan struct{}
 	// following is set once the first load is over.
 	following bool
-	// skipped holds the digests of texts that are not worth sending again before the next survey.
+	// skipped holds the id and digest of each row that is not worth trying again for a while.
 	skipped *lru.Cache[string, struct{}]
 }
 
@@ -83,12 +83,12 @@ func (k *keeper) run(ctx context.Context, config Config) {
 }
 
 func (k *keeper) workOffBacklog(ctx context.Context) {
-	for {
+	for regular := time.Tick(surveyInterval); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-k.surveyDue:
-		case <-time.After(surveyInterval):
+		case <-regular:
 			k.skipped.Purge()
 		}
 		var survey Survey
@@ -108,7 +108,7 @@ func (k *keeper) workOffBacklog(ctx context.Context) {
 // about the model would otherwise undo each other's work for ever, at a price.
 func (k *keeper) spare(r *row) bool {
 	madeAt, _ := r.stored.Lookup(k.column.names.Meta, "embedded_at").TimeOK()
-	return r.state == otherModel && madeAt.After(k.began) || k.skipped.Contains(r.digest)
+	return r.state == otherModel && madeAt.After(k.began) || k.skipped.Contains(r.id+r.digest)
 }
 
 // refresh needs no second try for a row that was overtaken, since that edit is reported in turn.
@@ -117,7 +117,7 @@ func (k *keeper) refresh(ctx context.Context, ids []string) bool {
 		ctx, meter := retrieval.Measure(ctx)
 		outcome, err := k.column.Refresh(ctx, ids)
 		for _, skip := range outcome.Skipped {
-			k.skipped.Add(skip.digest, struct{}{})
+			k.skipped.Add(skip.ID+skip.digest, struct{}{})
 			k.logger.Warn("a row cannot be embedded, and is left as it was", "object_id", skip.ID, "cause", skip.Cause.Error())
 		}
 		if spent := meter.Usage(); spent.Calls > 0 || outcome.Written > 0 {

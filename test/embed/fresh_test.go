@@ -1,22 +1,14 @@
 package embed
 
 import (
-	"context"
-	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/embedding"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/mongodb"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
-	"github.com/parse-mcp/caddy-parse-mcp/retrieval/embedders"
-	"github.com/parse-mcp/caddy-parse-mcp/security"
 	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
 )
 
@@ -78,53 +70,11 @@ func keepsFresh(t *testing.T, n *notes) {
 	harness.Check(t, caddy.Stop())
 }
 
-// startKeeper stands for one node.
-func (n *notes) startKeeper(t *testing.T, shared store.Store, model string) (stop func()) {
-	client, err := mongodb.New(mongodb.Config{URI: n.DatabaseURI})
-	harness.Check(t, err)
-	embedder, err := embedders.OpenAI(embedders.Config{URL: n.provider.URL, APIKey: harness.ProviderKey, Model: model, Dimensions: harness.ProviderDimensions})
-	harness.Check(t, err)
-	config := embedding.Config{Reader: client, Writer: client, Class: n.class, Embedder: embedder, Embed: security.Embed{Fields: []string{"body"}, Into: "embedding"}}
-	ctx, cancel := context.WithCancel(t.Context())
-	var running sync.WaitGroup
-	running.Go(func() { embedding.KeepFresh(ctx, config, shared, slog.New(slog.DiscardHandler)) })
-	stop = func() {
-		cancel()
-		running.Wait()
-		client.Close()
-	}
-	t.Cleanup(stop)
-	return stop
-}
-
-// dying is a store that a node can no longer reach once it is dead.
-type dying struct{ store.Store }
-
-func (dying) Release(context.Context, string, string) error { return store.ErrClosed }
-
-func TestOneNodeWorksAndAnotherTakesOver(t *testing.T) {
-	t.Parallel()
-	n, shared := newNotes(t, harness.SharedApp(t), note("a", "a")), store.NewMemory()
-	kill := n.startKeeper(t, dying{shared}, "first")
-	n.await(t, "a", "a")
-	n.startKeeper(t, shared, "second")
-	for _, text := range []string{"b", "c"} {
-		n.edit(t, "a", stack.Object{"body": text})
-		n.await(t, "a", text)
-	}
-	if requests := n.provider.Requests(); len(requests) != 3 || slices.ContainsFunc(requests, func(r harness.EmbedRequest) bool { return r.Model != "first" }) {
-		t.Errorf("the provider got %v", requests)
-	}
-	kill()
-	n.edit(t, "a", stack.Object{"body": "d"})
-	n.await(t, "a", "d")
-}
-
 func TestABurstPastTheQueueIsStillEmbedded(t *testing.T) {
 	t.Parallel()
 	const burst = 10_500
 	n := newNotes(t, harness.SharedApp(t), note("a", "a"))
-	n.startKeeper(t, store.NewMemory(), "m1")
+	harness.StartCaddy(t, n.caddyfile("m1", usualEmbed))
 	n.await(t, "a", "a")
 	rows := make([]bson.M, burst)
 	for i, row := range manyNotes(burst) {

@@ -31,7 +31,7 @@ type notes struct {
 	database string
 }
 
-func newNotes(t *testing.T, app *harness.App, rows ...stack.Object) *notes {
+func newNotes(t testing.TB, app *harness.App, rows ...stack.Object) *notes {
 	n := &notes{App: app, class: strings.ReplaceAll(t.Name(), "/", "_"), provider: harness.NewProvider(t, "openai"), database: "mongo_uri " + app.DatabaseURI}
 	app.CreateClass(t, stack.Class{Name: n.class, Fields: stack.Fields{"title": stack.String, "body": stack.String}})
 	app.Create(t, n.class, rows...)
@@ -86,7 +86,7 @@ func (n *notes) get(t *testing.T, id string) stack.Object {
 	return row
 }
 
-func (n *notes) edit(t *testing.T, id string, changes stack.Object) {
+func (n *notes) edit(t testing.TB, id string, changes stack.Object) {
 	t.Helper()
 	harness.Check(t, n.Master().Update(t.Context(), n.class, id, changes))
 }
@@ -100,7 +100,7 @@ func (n *notes) holds(t *testing.T, id, text string) bool {
 		slices.EqualFunc(vector, harness.WordVector(text, harness.ProviderDimensions), func(got any, want float32) bool { return float32(got.(float64)) == want })
 }
 
-func (n *notes) embedded(t *testing.T) int {
+func (n *notes) embedded(t testing.TB) int {
 	t.Helper()
 	count, err := n.Master().Count(t.Context(), n.class, stack.Object{"embeddingDigest": stack.Object{"$exists": true}})
 	harness.Check(t, err)
