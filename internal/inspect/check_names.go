@@ -61,6 +61,9 @@ func (c *checker) checkClassPolicy(class string, policy security.ClassPolicy) {
 	if policy.Searchable != nil {
 		c.fields(in+": filter_fields", view, policy.Searchable.FilterFields...)
 	}
+	if policy.TextSearch != nil {
+		c.fields(in+": text_search", view, policy.TextSearch.Fields...)
+	}
 	for _, method := range policy.Methods {
 		for _, param := range method.Params {
 			if target, isPointer := strings.CutPrefix(param.Type, "pointer:"); isPointer {
