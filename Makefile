@@ -1,12 +1,13 @@
 # Narrow test and lint with PKGS, as in: make lint PKGS=./agent/...
 PKGS =
 TESTFLAGS =
+BENCHFLAGS =
 DEMO_PORT = 8642
 # Narrow dist with TARGETS, as in: make dist TARGETS=linux/amd64
 TARGETS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 VERSION = $(shell git describe --tags --always --dirty)
 
-.PHONY: build dist docs demo test knockouts lint
+.PHONY: build dist docs demo test knockouts bench lint
 
 # bin/caddy, as xcaddy.json describes it.
 build:
@@ -32,6 +33,10 @@ test:
 # Removes one safeguard at a time, and fails unless the tests in test/oracle notice.
 knockouts:
 	go run ./dev/knockouts
+
+# Compares with Parse Server, the MongoDB driver and two other MCP servers. See docs/performance.md.
+bench:
+	go run ./dev/bench $(BENCHFLAGS)
 
 lint:
 	go run ./dev/lint $(PKGS)

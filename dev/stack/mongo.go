@@ -1,8 +1,10 @@
 package stack
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"runtime"
 	"strconv"
@@ -16,6 +18,8 @@ import (
 type MongoOptions struct {
 	// ReplicaSet runs a replica set of one member, for change streams and transactions.
 	ReplicaSet bool
+	// CacheGB is the size of the storage engine's cache, 0.25 by default.
+	CacheGB float64
 	// Flags are further arguments for mongod.
 	Flags []string
 }
@@ -45,7 +49,7 @@ func StartMongo(ctx context.Context, opts MongoOptions) (*Mongo, error) {
 	m.Ready = m.writable
 	m.Command = append([]string{
 		mongod, "--bind_ip", "127.0.0.1", "--port", strconv.Itoa(port), "--dbpath", m.Dir, "--quiet",
-		"--wiredTigerCacheSizeGB", "0.25", "--setParameter", "diagnosticDataCollectionEnabled=false",
+		"--wiredTigerCacheSizeGB", fmt.Sprint(cmp.Or(opts.CacheGB, 0.25)), "--setParameter", "diagnosticDataCollectionEnabled=false",
 	}, opts.Flags...)
 	if runtime.GOOS != "windows" {
 		m.Command = append(m.Command, "--nounixsocket")

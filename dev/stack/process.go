@@ -102,6 +102,9 @@ func (p *Process) awaitReady(ctx context.Context) error {
 	}
 }
 
+// PID returns the id of the running server.
+func (p *Process) PID() int { return p.child.Pid }
+
 // Exited is closed once the running server has ended.
 func (p *Process) Exited() <-chan struct{} { return p.child.Exited }
 

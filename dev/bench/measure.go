@@ -1,0 +1,179 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sync/errgroup"
+)
+
+// connections is how many calls are in flight, each followed at once by the next.
+const connections = 16
+
+// A turn is what one contender did with one work in one stretch of time.
+type turn struct {
+	perSecond   float64
+	median, p99 time.Duration
+	// stackCPU is that of every server and the client for one call, and serverCPU the contender's part.
+	stackCPU, serverCPU time.Duration
+}
+
+// A trial is one contender at one work.
+type trial struct {
+	work      work
+	contender *contender
+	questions []question
+	asked     atomic.Int64
+	turns     []turn
+}
+
+// measure gives the contenders their turns in rotation, so that a busy moment on the machine hits all alike.
+func (l *lab) measure(ctx context.Context, s settings, contenders []*contender) (results, error) {
+	var trials results
+	for _, w := range works {
+		for _, c := range contenders {
+			if c.calls[w] != nil && s.only.MatchString(string(w)+"/"+c.name) {
+				trials = append(trials, &trial{work: w, contender: c, questions: c.app.questions(w, c.seesAll)})
+			}
+		}
+	}
+	if len(trials) == 0 {
+		return nil, fmt.Errorf(`-only %s matches nothing: it is tried on pairs such as "%s/%s"`, s.only, get, direct)
+	}
+	for round := range s.rounds + 1 {
+		progress("Round %d of %d", round, s.rounds)
+		for _, t := range trials {
+			done, err := l.takeTurn(ctx, t, s.turn)
+			if err != nil {
+				return nil, fmt.Errorf("%s, %s: %w", t.contender.name, t.work, err)
+			}
+			if round > 0 { // round 0 warms caches and compilers
+				t.turns = append(t.turns, done)
+			}
+		}
+	}
+	for _, t := range trials {
+		if s.profile != "" && t.contender.adminURL != "" {
+			if err := t.profile(ctx, s.profile); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return trials, nil
+}
+
+func (l *lab) takeTurn(ctx context.Context, t *trial, length time.Duration) (turn, error) {
+	stackBefore, serverBefore, err := l.usedCPU(t.contender)
+	if err != nil {
+		return turn{}, err
+	}
+	started := time.Now()
+	latencies, err := t.ask(ctx, length)
+	if err != nil {
+		return turn{}, err
+	}
+	elapsed, calls := time.Since(started), time.Duration(len(latencies))
+	stack, server, err := l.usedCPU(t.contender)
+	slices.Sort(latencies)
+	return turn{
+		perSecond: float64(calls) / elapsed.Seconds(), median: latencies[calls/2], p99: latencies[calls*99/100],
+		stackCPU: (stack - stackBefore) / calls, serverCPU: (server - serverBefore) / calls,
+	}, err
+}
+
+// ask returns the latency of each call, or the first wrong answer.
+func (t *trial) ask(ctx context.Context, length time.Duration) ([]time.Duration, error) {
+	group, ctx := errgroup.WithContext(ctx)
+	call, end := t.contender.calls[t.work], time.Now().Add(length)
+	var latencies [connections][]time.Duration
+	for i := range latencies {
+		group.Go(func() error {
+			var reply bytes.Buffer
+			for len(latencies[i]) == 0 || time.Now().Before(end) {
+				n := int(t.asked.Add(1))
+				q, started := t.questions[n%len(t.questions)], time.Now()
+				reply.Reset()
+				if err := call(ctx, n%t.contender.app.callers, q.key, &reply); err != nil {
+					return err
+				}
+				latencies[i] = append(latencies[i], time.Since(started))
+				if err := q.check(reply.Bytes()); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	err := group.Wait()
+	return slices.Concat(latencies[:]...), err
+}
+
+func (l *lab) usedCPU(c *contender) (stack, server time.Duration, err error) {
+	pids := []int{os.Getpid()}
+	for _, process := range l.servers {
+		pids = append(pids, process.PID())
+	}
+	for _, pid := range pids {
+		process, err := procfs.NewProc(pid)
+		if err != nil {
+			return 0, 0, err
+		}
+		stat, err := process.Stat()
+		if err != nil {
+			return 0, 0, err
+		}
+		used := time.Duration(stat.CPUTime() * float64(time.Second))
+		if stack += used; pid == c.pid() {
+			server = used
+		}
+	}
+	return stack, server, nil
+}
+
+func (c *contender) pid() int {
+	if c.server == nil {
+		return os.Getpid()
+	}
+	return c.server.PID()
+}
+
+func (c *contender) peakMemory() (bytes uint64, err error) {
+	process, err := procfs.NewProc(c.pid())
+	if err != nil {
+		return 0, err
+	}
+	status, err := process.NewStatus()
+	return status.VmHWM, err
+}
+
+// profile takes an extra turn, which counts for nothing, under Caddy's profiler.
+func (t *trial) profile(ctx context.Context, folder string) error {
+	const seconds = 4
+	var profile bytes.Buffer
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		_, err := t.ask(ctx, seconds*time.Second)
+		return err
+	})
+	group.Go(func() error {
+		_, err := send(ctx, http.MethodGet, fmt.Sprintf("%s/debug/pprof/profile?seconds=%d", t.contender.adminURL, seconds), http.Header{}, "", &profile)
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(folder, 0o750); err != nil {
+		return err
+	}
+	name := strings.NewReplacer(",", "", " ", "-").Replace(string(t.work) + " " + t.contender.name)
+	return os.WriteFile(filepath.Join(folder, name+".pprof"), profile.Bytes(), 0o600)
+}
