@@ -73,6 +73,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/parse-mcp/caddy-parse-mcp/security
+            - github.com/parse-mcp/caddy-parse-mcp/internal/compactjson
             - github.com/parse-mcp/caddy-parse-mcp/internal/names
           deny:
             - pkg: github.com/parse-mcp/caddy-parse-mcp

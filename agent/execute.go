@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -10,6 +9,7 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -121,13 +121,10 @@ func recoverInto(err *error) {
 }
 
 func encodeResult(value any) (json.RawMessage, error) {
-	var buffer bytes.Buffer
-	encoder := json.NewEncoder(&buffer)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
+	result, err := compactjson.Marshal(value)
+	if err != nil {
 		return nil, fmt.Errorf("encoding the result: %w", err)
 	}
-	result := bytes.TrimSuffix(buffer.Bytes(), []byte("\n"))
 	if result[0] != '{' {
 		return nil, fmt.Errorf("the tool returned a %T, and a result must be a JSON object", value)
 	}

@@ -103,8 +103,6 @@ func DefuseJSON(result json.RawMessage, own map[string]bool) (json.RawMessage, b
 	}
 	next := gjson.GetBytes(result, "next_call")
 	var defused bytes.Buffer
-	encoder := json.NewEncoder(&defused)
-	encoder.SetEscapeHTML(false)
 	copied := 0
 	for start, end := range literals(result) {
 		if !maySpellMarker(result[start:end]) || next.Index <= start && start < next.Index+len(next.Raw) {
@@ -116,8 +114,7 @@ func DefuseJSON(result json.RawMessage, own map[string]bool) (json.RawMessage, b
 		}
 		if safe := Defuse(text); safe != text {
 			defused.Write(result[copied:start])
-			_ = encoder.Encode(safe) // a string always encodes
-			defused.Truncate(defused.Len() - len("\n"))
+			defused.Write(encode(safe))
 			copied = end
 		}
 	}

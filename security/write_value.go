@@ -1,7 +1,6 @@
 package security
 
 import (
-	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"slices"
@@ -11,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 )
 
 const (
@@ -28,11 +28,8 @@ type valueWriter struct {
 
 // encode is for values that this package built, which always marshal.
 func encode(value any) json.RawMessage {
-	var buffer bytes.Buffer
-	encoder := json.NewEncoder(&buffer)
-	encoder.SetEscapeHTML(false) // A person may be shown the text.
-	_ = encoder.Encode(value)
-	return bytes.TrimSpace(buffer.Bytes())
+	text, _ := compactjson.Marshal(value)
+	return text
 }
 
 type typedValue struct {

@@ -1,7 +1,6 @@
 package tools
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"maps"
@@ -12,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 )
 
 const (
@@ -116,11 +116,8 @@ func canonical(value gjson.Result) string {
 	case value.Type == gjson.Number && value.Num == 0:
 		return "0" // and not -0
 	}
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value.Value()) // What was decoded from JSON encodes.
-	return strings.TrimSuffix(text.String(), "\n")
+	text, _ := compactjson.Marshal(value.Value()) // What was decoded from JSON encodes.
+	return string(text)
 }
 
 // compareValues orders as MongoDB does: null, numbers, strings, objects, arrays, false, true.

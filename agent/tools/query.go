@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -88,6 +89,7 @@ type queryArgs struct {
 
 func (args queryArgs) asJSON() bool { return args.Format == "" || args.Format == formatJSON }
 
+// queryResult is followed by its rows, as results.
 type queryResult struct {
 	ClassName     string              `json:"class_name"`
 	ResultCount   int                 `json:"result_count"`
@@ -96,7 +98,6 @@ type queryResult struct {
 	TruncatedNote string              `json:"truncated_note,omitempty"`
 	LeftOut       map[string][]string `json:"truncated_include_fields,omitempty"`
 	continuation
-	Results []json.RawMessage `json:"results"`
 }
 
 type pagination struct {
@@ -144,12 +145,11 @@ func runQueryClass(ctx context.Context, call *agent.Call, args queryArgs) (any, 
 		Truncated:    next.hasMore && len(rows.rows) < args.Limit,
 		LeftOut:      q.Select.LeftOut(),
 		continuation: next,
-		Results:      rows.rows,
 	}
 	if result.Truncated && next.NextCall != nil {
 		result.TruncatedNote = fmt.Sprintf("Showing %d rows, and more exist. Follow next_call.", result.ResultCount)
 	}
-	return result, nil
+	return compactjson.WithList{Head: result, Key: "results", Items: rows.rows}, nil
 }
 
 // readPage fills a page with up to wanted rows. It reads one more, to learn whether any follow.

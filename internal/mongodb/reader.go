@@ -30,12 +30,15 @@ func (r Reader) Find(ctx context.Context, q security.Query, yield func(security.
 	if q.Limit <= 0 {
 		return nil
 	}
+	rows, includes := newRowWriter(q.View), q.Select.Includes()
+	if id, acl, ok := plainGet(q); ok && len(includes) == 0 {
+		return r.get(ctx, rows, id, acl, yield)
+	}
 	command, err := r.client.command(ctx, q)
 	if err != nil {
 		return err
 	}
-	rows := newRowWriter(q.View)
-	if includes := q.Select.Includes(); len(includes) > 0 {
+	if len(includes) > 0 {
 		return r.findIncluding(ctx, rows, command, includes, yield)
 	}
 	return failure(ctx, r.client.each(ctx, q.View.Class(), command, func(raw bson.Raw) bool {

@@ -24,7 +24,9 @@ collection: Ticket
 filterPayload: '{"queue": {{json .queue}}}'
 filterParams:
   - {name: queue, type: string, description: The queue.}
-sortPayload: '{"_created_at": -1}'
+sortPayload: '{"_created_at": {{json ._created_at}} }'
+sortParams:
+  - {name: _created_at, type: integer, description: The direction., default: -1}
 limit: 50
 ---
 kind: tool
