@@ -81,7 +81,7 @@ func TestAnIndexOnATimestampServesItsOrder(t *testing.T) {
 func TestAGetAndAFindAgreeOnEveryStoredACL(t *testing.T) {
 	app := harness.SharedApp(t)
 	reader := app.User(t, "acl-reader")
-	app.CreateClass(t, stack.Class{Name: "Guarded"})
+	app.CreateClass(t, stack.Class{Name: "OddACL"})
 	rows := []bson.M{{"_id": "missing"}}
 	for n, readers := range []any{
 		nil, "*", "other", 1, bson.M{"0": "*"}, bson.A{}, bson.A{nil}, bson.A{"*"}, bson.A{"other"}, bson.A{"other", reader.ID},
@@ -89,14 +89,14 @@ func TestAGetAndAFindAgreeOnEveryStoredACL(t *testing.T) {
 	} {
 		rows = append(rows, bson.M{"_id": fmt.Sprintf("acl%02d", n), "_rperm": readers})
 	}
-	_, err := database(t, app.DatabaseURI).Collection("Guarded").InsertMany(t.Context(), rows)
+	_, err := database(t, app.DatabaseURI).Collection("OddACL").InsertMany(t.Context(), rows)
 	harness.Check(t, err)
 	caller := asUser(harness.Serve(t, app, operator+actingAgents+"mongo_uri "+app.DatabaseURI), reader.ID)
 	const readable = "acl00 acl01 acl06 acl07 acl09 missing"
-	wantIDs(t, caller, `{"class_name": "Guarded"}`, readable)
+	wantIDs(t, caller, `{"class_name": "OddACL"}`, readable)
 	for _, row := range rows {
 		id := fmt.Sprint(row["_id"])
-		got := caller.Call(t, "get_object", `{"class_name": "Guarded", "object_id": "`+id+`"}`)
+		got := caller.Call(t, "get_object", `{"class_name": "OddACL", "object_id": "`+id+`"}`)
 		if strings.Contains(readable, id) {
 			got.Decode(t, new(struct{}))
 		} else {
