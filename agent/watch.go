@@ -14,8 +14,8 @@ type WatchRequest struct {
 	Tool      string
 	Operation security.Operation
 	Class     string
-	// Changed is called for each change within the caller's view, and once after LiveQuery was out
-	// of reach. It must not block.
+	// Changed is called for each change within the caller's view, and once after any time in which
+	// one may have been missed. It must not block.
 	Changed func()
 	// Resumed marks a watch that the caller asked for earlier, which is no new call to the rate limit.
 	Resumed bool
@@ -77,8 +77,14 @@ func (w *Watch) renew(ctx context.Context, a *Agent) error {
 	if err != nil {
 		return err
 	}
-	if w.subscription != nil {
+	switch {
+	case w.subscription == nil:
+	case w.query == query:
+		w.subscription.Retire()
+	default:
+		// The caller has had these tenants or this session for a while, and the old query did not.
 		w.subscription.Close()
+		w.request.Changed()
 	}
 	w.client, w.query, w.subscription = a.app.liveQuery, query, next
 	return nil
@@ -118,8 +124,8 @@ func (a *Agent) watchable(ctx context.Context, request WatchRequest) (*security.
 	if err != nil {
 		return nil, err
 	}
-	if view.Class() == "_Session" && !a.principal.Master {
-		// Parse keeps users to their own sessions in REST, by a rule that is no ACL.
+	if view.Class() == "_Session" {
+		// Parse keeps users to their own sessions by a rule that is no ACL, and LiveQuery refuses the master key here.
 		return nil, security.Denied(security.UnenforceableScope, "Sessions cannot be watched.")
 	}
 	return view, view.CheckAsClient()

@@ -132,7 +132,7 @@ func (c *checker) checkLiveQuery(ctx context.Context) {
 		err = c.subscribe(ctx, true)
 	}
 	if err != nil {
-		c.fault("Check live_query_url, that Parse Server has the liveQuery option, and that any liveQueryServerOptions.keyPairs list our keys.",
+		c.fault("Check live_query_url, that Parse Server has the liveQuery option, and that its liveQueryServerOptions.keyPairs list our keys.",
 			"LiveQuery does not work: %s.", cause(err))
 		return
 	}

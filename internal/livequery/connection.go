@@ -71,17 +71,36 @@ func (s *socket) connect(ctx context.Context) (*websocket.Conn, error) {
 	}
 	conn.SetReadLimit(maxFrameBytes)
 	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	var reply serverFrame
-	if err = conn.WriteJSON(s.hello); err == nil {
-		err = conn.ReadJSON(&reply)
-	}
-	if err == nil && reply.Op != "connected" {
-		err = reply.refusal()
-	}
-	if err == nil && !keep() {
+	if err = s.greet(conn); err == nil && !keep() {
 		err = ctx.Err()
 	}
 	return conn, err
+}
+
+func (s *socket) greet(conn *websocket.Conn) error {
+	if s.hello.MasterKey != "" {
+		// A LiveQuery with no keyPairs admits anyone, and shows the master key only public rows.
+		// Nothing tells it apart but that it does not ask for a key.
+		reply, err := ask(conn, connectFrame{Op: "connect", AppID: s.hello.AppID})
+		if err != nil {
+			return err
+		}
+		if reply.code() != codeBadKey {
+			return misconfigured("it has no keyPairs, and so ignores master_key: list that as masterKey in liveQueryServerOptions.keyPairs")
+		}
+	}
+	reply, err := ask(conn, s.hello)
+	if err == nil && reply.Op != "connected" {
+		return reply.rejection()
+	}
+	return err
+}
+
+func ask(conn *websocket.Conn, hello connectFrame) (reply serverFrame, err error) {
+	if err = conn.WriteJSON(hello); err == nil {
+		err = conn.ReadJSON(&reply)
+	}
+	return reply, err
 }
 
 // serve runs a connection until it breaks. Reading never waits for writing: LiveQuery drops a

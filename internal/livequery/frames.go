@@ -3,6 +3,7 @@ package livequery
 import (
 	"encoding/json"
 	"fmt"
+	"strconv"
 
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -27,7 +28,7 @@ type requestFrame struct {
 type serverFrame struct {
 	Op        string          `json:"op"`
 	RequestID int64           `json:"requestId"`
-	Code      int             `json:"code"`
+	Code      json.RawMessage `json:"code"` // Cloud Code can throw any value as one
 	Object    json.RawMessage `json:"object"`
 	Original  json.RawMessage `json:"original"`
 }
@@ -42,21 +43,38 @@ func (f serverFrame) event() Event {
 
 // The error codes that we act on.
 const (
-	codeBadKey    = 4
-	codeNotFound  = 101
-	codeForbidden = 119
+	codeBadKey       = 4
+	codeNotFound     = 101
+	codeForbidden    = 119
+	codeScriptFailed = 141
 )
 
-// refusal translates an error frame. Its text is left out, since it may quote the frame that we sent.
+// code is zero if the frame has none that is a number.
+func (f serverFrame) code() int {
+	code, _ := strconv.Atoi(string(f.Code))
+	return code
+}
+
+// refusal translates the error frame that answers a subscription. Its text is left out, since it
+// may quote the frame that we sent. It is no outage: other subscriptions may well be accepted.
 func (f serverFrame) refusal() error {
-	switch f.Code {
-	case codeNotFound, codeForbidden:
-		return security.Errorf(security.ParseError,
-			"LiveQuery refused the subscription (code %d). It needs the class's find permission to be public or given to you by id: it ignores roles and the master key there.", f.Code)
-	case codeBadKey:
-		err := security.Outage(service, fmt.Errorf("livequery: error %d: its keyPairs must list master_key, and client_key or rest_api_key", f.Code))
-		err.Message = "This server is not set up correctly for LiveQuery. Your credentials are not the cause; the operator's log says what is."
-		return err
+	cause := "The app's beforeSubscribe trigger may forbid it; Parse Server's log says why."
+	if f.code() == codeNotFound || f.code() == codeForbidden {
+		cause = "It needs the class's find permission to be public or given to you by id: it ignores roles and the master key there."
 	}
-	return security.Outage(service, fmt.Errorf("livequery: error %d", f.Code))
+	return security.Errorf(security.ParseError, "LiveQuery refused the subscription (code %d). %s", f.code(), cause)
+}
+
+// rejection translates the error frame that answers a connect.
+func (f serverFrame) rejection() error {
+	if f.code() == codeBadKey {
+		return misconfigured("error 4: its keyPairs must list master_key, and client_key or rest_api_key")
+	}
+	return fmt.Errorf("error %d on connecting", f.code())
+}
+
+func misconfigured(cause string) error {
+	err := security.Outage(service, fmt.Errorf("livequery: %s", cause))
+	err.Message = "This server is not set up correctly for LiveQuery. Your credentials are not the cause; the operator's log says what is."
+	return err
 }

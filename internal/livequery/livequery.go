@@ -7,11 +7,16 @@ import (
 	"errors"
 	"log/slog"
 	"net/url"
+	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-const service = "LiveQuery"
+const (
+	service = "LiveQuery"
+	// overlap is how long a subscription outlasts the start of its successor.
+	overlap = time.Second
+)
 
 // Config names a LiveQuery server and its keys.
 type Config struct {
@@ -93,3 +98,13 @@ func (c *Client) Subscribe(ctx context.Context, q Query, handle func(Event)) (*S
 
 // Close ends the subscription. An event under way may still be handled.
 func (s *Subscription) Close() { s.socket.leave(s) }
+
+// Retire is Close for a Subscription that an equal one has replaced. It still handles what only it
+// can know of: events that were on their way, and a gap that began before the other did.
+func (s *Subscription) Retire() {
+	time.AfterFunc(overlap, func() {
+		if inGap := s.socket.leave(s); inGap {
+			s.handle(Event{})
+		}
+	})
+}

@@ -11,8 +11,8 @@ import (
 type Query struct {
 	master bool
 	token  string
-	// text is the query's JSON.
-	text string
+	// trimmed is the query's JSON, and whole is the same without its list of keys.
+	trimmed, whole string
 }
 
 type constraint struct {
@@ -49,12 +49,18 @@ func NewQuery(view *security.View, master bool, sessionToken string) (Query, err
 		}
 	}
 	slices.Sort(keys)
-	text, err := json.Marshal(struct {
+	query := struct {
 		ClassName string                `json:"className"`
 		Where     map[string]constraint `json:"where"`
-		Keys      []string              `json:"keys"`
-	}{view.Class(), where, slices.Compact(keys)})
-	return Query{master: master, token: sessionToken, text: string(text)}, err
+		Keys      []string              `json:"keys,omitempty"`
+	}{view.Class(), where, slices.Compact(keys)}
+	trimmed, err := json.Marshal(query)
+	if err != nil {
+		return Query{}, err
+	}
+	query.Keys = nil
+	whole, err := json.Marshal(query)
+	return Query{master, sessionToken, string(trimmed), string(whole)}, err
 }
 
 // listedValues returns the values of a plain list on a String or Pointer column, and else nil.

@@ -34,6 +34,8 @@ type shared struct {
 	id        int64
 	query     Query
 	listeners map[*Subscription]struct{}
+	// wholeRows is whether it is sent without its list of keys.
+	wholeRows bool
 	// accepted holds on the present connection only.
 	accepted bool
 	// settled is closed by LiveQuery's first answer, and refusal is set before that.
@@ -72,13 +74,15 @@ func (s *socket) join(q Query, listener *Subscription) {
 	sub.listeners[listener], listener.shared = struct{}{}, sub
 }
 
-func (s *socket) leave(listener *Subscription) {
+// leave reports whether the listener leaves during a gap, which it will now not be told of.
+func (s *socket) leave(listener *Subscription) (inGap bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	sub := listener.shared
 	if delete(sub.listeners, listener); len(sub.listeners) == 0 && s.byID[sub.id] == sub {
 		s.drop(sub)
 	}
+	return !sub.accepted
 }
 
 func (s *socket) drop(sub *shared) {
@@ -95,7 +99,11 @@ func (s *socket) drop(sub *shared) {
 }
 
 func (s *shared) subscribeFrame() requestFrame {
-	return requestFrame{Op: "subscribe", RequestID: s.id, Query: json.RawMessage(s.query.text), SessionToken: s.query.token}
+	text := s.query.trimmed
+	if s.wholeRows {
+		text = s.query.whole
+	}
+	return requestFrame{Op: "subscribe", RequestID: s.id, Query: json.RawMessage(text), SessionToken: s.query.token}
 }
 
 func (l *link) post(frame requestFrame) {
@@ -150,6 +158,17 @@ func (s *socket) refuse(sub *shared, cause error) {
 	}
 }
 
+// askForWholeRows is for a class with a beforeSubscribe trigger, on which Parse Server fails any
+// query that has keys. The id is new, so that a late answer to the old query is not taken for this one's.
+func (s *socket) askForWholeRows(sub *shared) {
+	delete(s.byID, sub.id)
+	delete(s.link.outbox, sub.id)
+	s.lastID++
+	sub.id, sub.wholeRows = s.lastID, true
+	s.byID[sub.id] = sub
+	s.link.post(sub.subscribeFrame())
+}
+
 func (s *socket) receive(l *link, frame serverFrame) {
 	var listeners []*Subscription
 	s.on(l, func() {
@@ -171,6 +190,8 @@ func (s *socket) apply(l *link, frame serverFrame) *shared {
 		// It was given up before LiveQuery had accepted it.
 		l.post(requestFrame{Op: "unsubscribe", RequestID: frame.RequestID})
 	case sub == nil:
+	case frame.code() == codeScriptFailed && !sub.accepted && !sub.wholeRows:
+		s.askForWholeRows(sub)
 	case frame.Op == "error":
 		s.refuse(sub, frame.refusal())
 	case frame.Op == "subscribed" && !sub.isSettled():

@@ -101,7 +101,8 @@ func (s *Server) deliver(ctx context.Context, session string, message []byte) (b
 }
 
 // awaitStream returns once the session's stream, if it has one, follows its stored subscriptions.
-// So a change made after a subscription was answered is never missed.
+// So a change made after a subscription was answered is never missed: a stream that is too slow
+// for this sends an update when it catches up.
 func (s *Server) awaitStream(ctx context.Context, session string) error {
 	receipt, received := rand.Text(), make(chan struct{}, 1)
 	stop, err := s.store.Subscribe(ctx, receiptTopicPrefix+receipt, func([]byte) { nudge(received) })
@@ -120,8 +121,11 @@ func (s *Server) awaitStream(ctx context.Context, session string) error {
 	return nil
 }
 
-func (s *Server) sendReceipts(ctx context.Context, receipts []string) {
+// sendReceipts reports whether a request had stopped waiting for its receipt.
+func (s *Server) sendReceipts(ctx context.Context, receipts []string) (late bool) {
 	for _, receipt := range receipts {
-		_, _ = s.store.Publish(ctx, receiptTopicPrefix+receipt, nil) // its reader stops waiting by itself
+		heard, _ := s.store.Publish(ctx, receiptTopicPrefix+receipt, nil) // its reader stops waiting by itself
+		late = late || !heard
 	}
+	return late
 }

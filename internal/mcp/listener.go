@@ -86,7 +86,9 @@ func (l *listener) run(ctx context.Context) {
 			if errors.Is(l.check(ctx, len(receipts) > 0), errStreamOver) {
 				return
 			}
-			l.x.server.sendReceipts(ctx, receipts)
+			if late := l.x.server.sendReceipts(ctx, receipts); late {
+				l.updateAll()
+			}
 			due.Reset(l.interval())
 			l.x.reply.keepAlive()
 		}
@@ -178,6 +180,15 @@ func (l *listener) follow(ctx context.Context, awaited bool) error {
 		}
 	}
 	return errors.Join(storeErr, outage)
+}
+
+// updateAll makes up for a subscription that was answered before it was watched.
+func (l *listener) updateAll() {
+	for _, s := range l.subscriptions {
+		if s.watch != nil {
+			s.changed.Store(true)
+		}
+	}
 }
 
 func (l *listener) add(uri string) *subscription {

@@ -17,8 +17,13 @@ import (
 
 func define(t *testing.T, app *harness.App, clientKey string) *agent.Factory {
 	t.Helper()
+	return defineAt(t, app, app.LiveQueryURL, clientKey)
+}
+
+func defineAt(t *testing.T, app *harness.App, liveQueryURL, clientKey string) *agent.Factory {
+	t.Helper()
 	product, err := agent.NewApp(agent.Config{
-		ServerURL: app.URL, AppID: app.AppID, MasterKey: app.MasterKey, ClientKey: clientKey, LiveQueryURL: app.LiveQueryURL,
+		ServerURL: app.URL, AppID: app.AppID, MasterKey: app.MasterKey, ClientKey: clientKey, LiveQueryURL: liveQueryURL,
 		Tools: tools.Builtin(), Logger: slog.New(slog.DiscardHandler),
 		Policy: security.Policy{Classes: map[string]security.ClassPolicy{
 			"Post": {TenantScope: "org", CanonicalFilter: json.RawMessage(`{"archived": {"$ne": true}}`)},
@@ -94,7 +99,7 @@ func TestAWriteWakesThoseWhoMaySeeTheRow(t *testing.T) {
 
 	harness.Check(t, watches[0].Renew(t.Context(), admit(t, factory, agent.SessionScope(ann.SessionToken), "all")))
 	app.Create(t, "Post", stack.Object{"org": inA})
-	expect("Ann's loss of tenant a", [4]int32{0, 0, 1, 1})
+	expect("Ann's loss of tenant a, which she is told of once", [4]int32{1, 0, 1, 1})
 
 	app.Kill()
 	harness.Check(t, app.Start(t.Context()))
