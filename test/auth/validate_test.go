@@ -28,7 +28,12 @@ func validate(t *testing.T, name, config string) (string, error) {
 	var env []string
 	for _, match := range variable.FindAllStringSubmatch(config, -1) {
 		value := sample
-		if strings.HasSuffix(match[1], "_URL") {
+		switch key := match[1]; {
+		case strings.Contains(key, "REDIS"):
+			value = "redis://127.0.0.1:6379"
+		case strings.HasSuffix(key, "_URI"):
+			value = "mongodb://127.0.0.1:27017/app"
+		case strings.HasSuffix(key, "_URL"):
 			value = "http://127.0.0.1:1337/parse"
 		}
 		env = append(env, match[1]+"="+value)
