@@ -50,6 +50,7 @@ linters:
             - "!${config-path}/parsemcp*.go"
             - "!${config-path}/caddymodule/**"
             - "!${config-path}/cmd/**"
+            - "!${config-path}/examples/**"
             - "!${config-path}/dev/**"
             - "!${config-path}/test/**"
           deny:

@@ -44,17 +44,6 @@ type userAuthenticator interface{ signsInParseUsers() }
 
 func authModule(kind string) (caddy.Module, error) { return guestModule(authNamespace, kind) }
 
-func guestModule(namespace, kind string) (caddy.Module, error) {
-	var kinds []string
-	for _, module := range caddy.GetModules(namespace) {
-		if module.ID.Name() == kind {
-			return module.New(), nil
-		}
-		kinds = append(kinds, module.ID.Name())
-	}
-	return nil, notOneOf("kind", kind, kinds)
-}
-
 // notOneOf does not repeat the word, which may be a secret that has slipped into its place.
 func notOneOf(what, word string, valid []string) error {
 	return fmt.Errorf("the %s must be one of %s.%s", what, strings.Join(valid, ", "), names.DidYouMean(word, valid))

@@ -1,6 +1,7 @@
 package caddymodule
 
 import (
+	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
@@ -107,6 +108,8 @@ var handlerOptions = options[Handler]{
 	"agent":                {"<name> {…}", perName, parseAgent},
 	"class":                {"<name> {…}", perName, parseClass},
 
+	"tool":                    guest(toolNamespace, func(h *Handler) *[]json.RawMessage { return &h.ToolsRaw }),
+	"prompt":                  guest(promptNamespace, func(h *Handler) *[]json.RawMessage { return &h.PromptsRaw }),
 	"provenance":              toggle(func(h *Handler) *bool { return &h.Provenance }),
 	"strict_markers":          toggle(func(h *Handler) *bool { return &h.StrictMarkers }),
 	"canary":                  {"<phrase>...", freely, parseCanary},

@@ -103,7 +103,7 @@ func (c *candidate) loadTemplates(a *Agent) (failures error) {
 
 // recognise reports whether the agent's auth and match both hold, as far as shows without Parse Server.
 func (c *candidate) recognise(r *http.Request) (Identity, bool, error) {
-	id, ok, err := c.auth.Authenticate(r)
+	id, ok, err := authenticate(c.auth, r)
 	switch {
 	case errors.Is(err, oauth.ErrLapsedToken):
 		// It is no guess, and a throttled client would not learn that it should refresh.

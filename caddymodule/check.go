@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
-	"github.com/parse-mcp/caddy-parse-mcp/agent/tools"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -91,7 +90,7 @@ func (h *Handler) check() error {
 		err = cmp.Or(err, inOption("class "+name, cmp.Or(checkClass(name, h.Classes[name]), h.checkRoute(h.Classes[name].Reads))))
 	}
 	for _, name := range slices.Sorted(maps.Keys(h.Profiles)) {
-		err = cmp.Or(err, inOption("profile "+name, agent.ValidateProfile(name, h.Profiles[name], tools.Builtin())))
+		err = cmp.Or(err, inOption("profile "+name, agent.ValidateProfile(name, h.Profiles[name], h.presumedTools())))
 	}
 	if err = cmp.Or(err, h.Validate()); err != nil {
 		return err
@@ -151,7 +150,7 @@ func (h *Handler) checkAgents() error {
 	// real app lets it say so before any secret is read.
 	config := agent.Config{
 		ServerURL: "http://localhost", AppID: "stand-in", MasterKey: strings.Repeat("x", len(h.MasterKey)),
-		Tools: tools.Builtin(), Profiles: h.Profiles, Logger: slog.New(slog.DiscardHandler),
+		Tools: h.presumedTools(), Profiles: h.Profiles, Logger: slog.New(slog.DiscardHandler),
 	}
 	if h.MongoURI != "" {
 		config.MongoURI = "mongodb://localhost/stand-in"

@@ -80,6 +80,10 @@ type Handler struct {
 	// https://api.openai.com/v1. Default: any, with a warning.
 	AllowedLLMEndpoints []string `json:"allowed_llm_endpoints,omitempty"`
 
+	// ToolsRaw holds each [ToolProvider], and PromptsRaw each [PromptProvider].
+	ToolsRaw   []json.RawMessage `json:"tools,omitempty" caddy:"namespace=http.handlers.parse_mcp.tools inline_key=kind"`
+	PromptsRaw []json.RawMessage `json:"prompts,omitempty" caddy:"namespace=http.handlers.parse_mcp.prompts inline_key=kind"`
+
 	// Profiles are named lists of tools, for agents to pick from. "lean" is built in.
 	Profiles map[string][]string `json:"profiles,omitempty"`
 

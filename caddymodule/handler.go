@@ -2,7 +2,6 @@ package caddymodule
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"log/slog"
@@ -16,8 +15,6 @@ import (
 	"go.uber.org/zap/exp/zapslog"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
-	"github.com/parse-mcp/caddy-parse-mcp/agent/prompts"
-	"github.com/parse-mcp/caddy-parse-mcp/agent/tools"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/mcp"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
@@ -50,6 +47,10 @@ type endpoint struct {
 	roster   *roster
 	redis    *redisSettings // nil without a store
 
+	tools     []*agent.Tool
+	prompts   []*agent.Prompt
+	telemetry *telemetry
+
 	embedders map[string]retrieval.Embedder
 	rerankers map[string]retrieval.Reranker
 	vectors   vectors
@@ -79,7 +80,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	}
 	e.server, _ = ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
 	e.logger = newLogger(ctx).With("handler", cmp.Or(h.Name, defaultName))
-	if err := cmp.Or(e.loadModels(ctx), e.loadChunkers(ctx)); err != nil {
+	if err := cmp.Or(e.loadModels(ctx), e.loadChunkers(ctx), e.loadGuests(ctx)); err != nil {
 		return err
 	}
 	if e.app, err = agent.NewApp(e.appConfig()); err != nil {
@@ -155,8 +156,8 @@ func (e *endpoint) appConfig() agent.Config {
 		CollectionPrefix: s.CollectionPrefix,
 		LiveQueryURL:     s.LiveQueryURL,
 		Policy:           s.Policy,
-		Tools:            tools.Builtin(),
-		Prompts:          prompts.Builtin(),
+		Tools:            e.tools,
+		Prompts:          e.prompts,
 		Rerankers:        e.rerankers,
 		Chunkers:         e.chunkers,
 		Indexes:          &liveIndexes,
@@ -183,7 +184,7 @@ func (e *endpoint) wireConfig(secret []byte, hosts []string) *mcp.Config {
 	s := &e.settings
 	door := &door{agents: e.agents, throttle: e.live.throttle, logger: e.logger}
 	return &mcp.Config{
-		Authenticate:          door.admit,
+		Authenticate:          e.telemetry.counting(door.admit),
 		Challenge:             e.signIn.challenge,
 		AskElsewhere:          e.signIn.approver,
 		Secret:                secret,
@@ -199,12 +200,6 @@ func (e *endpoint) wireConfig(secret []byte, hosts []string) *mcp.Config {
 		MaxConcurrentCalls:    s.MaxConcurrentCalls,
 		OmitStructuredContent: s.StructuredContent != nil && !*s.StructuredContent,
 		Logger:                e.logger,
-	}
-}
-
-func (e *endpoint) observe(ctx context.Context, event agent.Event) {
-	if e.logger.Enabled(ctx, slog.LevelInfo) {
-		e.logger.LogAttrs(ctx, slog.LevelInfo, event.Name(), event.AppendAttrs(nil)...)
 	}
 }
 

@@ -21,6 +21,9 @@ func (e *endpoint) loadModels(ctx caddy.Context) error {
 	var embedders, rerankers error
 	e.embedders, embedders = loadModelsOf[retrieval.Embedder](ctx, &e.settings, "embedder", "EmbeddersRaw", allow)
 	e.rerankers, rerankers = loadModelsOf[retrieval.Reranker](ctx, &e.settings, "reranker", "RerankersRaw", allow)
+	for name, embedder := range e.embedders {
+		e.embedders[name] = containedEmbedder{embedder}
+	}
 	if len(endpoints) > 0 && e.settings.AllowedLLMEndpoints == nil {
 		e.logger.Warn("allowed_llm_endpoints is not set, so rows and queries may be sent to a model at any address", "endpoints", endpoints)
 	}

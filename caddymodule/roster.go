@@ -1,6 +1,7 @@
 package caddymodule
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,7 @@ type roster struct {
 	endpoints []*endpoint
 	leases    []lease
 	started   chan struct{}
+	metrics   *metrics
 }
 
 // A lease is one config's hold on some live state.
@@ -51,7 +53,8 @@ func (ro *roster) Provision(ctx caddy.Context) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(events.On("started", ro), events.On("stopping", ro))
+	ro.metrics, err = newMetrics(ctx.GetMetricsRegistry())
+	return errors.Join(err, events.On("started", ro), events.On("stopping", ro))
 }
 
 func enrol(ctx caddy.Context, e *endpoint) (err error) {
@@ -67,7 +70,8 @@ func enrol(ctx caddy.Context, e *endpoint) (err error) {
 		}
 	}
 	e.roster.endpoints = append(e.roster.endpoints, e)
-	return nil
+	e.telemetry, err = newTelemetry(ctx, cmp.Or(e.settings.Name, defaultName), e.roster.metrics)
+	return err
 }
 
 // Start gives each endpoint its live state. Only now are the routes complete that say where it is.
@@ -89,7 +93,7 @@ func (ro *roster) Start() error {
 		}
 		ro.leases = append(ro.leases, lease{state, first.wireConfig(secret, site.hosts)})
 	}
-	return nil
+	return ro.watchLoad()
 }
 
 // Handle acts on the started and stopping events.

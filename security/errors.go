@@ -60,6 +60,8 @@ type Error struct {
 	// RetryAfter accompanies [RateLimited] and [Unavailable].
 	RetryAfter time.Duration
 	Details    *Details
+	// Service names what failed, in an [Outage]. It labels a metric, so it must not vary.
+	Service string
 	// Cause is for the operator's log only.
 	Cause error
 }
@@ -90,6 +92,7 @@ func Outage(service string, cause error) *Error {
 		Code:       Unavailable,
 		Message:    service + " cannot be reached. Try again shortly.",
 		RetryAfter: outageRetryAfter,
+		Service:    service,
 		Cause:      cause,
 	}
 }

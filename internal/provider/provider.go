@@ -122,6 +122,7 @@ func (e Endpoint) Faulty(cause string) *security.Error {
 	return &security.Error{
 		Code:    security.Unavailable,
 		Message: e.Service + " is not set up correctly. Your request is not the cause; the operator's log says what is.",
+		Service: e.Service,
 		Cause:   errors.New(e.URL + ": " + cause),
 	}
 }
