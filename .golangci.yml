@@ -69,6 +69,11 @@ linters:
               desc: the product does not link its development tools
             - pkg: github.com/parse-mcp/caddy-parse-mcp/test
               desc: the product does not link its test harness
+        examples:
+          files: ["${config-path}/examples/**"]
+          deny:
+            - pkg: github.com/parse-mcp/caddy-parse-mcp/internal
+              desc: an example must build in a module of its own
         security:
           files: ["${config-path}/security/**"]
           list-mode: lax

@@ -12,11 +12,16 @@ import (
 
 // BuildCaddy builds ./cmd/caddy into the cache, unless that is up to date, and returns its path.
 func BuildCaddy(ctx context.Context, race bool) (string, error) {
+	return BuildCaddyFrom(ctx, "./cmd/caddy", race)
+}
+
+// BuildCaddyFrom is BuildCaddy for another main package of the checkout.
+func BuildCaddyFrom(ctx context.Context, main string, race bool) (string, error) {
 	root, err := Root()
 	if err != nil {
 		return "", err
 	}
-	name, args := "caddy-"+digest([]byte(root)), []string{"build", "-ldflags=-s -w"}
+	name, args := "caddy-"+digest([]byte(root+main)), []string{"build", "-ldflags=-s -w"}
 	if race {
 		name, args = name+"-race", append(args, "-race")
 	}
@@ -24,7 +29,7 @@ func BuildCaddy(ctx context.Context, race bool) (string, error) {
 		if err := os.MkdirAll(dir, 0o750); err != nil {
 			return err
 		}
-		cmd := exec.CommandContext(ctx, "go", append(args, "-o", filepath.Join(dir, Executable("caddy")), "./cmd/caddy")...)
+		cmd := exec.CommandContext(ctx, "go", append(args, "-o", filepath.Join(dir, Executable("caddy")), main)...)
 		// Linking on the same file system replaces the binary atomically, while others may be starting it.
 		cmd.Dir, cmd.Env = root, append(os.Environ(), "GOTMPDIR="+dir)
 		_, err := Run(cmd)

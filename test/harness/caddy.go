@@ -14,14 +14,18 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
 )
 
-var caddyBinary = Shared(func(tb testing.TB) string {
+var caddyBinary = Shared(func(tb testing.TB) string { return BuildCaddy(tb, "./cmd/caddy") })
+
+// BuildCaddy builds a main package of the checkout, with the race detector if the test has it.
+func BuildCaddy(tb testing.TB, main string) string {
+	tb.Helper()
 	info, ok := debug.ReadBuildInfo()
 	race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	binary, err := stack.BuildCaddy(tb.Context(), race)
+	binary, err := stack.BuildCaddyFrom(tb.Context(), main, race)
 	Check(tb, err)
 	dependOnCheckout(tb)
 	return binary
-})
+}
 
 // dependOnCheckout makes go test run the package again after any change to the checkout. It caches
 // results by the files and folders that a test opens, and cannot see those that a child process does.

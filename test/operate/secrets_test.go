@@ -1,0 +1,215 @@
+package operate
+
+import (
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/parse-mcp/caddy-parse-mcp/agent/tools"
+	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
+	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
+)
+
+// Each secret, each row's text and each argument's value, but for class names, holds this word.
+const hush = "hush"
+
+const (
+	vault    = `"class_name":"Vault"`
+	narrowed = vault + `,"where":{"hushText":{"$ne":"hush-value"}}`
+)
+
+// everyTool has, in an order that works, arguments with which each tool succeeds.
+var everyTool = [][2]string{
+	{"list_tools", `{"category":"hush"}`},
+	{"whoami", `{}`},
+	{"get_all_schemas", `{"prefix":"hush","names":["hush"]}`},
+	{"get_schema", `{` + vault + `}`},
+	{"query_class", `{` + narrowed + `,"order":"hushText","keys":["hushText"]}`},
+	{"count_objects", `{` + narrowed + `}`},
+	{"get_object", `{` + vault + `,"object_id":"hushRow"}`},
+	{"get_objects", `{` + vault + `,"ids":["hushRow","hushNone"]}`},
+	{"get_sample_objects", `{` + vault + `}`},
+	{"explain_query", `{` + narrowed + `}`},
+	{"aggregate", `{` + vault + `,"pipeline":[{"$addFields":{"hushNew":"hush-value"}}]}`},
+	{"group_by", `{` + narrowed + `,"field":"hushText"}`},
+	{"group_by_date", `{` + narrowed + `,"field":"createdAt","interval":"day"}`},
+	{"distinct", `{` + narrowed + `,"field":"hushText"}`},
+	{"export_data", `{` + narrowed + `,"columns":[{"hushText":"hush-header"}]}`},
+	{"semantic_search", `{` + vault + `,"query":"hush-question","filter":{"hushText":{"$ne":"hush-value"}}}`},
+	{"call_method", `{` + vault + `,"method_name":"hushEcho","object_id":"hushRow","arguments":{"text":"hush-value"}}`},
+	{"create_object", `{` + vault + `,"data":{"hushText":"hush-new"}}`},
+	{"update_object", `{` + vault + `,"object_id":"hushRow","data":{"hushText":"hush-changed"}}`},
+	{"oldest_tickets", `{}`},
+	{"close_ticket", `{"id":"hushRow"}`},
+	{"delete_object", `{` + vault + `,"object_id":"hushSpare"}`},
+	{"create_class", `{"class_name":"Scratch","fields":{"hushField":{"type":"String"}}}`},
+	{"delete_class", `{"class_name":"Scratch"}`},
+}
+
+// mistakes fail in places whose own errors quote what they were sent.
+var mistakes = [][2]string{
+	{"query_class", `{` + vault + `,"where":{"hushText":{"$regex":"hush(\\u00e9"}}}`},
+	{"query_class", `{` + vault + `,"where":{"createdAt":"hush"}}`},
+	{"query_class", `{"class_name":"hush value"}`},
+	{"aggregate", `{` + vault + `,"pipeline":[{"$project":{"n":{"$toInt":"$hushText"}}}]}`},
+	{"call_method", `{` + vault + `,"method_name":"hushComplain","arguments":{"text":"hush-value"}}`},
+	{"create_object", `{"class_name":"_User","data":{"username":"hush-name","password":"hush-password"}}`},
+	{"semantic_search", `{` + vault + `,"query":"hush-refused"}`},
+}
+
+const vaultPolicy = `
+	allow write_tools raw_crud schema_ops raw_schema
+	require_approval write admin
+	cache_ttl 0
+	refuse_collscan
+	canary row-text
+	secret hush-signing-key-0123456789-0123456789
+	tool tickets Vault
+	agent admin {
+		auth token hush-admin-token-0123456789
+		scope master
+		permissions admin
+		filter Vault {"hushText":{"$ne":"hush-filter"}}
+	}
+	agent support {
+		auth token hush-support-token-0123456789
+		scope impersonate {header.X-User} mint
+	}
+	agent users {
+		auth parse_session
+		permissions write
+	}
+	class Vault {
+		allow_collscan
+		embed hushText {
+			into vector
+			embedder words
+			keep_fresh
+		}
+		searchable {
+			filter_fields hushText
+		}
+		method hushEcho {
+			function echo
+			permission write
+			instance
+		}
+		method hushComplain {
+			function complain
+			permission readonly
+		}
+	}`
+
+// printedLog finds the global log option in Caddyfile.example.
+var printedLog = regexp.MustCompile(`(?ms)^\tlog \{.*?^\t\}\n`)
+
+func TestNoSecretOrArgumentReachesLogsMetricsEventsOrSpans(t *testing.T) {
+	app := harness.NewApp(t, stack.ParseOptions{Cloud: cloud(t), LiveQueryClasses: []string{"Vault"}, Extra: map[string]any{"restAPIKey": "hush-rest-key"}})
+	app.Create(t, "Vault",
+		stack.Object{"objectId": "hushRow", "hushText": "hush row-text", "subject": "hush", "status": "open"}, stack.Object{"objectId": "hushSpare"})
+	user, err := app.Master().SignUp(t.Context(), "hush-user", "hush-password", nil)
+	harness.Check(t, err)
+	minted := app.User(t, "hush-minted")
+	harness.Check(t, app.As(minted.SessionToken).LogOut(t.Context()))
+	provider := harness.NewProvider(t, "openai")
+	provider.Intercept(func(w http.ResponseWriter, r harness.EmbedRequest) bool {
+		refused := slices.Contains(r.Texts, "hush-refused")
+		if refused {
+			http.Error(w, `{"error":{"message":"no hush-refused for `+harness.ProviderKey+`"}}`, http.StatusUnauthorized)
+		}
+		return refused
+	})
+	valkey := harness.NewValkey(t, stack.ValkeyOptions{})
+
+	global := "{\ndebug\nmetrics\n" + subscribed + printedLog.FindString(read(t, "../../Caddyfile.example")) + "}\n"
+	caddy := start(t, global+harness.Site("tracing", "log", "error /fails 500", handler(app,
+		"rest_api_key hush-rest-key\nclient_key "+app.ClientKey+"\nlive_query_url "+app.LiveQueryURL+"\nstore redis "+valkey.URL+"\n"+
+			provider.Option("words", "m")+vaultPolicy)), printSpans...)
+	master := as(caddy, "hush-admin-token-0123456789")
+
+	exercised := map[string]bool{}
+	for _, call := range everyTool {
+		exercised[call[0]] = true
+	}
+	if listed := slices.Sorted(slices.Values(master.Tools(t))); !slices.Equal(listed, slices.Sorted(maps.Keys(exercised))) {
+		t.Fatalf("everyTool must have exactly the listed tools: %v", listed)
+	}
+	for _, tool := range tools.Builtin() {
+		if !exercised[tool.Name] {
+			t.Fatalf("%s is not listed: turn it on in vaultPolicy, and add it to everyTool", tool.Name)
+		}
+	}
+
+	others := []harness.Caller{
+		as(caddy, "").With("X-Parse-Session-Token", user.SessionToken),
+		as(caddy, "").With("X-MCP-API-Key", "hush-support-token-0123456789").With("X-User", minted.ID),
+	}
+	session := approving(t, caddy, master.Token, func() {})
+	harness.Eventually(t, "the search index", func() bool { return !master.Call(t, "semantic_search", `{`+vault+`,"query":"hush"}`).IsError })
+	for _, call := range everyTool {
+		if got := harness.CallTool(t, session, call[0], call[1]); got.IsError {
+			t.Errorf("%s failed: %s", call[0], got.Text)
+		}
+		master.Call(t, call[0], `{"hush-key":"hush-value"}`).WantError(t, "invalid_argument")
+		for _, c := range others {
+			c.Call(t, call[0], call[1])
+		}
+	}
+	for _, call := range mistakes {
+		if got := harness.CallTool(t, session, call[0], call[1]); !got.IsError {
+			t.Errorf("%s %s succeeded", call[0], call[1])
+		}
+	}
+	useTheRestOfTheProtocol(t, others[0].InSession(t))
+	for _, header := range []string{"Authorization", "X-MCP-API-Key", "X-Parse-Session-Token"} {
+		wantStatus(t, as(caddy, "").With(header, "Bearer r:hush-wrong"), http.StatusUnauthorized)
+	}
+	others[0].URL = caddy.URL + "/fails"
+	wantStatus(t, others[0], http.StatusInternalServerError)
+	others[0].URL = master.URL
+	secrets := []string{
+		hush, app.MasterKey, app.ClientKey, harness.ProviderKey, user.SessionToken, sessionsOf(t, app, minted)[0]["sessionToken"].(string),
+	}
+
+	// An outage is when causes are logged.
+	app.Kill()
+	for _, call := range everyTool {
+		master.Call(t, call[0], call[1])
+	}
+	wantStatus(t, others[0], http.StatusServiceUnavailable)
+	metrics := scrape(t, caddy)
+	harness.Check(t, caddy.Stop())
+
+	// Silence would pass too, so each channel must have spoken of each tool.
+	for tool := range exercised {
+		logged(t, caddy, eventsLog, toolCall, `"tool":"`+tool+`"`, `"success":true`)
+		logged(t, caddy, `"logger":"probe"`, toolCall, `"tool":"`+tool+`"`, `"success":true`)
+		logged(t, caddy, `"Name":"tools/call `+tool+`"`)
+		wantIn(t, metrics, `outcome="ok",tool="`+tool+`"}`)
+	}
+	wantIn(t, caddy.Log(), "handled request", "http.log.error", "parse.agent.approval", "prompt_injection_detected", "a request failed")
+	wantIn(t, metrics, `service="parse_server"`, `service="embedding_provider"`)
+	// An agent's filters are logged by the names of their fields.
+	wantNotIn(t, strings.ReplaceAll(caddy.Log()+metrics, `{"Vault":["hushText"]}`, ""), secrets...)
+}
+
+func useTheRestOfTheProtocol(t *testing.T, c harness.Caller) {
+	t.Helper()
+	defer c.Listen(t).Drop()
+	for _, request := range [][2]string{
+		{"resources/read", `{"uri":"parse://Vault/samples"}`},
+		{"resources/read", `{"uri":"parse://Vault/hush"}`},
+		{"resources/subscribe", `{"uri":"parse://Vault/count"}`},
+		{"prompts/get", `{"name":"count_by","arguments":{"class_name":"Vault","group_by":"hushText"}}`},
+		{"prompts/get", `{"name":"hush"}`},
+		{"completion/complete", `{"ref":{"type":"ref/prompt","name":"count_by"},"argument":{"name":"class_name","value":"hush"}}`},
+		{"tools/call", `{"name":"hush","arguments":{"class_name":"hush"}}`},
+		{"hush/method", `{"hush":1}`},
+	} {
+		c.RPC(t, request[0], request[1])
+	}
+	c.Send(t, http.MethodPost, `{"hush`)
+}
