@@ -21,7 +21,8 @@ import (
 const maxLabelLength = 128
 
 // Event is something that an operator may want a record of: a [*ToolCall], an [*Approval] or a
-// [*PromptInjection]. None carries a credential, or the value of an argument other than the class's name.
+// [*PromptInjection]. None carries a credential, or the value of an argument other than the name
+// of a class of the app.
 type Event interface {
 	// Name is such as "parse.agent.tool_call".
 	Name() string
@@ -164,11 +165,22 @@ func (c *Call) describeArguments() (class string, keys []string) {
 			continue
 		}
 		keys = append(keys, c.tool.Args[i].Name)
-		if key.Str == "class_name" && names.IsClass(value.Str) {
+		if key.Str == "class_name" && c.agent.factory.knowsClass(value.Str) {
 			class = value.Str
 		}
 	}
 	return class, keys
+}
+
+// knowsClass keeps a caller's own text, sent as a class's name, out of events. With no schema to
+// ask, it goes by the name's form.
+func (f *Factory) knowsClass(name string) bool {
+	if !f.app.readsSchema() {
+		return names.IsClass(name)
+	}
+	_, inPolicy := f.app.config.Policy.Classes[name]
+	schema := f.reviewed.Load()
+	return inPolicy || schema.Class(name) != nil || schema.Class("_"+name) != nil
 }
 
 // describeLimits returns the fields that are the same on each of a Factory's calls.

@@ -1,7 +1,5 @@
-/* global Parse */
+Parse.Cloud.define("echo", (request) => request.params);
 
-Parse.Cloud.define('echo', (request) => request.params);
-
-Parse.Cloud.define('complain', (request) => {
+Parse.Cloud.define("complain", (request) => {
   throw new Parse.Error(Parse.Error.SCRIPT_FAILED, `cannot take ${request.params.text}`);
 });

@@ -7,8 +7,6 @@ import (
 
 	"github.com/tidwall/gjson"
 	"go.mongodb.org/mongo-driver/v2/bson"
-	"go.mongodb.org/mongo-driver/v2/mongo"
-	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
 	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
@@ -134,11 +132,7 @@ func TestEachWarningIsGivenOnce(t *testing.T) {
 		app.CreateClass(t, stack.Class{Name: class, Fields: stack.Fields{"org": stack.String}})
 	}
 	// Parse Server refuses such a name, so it comes only from an import.
-	client, err := mongo.Connect(options.Client().ApplyURI(app.DatabaseURI))
-	harness.Check(t, err)
-	defer func() { harness.Check(t, client.Disconnect(t.Context())) }()
-	_, err = client.Database(app.DatabaseURI[strings.LastIndex(app.DatabaseURI, "/")+1:]).Collection("_SCHEMA").
-		UpdateByID(t.Context(), "Shared", bson.M{"$set": bson.M{"obey me": "string"}})
+	_, err := database(t, app).Collection("_SCHEMA").UpdateByID(t.Context(), "Shared", bson.M{"$set": bson.M{"obey me": "string"}})
 	harness.Check(t, err)
 
 	caddy := start(t, harness.Site(handler(app, `

@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,6 +14,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/tidwall/gjson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
 	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
@@ -127,6 +130,16 @@ func scrape(t *testing.T, caddy *harness.Caddy) string {
 		t.Fatalf("HTTP %d: %s", response.StatusCode, body)
 	}
 	return ours.String()
+}
+
+func database(t *testing.T, app *harness.App) *mongo.Database {
+	t.Helper()
+	uri, err := url.Parse(app.DatabaseURI)
+	harness.Check(t, err)
+	client, err := mongo.Connect(options.Client().ApplyURI(app.DatabaseURI))
+	harness.Check(t, err)
+	t.Cleanup(func() { _ = client.Disconnect(context.Background()) })
+	return client.Database(uri.Path[1:])
 }
 
 func cloud(tb testing.TB) string {

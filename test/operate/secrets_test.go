@@ -8,12 +8,14 @@ import (
 	"strings"
 	"testing"
 
+	"go.mongodb.org/mongo-driver/v2/bson"
+
 	"github.com/parse-mcp/caddy-parse-mcp/agent/tools"
 	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
 	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
 )
 
-// Each secret, each row's text and each argument's value, but for class names, holds this word.
+// Each secret, each row's text and each argument's value, but for the names of the app's classes, holds this word.
 const hush = "hush"
 
 const (
@@ -53,7 +55,7 @@ var everyTool = [][2]string{
 var mistakes = [][2]string{
 	{"query_class", `{` + vault + `,"where":{"hushText":{"$regex":"hush(\\u00e9"}}}`},
 	{"query_class", `{` + vault + `,"where":{"createdAt":"hush"}}`},
-	{"query_class", `{"class_name":"hush value"}`},
+	{"query_class", `{"class_name":"hush"}`},
 	{"aggregate", `{` + vault + `,"pipeline":[{"$project":{"n":{"$toInt":"$hushText"}}}]}`},
 	{"call_method", `{` + vault + `,"method_name":"hushComplain","arguments":{"text":"hush-value"}}`},
 	{"create_object", `{"class_name":"_User","data":{"username":"hush-name","password":"hush-password"}}`},
@@ -125,8 +127,8 @@ func TestNoSecretOrArgumentReachesLogsMetricsEventsOrSpans(t *testing.T) {
 	valkey := harness.NewValkey(t, stack.ValkeyOptions{})
 
 	global := "{\ndebug\nmetrics\n" + subscribed + printedLog.FindString(read(t, "../../Caddyfile.example")) + "}\n"
-	caddy := start(t, global+harness.Site("tracing", "log", "error /fails 500", handler(app,
-		"rest_api_key hush-rest-key\nclient_key "+app.ClientKey+"\nlive_query_url "+app.LiveQueryURL+"\nstore redis "+valkey.URL+"\n"+
+	caddy := start(t, global+harness.Site("tracing", "log", "error /fails 500", harness.Handler(app,
+		"rate_limit off\nmongo_uri "+withPassword(t, app)+"\nrest_api_key hush-rest-key\nclient_key "+app.ClientKey+"\nlive_query_url "+app.LiveQueryURL+"\nstore redis "+valkey.URL+"\n"+
 			provider.Option("words", "m")+vaultPolicy)), printSpans...)
 	master := as(caddy, "hush-admin-token-0123456789")
 
@@ -171,7 +173,7 @@ func TestNoSecretOrArgumentReachesLogsMetricsEventsOrSpans(t *testing.T) {
 	wantStatus(t, others[0], http.StatusInternalServerError)
 	others[0].URL = master.URL
 	secrets := []string{
-		hush, app.MasterKey, app.ClientKey, harness.ProviderKey, user.SessionToken, sessionsOf(t, app, minted)[0]["sessionToken"].(string),
+		hush, app.MasterKey, app.ClientKey, harness.ProviderKey, valkey.Password, user.SessionToken, sessionsOf(t, app, minted)[0]["sessionToken"].(string),
 	}
 
 	// An outage is when causes are logged.
@@ -194,6 +196,14 @@ func TestNoSecretOrArgumentReachesLogsMetricsEventsOrSpans(t *testing.T) {
 	wantIn(t, metrics, `service="parse_server"`, `service="embedding_provider"`)
 	// An agent's filters are logged by the names of their fields.
 	wantNotIn(t, strings.ReplaceAll(caddy.Log()+metrics, `{"Vault":["hushText"]}`, ""), secrets...)
+}
+
+// withPassword returns the URI of the app's database for a new user of MongoDB.
+func withPassword(t *testing.T, app *harness.App) string {
+	t.Helper()
+	command := bson.D{{Key: "createUser", Value: "reader"}, {Key: "pwd", Value: "hush-mongo-password"}, {Key: "roles", Value: bson.A{"readWrite"}}}
+	harness.Check(t, database(t, app).RunCommand(t.Context(), command).Err())
+	return strings.Replace(app.DatabaseURI, "://", "://reader:hush-mongo-password@", 1)
 }
 
 func useTheRestOfTheProtocol(t *testing.T, c harness.Caller) {
