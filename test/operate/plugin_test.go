@@ -130,7 +130,8 @@ func TestABadGuestIsALoadError(t *testing.T) {
 func TestAGuestChunkerCutsSearchResults(t *testing.T) {
 	app := sharedApp(t)
 	app.Create(t, "Manual", stack.Object{"objectId": "printer", "body": "Open the tray.\r\n\r\nPull the paper out.\n"})
-	caddy := start(t, harness.Site(handler(app, "provenance\n"+harness.NewProvider(t, "openai").Option("words", "m")+admin+`
+	provider := harness.NewProvider(t, "openai")
+	caddy := start(t, harness.Site(handler(app, "provenance\n"+provider.Option("words", "m")+admin+`
 		class Manual {
 			embed body {
 				into vector
@@ -147,5 +148,12 @@ func TestAGuestChunkerCutsSearchResults(t *testing.T) {
 		return strings.Contains(got, "printer")
 	})
 	wantIn(t, got, `"content":"Open the tray."`, `"content":"Pull the paper out."`, `"_source":{"class":"Manual","tool":"semantic_search","object_id":"printer"}`)
-	wantIn(t, scrape(t, caddy), `embed_tokens_total{agent="admin",handler="default",tool="semantic_search"}`)
+
+	meanwhile := make(chan string, 1)
+	provider.Intercept(func(http.ResponseWriter, harness.EmbedRequest) bool {
+		meanwhile <- scrape(t, caddy)
+		return false
+	})
+	as(caddy, adminToken).Call(t, "semantic_search", `{"class_name":"Manual","query":"tray"}`).Decode(t, new(struct{}))
+	wantIn(t, <-meanwhile, `calls_in_flight{handler="default"} 1`, `embed_tokens_total{agent="admin",handler="default",tool="semantic_search"}`)
 }

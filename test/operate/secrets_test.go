@@ -1,6 +1,7 @@
 package operate
 
 import (
+	"fmt"
 	"maps"
 	"net/http"
 	"regexp"
@@ -62,22 +63,37 @@ var mistakes = [][2]string{
 	{"semantic_search", `{` + vault + `,"query":"hush-refused"}`},
 }
 
-const vaultPolicy = `
+const vaultHandler = `parse_mcp {
+	server_url %s
+	live_query_url %s
+	embedder words openai {
+		url %s
+		api_key {env.EMBED_KEY}
+		model m
+		dimensions 32
+	}
+	app_id app
+	master_key {env.MASTER_KEY}
+	client_key {env.CLIENT_KEY}
+	rest_api_key {env.REST_KEY}
+	mongo_uri {env.MONGO_URI}
+	store redis {env.REDIS_URL}
+	rate_limit off
 	allow write_tools raw_crud schema_ops raw_schema
 	require_approval write admin
 	cache_ttl 0
 	refuse_collscan
 	canary row-text
-	secret hush-signing-key-0123456789-0123456789
+	secret {env.SECRET}
 	tool tickets Vault
 	agent admin {
-		auth token hush-admin-token-0123456789
+		auth token {env.ADMIN_TOKEN}
 		scope master
 		permissions admin
 		filter Vault {"hushText":{"$ne":"hush-filter"}}
 	}
 	agent support {
-		auth token hush-support-token-0123456789
+		auth token {env.SUPPORT_TOKEN}
 		scope impersonate {header.X-User} mint
 	}
 	agent users {
@@ -103,7 +119,11 @@ const vaultPolicy = `
 			function complain
 			permission readonly
 		}
-	}`
+	}
+}`
+
+// operatorsOwnNames finds Caddy's print of its configuration, and the fields of an agent's filter.
+var operatorsOwnNames = regexp.MustCompile(`.*"msg":"adjusted config".*|\{"Vault":\["hushText"\]\}`)
 
 // printedLog finds the global log option in Caddyfile.example.
 var printedLog = regexp.MustCompile(`(?ms)^\tlog \{.*?^\t\}\n`)
@@ -127,9 +147,11 @@ func TestNoSecretOrArgumentReachesLogsMetricsEventsOrSpans(t *testing.T) {
 	valkey := harness.NewValkey(t, stack.ValkeyOptions{})
 
 	global := "{\ndebug\nmetrics\n" + subscribed + printedLog.FindString(read(t, "../../Caddyfile.example")) + "}\n"
-	caddy := start(t, global+harness.Site("tracing", "log", "error /fails 500", harness.Handler(app,
-		"rate_limit off\nmongo_uri "+withPassword(t, app)+"\nrest_api_key hush-rest-key\nclient_key "+app.ClientKey+"\nlive_query_url "+app.LiveQueryURL+"\nstore redis "+valkey.URL+"\n"+
-			provider.Option("words", "m")+vaultPolicy)), printSpans...)
+	// At the debug level Caddy prints its configuration, so secrets come from the environment.
+	caddy := start(t, global+harness.Site("tracing", "log", "error /fails 500", fmt.Sprintf(vaultHandler, app.URL, app.LiveQueryURL, provider.URL)),
+		append(printSpans, "MASTER_KEY="+app.MasterKey, "CLIENT_KEY="+app.ClientKey, "REST_KEY=hush-rest-key", "MONGO_URI="+withPassword(t, app),
+			"REDIS_URL="+valkey.URL, "EMBED_KEY="+harness.ProviderKey, "SECRET=hush-signing-key-0123456789-0123456789",
+			"ADMIN_TOKEN=hush-admin-token-0123456789", "SUPPORT_TOKEN=hush-support-token-0123456789")...)
 	master := as(caddy, "hush-admin-token-0123456789")
 
 	exercised := map[string]bool{}
@@ -141,7 +163,7 @@ func TestNoSecretOrArgumentReachesLogsMetricsEventsOrSpans(t *testing.T) {
 	}
 	for _, tool := range tools.Builtin() {
 		if !exercised[tool.Name] {
-			t.Fatalf("%s is not listed: turn it on in vaultPolicy, and add it to everyTool", tool.Name)
+			t.Fatalf("%s is not listed: turn it on in vaultHandler, and add it to everyTool", tool.Name)
 		}
 	}
 
@@ -173,7 +195,7 @@ func TestNoSecretOrArgumentReachesLogsMetricsEventsOrSpans(t *testing.T) {
 	wantStatus(t, others[0], http.StatusInternalServerError)
 	others[0].URL = master.URL
 	secrets := []string{
-		hush, app.MasterKey, app.ClientKey, harness.ProviderKey, valkey.Password, user.SessionToken, sessionsOf(t, app, minted)[0]["sessionToken"].(string),
+		"hush-rest", "hush-mongo", "hush-signing", "-token-0123456789", app.MasterKey, app.ClientKey, harness.ProviderKey, valkey.Password, user.SessionToken, sessionsOf(t, app, minted)[0]["sessionToken"].(string),
 	}
 
 	// An outage is when causes are logged.
@@ -194,8 +216,8 @@ func TestNoSecretOrArgumentReachesLogsMetricsEventsOrSpans(t *testing.T) {
 	}
 	wantIn(t, caddy.Log(), "handled request", "http.log.error", "parse.agent.approval", "prompt_injection_detected", "a request failed")
 	wantIn(t, metrics, `service="parse_server"`, `service="embedding_provider"`)
-	// An agent's filters are logged by the names of their fields.
-	wantNotIn(t, strings.ReplaceAll(caddy.Log()+metrics, `{"Vault":["hushText"]}`, ""), secrets...)
+	wantNotIn(t, caddy.Log()+metrics, secrets...)
+	wantNotIn(t, operatorsOwnNames.ReplaceAllString(caddy.Log(), "")+metrics, hush)
 }
 
 // withPassword returns the URI of the app's database for a new user of MongoDB.

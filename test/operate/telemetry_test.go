@@ -99,12 +99,10 @@ func TestACallThatOutlivesAReloadIsStillRecorded(t *testing.T) {
 	app.CreateClass(t, stack.Class{Name: "Approved", Fields: stack.Fields{"n": stack.Number}})
 	site := "{\n" + subscribed + "}\n" + harness.Site(handler(app, "allow write_tools raw_crud\nrequire_approval write\n"+admin))
 	caddy := start(t, site)
-	var waiting string
 	session := approving(t, caddy, adminToken, func() {
 		if err := caddy.Reload(t.Context(), site); err != nil {
 			t.Error(err)
 		}
-		waiting = scrape(t, caddy)
 	})
 	harness.CallTool(t, session, "create_object", `{"class_name":"Approved","data":{"n":1}}`).Decode(t, new(struct{}))
 
@@ -112,7 +110,6 @@ func TestACallThatOutlivesAReloadIsStillRecorded(t *testing.T) {
 		logged(t, caddy, `"logger":"`+logger+`"`, "parse.agent.approval", `"outcome":"approve"`, `"effective_permission":"write"`, `"timeout":300`)
 		logged(t, caddy, `"logger":"`+logger+`"`, toolCall, `"tool":"create_object"`)
 	}
-	wantIn(t, waiting, `calls_in_flight{handler="default"} 1`)
 	wantIn(t, scrape(t, caddy), `approvals_total{agent="admin",handler="default",outcome="approve",tool="create_object"} 1`, `outcome="ok",tool="create_object"} 1`)
 	wantNotIn(t, caddy.Log(), "event handling stopped")
 }
