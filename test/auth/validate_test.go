@@ -36,6 +36,9 @@ func validate(t *testing.T, name, config string) (string, error) {
 		case strings.HasSuffix(key, "_URL"):
 			value = "http://127.0.0.1:1337/parse"
 		}
+		if strings.Contains(match[1], "MONGO") {
+			value = "mongodb://127.0.0.1:27017/app"
+		}
 		env = append(env, match[1]+"="+value)
 	}
 	config = secretFile.ReplaceAllLiteralString(config, "{file."+filepath.Join(dir, "secret")+"}")

@@ -42,6 +42,9 @@ var everyTool = [][2]string{
 	{"distinct", `{` + narrowed + `,"field":"hushText"}`},
 	{"export_data", `{` + narrowed + `,"columns":[{"hushText":"hush-header"}]}`},
 	{"semantic_search", `{` + vault + `,"query":"hush-question","filter":{"hushText":{"$ne":"hush-value"}}}`},
+	{"atlas_text_search", `{` + vault + `,"query":"hush","highlight_field":"hushText","filter":{"hushText":{"$ne":"hush-value"}}}`},
+	{"atlas_autocomplete", `{` + vault + `,"query":"hush","field":"hushText"}`},
+	{"atlas_faceted_search", `{` + vault + `,"query":"hush","facets":{"hushFacet":{"type":"string","path":"hushText"}}}`},
 	{"call_method", `{` + vault + `,"method_name":"hushEcho","object_id":"hushRow","arguments":{"text":"hush-value"}}`},
 	{"create_object", `{` + vault + `,"data":{"hushText":"hush-new"}}`},
 	{"update_object", `{` + vault + `,"object_id":"hushRow","data":{"hushText":"hush-changed"}}`},
@@ -102,6 +105,7 @@ const vaultHandler = `parse_mcp {
 	}
 	class Vault {
 		allow_collscan
+		text_search hushText
 		embed hushText {
 			into vector
 			embedder words
