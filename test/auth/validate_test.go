@@ -39,6 +39,9 @@ func validate(t *testing.T, name, config string) (string, error) {
 		if strings.Contains(match[1], "MONGO") {
 			value = "mongodb://127.0.0.1:27017/app"
 		}
+		if strings.Contains(match[1], "REDIS") {
+			value = "redis://127.0.0.1:6379"
+		}
 		env = append(env, match[1]+"="+value)
 	}
 	config = secretFile.ReplaceAllLiteralString(config, "{file."+filepath.Join(dir, "secret")+"}")
