@@ -26,6 +26,7 @@ var needs = map[agent.Needs]string{
 	agent.NeedsMaster:     "`scope master`",
 	agent.NeedsMongo:      "`mongo_uri`",
 	agent.NeedsCredential: "a scope other than `user` and `role`",
+	agent.NeedsTextSearch: "a class with `text_search`",
 	agent.NeedsSearch:     "a `searchable` class",
 }
 

@@ -33,7 +33,7 @@ func Check(ctx context.Context, w io.Writer, d *Deployment, user string) error {
 	c := &checker{Deployment: d, live: l, out: w}
 	steps := []func(context.Context){c.checkParse, c.checkMongo, c.checkLiveQuery, c.checkStore, c.checkEmbedders}
 	onSchema := []func(context.Context){
-		c.checkNames, c.checkScopes, c.checkSecrets, c.checkRoles, c.checkIndexes, c.checkVectors,
+		c.checkNames, c.checkScopes, c.checkSecrets, c.checkRoles, c.checkIndexes, c.checkVectors, c.checkTextSearch,
 		func(ctx context.Context) { c.compareReads(ctx, user) },
 	}
 	for i, step := range append(steps, onSchema...) {

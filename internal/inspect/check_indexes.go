@@ -83,7 +83,7 @@ func (c *checker) pollingIndexes(ctx context.Context) (needs []need) {
 	for _, view := range c.exposed() {
 		policy := view.Policy()
 		embed, searched := policy.SearchedEmbed()
-		followed := searched || slices.ContainsFunc(policy.Embeds, func(e security.Embed) bool { return e.KeepFresh })
+		followed := searched || policy.TextSearch != nil || slices.ContainsFunc(policy.Embeds, func(e security.Embed) bool { return e.KeepFresh })
 		if !followed || !c.sameApp || !c.polls(ctx, view.Class()) {
 			continue
 		}

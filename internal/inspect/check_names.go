@@ -129,6 +129,10 @@ func (c *checker) fields(option string, view *security.View, written ...string) 
 	return c.faults == before
 }
 
+func hasFields(view *security.View, written []string) bool {
+	return !slices.ContainsFunc(written, func(name string) bool { return !hasField(view, name) })
+}
+
 func hasField(view *security.View, name string) bool {
 	_, literal := view.Schema().Field(name)
 	_, camel := view.Schema().Field(names.Camel(name))

@@ -2,12 +2,9 @@ package inspect
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/embedding"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/mongodb"
-	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -24,7 +21,7 @@ func (c *checker) checkVectors(ctx context.Context) {
 			c.checkVectorColumn(ctx, view, embed)
 		}
 		if view.Policy().Searchable != nil && c.faults == before {
-			c.checkSearch(ctx, view)
+			c.checkSearchable(ctx, view)
 		}
 	}
 }
@@ -64,32 +61,4 @@ func (c *checker) surveyVectors(ctx context.Context, class string, column *embed
 	if !c.failed(err, "The vectors of "+class+" cannot be read") && len(survey.OutOfDate) > 0 {
 		c.warn("Run caddy parse-mcp embed.", "class %s has %s with no vector, or one of other text or another model.", class, count(len(survey.OutOfDate), "row"))
 	}
-}
-
-// checkSearch loads no embedded index, which would read the whole class. It does search through Atlas.
-func (c *checker) checkSearch(ctx context.Context, view *security.View) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	class, index := view.Class(), view.Policy().Searchable.Index
-	if err := view.CheckSearchable(); err != nil {
-		c.fault("Its fields must hold the embed's source fields, its reads cannot be rest, and it needs a tenant_scope once any class has one.", "%s.", cause(err))
-		return
-	}
-	if _, err := c.mongo.SearchIndexes(ctx, class); index == "embedded" || index != "atlas" && errors.Is(err, mongodb.ErrNoSearch) {
-		c.ok("class %s is searched in memory.", class)
-		return
-	}
-	retriever, err := retrieval.New(retrieval.Config{
-		MongoURI: c.MongoURI, CollectionPrefix: c.CollectionPrefix, Policy: &c.Policy, Embedders: c.Embedders, Logger: quiet,
-	})
-	if c.failed(err, "class "+class+": searchable") {
-		return
-	}
-	defer retriever.Close()
-	embed, _ := view.Policy().SearchedEmbed()
-	if _, err := retriever.Retrieve(ctx, view.Access(), retrieval.Query{Class: class, Text: probeText, K: 1, TextField: embed.Fields[0]}); err != nil {
-		c.fault("Create the Atlas index and wait until it is ready, or put index embedded in the searchable block.", "%s", cause(err))
-		return
-	}
-	c.ok("class %s is searched through its Atlas index.", class)
 }

@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -68,9 +67,9 @@ func (c *OpenClass) write(t table) {
 	operations := map[string][]string{}
 	for _, op := range allOperations {
 		if conditions, allowed := c.Operations[op]; allowed {
-			rule := cmp.Or(strings.Join(conditions, " and "), "any row")
+			rule := "any row"
 			if len(conditions) > 0 {
-				rule = "rows where " + rule
+				rule = "rows where " + strings.Join(conditions, " and ")
 			}
 			if !slices.Contains(rules, rule) {
 				rules = append(rules, rule)

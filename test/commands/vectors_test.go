@@ -26,10 +26,21 @@ func TestCheckTriesTheEmbeddedIndex(t *testing.T) {
 	l := sharedLibrary(t)
 	head := l.mongo() + harness.NewProvider(t, "openai").Option("small", "m") + members("classes Book")
 	l.run(t, head+class("Book", embedTitle, "searchable {\nfilter_fields branch\n}"), "check").want(t, 0,
-		"is searched in memory", `createIndex({"_updated_at": 1})`, `createIndex({"embeddingMeta.embedded_at": 1})`)
+		"is searched by meaning, in memory", `createIndex({"_updated_at": 1})`, `createIndex({"embeddingMeta.embedded_at": 1})`)
 	l.run(t, head+class("Book", embedTitle, "searchable {\nindex atlas\nfilter_fields brnch\n}"), "check").want(t, 1,
 		"this MongoDB has no Atlas Search", "filter_fields: Book has no field brnch")
 	l.run(t, head+class("Book", "fields branch", embedTitle, "searchable"), "check").want(t, 1, "Book cannot be searched")
+}
+
+func TestCheckTriesKeywordSearch(t *testing.T) {
+	l := sharedLibrary(t)
+	check := func(lines ...string) outcome {
+		return l.run(t, l.mongo()+members("classes Book")+class("Book", lines...), "check")
+	}
+	check("text_search title").want(t, 0, "can be searched by keywords", `createIndex({"_updated_at": 1})`)
+	check("text_search titel").want(t, 1, "text_search: Book has no field titel. Did you mean: title?", "1 fault,")
+	check("text_search withdrawn").want(t, 1, "not a String or Array column")
+	check("text_search title {\nindex atlas\n}").want(t, 1, `with this definition: {"mappings"`)
 }
 
 func TestCheckGivesTheAtlasIndexThatIsMissing(t *testing.T) {
@@ -45,5 +56,5 @@ func TestCheckGivesTheAtlasIndexThatIsMissing(t *testing.T) {
 	_, definition, _ := strings.Cut(missing.stdout, "with this definition: ")
 	definition, _, _ = strings.Cut(definition, "\n")
 	atlas.CreateIndex(t, "atlas", "Book", "books", "vectorSearch", definition)
-	on(t, config, "check").want(t, 0, "is searched through its Atlas index")
+	on(t, config, "check").want(t, 0, "is searched by meaning, through its Atlas index")
 }
