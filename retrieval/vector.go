@@ -115,16 +115,16 @@ type scorer struct {
 	hits  []hit
 }
 
-// top widens until it has twice the rows wanted, since the last few of a rough order are unsure.
+// top widens until it has some more than the rows wanted, since the last few of a rough order are unsure.
 func (s *scorer) top(ctx context.Context, candidates vectorIndex, k int) (ranking, error) {
-	n := max(minCandidates, 2*k+spareCandidates)
+	n, enough := max(minCandidates, 2*k+spareCandidates), k+min(k, spareCandidates/2)
 	for _, wanted := range []int{n, widening * n} {
 		ids, err := candidates.nearest(ctx, s.query, wanted)
 		if err == nil {
 			err = s.score(ctx, ids)
 		}
 		// Atlas counts rows that were just deleted, so only a much shorter list shows that there are no more.
-		if err != nil || len(s.hits) >= 2*k || len(ids) < wanted/2 {
+		if err != nil || len(s.hits) >= enough || len(ids) < wanted/2 {
 			return s.best(k, false), err
 		}
 	}

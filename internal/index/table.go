@@ -181,7 +181,7 @@ func Readable(view *security.View) Selection {
 		slots := make([]int32, 0, count)
 		for slot, r := range t.rows {
 			if r.audience != noAudience && admitted[r.audience] {
-				slots = append(slots, int32(slot)) //nolint:gosec // as in takeSlot
+				slots = append(slots, int32(slot))
 			}
 		}
 		return slots

@@ -125,7 +125,7 @@ func (b *backEnd) seedPosts(tb testing.TB) {
 		// JavaScript stores this as an integer.
 		vector[0] = float64(random.IntN(3))
 		post := stack.Object{
-			"objectId": fmt.Sprint("p", i), "body": "post", "embedding": vector, "team": stack.Pointer("Team", string(rune('a'+random.IntN(3)))),
+			"objectId": fmt.Sprint("p", i), "body": "post", "embedding": vector, "team": stack.Pointer("Team", []string{"a", "b", "c"}[random.IntN(3)]),
 			"rank": random.IntN(200), "archived": random.IntN(5) == 0, "pinned": random.IntN(2) == 0, "tags": []int{random.IntN(9), random.IntN(9)},
 			"due": stack.Date(time.Date(2025, time.August, 1+random.IntN(30), 0, 0, 0, 0, time.UTC)), "author": stack.Pointer("Author", fmt.Sprint("u", random.IntN(9))),
 		}

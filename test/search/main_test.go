@@ -5,6 +5,7 @@ package search
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -125,8 +126,8 @@ func row(id, body string) stack.Object {
 }
 
 func with(object stack.Object, pairs ...any) stack.Object {
-	for i := 0; i < len(pairs); i += 2 {
-		object[fmt.Sprint(pairs[i])] = pairs[i+1]
+	for pair := range slices.Chunk(pairs, 2) {
+		object[fmt.Sprint(pair[0])] = pair[1]
 	}
 	return object
 }

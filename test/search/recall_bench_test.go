@@ -50,8 +50,8 @@ func passages(b *testing.B) (all []passage) {
 
 type labelledQuery struct{ kind, text, answer string }
 
-func labelledQueries(b *testing.B, corpus []passage) (queries []labelledQuery) {
-	table, err := os.ReadFile("testdata/sotu_queries.tsv")
+func labelledQueries(b *testing.B, corpus []passage, file string) (queries []labelledQuery) {
+	table, err := os.ReadFile(filepath.Join("testdata", file))
 	harness.Check(b, err)
 	for line := range strings.Lines(string(table)) {
 		if strings.HasPrefix(line, "#") {
@@ -71,7 +71,8 @@ func labelledQueries(b *testing.B, corpus []passage) (queries []labelledQuery) {
 // and the demo's model. Run it with -benchtime 1x.
 func BenchmarkRecall(b *testing.B) {
 	corpus := passages(b)
-	queries, app, port := labelledQueries(b, corpus), harness.NewApp(b, stack.ParseOptions{}), harness.Port(b)
+	sets := map[string][]labelledQuery{"tuning": labelledQueries(b, corpus, "sotu_queries.tsv"), "held-out": labelledQueries(b, corpus, "sotu_held_out.tsv")}
+	app, port := harness.NewApp(b, stack.ParseOptions{}), harness.Port(b)
 	var rows []stack.Object
 	for _, p := range corpus {
 		rows = append(rows, stack.Object{"objectId": p.id, "body": p.text})
@@ -110,23 +111,26 @@ func BenchmarkRecall(b *testing.B) {
 			return strings.Fields(search(b, hybrid, "Passage", query).ids())
 		}},
 	} {
-		b.Run(way.name, func(b *testing.B) {
-			asked, found := map[string]float64{}, map[string]float64{}
-			for b.Loop() {
-				for _, query := range queries {
-					isFound := slices.Contains(way.find(b, query.text), query.answer)
-					for _, group := range []string{"all", query.kind} {
-						if asked[group]++; isFound {
-							found[group]++
-						}
-					}
+		for set, queries := range sets {
+			b.Run(way.name+"/"+set, func(b *testing.B) { reportRecall(b, queries, way.find) })
+		}
+	}
+}
+
+func reportRecall(b *testing.B, queries []labelledQuery, find func(*testing.B, string) []string) {
+	asked, found := map[string]float64{}, map[string]float64{}
+	for b.Loop() {
+		for _, query := range queries {
+			isFound := slices.Contains(find(b, query.text), query.answer)
+			for _, group := range []string{"all", query.kind} {
+				if asked[group]++; isFound {
+					found[group]++
 				}
 			}
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(float64(len(corpus)), "passages")
-			for group := range asked {
-				b.ReportMetric(found[group]/asked[group], group+"-recall@5")
-			}
-		})
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	for group := range asked {
+		b.ReportMetric(found[group]/asked[group], group+"-recall@5")
 	}
 }
