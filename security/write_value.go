@@ -9,8 +9,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
 const (

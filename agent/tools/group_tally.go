@@ -10,8 +10,8 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/parse-mcp/caddy-parse-mcp/security"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 const (

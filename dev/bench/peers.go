@@ -70,7 +70,7 @@ func (l *lab) startPeer(ctx context.Context, c *contender, command func(modules,
 	}
 	l.servers, c.server, c.seesAll = append(l.servers, peer), peer, true
 	peer.Command = command(modules, strconv.Itoa(port))
-	peer.Env = append(env, "HOME="+peer.Dir, "PATH="+os.Getenv("PATH"), "DO_NOT_TRACK=1")
+	peer.Env = append([]string{"HOME=" + peer.Dir, "PATH=" + os.Getenv("PATH"), "DO_NOT_TRACK=1"}, env...)
 	peer.Ready = func(ctx context.Context) error {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", "127.0.0.1:"+strconv.Itoa(port))
 		if err != nil {

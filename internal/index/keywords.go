@@ -76,7 +76,7 @@ func newPosting(number int32, count int) posting {
 	return posting(number)<<countBits | posting(min(count, maxCount)) //nolint:gosec // neither is negative
 }
 
-func (p posting) version() int32 { return int32(p >> countBits) } //nolint:gosec // 26 bits
+func (p posting) version() int32 { return int32(p >> countBits) }
 func (p posting) count() int     { return int(p & maxCount) }
 
 // Keywords returns the Lease's index of some stored columns, which starts to load if this is its first use.

@@ -20,8 +20,8 @@ func handler(url, appID string, lines ...string) string {
 func TestCheckTellsKeyMistakesApart(t *testing.T) {
 	l := sharedLibrary(t)
 	master := "master_key " + l.MasterKey
-	on(t, handler(l.URL, "libary", master), "check").want(t, 1, "refuses the app id", "Fix: Check app_id")
-	on(t, handler(l.URL, "libary"), "check").want(t, 1, "refuses the app id")
+	on(t, handler(l.URL, "another-app", master), "check").want(t, 1, "refuses the app id", "Fix: Check app_id")
+	on(t, handler(l.URL, "another-app"), "check").want(t, 1, "refuses the app id")
 	on(t, handler(l.URL, l.AppID, "master_key wrong"), "check").want(t, 1, "the master key is wrong").lacks(t, "masterKeyIps")
 	on(t, handler(strings.TrimSuffix(l.URL, "/parse"), l.AppID, master), "check").want(t, 1, "HTTP 404", "mount path")
 	on(t, handler(fmt.Sprintf("http://127.0.0.1:%d/parse", harness.Port(t)), l.AppID, master), "check").want(t, 1, "cannot be reached")

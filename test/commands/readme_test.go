@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -45,7 +46,7 @@ func TestTheReadmeLeadsToAWorkingClient(t *testing.T) {
 	harness.Check(t, err)
 	shell := func(script string) outcome {
 		cmd := exec.CommandContext(t.Context(), "sh", "-ec", script)
-		cmd.Dir, cmd.Env = dir, append(caddy.Env, "PATH="+filepath.Dir(curlPath)+":"+os.Getenv("PATH"))
+		cmd.Dir, cmd.Env = dir, slices.Concat(caddy.Env, []string{"PATH=" + filepath.Dir(curlPath) + ":" + os.Getenv("PATH")})
 		printed, err := stack.Run(cmd)
 		harness.Check(t, err)
 		return outcome{stdout: printed}

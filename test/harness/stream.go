@@ -37,6 +37,7 @@ func (c Caller) Listen(tb testing.TB) Stream {
 func (c Caller) Open(tb testing.TB, method, body string) Stream {
 	tb.Helper()
 	ctx, drop := context.WithCancel(tb.Context())
+	tb.Cleanup(drop)
 	resp, err := cmp.Or(c.HTTP, http.DefaultClient).Do(c.Request(ctx, tb, method, body)) //nolint:bodyclose // its reader closes it
 	Check(tb, err)
 	s := Stream{make(chan Message, 16), drop}

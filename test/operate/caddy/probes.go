@@ -29,6 +29,11 @@ type probe struct {
 	id caddy.ModuleID
 }
 
+var (
+	_ caddyfile.Unmarshaler     = (*probe)(nil)
+	_ caddymodule.Authenticator = (*probe)(nil)
+)
+
 func (p probe) CaddyModule() caddy.ModuleInfo {
 	return caddy.ModuleInfo{ID: p.id, New: func() caddy.Module { return &probe{id: p.id} }}
 }
