@@ -99,7 +99,7 @@ func (s *keywordSearch) atlasCandidates(ctx context.Context, index *textIndex, n
 	s.onAtlas = true
 	search := mongodb.TextSearch{Index: index.name, Text: s.Text, Paths: s.stored(s.Fields), Prefix: s.Prefix, Fuzzy: s.Fuzzy, Tokens: index.hasTokens}
 	err = s.mongo.SearchText(ctx, s.rows, search, n, func(id string, score float64) { hits = append(hits, hit{id, score}) })
-	return hits, err
+	return bestOf(hits, n), err // Atlas leaves the order of equal scores to chance
 }
 
 // missingIndex gives the definition to create, unless that names a column which the caller cannot see.
