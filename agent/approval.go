@@ -59,7 +59,7 @@ type Verdict struct {
 func (c Config) validateApproval() error {
 	for _, tier := range c.RequireApproval {
 		if tier != Write && tier != Admin {
-			_, err := ParseTier(string(tier))
+			_, err := parseTier(string(tier))
 			return cmp.Or(err, errors.New("require_approval takes write and admin: a read changes nothing to approve"))
 		}
 	}

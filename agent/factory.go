@@ -59,7 +59,7 @@ type Factory struct {
 func (app *App) Define(definition Definition) (*Factory, error) {
 	f := &Factory{app: app, definition: definition, rateLimit: cmp.Or(definition.RateLimit, app.config.RateLimit)}
 	var tierErr, onlyErr, exceptErr error
-	f.definition.Permissions, tierErr = ParseTier(string(definition.Permissions))
+	f.definition.Permissions, tierErr = parseTier(string(definition.Permissions))
 	f.tools.Only, onlyErr = app.expandProfiles(definition.Tools.Only)
 	f.tools.Except, exceptErr = app.expandProfiles(definition.Tools.Except)
 	if err := errors.Join(tierErr, onlyErr, exceptErr, definition.RateLimit.validate(), f.validateDataLimits()); err != nil {

@@ -32,9 +32,9 @@ func validateSwitches(switches []Switch) error {
 	return nil
 }
 
-// Permit refuses the call unless the switches are open and the caller has the tier. Execute has
+// permit refuses the call unless the switches are open and the caller has the tier. Execute has
 // done so for the tool's own; this is for a tier that only the arguments reveal.
-func (c *Call) Permit(tier Tier, switches ...Switch) error {
+func (c *Call) permit(tier Tier, switches ...Switch) error {
 	return c.agent.permitTier("This call", tier, switches)
 }
 

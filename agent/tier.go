@@ -20,8 +20,8 @@ const (
 
 var tiers = []string{string(Readonly), string(Write), string(Admin)}
 
-// ParseTier reads a tier's name. An empty one is [Readonly].
-func ParseTier(name string) (Tier, error) {
+// parseTier reads a tier's name. An empty one is [Readonly].
+func parseTier(name string) (Tier, error) {
 	if name == "" {
 		return Readonly, nil
 	}

@@ -120,7 +120,7 @@ func (t *Tool) validate() error {
 			return fmt.Errorf("argument %q needs a plain name and one of the argument types", arg.Name)
 		}
 	}
-	_, err := ParseTier(string(t.Tier))
+	_, err := parseTier(string(t.Tier))
 	return errors.Join(err, validateSwitches(t.Switches))
 }
 

@@ -105,7 +105,7 @@ func (c *Call) changing(ctx context.Context, class string, op security.Operation
 }
 
 func (c *Call) accessToChange(ctx context.Context, tier Tier, switches ...Switch) (*security.Access, error) {
-	if err := c.Permit(tier, switches...); err != nil {
+	if err := c.permit(tier, switches...); err != nil {
 		return nil, err
 	}
 	if _, err := c.rest(); err != nil {

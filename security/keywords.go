@@ -44,7 +44,7 @@ func (v *View) KeywordFields(search *TextSearch) (indexed, usable []string, err 
 	if search == nil {
 		return nil, nil, Errorf(InvalidArgument, "Class %s is not set up for keyword search.%s", v.Class(), v.access.suggestTextSearch())
 	}
-	if err := v.CheckRanking(nil); err != nil {
+	if err := v.checkRanking(nil); err != nil {
 		return nil, nil, err
 	}
 	for _, name := range search.Fields {

@@ -88,11 +88,11 @@ func (v *View) CheckSearchable() error {
 	if !ok {
 		return Errorf(InvalidArgument, "Class %s is not set up for semantic search.%s", v.Class(), v.access.suggestSearchable())
 	}
-	return v.CheckRanking(embed.Fields)
+	return v.checkRanking(embed.Fields)
 }
 
-// CheckRanking refuses to rank a View's rows by the text of fields that the operator named.
-func (v *View) CheckRanking(fields []string) error {
+// checkRanking refuses to rank a View's rows by the text of fields that the operator named.
+func (v *View) checkRanking(fields []string) error {
 	if err := cmp.Or(v.CheckDirect(), v.CheckAsClient()); err != nil {
 		return err
 	}
