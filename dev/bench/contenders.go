@@ -41,9 +41,7 @@ const caddyfile = `http://127.0.0.1:{$PORT} {
 	parse_mcp {
 		server_url %s
 		app_id %s
-		master_key %s
-		mongo_uri %s
-		reads %s
+		%s
 		rate_limit 100000000 1m
 		agent user {
 			auth parse_session
@@ -56,17 +54,17 @@ const joinPipeline = `[{"$match":{"queue":"KEY"}},{"$sort":{"createdAt":-1}},{"$
 	`{"$project":{"subject":1,"title":{"$first":"$project.name"}}},{"$limit":50}]`
 
 func (l *lab) startDirect(ctx context.Context, c *contender) error {
-	return l.startCaddy(ctx, c, "direct", map[work]tool{
+	return l.startCaddy(ctx, c, "reads direct\nmongo_uri "+c.app.parse.DatabaseURI, map[work]tool{
 		group: {"group_by", `{"class_name":"Ticket","field":"status"}`},
 		join:  {"aggregate", `{"class_name":"Ticket","pipeline":` + joinPipeline + `}`},
 	})
 }
 
 func (l *lab) startThroughREST(ctx context.Context, c *contender) error {
-	return l.startCaddy(ctx, c, "auto", map[work]tool{})
+	return l.startCaddy(ctx, c, "master_key "+c.app.parse.MasterKey, map[work]tool{})
 }
 
-func (l *lab) startCaddy(ctx context.Context, c *contender, reads string, tools map[work]tool) error {
+func (l *lab) startCaddy(ctx context.Context, c *contender, route string, tools map[work]tool) error {
 	port, err := stack.FreePort(ctx)
 	if err != nil {
 		return err
@@ -74,7 +72,7 @@ func (l *lab) startCaddy(ctx context.Context, c *contender, reads string, tools 
 	parse := c.app.parse
 	caddy, err := stack.StartCaddy(ctx, stack.CaddyOptions{
 		Binary: l.caddyBinary, Env: []string{"PORT=" + strconv.Itoa(port)},
-		Caddyfile: fmt.Sprintf(caddyfile, parse.URL, parse.AppID, parse.MasterKey, parse.DatabaseURI, reads),
+		Caddyfile: fmt.Sprintf(caddyfile, parse.URL, parse.AppID, route),
 	})
 	if err != nil {
 		return err

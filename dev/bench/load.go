@@ -94,7 +94,7 @@ func (a *app) createClasses(ctx context.Context) error {
 			return err
 		}
 	}
-	return a.index(ctx, "Ticket", `{"queue": 1, "_created_at": -1}`, `{"status": 1, "_rperm": 1}`, `{"_rperm": 1}`)
+	return a.index(ctx, "Ticket", `{"queue": 1, "_created_at": -1}`, `{"status": 1}`, `{"status": 1, "_rperm": 1}`, `{"_rperm": 1}`)
 }
 
 func (a *app) indexMemberships(ctx context.Context) error {

@@ -36,39 +36,50 @@ type trial struct {
 	turns     []turn
 }
 
-// measure gives the contenders their turns in rotation, so that a busy moment on the machine hits all alike.
-func (l *lab) measure(ctx context.Context, s settings, contenders []*contender) (results, error) {
-	var trials results
+func (l *lab) measure(ctx context.Context, s settings, contenders []*contender) (all results, err error) {
 	for _, w := range works {
+		var trials results
 		for _, c := range contenders {
 			if c.calls[w] != nil && s.only.MatchString(string(w)+"/"+c.name) {
 				trials = append(trials, &trial{work: w, contender: c, questions: c.app.questions(w, c.seesAll)})
 			}
 		}
+		if err := l.rotate(ctx, s, trials); err != nil {
+			return nil, err
+		}
+		all = append(all, trials...)
 	}
-	if len(trials) == 0 {
+	if len(all) == 0 {
 		return nil, fmt.Errorf(`-only %s matches nothing: it is tried on pairs such as "%s/%s"`, s.only, get, direct)
 	}
-	for round := range s.rounds + 1 {
-		progress("Round %d of %d", round, s.rounds)
-		for _, t := range trials {
-			done, err := l.takeTurn(ctx, t, s.turn)
-			if err != nil {
-				return nil, fmt.Errorf("%s, %s: %w", t.contender.name, t.work, err)
-			}
-			if round > 0 { // round 0 warms caches and compilers
-				t.turns = append(t.turns, done)
-			}
-		}
-	}
-	for _, t := range trials {
+	for _, t := range all {
 		if s.profile != "" && t.contender.adminURL != "" {
 			if err := t.profile(ctx, s.profile); err != nil {
 				return nil, err
 			}
 		}
 	}
-	return trials, nil
+	return all, nil
+}
+
+// rotate gives the trials of one work their turns in rotation, so that a busy moment on the machine
+// hits all alike. Round 0 only warms caches and compilers.
+func (l *lab) rotate(ctx context.Context, s settings, trials results) error {
+	for round := range s.rounds + 1 {
+		for i, t := range trials {
+			if i == 0 {
+				progress("%s: round %d of %d", t.work, round, s.rounds)
+			}
+			done, err := l.takeTurn(ctx, t, s.turn)
+			if err != nil {
+				return fmt.Errorf("%s, %s: %w", t.contender.name, t.work, err)
+			}
+			if round > 0 {
+				t.turns = append(t.turns, done)
+			}
+		}
+	}
+	return nil
 }
 
 func (l *lab) takeTurn(ctx context.Context, t *trial, length time.Duration) (turn, error) {
