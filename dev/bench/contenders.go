@@ -19,6 +19,7 @@ const (
 	toolbox     = "MCP Toolbox"
 	mongoMCP    = "mongodb-mcp-server"
 	tenfold     = ", 10 × the app"
+	crowded     = tenfold + " and callers"
 )
 
 // A call asks a question about key as one of the app's callers, and writes the answer to reply.

@@ -99,7 +99,11 @@ func (l *lab) prepare(ctx context.Context, scale bool) (contenders []*contender,
 		if err != nil {
 			return nil, err
 		}
-		entries = append(entries[:2], entry{direct + tenfold, large, l.startDirect}, entry{throughREST + tenfold, large, l.startThroughREST})
+		quiet := *large
+		quiet.tokens = large.tokens[:usualSize.callers]
+		entries = append(entries[:2],
+			entry{direct + tenfold, &quiet, l.startDirect}, entry{throughREST + tenfold, &quiet, l.startThroughREST},
+			entry{direct + crowded, large, l.startDirect}, entry{throughREST + crowded, large, l.startThroughREST})
 	}
 	for _, e := range entries {
 		progress("Starting %s", e.name)

@@ -113,7 +113,7 @@ func (t *trial) ask(ctx context.Context, length time.Duration) ([]time.Duration,
 				n := int(t.asked.Add(1))
 				q, started := t.questions[n%len(t.questions)], time.Now()
 				reply.Reset()
-				if err := call(ctx, n%t.contender.app.callers, q.key, &reply); err != nil {
+				if err := call(ctx, n%len(t.contender.app.tokens), q.key, &reply); err != nil {
 					return err
 				}
 				latencies[i] = append(latencies[i], time.Since(started))

@@ -24,6 +24,8 @@ var comparisons = []comparison{
 	{count, direct, driver, 0.9}, {group, direct, driver, 0.9}, {join, direct, driver, 0.9},
 	{get, direct + tenfold, direct, 1 / 1.3}, {rows, direct + tenfold, direct, 1 / 1.3}, {join, direct + tenfold, direct, 1 / 1.3},
 	{get, throughREST + tenfold, throughREST, 1 / 1.3}, {rows, throughREST + tenfold, throughREST, 1 / 1.3},
+	{get, direct + crowded, direct, 1 / 1.3}, {rows, direct + crowded, direct, 1 / 1.3}, {join, direct + crowded, direct, 1 / 1.3},
+	{get, throughREST + crowded, throughREST, 1 / 1.3}, {rows, throughREST + crowded, throughREST, 1 / 1.3},
 }
 
 func (r results) find(w work, name string) *trial {
