@@ -148,12 +148,17 @@ func (c *caller) forParse(value any) any {
 		if name, isQuery := node["className"].(string); isQuery {
 			rewritten["where"] = c.withinTenant(c.classes[name], rewritten["where"])
 		}
-		if owner, isRelation := node["object"].(pointer); isRelation && !c.inTenant(c.classes[owner.Class], owner.ID) {
+		if owner, isRelation := node["object"].(pointer); isRelation && (!c.inTenant(c.classes[owner.Class], owner.ID) || c.isDeleted(owner.ID)) {
 			rewritten["object"] = pointer{"Pointer", owner.Class, "missing"}
 		}
 		return rewritten
 	}
 	return value
+}
+
+// isDeleted marks an owner whose Relations are empty here. Parse Server still shows them to the master key.
+func (w *world) isDeleted(id string) bool {
+	return slices.ContainsFunc(w.roles, func(r role) bool { return r.ID == id && r.deleted })
 }
 
 func (c *caller) withinTenant(of *class, where any) any {
