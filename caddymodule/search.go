@@ -27,6 +27,7 @@ var searchableOptions = options[class]{
 	"similarity":    text("cosine|euclidean|dotProduct", func(c *class) *string { return &c.Searchable.Similarity }),
 	"max_rows":      number(func(c *class) *int { return &c.Searchable.MaxRows }),
 	"hybrid":        {"", once, func(c *class, _ *line) error { c.Searchable.Hybrid = true; return nil }},
+	"rank_constant": number(func(c *class) *int { return &c.Searchable.RankConstant }),
 	"rerank":        text("<name>", func(c *class) *string { return &c.Searchable.Rerank }),
 	"chunker":       {"<kind> [<argument>...] {…}", once, parseChunker},
 }

@@ -12,8 +12,8 @@ import (
 const (
 	// Each branch of a hybrid search goes this many times as deep as the rows wanted.
 	hybridDepth = 10
-	// fusionOffset is the usual constant of reciprocal rank fusion.
-	fusionOffset = 60
+	// defaultRankConstant is the usual one of reciprocal rank fusion.
+	defaultRankConstant = 60
 )
 
 // addKeywordBranches gives each hybrid class the index of its text_search or, with none, one over
@@ -56,19 +56,19 @@ func (r *Retriever) rank(ctx context.Context, s *search) (ranking, error) {
 		return ranking{}, err
 	}
 	byVector, err := r.rankByVector(ctx, s, depth)
-	return fuse(s.pool(), byVector, byWords), err
+	return fuse(s.pool(), cmp.Or(s.class.RankConstant, defaultRankConstant), byVector, byWords), err
 }
 
 // fuse keeps the n best rows by reciprocal rank. One that leads every branch scores 1.
-func fuse(n int, branches ...ranking) (fused ranking) {
+func fuse(n, rankConstant int, branches ...ranking) (fused ranking) {
 	sums := map[string]float64{}
 	for _, branch := range branches {
 		fused.incomplete = cmp.Or(fused.incomplete, branch.incomplete)
 		for i, h := range branch.hits {
-			sums[h.id] += 1 / float64(fusionOffset+1+i)
+			sums[h.id] += 1 / (float64(rankConstant) + float64(1+i))
 		}
 	}
-	best := float64(len(branches)) / (fusionOffset + 1)
+	best := float64(len(branches)) / (float64(rankConstant) + 1)
 	for id, sum := range sums {
 		fused.hits = append(fused.hits, hit{id, sum / best})
 	}

@@ -33,6 +33,10 @@ type Searchable struct {
 	// Hybrid also ranks by keywords, in the fields of the class's TextSearch or else of the Embed.
 	Hybrid bool `json:"hybrid,omitempty"`
 
+	// RankConstant is added to each rank before a Hybrid search fuses them. A lower one favours the
+	// leaders of each branch over rows that both rank fairly well. Default: 60.
+	RankConstant int `json:"rank_constant,omitempty"`
+
 	// Rerank names the reranker that orders what is found.
 	Rerank string `json:"rerank,omitempty"`
 
@@ -76,6 +80,8 @@ func (s *Searchable) validate() error {
 		return errors.New("an embedded index has no name")
 	case !slices.Contains([]string{"", "cosine", "euclidean", "dotProduct"}, s.Similarity):
 		return fmt.Errorf("similarity is %q: use cosine, euclidean or dotProduct", s.Similarity)
+	case s.RankConstant < 0 || s.RankConstant > 0 && !s.Hybrid:
+		return errors.New("rank_constant takes a positive number, and needs hybrid")
 	case s.MaxRows < 0:
 		return errors.New("max_rows cannot be negative")
 	}

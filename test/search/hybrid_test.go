@@ -45,6 +45,11 @@ func TestHybridFusesRanks(t *testing.T) {
 		}
 		wantError(t, s.ann.Call(t, "atlas_text_search", `{"class_name": "Fault", "query": "e404"}`), "invalid_argument")
 
+		steep := search(t, b.serve(t, searchable("Fault", "hybrid", "rank_constant 1")).operator, "Fault", "e404 error")
+		if got, want := steep.Chunks[0].Score, 1.0/3+1.0/3; math.Abs(got-want) > 1e-9 {
+			t.Errorf("with rank_constant 1, second place in both scores %v, want %v", got, want)
+		}
+
 		// A field of text_search counts only for those who can see it.
 		for fields, want := range map[string]string{"body code": "byNeither", "body": "byVector"} {
 			s := b.serve(t, strings.Replace(policy, "{", fmt.Sprintf("{\ntext_search body code\nfields %s", fields), 1))

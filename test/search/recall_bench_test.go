@@ -78,6 +78,7 @@ func BenchmarkRecall(b *testing.B) {
 		rows = append(rows, stack.Object{"objectId": p.id, "body": p.text})
 	}
 	app.Create(b, "Passage", rows...)
+	b.Logf("%d passages", len(rows))
 	model, err := stack.StartEmbedder(b.Context(), port)
 	harness.Check(b, err)
 	defer model.Close()
@@ -90,7 +91,12 @@ func BenchmarkRecall(b *testing.B) {
 	_, err = harness.RunCaddy(b, []string{"PORT=1"}, "parse-mcp", "embed", "--config", caddyfile)
 	harness.Check(b, err)
 	single := harness.Caller{URL: harness.Serve(b, app, settings()), Token: "operator"}
-	hybrid := harness.Caller{URL: harness.Serve(b, app, settings("hybrid")), Token: "operator"}
+	hybrid := func(rankConstant string) func(*testing.B, string) []string {
+		caller := harness.Caller{URL: harness.Serve(b, app, settings("hybrid", "rank_constant "+rankConstant)), Token: "operator"}
+		return func(b *testing.B, query string) []string {
+			return strings.Fields(search(b, caller, "Passage", query).ids())
+		}
+	}
 
 	for _, way := range []struct {
 		name string
@@ -107,9 +113,7 @@ func BenchmarkRecall(b *testing.B) {
 			}
 			return ids
 		}},
-		{"hybrid", func(b *testing.B, query string) []string {
-			return strings.Fields(search(b, hybrid, "Passage", query).ids())
-		}},
+		{"hybrid-60", hybrid("60")}, {"hybrid-10", hybrid("10")}, {"hybrid-1", hybrid("1")},
 	} {
 		for set, queries := range sets {
 			b.Run(way.name+"/"+set, func(b *testing.B) { reportRecall(b, queries, way.find) })
