@@ -56,7 +56,7 @@ func (r *Retriever) rank(ctx context.Context, s *search) (ranking, error) {
 		return ranking{}, err
 	}
 	byVector, err := r.rankByVector(ctx, s, depth)
-	return fuse(s.pool(), cmp.Or(s.class.RankConstant, defaultRankConstant), byVector, byWords), err
+	return fuse(s.pool(), s.class.RankConstant, byVector, byWords), err
 }
 
 // fuse keeps the n best rows by reciprocal rank. One that leads every branch scores 1.

@@ -115,6 +115,7 @@ func newSearchable(config Config, database mongodb.Config, name string) (s *sear
 	policy := config.Policy.Classes[name]
 	s = &searchable{Searchable: *policy.Searchable, chunker: config.Chunkers[name]}
 	s.MaxRows, s.Similarity = cmp.Or(s.MaxRows, defaultMaxRows), cmp.Or(s.Similarity, index.Cosine)
+	s.RankConstant = cmp.Or(s.RankConstant, defaultRankConstant)
 	if s.chunker == nil {
 		s.chunker = FixedChunker{}
 	}
