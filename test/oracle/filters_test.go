@@ -148,7 +148,7 @@ func (c *caller) forParse(value any) any {
 		if name, isQuery := node["className"].(string); isQuery {
 			rewritten["where"] = c.withinTenant(c.classes[name], rewritten["where"])
 		}
-		if owner, isRelation := node["object"].(pointer); isRelation && (!c.inTenant(c.classes[owner.Class], owner.ID) || c.isDeleted(owner.ID)) {
+		if owner, isRelation := node["object"].(pointer); isRelation && (!c.inTenant(c.classes[owner.Class], owner.ID) || c.master && c.isDeleted(owner.ID)) {
 			rewritten["object"] = pointer{"Pointer", owner.Class, "missing"}
 		}
 		return rewritten
