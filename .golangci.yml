@@ -41,7 +41,7 @@ linters:
       excludes:
         - G104 # errcheck's job
 
-    # Imports point one way: caddymodule → internal/mcp → agent → retrieval → security.
+    # Imports point one way: caddymodule → internal/serve/mcp → agent → retrieval → security.
     depguard:
       rules:
         caddy:
@@ -95,7 +95,7 @@ linters:
             - "${config-path}/retrieval/**"
             - "${config-path}/security/**"
           deny:
-            - pkg: github.com/parse-mcp/caddy-parse-mcp/internal/mcp
+            - pkg: github.com/parse-mcp/caddy-parse-mcp/internal/serve/mcp
               desc: this package works without MCP
             - pkg: github.com/modelcontextprotocol
               desc: this package works without MCP
@@ -107,9 +107,9 @@ linters:
         below-agent:
           files:
             - "${config-path}/retrieval/**"
-            - "${config-path}/internal/livequery/**"
-            - "${config-path}/internal/mongodb/**"
-            - "${config-path}/internal/parse/**"
+            - "${config-path}/internal/backend/livequery/**"
+            - "${config-path}/internal/backend/mongodb/**"
+            - "${config-path}/internal/backend/parse/**"
             - "${config-path}/internal/store/**"
           deny:
             - pkg: github.com/parse-mcp/caddy-parse-mcp/agent

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"iter"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/pipeline"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/pipeline"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/parse"
 )
 
 const (

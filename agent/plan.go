@@ -6,7 +6,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/storage"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -43,7 +43,7 @@ func outline(view *security.View, node gjson.Result) string {
 // showsIndex reports whether every column of an index is visible.
 func showsIndex(view *security.View, keys gjson.Result) bool {
 	for key := range keys.ForEach {
-		column, _, _ := strings.Cut(storage.APIName(key.Str), ".")
+		column, _, _ := strings.Cut(mongolayout.APIName(key.Str), ".")
 		if _, err := view.Comparable(column); err != nil {
 			return false
 		}

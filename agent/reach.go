@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/parse"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/mongodb"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/parse"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/livequery"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/livequery"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 

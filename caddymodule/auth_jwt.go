@@ -12,7 +12,7 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"github.com/tidwall/gjson"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/oauth"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/oauth"
 )
 
 const claimPrefix = "parse_mcp.claim."

@@ -10,7 +10,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/oauth"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/oauth"
 )
 
 const loginKind = "parse_login"

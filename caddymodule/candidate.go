@@ -9,7 +9,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/oauth"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/oauth"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 

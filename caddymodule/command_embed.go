@@ -14,8 +14,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/embedding"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/search/embedding"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/inspect"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/inspect"
 )
 
 func initCommand() *cobra.Command {

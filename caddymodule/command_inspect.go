@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/inspect"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/inspect"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 

@@ -15,7 +15,7 @@ import (
 	"go.uber.org/zap/exp/zapslog"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/mcp"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/mcp"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 )

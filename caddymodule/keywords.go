@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/words"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/search/words"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 

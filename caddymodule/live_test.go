@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/mcp"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/mcp"
 )
 
 func TestTheNewestConfigThatIsStillLoadedIsInForce(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/mcp"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/mcp"
 )
 
 const adminPrefix = "/parse_mcp/"

@@ -12,7 +12,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyevents"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/mcp"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/mcp"
 )
 
 const rosterID = "parse_mcp"

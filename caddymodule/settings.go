@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/livequery"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/mcp"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/livequery"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/mcp"
 )
 
 const minSecretLength = 32

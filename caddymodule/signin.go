@@ -13,9 +13,9 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/mcp"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/oauth"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/parse"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/mcp"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/oauth"
 )
 
 const defaultGrantCacheTTL = 5 * time.Second

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/embedding"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/search/embedding"
 )
 
 // vectors holds what it takes to write an endpoint's vectors.

@@ -9,9 +9,9 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/index"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/mongodb"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/storage"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/search/index"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -137,7 +137,7 @@ func definitionFor(view *security.View, space index.Space) (wanted atlasDefiniti
 	indexable := []security.FieldType{security.TypeString, security.TypeNumber, security.TypeBoolean, security.TypeDate, security.TypePointer, security.TypeArray}
 	for _, name := range columns {
 		field, _ := view.Schema().Field(name)
-		filter := atlasField{Type: "filter", Path: storage.Column(security.Path{Field: field})}
+		filter := atlasField{Type: "filter", Path: mongolayout.Column(security.Path{Field: field})}
 		if slices.Contains(indexable, field.Type) && !slices.Contains(wanted.Fields, filter) {
 			wanted.Fields = append(wanted.Fields, filter)
 		}

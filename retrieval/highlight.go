@@ -7,7 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/words"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/search/words"
 )
 
 const (

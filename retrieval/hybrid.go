@@ -5,7 +5,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 

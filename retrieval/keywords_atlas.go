@@ -9,7 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
 )
 
 // textIndex is an Atlas Search index.

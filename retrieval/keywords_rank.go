@@ -12,13 +12,13 @@ import (
 	"github.com/tidwall/gjson"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/pipeline"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/index"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/pipeline"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/storage"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/words"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/search/index"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/search/words"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -202,7 +202,7 @@ func (s *keywordSearch) stored(fields []string) []string {
 	columns := make([]string, len(fields))
 	for i, name := range fields {
 		field, _ := s.rows.View.Schema().Field(name)
-		columns[i] = storage.Column(security.Path{Field: field})
+		columns[i] = mongolayout.Column(security.Path{Field: field})
 	}
 	return columns
 }

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/index"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/search/index"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 

@@ -27,7 +27,7 @@ var knockouts = []knockout{
 	{"protected-fields", "security/protected.go", "sets := a.protectedSets(class)", "var sets map[string][]string"},
 	// MongoDB 8.0 moves no $match across this $replaceWith either, so that has to go with the $limit.
 	{
-		"barrier", "internal/pipeline/source.go",
+		"barrier", "internal/backend/pipeline/source.go",
 		`op("$limit", int64(barrierLimit)))
 	return append(stages, op("$replaceWith", s.projection)), nil`,
 		`op("$project", s.projection))

@@ -7,7 +7,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/provider"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/search/provider"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 )
 

@@ -85,7 +85,7 @@ func productGoroutines(t *testing.T, caddy *harness.Caddy) (stacks []string) {
 	t.Helper()
 	profile := harness.Caller{URL: caddy.AdminURL + "/debug/pprof/goroutine?debug=2"}.Send(t, http.MethodGet, "")
 	for trace := range strings.SplitSeq(profile.Body, "\n\n") {
-		if strings.Contains(trace, "caddy-parse-mcp/internal/mcp.") || strings.Contains(trace, "caddy-parse-mcp/agent") {
+		if strings.Contains(trace, "caddy-parse-mcp/internal/serve/mcp.") || strings.Contains(trace, "caddy-parse-mcp/agent") {
 			stacks = append(stacks, trace)
 		}
 	}

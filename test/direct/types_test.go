@@ -11,8 +11,8 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/mongodb"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/parse"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
 )

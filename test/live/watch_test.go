@@ -48,7 +48,7 @@ func request(class string, changes *atomic.Int32) agent.WatchRequest {
 
 func liveQueryGoroutines() int {
 	stacks := make([]byte, 1<<20)
-	return strings.Count(string(stacks[:runtime.Stack(stacks, true)]), "internal/livequery.")
+	return strings.Count(string(stacks[:runtime.Stack(stacks, true)]), "internal/backend/livequery.")
 }
 
 func TestAWriteWakesThoseWhoMaySeeTheRow(t *testing.T) {

@@ -1,5 +1,5 @@
 // Package signin tests signing in and approving in a browser, with Caddy, Parse Server, Chromium,
-// the official clients and a real outside issuer. The rules of the flow are tested in internal/oauth.
+// the official clients and a real outside issuer. The rules of the flow are tested in internal/serve/oauth.
 package signin
 
 import (

@@ -1,0 +1,130 @@
+package pipeline
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+// resolve returns a caller's path as the document spells it, and what it holds. The caller
+// marks that as needed, if it is used.
+func (s *shape) resolve(path string) (string, *shape, error) { return s.follow(path, false) }
+
+// follow is resolve, which for a filter also reads a number as a position in a list.
+func (s *shape) follow(path string, positions bool) (string, *shape, error) {
+	segments := strings.Split(path, ".")
+	if len(segments) > maxDepth {
+		return "", nil, errLongPath(path)
+	}
+	if i := slices.IndexFunc(segments, names.IsInternal); i >= 0 {
+		return "", nil, blocked("Field %s is internal and cannot be used.", names.Quote(segments[i]))
+	}
+	for i, segment := range segments {
+		switch {
+		case segment == "" || segment[0] == '$':
+			return "", nil, invalid("%s is not a field path.", names.Quote(path))
+		case positions && i > 0 && isPosition(segment) && s.member(segment) == nil:
+			// A list has the shape of its members.
+		case s.isDocument():
+			var err error
+			if segments[i], err = s.spell(segment); err != nil {
+				return "", nil, err
+			}
+			s = s.members[segments[i]]
+		case s.is(security.TypePointer) && i == len(segments)-1 && (segment == objectID || segment == "id" || segment == groupKey):
+			return strings.Join(segments[:i], "."), s, nil
+		case s.is(security.TypePointer):
+			return "", nil, invalid("%s is a pointer, which holds only an id here. Reach its fields with $lookup.", strings.Join(segments[:i], "."))
+		case s.is(scalarTypes...):
+			return "", nil, invalid("%s is a %s and has no parts.", strings.Join(segments[:i], "."), s.column.Type)
+		default:
+			s.need()
+			s = nil
+		}
+	}
+	return strings.Join(segments, "."), s, nil
+}
+
+// use is resolve for a value that is read.
+func (s *shape) use(path string) (string, *shape, error) {
+	spelled, value, err := s.resolve(path)
+	value.need()
+	return spelled, value, err
+}
+
+var scalarTypes = []security.FieldType{security.TypeString, security.TypeNumber, security.TypeBoolean, security.TypeDate}
+
+func isPosition(segment string) bool { return strings.Trim(segment, "0123456789") == "" }
+
+func errLongPath(path string) error {
+	return blocked("The path %s has more than %d parts.", names.Quote(path), maxDepth)
+}
+
+func (s *shape) has(name string) bool {
+	_, found := s.members[name]
+	return found
+}
+
+// spell returns the member that a name means.
+func (s *shape) spell(name string) (string, error) {
+	switch {
+	case s.has(name):
+		return name, nil
+	case name == groupKey && s.has(objectID):
+		return objectID, nil
+	case s.has(names.Camel(name)):
+		return names.Camel(name), nil
+	case s.open:
+		return name, nil
+	case s.view != nil && name != groupKey:
+		if err := explainAbsence(s.view, name); err != nil {
+			return "", err
+		}
+	}
+	known := slices.Sorted(maps.Keys(s.members))
+	return "", invalid("There is no field %s at this stage of the pipeline.%s The fields here are: %s.",
+		names.Quote(name), names.DidYouMean(name, known), strings.Join(known[:min(len(known), 20)], ", "))
+}
+
+// explainAbsence returns nil for a column of the View, which an earlier stage must have dropped.
+func explainAbsence(view *security.View, name string) error {
+	if apiName := mongolayout.APIName(name); apiName != name {
+		denial := security.Denied(security.StorageFormFieldRef, "%s is a name in storage. Use API field names, such as createdAt.", names.Quote(name))
+		denial.Details.DeniedField = name
+		if _, err := view.Column(apiName); err == nil {
+			denial.Message = name + " is a name in storage. Write " + apiName + "."
+			denial.Details.SuggestedRewrite = "$" + apiName
+		}
+		return denial
+	}
+	if strings.HasPrefix(name, "_") {
+		return blocked("Field %s is internal and cannot be used.", names.Quote(name))
+	}
+	field, err := view.Column(name)
+	if field.Type == security.TypeRelation {
+		return invalid("%s is a Relation, which a row does not hold. Filter by it in a leading $match, or by $relatedTo.", field.Name)
+	}
+	return err
+}
+
+// checkOutputKey refuses a name for a new field that could pass for a credential or an operator.
+func checkOutputKey(path string) error {
+	if strings.Count(path, ".") >= maxDepth {
+		return errLongPath(path)
+	}
+	for segment := range strings.SplitSeq(path, ".") {
+		if names.IsInternal(segment) || segment == "ACL" || segment == joinKey {
+			denial := security.Denied(security.DeniedFieldKey, "%s is the name of an internal field. Choose another for the output.", names.Quote(segment))
+			denial.Details.DeniedField = segment
+			return denial
+		}
+		if segment == "" || segment[0] == '$' || strings.ContainsRune(segment, 0) {
+			return invalid("%s cannot name an output field.", names.Quote(path))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,123 @@
+package index
+
+import (
+	"encoding/binary"
+	"hash/maphash"
+	"slices"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+const (
+	noAudience = -1
+	hashSize   = 8
+	sieveSize  = 4096
+)
+
+// Names are kept as hashes, which are small and quick to compare. Nobody can aim at a collision,
+// and one would only make the index suggest a row in vain.
+var seed = maphash.MakeSeed()
+
+// An audience is a tenant and the subjects of an ACL. Many rows share one, so a search judges it once.
+type audience struct {
+	// key is the hash of the tenant, and then that of each reader.
+	key  string
+	rows int
+}
+
+type audiences struct {
+	list  []audience
+	byKey map[string]int32
+	free  []int32
+}
+
+// join counts a stored row into its audience.
+func (a *audiences) join(row bson.Raw, tenantColumn string) int32 {
+	tenant, _ := row.Lookup(tenantColumn).StringValueOK()
+	var hashes []byte
+	for _, name := range append([]string{tenant}, readersOf(row)...) {
+		hashes = binary.LittleEndian.AppendUint64(hashes, maphash.String(seed, name))
+	}
+	at, known := a.byKey[string(hashes)]
+	if !known {
+		if a.byKey == nil {
+			a.byKey = map[string]int32{}
+		}
+		key := string(hashes)
+		at = takeSlot(&a.list, &a.free)
+		a.byKey[key], a.list[at].key = at, key
+	}
+	a.list[at].rows++
+	return at
+}
+
+// readersOf takes a row with no ACL, or one of a shape that Parse never writes, for public.
+func readersOf(row bson.Raw) []string {
+	var readers []string
+	if stored := row.Lookup("_rperm"); stored.Type != bson.TypeArray || stored.Unmarshal(&readers) != nil {
+		return []string{"*"}
+	}
+	slices.Sort(readers)
+	return readers
+}
+
+func (a *audiences) leave(at int32) {
+	if a.list[at].rows--; a.list[at].rows == 0 {
+		delete(a.byKey, a.list[at].key)
+		a.list[at], a.free = audience{}, append(a.free, at)
+	}
+}
+
+// admittedBy says of each audience whether a View's ACL and tenant rules admit its rows.
+func (a *audiences) admittedBy(view *security.View) []bool {
+	var subjects *nameSet
+	for _, rule := range mongodb.Conjuncts(view.Rows()) {
+		if acl, ok := rule.(security.ACL); ok {
+			subjects = setOf("", acl.Subjects)
+		}
+	}
+	column, limit := view.TenantScope()
+	prefix := ""
+	if column.Type == security.TypePointer {
+		prefix = column.TargetClass + "$"
+	}
+	tenants := setOf(prefix, limit)
+	admitted := make([]bool, len(a.list))
+	for i, audience := range a.list {
+		admitted[i] = audience.rows > 0 && tenants.holdsAny(audience.key[:hashSize]) && subjects.holdsAny(audience.key[hashSize:])
+	}
+	return admitted
+}
+
+// A nameSet holds hashes, behind a sieve that turns most others away sooner. Nil holds them all.
+type nameSet struct {
+	sieve  [sieveSize]bool
+	hashes []uint64
+}
+
+func setOf(prefix string, names []string) *nameSet {
+	if len(names) == 0 {
+		return nil
+	}
+	set := new(nameSet)
+	for _, name := range names {
+		hash := maphash.String(seed, prefix+name)
+		set.sieve[hash%sieveSize], set.hashes = true, append(set.hashes, hash)
+	}
+	slices.Sort(set.hashes)
+	return set
+}
+
+func (s *nameSet) holdsAny(hashes string) bool {
+	for ; s != nil && hashes != ""; hashes = hashes[hashSize:] {
+		if hash := binary.LittleEndian.Uint64([]byte(hashes[:hashSize])); s.sieve[hash%sieveSize] {
+			if _, found := slices.BinarySearch(s.hashes, hash); found {
+				return true
+			}
+		}
+	}
+	return s == nil
+}

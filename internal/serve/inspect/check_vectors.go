@@ -1,0 +1,64 @@
+package inspect
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/search/embedding"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+// maxSurveyedRows keeps a check from reading all of a large class.
+const maxSurveyedRows = 20_000
+
+func (c *checker) checkVectors(ctx context.Context) {
+	if !c.sameApp {
+		return
+	}
+	for _, view := range c.exposed() {
+		before := c.faults
+		for _, embed := range view.Policy().Embeds {
+			c.checkVectorColumn(ctx, view, embed)
+		}
+		if view.Policy().Searchable != nil && c.faults == before {
+			c.checkSearchable(ctx, view)
+		}
+	}
+}
+
+func (c *checker) checkVectorColumn(ctx context.Context, view *security.View, embed security.Embed) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	class, columns := view.Class(), embed.Columns(view.Schema())
+	column, err := embedding.Open(ctx, embedding.Config{Reader: c.mongo, Class: class, Embed: embed, Embedder: c.Embedders[embed.Embedder]})
+	if err != nil {
+		c.fault("Correct its embed option.", "class %s: embed: %s.", class, cause(err))
+		return
+	}
+	if !hasField(view, columns.Vector) {
+		c.warn("Run caddy parse-mcp embed.", "class %s has no vectors yet: there is no column %s.", class, columns.Vector)
+		return
+	}
+	protect := fmt.Sprintf(`Add %s and %s to every list under protectedFields in its class-level permissions, the one for "*" included.`, columns.Vector, columns.Digest)
+	if exposure := column.Exposure(); exposure != "" {
+		c.warn(protect, "class %s: %s.", class, exposure)
+	} else if c.showsToClients(class, columns.Vector) {
+		c.warn(protect, "class %s: Parse Server sends the vectors in %s to the app's own clients. They are large, and reveal much of their text.", class, columns.Vector)
+	}
+	c.surveyVectors(ctx, class, column)
+}
+
+func (c *checker) surveyVectors(ctx context.Context, class string, column *embedding.Column) {
+	_, rows, err := c.mongo.Survey(ctx, class)
+	if rows > maxSurveyedRows {
+		c.skip("Counting the stale vectors of %s, which is large. caddy parse-mcp embed --dry-run does that.", class)
+		return
+	}
+	var survey embedding.Survey
+	if err == nil {
+		survey, err = column.Survey(ctx)
+	}
+	if !c.failed(err, "The vectors of "+class+" cannot be read") && len(survey.OutOfDate) > 0 {
+		c.warn("Run caddy parse-mcp embed.", "class %s has %s with no vector, or one of other text or another model.", class, count(len(survey.OutOfDate), "row"))
+	}
+}
