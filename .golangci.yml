@@ -80,6 +80,7 @@ linters:
           allow:
             - github.com/parse-mcp/caddy-parse-mcp/security
             - github.com/parse-mcp/caddy-parse-mcp/internal/compactjson
+            - github.com/parse-mcp/caddy-parse-mcp/internal/fault
             - github.com/parse-mcp/caddy-parse-mcp/internal/names
           deny:
             - pkg: github.com/parse-mcp/caddy-parse-mcp

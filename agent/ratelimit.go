@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -39,7 +40,7 @@ func (a *Agent) spendCall(ctx context.Context) error {
 	}
 	retryAfter, err := config.Limiter.Spend(ctx, "calls:"+config.Name+":"+a.owner, 1, limit.Calls, limit.Window)
 	if err != nil {
-		return security.Outage("The rate limiter", err)
+		return fault.RateLimiter.Outage(err)
 	}
 	if retryAfter > 0 {
 		refusal := security.Errorf(security.RateLimited, "Over the limit of %d calls in %s. Try again in %.1f seconds.", limit.Calls, limit.Window, retryAfter.Seconds())

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -72,7 +73,7 @@ func (a *Agent) spendEmbedding(ctx context.Context, view *security.View, query s
 		key := "embed:" + config.Name + ":" + strconv.Quote(definition.Name) + ":" + payer
 		retryAfter, err := config.Limiter.Spend(ctx, key, cost, budget, embedBudgetWindow)
 		if err != nil {
-			return security.Outage("The rate limiter", err)
+			return fault.RateLimiter.Outage(err)
 		}
 		if retryAfter <= 0 {
 			return nil

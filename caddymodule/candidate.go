@@ -9,6 +9,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/oauth"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -109,7 +110,7 @@ func (c *candidate) recognise(r *http.Request) (Identity, bool, error) {
 		// It is no guess, and a throttled client would not learn that it should refresh.
 		return id, false, agent.ErrUnauthenticated
 	case err != nil:
-		return id, false, security.Outage("The service that checks credentials", err)
+		return id, false, fault.Authenticator.Outage(err)
 	case !ok, id == Identity{}, id.anonymous && c.scope != scopePublic && !isLocal(r):
 		return id, false, nil
 	}

@@ -7,7 +7,7 @@ import (
 	"net/http"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
-	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 // The door is the agent factory: it finds the agent that serves a request.
@@ -24,8 +24,8 @@ func (d *door) admit(r *http.Request) (*agent.Agent, error) {
 	for _, c := range d.agents {
 		id, ok, err := c.recognise(r)
 		if err != nil {
-			failure := security.AsError(err)
-			if failure.Code == security.Unavailable && failure.Cause != nil && r.Context().Err() == nil {
+			failure := fault.AsError(err)
+			if failure.Code == fault.Unavailable && failure.Cause != nil && r.Context().Err() == nil {
 				d.logger.Error("a credential could not be checked", "agent", c.name, "cause", failure.Cause.Error())
 			}
 			return nil, failure

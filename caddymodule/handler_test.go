@@ -15,7 +15,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
-	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 // provision loads a handler from JSON members, for a Parse Server that fails the test if it is called.
@@ -160,7 +160,7 @@ func TestGuestAuthenticatorsFailClosed(t *testing.T) {
 	if _, err := admit(""); !errors.Is(err, agent.ErrUnauthenticated) {
 		t.Errorf("an identity with no ID: got %v", err)
 	}
-	if _, err := admit("unreadable"); err == nil || security.AsError(err).Code != security.Unavailable {
+	if _, err := admit("unreadable"); err == nil || fault.AsError(err).Code != fault.Unavailable {
 		t.Errorf("a failing authenticator: got %v", err)
 	}
 }

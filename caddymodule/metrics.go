@@ -4,13 +4,12 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/mcp"
-	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 const metricPrefix = "caddy_parse_mcp_"
@@ -19,9 +18,9 @@ const metricPrefix = "caddy_parse_mcp_"
 const succeeded, approvalPending = "ok", "approval_pending"
 
 // refusals are the codes with which a gate, and not a mistake or a fault, stops a call.
-var refusals = []security.Code{
-	security.AccessDenied, security.PermissionDenied, security.ToolFiltered,
-	security.SecurityBlocked, security.ApprovalDenied, security.RateLimited,
+var refusals = []fault.Code{
+	fault.AccessDenied, fault.PermissionDenied, fault.ToolFiltered,
+	fault.SecurityBlocked, fault.ApprovalDenied, fault.RateLimited,
 }
 
 // metrics are those of one Caddy config. Every label's value comes from the configuration or from
@@ -98,7 +97,7 @@ func (m *metrics) countCall(handler string, e *agent.ToolCall) {
 	switch {
 	case e.Failure == nil:
 		m.resultTokens.WithLabelValues(handler, e.Agent, e.Tool).Add(float64(e.Tokens()))
-	case slices.Contains(refusals, security.Code(outcome)):
+	case slices.Contains(refusals, fault.Code(outcome)):
 		if details := e.Failure.Details; details != nil && details.Kind != "" {
 			outcome = string(details.Kind)
 		}
@@ -118,11 +117,9 @@ func outcomeOf(e *agent.ToolCall) string {
 	return string(e.Failure.Code)
 }
 
-// countOutage turns "The embedding provider" into embedding_provider.
-func (m *metrics) countOutage(handler string, failure *security.Error) {
-	if failure.Service != "" {
-		service := strings.TrimPrefix(strings.ToLower(failure.Service), "the ")
-		m.upstreamErrors.WithLabelValues(handler, strings.ReplaceAll(service, " ", "_")).Inc()
+func (m *metrics) countOutage(handler string, failure *fault.Error) {
+	if service := fault.ServiceLabel(failure); service != "" {
+		m.upstreamErrors.WithLabelValues(handler, service).Inc()
 	}
 }
 
@@ -136,7 +133,7 @@ func (t *telemetry) counting(admit mcp.Authenticator) mcp.Authenticator {
 		case errors.Is(err, errThrottled):
 			t.metrics.authFailures.WithLabelValues(t.handler, "throttled").Inc()
 		case !errors.Is(err, agent.ErrUnauthenticated):
-			t.metrics.countOutage(t.handler, security.AsError(err))
+			t.metrics.countOutage(t.handler, fault.AsError(err))
 		case hasCredential(r):
 			t.metrics.authFailures.WithLabelValues(t.handler, "refused").Inc()
 		}

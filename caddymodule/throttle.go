@@ -14,7 +14,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
-	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 const (
@@ -86,9 +86,9 @@ func (t *throttle) try(r *http.Request, token string, logger *slog.Logger, check
 		case record.checks <- struct{}{}:
 			defer func() { <-record.checks }()
 		case <-ctx.Done():
-			return security.Outage("Parse Server", ctx.Err())
+			return fault.ParseServer.Outage(ctx.Err())
 		case <-r.Context().Done():
-			return security.AsError(r.Context().Err())
+			return fault.AsError(r.Context().Err())
 		}
 		if err := record.refusal(); err != nil {
 			return err
@@ -102,7 +102,7 @@ func (t *throttle) try(r *http.Request, token string, logger *slog.Logger, check
 			return t.fail(r, logger)
 		}
 	case errors.Is(err, context.DeadlineExceeded):
-		return security.Outage("Parse Server", err)
+		return fault.ParseServer.Outage(err)
 	case err == nil && !proven:
 		t.proven.Add(digest, struct{}{})
 	}
@@ -140,8 +140,8 @@ func (a *attempts) refusal() error {
 	if a.failures < maxFailures || wait <= 0 {
 		return nil
 	}
-	return &security.Error{
-		Code:       security.RateLimited,
+	return &fault.Error{
+		Code:       fault.RateLimited,
 		Message:    "Too many failed attempts from this address. Check the credential, and try again later.",
 		RetryAfter: wait,
 		Cause:      errThrottled,

@@ -11,6 +11,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/index"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -121,7 +122,7 @@ func (r *Retriever) atlasIndex(ctx context.Context, s *search, space index.Space
 
 func searchUnavailable(class, reason, forOperator string) error {
 	message := "Class " + class + " cannot be searched: " + reason
-	err := security.Outage("Atlas Search", errors.New(message+forOperator))
+	err := fault.AtlasSearch.Outage(errors.New(message + forOperator))
 	err.Message = message
 	return err
 }

@@ -8,8 +8,8 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/index"
-	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 const (
@@ -89,7 +89,7 @@ func (s *search) embedQuery(ctx context.Context, space index.Space) ([]float32, 
 		return nil, err
 	}
 	if len(vectors) != 1 || !space.Holds(vectors[0]) {
-		failure := security.Outage("The embedder", fmt.Errorf("embedder %s gave a vector that is missing, of another width, zero or not finite", s.class.embedder.Model()))
+		failure := fault.Embedder.Outage(fmt.Errorf("embedder %s gave a vector that is missing, of another width, zero or not finite", s.class.embedder.Model()))
 		failure.Message = "The embedder gave no usable vector for this query. Try other words."
 		return nil, failure
 	}

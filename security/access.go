@@ -137,20 +137,16 @@ func (a *Access) findClass(name string) (*Class, error) {
 	return nil, errUnknownClass
 }
 
+// unalias leaves a name as it is where no schema can tell whether the app has such a class.
 func (a *Access) unalias(name string) string {
-	if _, isSystem := systemClasses["_"+name]; isSystem && a.schema != nil && a.schema.Class(name) == nil {
-		return "_" + name
+	if a.schema == nil {
+		return name
 	}
-	return name
+	return names.ResolveClass(name, a.schema.has)
 }
 
 // spellings returns the names by which the operator may have meant the class.
-func (a *Access) spellings(class string) []string {
-	if _, isSystem := systemClasses[class]; isSystem && a.schema.Class(class[1:]) == nil {
-		return []string{class, class[1:]}
-	}
-	return []string{class}
-}
+func (a *Access) spellings(class string) []string { return names.ClassSpellings(class, a.schema.has) }
 
 func (a *Access) policyOf(class string) ClassPolicy {
 	var found []ClassPolicy

@@ -5,5 +5,5 @@
 // columns that are within reach. Everything a caller writes (a filter, an order, keys and
 // includes) is parsed by a View into typed values, and readers take those, never a bare name.
 //
-// The package does no I/O and imports nothing else from this module.
+// The package does no I/O and imports no other layer of this module.
 package security

@@ -1,113 +1,76 @@
 package security
 
-import (
-	"context"
-	"errors"
-	"fmt"
-	"time"
-)
+import "github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+
+// Error is a failure that a caller may be told about. Its fields are:
+//
+//	Code       Code
+//	Message    string        // for the caller: the cause and the fix, and nothing outside their view
+//	RetryAfter time.Duration // accompanies RateLimited and Unavailable
+//	Details    *Details
+//	Service    string        // what failed, in an Outage
+//	Cause      error         // for the operator's log only
+//
+// Printing an Error gives its Message, and [errors.Unwrap] its Cause.
+type Error = fault.Error
+
+// Details helps a caller correct a refused call. Clients receive it as parse.details. Its fields are:
+//
+//	Kind             DenialKind
+//	DeniedField      string
+//	AllowedFields    []string
+//	SuggestedRewrite string
+type Details = fault.Details
 
 // Code classifies an [Error]. Clients receive it as parse.error_code.
-type Code string
+type Code = fault.Code
 
 // The error codes.
 const (
-	InvalidArgument      Code = "invalid_argument"
-	InvalidQuery         Code = "invalid_query"
-	SecurityBlocked      Code = "security_blocked"
-	AccessDenied         Code = "access_denied"
-	PermissionDenied     Code = "permission_denied"
-	ToolFiltered         Code = "tool_filtered"
-	ApprovalDenied       Code = "approval_denied"
-	RateLimited          Code = "rate_limited"
-	Timeout              Code = "timeout"
-	Cancelled            Code = "cancelled"
-	ParseError           Code = "parse_error"
-	PointerShapeMismatch Code = "pointer_shape_mismatch"
-	Unavailable          Code = "unavailable"
-	InternalError        Code = "internal_error"
+	InvalidArgument      = fault.InvalidArgument
+	InvalidQuery         = fault.InvalidQuery
+	SecurityBlocked      = fault.SecurityBlocked
+	AccessDenied         = fault.AccessDenied
+	PermissionDenied     = fault.PermissionDenied
+	ToolFiltered         = fault.ToolFiltered
+	ApprovalDenied       = fault.ApprovalDenied
+	RateLimited          = fault.RateLimited
+	Timeout              = fault.Timeout
+	Cancelled            = fault.Cancelled
+	ParseError           = fault.ParseError
+	PointerShapeMismatch = fault.PointerShapeMismatch
+	Unavailable          = fault.Unavailable
+	InternalError        = fault.InternalError
 )
 
 // DenialKind says which rule gave an [AccessDenied].
-type DenialKind string
+type DenialKind = fault.DenialKind
 
 // The kinds of denial.
 const (
-	HiddenClass         DenialKind = "hidden_class"
-	ClassFilter         DenialKind = "class_filter"
-	CLPDenied           DenialKind = "clp_denied"
-	FieldDenied         DenialKind = "field_denied"
-	StorageFormFieldRef DenialKind = "storage_form_field_ref"
-	DeniedFieldKey      DenialKind = "denied_field_key"
-	TenantDenied        DenialKind = "tenant"
-	MissingTenantScope  DenialKind = "missing_tenant_scope"
-	UnenforceableScope  DenialKind = "unenforceable_scope"
+	HiddenClass         = fault.HiddenClass
+	ClassFilter         = fault.ClassFilter
+	CLPDenied           = fault.CLPDenied
+	FieldDenied         = fault.FieldDenied
+	StorageFormFieldRef = fault.StorageFormFieldRef
+	DeniedFieldKey      = fault.DeniedFieldKey
+	TenantDenied        = fault.TenantDenied
+	MissingTenantScope  = fault.MissingTenantScope
+	UnenforceableScope  = fault.UnenforceableScope
 )
 
-// Details helps a caller correct a refused call. Clients receive it as parse.details.
-type Details struct {
-	Kind             DenialKind `json:"kind,omitempty"`
-	DeniedField      string     `json:"denied_field,omitempty"`
-	AllowedFields    []string   `json:"allowed_fields,omitempty"`
-	SuggestedRewrite string     `json:"suggested_rewrite,omitempty"`
-}
-
-// Error is a failure that a caller may be told about.
-type Error struct {
-	Code Code
-	// Message is for the caller: it names the cause and the fix, and nothing outside their view.
-	Message string
-	// RetryAfter accompanies [RateLimited] and [Unavailable].
-	RetryAfter time.Duration
-	Details    *Details
-	// Service names what failed, in an [Outage]. It labels a metric, so it must not vary.
-	Service string
-	// Cause is for the operator's log only.
-	Cause error
-}
-
-// Error returns the public message, so that printing an Error never reveals its cause.
-func (e *Error) Error() string { return e.Message }
-
-// Unwrap returns the private cause.
-func (e *Error) Unwrap() error { return e.Cause }
-
 // Errorf returns an Error with a public message.
-func Errorf(code Code, format string, args ...any) *Error {
-	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
-}
+func Errorf(code Code, format string, args ...any) *Error { return fault.Errorf(code, format, args...) }
 
 // Denied returns an [AccessDenied] Error of the given kind.
 func Denied(kind DenialKind, format string, args ...any) *Error {
-	err := Errorf(AccessDenied, format, args...)
-	err.Details = &Details{Kind: kind}
-	return err
+	return fault.Denied(kind, format, args...)
 }
 
-const outageRetryAfter = 2 * time.Second
-
-// Outage returns the [Unavailable] Error for a service that cannot be reached.
-func Outage(service string, cause error) *Error {
-	return &Error{
-		Code:       Unavailable,
-		Message:    service + " cannot be reached. Try again shortly.",
-		RetryAfter: outageRetryAfter,
-		Service:    service,
-		Cause:      cause,
-	}
-}
+// Outage returns the [Unavailable] Error for a service that cannot be reached. The service's name
+// starts a sentence and labels a metric, so it must not vary.
+func Outage(service string, cause error) *Error { return fault.Service{Name: service}.Outage(cause) }
 
 // AsError returns what a caller may be told about err, which must not be nil. An error of
 // unknown origin becomes an [InternalError] whose message reveals nothing.
-func AsError(err error) *Error {
-	if known, ok := errors.AsType[*Error](err); ok {
-		return known
-	}
-	switch {
-	case errors.Is(err, context.DeadlineExceeded):
-		return &Error{Code: Timeout, Message: "The call ran out of time. Narrow it and try again.", Cause: err}
-	case errors.Is(err, context.Canceled):
-		return &Error{Code: Cancelled, Message: "The call was cancelled.", Cause: err}
-	}
-	return &Error{Code: InternalError, Message: "Internal error. The operator's log has the cause.", Cause: err}
-}
+func AsError(err error) *Error { return fault.AsError(err) }

@@ -116,6 +116,8 @@ func (s *Schema) Class(name string) *Class {
 	return s.classes[name]
 }
 
+func (s *Schema) has(class string) bool { return s.Class(class) != nil }
+
 const (
 	userClass         = "_User"
 	sessionClass      = "_Session"

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/provider"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -94,7 +95,7 @@ func newEmbedder(d dialect, config Config) (*Embedder, error) {
 	config.BatchSize = min(cmp.Or(config.BatchSize, d.maxTexts), d.maxTexts)
 	return &Embedder{
 		config: config, dialect: d,
-		endpoint: provider.Endpoint{Service: "The embedding provider", URL: url, APIKey: config.APIKey},
+		endpoint: provider.Endpoint{Service: fault.EmbeddingProvider, URL: url, APIKey: config.APIKey},
 		queries:  cache.New[[][]float32](cachedQueries, queryTTL, queryTimeout),
 	}, nil
 }

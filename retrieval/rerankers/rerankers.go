@@ -7,6 +7,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/provider"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 )
@@ -64,7 +65,7 @@ func newReranker(config Config, defaultURL string, limit func(*request, int)) (*
 	if err = cmp.Or(config.Validate(), err); err != nil {
 		return nil, err
 	}
-	return &Reranker{config, provider.Endpoint{Service: "The reranker", URL: url, APIKey: config.APIKey}, limit}, nil
+	return &Reranker{config, provider.Endpoint{Service: fault.Reranker, URL: url, APIKey: config.APIKey}, limit}, nil
 }
 
 // Endpoint returns the URL to which texts are sent.

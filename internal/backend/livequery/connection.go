@@ -12,7 +12,7 @@ import (
 	"github.com/gorilla/websocket"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 const (
@@ -43,9 +43,9 @@ func (s *socket) stayConnected(ctx context.Context, l *link) {
 		if ctx.Err() != nil {
 			return
 		}
-		failure, known := errors.AsType[*security.Error](err)
+		failure, known := errors.AsType[*fault.Error](err)
 		if !known {
-			failure = security.Outage(service, fmt.Errorf("livequery: %w", err))
+			failure = fault.LiveQuery.Outage(fmt.Errorf("livequery: %w", err))
 		}
 		s.disconnected(l, failure)
 		if !reported && ctx.Err() == nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -62,7 +63,7 @@ func (f serverFrame) refusal() error {
 	if f.code() == codeNotFound || f.code() == codeForbidden {
 		cause = "It needs the class's find permission to be public or given to you by id: it ignores roles and the master key there."
 	}
-	return security.Errorf(security.ParseError, "LiveQuery refused the subscription (code %d). %s", f.code(), cause)
+	return fault.Errorf(fault.ParseError, "LiveQuery refused the subscription (code %d). %s", f.code(), cause)
 }
 
 // rejection translates the error frame that answers a connect.
@@ -74,7 +75,7 @@ func (f serverFrame) rejection() error {
 }
 
 func misconfigured(cause string) error {
-	err := security.Outage(service, fmt.Errorf("livequery: %s", cause))
+	err := fault.LiveQuery.Outage(fmt.Errorf("livequery: %s", cause))
 	err.Message = "This server is not set up correctly for LiveQuery. Your credentials are not the cause; the operator's log says what is."
 	return err
 }

@@ -9,11 +9,11 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 const (
-	service = "LiveQuery"
 	// overlap is how long a subscription outlasts the start of its successor.
 	overlap = time.Second
 )
@@ -90,7 +90,7 @@ func (c *Client) Subscribe(ctx context.Context, q Query, handle func(Event)) (*S
 	case <-ctx.Done():
 		s.Close()
 		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			return nil, security.Outage(service, errors.New("livequery: no answer to a subscription"))
+			return nil, fault.LiveQuery.Outage(errors.New("livequery: no answer to a subscription"))
 		}
 		return nil, ctx.Err()
 	}

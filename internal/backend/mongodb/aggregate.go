@@ -11,7 +11,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver"
 
-	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 const maxRejectionText = 400
@@ -32,7 +32,7 @@ func (c *Client) Aggregate(ctx context.Context, class string, stages bson.A, yie
 		return yield(result)
 	})
 	if refused, ok := errors.AsType[mongo.CommandError](err); ok && ctx.Err() == nil && rejectsPipeline(refused) {
-		return security.Errorf(security.InvalidQuery, "MongoDB rejected the pipeline: %s", rejectionText(refused.Message))
+		return fault.Errorf(fault.InvalidQuery, "MongoDB rejected the pipeline: %s", rejectionText(refused.Message))
 	}
 	return failure(ctx, err)
 }

@@ -10,6 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -45,7 +46,7 @@ func (c *Client) SearchIndexes(ctx context.Context, class string) ([]SearchIndex
 	case slices.Contains(noSearchCodes, refused.Code):
 		return nil, ErrNoSearch
 	case refused.Code == codeMongotDown:
-		return nil, security.Outage("Atlas Search", errors.New("mongodb: mongod cannot reach its search process"))
+		return nil, fault.AtlasSearch.Outage(errors.New("mongodb: mongod cannot reach its search process"))
 	case err != nil:
 		return nil, failure(ctx, err)
 	}

@@ -22,7 +22,6 @@ import (
 )
 
 const (
-	service = "MongoDB"
 	// reachTimeout is how long a call waits for a server, unless the URI says otherwise.
 	reachTimeout   = 3 * time.Second
 	cleanupTimeout = 2 * time.Second

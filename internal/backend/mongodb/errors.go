@@ -12,7 +12,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver"
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/auth"
 
-	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 // The error codes of MongoDB that we act on.
@@ -49,39 +49,39 @@ func failure(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
-	if known, ok := errors.AsType[*security.Error](err); ok {
+	if known, ok := errors.AsType[*fault.Error](err); ok {
 		return known
 	}
 	if ctx.Err() != nil {
-		return security.AsError(ctx.Err())
+		return fault.AsError(ctx.Err())
 	}
 	// A socket's deadline can pass a moment before the context's.
 	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= 0 || errors.Is(err, driver.ErrDeadlineWouldBeExceeded) {
-		return security.AsError(context.DeadlineExceeded)
+		return fault.AsError(context.DeadlineExceeded)
 	}
 	if _, ok := errors.AsType[*auth.Error](err); ok {
 		return misconfigured("mongodb did not accept the sign-in: check the user, the password and authSource in mongo_uri")
 	}
 	if errors.Is(err, driver.ErrDocumentTooLarge) {
-		return security.Errorf(security.InvalidQuery, tooLarge)
+		return fault.Errorf(fault.InvalidQuery, tooLarge)
 	}
 	if refused, ok := errors.AsType[mongo.CommandError](err); ok && refused.Code != 0 {
 		return refusal(refused)
 	}
-	return security.Outage(service, errors.New("mongodb: "+err.Error()))
+	return fault.MongoDB.Outage(errors.New("mongodb: " + err.Error()))
 }
 
 func refusal(refused mongo.CommandError) error {
 	cause := fmt.Errorf("mongodb: error %d %s", refused.Code, refused.Name)
 	switch message, isQueryFault := queryFaults[refused.Code]; {
 	case isQueryFault:
-		return &security.Error{Code: security.InvalidQuery, Message: message, Cause: cause}
+		return &fault.Error{Code: fault.InvalidQuery, Message: message, Cause: cause}
 	case refused.Code == codeMaxTimeExpired:
-		return security.AsError(context.DeadlineExceeded)
+		return fault.AsError(context.DeadlineExceeded)
 	case refused.Code == codeUnauthorized:
 		return misconfigured("mongodb refused a read: mongo_uri needs a user with the read role on the app's database")
 	}
-	err := security.Outage(service, cause)
+	err := fault.MongoDB.Outage(cause)
 	err.Message = "MongoDB failed on this request. Try again shortly, and with a simpler filter if it keeps failing."
 	return err
 }
@@ -89,7 +89,7 @@ func refusal(refused mongo.CommandError) error {
 // setupFailed keeps only causes that are known not to quote the URI.
 func setupFailed(err error) error {
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
-		return security.Outage(service, fmt.Errorf("mongodb: %w", lookup))
+		return fault.MongoDB.Outage(fmt.Errorf("mongodb: %w", lookup))
 	}
 	if file, ok := errors.AsType[*fs.PathError](err); ok {
 		return misconfigured("mongodb: a file that mongo_uri names cannot be read: " + file.Err.Error())
@@ -98,7 +98,7 @@ func setupFailed(err error) error {
 }
 
 func misconfigured(cause string) error {
-	err := security.Outage(service, errors.New(cause))
+	err := fault.MongoDB.Outage(errors.New(cause))
 	err.Message = "This server is not set up correctly for its database. Your credentials are not the cause; the operator's log says what is."
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -102,7 +103,7 @@ func splice(access *security.Access, rows, path []string, targets map[security.P
 }
 
 func errIncludesTooLarge() error {
-	return security.Errorf(security.InvalidQuery, "The includes come to more than %d rows or %d MiB. Lower the limit, or include less.", maxFoundValues, maxIncludedBytes>>20)
+	return fault.Errorf(fault.InvalidQuery, "The includes come to more than %d rows or %d MiB. Lower the limit, or include less.", maxFoundValues, maxIncludedBytes>>20)
 }
 
 // fetch yields the rows of one class that a hop reaches, in the form of included rows.

@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -35,7 +36,7 @@ func (c *Client) resolve(ctx context.Context, sub security.SubQuery) (security.C
 		}
 		value, ok := filterValue(item)
 		if !ok {
-			return resolved, security.Errorf(security.InvalidQuery, "%s of class %s holds a whole list or object, which cannot be compared. Select a key inside it.", key, sub.View.Class())
+			return resolved, fault.Errorf(fault.InvalidQuery, "%s of class %s holds a whole list or object, which cannot be compared. Select a key inside it.", key, sub.View.Class())
 		}
 		resolved.Values = append(resolved.Values, value)
 	}
@@ -69,7 +70,7 @@ func (c *Client) distinct(ctx context.Context, view *security.View, where securi
 		return withinBounds()
 	})
 	if !withinBounds() {
-		return nil, security.Errorf(security.InvalidQuery, "The sub-query on %s finds more than %d values or %d MiB. Narrow its where.", view.Class(), maxFoundValues, maxFoundBytes>>20)
+		return nil, fault.Errorf(fault.InvalidQuery, "The sub-query on %s finds more than %d values or %d MiB. Narrow its where.", view.Class(), maxFoundValues, maxFoundBytes>>20)
 	}
 	return found, failure(ctx, err)
 }
@@ -122,7 +123,7 @@ func (c *Client) across(ctx context.Context, r relation, from string, ids []stri
 		return len(found) <= maxFoundValues
 	})
 	if len(found) > maxFoundValues {
-		return nil, security.Errorf(security.InvalidQuery, "The Relation %s of class %s links more than %d rows here, which is too many to filter by.", r.field, r.class, maxFoundValues)
+		return nil, fault.Errorf(fault.InvalidQuery, "The Relation %s of class %s links more than %d rows here, which is too many to filter by.", r.field, r.class, maxFoundValues)
 	}
 	return found, failure(ctx, err)
 }

@@ -10,7 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
-	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 // This file reads and writes under no View, to keep stored vectors up to date.
@@ -75,10 +75,10 @@ func writeFailure(ctx context.Context, err error) error {
 		}
 		// MongoDB's own text may quote a row.
 		if _, isCommand := refused.(mongo.CommandError); !isCommand {
-			return security.Outage(service, fmt.Errorf("mongodb: a write failed with error %v", refused.ErrorCodes()))
+			return fault.MongoDB.Outage(fmt.Errorf("mongodb: a write failed with error %v", refused.ErrorCodes()))
 		}
 	}
-	known, ok := errors.AsType[*security.Error](failure(ctx, err))
+	known, ok := errors.AsType[*fault.Error](failure(ctx, err))
 	if !ok {
 		return nil
 	}

@@ -16,11 +16,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 const (
-	service     = "Parse Server"
 	dialTimeout = 3 * time.Second
 	// idleTimeout is under Node's five seconds, so that Parse never closes a connection as we use it.
 	idleTimeout  = 4 * time.Second
@@ -97,7 +96,7 @@ func (c *Client) read(ctx context.Context, as Credential, path string, params ur
 	err = c.send(request, as, consume)
 	if where := params.Get("where"); errors.Is(err, errInternal) && (strings.Contains(where, `"$regex"`) || strings.Contains(where, `"$text"`)) {
 		// This is how Parse passes on the database's refusal of a pattern or a language.
-		return security.Errorf(security.InvalidQuery, `Parse Server failed on this filter. Check its $text or $regex, which is PCRE: é is \x{e9}, not \u00e9.`)
+		return fault.Errorf(fault.InvalidQuery, `Parse Server failed on this filter. Check its $text or $regex, which is PCRE: é is \x{e9}, not \u00e9.`)
 	}
 	return err
 }
@@ -177,7 +176,7 @@ type boundedReader struct {
 
 func (b *boundedReader) Read(p []byte) (int, error) {
 	if b.left <= 0 {
-		return 0, security.Errorf(security.InvalidQuery, "Parse Server sent a row or reply of more than %d MiB. Ask for fewer fields with keys.", maxValueBytes>>20)
+		return 0, fault.Errorf(fault.InvalidQuery, "Parse Server sent a row or reply of more than %d MiB. Ask for fewer fields with keys.", maxValueBytes>>20)
 	}
 	n, err := b.reader.Read(p[:min(len(p), b.left)])
 	b.left -= n
@@ -189,12 +188,12 @@ func broken(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if known, ok := errors.AsType[*security.Error](err); ok {
+	if known, ok := errors.AsType[*fault.Error](err); ok {
 		return known
 	}
 	// The URL holds the caller's filter, which must stay out of the log.
 	if withURL, ok := errors.AsType[*url.Error](err); ok {
 		err = withURL.Err
 	}
-	return security.Outage(service, fmt.Errorf("parse server: %w", err))
+	return fault.ParseServer.Outage(fmt.Errorf("parse server: %w", err))
 }

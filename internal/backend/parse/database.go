@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -33,7 +34,7 @@ func (r Reader) onPostgres(ctx context.Context, view *security.View, where claus
 		Count   json.RawMessage   `json:"count"`
 	}
 	err := r.client.read(ctx, r.as, "/classes/"+view.Class(), params, into(&reply))
-	if refused, ok := errors.AsType[*security.Error](err); ok && strings.Contains(refused.Message, "Postgres doesn't support") {
+	if refused, ok := errors.AsType[*fault.Error](err); ok && strings.Contains(refused.Message, "Postgres doesn't support") {
 		r.client.database.Store(postgresDatabase)
 		return true, nil
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 // The error codes of Parse Server that we act on.
@@ -41,20 +41,20 @@ func refusal(response *http.Response, as Credential) error {
 	status := response.StatusCode
 	switch {
 	case status == http.StatusTooManyRequests:
-		err := security.Errorf(security.RateLimited, "Parse Server is limiting requests. Try again shortly.")
+		err := fault.Errorf(fault.RateLimited, "Parse Server is limiting requests. Try again shortly.")
 		seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
 		err.RetryAfter, err.Cause = time.Duration(max(seconds, 1))*time.Second, errTurnedAway
 		return err
 	case status == http.StatusRequestEntityTooLarge:
-		return &security.Error{Code: security.InvalidQuery, Message: "The request is too large for Parse Server. Split it.", Cause: errTurnedAway}
+		return &fault.Error{Code: fault.InvalidQuery, Message: "The request is too large for Parse Server. Split it.", Cause: errTurnedAway}
 	case status == http.StatusInternalServerError:
-		err := security.Outage(service, errInternal)
+		err := fault.ParseServer.Outage(errInternal)
 		err.Message = "Parse Server failed on this request. Try again shortly, and with a simpler filter if it keeps failing."
 		return err
 	case status > http.StatusInternalServerError:
-		return security.Outage(service, fmt.Errorf("parse server: HTTP %d", status))
+		return fault.ParseServer.Outage(fmt.Errorf("parse server: HTTP %d", status))
 	case body.Code != 0:
-		return &security.Error{Code: security.ParseError, Message: refusalText(body.Code, body.Error), Cause: errorCode(body.Code)}
+		return &fault.Error{Code: fault.ParseError, Message: refusalText(body.Code, body.Error), Cause: errorCode(body.Code)}
 	case status == http.StatusForbidden && as.Master:
 		return misconfigured("parse server refused the master key: check app_id and master_key, and that Parse Server's masterKeyIps lists the address that Caddy connects from")
 	case status == http.StatusForbidden:
@@ -77,7 +77,7 @@ func refusalText(code int, text string) string {
 }
 
 func misconfigured(cause string) error {
-	err := security.Outage(service, fmt.Errorf("%s (%w)", cause, errTurnedAway))
+	err := fault.ParseServer.Outage(fmt.Errorf("%s (%w)", cause, errTurnedAway))
 	err.Message = "This server is not set up correctly for its Parse app. Your credentials are not the cause; the operator's log says what is."
 	return err
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -21,7 +22,7 @@ func (c *Client) UserOf(ctx context.Context, token string) (string, error) {
 		ObjectID string `json:"objectId"`
 	}
 	err := c.read(ctx, as, "/users/me", nil, into(&user))
-	if err != nil && !errors.Is(err, errorCode(codeInvalidSession)) && security.AsError(err).Code == security.ParseError {
+	if err != nil && !errors.Is(err, errorCode(codeInvalidSession)) && fault.AsError(err).Code == fault.ParseError {
 		// The token passed, but the app does not let users get _User. /sessions/me cannot be
 		// asked first, because it also answers for an expired token or a deleted user.
 		user.ObjectID, err = c.sessionUser(ctx, as)

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 const (
@@ -84,7 +84,7 @@ func loginFailure(err error) error {
 	if !refused {
 		return err
 	}
-	_, text, _ := strings.Cut(security.AsError(err).Message, ": ")
+	_, text, _ := strings.Cut(fault.AsError(err).Message, ": ")
 	switch {
 	case code == codeObjectNotFound && !strings.HasPrefix(text, "Your password has expired"):
 		return ErrWrongLogin

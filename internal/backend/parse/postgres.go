@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -20,11 +21,11 @@ import (
 func forPostgres(q security.Query) (security.Filter, error) {
 	where, err := adapter{}.adapt(q.Where)
 	if err != nil {
-		return nil, security.Errorf(security.InvalidQuery, "Parse Server on PostgreSQL cannot evaluate %v. Leave that condition out, or test for equality.", err)
+		return nil, fault.Errorf(fault.InvalidQuery, "Parse Server on PostgreSQL cannot evaluate %v. Leave that condition out, or test for equality.", err)
 	}
 	narrowing, err := adapter{policy: true}.adapt(q.View.Narrowing())
 	if err != nil {
-		closed := security.Denied(security.UnenforceableScope, "The policy of class %s cannot be applied, so it is closed. The operator's log says why.", q.View.Class())
+		closed := fault.Denied(fault.UnenforceableScope, "The policy of class %s cannot be applied, so it is closed. The operator's log says why.", q.View.Class())
 		closed.Cause = fmt.Errorf("class %s: Parse Server on PostgreSQL cannot evaluate %w", q.View.Class(), err)
 		return nil, closed
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -63,7 +64,7 @@ func (r Reader) get(ctx context.Context, view *security.View, id string, params 
 
 func (r Reader) fetch(ctx context.Context, view *security.View, id string, params url.Values) (security.Row, bool, error) {
 	if !names.IsObjectID(id) {
-		return "", false, security.Errorf(security.InvalidArgument, "%s is not an object id.", names.Quote(id))
+		return "", false, fault.Errorf(fault.InvalidArgument, "%s is not an object id.", names.Quote(id))
 	}
 	var reply json.RawMessage
 	err := r.client.read(ctx, r.as, "/classes/"+view.Class()+"/"+id, params, into(&reply))
@@ -75,7 +76,7 @@ func (r Reader) fetch(ctx context.Context, view *security.View, id string, param
 	}
 	row := security.Row(reply)
 	if row.ID() == "" {
-		return "", false, security.Outage(service, errors.New("parse server: the reply to a get is not a row"))
+		return "", false, fault.ParseServer.Outage(errors.New("parse server: the reply to a get is not a row"))
 	}
 	return row, true, nil
 }
@@ -106,7 +107,7 @@ func (r Reader) Count(ctx context.Context, view *security.View, filter security.
 	}
 	count, err := json.Number(reply.Count).Int64()
 	if err != nil && string(reply.Count) != "[]" {
-		return 0, security.Outage(service, errors.New("parse server: the reply holds no count"))
+		return 0, fault.ParseServer.Outage(errors.New("parse server: the reply holds no count"))
 	}
 	return count, nil
 }

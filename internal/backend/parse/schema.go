@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -30,7 +31,7 @@ func (c *Client) Schema(ctx context.Context) (*security.Schema, error) {
 		return nil, lookupFailed("the schema", err)
 	}
 	if reply.Results == nil {
-		return nil, security.Outage(service, errors.New("parse server: the reply to /schemas holds no results"))
+		return nil, fault.ParseServer.Outage(errors.New("parse server: the reply to /schemas holds no results"))
 	}
 	classes := make([]security.Class, len(reply.Results))
 	for i, class := range reply.Results {
@@ -64,8 +65,8 @@ func fieldsOf(object json.RawMessage) []security.Field {
 // lookupFailed reports a look-up of our own as an outage, whatever stopped it: the caller did
 // nothing wrong and can only wait.
 func lookupFailed(what string, err error) error {
-	if known, ok := errors.AsType[*security.Error](err); ok && known.Code != security.ParseError {
+	if known, ok := errors.AsType[*fault.Error](err); ok && known.Code != fault.ParseError {
 		return known
 	}
-	return security.Outage(service, fmt.Errorf("reading %s: %w", what, err))
+	return fault.ParseServer.Outage(fmt.Errorf("reading %s: %w", what, err))
 }

@@ -8,7 +8,7 @@ import (
 	"net/http/httptrace"
 	"sync/atomic"
 
-	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 // Write sends a request that changes data, exactly once, and decodes its reply. With a nil body it
@@ -30,7 +30,7 @@ func (r Reader) Write(ctx context.Context, method, path string, body, reply any)
 	if err == nil || !sent.Load() || wasRefused(err) {
 		return err
 	}
-	unknown := *security.AsError(err)
+	unknown := *fault.AsError(err)
 	unknown.Message = "No answer came from Parse Server, so the outcome is unknown: the change may or may not have been made. It was not retried. Read the data before you try again."
 	return &unknown
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -33,7 +34,7 @@ func (f *flow) graphLookup(spec gjson.Result) error {
 	var whereErr error
 	src.where, whereErr = src.view.Where(json.RawMessage(given["restrictSearchWithMatch"].Raw))
 	if err := errors.Join(fromErr, toErr, startErr, whereErr, checkOutputKey(as)); err != nil {
-		return security.AsError(err)
+		return fault.AsError(err)
 	}
 	filter, err := src.filter()
 	if err != nil {
@@ -72,7 +73,7 @@ func (s *source) graphKey(written string, alsoAllowed ...security.FieldType) (st
 		return "", err
 	}
 	if !key.is(scalarTypes...) && !key.is(alsoAllowed...) {
-		return "", security.Denied(security.UnenforceableScope,
+		return "", fault.Denied(fault.UnenforceableScope,
 			"$graphLookup cannot connect by %s: it follows only strings, numbers and dates. For pointers, use a $lookup for each level.", path)
 	}
 	field, err := s.view.Comparable(path)

@@ -8,6 +8,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -26,7 +27,7 @@ func (c *compiler) joined(stage string, class gjson.Result) (*source, error) {
 	}
 	name := class.Str
 	if strings.HasPrefix(name, "_") && !slices.Contains(joinableSystemClasses, name) {
-		return nil, security.Denied(security.HiddenClass, "%s cannot reach Parse's internal classes.", stage)
+		return nil, fault.Denied(fault.HiddenClass, "%s cannot reach Parse's internal classes.", stage)
 	}
 	view, err := c.access.View(name, security.Find)
 	if err != nil {
@@ -118,11 +119,11 @@ func (j *join) onFields(doc *shape, localField, foreignField string) error {
 func (j *join) checkKeys(local, foreign *shape) error {
 	for _, key := range []*shape{local, foreign} {
 		if key.is(security.TypePointer) && j.access.Conceals(key.column.TargetClass) {
-			return security.Denied(security.HiddenClass, "%s points to a class that is not available, so it cannot be joined on.", key.column.Name)
+			return fault.Denied(fault.HiddenClass, "%s points to a class that is not available, so it cannot be joined on.", key.column.Name)
 		}
 	}
 	if local.is(security.TypePointer) && foreign != nil && foreign.column.Name == objectID && local.column.TargetClass != j.view.Class() {
-		return security.Errorf(security.PointerShapeMismatch, "%s points to %s, not to %s.", local.column.Name, local.column.TargetClass, j.view.Class())
+		return fault.Errorf(fault.PointerShapeMismatch, "%s points to %s, not to %s.", local.column.Name, local.column.TargetClass, j.view.Class())
 	}
 	return nil
 }

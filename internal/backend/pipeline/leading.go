@@ -8,6 +8,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -45,7 +46,7 @@ func (s *source) takeConditions(spec gjson.Result) (kept []stage, err error) {
 		switch {
 		case err == nil:
 			s.where = security.And(s.where, filter)
-		case isFinal(e, security.AsError(err)):
+		case isFinal(e, fault.AsError(err)):
 			return nil, err
 		default:
 			kept = append(kept, stage{"$match", gjson.Parse(condition)})
@@ -70,11 +71,11 @@ func conjuncts(filter gjson.Result) []entry {
 }
 
 // isFinal tells a mistake from what is only beyond Parse's query language.
-func isFinal(condition entry, err *security.Error) bool {
+func isFinal(condition entry, err *fault.Error) bool {
 	if err.Details != nil && err.Details.Kind != "" {
-		return err.Details.Kind != security.FieldDenied
+		return err.Details.Kind != fault.FieldDenied
 	}
-	return err.Code == security.InvalidQuery && condition.value.Type == gjson.String && !strings.ContainsAny(condition.key, ".$")
+	return err.Code == fault.InvalidQuery && condition.value.Type == gjson.String && !strings.ContainsAny(condition.key, ".$")
 }
 
 func (s *source) takeSort(spec gjson.Result) bool {

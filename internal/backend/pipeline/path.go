@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -93,7 +94,7 @@ func (s *shape) spell(name string) (string, error) {
 // explainAbsence returns nil for a column of the View, which an earlier stage must have dropped.
 func explainAbsence(view *security.View, name string) error {
 	if apiName := mongolayout.APIName(name); apiName != name {
-		denial := security.Denied(security.StorageFormFieldRef, "%s is a name in storage. Use API field names, such as createdAt.", names.Quote(name))
+		denial := fault.Denied(fault.StorageFormFieldRef, "%s is a name in storage. Use API field names, such as createdAt.", names.Quote(name))
 		denial.Details.DeniedField = name
 		if _, err := view.Column(apiName); err == nil {
 			denial.Message = name + " is a name in storage. Write " + apiName + "."
@@ -118,7 +119,7 @@ func checkOutputKey(path string) error {
 	}
 	for segment := range strings.SplitSeq(path, ".") {
 		if names.IsInternal(segment) || segment == "ACL" || segment == joinKey {
-			denial := security.Denied(security.DeniedFieldKey, "%s is the name of an internal field. Choose another for the output.", names.Quote(segment))
+			denial := fault.Denied(fault.DeniedFieldKey, "%s is the name of an internal field. Choose another for the output.", names.Quote(segment))
 			denial.Details.DeniedField = segment
 			return denial
 		}

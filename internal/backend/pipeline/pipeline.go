@@ -19,6 +19,7 @@ import (
 	"github.com/tidwall/gjson"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -179,9 +180,9 @@ func readStages(list gjson.Result, atLeast int) ([]stage, error) {
 }
 
 func invalid(format string, args ...any) error {
-	return security.Errorf(security.InvalidQuery, format, args...)
+	return fault.Errorf(fault.InvalidQuery, format, args...)
 }
 
 func blocked(format string, args ...any) error {
-	return security.Errorf(security.SecurityBlocked, format, args...)
+	return fault.Errorf(fault.SecurityBlocked, format, args...)
 }

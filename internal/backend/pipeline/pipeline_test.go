@@ -12,6 +12,7 @@ import (
 	"github.com/tidwall/gjson"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -87,7 +88,7 @@ func FuzzCompile(f *testing.F) {
 	f.Fuzz(func(t *testing.T, stages string) {
 		plan, err := compileOnOrder(t, stages)
 		if err != nil {
-			if security.AsError(err).Code == security.InternalError {
+			if fault.AsError(err).Code == fault.InternalError {
 				t.Fatalf("internal error: %v", err)
 			}
 			return

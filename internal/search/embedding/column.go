@@ -13,6 +13,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -97,7 +98,7 @@ func (c *Column) Exposure() string { return c.names.Exposure(c.class) }
 
 // Cause returns an error as the operator should read it.
 func Cause(err error) error {
-	if known, ok := errors.AsType[*security.Error](err); ok && known.Cause != nil {
+	if known, ok := errors.AsType[*fault.Error](err); ok && known.Cause != nil {
 		return known.Cause
 	}
 	return err

@@ -10,10 +10,10 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/follow"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
-	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 const (
@@ -140,7 +140,7 @@ func (k *keeper) persist(ctx context.Context, work func() error) bool {
 			logged = cause
 			k.logger.Error("keep_fresh cannot embed; retrying", "cause", cause)
 		}
-		if !sleep(ctx, max(delays.NextBackOff(), security.AsError(err).RetryAfter)) {
+		if !sleep(ctx, max(delays.NextBackOff(), fault.AsError(err).RetryAfter)) {
 			return false
 		}
 	}

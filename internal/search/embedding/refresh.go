@@ -10,8 +10,8 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
-	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 const (
@@ -138,11 +138,11 @@ func (b *batch) embed(ctx context.Context, rows []row, providerWorks bool) error
 		}
 		return nil
 	}
-	code := security.AsError(err).Code
-	if ctx.Err() != nil || code == security.RateLimited {
+	code := fault.AsError(err).Code
+	if ctx.Err() != nil || code == fault.RateLimited {
 		return err
 	}
-	if !providerWorks || code != security.InvalidArgument {
+	if !providerWorks || code != fault.InvalidArgument {
 		if _, err := b.ask(ctx, []string{probeText}); err != nil {
 			return err
 		}
@@ -166,8 +166,8 @@ func (b *batch) ask(ctx context.Context, texts []string) ([][]float32, error) {
 		if err == nil {
 			return vectors, b.model.Check(vectors, len(texts))
 		}
-		refusal := security.AsError(err)
-		if refusal.Code != security.RateLimited || pauses == maxPauses || refusal.RetryAfter > maxPause {
+		refusal := fault.AsError(err)
+		if refusal.Code != fault.RateLimited || pauses == maxPauses || refusal.RetryAfter > maxPause {
 			return nil, err
 		}
 		if !sleep(ctx, max(refusal.RetryAfter, time.Second)) {

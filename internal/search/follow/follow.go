@@ -16,7 +16,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
-	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 const (
@@ -216,7 +216,7 @@ func (f *Follower) failed(err error) {
 	defer f.mu.Unlock()
 	if f.failure == nil {
 		f.failingSince = time.Now()
-		f.config.Logger().Warn("cannot follow a class's changes; retrying", "class", f.config.Class, "cause", cmp.Or(security.AsError(err).Cause, err).Error())
+		f.config.Logger().Warn("cannot follow a class's changes; retrying", "class", f.config.Class, "cause", cmp.Or(fault.AsError(err).Cause, err).Error())
 	}
 	f.failure = err
 	f.settle()

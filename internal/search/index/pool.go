@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
-	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 // Pool keeps each index for as long as a Lease holds it. The zero Pool is ready for use.
@@ -99,7 +99,7 @@ func open[T interface{ stop() }](l *Lease, shape any, start func(*entry) T) (ind
 	e.pool.mu.Lock()
 	defer e.pool.mu.Unlock()
 	if len(e.leases) == 0 {
-		return index, security.Outage("The search index", errors.New("its configuration is no longer in force"))
+		return index, fault.SearchIndex.Outage(errors.New("its configuration is no longer in force"))
 	}
 	if e.shape != shape {
 		if e.running != nil {

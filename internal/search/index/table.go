@@ -14,6 +14,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/follow"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -89,11 +90,11 @@ func (t *table) Ready(ctx context.Context) error {
 	defer t.mu.RUnlock()
 	switch {
 	case t.overflowed:
-		refusal := security.Outage("The search index", fmt.Errorf("class %s has more than %d rows to index: raise max_rows, or use Atlas", t.source.Class, t.source.MaxRows))
+		refusal := fault.SearchIndex.Outage(fmt.Errorf("class %s has more than %d rows to index: raise max_rows, or use Atlas", t.source.Class, t.source.MaxRows))
 		refusal.Message = "Class " + t.source.Class + " is too large for this server's search index. The operator can raise max_rows."
 		return refusal
 	case errors.Is(err, follow.ErrLoading):
-		refusal := security.Errorf(security.Unavailable, "The search index of class %s is still loading. Try again shortly.", t.source.Class)
+		refusal := fault.Errorf(fault.Unavailable, "The search index of class %s is still loading. Try again shortly.", t.source.Class)
 		refusal.RetryAfter = loadRetryAfter
 		return refusal
 	}

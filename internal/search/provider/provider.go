@@ -17,7 +17,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 const (
@@ -47,8 +47,8 @@ var client = &http.Client{
 
 // Endpoint is one operation of a provider.
 type Endpoint struct {
-	// Service is what callers are told has failed, such as "The embedding provider".
-	Service string
+	// Service is what callers are told has failed.
+	Service fault.Service
 	URL     string
 	// APIKey is sent as a bearer token, unless it is empty.
 	APIKey string
@@ -64,7 +64,7 @@ func Join(base, operation string) (string, error) {
 }
 
 // Post sends request as JSON, and decodes a reply of at most maxReplyBytes. It tries again where
-// that may help. The error is a [*security.Error]: InvalidArgument if the input may be at fault,
+// that may help. The error is a [*fault.Error]: InvalidArgument if the input may be at fault,
 // and RateLimited if waiting will mend it.
 func (e Endpoint) Post(ctx context.Context, request, reply any, maxReplyBytes int64) error {
 	body, err := json.Marshal(request)
@@ -79,9 +79,9 @@ func (e Endpoint) Post(ctx context.Context, request, reply any, maxReplyBytes in
 		backoff.WithMaxTries(1+maxRetries), backoff.WithMaxElapsedTime(patience))
 	switch {
 	case ctx.Err() != nil:
-		return security.AsError(ctx.Err())
+		return fault.AsError(ctx.Err())
 	case err != nil:
-		return security.AsError(err)
+		return fault.AsError(err)
 	case json.Unmarshal(answer, reply) != nil:
 		return e.Faulty("the reply is not the JSON that this kind of provider sends: check url")
 	}
@@ -99,7 +99,7 @@ func (e Endpoint) attempt(ctx context.Context, body []byte, maxReplyBytes int64)
 	}
 	response, err := client.Do(request)
 	if err != nil {
-		return nil, security.Outage(e.Service, err)
+		return nil, e.Service.Outage(err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
@@ -110,7 +110,7 @@ func (e Endpoint) attempt(ctx context.Context, body []byte, maxReplyBytes int64)
 	answer, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes+1))
 	switch {
 	case err != nil:
-		return nil, security.Outage(e.Service, fmt.Errorf("%s: %w", e.URL, err))
+		return nil, e.Service.Outage(fmt.Errorf("%s: %w", e.URL, err))
 	case int64(len(answer)) > maxReplyBytes:
 		return nil, backoff.Permanent(e.Faulty(fmt.Sprintf("the reply is longer than the %d bytes that this request could need", maxReplyBytes)))
 	}
@@ -118,11 +118,9 @@ func (e Endpoint) attempt(ctx context.Context, body []byte, maxReplyBytes int64)
 }
 
 // Faulty returns the error for a cause that only the operator can mend.
-func (e Endpoint) Faulty(cause string) *security.Error {
-	return &security.Error{
-		Code:    security.Unavailable,
-		Message: e.Service + " is not set up correctly. Your request is not the cause; the operator's log says what is.",
-		Service: e.Service,
-		Cause:   errors.New(e.URL + ": " + cause),
-	}
+func (e Endpoint) Faulty(cause string) *fault.Error {
+	failure := e.Service.Outage(errors.New(e.URL + ": " + cause))
+	failure.Message = e.Service.Name + " is not set up correctly. Your request is not the cause; the operator's log says what is."
+	failure.RetryAfter = 0
+	return failure
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	"github.com/tidwall/gjson"
 
-	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 const (
@@ -34,9 +34,9 @@ func (e Endpoint) refusal(response *http.Response, body []byte) error {
 	case status == http.StatusBadRequest, status == http.StatusRequestEntityTooLarge, status == http.StatusUnprocessableEntity,
 		// This is how llama.cpp refuses a long input.
 		status == http.StatusInternalServerError && bytes.Contains(body, []byte("too large to process")):
-		return backoff.Permanent(&security.Error{
-			Code:    security.InvalidArgument,
-			Message: e.Service + " refused the text. It may be too long.",
+		return backoff.Permanent(&fault.Error{
+			Code:    fault.InvalidArgument,
+			Message: e.Service.Name + " refused the text. It may be too long.",
 			Cause:   fmt.Errorf("%s: status %d: the text is too long, or else the model or its settings are wrong", e.URL, status),
 		})
 	case status == http.StatusRequestTimeout, status == http.StatusConflict, status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:
@@ -48,10 +48,10 @@ func (e Endpoint) refusal(response *http.Response, body []byte) error {
 }
 
 func (e Endpoint) busy(response *http.Response) error {
-	failure := security.Outage(e.Service, fmt.Errorf("%s: status %d %s", e.URL, response.StatusCode, http.StatusText(response.StatusCode)))
+	failure := e.Service.Outage(fmt.Errorf("%s: status %d %s", e.URL, response.StatusCode, http.StatusText(response.StatusCode)))
 	if response.StatusCode == http.StatusTooManyRequests {
-		failure.Code, failure.RetryAfter = security.RateLimited, defaultPause
-		failure.Message = e.Service + " is limiting this server's requests. Try again shortly."
+		failure.Code, failure.RetryAfter = fault.RateLimited, defaultPause
+		failure.Message = e.Service.Name + " is limiting this server's requests. Try again shortly."
 	}
 	pause := requestedPause(response.Header)
 	if pause <= 0 {

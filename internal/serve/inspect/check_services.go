@@ -12,6 +12,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/livequery"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -112,7 +113,7 @@ func (c *checker) sameRows(ctx context.Context, database *mongodb.Client, class 
 		return false, err
 	}
 	served, err := firstRows(ctx, c.master(), view, nil, identityRows, "updatedAt")
-	if err != nil && security.AsError(err).Code == security.ParseError || err == nil && len(served) == 0 {
+	if err != nil && fault.AsError(err).Code == fault.ParseError || err == nil && len(served) == 0 {
 		return true, nil
 	}
 	if err != nil {
@@ -160,7 +161,7 @@ func (c *checker) subscribe(ctx context.Context, asMaster bool) error {
 	subscription, err := client.Subscribe(ctx, query, func(livequery.Event) {})
 	if err == nil {
 		subscription.Close()
-	} else if security.AsError(err).Code != security.ParseError {
+	} else if fault.AsError(err).Code != fault.ParseError {
 		return err
 	}
 	// A refusal by the class's permissions also shows that the keys were accepted.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -101,7 +102,7 @@ func (c *checker) compareClass(ctx context.Context, view *security.View, rest re
 		again, err = c.differences(ctx, view, rest)
 		found = found.alsoIn(again)
 	}
-	if err != nil && security.AsError(err).Code == security.ParseError {
+	if err != nil && fault.AsError(err).Code == fault.ParseError {
 		c.fault(triggerFix, "class %s: a direct read answers where Parse Server does not, as under a trigger or routeAllowList. %s.", class, cause(err))
 		return 1
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/agent/prompts"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -61,11 +62,11 @@ var (
 	allOperations  = slices.Concat(readOperations, []security.Operation{security.Create, security.Update, security.Delete})
 	writeTools     = map[security.Operation]string{security.Create: "create_object", security.Update: "update_object", security.Delete: "delete_object"}
 
-	closedReasons = map[security.DenialKind]string{
-		security.HiddenClass:  "hidden",
-		security.ClassFilter:  "not among the agent's classes",
-		security.CLPDenied:    "its class-level permissions refuse this caller",
-		security.TenantDenied: "scoped by tenant, and this caller has none",
+	closedReasons = map[fault.DenialKind]string{
+		fault.HiddenClass:  "hidden",
+		fault.ClassFilter:  "not among the agent's classes",
+		fault.CLPDenied:    "its class-level permissions refuse this caller",
+		fault.TenantDenied: "scoped by tenant, and this caller has none",
 	}
 )
 
@@ -214,7 +215,7 @@ func (c *OpenClass) describeFields(readable, all *security.View) {
 }
 
 func closedReason(err error) string {
-	if details := security.AsError(err).Details; details != nil && closedReasons[details.Kind] != "" {
+	if details := fault.AsError(err).Details; details != nil && closedReasons[details.Kind] != "" {
 		return closedReasons[details.Kind]
 	}
 	return cause(err)

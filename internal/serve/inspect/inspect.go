@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -94,7 +95,7 @@ func (d *Deployment) newApp() (*agent.App, error) {
 
 // cause words an error for the operator, who may know what a caller may not.
 func cause(err error) string {
-	if known, ok := errors.AsType[*security.Error](err); ok && known.Cause != nil && known.Code != security.ParseError && known.Code != security.Timeout {
+	if known, ok := errors.AsType[*fault.Error](err); ok && known.Cause != nil && known.Code != fault.ParseError && known.Code != fault.Timeout {
 		err = known.Cause
 	}
 	return strings.TrimSuffix(err.Error(), ".")

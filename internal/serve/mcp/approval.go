@@ -11,7 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
-	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 const (
@@ -194,7 +194,7 @@ func (x *exchange) readmit(ctx context.Context) (*agent.Agent, error) {
 	}
 	switch err := again.resumeSession(x.session.id == ""); {
 	case errors.Is(err, errStore):
-		return nil, security.Outage("The session store", err)
+		return nil, fault.SessionStore.Outage(err)
 	case err != nil:
 		return nil, overruled(sessionEnded)
 	}
@@ -202,5 +202,5 @@ func (x *exchange) readmit(ctx context.Context) (*agent.Agent, error) {
 }
 
 func overruled(by agent.Verdict) error {
-	return security.Errorf(security.ApprovalDenied, "Not approved (%s). Nothing was changed.", by.Reason)
+	return fault.Errorf(fault.ApprovalDenied, "Not approved (%s). Nothing was changed.", by.Reason)
 }

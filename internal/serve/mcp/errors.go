@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
-	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 const (
@@ -66,25 +66,25 @@ var errStore = errors.New("the session store failed")
 func storeOutage(cause error) error { return fmt.Errorf("%w: %w", errStore, cause) }
 
 type failureData struct {
-	Code       security.Code     `json:"error_code"`
-	RetryAfter float64           `json:"retry_after,omitempty"`
-	Details    *security.Details `json:"details,omitempty"`
+	Code       fault.Code     `json:"error_code"`
+	RetryAfter float64        `json:"retry_after,omitempty"`
+	Details    *fault.Details `json:"details,omitempty"`
 }
 
 // fromFailure renders an agent's error where there is no tool result to carry it.
-func fromFailure(failure *security.Error) *rpcError {
+func fromFailure(failure *fault.Error) *rpcError {
 	e := &rpcError{
 		Message:    failure.Message,
 		Data:       failureData{failure.Code, seconds(failure.RetryAfter), failure.Details},
 		retryAfter: failure.RetryAfter,
 	}
 	switch failure.Code {
-	case security.RateLimited:
+	case fault.RateLimited:
 		e.status, e.Code = http.StatusTooManyRequests, codeTryLater
-	case security.Unavailable:
+	case fault.Unavailable:
 		e.status, e.Code = http.StatusServiceUnavailable, codeTryLater
-	case security.InvalidArgument, security.InvalidQuery, security.PointerShapeMismatch, security.SecurityBlocked,
-		security.AccessDenied, security.PermissionDenied, security.ToolFiltered:
+	case fault.InvalidArgument, fault.InvalidQuery, fault.PointerShapeMismatch, fault.SecurityBlocked,
+		fault.AccessDenied, fault.PermissionDenied, fault.ToolFiltered:
 		e.status, e.Code = http.StatusBadRequest, codeInvalidParams
 	default:
 		e.status, e.Code = http.StatusInternalServerError, codeInternal

@@ -6,7 +6,7 @@ import (
 	"net/http"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
-	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 const (
@@ -77,11 +77,11 @@ func (x *exchange) authenticate() error {
 			Message: "Unauthorized. Send a valid credential as \"Authorization: Bearer <token>\".",
 		}
 	}
-	switch failure := security.AsError(err); failure.Code {
-	case security.RateLimited, security.Unavailable:
+	switch failure := fault.AsError(err); failure.Code {
+	case fault.RateLimited, fault.Unavailable:
 		return failure
-	case security.Timeout, security.Cancelled:
-		return security.Outage("The service that checks credentials", err)
+	case fault.Timeout, fault.Cancelled:
+		return fault.Authenticator.Outage(err)
 	default:
 		// The fault is the operator's to mend and the caller is still a stranger, so the error
 		// is flattened: its message goes to the log alone.
@@ -90,21 +90,21 @@ func (x *exchange) authenticate() error {
 }
 
 // explain turns err into what the caller is told, and logs what the caller is not. The cause of
-// a [security.Error] was logged where it arose.
+// a [fault.Error] was logged where it arose.
 func (x *exchange) explain(err error) *rpcError {
 	if known, ok := errors.AsType[*rpcError](err); ok {
 		return known
 	}
-	if failure, ok := errors.AsType[*security.Error](err); ok {
+	if failure, ok := errors.AsType[*fault.Error](err); ok {
 		return fromFailure(failure)
 	}
 	if ctx := x.request.Context(); ctx.Err() == nil {
 		x.settings.Logger.ErrorContext(ctx, "an MCP request failed", "cause", err.Error())
 	}
 	if errors.Is(err, errStore) {
-		return fromFailure(security.Outage("The session store", err))
+		return fromFailure(fault.SessionStore.Outage(err))
 	}
-	return fromFailure(security.AsError(err))
+	return fromFailure(fault.AsError(err))
 }
 
 func (x *exchange) post() error {

@@ -16,6 +16,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -101,7 +102,7 @@ func (f *fixture) tools() []*agent.Tool {
 		{Name: "crash", Run: func(context.Context, *agent.Call) (any, error) { panic("private cause") }},
 		{Name: "get_schema", Args: class, Run: echo},
 		{Name: "count_objects", Args: class, Run: func(context.Context, *agent.Call) (any, error) {
-			return nil, security.Denied(security.HiddenClass, "Not for you.")
+			return nil, fault.Denied(fault.HiddenClass, "Not for you.")
 		}},
 		{Name: "create", Category: "mutation", Tier: agent.Write, Effect: agent.Creates, Run: echo},
 		{Name: "update", Category: "mutation", Tier: agent.Write, Effect: agent.Overwrites, Run: echo},

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
-	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 const pingBody = `{"jsonrpc":"2.0","id":1,"method":"ping"}`
@@ -208,10 +208,10 @@ func TestAuthenticationFailures(t *testing.T) {
 		header, value string
 	}{
 		{fmt.Errorf("%s: %w", private, agent.ErrUnauthenticated), 401, codeUnauthorized, "WWW-Authenticate", `Bearer realm="parse_mcp"`},
-		{&security.Error{Code: security.RateLimited, RetryAfter: 2100 * time.Millisecond}, 429, codeTryLater, "Retry-After", "3"},
-		{security.Outage("Parse Server", errors.New(private)), 503, codeTryLater, "Retry-After", "2"},
-		{&security.Error{Code: security.Timeout}, 503, codeTryLater, "Retry-After", "2"},
-		{security.Errorf(security.InvalidArgument, private), 500, codeInternal, "Retry-After", ""},
+		{&fault.Error{Code: fault.RateLimited, RetryAfter: 2100 * time.Millisecond}, 429, codeTryLater, "Retry-After", "3"},
+		{fault.ParseServer.Outage(errors.New(private)), 503, codeTryLater, "Retry-After", "2"},
+		{&fault.Error{Code: fault.Timeout}, 503, codeTryLater, "Retry-After", "2"},
+		{fault.Errorf(fault.InvalidArgument, private), 500, codeInternal, "Retry-After", ""},
 		{errors.New(private), 500, codeInternal, "WWW-Authenticate", ""},
 	} {
 		f := newFixture(t)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 const (
@@ -112,8 +112,8 @@ func (x *exchange) markEnded(ctx context.Context) error {
 		return storeOutage(err)
 	}
 	if wait > 0 {
-		return &security.Error{
-			Code: security.RateLimited, RetryAfter: wait,
+		return &fault.Error{
+			Code: fault.RateLimited, RetryAfter: wait,
 			Message: "This caller has ended too many sessions in a day. An unused session costs nothing, so it can be left to expire.",
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
-	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 const waitParams = `{"name":"wait"}`
@@ -197,7 +197,7 @@ func TestAStreamObeysTheCurrentSettings(t *testing.T) {
 		open   bool
 	}{
 		{"an unrelated change", func(c *Config) { c.MaxStreams = 5 }, true},
-		{"an outage", failWith(security.Outage("Parse Server", nil)), true},
+		{"an outage", failWith(fault.ParseServer.Outage(nil)), true},
 		{"a revoked credential", failWith(agent.ErrUnauthenticated), false},
 		{"a broken authenticator", failWith(errors.New("broken")), false},
 		{"another principal", asBob, false},

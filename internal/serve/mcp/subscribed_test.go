@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
-	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 func TestWithoutLiveQueryThereAreNoSubscriptions(t *testing.T) {
@@ -51,7 +51,7 @@ func TestMessagesCrossNodesAndWaitForACredentialCheck(t *testing.T) {
 		stream := c.start(http.MethodGet, "")
 		notifyThen := func(method string, then Authenticator) {
 			f.reconfigure(func(c *Config) {
-				c.Authenticate = func(*http.Request) (*agent.Agent, error) { return nil, security.Outage("Parse Server", nil) }
+				c.Authenticate = func(*http.Request) (*agent.Agent, error) { return nil, fault.ParseServer.Outage(nil) }
 			})
 			synctest.Wait()
 			if delivered, err := other.Notify(t.Context(), c.header[headerSession], method, nil); !delivered {

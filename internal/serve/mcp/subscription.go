@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
-	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 // A subscription watches one resource for one listener.
@@ -67,8 +67,8 @@ func (s *subscription) stop() {
 }
 
 func isOutage(err error) bool {
-	failure, ok := errors.AsType[*security.Error](err)
-	return ok && (failure.Code == security.Unavailable || failure.Code == security.Timeout)
+	failure, ok := errors.AsType[*fault.Error](err)
+	return ok && (failure.Code == fault.Unavailable || failure.Code == fault.Timeout)
 }
 
 // subscribe serves resources/subscribe. The stream that will watch may be on another node, or not

@@ -10,7 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
-	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 type toolEntry struct {
@@ -103,9 +103,9 @@ func (x *exchange) callTool(ctx context.Context, m *message) (result, error) {
 	case err == nil:
 		return result{fields: &toolOutput{output, !x.settings.OmitStructuredContent}}, nil
 	case errors.Is(err, agent.ErrUnknownTool):
-		return result{}, invalidParams("%s", security.AsError(err).Message)
+		return result{}, invalidParams("%s", fault.AsError(err).Message)
 	}
-	return toolFailure(security.AsError(err)), nil
+	return toolFailure(fault.AsError(err)), nil
 }
 
 // execute runs a tool for the request m, with progress if m asks for it and the client can take it.
@@ -151,17 +151,17 @@ func text(s string) textContent { return textContent{"text", s} }
 
 // toolFailure is a result rather than a protocol error, so that the model reads it and can
 // correct its call.
-func toolFailure(failure *security.Error) result {
+func toolFailure(failure *fault.Error) result {
 	return result{
 		fields: struct {
 			Content   []textContent `json:"content"`
 			IsError   bool          `json:"isError"`
 			Cancelled bool          `json:"cancelled,omitempty"`
-		}{[]textContent{text(failure.Message)}, true, failure.Code == security.Cancelled},
+		}{[]textContent{text(failure.Message)}, true, failure.Code == fault.Cancelled},
 		meta: struct {
-			Code       security.Code     `json:"parse.error_code"`
-			RetryAfter float64           `json:"parse.retry_after,omitempty"`
-			Details    *security.Details `json:"parse.details,omitempty"`
+			Code       fault.Code     `json:"parse.error_code"`
+			RetryAfter float64        `json:"parse.retry_after,omitempty"`
+			Details    *fault.Details `json:"parse.details,omitempty"`
 		}{failure.Code, seconds(failure.RetryAfter), failure.Details},
 	}
 }

@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
-	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 const (
@@ -125,7 +125,7 @@ func (s *Server) explain(r Request, err error) *refusal {
 	if refused, ok := errors.AsType[*refusal](err); ok {
 		return refused
 	}
-	if failure, ok := errors.AsType[*security.Error](err); ok && failure.Cause != nil {
+	if failure, ok := errors.AsType[*fault.Error](err); ok && failure.Cause != nil {
 		err = failure.Cause
 	}
 	s.config.Logger.ErrorContext(r.Context(), "a sign-in request failed", "path", r.URL.Path, "cause", err.Error())
