@@ -10,13 +10,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/outcome"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 const defaultApprovalTimeout = 300 * time.Second
 
 // ErrApprovalDeferred is the cause of the error that follows a [Deferred] verdict.
-var ErrApprovalDeferred = errors.New("approval was asked for, and the call may be repeated")
+var ErrApprovalDeferred = outcome.ErrApprovalDeferred
 
 // Approver asks a person about a change that policy allows. It must return once ctx ends.
 type Approver func(ctx context.Context, proposal Proposal) Verdict
@@ -85,7 +86,7 @@ func (f *Factory) warnIfUngated() {
 
 // canChange reports whether the switches open a method or a tool of this tier to the agent.
 func (f *Factory) canChange(tier Tier) bool {
-	_, closed := f.app.closedSwitch(methodSwitches[tier])
+	_, closed := f.app.closedSwitch(switchesFor(tier))
 	open := !closed
 	for _, tool := range f.app.config.Tools {
 		_, closed := f.app.closedSwitch(tool.Switches)

@@ -23,6 +23,8 @@ type Call struct {
 	arguments json.RawMessage
 	access    *security.Access
 	meter     *retrieval.Meter
+	// openedTier is the highest tier whose switches the call has passed since the tool began.
+	openedTier Tier
 	// schemaTexts are the strings whose markers are our own, and canary the one that the result holds.
 	schemaTexts map[string]bool
 	canary      string

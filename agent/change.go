@@ -7,11 +7,14 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/preview"
 )
 
 const (
@@ -23,7 +26,8 @@ const (
 // changed nothing. If the tier needs approval, [Agent.Execute] asks for it and then runs the tool
 // again, as the caller now stands; only then does it call Apply.
 type Change struct {
-	// Tier decides whether approval is needed. Default: the tool's.
+	// Tier decides whether approval is needed. Default: the tool's. If it is above the tool's, and
+	// the tool has no Switches, then write needs [WriteTools] and admin needs [SchemaOps].
 	Tier Tier
 	// Summary is one line for a person, and Details are further ones. Put data in them with [Quote].
 	Summary string
@@ -47,9 +51,11 @@ func Quote(value json.RawMessage) string {
 		text, rest := cut(parsed.Str)
 		return strconv.Quote(text) + rest
 	}
-	text, rest := cut(cmp.Or(parsed.Get("@ugly").Raw, "null"))
+	text, rest := cut(rawOrNull(parsed.Get("@ugly")))
 	return oneLine(text) + rest
 }
+
+func rawOrNull(value gjson.Result) string { return cmp.Or(value.Raw, "null") }
 
 // cut says how much it leaves out, since a person approves the whole.
 func cut(text string) (kept, notice string) {
@@ -69,7 +75,8 @@ func oneLine(text string) string {
 	}, text)
 }
 
-type preview struct {
+// previewValues is the JSON of [Proposal.Preview].
+type previewValues struct {
 	Tool   string          `json:"tool"`
 	Args   json.RawMessage `json:"args"`
 	Before json.RawMessage `json:"before,omitempty"`
@@ -79,31 +86,56 @@ type preview struct {
 
 // propose puts a change in the form in which a person is asked about it.
 func (c *Call) propose(ctx context.Context, change *Change) (Proposal, error) {
-	shown := preview{Tool: c.tool.Name, Args: c.arguments, Before: change.Before, After: change.After}
-	lines := []string{fmt.Sprintf("Approve this %s action (%s)?", change.Tier, c.tool.Name), "", oneLine(change.Summary)}
-	for _, detail := range change.Details[:min(len(change.Details), maxDetailLines)] {
-		lines = append(lines, "  "+oneLine(detail))
+	shown, err := c.previewOf(ctx, change)
+	if err != nil {
+		return Proposal{}, err
 	}
-	if more := len(change.Details) - maxDetailLines; more > 0 {
-		lines = append(lines, fmt.Sprintf("  … and %d more", more))
-	}
-	if change.Rehearse != nil {
-		var err error
-		if shown.DryRun, err = within(ctx, c.tool, change.Rehearse); err != nil {
-			return Proposal{}, err
-		}
-		lines = append(lines, "A dry run gave: "+Quote(shown.DryRun))
-	}
-	encoded, err := encodeResult(shown)
-	digest := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", c.agent.owner, c.tool.Name, sortedKeys(c.arguments), change.State))
 	return Proposal{
 		Tool:    c.tool.Name,
 		Tier:    change.Tier,
-		Message: strings.Join(lines, "\n"),
-		Preview: encoded,
-		Digest:  hex.EncodeToString(digest[:]),
+		Message: shown.Message(),
+		Preview: shown.Values,
+		Digest:  c.digestOf(change),
 		Timeout: c.agent.app.config.ApprovalTimeout,
-	}, err
+	}, nil
+}
+
+// previewOf rehearses the change if it can, and returns what the person is shown.
+func (c *Call) previewOf(ctx context.Context, change *Change) (preview.Preview, error) {
+	shown := preview.Preview{
+		Heading: fmt.Sprintf("Approve this %s action (%s)?", change.Tier, c.tool.Name),
+		Summary: oneLine(change.Summary),
+	}
+	for _, detail := range firstLines(change.Details, maxDetailLines) {
+		shown.Details = append(shown.Details, oneLine(detail))
+	}
+	values := previewValues{Tool: c.tool.Name, Args: c.arguments, Before: change.Before, After: change.After}
+	if change.Rehearse != nil {
+		result, err := within(ctx, c.tool, change.Rehearse)
+		if err != nil {
+			return preview.Preview{}, err
+		}
+		values.DryRun = result
+		shown.Notes = append(shown.Notes, "A dry run gave: "+Quote(result))
+	}
+	var err error
+	shown.Values, err = encodeResult(values)
+	return shown, err
+}
+
+// firstLines keeps at most limit lines, and adds one that says how many more there were.
+func firstLines(lines []string, limit int) []string {
+	if len(lines) <= limit {
+		return lines
+	}
+	notice := fmt.Sprintf("… and %d more", len(lines)-limit)
+	return append(slices.Clone(lines[:limit]), notice)
+}
+
+func (c *Call) digestOf(change *Change) string {
+	subject := fmt.Appendf(nil, "%q %q %q %q", c.agent.owner, c.tool.Name, sortedKeys(c.arguments), change.State)
+	digest := sha256.Sum256(subject)
+	return hex.EncodeToString(digest[:])
 }
 
 // sortedKeys lets a repeated call spell the same arguments in another order.

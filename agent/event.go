@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"log/slog"
 	"maps"
 	"math"
@@ -14,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/outcome"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -98,8 +98,8 @@ func (e *ToolCall) AppendAttrs(to []slog.Attr) []slog.Attr {
 		return attrs
 	}
 	attrs.text("error_code", string(e.Failure.Code))
-	if errors.Is(e.Failure, ErrApprovalDeferred) {
-		attrs.text("denial_kind", "approval_pending")
+	if outcome.Of(e.Failure) == outcome.ApprovalPending {
+		attrs.text("denial_kind", string(outcome.ApprovalPending))
 	}
 	if e.Failure.Details != nil {
 		attrs.text("denial_kind", string(e.Failure.Details.Kind))

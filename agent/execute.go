@@ -102,7 +102,7 @@ func (c *Call) plan(ctx context.Context) (value any, err error) {
 	})
 	if change, isChange := value.(*Change); isChange {
 		change.Tier = cmp.Or(change.Tier, c.tool.Tier, Readonly)
-		err = c.permit(change.Tier)
+		err = c.permitChange(change)
 	}
 	return value, err
 }

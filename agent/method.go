@@ -14,8 +14,6 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-var methodSwitches = map[Tier][]Switch{Write: {WriteTools}, Admin: {SchemaOps}}
-
 // Methods returns the methods of a class that the caller may call.
 func (c *Call) Methods(view *security.View) []security.Method {
 	// A class that has a View is never refused here.
@@ -32,7 +30,7 @@ func (c *Call) callable(access *security.Access, declared []security.Method) []s
 
 func (c *Call) permitMethod(access *security.Access, method security.Method) (*security.View, error) {
 	tier := Tier(method.Permission)
-	if err := c.agent.permitTier("Method "+method.Name, tier, methodSwitches[tier]); err != nil {
+	if err := c.agent.permitTier("Method "+method.Name, tier, switchesFor(tier)); err != nil {
 		return nil, err
 	}
 	return access.MethodView(method)

@@ -103,7 +103,7 @@ func (change *Change) describeEdits(row *loadedRow, edits []security.Edit) {
 		old, written := gjson.GetBytes(row.shown, place), gjson.ParseBytes(row.view.Access().Shape(edit.Value))
 		line, next := spellEdit(written), written
 		if _, hidden := row.view.Column(edit.Path.Field.Name); hidden == nil && edit.Path.Field.Type != security.TypeRelation {
-			next = outcome(edit.Op, old, written)
+			next = valueAfter(edit.Op, old, written)
 			before = appendMember(before, place, cmp.Or(old.Raw, "null"))
 			if operationVerbs[edit.Op] == "" {
 				line = spell(old) + " → " + spell(next)
@@ -116,8 +116,8 @@ func (change *Change) describeEdits(row *loadedRow, edits []security.Edit) {
 	change.Before, change.After = before, after
 }
 
-// outcome returns what an edit leaves of a value, unless a trigger steps in.
-func outcome(op string, old, written gjson.Result) gjson.Result {
+// valueAfter returns what an edit leaves of a value, unless a trigger steps in.
+func valueAfter(op string, old, written gjson.Result) gjson.Result {
 	switch op {
 	case "":
 		return written
