@@ -8,9 +8,11 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/livequery"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/bridge"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
@@ -18,13 +20,10 @@ import (
 )
 
 const (
-	defaultCacheTTL        = 5 * time.Second
 	defaultMaxResultTokens = 20_000
 	defaultMaxScanRows     = 50_000
-	// lookupTimeout is under the timeout of every tool that needs a look-up, so that a silent
-	// Parse Server is reported as such.
-	lookupTimeout       = 8 * time.Second
-	maxCachedIdentities = 20_000
+	lookupTimeout          = backend.LookupTimeout
+	maxCachedIdentities    = 20_000
 )
 
 // Config describes an App. The zero value of each optional field is a sound default.
@@ -98,100 +97,141 @@ type Config struct {
 
 // App is one Parse app with its policy and tools. It is safe for concurrent use.
 type App struct {
-	config     Config
-	parse      *parse.Client
-	mongo      *mongodb.Client      // nil with no MongoURI
-	liveQuery  *livequery.Client    // nil with no LiveQueryURL
+	config  Config
+	backend *backend.Backend
+	// ownsBackend is false where the Backend is shared, and whoever opened it closes it.
+	ownsBackend bool
+
+	// These three are the backend's.
+	parse     *parse.Client
+	mongo     *mongodb.Client   // nil with no MongoURI
+	liveQuery *livequery.Client // nil with no LiveQueryURL
+
 	retriever  *retrieval.Retriever // nil with no searchable class
 	tools      map[string]*Tool
-	schemas    *cache.Cache[*security.Schema]
 	identities *cache.Cache[identity]
 	canaries   *security.Canaries
 	warned     warned
 }
 
+func init() {
+	bridge.BackendConfig = Config.backendConfig
+	bridge.NewApp = newAppOn
+	bridge.AppRetriever = func(app *App) *retrieval.Retriever { return app.retriever }
+}
+
 // NewApp checks a Config and returns its App. It dials nothing.
 func NewApp(config Config) (*App, error) {
-	if config.MaxResultTokens < 0 {
-		return nil, errors.New("max_result_tokens must be positive")
+	if err := config.validate(); err != nil {
+		return nil, err
 	}
-	if config.MaxScanRows < 0 {
-		return nil, errors.New("max_scan_rows must be positive")
-	}
-	if config.ScanGuard != nil && config.MasterKey == "" && config.MongoURI == "" {
-		return nil, errors.New("refuse_collscan needs master_key or mongo_uri, to ask for a query's plan")
-	}
-	tools, err := indexTools(config.Tools)
+	own, err := backend.Open(config.backendConfig())
 	if err != nil {
 		return nil, err
 	}
-	err = errors.Join(config.Policy.Validate(), config.RateLimit.validate(), validateProfiles(config.Profiles, config.Tools), validatePrompts(config.Prompts),
-		validateSwitches(config.Allow), config.validateApproval(), config.validateEmbedders(), config.Hardening.Check(&config.Policy))
+	app, err := buildApp(config, own)
 	if err != nil {
+		own.Close()
 		return nil, err
 	}
-	client, err := parse.New(parse.Config{
-		ServerURL: config.ServerURL, AppID: config.AppID,
-		MasterKey: config.MasterKey, RESTAPIKey: config.RESTAPIKey, ClientKey: config.ClientKey,
-	})
-	if err != nil {
+	app.ownsBackend = true
+	return app, nil
+}
+
+// newAppOn is NewApp on a Backend that the App does not close.
+func newAppOn(config Config, shared *backend.Backend) (*App, error) {
+	if err := config.validate(); err != nil {
 		return nil, err
 	}
-	mongo, err := config.mongoClient()
-	if err != nil {
-		return nil, err
+	return buildApp(config, shared)
+}
+
+// buildApp takes a Config that is valid.
+func buildApp(config Config, on *backend.Backend) (*App, error) {
+	if on.Mongo == nil && config.readsDirect() {
+		return nil, errors.New("reads direct needs mongo_uri")
 	}
 	config = config.withDefaults()
-	liveQuery, err := config.liveQueryClient()
+	canaries, err := security.NewCanaries(config.Hardening.Canaries, config.Hardening.CanaryRegexps)
 	if err != nil {
 		return nil, err
 	}
-	retriever, err := config.retriever()
+	retriever, err := config.retriever(on)
 	if err != nil {
 		return nil, err
 	}
-	canaries, _ := security.NewCanaries(config.Hardening.Canaries, config.Hardening.CanaryRegexps) // checked above
+	tools := make(map[string]*Tool, len(config.Tools))
+	for _, tool := range config.Tools {
+		tools[tool.Name] = tool
+	}
 	config.warnOfCutText()
 	return &App{
-		canaries:   canaries,
-		retriever:  retriever,
-		liveQuery:  liveQuery,
 		config:     config,
-		parse:      client,
-		mongo:      mongo,
+		backend:    on,
+		parse:      on.Parse,
+		mongo:      on.Mongo,
+		liveQuery:  on.LiveQuery,
+		retriever:  retriever,
 		tools:      tools,
-		schemas:    cache.New[*security.Schema](2, config.CacheTTL, lookupTimeout),
 		identities: cache.New[identity](maxCachedIdentities, config.CacheTTL, lookupTimeout),
+		canaries:   canaries,
 	}, nil
 }
 
-func (c Config) mongoClient() (*mongodb.Client, error) {
-	if c.MongoURI != "" {
-		return mongodb.New(mongodb.Config{URI: c.MongoURI, CollectionPrefix: c.CollectionPrefix})
+func (c Config) validate() error {
+	if c.MaxResultTokens < 0 {
+		return errors.New("max_result_tokens must be positive")
 	}
-	direct := c.Policy.Reads == security.ReadsDirect
-	for _, class := range c.Policy.Classes {
-		direct = direct || class.Reads == security.ReadsDirect
+	if c.MaxScanRows < 0 {
+		return errors.New("max_scan_rows must be positive")
 	}
-	if direct {
-		return nil, errors.New("reads direct needs mongo_uri")
+	if c.ScanGuard != nil && c.MasterKey == "" && c.MongoURI == "" {
+		return errors.New("refuse_collscan needs master_key or mongo_uri, to ask for a query's plan")
 	}
-	return nil, nil
+	if err := validateTools(c.Tools); err != nil {
+		return err
+	}
+	return errors.Join(
+		c.Policy.Validate(),
+		c.RateLimit.validate(),
+		validateProfiles(c.Profiles, c.Tools),
+		validatePrompts(c.Prompts),
+		validateSwitches(c.Allow),
+		c.validateApproval(),
+		c.validateEmbedders(),
+		c.Hardening.Check(&c.Policy),
+	)
 }
 
-func (c Config) liveQueryClient() (*livequery.Client, error) {
-	if c.LiveQueryURL == "" {
-		return nil, nil
+func (c Config) backendConfig() backend.Config {
+	return backend.Config{
+		ServerURL:        c.ServerURL,
+		AppID:            c.AppID,
+		MasterKey:        c.MasterKey,
+		RESTAPIKey:       c.RESTAPIKey,
+		ClientKey:        c.ClientKey,
+		MongoURI:         c.MongoURI,
+		CollectionPrefix: c.CollectionPrefix,
+		LiveQueryURL:     c.LiveQueryURL,
+		SchemaTTL:        c.CacheTTL,
+		Logger:           c.Logger,
 	}
-	return livequery.New(livequery.Config{
-		URL: c.LiveQueryURL, AppID: c.AppID, MasterKey: c.MasterKey, ClientKey: c.ClientKey, RESTAPIKey: c.RESTAPIKey, Logger: c.Logger,
-	})
+}
+
+// readsDirect reports whether the policy insists on direct reads for any class.
+func (c Config) readsDirect() bool {
+	for _, class := range c.Policy.Classes {
+		if class.Reads == security.ReadsDirect {
+			return true
+		}
+	}
+	return c.Policy.Reads == security.ReadsDirect
 }
 
 func (c Config) withDefaults() Config {
 	c.Name = cmp.Or(c.Name, "default")
 	c.RateLimit = cmp.Or(c.RateLimit, defaultRateLimit)
-	c.CacheTTL = cmp.Or(c.CacheTTL, defaultCacheTTL)
+	c.CacheTTL = cmp.Or(c.CacheTTL, backend.DefaultCacheTTL)
 	c.ApprovalTimeout = cmp.Or(c.ApprovalTimeout, defaultApprovalTimeout)
 	c.MaxResultTokens = cmp.Or(c.MaxResultTokens, defaultMaxResultTokens)
 	c.MaxScanRows = cmp.Or(c.MaxScanRows, defaultMaxScanRows)
@@ -202,33 +242,32 @@ func (c Config) withDefaults() Config {
 	return c
 }
 
-func indexTools(tools []*Tool) (map[string]*Tool, error) {
-	byName := make(map[string]*Tool, len(tools))
+func validateTools(tools []*Tool) error {
+	seen := make(map[string]bool, len(tools))
 	for _, tool := range tools {
 		if err := tool.validate(); err != nil {
-			return nil, fmt.Errorf("tool %q: %w", tool.Name, err)
+			return fmt.Errorf("tool %q: %w", tool.Name, err)
 		}
-		if byName[tool.Name] != nil {
-			return nil, fmt.Errorf("there are two tools named %s", tool.Name)
+		if seen[tool.Name] {
+			return fmt.Errorf("there are two tools named %s", tool.Name)
 		}
-		byName[tool.Name] = tool
-	}
-	return byName, nil
-}
-
-// Close releases idle connections. Calls under way still finish.
-func (app *App) Close() error {
-	app.parse.Close()
-	if app.retriever != nil {
-		app.retriever.Close()
-	}
-	if app.mongo != nil {
-		app.mongo.Close()
+		seen[tool.Name] = true
 	}
 	return nil
 }
 
-func (app *App) readsSchema() bool { return app.parse.HasMasterKey() || app.mongo != nil }
+// Close releases idle connections. Calls under way still finish.
+func (app *App) Close() error {
+	if app.retriever != nil {
+		app.retriever.Close()
+	}
+	if app.ownsBackend {
+		app.backend.Close()
+	}
+	return nil
+}
+
+func (app *App) readsSchema() bool { return app.backend.ReadsSchema() }
 
 // asksParse reports whether a caller's schema and roles come from Parse Server. They do where they
 // can, so that reads through it never depend on our own way to the database.
@@ -236,20 +275,11 @@ func (app *App) asksParse(scope Scope) bool { return app.parse.HasMasterKey() &&
 
 // schema returns nil, and no error, if this App has no way to read it.
 func (app *App) schema(ctx context.Context, scope Scope) (*security.Schema, error) {
-	switch {
-	case app.asksParse(scope):
-		return app.schemas.Get(ctx, fromParse, app.parse.Schema)
-	case app.mongo != nil:
-		return app.schemas.Get(ctx, fromMongo, app.mongo.Schema)
+	if app.asksParse(scope) {
+		return app.backend.ParseSchema(ctx)
 	}
-	return nil, nil
+	return app.backend.MongoSchema(ctx)
 }
-
-// The keys of the cached schemas.
-const fromParse, fromMongo = "parse", "mongodb"
 
 // forgetSchema makes a change to the schema count at once.
-func (app *App) forgetSchema() {
-	app.schemas.Forget(fromParse)
-	app.schemas.Forget(fromMongo)
-}
+func (app *App) forgetSchema() { app.backend.ForgetSchema() }

@@ -7,8 +7,10 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-func (app *App) anyClass(has func(security.ClassPolicy) bool) bool {
-	for _, class := range app.config.Policy.Classes {
+func (app *App) anyClass(has func(security.ClassPolicy) bool) bool { return app.config.anyClass(has) }
+
+func (c *Config) anyClass(has func(security.ClassPolicy) bool) bool {
+	for _, class := range c.Policy.Classes {
 		if has(class) {
 			return true
 		}
@@ -25,7 +27,9 @@ func errNoTextSearch() error {
 
 // SearchKeywords searches a Find View by words, for a tool with [NeedsTextSearch]. Below the admin
 // tier, Atlas's scores are rounded.
-func (c *Call) SearchKeywords(ctx context.Context, view *security.View, query retrieval.KeywordQuery) (*retrieval.KeywordResult, error) {
+func (c *Call) SearchKeywords(
+	ctx context.Context, view *security.View, query retrieval.KeywordQuery,
+) (*retrieval.KeywordResult, error) {
 	if c.agent.app.retriever == nil {
 		return nil, errNoTextSearch()
 	}

@@ -6,28 +6,35 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/bridge"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/tokens"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 const embedBudgetWindow = time.Hour
 
+var newRetriever = bridge.NewRetriever.(func(retrieval.Config, *backend.Backend) (*retrieval.Retriever, error))
+
 // retriever returns nil if no class can be searched.
-func (c *Config) retriever() (*retrieval.Retriever, error) {
-	for _, class := range c.Policy.Classes {
-		switch {
-		case class.Searchable == nil && class.TextSearch == nil:
-		case c.MongoURI == "":
-			return nil, errors.New("searchable and text_search need mongo_uri")
-		default:
-			return retrieval.New(retrieval.Config{
-				MongoURI: c.MongoURI, CollectionPrefix: c.CollectionPrefix, Policy: &c.Policy,
-				Embedders: c.Embedders, Rerankers: c.Rerankers, Chunkers: c.Chunkers, Indexes: c.Indexes, Logger: c.Logger,
-			})
-		}
+func (c *Config) retriever(on *backend.Backend) (*retrieval.Retriever, error) {
+	if !c.anyClass(isSearchable) && !c.anyClass(hasTextSearch) {
+		return nil, nil
 	}
-	return nil, nil
+	if on.Mongo == nil {
+		return nil, errors.New("searchable and text_search need mongo_uri")
+	}
+	config := retrieval.Config{
+		Policy:    &c.Policy,
+		Embedders: c.Embedders,
+		Rerankers: c.Rerankers,
+		Chunkers:  c.Chunkers,
+		Indexes:   c.Indexes,
+		Logger:    c.Logger,
+	}
+	return newRetriever(config, on)
 }
 
 func errNothingSearchable() error {
@@ -53,13 +60,16 @@ func (c *Call) Retrieve(ctx context.Context, query retrieval.Query) (*retrieval.
 
 // spendEmbedding charges the first of the caller's tenants that has room or, with none, the caller.
 func (a *Agent) spendEmbedding(ctx context.Context, view *security.View, query string) error {
-	definition, config := &a.factory.definition, &a.app.config
-	budget, cost := definition.EmbedBudget, (len(query)+charactersPerToken-1)/charactersPerToken
+	definition := &a.factory.definition
+	config := &a.app.config
+	budget := definition.EmbedBudget
+	cost := tokens.In(len(query))
 	if budget == 0 {
 		return nil
 	}
 	if cost > budget {
-		return security.Errorf(security.InvalidArgument, "The query takes %d tokens, and the budget for an hour is %d. Shorten it.", cost, budget)
+		return security.Errorf(security.InvalidArgument,
+			"The query takes %d tokens, and the budget for an hour is %d. Shorten it.", cost, budget)
 	}
 	payers := []string{a.owner}
 	if _, tenants := view.TenantScope(); len(tenants) > 0 {
@@ -80,7 +90,8 @@ func (a *Agent) spendEmbedding(ctx context.Context, view *security.View, query s
 		}
 		soonest = min(soonest, retryAfter)
 	}
-	refusal := security.Errorf(security.RateLimited, "Over the search budget of %d tokens an hour. Try again in %.0f seconds.", budget, soonest.Seconds())
+	refusal := security.Errorf(security.RateLimited,
+		"Over the search budget of %d tokens an hour. Try again in %.0f seconds.", budget, soonest.Seconds())
 	refusal.RetryAfter = soonest
 	return refusal
 }

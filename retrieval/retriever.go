@@ -10,7 +10,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/bridge"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/index"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -19,7 +21,6 @@ import (
 const (
 	defaultMaxRows = 1_000_000
 	maxDimensions  = 8192
-	schemaTTL      = 5 * time.Second
 	atlasIndexTTL  = 30 * time.Second
 	lookupTimeout  = 8 * time.Second
 )
@@ -53,11 +54,12 @@ type Indexes struct{ pool index.Pool }
 
 // Retriever searches one Parse app. It is safe for concurrent use.
 type Retriever struct {
-	policy  *security.Policy
-	logger  *slog.Logger
-	mongo   *mongodb.Client
-	classes map[string]*searchable
-	schemas *cache.Cache[*security.Schema]
+	policy      *security.Policy
+	logger      *slog.Logger
+	mongo       *mongodb.Client
+	classes     map[string]*searchable
+	backend     *backend.Backend
+	ownsBackend bool
 	// atlasIndexes holds nil for a class whose MongoDB has no search.
 	atlasIndexes *cache.Cache[*atlasIndex]
 
@@ -82,15 +84,32 @@ func New(config Config) (*Retriever, error) {
 	if config.Policy == nil {
 		return nil, errors.New("a Retriever needs a Policy")
 	}
-	database := mongodb.Config{URI: config.MongoURI, CollectionPrefix: config.CollectionPrefix}
-	mongo, err := mongodb.New(database)
-	if err = cmp.Or(err, config.Policy.Validate()); err != nil {
+	own, err := backend.OpenDatabase(mongodb.Config{URI: config.MongoURI, CollectionPrefix: config.CollectionPrefix})
+	if err != nil {
 		return nil, err
 	}
+	r, err := newOn(config, own)
+	if err != nil {
+		own.Close()
+		return nil, err
+	}
+	r.ownsBackend = true
+	return r, nil
+}
+
+func init() { bridge.NewRetriever = newOn }
+
+// newOn is New on a Backend that the Retriever does not close.
+func newOn(config Config, on *backend.Backend) (*Retriever, error) {
+	if err := config.Policy.Validate(); err != nil {
+		return nil, err
+	}
+	mongo := on.Mongo
+	database := mongo.Config()
 	config.Indexes, config.Logger = cmp.Or(config.Indexes, new(Indexes)), cmp.Or(config.Logger, slog.Default())
 	r := &Retriever{
 		policy: config.Policy, logger: config.Logger, mongo: mongo, classes: map[string]*searchable{},
-		schemas:      cache.New[*security.Schema](1, schemaTTL, lookupTimeout),
+		backend:      on,
 		atlasIndexes: cache.New[*atlasIndex](len(config.Policy.Classes)+1, atlasIndexTTL, lookupTimeout),
 	}
 	for _, name := range slices.Sorted(maps.Keys(config.Policy.Classes)) {
@@ -146,13 +165,15 @@ func (r *Retriever) Close() {
 	for _, class := range r.keywords {
 		class.embedded.Release()
 	}
-	r.mongo.Close()
+	if r.ownsBackend {
+		r.backend.Close()
+	}
 }
 
 // Access returns a principal's reach under the Retriever's Policy, for one search. The schema and
 // its class-level permissions come from MongoDB, and are at most five seconds old.
 func (r *Retriever) Access(ctx context.Context, principal security.Principal) (*security.Access, error) {
-	schema, err := r.schemas.Get(ctx, "", r.mongo.Schema)
+	schema, err := r.backend.MongoSchema(ctx)
 	if err != nil {
 		return nil, err
 	}

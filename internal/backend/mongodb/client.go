@@ -29,6 +29,8 @@ const (
 	// layoutTTL is how long the existence of a class, and its indexes, are remembered.
 	layoutTTL  = time.Minute
 	maxClasses = 10_000
+	// defaultPoolSize is the driver's, for a URI with no maxPoolSize.
+	defaultPoolSize = 100
 )
 
 // Config names a Parse app's database.
@@ -44,10 +46,12 @@ type Client struct {
 	classes  *cache.Cache[struct{}]
 	indexes  *cache.Cache[[]security.Index]
 
-	mu     sync.Mutex
-	link   *link // nil until first used, and again once closed and idle
-	users  int
-	closed bool
+	mu    sync.Mutex
+	link  *link // nil until first used, and again once closed and idle
+	users int
+	// reserved is how many connections the pool has beyond those for reads.
+	reserved uint64
+	closed   bool
 }
 
 // link is one attempt to set the driver up. Its other fields are set once ready is closed.
@@ -92,6 +96,21 @@ func DatabaseOf(uri string) (string, error) {
 		return "", errors.New("must name the app's database after the host, as Parse Server's databaseURI does")
 	}
 	return parsed.Database, nil
+}
+
+// Config returns what the Client was made from.
+func (c *Client) Config() Config { return c.config }
+
+// Database returns the name of the app's database.
+func (c *Client) Database() string { return c.database }
+
+// Reserve enlarges the pool for work that holds connections for long, such as a change stream, so
+// that reads keep all that maxPoolSize gives them. The driver cannot resize a pool, so call it
+// before the Client is first used.
+func (c *Client) Reserve(connections uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.reserved += connections
 }
 
 // Collection returns the name under which a class is stored.
@@ -145,7 +164,7 @@ func (c *Client) acquire() *link {
 	if c.link == nil {
 		c.link = &link{ready: make(chan struct{})}
 		// The driver's SRV look-up takes no context, so no caller may wait inside it.
-		go c.connect(c.link)
+		go c.connect(c.link, c.reserved)
 	}
 	return c.link
 }
@@ -157,10 +176,11 @@ func (c *Client) release() {
 	c.dropIfDone()
 }
 
-func (c *Client) connect(l *link) {
+func (c *Client) connect(l *link, reserved uint64) {
 	defer close(l.ready)
 	settings := options.Client().SetAppName("parse_mcp").
 		SetServerSelectionTimeout(reachTimeout).SetConnectTimeout(reachTimeout).ApplyURI(c.config.URI)
+	settings.SetMaxPoolSize(poolSize(settings.MaxPoolSize, reserved))
 	client, err := mongo.Connect(settings)
 	if err == nil {
 		l.db, l.rowsFrom = client.Database(c.database), cmp.Or(settings.ReadPreference, readpref.Primary())
@@ -175,6 +195,17 @@ func (c *Client) connect(l *link) {
 			c.link = nil
 		}
 	})
+}
+
+// poolSize adds the reserved connections to the URI's maxPoolSize, in which 0 means no limit.
+func poolSize(forReads *uint64, reserved uint64) uint64 {
+	switch {
+	case forReads == nil:
+		return defaultPoolSize + reserved
+	case *forReads == 0:
+		return 0
+	}
+	return *forReads + reserved
 }
 
 // each runs a command that reads rows of a class through a cursor, and yields them until yield

@@ -28,6 +28,10 @@ const (
 	idsPerRead = 500
 )
 
+// Connections is the most that a Follower holds at once: its change stream, and a read. Whoever
+// will start one gives this to [mongodb.Client.Reserve].
+const Connections = 2
+
 // ErrLoading means that the first load has not ended.
 var ErrLoading = errors.New("still loading")
 

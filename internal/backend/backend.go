@@ -1,0 +1,197 @@
+// Package backend holds the ways to one Parse app: a Parse client, one MongoDB pool for each URI,
+// LiveQuery, and the schema cache. All that serves an endpoint shares them. It decides no policy,
+// and contacts nothing until a client is used.
+package backend
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/livequery"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+const (
+	// DefaultCacheTTL is how long a schema or an identity is remembered.
+	DefaultCacheTTL = 5 * time.Second
+	// LookupTimeout is under the timeout of every tool that needs a look-up, so that a silent
+	// server is reported as such.
+	LookupTimeout = 8 * time.Second
+)
+
+// The keys of the cached schemas.
+const (
+	fromParse = "parse"
+	fromMongo = "mongodb"
+)
+
+// ErrOtherDatabase is what is wrong with a MongoWriteURI that leads away from the app's database.
+var ErrOtherDatabase = errors.New("must name the same database as mongo_uri")
+
+// Config names a Parse app, and the servers behind it.
+type Config struct {
+	// ServerURL and AppID are required.
+	ServerURL  string
+	AppID      string
+	MasterKey  string
+	RESTAPIKey string
+	ClientKey  string
+
+	MongoURI string
+	// MongoWriteURI is for writing vectors. Default: MongoURI.
+	MongoWriteURI    string
+	CollectionPrefix string
+
+	LiveQueryURL string
+
+	// SchemaTTL is how long a schema is remembered. Default: [DefaultCacheTTL]. Negative turns caching off.
+	SchemaTTL time.Duration
+	// Logger is told of LiveQuery's trouble. Default: [slog.Default].
+	Logger *slog.Logger
+}
+
+// Backend is safe for concurrent use. Only [Backend.Close] may close its clients.
+type Backend struct {
+	// Parse is nil only after [OpenDatabase].
+	Parse *parse.Client
+	// Mongo is nil with no MongoURI.
+	Mongo *mongodb.Client
+	// MongoWriter is Mongo itself, unless MongoWriteURI differs from MongoURI.
+	MongoWriter *mongodb.Client
+	// LiveQuery is nil with no LiveQueryURL.
+	LiveQuery *livequery.Client
+
+	schemas *cache.Cache[*security.Schema]
+}
+
+// Open checks a Config and returns its Backend. It contacts nothing, so a failure leaves nothing to close.
+func Open(config Config) (*Backend, error) {
+	client, err := parse.New(parse.Config{
+		ServerURL:  config.ServerURL,
+		AppID:      config.AppID,
+		MasterKey:  config.MasterKey,
+		RESTAPIKey: config.RESTAPIKey,
+		ClientKey:  config.ClientKey,
+	})
+	if err != nil {
+		return nil, err
+	}
+	b := &Backend{Parse: client, schemas: newSchemaCache(config.SchemaTTL)}
+	if err := b.openMongo(config); err != nil {
+		return nil, err
+	}
+	if err := b.openLiveQuery(config); err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+// OpenDatabase returns a Backend that has MongoDB alone. It contacts nothing.
+func OpenDatabase(database mongodb.Config) (*Backend, error) {
+	client, err := mongodb.New(database)
+	if err != nil {
+		return nil, err
+	}
+	return &Backend{Mongo: client, MongoWriter: client, schemas: newSchemaCache(DefaultCacheTTL)}, nil
+}
+
+func newSchemaCache(ttl time.Duration) *cache.Cache[*security.Schema] {
+	const sources = 2
+	return cache.New[*security.Schema](sources, cmp.Or(ttl, DefaultCacheTTL), LookupTimeout)
+}
+
+func (b *Backend) openMongo(config Config) error {
+	if config.MongoURI == "" {
+		return nil
+	}
+	reader, err := mongodb.New(mongodb.Config{URI: config.MongoURI, CollectionPrefix: config.CollectionPrefix})
+	if err != nil {
+		return err
+	}
+	b.Mongo = reader
+	if config.MongoWriteURI == "" || config.MongoWriteURI == config.MongoURI {
+		b.MongoWriter = reader
+		return nil
+	}
+	database, err := mongodb.DatabaseOf(config.MongoWriteURI)
+	if err != nil {
+		return fmt.Errorf("mongo_write_uri %w", err)
+	}
+	if database != reader.Database() {
+		return fmt.Errorf("mongo_write_uri %w", ErrOtherDatabase)
+	}
+	b.MongoWriter, err = mongodb.New(mongodb.Config{
+		URI:              config.MongoWriteURI,
+		CollectionPrefix: config.CollectionPrefix,
+	})
+	return err
+}
+
+func (b *Backend) openLiveQuery(config Config) (err error) {
+	if config.LiveQueryURL == "" {
+		return nil
+	}
+	b.LiveQuery, err = livequery.New(livequery.Config{
+		URL:        config.LiveQueryURL,
+		AppID:      config.AppID,
+		MasterKey:  config.MasterKey,
+		ClientKey:  config.ClientKey,
+		RESTAPIKey: config.RESTAPIKey,
+		Logger:     cmp.Or(config.Logger, slog.Default()),
+	})
+	return err
+}
+
+// Close releases idle connections. Calls under way still finish. LiveQuery's sockets close with
+// their last subscription.
+func (b *Backend) Close() {
+	if b.Parse != nil {
+		b.Parse.Close()
+	}
+	if b.Mongo != nil {
+		b.Mongo.Close()
+	}
+	if b.MongoWriter != b.Mongo {
+		b.MongoWriter.Close()
+	}
+}
+
+func (b *Backend) hasMasterKey() bool { return b.Parse != nil && b.Parse.HasMasterKey() }
+
+// ReadsSchema reports whether there is any way to read the schema.
+func (b *Backend) ReadsSchema() bool { return b.hasMasterKey() || b.Mongo != nil }
+
+// Schema comes from Parse Server where it can, so that reads through it never depend on our own
+// way to the database. It returns nil, and no error, if there is no way to read it.
+func (b *Backend) Schema(ctx context.Context) (*security.Schema, error) {
+	if b.hasMasterKey() {
+		return b.ParseSchema(ctx)
+	}
+	return b.MongoSchema(ctx)
+}
+
+// ParseSchema returns the schema as Parse Server gives it. It needs the master key.
+func (b *Backend) ParseSchema(ctx context.Context) (*security.Schema, error) {
+	return b.schemas.Get(ctx, fromParse, b.Parse.Schema)
+}
+
+// MongoSchema returns the schema as MongoDB stores it, or nil with no MongoURI.
+func (b *Backend) MongoSchema(ctx context.Context) (*security.Schema, error) {
+	if b.Mongo == nil {
+		return nil, nil
+	}
+	return b.schemas.Get(ctx, fromMongo, b.Mongo.Schema)
+}
+
+// ForgetSchema makes a change to the schema count at once.
+func (b *Backend) ForgetSchema() {
+	b.schemas.Forget(fromParse)
+	b.schemas.Forget(fromMongo)
+}

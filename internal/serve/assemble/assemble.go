@@ -1,0 +1,28 @@
+// Package assemble builds an App on a Backend that others share, which the public API does not
+// offer. It only gives types to the functions in package bridge, and must hold no logic.
+package assemble
+
+import (
+	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/bridge"
+	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
+)
+
+// A signature that drifts fails here, as the program starts.
+var (
+	backendConfig = bridge.BackendConfig.(func(agent.Config) backend.Config)
+	newApp        = bridge.NewApp.(func(agent.Config, *backend.Backend) (*agent.App, error))
+	appRetriever  = bridge.AppRetriever.(func(*agent.App) *retrieval.Retriever)
+)
+
+// BackendConfig describes the Backend that [agent.NewApp] would open.
+func BackendConfig(config agent.Config) backend.Config { return backendConfig(config) }
+
+// App is [agent.NewApp] on a Backend that was opened from the same config. Closing the App leaves
+// the Backend open.
+func App(config agent.Config, on *backend.Backend) (*agent.App, error) { return newApp(config, on) }
+
+// Retriever returns the one that serves an App's searches, or nil if no class can be searched. The
+// App closes it.
+func Retriever(app *agent.App) *retrieval.Retriever { return appRetriever(app) }
