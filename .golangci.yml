@@ -20,6 +20,7 @@ linters:
     - gocritic
     - gocyclo
     - gosec
+    - lll
     - misspell
     - noctx
     - nolintlint
@@ -28,6 +29,15 @@ linters:
     - unparam
 
   settings:
+    lll:
+      line-length: 120
+      tab-width: 4
+    gocritic:
+      enabled-checks: [ruleguard]
+      settings:
+        ruleguard:
+          rules: ${config-path}/dev/lint/rules/plain.go
+          failOn: all
     gocyclo:
       min-complexity: 20
     nolintlint:
@@ -41,7 +51,8 @@ linters:
       excludes:
         - G104 # errcheck's job
 
-    # Imports point one way: caddymodule → internal/serve/mcp → agent → retrieval → security.
+    # Imports point one way:
+    # caddymodule → internal/serve → agent → retrieval and internal/search → internal/backend → security → leaves.
     depguard:
       rules:
         caddy:
@@ -74,30 +85,16 @@ linters:
           deny:
             - pkg: github.com/parse-mcp/caddy-parse-mcp/internal
               desc: an example must build in a module of its own
-        security:
-          files: ["${config-path}/security/**"]
-          list-mode: lax
-          allow:
-            - github.com/parse-mcp/caddy-parse-mcp/security
-            - github.com/parse-mcp/caddy-parse-mcp/internal/compactjson
-            - github.com/parse-mcp/caddy-parse-mcp/internal/fault
-            - github.com/parse-mcp/caddy-parse-mcp/internal/names
-          deny:
-            - pkg: github.com/parse-mcp/caddy-parse-mcp
-              desc: security decides, and depends on no other layer
-        names:
-          files: ["${config-path}/internal/names/**", "!$test"]
-          deny:
-            - pkg: github.com/parse-mcp/caddy-parse-mcp
-              desc: every layer imports names, so it imports none
-        below-mcp:
+        below-serve:
           files:
             - "${config-path}/agent/**"
             - "${config-path}/retrieval/**"
             - "${config-path}/security/**"
+            - "${config-path}/internal/**"
+            - "!${config-path}/internal/serve/**"
           deny:
-            - pkg: github.com/parse-mcp/caddy-parse-mcp/internal/serve/mcp
-              desc: this package works without MCP
+            - pkg: github.com/parse-mcp/caddy-parse-mcp/internal/serve
+              desc: internal/serve imports this package, not the reverse
             - pkg: github.com/modelcontextprotocol
               desc: this package works without MCP
         agent:
@@ -108,13 +105,51 @@ linters:
         below-agent:
           files:
             - "${config-path}/retrieval/**"
-            - "${config-path}/internal/backend/livequery/**"
-            - "${config-path}/internal/backend/mongodb/**"
-            - "${config-path}/internal/backend/parse/**"
-            - "${config-path}/internal/store/**"
+            - "${config-path}/internal/**"
+            - "!${config-path}/internal/serve/**"
           deny:
             - pkg: github.com/parse-mcp/caddy-parse-mcp/agent
               desc: agent imports this package, not the reverse
+        retrieval:
+          files: ["${config-path}/retrieval/**", "!$test"]
+          deny:
+            - pkg: go.mongodb.org
+              desc: BSON belongs in internal/search and internal/backend
+        backend:
+          files: ["${config-path}/internal/backend/**"]
+          deny:
+            - pkg: github.com/parse-mcp/caddy-parse-mcp/retrieval
+              desc: search is built on the backend, not the reverse
+            - pkg: github.com/parse-mcp/caddy-parse-mcp/internal/search
+              desc: search is built on the backend, not the reverse
+        security:
+          files: ["${config-path}/security/**"]
+          list-mode: lax
+          allow:
+            - github.com/parse-mcp/caddy-parse-mcp/security
+            - github.com/parse-mcp/caddy-parse-mcp/internal/compactjson
+            - github.com/parse-mcp/caddy-parse-mcp/internal/fault
+            - github.com/parse-mcp/caddy-parse-mcp/internal/names
+            - github.com/parse-mcp/caddy-parse-mcp/internal/tokens
+          deny:
+            - pkg: github.com/parse-mcp/caddy-parse-mcp
+              desc: security decides, and depends on no other layer
+        # A folder of internal that is in no layer is a leaf.
+        leaves:
+          files:
+            - "${config-path}/internal/**"
+            - "!${config-path}/internal/serve/**"
+            - "!${config-path}/internal/search/**"
+            - "!${config-path}/internal/backend/**"
+          deny:
+            - pkg: github.com/parse-mcp/caddy-parse-mcp/retrieval
+              desc: a leaf imports no layer
+            - pkg: github.com/parse-mcp/caddy-parse-mcp/security
+              desc: a leaf imports no layer
+            - pkg: github.com/parse-mcp/caddy-parse-mcp/internal/search
+              desc: a leaf imports no layer
+            - pkg: github.com/parse-mcp/caddy-parse-mcp/internal/backend
+              desc: a leaf imports no layer
 
   exclusions:
     presets: [std-error-handling]
