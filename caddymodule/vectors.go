@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
-	"slices"
-	"sync"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/embedding"
@@ -14,7 +11,7 @@ import (
 
 // vectors holds what it takes to write an endpoint's vectors.
 type vectors struct {
-	columns []embedding.Config
+	jobs *embedding.Jobs
 	// close ends the work in the background, and releases the connections.
 	close func()
 }
@@ -35,26 +32,13 @@ func (e *endpoint) provisionVectors(ctx context.Context) error {
 	if err := cmp.Or(readerErr, writerErr); err != nil {
 		return err
 	}
-	ctx, stop := context.WithCancel(ctx)
-	var keepers sync.WaitGroup
+	jobs := embedding.NewJobs(embedding.JobsConfig{Reader: reader, Writer: writer, Policy: &s.Policy, Embedders: e.embedders})
+	jobs.Start(ctx, e.roster.awaitStart, &e.state, e.logger)
+	e.vectors.jobs = jobs
 	e.vectors.close = func() {
-		stop()
-		keepers.Wait()
+		jobs.Close()
 		reader.Close()
 		writer.Close()
-	}
-	for _, class := range slices.Sorted(maps.Keys(s.Classes)) {
-		for _, embed := range s.Classes[class].Embeds {
-			column := embedding.Config{Reader: reader, Writer: writer, Class: class, Embed: embed, Embedder: e.embedders[embed.Embedder]}
-			e.vectors.columns = append(e.vectors.columns, column)
-			if embed.KeepFresh {
-				keepers.Go(func() {
-					if e.roster.awaitStart(ctx) {
-						embedding.KeepFresh(ctx, column, &e.state, e.logger)
-					}
-				})
-			}
-		}
 	}
 	return nil
 }

@@ -3,7 +3,6 @@
 package embedding
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,66 +12,91 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-// Config describes one column of vectors.
-type Config struct {
-	// Reader and Writer reach the same database.
-	Reader, Writer *mongodb.Client
-	Class          string
-	Embed          security.Embed
-	Embedder       retrieval.Embedder
-	// Overwrite also replaces values that have no companions, which the app wrote itself.
-	Overwrite bool
-}
-
-// Column is a Config that fits the app's schema.
+// Column is a column of vectors that fits the app's schema.
 type Column struct {
-	config Config
-	class  *security.Class
-	names  security.EmbedColumns
+	reader, writer *mongodb.Client
+	embedder       retrieval.Embedder
+	model          retrieval.Model
+
+	class *security.Class
+	names security.EmbedColumns
 	// sources are the stored names of the source fields.
 	sources []string
-	model   retrieval.Model
+
+	// overwrite is [FillOptions.Overwrite].
+	overwrite bool
 	// spare, if set, says of a row that is out of date whether to leave it so.
 	spare func(*row) bool
 }
 
-var sourceTypes = []security.FieldType{security.TypeString, security.TypeNumber, security.TypeBoolean, security.TypeArray}
+var sourceTypes = []security.FieldType{
+	security.TypeString, security.TypeNumber, security.TypeBoolean, security.TypeArray,
+}
 
-// Open checks a Config against the schema. It writes nothing.
-func Open(ctx context.Context, config Config) (*Column, error) {
-	schema, err := config.Reader.Schema(ctx)
+// Open checks an embed option of a class against the schema. It writes nothing.
+func (j *Jobs) Open(ctx context.Context, className string, embed security.Embed) (*Column, error) {
+	class, err := j.findClass(ctx, className)
 	if err != nil {
 		return nil, err
 	}
-	// The operator may have written User for _User.
-	class := cmp.Or(schema.Class(config.Class), schema.Class("_"+config.Class))
+	embedder := j.config.Embedders[embed.Embedder]
+	c := &Column{
+		reader:   j.config.Reader,
+		writer:   j.config.Writer,
+		embedder: embedder,
+		model:    embedder.Model(),
+		class:    class,
+		names:    embed.Columns(class),
+	}
+	c.sources, err = storedSources(class, c.names.Sources)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.checkWrittenTypes(); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// findClass returns the class that the policy's block of that name is about.
+func (j *Jobs) findClass(ctx context.Context, written string) (*security.Class, error) {
+	schema, err := j.config.Reader.Schema(ctx)
+	if err != nil {
+		return nil, err
+	}
+	name := names.ResolveClass(written, func(class string) bool { return schema.Class(class) != nil })
+	// Two blocks mean two classes, so one's vectors must not be written to the rows of the other.
+	if _, hasOwnBlock := j.config.Policy.Classes[name]; hasOwnBlock && name != written {
+		return nil, fmt.Errorf("the app has no class %s apart from %s: create it, or merge the two blocks", written, name)
+	}
+	class := schema.Class(name)
 	if class == nil {
 		return nil, errors.New("the app has no such class: create it, or correct its name")
 	}
-	c := &Column{config: config, class: class, names: config.Embed.Columns(class), model: config.Embedder.Model()}
-	for _, name := range c.names.Sources {
+	return class, nil
+}
+
+// storedSources returns the names under which MongoDB holds the fields, which must all give text.
+func storedSources(class *security.Class, fields []string) ([]string, error) {
+	var stored []string
+	for _, name := range fields {
 		field, exists := class.Field(name)
-		switch {
-		case !exists:
-			return nil, fmt.Errorf("the class has no field %s to embed.%s", names.Quote(name), names.DidYouMean(name, fieldNames(class)))
-		case !slices.Contains(sourceTypes, field.Type):
-			return nil, fmt.Errorf("%s has the type %s: embed takes String, Number, Boolean and Array fields", name, field.Type)
+		if !exists {
+			suggestion := names.DidYouMean(name, fieldNames(class))
+			return nil, fmt.Errorf("the class has no field %s to embed.%s", names.Quote(name), suggestion)
 		}
-		c.sources = append(c.sources, mongolayout.Column(security.Path{Field: field}))
-	}
-	for _, column := range c.written() {
-		wanted, _ := mongolayout.Field(column.Key, column.Value.(string))
-		if field, exists := class.Field(column.Key); exists && field.Type != wanted.Type {
-			return nil, fmt.Errorf("%s has the type %s, and the vectors need it as %s: choose another name for into", field.Name, field.Type, wanted.Type)
+		if !slices.Contains(sourceTypes, field.Type) {
+			return nil, fmt.Errorf("%s has the type %s: embed takes String, Number, Boolean and Array fields",
+				name, field.Type)
 		}
+		stored = append(stored, mongolayout.Column(security.Path{Field: field}))
 	}
-	return c, nil
+	return stored, nil
 }
 
 func fieldNames(class *security.Class) []string {
@@ -83,23 +107,31 @@ func fieldNames(class *security.Class) []string {
 	return all
 }
 
-// written lists the columns that are written, with their types as _SCHEMA spells them.
-func (c *Column) written() bson.D {
-	return bson.D{{Key: c.names.Vector, Value: "array"}, {Key: c.names.Digest, Value: "string"}, {Key: c.names.Meta, Value: "object"}}
+func (c *Column) checkWrittenTypes() error {
+	for _, column := range c.written() {
+		wanted, _ := mongolayout.Field(column.Key, column.Value.(string))
+		field, exists := c.class.Field(column.Key)
+		if exists && field.Type != wanted.Type {
+			return fmt.Errorf("%s has the type %s, and the vectors need it as %s: choose another name for into",
+				field.Name, field.Type, wanted.Type)
+		}
+	}
+	return nil
 }
 
-// Declare adds the vector and its companions to Parse's schema, where they are missing.
-func (c *Column) Declare(ctx context.Context) error {
-	return c.config.Writer.AddColumns(ctx, c.class.Name, c.written())
+// written lists the columns that are written, with their types as _SCHEMA spells them.
+func (c *Column) written() bson.D {
+	return bson.D{
+		{Key: c.names.Vector, Value: "array"},
+		{Key: c.names.Digest, Value: "string"},
+		{Key: c.names.Meta, Value: "object"},
+	}
+}
+
+// declare adds the vector and its companions to Parse's schema, where they are missing.
+func (c *Column) declare(ctx context.Context) error {
+	return c.writer.AddColumns(ctx, c.class.Name, c.written())
 }
 
 // Exposure is [security.EmbedColumns.Exposure].
 func (c *Column) Exposure() string { return c.names.Exposure(c.class) }
-
-// Cause returns an error as the operator should read it.
-func Cause(err error) error {
-	if known, ok := errors.AsType[*fault.Error](err); ok && known.Cause != nil {
-		return known.Cause
-	}
-	return err
-}

@@ -23,17 +23,57 @@ const (
 	maxRemembered  = 10_000
 	surveyInterval = 6 * time.Hour
 	maxRetryDelay  = 30 * time.Second
+	// aliasInterval is how often a keeper of _User, under the name User, looks for a class of that name.
+	aliasInterval = 5 * time.Second
 )
 
-// KeepFresh embeds new and edited rows until the context ends. Of the nodes that share a store,
+// keepFresh embeds new and edited rows until the context ends. Of the nodes that share a store,
 // one at a time does the work.
-func KeepFresh(ctx context.Context, config Config, shared store.Store, logger *slog.Logger) {
-	logger = logger.With("class", config.Class, "column", config.Embed.Into)
-	whileLeading(ctx, shared, "keep_fresh:v1:"+config.Class+":"+config.Embed.Into, logger, func(ctx context.Context) {
-		k := &keeper{logger: logger, began: time.Now(), changed: make(chan string, maxQueued), surveyDue: make(chan struct{}, 1)}
-		k.skipped, _ = lru.New[string, struct{}](maxRemembered) // the size is positive
-		k.run(ctx, config)
+func (j *Jobs) keepFresh(ctx context.Context, job job, shared store.Store, logger *slog.Logger) {
+	logger = logger.With("class", job.class, "column", job.embed.Into)
+	lease := "keep_fresh:v1:" + job.class + ":" + job.embed.Into
+	whileLeading(ctx, shared, lease, logger, func(ctx context.Context) {
+		for ctx.Err() == nil {
+			j.keepClass(ctx, job, logger)
+		}
 	})
+}
+
+// keepClass returns when the context ends, or when the job's name comes to stand for another class.
+func (j *Jobs) keepClass(ctx context.Context, job job, logger *slog.Logger) {
+	k := newKeeper(logger)
+	opened := k.persist(ctx, func() error {
+		column, err := j.Open(ctx, job.class, job.embed)
+		if err != nil {
+			return err
+		}
+		k.column = column
+		return column.declare(ctx)
+	})
+	if !opened {
+		return
+	}
+	if k.column.class.Name == job.class {
+		k.run(ctx)
+		return
+	}
+	stop := start(ctx, k.run)
+	defer stop()
+	j.awaitOwnClass(ctx, job.class)
+}
+
+// awaitOwnClass returns once the app has a class of that very name, or the context ends. From then
+// on a name such as User no longer stands for _User.
+func (j *Jobs) awaitOwnClass(ctx context.Context, name string) {
+	for sleep(ctx, aliasInterval) {
+		attempt, cancel := context.WithTimeout(ctx, readTimeout)
+		class, err := j.findClass(attempt, name)
+		cancel()
+		// The keeper logs an outage.
+		if err == nil && class.Name == name {
+			return
+		}
+	}
 }
 
 // A keeper works in two lanes, so that an edit does not wait behind a backlog.
@@ -50,24 +90,32 @@ type keeper struct {
 	skipped *lru.Cache[string, struct{}]
 }
 
-func (k *keeper) run(ctx context.Context, config Config) {
-	opened := k.persist(ctx, func() (err error) {
-		if k.column, err = Open(ctx, config); err != nil {
-			return err
-		}
-		return k.column.Declare(ctx)
-	})
-	if !opened {
-		return
+func newKeeper(logger *slog.Logger) *keeper {
+	skipped, _ := lru.New[string, struct{}](maxRemembered) // the size is positive
+	return &keeper{
+		logger:    logger,
+		began:     time.Now(),
+		changed:   make(chan string, maxQueued),
+		surveyDue: make(chan struct{}, 1),
+		skipped:   skipped,
 	}
+}
+
+func (k *keeper) run(ctx context.Context) {
 	k.column.spare = k.spare
 	k.logger.Info("this node keeps the vectors fresh")
 	if exposure := k.column.Exposure(); exposure != "" {
 		k.logger.Warn(exposure)
 	}
-	follower := follow.Start(follow.Config{Client: config.Reader, Class: k.column.class.Name, Sink: k, Logger: func() *slog.Logger { return k.logger }})
+	follower := follow.Start(follow.Config{
+		Client: k.column.reader,
+		Class:  k.column.class.Name,
+		Sink:   k,
+		Logger: func() *slog.Logger { return k.logger },
+	})
 	defer follower.Stop()
-	defer start(ctx, k.workOffBacklog)()
+	stopBacklog := start(ctx, k.workOffBacklog)
+	defer stopBacklog()
 	for {
 		select {
 		case <-ctx.Done():
@@ -83,7 +131,8 @@ func (k *keeper) run(ctx context.Context, config Config) {
 }
 
 func (k *keeper) workOffBacklog(ctx context.Context) {
-	for regular := time.Tick(surveyInterval); ; {
+	regular := time.Tick(surveyInterval)
+	for {
 		select {
 		case <-ctx.Done():
 			return
@@ -91,37 +140,53 @@ func (k *keeper) workOffBacklog(ctx context.Context) {
 		case <-regular:
 			k.skipped.Purge()
 		}
-		var survey Survey
-		k.persist(ctx, func() (err error) {
-			survey, err = k.column.Survey(ctx)
-			return err
-		})
-		for ids := range slices.Chunk(survey.OutOfDate, keepBatch) {
-			if !k.refresh(ctx, ids) {
+		for ids := range slices.Chunk(k.outOfDate(ctx), keepBatch) {
+			k.refresh(ctx, ids)
+			if ctx.Err() != nil {
 				return
 			}
 		}
 	}
 }
 
+// outOfDate returns the ids of the rows that need work, or none if the context ends first.
+func (k *keeper) outOfDate(ctx context.Context) []string {
+	var ids []string
+	k.persist(ctx, func() error {
+		survey, err := k.column.Survey(ctx)
+		if err != nil {
+			return err
+		}
+		ids = survey.OutOfDate
+		return nil
+	})
+	return ids
+}
+
 // spare leaves what another model embedded during this keeper's time. Two nodes that disagree
 // about the model would otherwise undo each other's work for ever, at a price.
 func (k *keeper) spare(r *row) bool {
 	madeAt, _ := r.stored.Lookup(k.column.names.Meta, "embedded_at").TimeOK()
-	return r.state == otherModel && madeAt.After(k.began) || k.skipped.Contains(r.id+r.digest)
+	if r.state == otherModel && madeAt.After(k.began) {
+		return true
+	}
+	return k.skipped.Contains(r.id + r.digest)
 }
 
 // refresh needs no second try for a row that was overtaken, since that edit is reported in turn.
-func (k *keeper) refresh(ctx context.Context, ids []string) bool {
-	return k.persist(ctx, func() error {
+func (k *keeper) refresh(ctx context.Context, ids []string) {
+	k.persist(ctx, func() error {
 		ctx, meter := retrieval.Measure(ctx)
-		outcome, err := k.column.Refresh(ctx, ids)
+		outcome, err := k.column.refresh(ctx, ids)
 		for _, skip := range outcome.Skipped {
 			k.skipped.Add(skip.ID+skip.digest, struct{}{})
-			k.logger.Warn("a row cannot be embedded, and is left as it was", "object_id", skip.ID, "cause", skip.Cause.Error())
+			k.logger.Warn("a row cannot be embedded, and is left as it was",
+				"object_id", skip.ID, "cause", skip.Cause.Error())
 		}
-		if spent := meter.Usage(); spent.Calls > 0 || outcome.Written > 0 {
-			k.logger.Info("embedded rows", "rows", outcome.Written, "embed_calls", spent.Calls, "embed_tokens", spent.Tokens, "embed_cost_usd", spent.CostUSD)
+		spent := meter.Usage()
+		if spent.Calls > 0 || outcome.Written > 0 {
+			k.logger.Info("embedded rows", "rows", outcome.Written,
+				"embed_calls", spent.Calls, "embed_tokens", spent.Tokens, "embed_cost_usd", spent.CostUSD)
 		}
 		return err
 	})
@@ -131,16 +196,21 @@ func (k *keeper) refresh(ctx context.Context, ids []string) bool {
 func (k *keeper) persist(ctx context.Context, work func() error) bool {
 	delays := backoff.NewExponentialBackOff()
 	delays.MaxInterval = maxRetryDelay
-	for logged := ""; ; {
+	logged := ""
+	for {
 		err := work()
-		if err == nil || ctx.Err() != nil {
-			return ctx.Err() == nil
+		if ctx.Err() != nil {
+			return false
 		}
-		if cause := Cause(err).Error(); cause != logged {
+		if err == nil {
+			return true
+		}
+		if cause := fault.Cause(err).Error(); cause != logged {
 			logged = cause
 			k.logger.Error("keep_fresh cannot embed; retrying", "cause", cause)
 		}
-		if !sleep(ctx, max(delays.NextBackOff(), fault.AsError(err).RetryAfter)) {
+		delay := max(delays.NextBackOff(), fault.AsError(err).RetryAfter)
+		if !sleep(ctx, delay) {
 			return false
 		}
 	}

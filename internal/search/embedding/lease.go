@@ -18,36 +18,43 @@ const (
 
 // whileLeading runs work whenever this caller alone holds the lease, until the context ends. The
 // lease saves money, not rows: every write is safe beside another.
-func whileLeading(ctx context.Context, shared store.Store, lease string, logger *slog.Logger, work func(context.Context)) {
-	member := rand.Text()
+func whileLeading(
+	ctx context.Context, shared store.Store, lease string, logger *slog.Logger, work func(context.Context),
+) {
+	holder := rand.Text()
 	var stop func() // nil unless leading
 	var renewed time.Time
-	for warned := false; ctx.Err() == nil; sleep(ctx, leaseInterval) {
+	warned := false
+	for ctx.Err() == nil {
 		asked := time.Now()
 		attempt, cancel := context.WithTimeout(ctx, leaseInterval)
-		held, err := shared.Hold(attempt, lease, member, 1, leaseTTL)
+		held, err := shared.Hold(attempt, lease, holder, 1, leaseTTL)
 		cancel()
 		if err != nil && !warned && ctx.Err() == nil {
 			logger.Warn("keep_fresh cannot reach the store, and pauses until it can", "cause", err.Error())
 		}
 		warned = err != nil
+		if held {
+			renewed = asked
+		}
+		// While the store is silent, the lease stands until it is about to expire.
+		lost := !held && (err == nil || time.Since(renewed) > leaseTTL-2*leaseInterval)
 		switch {
-		case held:
-			if renewed = asked; stop == nil {
-				stop = start(ctx, work)
-			}
-		case stop != nil && (err == nil || time.Since(renewed) > leaseTTL-2*leaseInterval):
+		case held && stop == nil:
+			stop = start(ctx, work)
+		case lost && stop != nil:
 			stop()
 			stop = nil
 		}
+		sleep(ctx, leaseInterval)
 	}
 	if stop != nil {
 		stop()
 	}
-	parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaseInterval)
+	releasing, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaseInterval)
 	defer cancel()
 	// A lease that cannot be given up expires.
-	_ = shared.Release(parting, lease, member)
+	_ = shared.Release(releasing, lease, holder)
 }
 
 // start runs work in the background. stop returns once it has ended.

@@ -26,7 +26,8 @@ const (
 
 var (
 	errTooLong  = fmt.Errorf("its text is longer than %d bytes", maxTextBytes)
-	errRejected = errors.New("MongoDB rejected the write: the row would be too large, or break the collection's validator")
+	errRejected = errors.New("MongoDB rejected the write: " +
+		"the row would be too large, or break the collection's validator")
 )
 
 // Survey is how the rows of a Column stand.
@@ -45,14 +46,31 @@ type Survey struct {
 // Survey reads every row, and neither calls the provider nor writes.
 func (c *Column) Survey(ctx context.Context) (Survey, error) {
 	var s Survey
-	counts := [...]*int{current: &s.Current, blank: &s.Blank, foreign: &s.Foreign, missing: &s.Missing, edited: &s.Edited, otherModel: &s.OtherModel, emptied: &s.Emptied}
-	err := c.each(ctx, bson.D{}, func(r row) {
-		*counts[r.state]++
-		if r.state.isOutOfDate() {
-			s.OutOfDate, s.TextBytes = append(s.OutOfDate, r.id), s.TextBytes+len(r.text)
-		}
-	})
+	err := c.each(ctx, bson.D{}, s.add)
 	return s, err
+}
+
+func (s *Survey) add(r row) {
+	switch r.state {
+	case current:
+		s.Current++
+	case blank:
+		s.Blank++
+	case foreign:
+		s.Foreign++
+	case missing:
+		s.Missing++
+	case edited:
+		s.Edited++
+	case otherModel:
+		s.OtherModel++
+	case emptied:
+		s.Emptied++
+	}
+	if r.state.isOutOfDate() {
+		s.OutOfDate = append(s.OutOfDate, r.id)
+		s.TextBytes += len(r.text)
+	}
 }
 
 // Outcome is what became of the rows that were out of date.
@@ -72,9 +90,9 @@ type Skip struct {
 	digest string
 }
 
-// Refresh brings a batch of rows up to date. What it has paid for is written even if it then
+// refresh brings a batch of rows up to date. What it has paid for is written even if it then
 // fails, or the context ends.
-func (c *Column) Refresh(ctx context.Context, ids []string) (Outcome, error) {
+func (c *Column) refresh(ctx context.Context, ids []string) (Outcome, error) {
 	b := batch{Column: c}
 	toEmbed, err := b.read(ctx, ids)
 	if err == nil && len(toEmbed) > 0 {
@@ -86,7 +104,7 @@ func (c *Column) Refresh(ctx context.Context, ids []string) (Outcome, error) {
 	return b.outcome, err
 }
 
-// A batch collects the updates of one Refresh.
+// A batch collects the updates of one refresh.
 type batch struct {
 	*Column
 	rows    []row
@@ -95,25 +113,30 @@ type batch struct {
 }
 
 func (b *batch) add(r row, vector []float32) {
-	b.rows, b.updates = append(b.rows, r), append(b.updates, b.update(r, vector))
+	b.rows = append(b.rows, r)
+	b.updates = append(b.updates, b.update(r, vector))
 }
 
 func (b *batch) skip(r row, cause error) {
-	b.outcome.Skipped = append(b.outcome.Skipped, Skip{r.id, Cause(cause), r.digest})
+	b.outcome.Skipped = append(b.outcome.Skipped, Skip{ID: r.id, Cause: fault.Cause(cause), digest: r.digest})
 }
 
-func (b *batch) read(ctx context.Context, ids []string) (toEmbed []row, err error) {
+// read returns the rows that need the provider, and deals with the rest.
+func (b *batch) read(ctx context.Context, ids []string) ([]row, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	err = b.each(ctx, bson.D{{Key: "_id", Value: bson.M{"$in": ids}}}, func(r row) {
-		if !r.state.isOutOfDate() || b.spare != nil && b.spare(&r) {
+	var toEmbed []row
+	err := b.each(ctx, bson.D{{Key: "_id", Value: bson.M{"$in": ids}}}, func(r row) {
+		if !b.needsWork(&r) {
 			return
 		}
-		if len(r.text) > maxTextBytes {
+		r.stored = slices.Clone(r.stored)
+		switch {
+		case len(r.text) > maxTextBytes:
 			b.skip(r, errTooLong)
-		} else if r.stored = slices.Clone(r.stored); r.state == emptied {
+		case r.state == emptied:
 			b.add(r, nil)
-		} else {
+		default:
 			toEmbed = append(toEmbed, r)
 		}
 	})
@@ -121,7 +144,14 @@ func (b *batch) read(ctx context.Context, ids []string) (toEmbed []row, err erro
 		return nil, err
 	}
 	// This also proves, before the provider is paid, that its answer can be stored.
-	return toEmbed, b.Declare(ctx)
+	return toEmbed, b.declare(ctx)
+}
+
+func (c *Column) needsWork(r *row) bool {
+	if !r.state.isOutOfDate() {
+		return false
+	}
+	return c.spare == nil || !c.spare(r)
 }
 
 // embed halves a batch that fails until it has found the texts at fault, so that one row cannot
@@ -162,7 +192,7 @@ func (b *batch) embed(ctx context.Context, rows []row, providerWorks bool) error
 // ask waits out a provider's rate limit, and checks the answer, since an embedder can be anyone's.
 func (b *batch) ask(ctx context.Context, texts []string) ([][]float32, error) {
 	for pauses := 0; ; pauses++ {
-		vectors, err := b.config.Embedder.Embed(ctx, retrieval.ForDocument, texts)
+		vectors, err := b.embedder.Embed(ctx, retrieval.ForDocument, texts)
 		if err == nil {
 			return vectors, b.model.Check(vectors, len(texts))
 		}
@@ -182,14 +212,15 @@ func (b *batch) write(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
 	defer cancel()
-	updated, err := b.config.Writer.Update(ctx, b.class.Name, b.updates)
+	updated, err := b.writer.Update(ctx, b.class.Name, b.updates)
 	if err != nil {
 		return err
 	}
 	for _, i := range updated.Rejected {
 		b.skip(b.rows[i], errRejected)
 	}
-	b.outcome.Written, b.outcome.Overtaken = updated.Matched, len(b.updates)-updated.Matched-len(updated.Rejected)
+	b.outcome.Written = updated.Matched
+	b.outcome.Overtaken = len(b.updates) - updated.Matched - len(updated.Rejected)
 	return nil
 }
 

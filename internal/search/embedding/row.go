@@ -63,22 +63,34 @@ type row struct {
 // each yields the rows that match, without reading their vectors. A row's stored form is valid
 // only during its yield.
 func (c *Column) each(ctx context.Context, filter bson.D, yield func(row)) error {
-	vector := "$" + c.names.Vector
-	projection := bson.D{{Key: widthKey, Value: bson.M{"$cond": bson.A{bson.M{"$isArray": vector}, bson.M{"$size": vector}, 0}}}}
-	for _, column := range slices.Compact(slices.Sorted(slices.Values(append([]string{c.names.Digest, c.names.Meta}, c.sources...)))) {
-		projection = append(projection, bson.E{Key: column, Value: 1})
-	}
-	return c.config.Reader.ScanComputed(ctx, c.class.Name, filter, projection, func(stored bson.Raw) bool {
+	return c.reader.ScanComputed(ctx, c.class.Name, filter, c.projection(), func(stored bson.Raw) bool {
 		// Parse Server cannot address a row whose id is no string.
 		if id, ok := stored.Lookup("_id").StringValueOK(); ok {
-			r := row{id: id, stored: stored, text: c.textOf(stored)}
-			sum := sha256.Sum256([]byte(r.text))
-			r.digest = hex.EncodeToString(sum[:digestBytes])
-			r.state = c.stateOf(r)
-			yield(r)
+			yield(c.newRow(id, stored))
 		}
 		return true
 	})
+}
+
+// projection asks for the sources, the companions, and the width of the vector.
+func (c *Column) projection() bson.D {
+	vector := "$" + c.names.Vector
+	width := bson.M{"$cond": bson.A{bson.M{"$isArray": vector}, bson.M{"$size": vector}, 0}}
+	projection := bson.D{{Key: widthKey, Value: width}}
+	columns := append([]string{c.names.Digest, c.names.Meta}, c.sources...)
+	slices.Sort(columns)
+	for _, column := range slices.Compact(columns) {
+		projection = append(projection, bson.E{Key: column, Value: 1})
+	}
+	return projection
+}
+
+func (c *Column) newRow(id string, stored bson.Raw) row {
+	r := row{id: id, stored: stored, text: c.textOf(stored)}
+	sum := sha256.Sum256([]byte(r.text))
+	r.digest = hex.EncodeToString(sum[:digestBytes])
+	r.state = c.stateOf(r)
+	return r
 }
 
 func (c *Column) textOf(stored bson.Raw) string {
@@ -126,7 +138,7 @@ func (c *Column) stateOf(r row) state {
 	}
 	isBlank := strings.TrimSpace(r.text) == ""
 	switch {
-	case width > 0 && !ours && !c.config.Overwrite:
+	case width > 0 && !ours && !c.overwrite:
 		return foreign
 	case isBlank && (ours || width > 0):
 		return emptied
@@ -160,7 +172,14 @@ func (c *Column) update(r row, vector []float32) mongodb.Update {
 		change = bson.E{Key: "$set", Value: bson.D{
 			{Key: c.names.Vector, Value: widened(vector)},
 			{Key: c.names.Digest, Value: r.digest},
-			{Key: c.names.Meta, Value: meta{formatVersion, c.model.Provider, c.model.Name, c.model.Dimensions, "text", time.Now()}},
+			{Key: c.names.Meta, Value: meta{
+				Version:    formatVersion,
+				Provider:   c.model.Provider,
+				Model:      c.model.Name,
+				Dimensions: c.model.Dimensions,
+				Modality:   "text",
+				EmbeddedAt: time.Now(),
+			}},
 		}}
 	}
 	return mongodb.Update{Filter: bson.D{{Key: "$and", Value: conditions}}, Change: bson.D{change}}
@@ -170,7 +189,8 @@ func (c *Column) update(r row, vector []float32) mongodb.Update {
 func widened(vector []float32) []float64 {
 	wide := make([]float64, len(vector))
 	for i, x := range vector {
-		wide[i], _ = strconv.ParseFloat(strconv.FormatFloat(float64(x), 'g', -1, 32), 64)
+		shortest := strconv.FormatFloat(float64(x), 'g', -1, 32)
+		wide[i], _ = strconv.ParseFloat(shortest, 64)
 	}
 	return wide
 }

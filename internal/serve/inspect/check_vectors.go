@@ -30,7 +30,8 @@ func (c *checker) checkVectorColumn(ctx context.Context, view *security.View, em
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	class, columns := view.Class(), embed.Columns(view.Schema())
-	column, err := embedding.Open(ctx, embedding.Config{Reader: c.mongo, Class: class, Embed: embed, Embedder: c.Embedders[embed.Embedder]})
+	jobs := embedding.NewJobs(embedding.JobsConfig{Reader: c.mongo, Policy: &c.Policy, Embedders: c.Embedders})
+	column, err := jobs.Open(ctx, class, embed)
 	if err != nil {
 		c.fault("Correct its embed option.", "class %s: embed: %s.", class, cause(err))
 		return
