@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"iter"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -82,5 +80,5 @@ func (c *Call) Explain(ctx context.Context, q security.Query) (json.RawMessage, 
 	if err != nil {
 		return nil, err
 	}
-	return json.RawMessage(outline(q.View, gjson.ParseBytes(plan))), nil
+	return json.RawMessage(readPlan(plan, comparableIn(q.View)).encode()), nil
 }

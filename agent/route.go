@@ -17,7 +17,8 @@ var errNeedsREST = errors.New("the read needs Parse Server")
 func (c *Call) rest() (parse.Reader, error) {
 	scope := c.agent.caller.Scope
 	if scope.actsAs() {
-		return parse.Reader{}, security.Denied(security.UnenforceableScope, "This call needs Parse Server, and you have no Parse session.")
+		return parse.Reader{}, security.Denied(security.UnenforceableScope,
+			"This call needs Parse Server, and you have no Parse session.")
 	}
 	return c.agent.app.parse.As(parse.Credential{Master: scope.kind == masterScope, SessionToken: scope.token}), nil
 }
@@ -25,7 +26,8 @@ func (c *Call) rest() (parse.Reader, error) {
 // direct refuses a View whose class cannot be read from MongoDB.
 func (c *Call) direct(view *security.View) error {
 	if c.agent.app.mongo == nil {
-		return security.Denied(security.UnenforceableScope, "This call needs the app's database, which this server is not connected to.")
+		return security.Denied(security.UnenforceableScope,
+			"This call needs the app's database, which this server is not connected to.")
 	}
 	return view.CheckDirect()
 }
@@ -33,7 +35,7 @@ func (c *Call) direct(view *security.View) error {
 // readsDirectly chooses the route of a query's rows or count.
 func (c *Call) readsDirectly(q security.Query) (bool, error) {
 	views := q.Views()
-	if !c.agent.caller.Scope.actsAs() && (slices.ContainsFunc(views, prefersREST) || q.Select != nil && selectsFile(q)) {
+	if c.canUseREST() && (slices.ContainsFunc(views, prefersREST) || selectsFile(q)) {
 		return false, nil
 	}
 	for _, view := range views {
@@ -45,29 +47,45 @@ func (c *Call) readsDirectly(q security.Query) (bool, error) {
 	return true, nil
 }
 
+func (c *Call) canUseREST() bool { return !c.agent.caller.Scope.actsAs() }
+
 func prefersREST(view *security.View) bool { return view.Route() != security.ReadsDirect }
 
 // selectsFile reports whether a result may hold a File, whose URL only Parse Server knows.
 func selectsFile(q security.Query) bool {
-	return showsFile(q.View, q.Select.Keys()) || slices.ContainsFunc(q.Select.Includes(), func(include security.Include) bool {
-		return include.View != nil && showsFile(include.View, include.Fetch())
-	})
+	if q.Select == nil {
+		return false
+	}
+	if showsFile(q.View, q.Select.Keys()) {
+		return true
+	}
+	for _, include := range q.Select.Includes() {
+		if include.View != nil && showsFile(include.View, include.Fetch()) {
+			return true
+		}
+	}
+	return false
 }
 
 // showsFile reports whether one of the columns, or with nil any, is a File that the caller sees.
 func showsFile(view *security.View, columns []string) bool {
-	return slices.ContainsFunc(view.Schema().Fields, func(field security.Field) bool {
-		if field.Type != security.TypeFile || columns != nil && !slices.Contains(columns, field.Name) {
-			return false
+	for _, field := range view.Schema().Fields {
+		if field.Type != security.TypeFile {
+			continue
 		}
-		_, err := view.Column(field.Name)
-		return err == nil
-	})
+		if columns != nil && !slices.Contains(columns, field.Name) {
+			continue
+		}
+		if _, err := view.Column(field.Name); err == nil {
+			return true
+		}
+	}
+	return false
 }
 
 // vetIncluded is readsDirectly for a class that only a stored pointer names.
 func (c *Call) vetIncluded(view *security.View) error {
-	if !c.agent.caller.Scope.actsAs() && (prefersREST(view) || showsFile(view, nil)) {
+	if c.canUseREST() && (prefersREST(view) || showsFile(view, nil)) {
 		return errNeedsREST
 	}
 	return c.direct(view)
@@ -88,7 +106,9 @@ func (c *Call) find(ctx context.Context, q security.Query, yield func(security.R
 		if !errors.Is(err, errNeedsREST) {
 			return err
 		}
-		q.Skip, q.Limit = q.Skip+given, q.Limit-given
+		// Parse Server takes over where the direct read stopped.
+		q.Skip += given
+		q.Limit -= given
 	}
 	rest, err := c.rest()
 	if err != nil {

@@ -7,14 +7,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 // explainTimeout leaves a tool most of its own time if the plan never comes.
 const explainTimeout = 5 * time.Second
+
+// someID stands in a plan for the ids that a look-up would find.
+const someID = "id"
 
 // ScanGuard refuses filters that MongoDB would answer by reading a whole collection. It spares the
 // database and is no barrier: a query whose plan cannot be had runs.
@@ -43,12 +44,13 @@ func (c *Call) RefuseScan(ctx context.Context, view *security.View, where securi
 	}
 	ctx, cancel := context.WithTimeout(ctx, explainTimeout)
 	defer cancel()
-	plan, err := app.plan(ctx, view, withoutLookups(where))
+	plan, err := app.explain(ctx, view, withoutLookups(where))
 	if err != nil {
-		app.config.Logger.WarnContext(ctx, "the scan guard got no plan, and lets the query run", "class_name", view.Class(), "error_code", string(security.AsError(err).Code))
+		app.config.Logger.WarnContext(ctx, "the scan guard got no plan, and lets the query run",
+			"class_name", view.Class(), "error_code", string(security.AsError(err).Code))
 		return nil
 	}
-	stages := stagesOf(outline(view, gjson.ParseBytes(plan)))
+	stages := readPlan(plan, comparableIn(view)).stages()
 	if !slices.Contains(stages, "COLLSCAN") {
 		return nil
 	}
@@ -59,8 +61,8 @@ func (c *Call) RefuseScan(ctx context.Context, view *security.View, where securi
 	return refusal
 }
 
-// plan leaves the ACL out, since an index on it serves every filter and narrows few.
-func (app *App) plan(ctx context.Context, view *security.View, where security.Filter) (json.RawMessage, error) {
+// explain asks for a plan. It leaves the ACL out, since an index on it serves every filter and narrows few.
+func (app *App) explain(ctx context.Context, view *security.View, where security.Filter) (json.RawMessage, error) {
 	if app.mongo != nil {
 		return app.mongo.Explain(ctx, view, security.And(where, view.Narrowing()))
 	}
@@ -70,20 +72,13 @@ func (app *App) plan(ctx context.Context, view *security.View, where security.Fi
 // withoutLookups puts a made-up id in place of whatever another query would find. Run with the
 // planner's rights, that query would make the plan depend on rows that the caller cannot read.
 func withoutLookups(filter security.Filter) security.Filter {
-	each := func(members []security.Filter) []security.Filter {
-		replaced := make([]security.Filter, len(members))
-		for i, member := range members {
-			replaced[i] = withoutLookups(member)
-		}
-		return replaced
-	}
 	switch node := filter.(type) {
 	case security.All:
-		return security.All(each(node))
+		return security.All(eachWithoutLookups(node))
 	case security.Any:
-		return security.Any(each(node))
+		return security.Any(eachWithoutLookups(node))
 	case security.None:
-		return security.None(each(node))
+		return security.None(eachWithoutLookups(node))
 	case security.RelatedTo:
 		return security.IDs(someID)
 	case security.Condition:
@@ -100,24 +95,22 @@ func withoutLookups(filter security.Filter) security.Filter {
 	return filter
 }
 
-const someID = "id"
-
-// stagesOf lists the stages of an outlined plan, the last to run first.
-func stagesOf(outlined string) []string {
-	var stages []string
-	for _, rest := range strings.Split(outlined, `"stage":"`)[1:] {
-		stage, _, _ := strings.Cut(rest, `"`)
-		stages = append(stages, stage)
+func eachWithoutLookups(filters []security.Filter) []security.Filter {
+	replaced := make([]security.Filter, len(filters))
+	for i, filter := range filters {
+		replaced[i] = withoutLookups(filter)
 	}
-	return stages
+	return replaced
 }
 
 func suggestIndexed(view *security.View) string {
 	indexed := []string{"objectId"}
 	for _, index := range view.Indexes() {
-		if first := index.Keys[0]; first.Kind != "text" && !slices.Contains(indexed, first.Field) {
+		first := index.Keys[0]
+		if first.Kind != "text" && !slices.Contains(indexed, first.Field) {
 			indexed = append(indexed, first.Field)
 		}
 	}
-	return "No index serves this filter. Add a condition on an indexed field (" + strings.Join(indexed, ", ") + "), or ask the operator for an index."
+	return "No index serves this filter. Add a condition on an indexed field (" +
+		strings.Join(indexed, ", ") + "), or ask the operator for an index."
 }

@@ -3,7 +3,6 @@ package tools
 import (
 	"context"
 	"math"
-	"slices"
 
 	"github.com/tidwall/gjson"
 
@@ -24,6 +23,9 @@ const (
 	byKeyDesc   = "key_desc"
 	byKeyAsc    = "key_asc"
 )
+
+// unknownType is the type of every field where the schema cannot be read.
+const unknownType security.FieldType = ""
 
 // grouping is a checked question, which MongoDB and a scan through Parse Server answer alike.
 // With no Operation it asks for the keys alone.
@@ -48,19 +50,29 @@ func (args groupArgs) grouping(ctx context.Context, call *agent.Call) (*grouping
 	return g, g.resolveValue()
 }
 
-func (g *grouping) resolveKey() (err error) {
-	if g.key, err = g.view.Comparable(g.Field); err != nil {
+func (g *grouping) resolveKey() error {
+	key, err := g.view.Comparable(g.Field)
+	if err != nil {
 		return err
 	}
-	g.Field = g.key.Name
-	switch kind := g.key.Type; {
-	case g.Interval != "" && kind != security.TypeDate && kind != "":
-		return invalidArgument("Field %s is a %s, and group_by_date needs a Date. Use group_by.", g.Field, kind)
-	case g.Interval != "":
-		g.period, err = newPeriod(g.Interval, g.Timezone)
-	case kind == security.TypeRelation || kind == security.TypeFile || kind == security.TypeBytes:
-		return invalidArgument("Field %s is a %s, which rows cannot be grouped by.", g.Field, kind)
+	g.key = key
+	g.Field = key.Name
+	if g.Interval != "" {
+		return g.resolvePeriod()
 	}
+	switch key.Type {
+	case security.TypeRelation, security.TypeFile, security.TypeBytes:
+		return invalidArgument("Field %s is a %s, which rows cannot be grouped by.", g.Field, key.Type)
+	}
+	return nil
+}
+
+func (g *grouping) resolvePeriod() error {
+	if g.key.Type != security.TypeDate && g.key.Type != unknownType {
+		return invalidArgument("Field %s is a %s, and group_by_date needs a Date. Use group_by.", g.Field, g.key.Type)
+	}
+	var err error
+	g.period, err = newPeriod(g.Interval, g.Timezone)
 	return err
 }
 
@@ -76,15 +88,24 @@ func (g *grouping) resolveValue() error {
 	if err != nil {
 		return err
 	}
-	g.ValueField = field.Name
-	switch {
-	case !needed:
+	if !needed {
 		g.ValueField = ""
-	case field.Type == security.TypeNumber || field.Type == "":
-	case g.adds():
+		return nil
+	}
+	g.ValueField = field.Name
+	return g.checkValueType(field)
+}
+
+func (g *grouping) checkValueType(field security.Field) error {
+	if field.Type == security.TypeNumber || field.Type == unknownType {
+		return nil
+	}
+	if g.adds() {
 		return invalidArgument("Operation %s needs a Number, and %s is a %s.", g.Operation, field.Name, field.Type)
-	case field.Type != security.TypeDate && field.Type != security.TypeString:
-		return invalidArgument("Operation %s needs a Number, a Date or a String, and %s is a %s.", g.Operation, field.Name, field.Type)
+	}
+	if field.Type != security.TypeDate && field.Type != security.TypeString {
+		return invalidArgument("Operation %s needs a Number, a Date or a String, and %s is a %s.",
+			g.Operation, field.Name, field.Type)
 	}
 	return nil
 }
@@ -92,7 +113,7 @@ func (g *grouping) resolveValue() error {
 func (g *grouping) adds() bool { return g.Operation == opSum || g.Operation == opAvg }
 
 func (g *grouping) flattens() bool {
-	return g.FlattenArrays && (g.key.Type == security.TypeArray || g.key.Type == "")
+	return g.FlattenArrays && (g.key.Type == security.TypeArray || g.key.Type == unknownType)
 }
 
 func (g *grouping) sortsByValue() bool { return g.Sort == byValueAsc || g.Sort == byValueDesc }
@@ -107,7 +128,8 @@ func (g *grouping) direction() int {
 
 // run returns the groups in order: all of them, or at least one more than the limit.
 func (g *grouping) run(ctx context.Context, call *agent.Call) ([]*group, error) {
-	totals, fill := newTally(g), g.scan
+	totals := newTally(g)
+	fill := g.scan
 	if call.CanAggregate(g.view) {
 		fill = g.aggregate
 	}
@@ -118,14 +140,9 @@ func (g *grouping) run(ctx context.Context, call *agent.Call) ([]*group, error) 
 }
 
 // scan pages through the rows as the caller.
-func (g *grouping) scan(ctx context.Context, call *agent.Call, totals *tally) (err error) {
-	// No limit: the reader's would count rows that the View then drops, and end the scan unnoticed.
-	q := security.Query{View: g.view, Where: g.where, Limit: math.MaxInt32}
-	if q.Order, err = g.view.Order("objectId", g.where); err != nil {
-		return err
-	}
-	keys := slices.DeleteFunc([]string{g.Field, g.ValueField}, func(name string) bool { return name == "" })
-	if q.Select, err = g.view.Select(keys, nil); err != nil {
+func (g *grouping) scan(ctx context.Context, call *agent.Call, totals *tally) error {
+	q, err := g.scanQuery()
+	if err != nil {
 		return err
 	}
 	scanned := 0
@@ -133,9 +150,9 @@ func (g *grouping) scan(ctx context.Context, call *agent.Call, totals *tally) (e
 		if err != nil {
 			return err
 		}
-		if scanned++; scanned > call.MaxScanRows() {
-			return security.Errorf(security.InvalidQuery, "More than %d rows of %s match, which is more than one call can group here. "+
-				"Narrow where, for instance to a range of createdAt, and combine the answers. count_objects has no such limit.", call.MaxScanRows(), g.view.Class())
+		scanned++
+		if scanned > call.MaxScanRows() {
+			return g.errTooManyRows(call.MaxScanRows())
 		}
 		if err := g.addRow(totals, gjson.ParseBytes(row)); err != nil {
 			return err
@@ -147,8 +164,36 @@ func (g *grouping) scan(ctx context.Context, call *agent.Call, totals *tally) (e
 	return nil
 }
 
-func (g *grouping) addRow(totals *tally, row gjson.Result) (err error) {
-	key, value := row.Get(g.Field), gjson.Parse("1")
+// scanQuery asks for the key and the value of every matching row.
+func (g *grouping) scanQuery() (security.Query, error) {
+	order, err := g.view.Order("objectId", g.where)
+	if err != nil {
+		return security.Query{}, err
+	}
+	keys := []string{g.Field}
+	if g.ValueField != "" {
+		keys = append(keys, g.ValueField)
+	}
+	selection, err := g.view.Select(keys, nil)
+	if err != nil {
+		return security.Query{}, err
+	}
+	// No limit: the reader's would count rows that the View then drops, and end the scan unnoticed.
+	return security.Query{View: g.view, Where: g.where, Order: order, Select: selection, Limit: math.MaxInt32}, nil
+}
+
+func (g *grouping) errTooManyRows(limit int) error {
+	return security.Errorf(security.InvalidQuery,
+		"More than %d rows of %s match, which is more than one call can group here. "+
+			"Narrow where, for instance to a range of createdAt, and combine the answers. "+
+			"count_objects has no such limit.",
+		limit, g.view.Class())
+}
+
+func (g *grouping) addRow(totals *tally, row gjson.Result) error {
+	key := row.Get(g.Field)
+	// A count is a sum of ones.
+	value := gjson.Parse("1")
 	if g.ValueField != "" {
 		value = row.Get(g.ValueField)
 	}
@@ -157,10 +202,11 @@ func (g *grouping) addRow(totals *tally, row gjson.Result) (err error) {
 		return invalidArgument("Operation %s needs a Number, and %s holds other values.", g.Operation, g.ValueField)
 	}
 	if g.period != nil && key.Type != gjson.Null {
-		var isDate bool
-		if key, isDate = g.period.of(key.Str); !isDate {
+		periodKey, isDate := g.period.of(key.Str)
+		if !isDate {
 			return invalidArgument("Field %s holds values that are not dates. Use group_by.", g.Field)
 		}
+		key = periodKey
 	}
 	keys := []gjson.Result{key}
 	if g.flattens() {
