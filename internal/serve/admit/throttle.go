@@ -1,0 +1,162 @@
+package admit
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+)
+
+const (
+	maxFailures   = 20 // from one address, in one failureWindow
+	failureWindow = time.Minute
+
+	// maxChecks is how many unknown session tokens from one address Parse Server is asked about at
+	// once. Without it, a burst would all be let through before its first failure was counted.
+	maxChecks    = 8
+	checkTimeout = 10 * time.Second
+
+	maxAddresses    = 50_000
+	maxProvenTokens = 100_000
+)
+
+var errThrottled = errors.New("too many failed attempts")
+
+// A Throttle counts failed attempts by client address. An address that has too many is answered
+// 429 and cannot have new session tokens checked. Everything that is known to be good still passes,
+// so that one bad client does not lock out the others behind its address.
+type Throttle struct {
+	addresses *lru.Cache[netip.Prefix, *attempts]
+	proven    *lru.Cache[[sha256.Size]byte, struct{}] // session tokens that were good when last checked
+}
+
+// attempts is the record of one address.
+type attempts struct {
+	checks chan struct{}
+
+	mu       sync.Mutex
+	failures int
+	until    time.Time // when the failures are forgotten
+}
+
+// A tokenCheck asks Parse Server about a session token.
+type tokenCheck func(context.Context) (*agent.Agent, error)
+
+// NewThrottle returns a Throttle that has seen no failure.
+func NewThrottle() *Throttle {
+	// New fails only for a size below one.
+	addresses, _ := lru.New[netip.Prefix, *attempts](maxAddresses)
+	proven, _ := lru.New[[sha256.Size]byte, struct{}](maxProvenTokens)
+	return &Throttle{addresses: addresses, proven: proven}
+}
+
+// fail counts a wrong credential, and returns the answer to it.
+func (t *Throttle) fail(from netip.Addr, logger *slog.Logger) error {
+	record := t.attemptsFrom(from)
+	if err := record.refusal(); err != nil {
+		return err
+	}
+	failures := record.countFailure()
+	if failures == maxFailures {
+		logger.Warn("throttling an address after repeated failed attempts", "address", SubnetOf(from).String())
+	}
+	return agent.ErrUnauthenticated
+}
+
+// try runs check, unless the token is unproven and its sender is throttled.
+func (t *Throttle) try(
+	request context.Context, from netip.Addr, token string, logger *slog.Logger, check tokenCheck,
+) (*agent.Agent, error) {
+	digest := sha256.Sum256([]byte(token))
+	if _, proven := t.proven.Get(digest); proven {
+		admitted, err := check(request)
+		if errors.Is(err, agent.ErrUnauthenticated) {
+			// A token that has just ended was no guess, so this is not counted.
+			t.proven.Remove(digest)
+		}
+		return admitted, timeoutAsOutage(err)
+	}
+
+	// Hanging up must not be a way to have a guess sent and never counted.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(request), checkTimeout)
+	defer cancel()
+	record := t.attemptsFrom(from)
+	select {
+	case record.checks <- struct{}{}:
+		defer func() { <-record.checks }()
+	case <-ctx.Done():
+		return nil, fault.ParseServer.Outage(ctx.Err())
+	case <-request.Done():
+		return nil, fault.AsError(request.Err())
+	}
+	if err := record.refusal(); err != nil {
+		return nil, err
+	}
+
+	admitted, err := check(ctx)
+	if errors.Is(err, agent.ErrUnauthenticated) {
+		t.proven.Remove(digest)
+		return nil, t.fail(from, logger)
+	}
+	if err == nil {
+		t.proven.Add(digest, struct{}{})
+	}
+	return admitted, timeoutAsOutage(err)
+}
+
+func timeoutAsOutage(err error) error {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fault.ParseServer.Outage(err)
+	}
+	return err
+}
+
+func (t *Throttle) attemptsFrom(from netip.Addr) *attempts {
+	subnet := SubnetOf(from)
+	if record, ok := t.addresses.Get(subnet); ok {
+		return record
+	}
+	record := &attempts{checks: make(chan struct{}, maxChecks)}
+	earlier, raced, _ := t.addresses.PeekOrAdd(subnet, record)
+	if raced {
+		return earlier
+	}
+	return record
+}
+
+// countFailure returns how many there are in the window, with this one.
+func (a *attempts) countFailure() int {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	now := time.Now()
+	if !now.Before(a.until) {
+		a.failures = 0
+		a.until = now.Add(failureWindow)
+	}
+	a.failures++
+	return a.failures
+}
+
+// refusal returns nil unless the address is throttled.
+func (a *attempts) refusal() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	wait := time.Until(a.until)
+	if a.failures < maxFailures || wait <= 0 {
+		return nil
+	}
+	return &fault.Error{
+		Code:       fault.RateLimited,
+		Message:    "Too many failed attempts from this address. Check the credential, and try again later.",
+		RetryAfter: wait,
+		Cause:      errThrottled,
+	}
+}
