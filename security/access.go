@@ -1,7 +1,6 @@
 package security
 
 import (
-	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -45,7 +44,8 @@ func (p *Policy) For(schema *Schema, principal Principal) *Access {
 // WithoutCanonicalFilters returns an Access whose Views leave the canonical filters out.
 func (a *Access) WithoutCanonicalFilters() *Access {
 	without := *a
-	without.skipCanonical, without.views = true, nil
+	without.skipCanonical = true
+	without.views = nil
 	return &without
 }
 
@@ -93,19 +93,22 @@ func (a *Access) Listed() []*View {
 	for _, class := range a.policy.Classes {
 		onlyMarked = onlyMarked || class.Visible
 	}
-	var listed []*View
+	var own, system []*View
 	for _, name := range candidates {
 		if onlyMarked && !a.policyOf(name).Visible {
 			continue
 		}
-		if view, err := a.Readable(name); err == nil {
-			listed = append(listed, view)
+		view, err := a.Readable(name)
+		if err != nil {
+			continue
+		}
+		if strings.HasPrefix(view.Class(), "_") {
+			system = append(system, view)
+		} else {
+			own = append(own, view)
 		}
 	}
-	slices.SortStableFunc(listed, func(x, y *View) int {
-		return cmp.Compare(strings.Count(x.Class()[:1], "_"), strings.Count(y.Class()[:1], "_"))
-	})
-	return listed
+	return append(own, system...)
 }
 
 func (a *Access) classNames() []string {
@@ -119,7 +122,8 @@ func (a *Access) classNames() []string {
 // findClass resolves a name to a class that is not hidden from the principal.
 func (a *Access) findClass(name string) (*Class, error) {
 	if !names.IsClass(name) {
-		return nil, Errorf(InvalidArgument, "%s is not a class name: use letters, digits and underscores.", names.Quote(name))
+		return nil, Errorf(InvalidArgument, "%s is not a class name: use letters, digits and underscores.",
+			names.Quote(name))
 	}
 	name = a.unalias(name)
 	switch a.concealment(name) {
@@ -167,18 +171,29 @@ func (a *Access) policyOf(class string) ClassPolicy {
 
 // concealment returns the rule that puts a class out of sight, or "".
 func (a *Access) concealment(class string) DenialKind {
-	system, reachable := systemClasses[class]
-	hiding := a.policyOf(class).Hidden
-	switch {
-	case strings.HasPrefix(class, "_") && !reachable,
-		hiding == HideAlways,
-		hiding == HideExceptMaster && !a.principal.Master,
-		hiding == "" && system.hidden:
+	if a.hides(class) {
 		return HiddenClass
-	case !a.principal.Classes.Allows(a.spellings(class)...):
+	}
+	if !a.principal.Classes.Allows(a.spellings(class)...) {
 		return ClassFilter
 	}
 	return ""
+}
+
+// hides reports whether the policy hides the class from the principal.
+func (a *Access) hides(class string) bool {
+	if isInternalClass(class) {
+		return true
+	}
+	switch a.policyOf(class).Hidden {
+	case HideAlways:
+		return true
+	case HideExceptMaster:
+		return !a.principal.Master
+	case "":
+		return isHiddenByDefault(class)
+	}
+	return false
 }
 
 // Conceals reports whether the class is hidden or filtered, so that pointers to it are blanked.
@@ -191,7 +206,7 @@ func (a *Access) concealsAppClass() bool {
 			return true
 		}
 	}
-	return len(a.principal.Classes.Only)+len(a.principal.Classes.Except) > 0
+	return len(a.principal.Classes.Only) > 0 || len(a.principal.Classes.Except) > 0
 }
 
 // concealsReference reports whether text is the stored form of a pointer to a concealed class.
@@ -201,10 +216,15 @@ func (a *Access) concealsReference(text string) (class string, concealed bool) {
 	if !found || !names.IsClass(class) || !names.IsObjectID(id) {
 		return "", false
 	}
-	_, isSystem := systemClasses[class]
-	_, inPolicy := a.policy.Classes[class]
-	known := isSystem || inPolicy || a.schema.Class(class) != nil || slices.Contains(a.principal.Classes.Except, class)
-	return class, known && a.concealment(class) != ""
+	return class, a.knows(class) && a.concealment(class) != ""
+}
+
+// knows reports whether Parse, the schema or the operator names the class.
+func (a *Access) knows(class string) bool {
+	if _, inPolicy := a.policy.Classes[class]; inPolicy {
+		return true
+	}
+	return names.IsSystemClass(class) || a.schema.has(class) || slices.Contains(a.principal.Classes.Except, class)
 }
 
 // columnNames resolves the operator's field names. With no schema, both spellings count.

@@ -31,7 +31,7 @@ type pattern struct {
 // NewCanaries takes substrings, and regular expressions in RE2 syntax. With none it returns nil,
 // which finds nothing.
 func NewCanaries(phrases, patterns []string) (*Canaries, error) {
-	if len(phrases)+len(patterns) == 0 {
+	if len(phrases) == 0 && len(patterns) == 0 {
 		return nil, nil
 	}
 	c := &Canaries{}
@@ -47,7 +47,8 @@ func NewCanaries(phrases, patterns []string) (*Canaries, error) {
 			return nil, fmt.Errorf("a canary's pattern is not in RE2 syntax: %w", err)
 		}
 		if compiled.MatchString("") {
-			return nil, fmt.Errorf("the canary %s matches empty text: give it at least one character to look for", written)
+			return nil, fmt.Errorf("the canary %s matches empty text: give it at least one character to look for",
+				written)
 		}
 		c.patterns = append(c.patterns, pattern{written, compiled})
 	}
@@ -85,7 +86,10 @@ func (c *Canaries) matchPattern(text []byte) string {
 	}
 	hides := bytes.ContainsFunc(text, isInvisible)
 	for _, p := range c.patterns {
-		if p.Match(text) || hides && p.MatchString(stripInvisible(string(text))) {
+		if p.Match(text) {
+			return p.written
+		}
+		if hides && p.MatchString(stripInvisible(string(text))) {
 			return p.written
 		}
 	}

@@ -26,6 +26,7 @@ func (op Operation) reads() bool { return op == Get || op == Find || op == Count
 
 const (
 	everyone        = "*"
+	authenticated   = "authenticated"
 	rolePrefix      = "role:"
 	userFieldPrefix = "userField:"
 )
@@ -85,6 +86,7 @@ func parseGrant(data []byte) (grant, error) {
 				return g, err
 			}
 		case string(value) != "true":
+			// Only true grants anything.
 		case key == "requiresAuthentication":
 			g.authenticated = true
 		default:
@@ -124,7 +126,7 @@ func (a *Access) permittedRows(class *Class, op Operation) (Filter, error) {
 	}
 	ownerFields, ok := class.Permissions.allow(op, who, a.subjects)
 	if !ok || !clientsMay(class.Name, op, who) {
-		return nil, Denied(CLPDenied, "The permissions of class %s do not let you %s.", class.Name, op)
+		return nil, errNotPermitted(class.Name, op)
 	}
 	var rows Filter
 	if op != Create {
@@ -139,6 +141,10 @@ func (a *Access) permittedRows(class *Class, op Operation) (Filter, error) {
 	return rows, nil
 }
 
+func errNotPermitted(class string, op Operation) error {
+	return Denied(CLPDenied, "The permissions of class %s do not let you %s.", class, op)
+}
+
 // clientsMay holds the rules that Parse Server hard-codes for its own classes.
 func clientsMay(class string, op Operation, who *Principal) bool {
 	switch class {
@@ -147,7 +153,7 @@ func clientsMay(class string, op Operation, who *Principal) bool {
 	case installationClass:
 		return op != Find && op != Count && op != Delete
 	}
-	return !systemClasses[class].masterOnly
+	return !isMasterOnly(class)
 }
 
 // ownedRows matches rows on which one of the fields points at the user.
@@ -175,7 +181,7 @@ func (v *View) Permissions() map[Operation][]string {
 			}
 		}
 		if g.authenticated {
-			who = append(who, "authenticated")
+			who = append(who, authenticated)
 		}
 		ownerFields, _ := permissions.allow(op, &Principal{}, nil)
 		for _, name := range ownerFields {

@@ -26,7 +26,8 @@ func (v *View) Column(name string) (Field, error) {
 		return Field{}, Errorf(SecurityBlocked, "Field %s is internal and cannot be used.", names.Quote(name))
 	}
 	if !names.IsField(name) {
-		return Field{}, Errorf(InvalidArgument, "%s is not a field name: start with a letter, then use letters, digits and underscores.", names.Quote(name))
+		return Field{}, Errorf(InvalidArgument,
+			"%s is not a field name: start with a letter, then use letters, digits and underscores.", names.Quote(name))
 	}
 	field, exists := v.anyColumn(name)
 	switch {
@@ -34,10 +35,8 @@ func (v *View) Column(name string) (Field, error) {
 		return field, nil
 	case exists && field.Name == aclField:
 		return Field{}, Errorf(InvalidArgument, "ACL cannot be read, filtered on or sorted by.")
-	case exists:
-		return Field{}, v.fieldDenied(name)
-	case v.allowlist != nil:
-		// The same answer as for a column that exists, which keeps the names of the others private.
+	case exists, v.allowlist != nil:
+		// Under an allowlist a missing column gets the same answer, which keeps the names of the others private.
 		return Field{}, v.fieldDenied(name)
 	}
 	err := Errorf(InvalidArgument, "Class %s has no field %s.%s", v.Class(), name, v.suggestColumn(name))
@@ -49,12 +48,16 @@ func (v *View) Column(name string) (Field, error) {
 // by. That takes a column that is visible on every row.
 func (v *View) Comparable(name string) (Field, error) {
 	field, err := v.Column(name)
-	if err == nil && v.protection.covers(field.Name) {
+	if err != nil {
+		return Field{}, err
+	}
+	if v.protection.covers(field.Name) {
 		denial := v.fieldDenied(name)
-		denial.Message = "Field " + name + " of class " + v.Class() + " is protected on some rows, so it can be read but not filtered on or sorted by."
+		denial.Message = "Field " + name + " of class " + v.Class() +
+			" is protected on some rows, so it can be read but not filtered on or sorted by."
 		return Field{}, denial
 	}
-	return field, err
+	return field, nil
 }
 
 // anyColumn finds a column, visible or not. With no schema every name is taken on trust.
@@ -79,7 +82,9 @@ func (v *View) isAmbiguous(name string) bool {
 }
 
 func errAmbiguous(name string) error {
-	return Errorf(InvalidQuery, "with no schema, %s could mean itself or %s: set master_key or mongo_uri, or write %[2]s", name, names.Camel(name))
+	return Errorf(InvalidQuery,
+		"with no schema, %s could mean itself or %s: set master_key or mongo_uri, or write %[2]s",
+		name, names.Camel(name))
 }
 
 // shows reports whether the column of exactly this name is visible on at least some rows.
@@ -90,19 +95,28 @@ func (v *View) shows(name string) bool {
 	if _, exists := v.class.byName[name]; !exists && v.access.schema != nil {
 		return false
 	}
-	return name != aclField && names.IsField(name) && !v.isInternal(name) &&
-		(v.allowlist == nil || slices.Contains(v.allowlist, name)) && !v.protection.coversAllRows(name)
+	if name == aclField || !names.IsField(name) || v.isInternal(name) {
+		return false
+	}
+	if v.allowlist != nil && !slices.Contains(v.allowlist, name) {
+		return false
+	}
+	return !v.protection.coversAllRows(name)
 }
+
+func (v *View) withholds(name string) bool { return !v.shows(name) }
 
 func (v *View) fieldDenied(name string) *Error {
 	err := Denied(FieldDenied, "Field %s of class %s is not available.%s", name, v.Class(), v.suggestColumn(name))
-	err.Details.DeniedField, err.Details.AllowedFields = name, v.firstColumnNames()
+	err.Details.DeniedField = name
+	err.Details.AllowedFields = v.firstColumnNames()
 	return err
 }
 
 func (v *View) columnNames() []string {
 	if v.access.schema == nil {
-		return slices.DeleteFunc(slices.Compact(slices.Clone(v.allowlist)), func(name string) bool { return !v.shows(name) })
+		allowed := slices.Compact(slices.Clone(v.allowlist))
+		return slices.DeleteFunc(allowed, v.withholds)
 	}
 	var visible []string
 	for _, field := range v.Columns() {
@@ -126,7 +140,7 @@ func (v *View) suggestColumn(name string) string {
 // Named returns the visible columns among those that the operator listed, such as the class's
 // large fields.
 func (v *View) Named(written []string) []string {
-	return slices.DeleteFunc(v.access.columnNames(v.class, written), func(name string) bool { return !v.shows(name) })
+	return slices.DeleteFunc(v.access.columnNames(v.class, written), v.withholds)
 }
 
 // Indexes returns the indexes whose columns are all visible on every row.

@@ -74,3 +74,12 @@ func Outage(service string, cause error) *Error { return fault.Service{Name: ser
 // AsError returns what a caller may be told about err, which must not be nil. An error of
 // unknown origin becomes an [InternalError] whose message reveals nothing.
 func AsError(err error) *Error { return fault.AsError(err) }
+
+// isDenial reports whether err is a refusal of this kind.
+func isDenial(err error, kind DenialKind) bool {
+	if err == nil {
+		return false
+	}
+	details := AsError(err).Details
+	return details != nil && details.Kind == kind
+}

@@ -189,7 +189,7 @@ func And(filters ...Filter) Filter {
 
 // or and nor fold constants away, so that no renderer meets an empty branch.
 func or(filters []Filter) Filter {
-	if slices.ContainsFunc(filters, func(f Filter) bool { return f == nil }) {
+	if slices.ContainsFunc(filters, matchesEverything) {
 		return nil
 	}
 	filters = slices.DeleteFunc(filters, MatchesNothing)
@@ -200,14 +200,17 @@ func or(filters []Filter) Filter {
 }
 
 func nor(filters []Filter) Filter {
-	if slices.ContainsFunc(filters, func(f Filter) bool { return f == nil }) {
+	if slices.ContainsFunc(filters, matchesEverything) {
 		return Any{}
 	}
-	if filters = slices.DeleteFunc(filters, MatchesNothing); len(filters) == 0 {
+	filters = slices.DeleteFunc(filters, MatchesNothing)
+	if len(filters) == 0 {
 		return nil
 	}
 	return None(filters)
 }
+
+func matchesEverything(filter Filter) bool { return filter == nil }
 
 // MatchesNothing reports whether the filter is the empty [Any].
 func MatchesNothing(filter Filter) bool {
@@ -262,7 +265,8 @@ func gainsByAbsence(filter Filter, column string) bool {
 	case Any:
 		return slices.ContainsFunc(node, gains)
 	case Condition:
-		return node.Path.Field.Name == column && (node.Op != Equal && node.Op != In || slices.Contains(node.Values, nil))
+		needsValue := (node.Op == Equal || node.Op == In) && !slices.Contains(node.Values, nil)
+		return node.Path.Field.Name == column && !needsValue
 	}
 	return slices.Contains(columnsOf(filter), column)
 }

@@ -26,12 +26,16 @@ func (a *Access) Links(others ...*View) []Link {
 			if field.TargetClass == "" || !view.shows(field.Name) || a.Conceals(field.TargetClass) {
 				continue
 			}
-			link := Link{From: field.TargetClass, To: view.Class(), Via: view.Class() + "." + field.Name, Cardinality: "1:N"}
-			if field.Type == TypeRelation {
-				link.From, link.To, link.Cardinality = link.To, link.From, "N:M"
-			}
-			links = append(links, link)
+			links = append(links, linkOf(view.Class(), field))
 		}
 	}
 	return links
+}
+
+func linkOf(class string, field Field) Link {
+	via := class + "." + field.Name
+	if field.Type == TypeRelation {
+		return Link{From: class, To: field.TargetClass, Via: via, Cardinality: "N:M"}
+	}
+	return Link{From: field.TargetClass, To: class, Via: via, Cardinality: "1:N"}
 }

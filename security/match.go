@@ -28,15 +28,26 @@ func matches(filter Filter, row gjson.Result) bool {
 	case nil:
 		return true
 	case All:
-		return !slices.ContainsFunc(node, func(member Filter) bool { return !holds(member) })
+		return every(node, holds)
 	case Any:
 		return slices.ContainsFunc(node, holds)
 	case None:
 		return !slices.ContainsFunc(node, holds)
 	case Condition:
-		return node.matches(valuesAt(member(row, node.Path.Field.Name), node.Path.Inside))
+		column := member(row, node.Path.Field.Name)
+		return node.matches(valuesAt(column, node.Path.Inside))
 	}
 	return false
+}
+
+// every reports whether all the items pass the test, as they do when there are none.
+func every[T any](items []T, test func(T) bool) bool {
+	for _, item := range items {
+		if !test(item) {
+			return false
+		}
+	}
+	return true
 }
 
 // valuesAt follows a path as MongoDB does, through every member of an array on the way.
@@ -58,9 +69,11 @@ func valuesAt(value gjson.Result, path []string) []gjson.Result {
 	return found
 }
 
+// matches evaluates the condition on the values found at its path.
 func (c Condition) matches(found []gjson.Result) bool {
 	if c.Op == Exists {
-		return slices.ContainsFunc(found, gjson.Result.Exists) == c.Values[0]
+		exists := slices.ContainsFunc(found, gjson.Result.Exists)
+		return exists == c.Values[0]
 	}
 	var members []gjson.Result
 	for _, value := range found {
@@ -73,17 +86,18 @@ func (c Condition) matches(found []gjson.Result) bool {
 	listed := func(stored gjson.Result) bool {
 		return slices.ContainsFunc(c.Values, func(value Value) bool { return c.equals(stored, value) })
 	}
+	held := func(value Value) bool {
+		return slices.ContainsFunc(members, func(stored gjson.Result) bool { return c.equals(stored, value) })
+	}
 	switch c.Op {
 	case Equal, In:
 		return slices.ContainsFunc(members, listed)
 	case NotEqual, NotIn:
 		return !slices.ContainsFunc(members, listed)
 	case ContainedBy:
-		return !slices.ContainsFunc(members, func(stored gjson.Result) bool { return !listed(stored) })
+		return every(members, listed)
 	case ContainsAll:
-		return !slices.ContainsFunc(c.Values, func(value Value) bool {
-			return !slices.ContainsFunc(members, func(stored gjson.Result) bool { return c.equals(stored, value) })
-		})
+		return every(c.Values, held)
 	}
 	return slices.ContainsFunc(members, c.accepts)
 }
@@ -94,15 +108,18 @@ func (c Condition) accepts(stored gjson.Result) bool {
 		return regex.compiled != nil && stored.Type == gjson.String && regex.compiled.MatchString(stored.Str)
 	}
 	order, sameType := c.compare(stored, c.Values[0])
+	if !sameType {
+		return false
+	}
 	switch c.Op {
 	case Less:
-		return sameType && order < 0
+		return order < 0
 	case LessOrEqual:
-		return sameType && order <= 0
+		return order <= 0
 	case Greater:
-		return sameType && order > 0
+		return order > 0
 	}
-	return sameType && order >= 0
+	return order >= 0
 }
 
 func (c Condition) equals(stored gjson.Result, value Value) bool {
@@ -138,8 +155,9 @@ func (c Condition) compare(stored gjson.Result, value Value) (order int, sameTyp
 		return cmp.Compare(stored.Num, want), stored.Type == gjson.Number
 	case time.Time:
 		iso := member(stored, "iso").Str
-		if c.Path.Field.Type == TypeDate {
-			iso = cmp.Or(iso, stored.Str)
+		// Parse gives createdAt and updatedAt as bare text.
+		if iso == "" && c.Path.Field.Type == TypeDate {
+			iso = stored.Str
 		}
 		at, err := time.Parse(time.RFC3339, iso)
 		return at.Compare(want), err == nil

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
@@ -144,7 +143,7 @@ func (c ClassPolicy) Validate(class string) error {
 	if !slices.Contains([]Hiding{"", HideAlways, HideExceptMaster, HideNever}, c.Hidden) {
 		return fmt.Errorf("hidden is %q: use always, except_master or never", c.Hidden)
 	}
-	if _, reachable := systemClasses[class]; strings.HasPrefix(class, "_") && !reachable && c.Hidden != HideAlways {
+	if isInternalClass(class) && c.Hidden != HideAlways {
 		return fmt.Errorf("%s is internal to Parse Server and can never be exposed", class)
 	}
 	if c.Visible && c.Hidden == HideAlways {
@@ -155,8 +154,15 @@ func (c ClassPolicy) Validate(class string) error {
 			return fmt.Errorf("canonical_filter: %w", err)
 		}
 	}
-
-	return errors.Join(c.Reads.validate(), c.validateFields(), c.validateEmbeds(), c.Searchable.validate(), c.TextSearch.validate(), c.validateWrites(), c.validateMethods())
+	return errors.Join(
+		c.Reads.validate(),
+		c.validateFields(),
+		c.validateEmbeds(),
+		c.Searchable.validate(),
+		c.TextSearch.validate(),
+		c.validateWrites(),
+		c.validateMethods(),
+	)
 }
 
 func (c ClassPolicy) validateFields() error {
@@ -170,12 +176,20 @@ func (c ClassPolicy) validateFields() error {
 		err = errors.Join(err, checkFieldNames("tenant_scope", []string{c.TenantScope}))
 	}
 	for _, field := range c.JoinFields {
-		allowed := func(entry string) bool { return names.Camel(entry) == names.Camel(field) }
-		if len(c.Fields) > 0 && !isDefaultField(names.Camel(field)) && !slices.ContainsFunc(c.Fields, allowed) {
+		if !c.passesAllowlist(field) {
 			return fmt.Errorf("join_fields names %q, which is not in fields: add it there or drop it", field)
 		}
 	}
 	return err
+}
+
+// passesAllowlist reports whether Fields lets a field through, however either spells it.
+func (c ClassPolicy) passesAllowlist(field string) bool {
+	name := names.Camel(field)
+	if len(c.Fields) == 0 || isDefaultField(name) {
+		return true
+	}
+	return slices.ContainsFunc(c.Fields, func(entry string) bool { return names.Camel(entry) == name })
 }
 
 func checkFieldNames(option string, fields []string) error {
@@ -184,7 +198,8 @@ func checkFieldNames(option string, fields []string) error {
 			return fmt.Errorf("%s names %q, which holds credentials and is never exposed", option, field)
 		}
 		if !names.IsField(field) {
-			return fmt.Errorf("%s: %q is not a field name: start with a letter, and separate names with spaces", option, field)
+			return fmt.Errorf("%s: %q is not a field name: start with a letter, and separate names with spaces", option,
+				field)
 		}
 	}
 	return nil

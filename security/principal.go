@@ -36,7 +36,10 @@ type NameFilter struct {
 
 // Allows reports whether the filter lets through the thing that goes by any of these names.
 func (f NameFilter) Allows(spellings ...string) bool {
-	return (len(f.Only) == 0 || containsAny(f.Only, spellings)) && !containsAny(f.Except, spellings)
+	if containsAny(f.Except, spellings) {
+		return false
+	}
+	return len(f.Only) == 0 || containsAny(f.Only, spellings)
 }
 
 // Tenancy grants the rows of some tenants, or of all.
@@ -55,7 +58,8 @@ func (p *Principal) tenantsFor(spellings []string) (tenants []string, bypass boo
 	namesClass := func(t Tenancy) bool { return containsAny(t.Classes, spellings) }
 	specific := slices.ContainsFunc(p.Tenancy, namesClass)
 	for _, grant := range p.Tenancy {
-		if namesClass(grant) || !specific && len(grant.Classes) == 0 {
+		isFallback := !specific && len(grant.Classes) == 0
+		if isFallback || namesClass(grant) {
 			tenants = append(tenants, grant.Tenants...)
 			bypass = bypass || grant.Bypass
 		}

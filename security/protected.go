@@ -31,43 +31,62 @@ func (a *Access) protectionOf(class *Class) protection {
 		return protection{}
 	}
 	sets := a.protectedSets(class)
-	p := protection{userID: who.UserID, ownRow: class.Name == userClass && who.UserID != "" && !a.policy.ProtectOwnUser}
-	applied := false
+	p := protection{
+		userID: who.UserID,
+		ownRow: class.Name == userClass && who.UserID != "" && !a.policy.ProtectOwnUser,
+	}
+	// As in Parse Server, a field stays hidden only if every set that applies hides it.
+	first := true
 	for _, key := range slices.Sorted(maps.Keys(sets)) {
 		field, perRow := strings.CutPrefix(key, userFieldPrefix)
-		switch {
-		case perRow && who.UserID != "":
-			p.reveals = append(p.reveals, reveal{field, sets[key]})
-		case key == "authenticated" && !who.signedIn(), key != "authenticated" && !slices.Contains(a.subjects, key):
-		case applied:
+		if perRow && who.UserID != "" {
+			p.reveals = append(p.reveals, reveal{field: field, keeps: sets[key]})
+			continue
+		}
+		if !a.setApplies(key) {
+			continue
+		}
+		if first {
+			p.fields = sets[key]
+			first = false
+		} else {
 			p.fields = intersect(p.fields, sets[key])
-		default:
-			p.fields, applied = sets[key], true
 		}
 	}
 	return p
 }
 
+// setApplies reports whether a key of protectedFields stands for the principal.
+func (a *Access) setApplies(key string) bool {
+	if key == authenticated {
+		return a.principal.signedIn()
+	}
+	return slices.Contains(a.subjects, key)
+}
+
 // protectedSets unites the class's own sets with those of the server option, key by key.
 func (a *Access) protectedSets(class *Class) map[string][]string {
 	sets := maps.Clone(class.Permissions.protectedFields)
-	add := func(key string, fields ...string) {
-		if sets == nil {
-			sets = map[string][]string{}
-		}
-		sets[key] = slices.Concat(sets[key], fields)
-	}
 	statesEveryone := false
 	for _, spelling := range a.spellings(class.Name) {
 		for key, fields := range a.policy.ProtectedFields[spelling] {
-			add(key, a.columnNames(class, fields)...)
+			sets = addToSet(sets, key, a.columnNames(class, fields)...)
 			statesEveryone = statesEveryone || key == everyone
 		}
 	}
 	// Parse Server drops its default in just this case.
 	if class.Name == userClass && (!statesEveryone || !a.policy.ProtectOwnUser) {
-		add(everyone, "email")
+		sets = addToSet(sets, everyone, "email")
 	}
+	return sets
+}
+
+// addToSet adds fields to a copy of one set, because the schema shares the original.
+func addToSet(sets map[string][]string, key string, fields ...string) map[string][]string {
+	if sets == nil {
+		sets = map[string][]string{}
+	}
+	sets[key] = slices.Concat(sets[key], fields)
 	return sets
 }
 
@@ -76,8 +95,10 @@ func (p *protection) covers(field string) bool { return slices.Contains(p.fields
 
 // coversAllRows reports whether no row can reveal the field.
 func (p *protection) coversAllRows(field string) bool {
-	lifts := func(r reveal) bool { return !slices.Contains(r.keeps, field) }
-	return p.covers(field) && !p.ownRow && !slices.ContainsFunc(p.reveals, lifts)
+	if p.ownRow || !p.covers(field) {
+		return false
+	}
+	return every(p.reveals, func(r reveal) bool { return slices.Contains(r.keeps, field) })
 }
 
 // on returns the fields hidden on a row, given a test of whether a column names the user.

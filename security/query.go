@@ -29,9 +29,6 @@ type Sort struct {
 // only when the caller gave none and the filter sorts by distance.
 func (v *View) Order(written string, where Filter) ([]Sort, error) {
 	var order []Sort
-	sortsBy := func(name string) bool {
-		return slices.ContainsFunc(order, func(s Sort) bool { return s.Path.String() == name })
-	}
 	for entry := range strings.SplitSeq(written, ",") {
 		if strings.TrimSpace(entry) == "" {
 			continue
@@ -43,36 +40,55 @@ func (v *View) Order(written string, where Filter) ([]Sort, error) {
 		if len(order) == maxSortKeys {
 			return nil, Errorf(InvalidArgument, "order takes at most %d fields.", maxSortKeys)
 		}
-		if !sortsBy(key.Path.String()) {
+		if !sortsBy(order, key.Path.String()) {
 			order = append(order, key)
 		}
 	}
-	if sortsBy(objectIDField) || len(order) == 0 && slices.ContainsFunc(leaves(where), isNear) {
+	byDistance := len(order) == 0 && slices.ContainsFunc(leaves(where), isNear)
+	if byDistance || sortsBy(order, objectIDField) {
 		return order, nil
 	}
 	return append(order, Sort{Path: objectIDPath}), nil
 }
 
-// sortKey reads "a", "-a", "+a", "a asc" or "a desc".
-func (v *View) sortKey(entry string) (Sort, error) {
-	name := strings.TrimSpace(entry)
-	name, descending := strings.CutPrefix(strings.TrimPrefix(name, "+"), "-")
-	if words := strings.Fields(name); len(words) == 2 && !descending {
-		if direction := strings.ToLower(words[1]); direction == "asc" || direction == "desc" {
-			name, descending = words[0], direction == "desc"
+func sortsBy(order []Sort, path string) bool {
+	return slices.ContainsFunc(order, func(s Sort) bool { return s.Path.String() == path })
+}
+
+// cutDirection reads "a", "-a", "+a", "a asc" or "a desc".
+func cutDirection(entry string) (name string, descending bool) {
+	name = strings.TrimPrefix(strings.TrimSpace(entry), "+")
+	if rest, ok := strings.CutPrefix(name, "-"); ok {
+		return rest, true
+	}
+	if words := strings.Fields(name); len(words) == 2 {
+		switch strings.ToLower(words[1]) {
+		case "asc":
+			return words[0], false
+		case "desc":
+			return words[0], true
 		}
 	}
+	return name, false
+}
+
+func (v *View) sortKey(entry string) (Sort, error) {
+	name, descending := cutDirection(entry)
 	path, err := v.path(name)
-	switch field := path.Field; {
-	case err != nil:
+	if err != nil {
 		return Sort{}, err
+	}
+	field := path.Field
+	switch {
 	case field.TargetClass != "" && v.access.Conceals(field.TargetClass):
 		return Sort{}, v.access.refusePointer(field.TargetClass, path)
 	case field.Type == TypeRelation, path.Nested() && len(path.Inside) == 0:
 		return Sort{}, Errorf(InvalidArgument, "Rows cannot be sorted by %s, which is a whole %s.", path, field.Type)
 	case path.Nested() && v.access.concealsAppClass():
 		// The place may hold a pointer that the caller sees blanked, and rows would sort by its id.
-		return Sort{}, Denied(HiddenClass, "Rows cannot be sorted by %s, which could point to a class that is not available. Sort by a plain field, or use $sort in aggregate.", path)
+		return Sort{}, Denied(HiddenClass,
+			"Rows cannot be sorted by %s, which could point to a class that is not available. "+
+				"Sort by a plain field, or use $sort in aggregate.", path)
 	}
 	return Sort{path, descending}, nil
 }

@@ -3,6 +3,8 @@ package security
 import (
 	"maps"
 	"slices"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
 // This file says what the View hides in a form that a database can apply by itself.
@@ -31,12 +33,13 @@ func (v *View) RevealedOn(column string) (Reveal, bool) {
 // Concealed returns every known class name for which [Access.Conceals] is true.
 func (a *Access) Concealed() []string {
 	known := slices.Concat(slices.Collect(maps.Keys(a.policy.Classes)), a.principal.Classes.Except)
-	for class := range systemClasses {
-		known = append(known, class, class[1:])
+	for _, class := range names.SystemClasses() {
+		known = append(known, a.spellings(class)...)
 	}
 	if a.schema != nil {
 		known = append(known, a.schema.names...)
 	}
 	slices.Sort(known)
-	return slices.DeleteFunc(slices.Compact(known), func(class string) bool { return !a.Conceals(class) })
+	known = slices.Compact(known)
+	return slices.DeleteFunc(known, func(class string) bool { return !a.Conceals(class) })
 }

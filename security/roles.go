@@ -20,7 +20,8 @@ type Role struct {
 func ResolveRoles(direct []Role, parentsOf func(ids []string) ([]Role, error)) ([]string, error) {
 	seen := map[string]bool{}
 	var held []string
-	for found := direct; ; {
+	found := direct
+	for {
 		var fresh []string
 		for _, role := range found {
 			if !seen[role.ID] {
@@ -30,20 +31,25 @@ func ResolveRoles(direct []Role, parentsOf func(ids []string) ([]Role, error)) (
 			}
 		}
 		if len(held) > MaxRoles {
-			return nil, Errorf(AccessDenied, "You hold more than %d roles, which this server does not support.", MaxRoles)
+			return nil, Errorf(AccessDenied, "You hold more than %d roles, which this server does not support.",
+				MaxRoles)
 		}
 		if len(fresh) == 0 {
 			slices.Sort(held)
 			return slices.Compact(held), nil
 		}
-		var err error
-		if found, err = parentsOf(fresh); err != nil {
+		parents, err := parentsOf(fresh)
+		if err != nil {
 			return nil, err
 		}
+		found = parents
 	}
 }
 
 // CanBeUser rejects ids that would pass for another subject of an ACL.
 func CanBeUser(id string) bool {
-	return id != everyone && id != "authenticated" && !strings.HasPrefix(id, rolePrefix) && !strings.HasPrefix(id, userFieldPrefix)
+	if id == everyone || id == authenticated {
+		return false
+	}
+	return !strings.HasPrefix(id, rolePrefix) && !strings.HasPrefix(id, userFieldPrefix)
 }

@@ -33,7 +33,8 @@ func (v *View) Route() Route { return cmp.Or(v.policy.Reads, v.access.policy.Rea
 // CheckDirect refuses a View whose class must not be read from MongoDB.
 func (v *View) CheckDirect() error {
 	if v.Route() == ReadsREST {
-		return Denied(UnenforceableScope, "Class %s can only be read through Parse Server, which this call cannot do.", v.Class())
+		return Denied(UnenforceableScope, "Class %s can only be read through Parse Server, which this call cannot do.",
+			v.Class())
 	}
 	return nil
 }
@@ -56,7 +57,8 @@ func appendViews(views []*View, filter Filter) []*View {
 	for _, leaf := range leaves(filter) {
 		switch node := leaf.(type) {
 		case SubQuery:
-			views = appendViews(append(views, node.View), node.Where)
+			views = append(views, node.View)
+			views = appendViews(views, node.Where)
 		case RelatedTo:
 			views = append(views, node.Owner)
 		}
@@ -75,20 +77,26 @@ func (a *Access) Included(class string, rows int) (*View, error) {
 		return nil, Denied(CLPDenied, "Parse Server includes only one row of %s at a time.", class)
 	}
 	view, err := a.View(class, Get)
-	switch {
-	case err == nil && MatchesNothing(view.permitted):
-		return nil, Denied(CLPDenied, "The permissions of class %s do not let you %s.", class, Get)
-	case err != nil && AsError(err).Details != nil && AsError(err).Details.Kind == TenantDenied:
+	if isDenial(err, TenantDenied) {
 		return nil, nil
 	}
-	return view, err
+	if err != nil {
+		return nil, err
+	}
+	if MatchesNothing(view.permitted) {
+		return nil, errNotPermitted(class, Get)
+	}
+	return view, nil
 }
 
 // ProtectedOn returns the fields that Parse Server strips from one stored row. names reports
 // whether a field of the row holds a pointer with the id or, for objectId, the id itself.
 func (v *View) ProtectedOn(names func(field, id string) bool) []string {
 	p := &v.protection
-	if len(p.fields) == 0 || p.ownRow && names(objectIDField, p.userID) {
+	if len(p.fields) == 0 {
+		return nil
+	}
+	if p.ownRow && names(objectIDField, p.userID) {
 		return nil
 	}
 	return p.on("", func(field string) bool { return field != objectIDField && names(field, p.userID) })

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
@@ -129,16 +130,19 @@ const (
 	aclField       = "ACL"
 )
 
-// systemClasses are those of Parse's own classes that can be reached at all.
-var systemClasses = map[string]struct{ hidden, masterOnly bool }{
-	userClass:         {},
-	"_Role":           {},
-	installationClass: {},
-	sessionClass:      {hidden: true},
-	"_Product":        {hidden: true},
-	"_Audience":       {hidden: true, masterOnly: true},
-	"_JobStatus":      {hidden: true, masterOnly: true},
-	"_JobSchedule":    {hidden: true, masterOnly: true},
+// isInternalClass reports whether the class is one of Parse's own that can never be reached.
+func isInternalClass(class string) bool {
+	return strings.HasPrefix(class, "_") && !names.IsSystemClass(class)
+}
+
+// isHiddenByDefault reports whether the class is hidden where the policy does not say.
+func isHiddenByDefault(class string) bool {
+	return class == sessionClass || class == "_Product" || isMasterOnly(class)
+}
+
+// isMasterOnly reports whether Parse Server keeps the class for the master key.
+func isMasterOnly(class string) bool {
+	return class == "_Audience" || class == "_JobStatus" || class == "_JobSchedule"
 }
 
 func isDefaultField(name string) bool {
@@ -147,5 +151,8 @@ func isDefaultField(name string) bool {
 
 // isInternalColumn adds the columns that are internal only at the top level of a row.
 func isInternalColumn(class, name string) bool {
-	return names.IsInternal(name) || class == userClass && (name == "password" || name == "bcryptPassword")
+	if names.IsInternal(name) {
+		return true
+	}
+	return class == userClass && (name == "password" || name == "bcryptPassword")
 }

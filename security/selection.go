@@ -43,12 +43,12 @@ func (v *View) Select(keys, include []string) (*Selection, error) {
 	}
 	s := &Selection{view: v, root: &branch{view: v}}
 	for _, key := range keys {
-		if err := s.root.add(key, false); err != nil {
+		if err := s.root.addKey(key); err != nil {
 			return nil, err
 		}
 	}
 	for _, path := range include {
-		if err := s.root.add(path, true); err != nil {
+		if err := s.root.addInclude(path); err != nil {
 			return nil, err
 		}
 	}
@@ -56,38 +56,89 @@ func (v *View) Select(keys, include []string) (*Selection, error) {
 	return s, nil
 }
 
-func (b *branch) add(path string, isInclude bool) error {
-	segments := strings.Split(path, ".")
-	if slices.ContainsFunc(segments, names.IsInternal) {
-		return Errorf(SecurityBlocked, "%s names an internal field, which cannot be used.", names.Quote(path))
+// addKey keeps the value at a dotted path, and includes the members on the way to it.
+func (b *branch) addKey(path string) error {
+	segments, err := splitFieldPath(path)
+	if err != nil {
+		return err
 	}
-	if len(path) > maxPathLength || len(segments) > maxIncludeDepth+1 || slices.ContainsFunc(segments, func(s string) bool { return !names.IsField(s) }) {
-		return Errorf(InvalidArgument, "%s is not a field path: join up to %d names with dots, each starting with a letter.", names.Quote(path), maxIncludeDepth+1)
-	}
-	for i, segment := range segments {
-		field := Field{Name: segment}
-		if b.view != nil {
-			var err error
-			if field, err = b.view.Column(segment); err != nil {
-				return err
-			}
-		}
-		if (!isInclude || b.keys != nil) && !slices.Contains(b.keys, field.Name) {
-			b.keys = append(b.keys, field.Name)
-		}
-		if i == len(segments)-1 && !isInclude {
-			break
-		}
-		if i > 0 && b.view != nil && gainsByAbsence(b.view.narrowing, field.Name) {
-			return Denied(UnenforceableScope, "%s cannot be included through another class. Query %s itself.", path, b.view.Class())
-		}
-		next, err := b.follow(field)
+	for depth, segment := range segments {
+		field, err := b.column(segment)
 		if err != nil {
 			return err
 		}
-		b = next
+		b.keep(field.Name)
+		if depth == len(segments)-1 {
+			break
+		}
+		b, err = b.include(field, path, depth)
+		if err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+// addInclude includes every member on a dotted path.
+func (b *branch) addInclude(path string) error {
+	segments, err := splitFieldPath(path)
+	if err != nil {
+		return err
+	}
+	for depth, segment := range segments {
+		field, err := b.column(segment)
+		if err != nil {
+			return err
+		}
+		// A branch without keys keeps everything already.
+		if b.keys != nil {
+			b.keep(field.Name)
+		}
+		b, err = b.include(field, path, depth)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// splitFieldPath checks the form of a key or an include, and returns its names.
+func splitFieldPath(path string) ([]string, error) {
+	const maxSegments = maxIncludeDepth + 1
+	segments := strings.Split(path, ".")
+	if slices.ContainsFunc(segments, names.IsInternal) {
+		return nil, Errorf(SecurityBlocked, "%s names an internal field, which cannot be used.", names.Quote(path))
+	}
+	if len(path) > maxPathLength || len(segments) > maxSegments || !every(segments, names.IsField) {
+		return nil, Errorf(InvalidArgument,
+			"%s is not a field path: join up to %d names with dots, each starting with a letter.",
+			names.Quote(path), maxSegments)
+	}
+	return segments, nil
+}
+
+// column resolves a name under the branch's View. Inside an Array or an Object, any name will do.
+func (b *branch) column(name string) (Field, error) {
+	if b.view == nil {
+		return Field{Name: name}, nil
+	}
+	return b.view.Column(name)
+}
+
+func (b *branch) keep(name string) {
+	if !slices.Contains(b.keys, name) {
+		b.keys = append(b.keys, name)
+	}
+}
+
+// include is follow for the member at some depth of the caller's path. Below the top, a row is
+// checked only after its pointers were followed, which must not help it to pass.
+func (b *branch) include(field Field, path string, depth int) (*branch, error) {
+	if depth > 0 && b.view != nil && gainsByAbsence(b.view.narrowing, field.Name) {
+		return nil, Denied(UnenforceableScope,
+			"%s cannot be included through another class. Query %s itself.", path, b.view.Class())
+	}
+	return b.follow(field)
 }
 
 // follow returns the branch below a member, and includes that member.
@@ -102,15 +153,19 @@ func (b *branch) follow(field Field) (*branch, error) {
 		if access.Conceals(field.TargetClass) {
 			return nil, access.refusePointer(field.TargetClass, Path{Field: field})
 		}
-		var err error
-		if next.view, err = access.View(field.TargetClass, Get); err != nil {
+		view, err := access.View(field.TargetClass, Get)
+		if err != nil {
 			return nil, err
 		}
+		next.view = view
 	case TypeRelation:
-		return nil, Errorf(InvalidArgument, "%s is a Relation and cannot be included. Query its class with $relatedTo.", field.Name)
+		return nil, Errorf(InvalidArgument, "%s is a Relation and cannot be included. Query its class with $relatedTo.",
+			field.Name)
 	case TypeArray, TypeObject, TypeFile, TypeGeoPoint, "":
+		// These have parts, and only the data shows which.
 	default:
-		return nil, Errorf(InvalidArgument, "%s is a %s, so it cannot be included and has no parts.", field.Name, field.Type)
+		return nil, Errorf(InvalidArgument, "%s is a %s, so it cannot be included and has no parts.", field.Name,
+			field.Type)
 	}
 	if b.included == nil {
 		b.included = map[string]*branch{}
@@ -200,8 +255,10 @@ func (s *Selection) Includes() []Include { return s.root.includes(nil) }
 func (b *branch) includes(prefix []string) []Include {
 	var all []Include
 	for _, name := range slices.Sorted(maps.Keys(b.included)) {
-		path, next := append(slices.Clip(prefix), name), b.included[name]
-		all = append(append(all, Include{path, next.view, next}), next.includes(path)...)
+		path := append(slices.Clip(prefix), name)
+		next := b.included[name]
+		all = append(all, Include{Path: path, View: next.view, branch: next})
+		all = append(all, next.includes(path)...)
 	}
 	return all
 }

@@ -21,9 +21,11 @@ const (
 // It reports false for a row that the View does not admit.
 func (s *Selection) Shape(row Row) (json.RawMessage, bool) {
 	parsed := gjson.Parse(string(row))
+	if !parsed.IsObject() {
+		return nil, false
+	}
 	// Following a pointer to an unreadable row removes it. The reader checked such a row before that.
-	intact := len(s.root.included) == 0 || !slices.ContainsFunc(columnsOf(s.view.narrowing), s.root.follows)
-	if !parsed.IsObject() || intact && !matches(s.view.narrowing, parsed) {
+	if !s.followsNarrowingColumn() && !matches(s.view.narrowing, parsed) {
 		return nil, false
 	}
 	w := shaper{access: s.view.access, out: make([]byte, 0, len(row))}
@@ -32,11 +34,20 @@ func (s *Selection) Shape(row Row) (json.RawMessage, bool) {
 	return w.out, true
 }
 
+// followsNarrowingColumn reports whether a column that the View's narrowing reads is included.
+func (s *Selection) followsNarrowingColumn() bool {
+	return len(s.root.included) > 0 && slices.ContainsFunc(columnsOf(s.view.narrowing), s.root.follows)
+}
+
 // Shape returns any value in Parse's JSON form as the caller may see it, treating the rows in
 // it as [Selection.Shape] treats included ones.
 func (a *Access) Shape(value json.RawMessage) json.RawMessage {
+	if len(value) == 0 {
+		return json.RawMessage("null")
+	}
 	w := shaper{access: a}
-	if len(value) == 0 || !w.value(gjson.ParseBytes(value), nil) {
+	written := w.value(gjson.ParseBytes(value), nil)
+	if !written {
 		return json.RawMessage("null")
 	}
 	return w.out
@@ -60,11 +71,23 @@ func (w *shaper) columns(view *View, b *branch, row gjson.Result) {
 	protected := view.protection.onRead(row, b)
 	for key, value := range row.ForEach {
 		name := key.Str
-		if isDefaultField(name) || b.keeps(name) && name != "className" && view.shows(name) && !slices.Contains(protected, name) {
+		if returnsColumn(view, b, protected, name) {
 			w.member(key.Raw, value, b.below(name))
 		}
 	}
 	w.write("}")
+}
+
+// returnsColumn reports whether the caller asked for a column, and may see it on a row with these
+// protected fields.
+func returnsColumn(view *View, b *branch, protected []string, name string) bool {
+	if isDefaultField(name) {
+		return true
+	}
+	if name == "className" || !b.keeps(name) {
+		return false
+	}
+	return view.shows(name) && !slices.Contains(protected, name)
 }
 
 // member writes one member of an object or, with no key, of an array, unless it is withheld.
@@ -76,7 +99,8 @@ func (w *shaper) member(rawKey string, value gjson.Result, b *branch) {
 	if rawKey != "" {
 		w.write(rawKey, ":")
 	}
-	if !w.value(value, b) {
+	written := w.value(value, b)
+	if !written {
 		w.out = w.out[:start]
 	}
 }
@@ -97,11 +121,7 @@ func (w *shaper) value(value gjson.Result, b *branch) bool {
 	w.depth++
 	written := true
 	if value.IsArray() {
-		w.write("[")
-		for _, item := range value.ForEach {
-			w.member("", item, b)
-		}
-		w.write("]")
+		w.array(value, b)
 	} else {
 		written = w.object(value, b)
 	}
@@ -109,6 +129,15 @@ func (w *shaper) value(value gjson.Result, b *branch) bool {
 	return written
 }
 
+func (w *shaper) array(value gjson.Result, b *branch) {
+	w.write("[")
+	for _, item := range value.ForEach {
+		w.member("", item, b)
+	}
+	w.write("]")
+}
+
+// text writes a string, unless it is the stored form of a pointer to a concealed class.
 func (w *shaper) text(value gjson.Result) {
 	if strings.Contains(value.Str, "$") {
 		if class, concealed := w.access.concealsReference(value.Str); concealed {
@@ -119,6 +148,7 @@ func (w *shaper) text(value gjson.Result) {
 	w.write(value.Raw)
 }
 
+// object writes an object by its Parse type, or reports false if it is to be left out.
 func (w *shaper) object(value gjson.Result, b *branch) bool {
 	var tag, class, id gjson.Result
 	for key, child := range value.ForEach {
@@ -141,8 +171,8 @@ func (w *shaper) object(value gjson.Result, b *branch) bool {
 		w.write(`{"_type":"Pointer","class":`, class.Raw, `,"id":`, id.Raw, "}")
 	case namesClass && tag.Str == "Relation":
 		w.write(`{"_type":"Relation","class":`, class.Raw, "}")
-	case !w.typed(FieldType(tag.Str), value):
-		w.plain(value, b)
+	default:
+		w.typed(FieldType(tag.Str), value, b)
 	}
 	return true
 }
@@ -163,7 +193,10 @@ func (w *shaper) included(row, class gjson.Result, b *branch) bool {
 func (v *View) admitsIncluded(row gjson.Result, b *branch) bool {
 	protected := v.protection.onRead(row, b)
 	for _, name := range columnsOf(v.narrowing) {
-		if slices.Contains(protected, name) || b.below(name) != nil && gainsByAbsence(v.narrowing, name) {
+		if slices.Contains(protected, name) {
+			return false
+		}
+		if b.below(name) != nil && gainsByAbsence(v.narrowing, name) {
 			return false
 		}
 	}
@@ -184,21 +217,21 @@ var typedMembers = map[FieldType][]string{
 	TypePolygon:  {"coordinates"},
 }
 
-// typed writes a value of one of Parse's other types, or reports false if it is not one.
-func (w *shaper) typed(tag FieldType, value gjson.Result) bool {
+// typed writes a value of one of Parse's other types. Anything else is a plain object.
+func (w *shaper) typed(tag FieldType, value gjson.Result, b *branch) {
 	switch tag {
 	case TypeDate:
-		iso := member(value, "iso")
-		if iso.Type == gjson.String {
+		if iso := member(value, "iso"); iso.Type == gjson.String {
 			w.text(iso)
+		} else {
+			w.plain(value, b)
 		}
-		return iso.Type == gjson.String
 	case TypeBytes:
 		encoded := member(value, "base64").Str
+		preview := encoded[:min(len(encoded), bytesPreview)]
 		w.write(`{"_type":"Bytes","base64":`)
-		w.out = gjson.AppendJSONString(w.out, encoded[:min(len(encoded), bytesPreview)]+"...")
+		w.out = gjson.AppendJSONString(w.out, preview+"...")
 		w.write("}")
-		return true
 	case TypeFile, TypeGeoPoint, TypePolygon:
 		w.write(`{"_type":"`, string(tag), `"`)
 		for _, name := range typedMembers[tag] {
@@ -207,9 +240,9 @@ func (w *shaper) typed(tag FieldType, value gjson.Result) bool {
 			}
 		}
 		w.write("}")
-		return true
+	default:
+		w.plain(value, b)
 	}
-	return false
 }
 
 func (w *shaper) plain(value gjson.Result, b *branch) {

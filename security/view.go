@@ -41,10 +41,12 @@ func (a *Access) newView(name string, op Operation) (*View, error) {
 	if len(v.policy.Fields) > 0 {
 		v.allowlist = a.columnNames(class, v.policy.Fields)
 	}
-	if v.permitted, err = a.permittedRows(class, op); err != nil {
+	v.permitted, err = a.permittedRows(class, op)
+	if err != nil {
 		return nil, err
 	}
-	if v.narrowing, err = v.tenantRows(); err != nil {
+	v.narrowing, err = v.tenantRows()
+	if err != nil {
 		return nil, err
 	}
 	for _, where := range v.policyFilters() {
@@ -96,18 +98,21 @@ func (v *View) CanonicalFilter() json.RawMessage {
 func (v *View) CheckAsClient() error {
 	for _, column := range columnsOf(v.narrowing) {
 		if v.protection.covers(column) {
-			return v.unenforceable(fmt.Errorf("policy filters on %s, which Parse Server protects from this caller", column))
+			cause := fmt.Errorf("policy filters on %s, which Parse Server protects from this caller", column)
+			return v.unenforceable(cause)
 		}
 	}
 	return nil
 }
 
 func (v *View) unenforceable(cause error) error {
-	err := Denied(UnenforceableScope, "The policy of class %s cannot be applied, so it is closed. The operator's log says why.", v.Class())
+	err := Denied(UnenforceableScope,
+		"The policy of class %s cannot be applied, so it is closed. The operator's log says why.", v.Class())
 	err.Cause = fmt.Errorf("class %s: %w", v.Class(), cause)
 	return err
 }
 
+// tenantRows returns the filter that holds the principal to its tenants, and records them in the View.
 func (v *View) tenantRows() (Filter, error) {
 	if v.policy.TenantScope == "" {
 		return nil, nil
@@ -124,9 +129,11 @@ func (v *View) tenantRows() (Filter, error) {
 	}
 	field, ok := v.anyColumn(v.policy.TenantScope)
 	if !ok || !slices.Contains([]FieldType{TypeString, TypePointer, ""}, field.Type) {
-		return nil, v.unenforceable(errors.New("tenant_scope " + v.policy.TenantScope + " is not a String or Pointer column"))
+		cause := fmt.Errorf("tenant_scope %s is not a String or Pointer column", v.policy.TenantScope)
+		return nil, v.unenforceable(cause)
 	}
-	v.tenantColumn, v.tenants = field.Name, tenants
+	v.tenantColumn = field.Name
+	v.tenants = tenants
 	values := make([]Value, len(tenants))
 	for i, tenant := range tenants {
 		values[i] = tenant
@@ -147,7 +154,7 @@ type policyFilter struct {
 func (v *View) policyFilters() []policyFilter {
 	var filters []policyFilter
 	if where := v.access.principal.Filters["*"]; where != nil {
-		filters = append(filters, policyFilter{where, true})
+		filters = append(filters, policyFilter{where: where, everyClass: true})
 	}
 	for _, spelling := range v.access.spellings(v.Class()) {
 		if where := v.access.principal.Filters[spelling]; where != nil {
@@ -161,11 +168,16 @@ func (v *View) policyFilters() []policyFilter {
 }
 
 func (f policyFilter) parse(v *View) (Filter, error) {
-	rows, err := whereParser{view: v, byOperator: true, absentColumns: f.everyClass}.parse(f.where)
-	if err == nil && MatchesNothing(rows) {
-		return nil, errors.New("a filter of the agent or the class can match no row: it may name a column that the class lacks")
+	parser := whereParser{view: v, byOperator: true, absentColumns: f.everyClass}
+	rows, err := parser.parse(f.where)
+	if err != nil {
+		return nil, err
 	}
-	return rows, err
+	if MatchesNothing(rows) {
+		return nil, errors.New("a filter of the agent or the class can match no row: " +
+			"it may name a column that the class lacks")
+	}
+	return rows, nil
 }
 
 // ValidateFilter reports what is wrong with a filter that an operator wrote, as far as shows
