@@ -17,9 +17,13 @@ const (
 	blankingDepth = 6
 )
 
-func (s *source) stored(column security.Field) string {
-	return s.prefix + mongolayout.Column(security.Path{Field: column})
+// storedName returns the name under which MongoDB holds a column.
+func storedName(column security.Field) string {
+	return mongolayout.Column(security.Path{Field: column})
 }
+
+// stored returns a reference to a column of the stored row.
+func (s *source) stored(column security.Field) string { return s.prefix + storedName(column) }
 
 // visibleValue returns a column's value on the rows where Parse Server would show it.
 func (s *source) visibleValue(column security.Field) any {
@@ -33,7 +37,8 @@ func (s *source) visibleValue(column security.Field) any {
 		shown = append(shown, op("$eq", s.prefix+"_id", user))
 	}
 	for _, owner := range reveal.Owners {
-		switch stored := s.stored(owner); owner.Type {
+		stored := s.stored(owner)
+		switch owner.Type {
 		case security.TypePointer:
 			shown = append(shown, op("$eq", stored, op("$literal", owner.TargetClass+"$"+reveal.UserID)))
 		case security.TypeArray, security.TypeObject:
@@ -67,7 +72,8 @@ func (s *source) apiValue(column security.Field) any {
 		return op("$cond", hasType(stored, "array"), point, stored)
 	case security.TypePolygon:
 		ring := eachOf(asList(op("$first", stored+".coordinates")), op("$reverseArray", asList("$$this")))
-		return op("$cond", hasType(stored+".coordinates", "array"), document("__type", "Polygon", "coordinates", ring), stored)
+		polygon := document("__type", "Polygon", "coordinates", ring)
+		return op("$cond", hasType(stored+".coordinates", "array"), polygon, stored)
 	}
 	return stored
 }
@@ -87,16 +93,19 @@ func blank(value any, concealed []string, depth int) bson.D {
 			eachOf(v, document("k", "", "v", "$$this")),
 			op("$filter", document("input", op("$objectToArray", v), "cond", isPublicKey("$$this.k"))))
 		blanked := eachOf(members, document("k", "$$this.k", "v", blank("$$this.v", concealed, depth-1)))
-		rest = let("members", blanked, op("$cond", hasType(v, "array"), eachOf("$$members", "$$this.v"), op("$arrayToObject", "$$members")))
+		rebuilt := op("$cond", hasType(v, "array"), eachOf("$$members", "$$this.v"), op("$arrayToObject", "$$members"))
+		rest = let("members", blanked, rebuilt)
 	}
+	isScalar := op("$not", hasType(v, "array", "object"))
 	namesRow := op("$or", hasType(v+".__type", "string"), hasType(v+"."+objectID, "string"))
-	return let("v", value, op("$switch", document(
-		"branches", bson.A{
-			document("case", op("$not", hasType(v, "array", "object")), "then", v),
-			document("case", op("$and", op("$in", v+".className", concealed), namesRow), "then", redacted(v+".className")),
-			document("case", op("$in", v+".__type", bson.A{"Pointer", "Object"}), "then", storedPointer(v+".className", v+"."+objectID)),
-		},
-		"default", rest)))
+	namesConcealedRow := op("$and", op("$in", v+".className", concealed), namesRow)
+	isPointerOrRow := op("$in", v+".__type", bson.A{"Pointer", "Object"})
+	branches := bson.A{
+		document("case", isScalar, "then", v),
+		document("case", namesConcealedRow, "then", redacted(v+".className")),
+		document("case", isPointerOrRow, "then", storedPointer(v+".className", v+"."+objectID)),
+	}
+	return let("v", value, op("$switch", document("branches", branches, "default", rest)))
 }
 
 func isPublicKey(key string) bson.D {

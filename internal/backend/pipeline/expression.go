@@ -12,7 +12,8 @@ import (
 
 // expression compiles an aggregation expression, and returns what is known of its value.
 func (c *compiler) expression(in scope, written gjson.Result) (any, *shape, error) {
-	switch members := entries(written); {
+	members := entries(written)
+	switch {
 	case isReference(written):
 		return reference(in, written.Str)
 	case written.IsArray():
@@ -21,7 +22,7 @@ func (c *compiler) expression(in scope, written gjson.Result) (any, *shape, erro
 	case isDate(written):
 		date, err := c.constant(dateShape, written)
 		return date, dateShape, err
-	case typeTag(written) == "Pointer" && !strings.Contains(written.Raw, `"$`):
+	case isConstantPointer(written):
 		pointer, err := c.constant(nil, written)
 		return op("$literal", pointer), nil, err
 	case !written.IsObject():
@@ -39,12 +40,15 @@ func (c *compiler) expression(in scope, written gjson.Result) (any, *shape, erro
 func isReference(value gjson.Result) bool { return strings.HasPrefix(value.Str, "$") }
 
 func (c *compiler) expressions(in scope, items []gjson.Result) (bson.A, []*shape, error) {
-	list, shapes := make(bson.A, len(items)), make([]*shape, len(items))
+	list := make(bson.A, len(items))
+	shapes := make([]*shape, len(items))
 	for i, item := range items {
-		var err error
-		if list[i], shapes[i], err = c.expression(in, item); err != nil {
+		value, known, err := c.expression(in, item)
+		if err != nil {
 			return nil, nil, err
 		}
+		list[i] = value
+		shapes[i] = known
 	}
 	return list, shapes, nil
 }
@@ -81,25 +85,35 @@ func isVariableName(name string) bool {
 	return names.IsField(name) && name[0] >= 'a' && name != joinKey
 }
 
+func checkVariableName(name string) error {
+	if !isVariableName(name) {
+		return invalid("%s cannot name a variable: start with a lower-case letter.", names.Quote(name))
+	}
+	return nil
+}
+
 // bind compiles variables, and returns the scope in which they are defined.
 func (c *compiler) bind(in scope, definitions gjson.Result) (bson.D, scope, error) {
-	compiled, inner := bson.D{}, in
+	compiled := bson.D{}
+	inner := in
 	for _, e := range entries(definitions) {
-		if !isVariableName(e.key) {
-			return nil, in, invalid("%s cannot name a variable: start with a lower-case letter.", names.Quote(e.key))
+		if err := checkVariableName(e.key); err != nil {
+			return nil, in, err
 		}
 		value, known, err := c.expression(in, e.value)
 		if err != nil {
 			return nil, in, err
 		}
-		compiled, inner = with(compiled, e.key, value), inner.with(e.key, known)
+		compiled = with(compiled, e.key, value)
+		inner = inner.with(e.key, known)
 	}
 	return compiled, inner, nil
 }
 
 // object compiles a document whose values are expressions.
 func (c *compiler) object(in scope, members []entry) (bson.D, *shape, error) {
-	compiled, result := bson.D{}, newDocument()
+	compiled := bson.D{}
+	result := newDocument()
 	for _, e := range members {
 		if err := checkOutputKey(e.key); err != nil {
 			return nil, nil, err
@@ -108,7 +122,8 @@ func (c *compiler) object(in scope, members []entry) (bson.D, *shape, error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		compiled, result.members[e.key] = with(compiled, e.key, value), known
+		compiled = with(compiled, e.key, value)
+		result.members[e.key] = known
 	}
 	return compiled, result, nil
 }
@@ -117,7 +132,8 @@ func (c *compiler) object(in scope, members []entry) (bson.D, *shape, error) {
 func (c *compiler) operator(in scope, name string, argument gjson.Result) (any, *shape, error) {
 	switch {
 	case !slices.Contains(expressionOperators, name):
-		return nil, nil, invalid("Operator %s is not supported.%s", names.Quote(name), names.DidYouMean(name, expressionOperators))
+		suggestion := names.DidYouMean(name, expressionOperators)
+		return nil, nil, invalid("Operator %s is not supported.%s", names.Quote(name), suggestion)
 	case name == "$literal":
 		return plain(argument), nil, nil
 	case name == "$getField" || name == "$setField" || name == "$unsetField":
@@ -132,8 +148,11 @@ func (c *compiler) operator(in scope, name string, argument gjson.Result) (any, 
 		items = argument.Array()
 	}
 	list, shapes, err := c.expressions(in, items)
-	if err != nil || argument.IsArray() {
-		return list, resultOf(name, shapes), err
+	if err != nil {
+		return nil, nil, err
+	}
+	if argument.IsArray() {
+		return list, resultOf(name, shapes), nil
 	}
 	return list[0], resultOf(name, shapes), nil
 }
@@ -144,24 +163,25 @@ func takesOptions(name string) bool {
 
 // options compiles named arguments, some of which define variables for the others.
 func (c *compiler) options(in scope, operator string, argument gjson.Result) (any, *shape, error) {
-	variables, inner, err := c.innerScope(in, operator, argument)
+	inner, err := c.innerScope(in, operator, argument)
 	if err != nil {
 		return nil, nil, err
 	}
-	compiled, result := bson.D{}, resultOf(operator, nil)
+	compiled := bson.D{}
+	result := resultOf(operator, nil)
 	for _, e := range entries(argument) {
 		var value any
 		var known *shape
 		switch {
 		case e.key == "vars":
-			value = variables
+			value = inner.definitions
 		case e.key == "input" && inner.input != nil:
 			value, known = inner.input, inner.inputShape
 		case e.key == "sortBy" && e.value.IsObject() && operator == "$sortArray":
 			value, err = sortKeys(inner.inputShape, e.value)
 		case e.key == "sortBy" && e.value.IsObject():
 			value, err = sortKeys(in.doc, e.value)
-		case slices.Contains(dateOptions, e.key) && e.value.Type == gjson.String && !isReference(e.value):
+		case slices.Contains(dateOptions, e.key) && isConstantText(e.value):
 			value, err = c.constant(dateShape, e.value)
 		case e.key == "in" || e.key == "cond":
 			value, known, err = c.expression(inner.scope, e.value)
@@ -171,7 +191,8 @@ func (c *compiler) options(in scope, operator string, argument gjson.Result) (an
 		if err != nil {
 			return nil, nil, err
 		}
-		if compiled = with(compiled, e.key, value); e.key == resultOption[operator] {
+		compiled = with(compiled, e.key, value)
+		if e.key == resultOption[operator] {
 			result = known
 		}
 	}
@@ -181,29 +202,38 @@ func (c *compiler) options(in scope, operator string, argument gjson.Result) (an
 // iteration is the scope of an operator's "in" or "cond", with the input that it runs over.
 type iteration struct {
 	scope
-	input      any
-	inputShape *shape
+	// definitions is the compiled "vars".
+	definitions bson.D
+	input       any
+	inputShape  *shape
 }
 
-func (c *compiler) innerScope(in scope, operator string, argument gjson.Result) (variables bson.D, inner iteration, err error) {
+func (c *compiler) innerScope(in scope, operator string, argument gjson.Result) (iteration, error) {
 	given := argument.Map()
-	if variables, inner.scope, err = c.bind(in, given["vars"]); err != nil || !given["input"].Exists() {
-		return variables, inner, err
+	definitions, bound, err := c.bind(in, given["vars"])
+	if err != nil {
+		return iteration{}, err
 	}
-	if inner.input, inner.inputShape, err = c.expression(in, given["input"]); err != nil {
-		return nil, inner, err
+	inner := iteration{scope: bound, definitions: definitions}
+	if !given["input"].Exists() {
+		return inner, nil
 	}
-	member := "this"
+	inner.input, inner.inputShape, err = c.expression(in, given["input"])
+	if err != nil {
+		return iteration{}, err
+	}
+	item := "this"
 	if given["as"].Exists() {
-		member = given["as"].Str
+		item = given["as"].Str
 	}
-	if !isVariableName(member) {
-		return nil, inner, invalid("%s cannot name a variable: start with a lower-case letter.", names.Quote(member))
+	if err := checkVariableName(item); err != nil {
+		return iteration{}, err
 	}
-	if inner.scope = inner.with(member, inner.inputShape); operator == "$reduce" {
+	inner.scope = inner.with(item, inner.inputShape)
+	if operator == "$reduce" {
 		inner.scope = inner.with("value", nil)
 	}
-	return variables, inner, nil
+	return inner, nil
 }
 
 // fieldOperator compiles an operator that names a field by a value. Such a name can be computed,
@@ -214,9 +244,10 @@ func (c *compiler) fieldOperator(in scope, operator string, argument gjson.Resul
 		field, input = given["field"], given["input"]
 	}
 	if names.IsInternal(field.Str) {
-		return nil, nil, blocked("Field %s is internal and cannot be used.", names.Quote(field.Str))
+		return nil, nil, errInternalField(field.Str)
 	}
-	if operator == "$getField" && (!input.Exists() || input.Str == "$$ROOT" || input.Str == "$$CURRENT") {
+	ofDocument := !input.Exists() || input.Str == "$$ROOT" || input.Str == "$$CURRENT"
+	if operator == "$getField" && ofDocument {
 		if field.Type == gjson.String && !strings.ContainsAny(field.Str, "$.") {
 			return in.doc.use(field.Str)
 		}

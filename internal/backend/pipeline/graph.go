@@ -2,12 +2,11 @@ package pipeline
 
 import (
 	"encoding/json"
-	"errors"
 	"strings"
 
 	"github.com/tidwall/gjson"
+	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -15,8 +14,8 @@ import (
 // graphLookup takes no sub-pipeline, so the View is applied around it: its row filter restricts
 // the search, and the very next stage projects the rows found.
 func (f *flow) graphLookup(spec gjson.Result) error {
-	given, err := options("$graphLookup", spec,
-		"from", "startWith", "connectFromField", "connectToField", "as", "maxDepth", "depthField", "restrictSearchWithMatch")
+	given, err := options("$graphLookup", spec, "from", "startWith", "connectFromField", "connectToField",
+		"as", "maxDepth", "depthField", "restrictSearchWithMatch")
 	if err != nil {
 		return err
 	}
@@ -28,41 +27,71 @@ func (f *flow) graphLookup(spec gjson.Result) error {
 	if strings.Contains(as, ".") {
 		return invalid("The as of $graphLookup must be a plain name, with no dot.")
 	}
-	from, fromErr := src.graphKey(given["connectFromField"].Str, security.TypeArray)
-	to, toErr := src.graphKey(given["connectToField"].Str)
-	start, _, startErr := f.expression(f.scope, given["startWith"])
-	var whereErr error
-	src.where, whereErr = src.view.Where(json.RawMessage(given["restrictSearchWithMatch"].Raw))
-	if err := errors.Join(fromErr, toErr, startErr, whereErr, checkOutputKey(as)); err != nil {
-		return fault.AsError(err)
-	}
-	filter, err := src.filter()
+	search, err := f.graphSearch(src, as, given)
 	if err != nil {
 		return err
-	}
-	compiled := document("from", f.db.Collection(src.view.Class()), "startWith", start, "connectFromField", from,
-		"connectToField", to, "as", as, "restrictSearchWithMatch", filter, "depthField", joinKey)
-	if given["maxDepth"].Exists() {
-		depth, err := wholeNumber("maxDepth", given["maxDepth"], 0)
-		if err != nil {
-			return err
-		}
-		compiled = with(compiled, "maxDepth", depth)
 	}
 	src.prefix = "$$row."
 	var row any = src.projection
 	found := src.row
 	if depth := given["depthField"]; depth.Exists() {
-		err = checkOutputKey(depth.Str)
-		row, found = op("$mergeObjects", row, document(depth.Str, src.prefix+joinKey)), found.set(depth.Str, nil)
+		if err := checkOutputKey(depth.Str); err != nil {
+			return err
+		}
+		row = op("$mergeObjects", row, document(depth.Str, src.prefix+joinKey))
+		found = found.set(depth.Str, nil)
 	}
-	f.emit("$graphLookup", compiled)
+	f.emit("$graphLookup", search)
 	// MongoDB takes a $set of this $map for a renaming, and moves later filters ahead of it, onto the
 	// stored rows. A $limit is no barrier here, since an earlier $sort would absorb it.
 	projected := op("$map", document("input", "$"+as, "as", "row", "in", row))
 	f.emit("$replaceWith", op("$mergeObjects", "$$ROOT", document(as, projected)))
 	f.doc = f.doc.set(as, found)
-	return err
+	return nil
+}
+
+// graphSearch compiles the options of the $graphLookup itself, which runs on stored rows.
+func (f *flow) graphSearch(src *source, as string, given map[string]gjson.Result) (bson.D, error) {
+	from, err := src.graphKey(given["connectFromField"].Str, security.TypeArray)
+	if err != nil {
+		return nil, err
+	}
+	to, err := src.graphKey(given["connectToField"].Str)
+	if err != nil {
+		return nil, err
+	}
+	start, _, err := f.expression(f.scope, given["startWith"])
+	if err != nil {
+		return nil, err
+	}
+	src.where, err = src.view.Where(json.RawMessage(given["restrictSearchWithMatch"].Raw))
+	if err != nil {
+		return nil, err
+	}
+	if err := checkOutputKey(as); err != nil {
+		return nil, err
+	}
+	filter, err := src.filter()
+	if err != nil {
+		return nil, err
+	}
+	search := document(
+		"from", f.db.Collection(src.view.Class()),
+		"startWith", start,
+		"connectFromField", from,
+		"connectToField", to,
+		"as", as,
+		"restrictSearchWithMatch", filter,
+		"depthField", joinKey,
+	)
+	if !given["maxDepth"].Exists() {
+		return search, nil
+	}
+	depth, err := wholeNumber("maxDepth", given["maxDepth"], 0)
+	if err != nil {
+		return nil, err
+	}
+	return with(search, "maxDepth", depth), nil
 }
 
 // graphKey returns the stored column that a search may follow. MongoDB compares stored values as
@@ -74,8 +103,12 @@ func (s *source) graphKey(written string, alsoAllowed ...security.FieldType) (st
 	}
 	if !key.is(scalarTypes...) && !key.is(alsoAllowed...) {
 		return "", fault.Denied(fault.UnenforceableScope,
-			"$graphLookup cannot connect by %s: it follows only strings, numbers and dates. For pointers, use a $lookup for each level.", path)
+			"$graphLookup cannot connect by %s: it follows only strings, numbers and dates. "+
+				"For pointers, use a $lookup for each level.", path)
 	}
 	field, err := s.view.Comparable(path)
-	return mongolayout.Column(security.Path{Field: field}), err
+	if err != nil {
+		return "", err
+	}
+	return storedName(field), nil
 }

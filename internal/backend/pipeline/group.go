@@ -14,7 +14,7 @@ import (
 func (f *flow) group(spec gjson.Result) error {
 	members := entries(spec)
 	if !slices.ContainsFunc(members, func(e entry) bool { return e.key == groupKey }) {
-		// Parse's own aggregate route used to spell the key objectId.
+		// The aggregate route of older Parse Servers spells the key objectId.
 		i := slices.IndexFunc(members, func(e entry) bool { return e.key == objectID })
 		if i < 0 {
 			return invalid(`$group needs an _id: a key such as "$status", or null for one total.`)
@@ -22,24 +22,33 @@ func (f *flow) group(spec gjson.Result) error {
 		members[i].key = groupKey
 	}
 	compiled, result, err := f.object(f.scope, members)
+	if err != nil {
+		return err
+	}
 	f.doc = result
 	f.emit("$group", compiled)
-	return err
+	return nil
 }
 
 func documentOf(members map[string]*shape) *shape { return &shape{members: members} }
 
 func (f *flow) count(spec gjson.Result) error {
+	if err := checkOutputKey(spec.Str); err != nil {
+		return err
+	}
 	f.doc = documentOf(map[string]*shape{spec.Str: nil})
 	f.emit("$count", spec.Str)
-	return checkOutputKey(spec.Str)
+	return nil
 }
 
 func (f *flow) sortByCount(spec gjson.Result) error {
 	key, known, err := f.expression(f.scope, spec)
+	if err != nil {
+		return err
+	}
 	f.doc = documentOf(map[string]*shape{groupKey: known, "count": nil})
 	f.emit("$sortByCount", key)
-	return err
+	return nil
 }
 
 func (f *flow) bucket(spec gjson.Result) error {
@@ -59,15 +68,17 @@ func (f *flow) buckets(stage string, spec gjson.Result, constants ...string) err
 	if err != nil {
 		return err
 	}
-	compiled, result := document("groupBy", key), documentOf(map[string]*shape{"count": nil})
+	compiled := document("groupBy", key)
+	result := documentOf(map[string]*shape{"count": nil})
 	for _, name := range constants {
-		var value any
-		switch written := given[name]; {
-		case !written.Exists():
+		written := given[name]
+		if !written.Exists() {
 			continue
-		case name == "boundaries" && known.is(security.TypeDate):
+		}
+		var value any
+		if name == "boundaries" && known.is(security.TypeDate) {
 			value, err = f.constant(known, written)
-		default:
+		} else {
 			value, _, err = f.expression(f.scope, written)
 		}
 		if err != nil {
@@ -77,7 +88,8 @@ func (f *flow) buckets(stage string, spec gjson.Result, constants ...string) err
 	}
 	if given["output"].Exists() {
 		var output bson.D
-		if output, result, err = f.object(f.scope, entries(given["output"])); err != nil {
+		output, result, err = f.object(f.scope, entries(given["output"]))
+		if err != nil {
 			return err
 		}
 		compiled = with(compiled, "output", output)
@@ -107,13 +119,15 @@ func (f *flow) window(spec gjson.Result) error {
 		}
 		compiled = with(compiled, "sortBy", keys)
 	}
-	output, result := bson.D{}, f.doc
+	output := bson.D{}
+	result := f.doc
 	for _, e := range entries(given["output"]) {
 		function, known, err := f.windowFunction(e)
 		if err != nil {
 			return err
 		}
-		output, result = with(output, e.key, function), result.set(e.key, known)
+		output = with(output, e.key, function)
+		result = result.set(e.key, known)
 	}
 	f.doc = result
 	f.emit("$setWindowFields", with(compiled, "output", output))
@@ -141,7 +155,8 @@ func (f *flow) windowFunction(output entry) (function bson.D, known *shape, err 
 }
 
 func (f *flow) facet(spec gjson.Result) error {
-	compiled, result := bson.D{}, newDocument()
+	compiled := bson.D{}
+	result := newDocument()
 	for _, e := range entries(spec) {
 		if err := checkOutputKey(e.key); err != nil {
 			return err
@@ -154,7 +169,8 @@ func (f *flow) facet(spec gjson.Result) error {
 		if err := branch.add(stages); err != nil {
 			return err
 		}
-		compiled, result.members[e.key] = with(compiled, e.key, branch.stages), branch.doc
+		compiled = with(compiled, e.key, branch.stages)
+		result.members[e.key] = branch.doc
 	}
 	f.doc = result
 	f.emit("$facet", compiled)

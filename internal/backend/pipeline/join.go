@@ -7,7 +7,6 @@ import (
 	"github.com/tidwall/gjson"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -33,7 +32,10 @@ func (c *compiler) joined(stage string, class gjson.Result) (*source, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.newSource(view), c.joinable(view)
+	if err := c.joinable(view); err != nil {
+		return nil, err
+	}
+	return c.newSource(view), nil
 }
 
 func (f *flow) lookup(spec gjson.Result) error {
@@ -53,16 +55,16 @@ func (f *flow) lookup(spec gjson.Result) error {
 	if err := checkOutputKey(j.as); err != nil {
 		return err
 	}
-	if j.variables, j.inner, err = f.bind(f.scope, given["let"]); err != nil {
+	j.variables, j.inner, err = f.bind(f.scope, given["let"])
+	if err != nil {
 		return err
 	}
 	if given["localField"].Exists() || given["foreignField"].Exists() {
-		err = j.onFields(f.doc, given["localField"].Str, given["foreignField"].Str)
+		if err := j.onFields(f.doc, given["localField"].Str, given["foreignField"].Str); err != nil {
+			return err
+		}
 	} else {
 		j.onEquality()
-	}
-	if err != nil {
-		return err
 	}
 	return j.emitInto(f)
 }
@@ -82,6 +84,7 @@ type join struct {
 	projectedMatch bson.D
 }
 
+// onFields compiles localField and foreignField.
 func (j *join) onFields(doc *shape, localField, foreignField string) error {
 	localPath, local, err := doc.use(localField)
 	if err != nil {
@@ -101,7 +104,7 @@ func (j *join) onFields(doc *shape, localField, foreignField string) error {
 		j.projectedMatch = op("$expr", op("$gt", op("$size", shared), 0))
 		return nil
 	}
-	j.foreignField = mongolayout.Column(security.Path{Field: foreign.column})
+	j.foreignField = storedName(foreign.column)
 	switch {
 	case foreign.is(security.TypePointer):
 		j.computedKey = eachOf(ids("$"+localPath, foreign.column.TargetClass), storedForm("$$this", foreign))
@@ -118,12 +121,15 @@ func (j *join) onFields(doc *shape, localField, foreignField string) error {
 
 func (j *join) checkKeys(local, foreign *shape) error {
 	for _, key := range []*shape{local, foreign} {
-		if key.is(security.TypePointer) && j.access.Conceals(key.column.TargetClass) {
-			return fault.Denied(fault.HiddenClass, "%s points to a class that is not available, so it cannot be joined on.", key.column.Name)
+		if j.pointsToConcealed(key) {
+			return fault.Denied(fault.HiddenClass,
+				"%s points to a class that is not available, so it cannot be joined on.", key.column.Name)
 		}
 	}
-	if local.is(security.TypePointer) && foreign != nil && foreign.column.Name == objectID && local.column.TargetClass != j.view.Class() {
-		return fault.Errorf(fault.PointerShapeMismatch, "%s points to %s, not to %s.", local.column.Name, local.column.TargetClass, j.view.Class())
+	followsPointer := local.is(security.TypePointer) && foreign != nil && foreign.column.Name == objectID
+	if followsPointer && local.column.TargetClass != j.view.Class() {
+		return fault.Errorf(fault.PointerShapeMismatch,
+			"%s points to %s, not to %s.", local.column.Name, local.column.TargetClass, j.view.Class())
 	}
 	return nil
 }
@@ -159,41 +165,57 @@ func (j *join) onEquality() {
 		if len(sides) != 2 {
 			continue
 		}
-		if strings.HasPrefix(sides[0].Str, "$$") {
-			slices.Reverse(sides)
+		field, variable := sides[0], sides[1]
+		if strings.HasPrefix(field.Str, "$$") {
+			field, variable = variable, field
 		}
-		path, column, err := j.row.resolve(strings.TrimPrefix(sides[0].Str, "$"))
-		i := slices.IndexFunc(j.variables, func(v bson.E) bool { return "$$"+v.Key == sides[1].Str })
-		if err == nil && isReference(sides[0]) && i >= 0 && j.matchesStored(path, column) {
-			j.variables = with(j.variables, joinKey, let("key", j.variables[i].Value, storedForm("$$key", column)))
-			j.correlation = bson.A{op("$match", op("$expr", op("$eq", j.stored(column.column), "$$"+joinKey)))}
-			return
+		path, column, err := j.row.resolve(strings.TrimPrefix(field.Str, "$"))
+		if err != nil || !isReference(field) {
+			continue
 		}
+		i := slices.IndexFunc(j.variables, func(v bson.E) bool { return "$$"+v.Key == variable.Str })
+		if i < 0 || !j.matchesStored(path, column) {
+			continue
+		}
+		key := let("key", j.variables[i].Value, storedForm("$$key", column))
+		j.variables = with(j.variables, joinKey, key)
+		j.correlation = bson.A{op("$match", op("$expr", op("$eq", j.stored(column.column), "$$"+joinKey)))}
+		return
 	}
 }
 
+// subPipeline compiles the stages that run over the joined class.
+func (j *join) subPipeline() (*flow, error) {
+	if j.projectedMatch == nil {
+		return j.over(j.source, j.stages, j.inner.variables)
+	}
+	// None of the caller's stages moves ahead, since a limit must not overtake the join's own condition.
+	sub, err := j.over(j.source, nil, j.inner.variables)
+	if err != nil {
+		return nil, err
+	}
+	sub.emit("$match", j.projectedMatch)
+	if err := sub.add(j.stages); err != nil {
+		return nil, err
+	}
+	return sub, nil
+}
+
 func (j *join) emitInto(f *flow) error {
-	leading := j.stages
-	if j.projectedMatch != nil {
-		// A limit of the caller's must not overtake the join's own condition.
-		leading = nil
-	}
-	sub, err := f.over(j.source, leading, j.inner.variables)
-	if err == nil && j.projectedMatch != nil {
-		sub.emit("$match", j.projectedMatch)
-		err = sub.add(j.stages)
-	}
+	sub, err := j.subPipeline()
 	if err != nil {
 		return err
 	}
 	if j.computedKey != nil {
 		// The result can overwrite the key, which lets MongoDB fuse the join with a following $unwind.
-		if j.localField = j.as; len(j.variables) > 0 || strings.Contains(j.as, ".") {
+		j.localField = j.as
+		if len(j.variables) > 0 || strings.Contains(j.as, ".") {
 			j.localField = joinKey
 		}
 		f.emit("$set", document(j.localField, j.computedKey))
 	}
-	compiled := document("from", f.db.Collection(j.view.Class()), "let", j.variables, "pipeline", sub.stages, "as", j.as)
+	collection := f.db.Collection(j.view.Class())
+	compiled := document("from", collection, "let", j.variables, "pipeline", sub.stages, "as", j.as)
 	if j.foreignField != "" {
 		compiled = append(compiled, document("localField", j.localField, "foreignField", j.foreignField)...)
 	}

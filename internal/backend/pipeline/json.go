@@ -16,6 +16,12 @@ type entry struct {
 	value gjson.Result
 }
 
+// asObject returns the JSON object that holds only this member. The value stays as the caller
+// wrote it, because limits are measured on that text and errors quote it.
+func (e entry) asObject() string {
+	return "{" + string(gjson.AppendJSONString(nil, e.key)) + ":" + e.value.Raw + "}"
+}
+
 // entries returns the members of an object in order, and none for anything else.
 func entries(object gjson.Result) []entry {
 	var members []entry
@@ -35,11 +41,20 @@ func options(stage string, spec gjson.Result, known ...string) (map[string]gjson
 	found := map[string]gjson.Result{}
 	for _, e := range entries(spec) {
 		if !slices.Contains(known, e.key) {
-			return nil, invalid("%s has no option %s. It takes: %s.", stage, names.Quote(e.key), strings.Join(known, ", "))
+			return nil, invalid("%s has no option %s. It takes: %s.", stage, names.Quote(e.key),
+				strings.Join(known, ", "))
 		}
 		found[e.key] = e.value
 	}
 	return found, nil
+}
+
+// optionsOrFirst is options for a stage that also takes the value of its first option alone.
+func optionsOrFirst(stage string, spec gjson.Result, known ...string) (map[string]gjson.Result, error) {
+	if !spec.IsObject() {
+		return map[string]gjson.Result{known[0]: spec}, nil
+	}
+	return options(stage, spec, known...)
 }
 
 // plain converts JSON as it stands, for places where MongoDB reads a constant.

@@ -7,7 +7,6 @@ import (
 	"github.com/tidwall/gjson"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -18,30 +17,42 @@ func (s *source) takeLeading(stages []stage) ([]stage, error) {
 	// kept are the conditions that stay behind. A limit cannot overtake them, nor a filter a limit.
 	var kept []stage
 	limited := false
-	for ; len(stages) > 0; stages = stages[1:] {
-		switch next := stages[0]; {
+	for i, next := range stages {
+		switch {
 		case next.name == "$match" && !limited && next.spec.IsObject():
 			rest, err := s.takeConditions(next.spec)
 			if err != nil {
 				return nil, err
 			}
 			kept = append(kept, rest...)
-		case next.name == "$sort" && s.takeSort(next.spec):
-		case (next.name == "$limit" || next.name == "$skip") && kept == nil && isWhole(next.spec) && next.spec.Num > 0:
-			s.ahead, limited = append(s.ahead, op(next.name, next.spec.Int())), true
+		case next.name == "$sort":
+			keys, ok := s.storedSortKeys(next.spec)
+			if !ok {
+				return append(kept, stages[i:]...), nil
+			}
+			s.ahead = append(s.ahead, op("$sort", keys))
+		case isPaging(next) && kept == nil:
+			s.ahead = append(s.ahead, op(next.name, next.spec.Int()))
+			limited = true
 		default:
-			return append(kept, stages...), nil
+			return append(kept, stages[i:]...), nil
 		}
 	}
 	return kept, nil
 }
 
+// isPaging reports whether the stage limits or skips by a number above zero.
+func isPaging(s stage) bool {
+	return (s.name == "$limit" || s.name == "$skip") && isWhole(s.spec) && s.spec.Num > 0
+}
+
+// takeConditions adds to the source's filter what the View can parse, and returns the rest as stages.
 func (s *source) takeConditions(spec gjson.Result) (kept []stage, err error) {
 	for _, e := range conjuncts(spec) {
 		if e.key == groupKey {
 			e.key = objectID
 		}
-		condition := "{" + string(gjson.AppendJSONString(nil, e.key)) + ":" + e.value.Raw + "}"
+		condition := e.asObject()
 		filter, err := s.view.Where(json.RawMessage(condition))
 		switch {
 		case err == nil:
@@ -75,22 +86,21 @@ func isFinal(condition entry, err *fault.Error) bool {
 	if err.Details != nil && err.Details.Kind != "" {
 		return err.Details.Kind != fault.FieldDenied
 	}
-	return err.Code == fault.InvalidQuery && condition.value.Type == gjson.String && !strings.ContainsAny(condition.key, ".$")
+	comparesColumnWithText := condition.value.Type == gjson.String && !strings.ContainsAny(condition.key, ".$")
+	return err.Code == fault.InvalidQuery && comparesColumnWithText
 }
 
-func (s *source) takeSort(spec gjson.Result) bool {
+// storedSortKeys returns a sort over stored columns, or false if it has to follow the projection.
+func (s *source) storedSortKeys(spec gjson.Result) (bson.D, bool) {
 	var keys bson.D
 	for _, e := range entries(spec) {
 		name, value, err := s.row.resolve(e.key)
 		if err != nil || !isDirection(e.value) || !s.matchesStored(name, value) {
-			return false
+			return nil, false
 		}
-		keys = with(keys, mongolayout.Column(security.Path{Field: value.column}), e.value.Int())
+		keys = with(keys, storedName(value.column), e.value.Int())
 	}
-	if keys != nil {
-		s.ahead = append(s.ahead, op("$sort", keys))
-	}
-	return keys != nil
+	return keys, keys != nil
 }
 
 // matchesStored reports whether comparing the stored column shows no more than the projected one.
@@ -99,7 +109,11 @@ func (s *source) matchesStored(name string, value *shape) bool {
 		return false
 	}
 	_, err := s.view.Comparable(name)
-	return err == nil && (!value.is(security.TypePointer) || !s.access.Conceals(value.column.TargetClass))
+	return err == nil && !s.pointsToConcealed(value)
+}
+
+func (c *compiler) pointsToConcealed(value *shape) bool {
+	return value.is(security.TypePointer) && c.access.Conceals(value.column.TargetClass)
 }
 
 func isDirection(value gjson.Result) bool {

@@ -6,8 +6,8 @@ import "strings"
 // keys, is not among them, and why an operator that MongoDB adds is refused until it is listed.
 var expressionOperators = strings.Fields(`
 	$abs $add $ceil $divide $exp $floor $ln $log $log10 $mod $multiply $pow $round $sqrt $subtract $trunc $rand
-	$sin $cos $tan $asin $acos $atan $atan2 $sinh $cosh $tanh $asinh $acosh $atanh $degreesToRadians $radiansToDegrees
-	$bitAnd $bitOr $bitXor $bitNot
+	$sin $cos $tan $asin $acos $atan $atan2 $sinh $cosh $tanh $asinh $acosh $atanh
+	$degreesToRadians $radiansToDegrees $bitAnd $bitOr $bitXor $bitNot
 	$and $or $not $cmp $eq $gt $gte $lt $lte $ne $cond $ifNull $switch $let $literal
 	$arrayElemAt $arrayToObject $concatArrays $filter $first $firstN $in $indexOfArray $isArray $last $lastN $map
 	$maxN $minN $objectToArray $range $reduce $reverseArray $size $slice $sortArray $zip
@@ -16,10 +16,12 @@ var expressionOperators = strings.Fields(`
 	$concat $indexOfBytes $indexOfCP $ltrim $regexFind $regexFindAll $regexMatch $replaceAll $replaceOne $rtrim $split
 	$strLenBytes $strLenCP $strcasecmp $substr $substrBytes $substrCP $toLower $toUpper $trim
 	$dateAdd $dateDiff $dateFromParts $dateFromString $dateSubtract $dateToParts $dateToString $dateTrunc
-	$dayOfMonth $dayOfWeek $dayOfYear $hour $isoDayOfWeek $isoWeek $isoWeekYear $millisecond $minute $month $second $week $year
+	$dayOfMonth $dayOfWeek $dayOfYear $hour $isoDayOfWeek $isoWeek $isoWeekYear
+	$millisecond $minute $month $second $week $year
 	$convert $isNumber $toBool $toDate $toDecimal $toDouble $toInt $toLong $toString $type
 	$addToSet $avg $bottom $bottomN $count $max $median $min $percentile $push $stdDevPop $stdDevSamp $sum $top $topN
-	$covariancePop $covarianceSamp $denseRank $derivative $documentNumber $expMovingAvg $integral $linearFill $locf $rank $shift`)
+	$covariancePop $covarianceSamp $denseRank $derivative $documentNumber $expMovingAvg $integral $linearFill
+	$locf $rank $shift`)
 
 var (
 	// comparingOperators take a list in which a constant is read by the type of its neighbour.

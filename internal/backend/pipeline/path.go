@@ -11,6 +11,9 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
+// maxFieldsListed bounds the fields that an error offers in place of a wrong one.
+const maxFieldsListed = 20
+
 // resolve returns a caller's path as the document spells it, and what it holds. The caller
 // marks that as needed, if it is used.
 func (s *shape) resolve(path string) (string, *shape, error) { return s.follow(path, false) }
@@ -22,33 +25,41 @@ func (s *shape) follow(path string, positions bool) (string, *shape, error) {
 		return "", nil, errLongPath(path)
 	}
 	if i := slices.IndexFunc(segments, names.IsInternal); i >= 0 {
-		return "", nil, blocked("Field %s is internal and cannot be used.", names.Quote(segments[i]))
+		return "", nil, errInternalField(segments[i])
 	}
+	value := s
 	for i, segment := range segments {
 		switch {
 		case segment == "" || segment[0] == '$':
 			return "", nil, invalid("%s is not a field path.", names.Quote(path))
-		case positions && i > 0 && isPosition(segment) && s.member(segment) == nil:
+		case positions && i > 0 && isPosition(segment) && value.member(segment) == nil:
 			// A list has the shape of its members.
-		case s.isDocument():
-			var err error
-			if segments[i], err = s.spell(segment); err != nil {
+		case value.isDocument():
+			name, err := value.spell(segment)
+			if err != nil {
 				return "", nil, err
 			}
-			s = s.members[segments[i]]
-		case s.is(security.TypePointer) && i == len(segments)-1 && (segment == objectID || segment == "id" || segment == groupKey):
-			return strings.Join(segments[:i], "."), s, nil
-		case s.is(security.TypePointer):
-			return "", nil, invalid("%s is a pointer, which holds only an id here. Reach its fields with $lookup.", strings.Join(segments[:i], "."))
-		case s.is(scalarTypes...):
-			return "", nil, invalid("%s is a %s and has no parts.", strings.Join(segments[:i], "."), s.column.Type)
+			segments[i] = name
+			value = value.members[name]
+		case value.is(security.TypePointer):
+			pointer := strings.Join(segments[:i], ".")
+			if i == len(segments)-1 && isIDName(segment) {
+				return pointer, value, nil
+			}
+			return "", nil, invalid(
+				"%s is a pointer, which holds only an id here. Reach its fields with $lookup.", pointer)
+		case value.is(scalarTypes...):
+			return "", nil, invalid("%s is a %s and has no parts.", strings.Join(segments[:i], "."), value.column.Type)
 		default:
-			s.need()
-			s = nil
+			// The path enters a column whose parts are unknown.
+			value.need()
+			value = nil
 		}
 	}
-	return strings.Join(segments, "."), s, nil
+	return strings.Join(segments, "."), value, nil
 }
+
+func isIDName(name string) bool { return name == objectID || name == "id" || name == groupKey }
 
 // use is resolve for a value that is read.
 func (s *shape) use(path string) (string, *shape, error) {
@@ -57,7 +68,9 @@ func (s *shape) use(path string) (string, *shape, error) {
 	return spelled, value, err
 }
 
-var scalarTypes = []security.FieldType{security.TypeString, security.TypeNumber, security.TypeBoolean, security.TypeDate}
+var scalarTypes = []security.FieldType{
+	security.TypeString, security.TypeNumber, security.TypeBoolean, security.TypeDate,
+}
 
 func isPosition(segment string) bool { return strings.Trim(segment, "0123456789") == "" }
 
@@ -65,9 +78,8 @@ func errLongPath(path string) error {
 	return blocked("The path %s has more than %d parts.", names.Quote(path), maxDepth)
 }
 
-func (s *shape) has(name string) bool {
-	_, found := s.members[name]
-	return found
+func errInternalField(name string) error {
+	return blocked("Field %s is internal and cannot be used.", names.Quote(name))
 }
 
 // spell returns the member that a name means.
@@ -87,14 +99,16 @@ func (s *shape) spell(name string) (string, error) {
 		}
 	}
 	known := slices.Sorted(maps.Keys(s.members))
+	listed := known[:min(len(known), maxFieldsListed)]
 	return "", invalid("There is no field %s at this stage of the pipeline.%s The fields here are: %s.",
-		names.Quote(name), names.DidYouMean(name, known), strings.Join(known[:min(len(known), 20)], ", "))
+		names.Quote(name), names.DidYouMean(name, known), strings.Join(listed, ", "))
 }
 
 // explainAbsence returns nil for a column of the View, which an earlier stage must have dropped.
 func explainAbsence(view *security.View, name string) error {
 	if apiName := mongolayout.APIName(name); apiName != name {
-		denial := fault.Denied(fault.StorageFormFieldRef, "%s is a name in storage. Use API field names, such as createdAt.", names.Quote(name))
+		denial := fault.Denied(fault.StorageFormFieldRef,
+			"%s is a name in storage. Use API field names, such as createdAt.", names.Quote(name))
 		denial.Details.DeniedField = name
 		if _, err := view.Column(apiName); err == nil {
 			denial.Message = name + " is a name in storage. Write " + apiName + "."
@@ -103,11 +117,12 @@ func explainAbsence(view *security.View, name string) error {
 		return denial
 	}
 	if strings.HasPrefix(name, "_") {
-		return blocked("Field %s is internal and cannot be used.", names.Quote(name))
+		return errInternalField(name)
 	}
 	field, err := view.Column(name)
 	if field.Type == security.TypeRelation {
-		return invalid("%s is a Relation, which a row does not hold. Filter by it in a leading $match, or by $relatedTo.", field.Name)
+		return invalid("%s is a Relation, which a row does not hold. "+
+			"Filter by it in a leading $match, or by $relatedTo.", field.Name)
 	}
 	return err
 }
@@ -119,7 +134,8 @@ func checkOutputKey(path string) error {
 	}
 	for segment := range strings.SplitSeq(path, ".") {
 		if names.IsInternal(segment) || segment == "ACL" || segment == joinKey {
-			denial := fault.Denied(fault.DeniedFieldKey, "%s is the name of an internal field. Choose another for the output.", names.Quote(segment))
+			denial := fault.Denied(fault.DeniedFieldKey,
+				"%s is the name of an internal field. Choose another for the output.", names.Quote(segment))
 			denial.Details.DeniedField = segment
 			return denial
 		}

@@ -120,16 +120,21 @@ func (c *compiler) over(src *source, stages []stage, variables map[string]*shape
 	if err != nil {
 		return nil, err
 	}
-	f := &flow{compiler: c, scope: scope{src.row, variables}}
-	if f.stages, err = src.stages(); err != nil {
+	viewStages, err := src.stages()
+	if err != nil {
 		return nil, err
 	}
-	return f, f.add(rest)
+	f := &flow{compiler: c, scope: scope{src.row, variables}, stages: viewStages}
+	if err := f.add(rest); err != nil {
+		return nil, err
+	}
+	return f, nil
 }
 
 func (f *flow) add(stages []stage) error {
 	for _, s := range stages {
-		if err := stageCompilers[s.name](f, s.spec); err != nil {
+		compile := stageCompilers[s.name]
+		if err := compile(f, s.spec); err != nil {
 			return err
 		}
 	}
@@ -149,19 +154,39 @@ var stageCompilers map[string]func(*flow, gjson.Result) error
 // The table is filled here because joins lead back to it.
 func init() {
 	stageCompilers = map[string]func(*flow, gjson.Result) error{
-		"$match": (*flow).match, "$sort": (*flow).sort, "$limit": (*flow).limit, "$skip": (*flow).skip, "$sample": (*flow).sample,
-		"$unwind": (*flow).unwind, "$redact": (*flow).redact,
-		"$project": (*flow).project, "$addFields": (*flow).set, "$set": (*flow).set, "$unset": (*flow).unset,
-		"$replaceRoot": (*flow).replaceRoot, "$replaceWith": (*flow).replaceWith,
-		"$group": (*flow).group, "$count": (*flow).count, "$sortByCount": (*flow).sortByCount,
-		"$bucket": (*flow).bucket, "$bucketAuto": (*flow).bucketAuto, "$setWindowFields": (*flow).window, "$facet": (*flow).facet,
-		"$lookup": (*flow).lookup, "$graphLookup": (*flow).graphLookup, "$unionWith": (*flow).unionWith,
+		"$match":  (*flow).match,
+		"$sort":   (*flow).sort,
+		"$limit":  (*flow).limit,
+		"$skip":   (*flow).skip,
+		"$sample": (*flow).sample,
+		"$unwind": (*flow).unwind,
+		"$redact": (*flow).redact,
+
+		"$project":     (*flow).project,
+		"$addFields":   (*flow).set,
+		"$set":         (*flow).set,
+		"$unset":       (*flow).unset,
+		"$replaceRoot": (*flow).replaceRoot,
+		"$replaceWith": (*flow).replaceWith,
+
+		"$group":           (*flow).group,
+		"$count":           (*flow).count,
+		"$sortByCount":     (*flow).sortByCount,
+		"$bucket":          (*flow).bucket,
+		"$bucketAuto":      (*flow).bucketAuto,
+		"$setWindowFields": (*flow).window,
+		"$facet":           (*flow).facet,
+
+		"$lookup":      (*flow).lookup,
+		"$graphLookup": (*flow).graphLookup,
+		"$unionWith":   (*flow).unionWith,
 	}
 }
 
 func readStages(list gjson.Result, atLeast int) ([]stage, error) {
 	items := list.Array()
-	if list.Exists() && !list.IsArray() || len(items) < atLeast || len(items) > maxStages {
+	notList := list.Exists() && !list.IsArray()
+	if notList || len(items) < atLeast || len(items) > maxStages {
 		return nil, blocked("A pipeline is a list of 1 to %d stages.", maxStages)
 	}
 	stages := make([]stage, len(items))
@@ -172,8 +197,8 @@ func readStages(list gjson.Result, atLeast int) ([]stage, error) {
 		}
 		stages[i] = stage{members[0].key, members[0].value}
 		if stageCompilers[stages[i].name] == nil {
-			allowed := slices.Sorted(maps.Keys(stageCompilers))
-			return nil, blocked("Stage %s is not allowed. Use: %s.", names.Quote(stages[i].name), strings.Join(allowed, " "))
+			allowed := strings.Join(slices.Sorted(maps.Keys(stageCompilers)), " ")
+			return nil, blocked("Stage %s is not allowed. Use: %s.", names.Quote(stages[i].name), allowed)
 		}
 	}
 	return stages, nil

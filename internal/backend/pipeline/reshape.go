@@ -14,13 +14,18 @@ import (
 func dottedEntries(prefix string, spec gjson.Result) []entry {
 	var flat []entry
 	for _, e := range entries(spec) {
-		if len(entries(e.value)) > 0 && !holdsOperators(e.value) && !isDate(e.value) && typeTag(e.value) == "" {
+		if isNestedProjection(e.value) {
 			flat = append(flat, dottedEntries(prefix+e.key+".", e.value)...)
 		} else {
 			flat = append(flat, entry{prefix + e.key, e.value})
 		}
 	}
 	return flat
+}
+
+// isNestedProjection tells an object of fields from an expression or a typed value.
+func isNestedProjection(value gjson.Result) bool {
+	return len(entries(value)) > 0 && !holdsOperators(value) && !isDate(value) && typeTag(value) == ""
 }
 
 func isFlag(value gjson.Result) bool { return value.IsBool() || value.Type == gjson.Number }
@@ -39,17 +44,22 @@ func (f *flow) project(spec gjson.Result) error {
 		return f.drop(dropped)
 	}
 	if slices.ContainsFunc(dropped, func(key string) bool { return key != groupKey && key != objectID }) {
-		return invalid("$project either keeps fields or drops them. Only objectId or _id can be dropped beside kept ones.")
+		return invalid(
+			"$project either keeps fields or drops them. Only objectId or _id can be dropped beside kept ones.")
 	}
 	compiled, result, err := f.projection(kept)
 	if err != nil {
 		return err
 	}
-	// A row's objectId is kept unless dropped, as MongoDB keeps _id.
-	for _, id := range []string{objectID, groupKey} {
-		if dropped == nil && !result.has(id) && f.doc != nil && (f.doc.has(id) || id == groupKey && f.doc.open) {
+	if dropped == nil {
+		// A row's objectId is kept unless dropped, as MongoDB keeps _id.
+		for _, id := range idMembers(f.doc) {
+			if result.has(id) {
+				continue
+			}
 			f.doc.member(id).need()
-			compiled, result.members[id] = slices.Insert(compiled, 0, bson.E{Key: id, Value: true}), f.doc.member(id)
+			compiled = slices.Insert(compiled, 0, bson.E{Key: id, Value: true})
+			result.members[id] = f.doc.member(id)
 		}
 	}
 	if f.doc == nil && dropped == nil {
@@ -62,27 +72,53 @@ func (f *flow) project(spec gjson.Result) error {
 	return nil
 }
 
+// idMembers returns which of objectId and _id may identify the document.
+func idMembers(doc *shape) []string {
+	if doc == nil {
+		return nil
+	}
+	var members []string
+	if doc.has(objectID) {
+		members = append(members, objectID)
+	}
+	if doc.mayHave(groupKey) {
+		members = append(members, groupKey)
+	}
+	return members
+}
+
+// projection compiles the fields that a $project keeps or computes.
 func (f *flow) projection(kept []entry) (bson.D, *shape, error) {
-	compiled, result := bson.D{}, newDocument()
-	result.view = f.doc.clone().view
+	compiled := bson.D{}
+	result := newDocument()
+	if f.doc.isDocument() {
+		result.view = f.doc.view
+	}
 	for _, e := range kept {
-		var value any = true
-		var known *shape
-		var err error
-		if isFlag(e.value) {
-			e.key, known, err = f.doc.use(e.key)
-		} else if err = checkOutputKey(e.key); err == nil {
-			value, known, err = f.expression(f.scope, e.value)
-		}
+		field, known, err := f.projectedField(e)
 		if err != nil {
 			return nil, nil, err
 		}
 		// _id and objectId may both have named the row's id.
-		if !slices.ContainsFunc(compiled, func(done bson.E) bool { return done.Key == e.key }) {
-			compiled, result = with(compiled, e.key, value), result.set(e.key, known)
+		if slices.ContainsFunc(compiled, func(done bson.E) bool { return done.Key == field.Key }) {
+			continue
 		}
+		compiled = append(compiled, field)
+		result = result.set(field.Key, known)
 	}
 	return compiled, result, nil
+}
+
+func (f *flow) projectedField(e entry) (bson.E, *shape, error) {
+	if isFlag(e.value) {
+		path, known, err := f.doc.use(e.key)
+		return bson.E{Key: path, Value: true}, known, err
+	}
+	if err := checkOutputKey(e.key); err != nil {
+		return bson.E{}, nil, err
+	}
+	value, known, err := f.expression(f.scope, e.value)
+	return bson.E{Key: e.key, Value: value}, known, err
 }
 
 func (f *flow) unset(spec gjson.Result) error {
@@ -99,12 +135,15 @@ func (f *flow) drop(written []string) error {
 	}
 	paths := make([]string, len(written))
 	for i, path := range written {
-		var err error
-		// Dropping _id is habit, and no mistake where there is none.
-		if paths[i], _, err = f.doc.resolve(path); err != nil && path != groupKey {
-			return err
-		} else if err != nil {
+		resolved, _, err := f.doc.resolve(path)
+		switch {
+		case err == nil:
+			paths[i] = resolved
+		case path == groupKey:
+			// Callers drop _id out of habit, so it is no mistake where the document has none.
 			paths[i] = path
+		default:
+			return err
 		}
 	}
 	slices.Sort(paths)
@@ -116,7 +155,8 @@ func (f *flow) drop(written []string) error {
 }
 
 func (f *flow) set(spec gjson.Result) error {
-	compiled, result := bson.D{}, f.doc
+	compiled := bson.D{}
+	result := f.doc
 	for _, e := range dottedEntries("", spec) {
 		if err := checkOutputKey(e.key); err != nil {
 			return err
@@ -128,7 +168,8 @@ func (f *flow) set(spec gjson.Result) error {
 		if parent, _, dotted := strings.Cut(e.key, "."); dotted {
 			f.doc.member(parent).need()
 		}
-		compiled, result = with(compiled, e.key, value), result.set(e.key, known)
+		compiled = with(compiled, e.key, value)
+		result = result.set(e.key, known)
 	}
 	if len(compiled) == 0 {
 		return invalid("$set and $addFields take an object with at least one field.")
@@ -148,9 +189,13 @@ func (f *flow) replaceRoot(spec gjson.Result) error {
 
 func (f *flow) replaceWith(spec gjson.Result) error {
 	root, known, err := f.expression(f.scope, spec)
-	if f.doc = nil; known.isDocument() {
+	if err != nil {
+		return err
+	}
+	f.doc = nil
+	if known.isDocument() {
 		f.doc = known
 	}
 	f.emit("$replaceWith", root)
-	return err
+	return nil
 }

@@ -52,7 +52,8 @@ func (s *screen) check(value gjson.Result, depth int) error {
 }
 
 func (s *screen) checkMember(key string, value gjson.Result) error {
-	switch s.keys++; {
+	s.keys++
+	switch {
 	case slices.Contains(blockedOperators, key):
 		return blocked("Operator %s is blocked.", key)
 	case (key == "$regex" || key == "regex") && len(value.Str) > maxRegexBytes:

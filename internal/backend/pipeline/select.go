@@ -11,8 +11,11 @@ import (
 
 func (f *flow) sort(spec gjson.Result) error {
 	keys, err := sortKeys(f.doc, spec)
+	if err != nil {
+		return err
+	}
 	f.emit("$sort", keys)
-	return err
+	return nil
 }
 
 func sortKeys(doc *shape, spec gjson.Result) (bson.D, error) {
@@ -42,14 +45,20 @@ func wholeNumber(what string, value gjson.Result, atLeast int64) (int64, error) 
 
 func (f *flow) limit(spec gjson.Result) error {
 	n, err := wholeNumber("$limit", spec, 1)
+	if err != nil {
+		return err
+	}
 	f.emit("$limit", n)
-	return err
+	return nil
 }
 
 func (f *flow) skip(spec gjson.Result) error {
 	n, err := wholeNumber("$skip", spec, 0)
+	if err != nil {
+		return err
+	}
 	f.emit("$skip", n)
-	return err
+	return nil
 }
 
 func (f *flow) sample(spec gjson.Result) error {
@@ -58,8 +67,11 @@ func (f *flow) sample(spec gjson.Result) error {
 		return err
 	}
 	n, err := wholeNumber("The size of $sample", given["size"], 1)
+	if err != nil {
+		return err
+	}
 	f.emit("$sample", document("size", n))
-	return err
+	return nil
 }
 
 func (f *flow) redact(spec gjson.Result) error {
@@ -68,17 +80,17 @@ func (f *flow) redact(spec gjson.Result) error {
 	anywhere := f.doc.clone()
 	anywhere.open = true
 	decision, _, err := f.expression(scope{anywhere, f.variables}, spec)
+	if err != nil {
+		return err
+	}
 	f.emit("$redact", decision)
-	return err
+	return nil
 }
 
 func (f *flow) unwind(spec gjson.Result) error {
-	given := map[string]gjson.Result{"path": spec}
-	if spec.IsObject() {
-		var err error
-		if given, err = options("$unwind", spec, "path", "includeArrayIndex", "preserveNullAndEmptyArrays"); err != nil {
-			return err
-		}
+	given, err := optionsOrFirst("$unwind", spec, "path", "includeArrayIndex", "preserveNullAndEmptyArrays")
+	if err != nil {
+		return err
 	}
 	path, list, err := f.doc.resolve(strings.TrimPrefix(given["path"].Str, "$"))
 	if err != nil {
@@ -89,9 +101,12 @@ func (f *flow) unwind(spec gjson.Result) error {
 	}
 	compiled := document("path", "$"+path, "preserveNullAndEmptyArrays", given["preserveNullAndEmptyArrays"].Bool())
 	if index := given["includeArrayIndex"]; index.Exists() {
-		err = checkOutputKey(index.Str)
-		compiled, f.doc = with(compiled, "includeArrayIndex", index.Str), f.doc.set(index.Str, nil)
+		if err := checkOutputKey(index.Str); err != nil {
+			return err
+		}
+		compiled = with(compiled, "includeArrayIndex", index.Str)
+		f.doc = f.doc.set(index.Str, nil)
 	}
 	f.emit("$unwind", compiled)
-	return err
+	return nil
 }

@@ -27,7 +27,8 @@ type shape struct {
 	open bool
 	// view is set while the document descends from a row, and explains why a name is absent.
 	view *security.View
-	// allNeeded spares need a second walk. Documents share members, and $$ROOT doubles the paths to them.
+	// allNeeded is set once need has walked the document. Documents share members, so without it
+	// each $$ROOT would double the walk.
 	allNeeded bool
 }
 
@@ -57,12 +58,21 @@ func (s *shape) need() {
 	}
 }
 
+// clone returns a copy of a document. Any other value gives a document that may hold anything.
 func (s *shape) clone() *shape {
 	if !s.isDocument() {
 		return &shape{members: map[string]*shape{}, open: true}
 	}
 	return &shape{members: maps.Clone(s.members), open: s.open, view: s.view}
 }
+
+func (s *shape) has(name string) bool {
+	_, found := s.members[name]
+	return found
+}
+
+// mayHave reports whether the document has the member, or may have it.
+func (s *shape) mayHave(name string) bool { return s.open || s.has(name) }
 
 func (s *shape) member(name string) *shape {
 	if s == nil {

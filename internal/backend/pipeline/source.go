@@ -43,7 +43,8 @@ func (c *compiler) newSource(view *security.View) *source {
 
 func (s *source) filter() (bson.D, error) {
 	// The View bounds each condition that it parses, and a pipeline hands it many.
-	if s.subQueries += countSubQueries(s.where); s.subQueries > maxSubQueries {
+	s.subQueries += countSubQueries(s.where)
+	if s.subQueries > maxSubQueries {
 		return nil, blocked("The pipeline has more than %d sub-queries and conditions on Relations.", maxSubQueries)
 	}
 	return s.db.Filter(s.ctx, security.And(s.where, s.view.Rows()))
@@ -78,7 +79,9 @@ func (s *source) stages() (bson.A, error) {
 	if err != nil {
 		return nil, err
 	}
-	stages := append(append(bson.A{op("$match", filter)}, s.correlation...), s.ahead...)
+	stages := bson.A{op("$match", filter)}
+	stages = append(stages, s.correlation...)
+	stages = append(stages, s.ahead...)
 	stages = append(stages, op("$limit", int64(barrierLimit)))
 	return append(stages, op("$replaceWith", s.projection)), nil
 }

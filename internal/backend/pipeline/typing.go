@@ -14,13 +14,16 @@ import (
 // This file follows dates and pointers through operators. MongoDB compares a date with text, or a
 // pointer with an id, without complaint, and the answer is then wrong.
 
+// resultOf returns what is known of an operator's result.
 func resultOf(operator string, arguments []*shape) *shape {
 	switch {
 	case slices.Contains(dateOperators, operator):
 		return dateShape
 	case len(arguments) == 0:
 		return nil
-	case slices.Contains(pickingOperators, operator), len(arguments) == 1 && (operator == "$min" || operator == "$max"):
+	case slices.Contains(pickingOperators, operator):
+		return arguments[0]
+	case len(arguments) == 1 && (operator == "$min" || operator == "$max"):
 		return arguments[0]
 	case givesDate(operator, arguments):
 		return dateShape
@@ -38,22 +41,27 @@ func resultOf(operator string, arguments []*shape) *shape {
 
 // givesDate reports whether an operator moves a date, or chooses among dates.
 func givesDate(operator string, arguments []*shape) bool {
-	holdsDate := func(s *shape) bool { return s.is(security.TypeDate) }
-	allDates := func(choices []*shape) bool {
-		return !slices.ContainsFunc(choices, func(s *shape) bool { return !holdsDate(s) })
-	}
 	switch operator {
 	case "$add":
-		return slices.ContainsFunc(arguments, holdsDate)
+		return slices.ContainsFunc(arguments, func(s *shape) bool { return s.is(security.TypeDate) })
 	case "$ifNull", "$min", "$max":
-		return allDates(arguments)
+		return allDates(arguments...)
 	case "$cond":
-		if first := arguments[0]; len(arguments) == 1 {
-			return allDates([]*shape{first.member("then"), first.member("else")})
+		if len(arguments) == 1 {
+			return allDates(arguments[0].member("then"), arguments[0].member("else"))
 		}
-		return allDates(arguments[1:])
+		return allDates(arguments[1:]...)
 	}
 	return false
+}
+
+func allDates(values ...*shape) bool {
+	for _, value := range values {
+		if !value.is(security.TypeDate) {
+			return false
+		}
+	}
+	return true
 }
 
 // compared reads text as a date, an id or a number where it is compared with one.
@@ -67,7 +75,8 @@ func (c *compiler) compared(in scope, operator string, items []gjson.Result) (bs
 		return list, nil, nil
 	}
 	for i, item := range items {
-		if other := shapes[1-i]; isSpelledValue(item) && other.is(security.TypeDate, security.TypePointer, security.TypeNumber) {
+		other := shapes[1-i]
+		if isSpelledValue(item) && other.is(security.TypeDate, security.TypePointer, security.TypeNumber) {
 			constant, err := c.constant(other, item)
 			if err != nil {
 				return nil, nil, err
@@ -75,8 +84,9 @@ func (c *compiler) compared(in scope, operator string, items []gjson.Result) (bs
 			list[i] = op("$literal", constant)
 		}
 	}
-	// Less a value of unknown type, a date may become a duration.
-	if operator == "$subtract" && shapes[0].is(security.TypeDate) && (items[1].Type == gjson.Number || shapes[1].is(security.TypeNumber)) {
+	// A date minus a number is a date. Minus a value of unknown type, it may be a duration.
+	byNumber := items[1].Type == gjson.Number || shapes[1].is(security.TypeNumber)
+	if operator == "$subtract" && shapes[0].is(security.TypeDate) && byNumber {
 		return list, dateShape, nil
 	}
 	return list, nil, nil
@@ -98,5 +108,14 @@ func isSpelledValue(value gjson.Result) bool {
 	if value.IsArray() {
 		return !slices.ContainsFunc(value.Array(), func(item gjson.Result) bool { return !isSpelledValue(item) })
 	}
-	return value.Type == gjson.String && !isReference(value) || typeTag(value) == "Pointer" && !strings.Contains(value.Raw, `"$`)
+	return isConstantText(value) || isConstantPointer(value)
+}
+
+func isConstantText(value gjson.Result) bool {
+	return value.Type == gjson.String && !isReference(value)
+}
+
+// isConstantPointer reports whether the value is a pointer with no reference or operator in it.
+func isConstantPointer(value gjson.Result) bool {
+	return typeTag(value) == "Pointer" && !strings.Contains(value.Raw, `"$`)
 }

@@ -10,12 +10,9 @@ import (
 )
 
 func (f *flow) unionWith(spec gjson.Result) error {
-	given := map[string]gjson.Result{"coll": spec}
-	if spec.IsObject() {
-		var err error
-		if given, err = options("$unionWith", spec, "coll", "pipeline"); err != nil {
-			return err
-		}
+	given, err := optionsOrFirst("$unionWith", spec, "coll", "pipeline")
+	if err != nil {
+		return err
 	}
 	src, err := f.joined("$unionWith", given["coll"])
 	if err != nil {
@@ -44,8 +41,8 @@ func unite(a, b *flow) *shape {
 	maps.Copy(united.members, first.members)
 	for _, name := range slices.Sorted(maps.Keys(united.members)) {
 		x, y := first.members[name], second.members[name]
-		alike := x != nil && y != nil && !x.isDocument() && x.column.Type == y.column.Type && x.column.TargetClass == y.column.TargetClass
-		if alike || !first.has(name) && !first.open || !second.has(name) && !second.open {
+		inBoth := first.mayHave(name) && second.mayHave(name)
+		if !inBoth || sameType(x, y) {
 			continue
 		}
 		united.members[name] = nil
@@ -55,9 +52,19 @@ func unite(a, b *flow) *shape {
 	return united
 }
 
+// sameType reports whether two values are known to be of one type. Documents never are.
+func sameType(x, y *shape) bool {
+	if x == nil || y == nil || x.isDocument() {
+		return false
+	}
+	return x.column.Type == y.column.Type && x.column.TargetClass == y.column.TargetClass
+}
+
+// spellPointer replaces the bare id in a member with a whole pointer.
 func (f *flow) spellPointer(name string, value *shape) {
 	if value.is(security.TypePointer) {
 		id := "$" + name
-		f.emit("$set", document(name, op("$cond", hasType(id, "string"), storedPointer(value.column.TargetClass, id), id)))
+		pointer := storedPointer(value.column.TargetClass, id)
+		f.emit("$set", document(name, op("$cond", hasType(id, "string"), pointer, id)))
 	}
 }
