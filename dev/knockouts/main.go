@@ -14,7 +14,6 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
-	"slices"
 	"strings"
 )
 
@@ -84,26 +83,42 @@ func (k knockout) check(ctx context.Context, dir string) error {
 	return nil
 }
 
-// writeOverlay returns the path of a file for go's -overlay flag.
-func (k knockout) writeOverlay(dir string) (string, error) {
+// editedSource returns the knockout's file without the safeguard.
+func (k knockout) editedSource() (string, error) {
 	source, err := os.ReadFile(k.file)
 	if err != nil {
 		return "", err
 	}
 	if count := strings.Count(string(source), k.text); count != 1 {
-		return "", fmt.Errorf("%s holds %q %d times, want once: update the edit in dev/knockouts", k.file, k.text, count)
+		return "", fmt.Errorf("%s holds %q %d times, want once: update the edit in dev/knockouts",
+			k.file, k.text, count)
 	}
-	edited, overlay := filepath.Join(dir, k.name+".go"), filepath.Join(dir, k.name+".json")
+	return strings.Replace(string(source), k.text, k.replacement, 1), nil
+}
+
+// writeOverlay returns the path of a file for go's -overlay flag.
+func (k knockout) writeOverlay(dir string) (string, error) {
+	source, err := k.editedSource()
+	if err != nil {
+		return "", err
+	}
+	edited := filepath.Join(dir, k.name+".go")
+	if err := os.WriteFile(edited, []byte(source), 0o600); err != nil {
+		return "", err
+	}
 	index, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{k.file: edited}})
-	return overlay, errors.Join(err,
-		os.WriteFile(edited, []byte(strings.Replace(string(source), k.text, k.replacement, 1)), 0o600),
-		os.WriteFile(overlay, index, 0o600),
-	)
+	if err != nil {
+		return "", err
+	}
+	overlay := filepath.Join(dir, k.name+".json")
+	return overlay, os.WriteFile(overlay, index, 0o600)
 }
 
 // runTests returns the first finding of each test, and all that was printed.
 func runTests(ctx context.Context, flags ...string) (findings map[string]string, output string, err error) {
-	args := slices.Concat([]string{"test", "-json", "-vet=off", "-run", strings.Join(tests, "|")}, flags, []string{"./test/oracle"})
+	args := []string{"test", "-json", "-vet=off", "-run", strings.Join(tests, "|")}
+	args = append(args, flags...)
+	args = append(args, "./test/oracle")
 	cmd := exec.CommandContext(ctx, "go", args...)
 	cmd.Stderr = os.Stderr
 	events, err := cmd.Output()
@@ -116,7 +131,8 @@ func runTests(ctx context.Context, flags ...string) (findings map[string]string,
 		}
 		printed.WriteString(event.Output)
 		test, _, _ := strings.Cut(event.Test, "/")
-		if _, rest, found := strings.Cut(event.Output, finding); found && strings.Contains(rest, "-seed") && findings[test] == "" {
+		_, rest, found := strings.Cut(event.Output, finding)
+		if found && strings.Contains(rest, "-seed") && findings[test] == "" {
 			findings[test] = strings.TrimSpace(rest)
 		}
 	}
