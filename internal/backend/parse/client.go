@@ -37,6 +37,9 @@ type Config struct {
 	MasterKey  string
 	RESTAPIKey string
 	ClientKey  string
+	// TriggerTTL is the longest that a newly deployed find trigger can go unnoticed.
+	// Zero is [DefaultTriggerTTL]. If it is negative, every call asks afresh.
+	TriggerTTL time.Duration
 }
 
 // Credential is whose rights a request has. The zero Credential is an anonymous client's.
@@ -51,6 +54,7 @@ var master = Credential{Master: true}
 type Client struct {
 	config Config
 	http   *http.Client
+	probes *probeCache
 	// largestPage is the most rows that one reply has held: see [Client.mayBeClamped].
 	largestPage atomic.Int64
 	// database is the one behind Parse Server, once a reply has shown it: see [Reader.onPostgres].
@@ -67,7 +71,7 @@ func New(config Config) (*Client, error) {
 		return nil, errors.New("app_id is required")
 	}
 	config.ServerURL = strings.TrimRight(config.ServerURL, "/")
-	return &Client{config: config, http: &http.Client{
+	return &Client{config: config, probes: newProbeCache(config.TriggerTTL), http: &http.Client{
 		Transport: &http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
 			DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,

@@ -1,0 +1,149 @@
+package parse
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+)
+
+const (
+	// DefaultTriggerTTL is the default of [Config.TriggerTTL].
+	DefaultTriggerTTL = time.Minute
+	// probeRetry is how long a failed probe stands before the next is made.
+	probeRetry   = 3 * time.Second
+	probeTimeout = 5 * time.Second
+	// maxProbedClasses bounds the cache. A class that drops out is probed again.
+	maxProbedClasses = 4096
+	// pageLimitClass is probed to learn maxLimit. Every app has it, and apps give it no find trigger.
+	pageLimitClass = "_JobStatus"
+)
+
+// Triggers says which find triggers a class has, or must be taken to have.
+type Triggers struct {
+	Before, After bool
+	// Doubt is set if a trigger is assumed and was not seen. It says why, in words for the operator.
+	Doubt string
+}
+
+// Any reports whether only Parse Server can say which rows and values a caller gets.
+func (t Triggers) Any() bool { return t.Before || t.After }
+
+// Triggers reports the find triggers of a class. It never fails: what cannot be ruled out is present.
+// The answer is no older than [Config.TriggerTTL].
+func (c *Client) Triggers(ctx context.Context, class string) Triggers {
+	return c.findings(ctx, class).triggers
+}
+
+// PageLimit returns the most rows that Parse Server is known to give in one reply, which is its
+// maxLimit and at most 1,000. It returns 0 if that is unknown, as it is on PostgreSQL.
+func (c *Client) PageLimit(ctx context.Context) int {
+	return c.findings(ctx, pageLimitClass).pageLimit
+}
+
+func (c *Client) findings(ctx context.Context, class string) finding {
+	if !c.HasMasterKey() {
+		return failedProbe("there is no master_key to ask Parse Server with")
+	}
+	return c.probes.get(ctx, class, c.probe)
+}
+
+// probeCache keeps the last finding of each class, and renews it before it expires.
+type probeCache struct {
+	ttl time.Duration
+
+	mu      sync.Mutex
+	classes *simplelru.LRU[string, *probedClass]
+}
+
+// probedClass is guarded by the cache's mutex.
+type probedClass struct {
+	finding        finding
+	renew, expires time.Time
+	// running is the probe under way, if any.
+	running *probeRun
+}
+
+// probeRun is one probe. Its finding may be read once done is closed.
+type probeRun struct {
+	started time.Time
+	done    chan struct{}
+	finding finding
+}
+
+type probeFunc func(ctx context.Context, class string) finding
+
+func newProbeCache(ttl time.Duration) *probeCache {
+	if ttl == 0 {
+		ttl = DefaultTriggerTTL
+	}
+	// It fails only for a size under 1.
+	classes, _ := simplelru.NewLRU[string, *probedClass](maxProbedClasses, nil)
+	return &probeCache{ttl: max(ttl, 0), classes: classes}
+}
+
+func (p *probeCache) get(ctx context.Context, class string, probe probeFunc) finding {
+	called := time.Now()
+	for {
+		found, run := p.lookUp(ctx, class, probe)
+		if run == nil {
+			return found
+		}
+		select {
+		case <-run.done:
+		case <-ctx.Done():
+			return failedProbe("the call ended before Parse Server answered")
+		}
+		// A probe that began too long before this call may have missed a deployment.
+		if run.finding.failed || called.Sub(run.started) <= p.ttl {
+			return run.finding
+		}
+	}
+}
+
+// lookUp returns a finding that still holds, or else the probe to wait for.
+func (p *probeCache) lookUp(ctx context.Context, class string, probe probeFunc) (finding, *probeRun) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	entry, ok := p.classes.Get(class)
+	if !ok {
+		entry = &probedClass{}
+		p.classes.Add(class, entry)
+	}
+	now := time.Now()
+	if entry.running == nil && !now.Before(entry.renew) {
+		entry.running = &probeRun{started: now, done: make(chan struct{})}
+		// The probe outlives a caller who gives up, since others may be waiting for it.
+		go p.run(context.WithoutCancel(ctx), class, entry, entry.running, probe)
+	}
+	if now.Before(entry.expires) {
+		return entry.finding, nil
+	}
+	return finding{}, entry.running
+}
+
+func (p *probeCache) run(ctx context.Context, class string, entry *probedClass, run *probeRun, probe probeFunc) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	run.finding = probe(ctx, class)
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	defer close(run.done)
+	entry.running = nil
+	now := time.Now()
+	switch {
+	case !run.finding.failed:
+		entry.finding = run.finding
+		entry.renew = run.started.Add(p.ttl - p.ttl/4)
+		entry.expires = run.started.Add(p.ttl)
+	case now.Before(entry.expires):
+		// A renewal that fails takes nothing from a finding that still holds.
+		entry.renew = now.Add(min(probeRetry, entry.expires.Sub(now)))
+	default:
+		entry.finding = run.finding
+		entry.expires = now.Add(min(probeRetry, p.ttl))
+		entry.renew = entry.expires
+	}
+}

@@ -1,0 +1,220 @@
+package parse
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+)
+
+// Parse Server has no API that lists the triggers of Cloud Code. The probes here are queries whose
+// outcome depends on whether a trigger is registered, and not on what it does. They travel in one
+// /batch, because Parse Server does not log the failure of a part, and because the part that shows
+// the version also proves that the others ran with the master key.
+
+// controlClass stands for a class with no trigger. No probe creates it.
+const controlClass = "ParseMcpTriggerProbe"
+
+// marksAfterFind is the first release that adds className to each row that passed an afterFind.
+var marksAfterFind = Version{Major: 8, Minor: 3}
+
+// finding is what a probe of one class showed.
+type finding struct {
+	triggers  Triggers
+	pageLimit int
+	// failed is set if asking again soon may give a better answer.
+	failed bool
+}
+
+func failedProbe(doubt string) finding {
+	return finding{triggers: Triggers{Before: true, After: true, Doubt: doubt}, failed: true}
+}
+
+// probeRequest is one part of the batch.
+type probeRequest struct {
+	Method string     `json:"method"`
+	Path   string     `json:"path"`
+	Body   probeQuery `json:"body"`
+}
+
+type probeQuery struct {
+	Where   clause `json:"where"`
+	Limit   int    `json:"limit"`
+	Order   string `json:"order,omitempty"`
+	Explain string `json:"explain,omitempty"`
+}
+
+// probeReply answers one part. An error with no code is an exception in Parse Server's own code:
+// whatever a trigger throws is given one.
+type probeReply struct {
+	Success json.RawMessage `json:"success"`
+	Error   *struct {
+		Code int    `json:"code"`
+		Text string `json:"error"`
+	} `json:"error"`
+}
+
+// exception returns the text of an exception in Parse Server's own code, or "".
+func (r probeReply) exception() string {
+	if r.Error == nil || r.Error.Code != 0 {
+		return ""
+	}
+	return r.Error.Text
+}
+
+func (r probeReply) results() gjson.Result { return gjson.GetBytes(r.Success, "results") }
+
+// probeReplies is the evidence about one class.
+type probeReplies struct {
+	info serverInfo
+	// control and noWhere answer [noWhereQuery], for [controlClass] and for the class.
+	control, noWhere probeReply
+	// plan answers [planQuery], and subquery [subqueryOf] if that was needed.
+	plan, subquery probeReply
+}
+
+var (
+	noRow = clause{"objectId": ""}
+	// Parse Server stumbles on a null where, unless a beforeFind has made a Parse.Query of it.
+	// The order is refused after that point, so that no row is read.
+	noWhereQuery = probeQuery{Limit: 1, Order: "-"}
+	// On MongoDB a plan is an object, and the code that prepares an afterFind needs a list.
+	planQuery = probeQuery{Where: noRow, Limit: maxPageRows, Explain: "queryPlanner"}
+)
+
+// subqueryOf names the class in a list. That still finds its triggers, but makes no Parse.Query to give them.
+func subqueryOf(class string) probeQuery {
+	return probeQuery{Where: clause{"probe": clause{"$inQuery": clause{"className": []string{class}, "where": noRow}}}}
+}
+
+func classProbe(class string, query probeQuery) probeRequest {
+	return probeRequest{Method: http.MethodGet, Path: "/classes/" + class, Body: query}
+}
+
+func (c *Client) probe(ctx context.Context, class string) finding {
+	info, replies, err := c.sendProbes(ctx,
+		classProbe(controlClass, noWhereQuery), classProbe(class, noWhereQuery), classProbe(class, planQuery))
+	if err != nil {
+		return failedProbe(err.Error())
+	}
+	evidence := probeReplies{info: info, control: replies[0], noWhere: replies[1], plan: replies[2]}
+	version := info.version()
+	if version.Tested() && version.Before(marksAfterFind) && evidence.plan.results().IsArray() {
+		_, replies, err := c.sendProbes(ctx, classProbe(controlClass, subqueryOf(class)))
+		if err != nil {
+			return failedProbe(err.Error())
+		}
+		evidence.subquery = replies[0]
+	}
+	return evidence.read()
+}
+
+// sendProbes returns a reply for each probe, or an error in words for the operator.
+func (c *Client) sendProbes(ctx context.Context, probes ...probeRequest) (serverInfo, []probeReply, error) {
+	parts := append([]probeRequest{{Method: http.MethodGet, Path: "/serverInfo"}}, probes...)
+	replies, err := c.sendProbeBatch(ctx, parts)
+	if err != nil {
+		return serverInfo{}, nil, fmt.Errorf("the probe through /batch failed: %w", causeOf(err))
+	}
+	var info serverInfo
+	if err := json.Unmarshal(replies[0].Success, &info); err != nil {
+		return serverInfo{}, nil, errors.New("the master key was not accepted: check master_key and masterKeyIps")
+	}
+	return info, replies[1:], nil
+}
+
+func (c *Client) sendProbeBatch(ctx context.Context, parts []probeRequest) ([]probeReply, error) {
+	base, err := url.Parse(c.config.ServerURL)
+	if err != nil {
+		return nil, err
+	}
+	for i := range parts {
+		parts[i].Path = base.Path + parts[i].Path
+	}
+	request, err := c.newWithBody(ctx, http.MethodPost, "/batch", map[string][]probeRequest{"requests": parts})
+	if err != nil {
+		return nil, err
+	}
+	var replies []probeReply
+	if err := c.send(request, master, into(&replies)); err != nil {
+		return nil, err
+	}
+	if len(replies) != len(parts) {
+		return nil, fmt.Errorf("%d replies came for %d requests", len(replies), len(parts))
+	}
+	return replies, nil
+}
+
+// causeOf prefers the words for the operator to those for the caller.
+func causeOf(err error) error {
+	if known, ok := errors.AsType[*fault.Error](err); ok && known.Code != fault.ParseError && known.Cause != nil {
+		return known.Cause
+	}
+	return err
+}
+
+func (r probeReplies) read() finding {
+	version := r.info.version()
+	if !version.Tested() {
+		doubt := fmt.Sprintf("the probes are tested on Parse Server %s to %d, and this is %.20q",
+			oldestTested, firstUntested.Major-1, r.info.Version)
+		return finding{triggers: Triggers{Before: true, After: true, Doubt: doubt}}
+	}
+	stumble := r.control.exception()
+	if !strings.Contains(stumble, "null") {
+		return failedProbe("Parse Server " + version.String() + " answered the probe in a way that is not known")
+	}
+
+	var found finding
+	plan := r.plan.results()
+	// A Parse.Query also turns any kind of explain into the fullest.
+	found.triggers.Before = r.noWhere.exception() != stumble || plan.Get("executionStats").Exists()
+	after, known := r.afterFind(version)
+	found.triggers.After = after || !known
+	switch {
+	case !known && found.triggers.Before:
+		found.triggers.Doubt = "its beforeFind keeps the probe from showing whether it has an afterFind too"
+	case !known:
+		found.triggers.Doubt = "Parse Server gave no query plan, which would show whether it has an afterFind"
+		found.failed = true
+	case !found.triggers.Before:
+		found.pageLimit = int(min(max(plan.Get("command.limit").Int(), 0), maxPageRows))
+	}
+	return found
+}
+
+func (r probeReplies) afterFind(version Version) (present, known bool) {
+	plan := r.plan.results()
+	switch {
+	case plan.Get("queryPlanner").IsObject():
+		return false, true
+	case strings.HasSuffix(r.plan.exception(), ".map is not a function"):
+		return true, true
+	case !plan.IsArray():
+		return false, false
+	}
+
+	// On PostgreSQL a plan is a list of one row, which an afterFind is given like any other.
+	rows := plan.Array()
+	if len(rows) == 1 && rows[0].Get("QUERY PLAN").Exists() {
+		if len(rows[0].Map()) > 1 {
+			return true, true
+		}
+		if !version.Before(marksAfterFind) {
+			return false, true
+		}
+	}
+	if r.subquery.results().IsArray() {
+		return false, true
+	}
+	// The sub-query fails for either trigger.
+	noBeforeFind := r.noWhere.exception() == r.control.exception()
+	return true, noBeforeFind && strings.HasPrefix(r.subquery.exception(), "A ParseQuery must be constructed")
+}

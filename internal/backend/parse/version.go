@@ -1,0 +1,51 @@
+package parse
+
+import (
+	"context"
+	"fmt"
+)
+
+// The releases of Parse Server that the tests run on.
+var (
+	oldestTested = Version{Major: 5, Minor: 6}
+	// firstUntested is the first release after them.
+	firstUntested = Version{Major: 10}
+)
+
+// Version is a release of Parse Server. The zero Version is one that could not be read.
+type Version struct{ Major, Minor int }
+
+func (v Version) String() string { return fmt.Sprintf("%d.%d", v.Major, v.Minor) }
+
+// Before reports whether v is older than other.
+func (v Version) Before(other Version) bool {
+	if v.Major != other.Major {
+		return v.Major < other.Major
+	}
+	return v.Minor < other.Minor
+}
+
+// Tested reports whether the release is within the range that the tests run on.
+func (v Version) Tested() bool { return !v.Before(oldestTested) && v.Before(firstUntested) }
+
+// serverInfo is the reply to /serverInfo, which only the master key may read.
+type serverInfo struct {
+	Version string `json:"parseServerVersion"`
+}
+
+func (s serverInfo) version() Version {
+	var v Version
+	if _, err := fmt.Sscanf(s.Version, "%d.%d", &v.Major, &v.Minor); err != nil {
+		return Version{}
+	}
+	return v
+}
+
+// Version asks Parse Server for its release. It needs the master key.
+func (c *Client) Version(ctx context.Context) (Version, error) {
+	var info serverInfo
+	if err := c.read(ctx, master, "/serverInfo", nil, into(&info)); err != nil {
+		return Version{}, lookupFailed("Parse Server's version", err)
+	}
+	return info.version(), nil
+}
