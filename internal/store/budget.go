@@ -6,21 +6,21 @@ import (
 )
 
 const (
-	slotsPerWindow = 60
-	slotSize       = 56 // bytes
+	bucketsPerWindow = 60
+	bucketSize       = 56 // bytes
 )
 
-// A budget is what a key has spent, oldest first. Costs that are close in time share a slot,
+// A budget is what a key has spent, oldest first. Costs that are close in time share a bucket,
 // so its length depends on neither the limit nor the traffic.
-type budget []slot
+type budget []bucket
 
-// A slot counts in full until a window after its last cost.
-type slot struct {
+// A bucket counts in full until a window after its last cost.
+type bucket struct {
 	first, last time.Time
 	cost        int
 }
 
-// since returns the slots that still count in a window that began at start.
+// since returns the buckets that still count in a window that began at start.
 func (b budget) since(start time.Time) budget {
 	for len(b) > 0 && !b[0].last.After(start) {
 		b = b[1:]
@@ -35,7 +35,8 @@ func (b budget) wait(cost, limit int, window time.Duration, now time.Time) time.
 	}
 	room := limit - cost
 	for _, s := range slices.Backward(b) {
-		if room -= s.cost; room < 0 {
+		room -= s.cost
+		if room < 0 {
 			return s.last.Add(window).Sub(now)
 		}
 	}
@@ -44,11 +45,11 @@ func (b budget) wait(cost, limit int, window time.Duration, now time.Time) time.
 
 func (b budget) add(cost int, window time.Duration, now time.Time) budget {
 	if len(b) > 0 {
-		if newest := &b[len(b)-1]; now.Sub(newest.first) < window/slotsPerWindow {
+		if newest := &b[len(b)-1]; now.Sub(newest.first) < window/bucketsPerWindow {
 			newest.last = now
 			newest.cost += cost
 			return b
 		}
 	}
-	return append(b, slot{first: now, last: now, cost: cost})
+	return append(b, bucket{first: now, last: now, cost: cost})
 }

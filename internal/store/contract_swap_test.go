@@ -15,7 +15,8 @@ func checkSwap(t *testing.T, s Store) {
 		{one, two, false}, {empty, two, false}, {nil, one, true}, {nil, two, false}, {two, nil, false},
 		{one, empty, true}, {nil, one, false}, {empty, nil, true}, {nil, nil, true}, {nil, two, true},
 	} {
-		if swapped, err := s.Swap(t.Context(), "k", step.old, step.next, time.Hour); err != nil || swapped != step.swaps {
+		swapped, err := s.Swap(t.Context(), "k", step.old, step.next, time.Hour)
+		if err != nil || swapped != step.swaps {
 			t.Fatalf("step %d: got %v, %v", i, swapped, err)
 		}
 	}
@@ -33,8 +34,13 @@ func checkPool(t *testing.T, s Store) {
 		must(t, err)
 		return held
 	}
-	if !hold("p", "a", time.Hour) || !hold("p", "b", time.Hour) || !hold("p", "a", time.Hour) || hold("p", "c", time.Hour) {
-		t.Fatal("a pool of two must take two members, renew them, and refuse a third")
+	for _, member := range []string{"a", "b", "a"} {
+		if !hold("p", member, time.Hour) {
+			t.Fatal("a pool of two must take two members, and renew them")
+		}
+	}
+	if hold("p", "c", time.Hour) {
+		t.Fatal("a pool of two took a third member")
 	}
 	must(t, s.Release(t.Context(), "p", "a"))
 	must(t, s.Release(t.Context(), "p", "never held"))

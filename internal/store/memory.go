@@ -31,6 +31,11 @@ type Memory struct {
 
 type subscriber struct{ deliver func([]byte) }
 
+// without returns a copy, because a message may be going out to the original.
+func without(subscribers []*subscriber, s *subscriber) []*subscriber {
+	return slices.DeleteFunc(slices.Clone(subscribers), func(other *subscriber) bool { return other == s })
+}
+
 var _ Store = (*Memory)(nil)
 
 // NewMemory returns an empty Memory.
@@ -106,7 +111,9 @@ func (m *Memory) Swap(ctx context.Context, key string, old, next []byte, ttl tim
 		return false, err
 	}
 	now := time.Now()
-	if value, found := m.values.get(key, now); found != (old != nil) || !bytes.Equal(value, old) {
+	value, found := m.values.get(key, now)
+	expected := old != nil
+	if found != expected || !bytes.Equal(value, old) {
 		return false, nil
 	}
 	if next == nil {
@@ -137,13 +144,14 @@ func (m *Memory) Spend(ctx context.Context, key string, cost, limit int, window 
 		return wait, nil
 	}
 	spent = spent.add(cost, window, now)
-	return 0, m.budgets.put(key, spent, cap(spent)*slotSize, now, now.Add(window))
+	return 0, m.budgets.put(key, spent, cap(spent)*bucketSize, now, now.Add(window))
 }
 
 // Publish implements [Store]. It delivers on the caller's goroutine.
 func (m *Memory) Publish(ctx context.Context, topic string, message []byte) (bool, error) {
 	m.mu.RLock()
-	subscribers, err := m.topics[topic], m.usable(ctx)
+	subscribers := m.topics[topic]
+	err := m.usable(ctx)
 	m.mu.RUnlock()
 	if err != nil {
 		return false, err
@@ -174,7 +182,7 @@ func (m *Memory) unsubscribe(topic string, s *subscriber) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.subscribers--
-	rest := slices.DeleteFunc(slices.Clone(m.topics[topic]), func(other *subscriber) bool { return other == s })
+	rest := without(m.topics[topic], s)
 	if len(rest) == 0 {
 		delete(m.topics, topic)
 		return

@@ -16,10 +16,11 @@ func (m *Memory) Hold(ctx context.Context, pool, member string, limit int, ttl t
 	if err := m.usable(ctx); err != nil {
 		return false, err
 	}
-	now, key := time.Now(), slotKey(pool, member)
+	now := time.Now()
+	key := slotKey(pool, member)
 	_, renewing := m.slots.get(key, now)
 	if !renewing {
-		m.slots.delete(key)
+		m.slots.delete(key) // an expired slot still counts towards the pool's size
 		for m.poolSizes[pool] >= limit {
 			if !m.slots.dropExpired(now) {
 				return false, nil
@@ -49,7 +50,8 @@ func (m *Memory) Release(ctx context.Context, pool, member string) error {
 func slotKey(pool, member string) string { return strconv.Quote(pool) + member }
 
 func (m *Memory) shrinkPool(pool string) {
-	if m.poolSizes[pool]--; m.poolSizes[pool] == 0 {
+	m.poolSizes[pool]--
+	if m.poolSizes[pool] == 0 {
 		delete(m.poolSizes, pool)
 	}
 }

@@ -44,7 +44,7 @@ func TestNoWindowAdmitsMoreThanTheLimit(t *testing.T) {
 			time.Sleep(time.Duration(random.IntN(600)) * time.Millisecond)
 			cost := 1 + random.IntN(3)
 			if wait := spend(t, m, "k", cost, limit, window); wait > 0 {
-				if time.Since(admitted[len(admitted)+cost-limit-1]) > window+window/slotsPerWindow {
+				if time.Since(admitted[len(admitted)+cost-limit-1]) > window+window/bucketsPerWindow {
 					t.Fatal("refused with room to spare")
 				}
 				time.Sleep(wait)
@@ -58,7 +58,7 @@ func TestNoWindowAdmitsMoreThanTheLimit(t *testing.T) {
 			if n := len(admitted); n > limit && time.Since(admitted[n-limit-1]) < window {
 				t.Fatal("a window admitted more than the limit")
 			}
-			if spent, _ := m.budgets.get("k", time.Now()); len(spent) > slotsPerWindow+2 {
+			if spent, _ := m.budgets.get("k", time.Now()); len(spent) > bucketsPerWindow+2 {
 				t.Fatalf("the budget holds %d slots", len(spent))
 			}
 		}

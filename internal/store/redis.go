@@ -55,7 +55,9 @@ func NewRedis(config RedisConfig) (*Redis, error) {
 	prefix := config.prefix()
 	r := &Redis{
 		options: *options,
-		values:  prefix + "value:", budgets: prefix + "budget:", pools: prefix + "pool:",
+		values:  prefix + "value:",
+		budgets: prefix + "budget:",
+		pools:   prefix + "pool:",
 		// Unlike keys, channels are common to all of a server's databases.
 		topics: prefix + namespace(fmt.Sprintf("topic:%d:", options.DB)),
 	}
@@ -107,7 +109,8 @@ func (r *Redis) do(ctx context.Context, operation func(context.Context) error) e
 	r.bus.start()
 	bounded, cancel := context.WithTimeout(ctx, redisTimeout)
 	defer cancel()
-	switch err := operation(bounded); {
+	err := operation(bounded)
+	switch {
 	case err == nil || errors.Is(err, ErrFull):
 		return err
 	case ctx.Err() != nil:
@@ -136,10 +139,11 @@ func (r *Redis) Get(ctx context.Context, key string) (value []byte, found bool, 
 		if errors.Is(err, redis.Nil) {
 			return nil
 		}
-		if found = err == nil; found {
-			value = []byte(text)
+		if err != nil {
+			return err
 		}
-		return err
+		value, found = []byte(text), true
+		return nil
 	})
 	return value, found, err
 }
@@ -192,7 +196,7 @@ func (r *Redis) Spend(ctx context.Context, key string, cost, limit int, window t
 	if cost < 0 {
 		return 0, errCost
 	}
-	wait, err := r.run(ctx, spendScript, r.budgets.of(key), cost, limit, milliseconds(window), slotsPerWindow)
+	wait, err := r.run(ctx, spendScript, r.budgets.of(key), cost, limit, milliseconds(window), bucketsPerWindow)
 	return time.Duration(wait) * time.Microsecond, err
 }
 

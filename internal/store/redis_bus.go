@@ -49,7 +49,13 @@ func (r *round) finish(err error) {
 }
 
 func newBus(running context.Context, client *redis.Client, reconnected func()) *bus {
-	b := &bus{client: client, reconnected: reconnected, wake: make(chan struct{}, 1), channels: map[string][]*subscriber{}, next: newRound()}
+	b := &bus{
+		client:      client,
+		reconnected: reconnected,
+		wake:        make(chan struct{}, 1),
+		channels:    map[string][]*subscriber{},
+		next:        newRound(),
+	}
 	b.start = sync.OnceFunc(func() { go b.run(running) })
 	return b
 }
@@ -83,7 +89,7 @@ func (b *bus) add(channel string, s *subscriber) (*round, error) {
 	}
 	b.subscribers++
 	b.channels[channel] = append(b.channels[channel], s)
-	b.note(channel)
+	b.markChanged(channel)
 	return b.next, nil
 }
 
@@ -91,15 +97,15 @@ func (b *bus) remove(channel string, s *subscriber) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.subscribers--
-	b.channels[channel] = slices.DeleteFunc(slices.Clone(b.channels[channel]), func(other *subscriber) bool { return other == s })
+	b.channels[channel] = without(b.channels[channel], s)
 	if len(b.channels[channel]) == 0 {
 		delete(b.channels, channel)
-		b.note(channel)
+		b.markChanged(channel)
 	}
 }
 
-// note must be called with the lock held.
-func (b *bus) note(channel string) {
+// markChanged must be called with the lock held.
+func (b *bus) markChanged(channel string) {
 	b.next.changed[channel] = struct{}{}
 	select {
 	case b.wake <- struct{}{}:
@@ -111,7 +117,8 @@ func (b *bus) note(channel string) {
 func (b *bus) takeRound() (r *round, join, leave []string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	r, b.next = b.next, newRound()
+	r = b.next
+	b.next = newRound()
 	for channel := range r.changed {
 		if _, wanted := b.channels[channel]; wanted {
 			join = append(join, channel)
@@ -123,8 +130,10 @@ func (b *bus) takeRound() (r *round, join, leave []string) {
 }
 
 func (b *bus) run(ctx context.Context) {
-	for connected := func() {}; ctx.Err() == nil; connected = b.reconnected {
+	connected := func() {} // the first connection follows no outage
+	for ctx.Err() == nil {
 		err := b.serve(ctx, connected)
+		connected = b.reconnected
 		waiting, _, _ := b.takeRound()
 		waiting.finish(err)
 		select {
@@ -148,12 +157,19 @@ func (b *bus) serve(ctx context.Context, connected func()) error {
 	b.mu.RLock()
 	all := slices.Collect(maps.Keys(b.channels))
 	b.mu.RUnlock()
-	err := conn.awaitPong(ctx)
-	if err == nil {
-		connected()
-		err = conn.confirm(ctx, conn.Subscribe, all)
+	if err := conn.awaitPong(ctx); err != nil {
+		return err
 	}
-	for err == nil {
+	connected()
+	if err := conn.confirm(ctx, conn.Subscribe, all); err != nil {
+		return err
+	}
+	return b.applyRounds(ctx, conn)
+}
+
+// applyRounds tells the server of each round, until the connection fails.
+func (b *bus) applyRounds(ctx context.Context, conn busConn) error {
+	for {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
@@ -161,10 +177,12 @@ func (b *bus) serve(ctx context.Context, connected func()) error {
 		case <-time.After(heartbeat):
 		}
 		r, join, leave := b.takeRound()
-		err = conn.apply(ctx, join, leave)
+		err := conn.apply(ctx, join, leave)
 		r.finish(err)
+		if err != nil {
+			return err
+		}
 	}
-	return err
 }
 
 func (b *bus) listen(ctx context.Context, conn busConn) error {

@@ -51,10 +51,14 @@ func (c RedisConfig) options() (*redis.Options, error) {
 		}
 		options.TLSConfig.RootCAs = c.RootCAs
 	}
-	options.MaxRetries, options.DialerRetries = -1, 1
-	options.DialTimeout, options.ReadTimeout, options.ContextTimeoutEnabled = redisTimeout, redisTimeout, true
+	options.MaxRetries = -1 // none: a failed operation may have taken effect
+	options.DialerRetries = 1
+	options.DialTimeout = redisTimeout
+	options.ReadTimeout = redisTimeout
+	options.ContextTimeoutEnabled = true
 	options.PoolSize = redisConnections
-	options.Protocol, options.DisableIdentity = 2, true
+	options.Protocol = 2
+	options.DisableIdentity = true
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	return options, nil
 }

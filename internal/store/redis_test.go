@@ -55,7 +55,8 @@ func TestRedisKeysAreNamespacedHashedAndExpire(t *testing.T) {
 	}
 	for _, key := range keys {
 		ttl := client.TTL(t.Context(), key).Val()
-		if !strings.HasPrefix(key, "parse_mcp:v1:a%3Ab:c:") || strings.Contains(key, "token") || ttl < 50*time.Minute || ttl > time.Hour {
+		if !strings.HasPrefix(key, "parse_mcp:v1:a%3Ab:c:") || strings.Contains(key, "token") ||
+			ttl < 50*time.Minute || ttl > time.Hour {
 			t.Errorf("%s expires in %v", key, ttl)
 		}
 	}
@@ -138,7 +139,9 @@ func TestRedisSaysWhyItIsRefused(t *testing.T) {
 		"NOPERM":            {URL: "rediss://deaf:hunter2@" + secure.Addr, RootCAs: secure.RootCAs},
 	} {
 		_, err := openRedis(t, config).Subscribe(t.Context(), "k", func([]byte) {})
-		if text := fmt.Sprint(err); !strings.Contains(text, want) || strings.Contains(text, "hunter2") || strings.Contains(text, secure.Password) {
+		text := fmt.Sprint(err)
+		if !strings.Contains(text, want) || strings.Contains(text, "hunter2") ||
+			strings.Contains(text, secure.Password) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -158,8 +161,10 @@ func TestFullRedisRefusesNewKeys(t *testing.T) {
 
 func TestABadRedisURLIsNotRepeated(t *testing.T) {
 	for _, url := range []string{
-		"", "127.0.0.1:6379", "http://:hunter2@host", "redis://", "redis://:hunter2@host/one", "redis://:hunter2@host/-1",
-		"redis://:hunter2/x@host", "redis://:hunter2%@host", "redis://hunter2@host", "rediss://:hunter2@host?skip_verify=true",
+		"", "127.0.0.1:6379", "http://:hunter2@host", "redis://",
+		"redis://:hunter2@host/one", "redis://:hunter2@host/-1",
+		"redis://:hunter2/x@host", "redis://:hunter2%@host",
+		"redis://hunter2@host", "rediss://:hunter2@host?skip_verify=true",
 	} {
 		if err := (RedisConfig{URL: url}).Check(); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: %v", url, err)

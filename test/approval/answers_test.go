@@ -21,9 +21,11 @@ func TestOnlyAYesChangesTheRow(t *testing.T) {
 			person person
 			reason string
 		}{
-			"accept":         {answers(yes), ""},
-			"bare accept":    {answers(&mcp.ElicitResult{Action: "accept"}), ""},
-			"unticked":       {answers(&mcp.ElicitResult{Action: "accept", Content: map[string]any{"approve": false}}), "rejected"},
+			"accept":      {answers(yes), ""},
+			"bare accept": {answers(&mcp.ElicitResult{Action: "accept"}), ""},
+			"unticked": {
+				answers(&mcp.ElicitResult{Action: "accept", Content: map[string]any{"approve": false}}), "rejected",
+			},
 			"decline":        {answers(&mcp.ElicitResult{Action: "decline"}), "rejected"},
 			"cancel":         {answers(&mcp.ElicitResult{Action: "cancel"}), "cancelled"},
 			"another action": {answers(&mcp.ElicitResult{Action: "maybe"}), "cancelled"},
@@ -69,7 +71,8 @@ func TestAMalformedAnswerIsNoYes(t *testing.T) {
 			t.Run(string(answer), func(t *testing.T) {
 				k := newTask(t)
 				k.wantOutcome(t, k.close(t, harness.Connect(t, sharedCaddy(t).URL+"/mcp", harness.SDKOptions{
-					Version: version, Token: k.ann.SessionToken, Transport: answer, Client: &mcp.ClientOptions{ElicitationHandler: answers(yes)},
+					Version: version, Token: k.ann.SessionToken, Transport: answer,
+					Client: &mcp.ClientOptions{ElicitationHandler: answers(yes)},
 				})), reason)
 			})
 		}
@@ -133,11 +136,11 @@ func TestTheQuestionShowsTheChangeAndTheLogItsOutcome(t *testing.T) {
 			return count
 		}
 		before, questions := rejections(), make(chan *mcp.ElicitParams, 1)
-		session := connect(t, caddy, k.ann, version, func(_ context.Context, request *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+		decline := func(_ context.Context, request *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 			questions <- request.Params
 			return &mcp.ElicitResult{Action: "decline"}, nil
-		})
-		k.wantOutcome(t, k.close(t, session), "rejected")
+		}
+		k.wantOutcome(t, k.close(t, connect(t, caddy, k.ann, version, decline)), "rejected")
 		params, err := json.Marshal(<-questions)
 		harness.Check(t, err)
 		k.wantQuestion(t, params)

@@ -20,7 +20,8 @@ import (
 func TestTwoHundredApprovalsAtOnceRunExactlyTheAcceptedOnes(t *testing.T) {
 	const crowd = 200
 	mixed := []*mcp.ElicitResult{
-		yes, {Action: "decline"}, {Action: "accept"}, {Action: "cancel"}, {Action: "accept", Content: map[string]any{"approve": false}},
+		yes, {Action: "decline"}, {Action: "accept"}, {Action: "cancel"},
+		{Action: "accept", Content: map[string]any{"approve": false}},
 	}
 	isAccepted := func(n int) bool { return n%len(mixed) == 0 || n%len(mixed) == 2 }
 
@@ -44,21 +45,26 @@ func TestTwoHundredApprovalsAtOnceRunExactlyTheAcceptedOnes(t *testing.T) {
 			return mixed[int(gjson.GetBytes(preview, "args.data.edits").Int())%len(mixed)], err
 		}
 		sessions := []*mcp.ClientSession{
-			connect(t, caddy, w.ann, version, person), connect(t, caddy, w.ann, version, person), connect(t, caddy, w.ben, version, person),
+			connect(t, caddy, w.ann, version, person),
+			connect(t, caddy, w.ann, version, person),
+			connect(t, caddy, w.ben, version, person),
 		}
 		var calls sync.WaitGroup
 		for n := range crowd {
 			calls.Go(func() {
 				arguments := fmt.Appendf(nil, `{"class_name":"Task","data":{"status":%q,"edits":%d}}`, version, n)
-				got, err := sessions[n%len(sessions)].CallTool(ctx, &mcp.CallToolParams{Name: "create_object", Arguments: json.RawMessage(arguments)})
-				if err != nil || got.IsError == isAccepted(n) || got.IsError && got.Meta["parse.error_code"] != "approval_denied" {
+				params := &mcp.CallToolParams{Name: "create_object", Arguments: json.RawMessage(arguments)}
+				got, err := sessions[n%len(sessions)].CallTool(ctx, params)
+				if err != nil || got.IsError == isAccepted(n) ||
+					(got.IsError && got.Meta["parse.error_code"] != "approval_denied") {
 					t.Errorf("call %d: %+v, %v", n, got, err)
 				}
 			})
 		}
 		calls.Wait()
 
-		rows, err := w.app.Master().Find(t.Context(), "Task", stack.Query{Where: stack.Object{"status": version}, Limit: 2 * crowd})
+		query := stack.Query{Where: stack.Object{"status": version}, Limit: 2 * crowd}
+		rows, err := w.app.Master().Find(t.Context(), "Task", query)
 		harness.Check(t, err)
 		made := map[any]int{}
 		for _, row := range rows {
@@ -85,7 +91,8 @@ func productGoroutines(t *testing.T, caddy *harness.Caddy) (stacks []string) {
 	t.Helper()
 	profile := harness.Caller{URL: caddy.AdminURL + "/debug/pprof/goroutine?debug=2"}.Send(t, http.MethodGet, "")
 	for trace := range strings.SplitSeq(profile.Body, "\n\n") {
-		if strings.Contains(trace, "caddy-parse-mcp/internal/serve/mcp.") || strings.Contains(trace, "caddy-parse-mcp/agent") {
+		if strings.Contains(trace, "caddy-parse-mcp/internal/serve/mcp.") ||
+			strings.Contains(trace, "caddy-parse-mcp/agent") {
 			stacks = append(stacks, trace)
 		}
 	}

@@ -24,7 +24,8 @@ func TestTheDemoClosesATicketAfterApproval(t *testing.T) {
 	}
 
 	inBothEras(t, func(t *testing.T, version string) {
-		open, err := app.Master().Find(t.Context(), "Ticket", stack.Query{Where: stack.Object{"status": "open", "objectId": stack.Object{"$regex": "^acme-0"}}})
+		where := stack.Object{"status": "open", "objectId": stack.Object{"$regex": "^acme-0"}}
+		open, err := app.Master().Find(t.Context(), "Ticket", stack.Query{Where: where})
 		harness.Check(t, err)
 		id := open[0].ID()
 		wantStatus := func(want string) {
@@ -36,13 +37,16 @@ func TestTheDemoClosesATicketAfterApproval(t *testing.T) {
 		}
 		staff := func(answer string) *harness.JSClient {
 			return harness.ConnectJS(t, harness.JSOptions{
-				Client: harness.TypeScriptV2, Version: version, URL: url, Token: desk.Acme.Staff.SessionToken, Elicit: answer,
+				Client: harness.TypeScriptV2, Version: version, URL: url,
+				Token: desk.Acme.Staff.SessionToken, Elicit: answer,
 			})
 		}
 
 		staff("decline").Call(t, "call_method", closing(id)).WantError(t, "approval_denied")
-		harness.Caller{URL: url, Token: desk.Globex.Staff.SessionToken}.Call(t, "call_method", closing(id)).WantError(t, "parse_error")
-		harness.Caller{URL: url, Token: desk.AnalystToken}.Call(t, "call_method", closing(id)).WantError(t, "permission_denied")
+		harness.Caller{URL: url, Token: desk.Globex.Staff.SessionToken}.
+			Call(t, "call_method", closing(id)).WantError(t, "parse_error")
+		harness.Caller{URL: url, Token: desk.AnalystToken}.
+			Call(t, "call_method", closing(id)).WantError(t, "permission_denied")
 		wantStatus("open")
 
 		agreeing := staff("accept")
@@ -52,7 +56,8 @@ func TestTheDemoClosesATicketAfterApproval(t *testing.T) {
 		wantStatus("closed")
 		message := gjson.GetBytes(receive(t, "the question", agreeing.Events).Params, "message").Str
 		t.Log(message)
-		if !strings.Contains(message, "Run close on Ticket "+id) || !strings.Contains(message, `{"from":"open","to":"closed"}`) {
+		if !strings.Contains(message, "Run close on Ticket "+id) ||
+			!strings.Contains(message, `{"from":"open","to":"closed"}`) {
 			t.Errorf("the question was:\n%s", message)
 		}
 	})

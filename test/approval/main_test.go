@@ -47,7 +47,9 @@ func site(tb testing.TB, policy string) string {
 	return harness.Site(harness.Handler(sharedWorld(tb).app, policy))
 }
 
-var sharedCaddy = harness.Shared(func(tb testing.TB) *harness.Caddy { return harness.StartCaddy(tb, site(tb, gatedWriters)) })
+var sharedCaddy = harness.Shared(func(tb testing.TB) *harness.Caddy {
+	return harness.StartCaddy(tb, site(tb, gatedWriters))
+})
 
 func inBothEras(t *testing.T, test func(t *testing.T, version string)) {
 	t.Helper()
@@ -97,7 +99,8 @@ func newTask(t *testing.T) task {
 
 // closing is the arguments of the update_object that closes the task.
 func (k task) closing() string {
-	return fmt.Sprintf(`{"class_name":"Task","object_id":%q,"data":{"status":"closed","edits":{"__op":"Increment","amount":1}}}`, k.id)
+	return fmt.Sprintf(`{"class_name":"Task","object_id":%q,`+
+		`"data":{"status":"closed","edits":{"__op":"Increment","amount":1}}}`, k.id)
 }
 
 func (k task) close(t *testing.T, session *mcp.ClientSession) harness.Result {

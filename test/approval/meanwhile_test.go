@@ -31,10 +31,16 @@ func TestAnApprovalSurvivesAReloadAndObeysIt(t *testing.T) {
 	inBothEras(t, func(t *testing.T, version string) {
 		for name, test := range map[string]struct{ policy, code string }{
 			"an unrelated change": {gatedWriters + "max_streams 99", ""},
-			"a lower tier":        {strings.Replace(gatedWriters, "permissions write", "permissions readonly", 1), "permission_denied"},
-			"a closed switch":     {strings.Replace(gatedWriters, " raw_crud", "", 1), "access_denied"},
-			"a new row filter":    {strings.Replace(gatedWriters, "permissions write", "permissions write\nfilter Task `{\"edits\": 5}`", 1), "parse_error"},
-			"a hidden class":      {gatedWriters + "class Task {\nhidden\n}", "access_denied"},
+			"a lower tier": {
+				strings.Replace(gatedWriters, "permissions write", "permissions readonly", 1), "permission_denied",
+			},
+			"a closed switch": {strings.Replace(gatedWriters, " raw_crud", "", 1), "access_denied"},
+			"a new row filter": {
+				strings.Replace(gatedWriters, "permissions write",
+					"permissions write\nfilter Task `{\"edits\": 5}`", 1),
+				"parse_error",
+			},
+			"a hidden class": {gatedWriters + "class Task {\nhidden\n}", "access_denied"},
 		} {
 			t.Run(name, func(t *testing.T) {
 				k := newTask(t)
@@ -51,9 +57,10 @@ func TestAnApprovalSurvivesAReloadAndObeysIt(t *testing.T) {
 		t.Run("a no outlasts the need to ask", func(t *testing.T) {
 			k, lift := newTask(t), reloadTo(strings.Replace(gatedWriters, "require_approval write", "", 1))
 			harness.Check(t, reloadTo(gatedWriters)(t.Context()))
-			k.wantOutcome(t, k.close(t, connect(t, caddy, k.ann, version, func(ctx context.Context, _ *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+			declineAndLift := func(ctx context.Context, _ *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 				return &mcp.ElicitResult{Action: "decline"}, lift(ctx)
-			})), "rejected")
+			}
+			k.wantOutcome(t, k.close(t, connect(t, caddy, k.ann, version, declineAndLift)), "rejected")
 		})
 	})
 }
@@ -65,15 +72,17 @@ func TestAnAnswerAfterTheTimeoutRunsNothing(t *testing.T) {
 	t.Run(statelessVersion, func(t *testing.T) {
 		k := newTask(t)
 		dawdle := func(context.Context) error { time.Sleep(timeout); return nil }
-		k.wantOutcome(t, k.close(t, connect(t, caddy, k.ann, statelessVersion, acceptsAfter(t, dawdle))), "nobody answered in time")
+		session := connect(t, caddy, k.ann, statelessVersion, acceptsAfter(t, dawdle))
+		k.wantOutcome(t, k.close(t, session), "nobody answered in time")
 	})
 	t.Run(sessionVersion, func(t *testing.T) {
 		k, withdrawn := newTask(t), make(chan struct{})
-		session := connect(t, caddy, k.ann, sessionVersion, func(ctx context.Context, _ *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+		acceptLate := func(ctx context.Context, _ *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 			<-ctx.Done()
 			close(withdrawn)
 			return yes, nil
-		})
+		}
+		session := connect(t, caddy, k.ann, sessionVersion, acceptLate)
 		got := k.close(t, session)
 		receive(t, "the client to close the question", withdrawn)
 		harness.Check(t, session.Close()) // which waits until the answer has been sent

@@ -36,8 +36,10 @@ func startCall(t *testing.T, caddy *harness.Caddy, user stack.User, k task) wait
 	t.Helper()
 	ctx, hangUp := context.WithCancel(t.Context())
 	call := waitingCall{caller: startSession(t, caddy, user), messages: make(chan harness.Message, 10), hangUp: hangUp}
-	body := `{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"name":"update_object","arguments":` + k.closing() + `}}`
-	response, err := http.DefaultClient.Do(call.caller.Request(ctx, t, http.MethodPost, body)) //nolint:bodyclose // by its reader
+	body := `{"jsonrpc":"2.0","id":7,"method":"tools/call",` +
+		`"params":{"name":"update_object","arguments":` + k.closing() + `}}`
+	request := call.caller.Request(ctx, t, http.MethodPost, body)
+	response, err := http.DefaultClient.Do(request) //nolint:bodyclose // by its reader
 	harness.Check(t, err)
 	go func() {
 		defer close(call.messages)
@@ -130,7 +132,9 @@ func TestALostConnectionEndsTheWait(t *testing.T) {
 	k, caddy := newTask(t), sharedCaddy(t)
 	call := startCall(t, caddy, k.ann, k)
 	call.hangUp()
-	harness.Eventually(t, "the wait to end", func() bool { return strings.Contains(caddy.Log(), "the connection was lost") })
+	harness.Eventually(t, "the wait to end", func() bool {
+		return strings.Contains(caddy.Log(), "the connection was lost")
+	})
 	call.answer(t, call.caller)
 	k.wantEdits(t, 0)
 }
@@ -185,7 +189,8 @@ func TestAnAnswerAfterTheClientGaveUpRunsNothing(t *testing.T) {
 		}
 		return nil
 	}))
-	if _, err := session.CallTool(ctx, &mcp.CallToolParams{Name: "update_object", Arguments: json.RawMessage(k.closing())}); err == nil {
+	params := &mcp.CallToolParams{Name: "update_object", Arguments: json.RawMessage(k.closing())}
+	if _, err := session.CallTool(ctx, params); err == nil {
 		t.Fatal("the call outlived its context")
 	}
 	harness.Eventually(t, "the wait to end", func() bool { return strings.Count(caddy.Log(), event) > before })

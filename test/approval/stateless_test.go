@@ -17,13 +17,18 @@ func connectManually(t *testing.T, user stack.User) manualClient {
 	t.Helper()
 	return manualClient{harness.Connect(t, sharedCaddy(t).URL+"/mcp", harness.SDKOptions{
 		Version: statelessVersion, Token: user.SessionToken,
-		Client: &mcp.ClientOptions{ElicitationHandler: answers(yes), MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true}},
+		Client: &mcp.ClientOptions{
+			ElicitationHandler: answers(yes),
+			MultiRoundTrip:     &mcp.MultiRoundTripOptions{Disabled: true},
+		},
 	})}
 }
 
 func (c manualClient) ask(t *testing.T, k task) (state string) {
 	t.Helper()
-	got, err := c.CallTool(t.Context(), &mcp.CallToolParams{Name: "update_object", Arguments: json.RawMessage(k.closing())})
+	got, err := c.CallTool(t.Context(), &mcp.CallToolParams{
+		Name: "update_object", Arguments: json.RawMessage(k.closing()),
+	})
 	harness.Check(t, err)
 	if !got.NeedsInput() || got.InputRequests["approval"] == nil {
 		t.Fatalf("want a question, got %+v", got)

@@ -70,7 +70,7 @@ func TestAChosenIDBelongsToItsFirstListener(t *testing.T) {
 }
 
 func TestAClientThatStopsReadingIsDropped(t *testing.T) {
-	caddy := harness.StartCaddy(t, site(sharedApp(t), "notifications\nmax_streams 2", ""))
+	caddy := harness.StartCaddy(t, site(sharedApp(t), "notifications\nmax_streams 3", ""))
 	reader := as(caddy, adminToken).InSession(t)
 	stream := reader.Listen(t)
 	stalled, err := http.DefaultClient.Do(reader.With("Mcp-Session-Id", chosenID).Request(t.Context(), t, http.MethodGet, ""))

@@ -69,19 +69,25 @@ func TestASlowCallReportsProgress(t *testing.T) {
 	inBothEras(t, func(t *testing.T, version string) {
 		s := newStall(t)
 		var heard atomic.Int32
+		releaseOnSecond := func(_ context.Context, r *mcp.ProgressNotificationClientRequest) {
+			if r.Params.ProgressToken != "slow" {
+				return
+			}
+			count := heard.Add(1)
+			if count == 2 {
+				close(s.release)
+			}
+		}
 		session := harness.Connect(t, s.url, harness.SDKOptions{
 			Version: version, Token: sharedWorld(t).ann.SessionToken,
-			Client: &mcp.ClientOptions{ProgressNotificationHandler: func(_ context.Context, r *mcp.ProgressNotificationClientRequest) {
-				if r.Params.ProgressToken == "slow" && heard.Add(1) == 2 {
-					close(s.release)
-				}
-			}},
+			Client: &mcp.ClientOptions{ProgressNotificationHandler: releaseOnSecond},
 		})
 		params := countNotes()
 		params.SetProgressToken("slow")
 		got, err := session.CallTool(t.Context(), params)
 		harness.Check(t, err)
-		if content, _ := got.Content[0].(*mcp.TextContent); got.IsError || !strings.Contains(content.Text, `"count":7`) {
+		content, _ := got.Content[0].(*mcp.TextContent)
+		if got.IsError || !strings.Contains(content.Text, `"count":7`) {
 			t.Errorf("after %d notifications, got %s", heard.Load(), content.Text)
 		}
 	})
@@ -90,7 +96,9 @@ func TestASlowCallReportsProgress(t *testing.T) {
 func TestCancellationReachesParseServer(t *testing.T) {
 	inBothEras(t, func(t *testing.T, version string) {
 		s := newStall(t)
-		session := harness.Connect(t, s.url, harness.SDKOptions{Version: version, Token: sharedWorld(t).ann.SessionToken})
+		session := harness.Connect(t, s.url, harness.SDKOptions{
+			Version: version, Token: sharedWorld(t).ann.SessionToken,
+		})
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		go func() { _, _ = session.CallTool(ctx, countNotes()) }()

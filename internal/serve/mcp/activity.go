@@ -60,7 +60,7 @@ func (a *activity) track(ctx context.Context, session, request string) (_ contex
 		return nil, nil, storeOutage(err)
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	t := &task{request, cancel}
+	t := &task{request: request, cancel: cancel}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.sessions[session] = append(a.sessions[session], t)
@@ -88,10 +88,13 @@ func (a *activity) subscribe(ctx context.Context) error {
 	if a.subscribed.Load() {
 		return nil
 	}
-	var err error
-	a.unsubscribe, err = a.store.Subscribe(ctx, signalTopic, a.apply)
-	a.subscribed.Store(err == nil)
-	return err
+	unsubscribe, err := a.store.Subscribe(ctx, signalTopic, a.apply)
+	if err != nil {
+		return err
+	}
+	a.unsubscribe = unsubscribe
+	a.subscribed.Store(true)
+	return nil
 }
 
 func (a *activity) publish(ctx context.Context, s signal) error {
@@ -114,7 +117,7 @@ func (a *activity) apply(message []byte) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, t := range a.sessions[s.Session] {
-		if s.Kind == signalEnd || s.Kind == signalCancel && s.Request == t.request {
+		if s.Kind == signalEnd || (s.Kind == signalCancel && s.Request == t.request) {
 			t.cancel()
 		}
 	}
@@ -123,7 +126,8 @@ func (a *activity) apply(message []byte) {
 func (a *activity) close() {
 	a.subscribing.Lock()
 	defer a.subscribing.Unlock()
-	if a.subscribed.Store(true); a.unsubscribe != nil {
+	a.subscribed.Store(true) // so that no later request subscribes
+	if a.unsubscribe != nil {
 		a.unsubscribe()
 	}
 }

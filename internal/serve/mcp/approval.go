@@ -12,20 +12,25 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 )
 
 const (
 	methodElicit = "elicitation/create"
 
-	approvalSchema = `{"type":"object","properties":{"approve":{"type":"boolean","description":"Make this change"}},"required":["approve"]}`
+	approvalSchema = `{
+		"type": "object",
+		"properties": {"approve": {"type": "boolean", "description": "Make this change"}},
+		"required": ["approve"]
+	}`
 
 	// Questions that await an answer are counted in the store, so these hold for all nodes together.
 	maxOwnApprovals = 256
 	maxApprovals    = 4096
 	approvalPool    = "mcp:v1:approvals"
 
-	// tidyTimeout bounds what is still done for a question once its call is over.
-	tidyTimeout = 2 * time.Second
+	// cleanupTimeout bounds what is still done for a question once its call is over.
+	cleanupTimeout = 2 * time.Second
 )
 
 var (
@@ -51,8 +56,8 @@ func unanswered(reason string) agent.Verdict {
 	return agent.Verdict{Outcome: agent.Unanswered, Reason: reason}
 }
 
-// A gate asks the person behind one call about its change, in the way of the call's era.
-type gate struct {
+// An approvalCall asks the person behind one call about its change, in the way of the call's era.
+type approvalCall struct {
 	*exchange
 	call *message
 	// writing guards the reply, which the call's progress also writes.
@@ -63,36 +68,43 @@ type gate struct {
 	deferred       *inputRequired
 }
 
-// guard gives request a gate.
-func (x *exchange) guard(request *agent.Request, call *message) (*gate, error) {
-	g := &gate{exchange: x, call: call, writing: new(sync.Mutex)}
+// attachApprover gives request the way to ask for approval that suits the call.
+func (x *exchange) attachApprover(request *agent.Request, call *message) (*approvalCall, error) {
+	a := &approvalCall{exchange: x, call: call, writing: new(sync.Mutex)}
 	request.Readmit = x.readmit
 	if !isStateless(x.version) {
-		request.Approver = g.orElsewhere(g.elicit)
-		return g, nil
+		request.Approver = a.orElsewhere(a.elicit)
+		return a, nil
 	}
-	err := pick(call.params, []string{"requestState", "inputResponses"}, &g.state, &g.answers)
-	request.Approver = g.orElsewhere(g.requireInput)
-	if g.state.Type != gjson.Null || g.answers.Get(inputName).Exists() {
-		// A "no" must hold even if a reload has since lifted the need to ask.
-		request.Approver, request.RequireApproval = g.redeem, true
+	if err := pick(call.params, []string{"requestState", "inputResponses"}, &a.state, &a.answers); err != nil {
+		return nil, err
 	}
-	return g, err
+	bringsAnswer := a.state.Type != gjson.Null || a.answers.Get(inputName).Exists()
+	if !bringsAnswer {
+		request.Approver = a.orElsewhere(a.requireInput)
+		return a, nil
+	}
+	request.Approver = a.redeem
+	// A "no" must hold even if a reload has since lifted the need to ask.
+	request.RequireApproval = true
+	return a, nil
 }
 
 // orElsewhere takes a question that the client cannot carry to [Config.AskElsewhere].
-func (g *gate) orElsewhere(ask agent.Approver) agent.Approver {
-	if g.settings.AskElsewhere == nil {
+func (a *approvalCall) orElsewhere(ask agent.Approver) agent.Approver {
+	if a.settings.AskElsewhere == nil {
 		return ask
 	}
 	return func(ctx context.Context, proposal agent.Proposal) agent.Verdict {
 		verdict := ask(ctx, proposal)
-		if verdict == noCapability || verdict == noSession || verdict == noStream {
-			if elsewhere := g.settings.AskElsewhere(g.request, g.agent); elsewhere != nil {
-				return elsewhere(ctx, proposal)
-			}
+		if verdict != noCapability && verdict != noSession && verdict != noStream {
+			return verdict
 		}
-		return verdict
+		elsewhere := a.settings.AskElsewhere(a.request, a.agent)
+		if elsewhere == nil {
+			return verdict
+		}
+		return elsewhere(ctx, proposal)
 	}
 }
 
@@ -108,19 +120,22 @@ type elicitation struct {
 
 func newElicitation(proposal agent.Proposal) elicitation {
 	e := elicitation{Message: proposal.Message, Schema: json.RawMessage(approvalSchema)}
-	e.Meta.Tool, e.Meta.Tier, e.Meta.Preview = proposal.Tool, proposal.Tier, proposal.Preview
+	e.Meta.Tool = proposal.Tool
+	e.Meta.Tier = proposal.Tier
+	e.Meta.Preview = proposal.Preview
 	return e
 }
 
 // readVerdict reads the result of an elicitation, which is absent from an error reply.
 func readVerdict(result gjson.Result) agent.Verdict {
 	var action, content, approve gjson.Result
-	err := errors.Join(
-		pick(result, []string{"action", "content"}, &action, &content),
-		pick(content, []string{"approve"}, &approve))
-	switch {
-	case err != nil:
+	if err := pick(result, []string{"action", "content"}, &action, &content); err != nil {
 		return dismissed
+	}
+	if err := pick(content, []string{"approve"}, &approve); err != nil {
+		return dismissed
+	}
+	switch {
 	case action.Str == "decline":
 		return rejected
 	case action.Str != "accept" || !isOptionalObject(content):
@@ -131,49 +146,44 @@ func readVerdict(result gjson.Result) agent.Verdict {
 	return approved
 }
 
-// reserve counts a question as pending until it is settled or its time is up.
-func (g *gate) reserve(ctx context.Context, question string, timeout time.Duration) (reserved bool, err error) {
-	shared := g.server.store
-	if reserved, err = shared.Hold(ctx, g.ownPool(), question, maxOwnApprovals, timeout); reserved {
-		if reserved, err = shared.Hold(ctx, approvalPool, question, maxApprovals, timeout); !reserved {
-			g.settle(ctx, question)
-		}
-	}
-	return reserved, err
+// reserve counts a question as pending until it is released or its time is up.
+func (a *approvalCall) reserve(ctx context.Context, question string, timeout time.Duration) (bool, error) {
+	return a.quota().Hold(ctx, a.server.store, question, timeout)
 }
 
-// settle undoes reserve. If the store fails, the places expire by themselves.
-func (g *gate) settle(ctx context.Context, question string) {
-	ctx, cancel := tidying(ctx)
-	defer cancel()
-	_ = g.server.store.Release(ctx, g.ownPool(), question)
-	_ = g.server.store.Release(ctx, approvalPool, question)
+// release undoes reserve. If the store fails, the slot expires by itself.
+func (a *approvalCall) release(ctx context.Context, question string) {
+	_ = a.quota().Release(ctx, a.server.store, question)
 }
 
-func (g *gate) ownPool() string { return approvalPool + ":" + g.agent.Principal() }
+func (a *approvalCall) quota() store.Quota {
+	return store.Quota{Pool: approvalPool, Limit: maxApprovals, Owner: a.agent.Principal(), OwnerLimit: maxOwnApprovals}
+}
 
-func tidying(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), tidyTimeout)
+// cleanupContext outlasts ctx by a short time.
+func cleanupContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 }
 
 // failed is the verdict when a step that needs the store did not succeed.
-func (g *gate) failed(ctx context.Context, err error) agent.Verdict {
+func (a *approvalCall) failed(ctx context.Context, err error) agent.Verdict {
 	if ctx.Err() != nil {
-		return g.interrupted(ctx)
+		return a.interrupted(ctx)
 	}
-	g.settings.Logger.ErrorContext(ctx, "an approval failed", "cause", err.Error())
+	a.settings.Logger.ErrorContext(ctx, "an approval failed", "cause", err.Error())
 	return storeFailed
 }
 
 // interrupted says why ctx ended.
-func (g *gate) interrupted(ctx context.Context) agent.Verdict {
+func (a *approvalCall) interrupted(ctx context.Context) agent.Verdict {
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return timedOut
 	}
-	ctx, cancel := tidying(ctx)
+	ctx, cancel := cleanupContext(ctx)
 	defer cancel()
-	again := &exchange{server: g.server, settings: g.settings, request: g.request.WithContext(ctx), agent: g.agent}
-	if err := again.resumeSession(g.session.id == ""); err != nil && !errors.Is(err, errStore) {
+	again := &exchange{server: a.server, settings: a.settings, request: a.request.WithContext(ctx), agent: a.agent}
+	err := again.resumeSession(a.session.id == "")
+	if err != nil && !errors.Is(err, errStore) {
 		return sessionEnded
 	}
 	return callCancelled
@@ -183,24 +193,26 @@ func (g *gate) interrupted(ctx context.Context) agent.Verdict {
 func (x *exchange) readmit(ctx context.Context) (*agent.Agent, error) {
 	again := &exchange{server: x.server, settings: x.server.current(), request: x.request.WithContext(ctx)}
 	if again.settings == nil {
-		return nil, overruled(serverStopping)
+		return nil, notApproved(serverStopping)
 	}
 	if again.settings.origins.admit(http.Header{}, again.request) != nil {
 		return nil, agent.ErrUnauthenticated
 	}
-	var err error
-	if again.agent, err = again.settings.Authenticate(again.request); err != nil {
+	admitted, err := again.settings.Authenticate(again.request)
+	if err != nil {
 		return nil, err
 	}
-	switch err := again.resumeSession(x.session.id == ""); {
+	again.agent = admitted
+	err = again.resumeSession(x.session.id == "")
+	switch {
 	case errors.Is(err, errStore):
 		return nil, fault.SessionStore.Outage(err)
 	case err != nil:
-		return nil, overruled(sessionEnded)
+		return nil, notApproved(sessionEnded)
 	}
-	return again.agent, nil
+	return admitted, nil
 }
 
-func overruled(by agent.Verdict) error {
-	return fault.Errorf(fault.ApprovalDenied, "Not approved (%s). Nothing was changed.", by.Reason)
+func notApproved(verdict agent.Verdict) error {
+	return fault.Errorf(fault.ApprovalDenied, "Not approved (%s). Nothing was changed.", verdict.Reason)
 }

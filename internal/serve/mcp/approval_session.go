@@ -19,24 +19,25 @@ func answerTopic(sessionID, question string) string {
 }
 
 // elicit is the [agent.Approver] of the session era. The call waits for the answer.
-func (g *gate) elicit(ctx context.Context, proposal agent.Proposal) agent.Verdict {
+func (a *approvalCall) elicit(ctx context.Context, proposal agent.Proposal) agent.Verdict {
 	switch {
-	case g.session.id == "":
+	case a.session.id == "":
 		return noSession
-	case !g.session.canElicit:
+	case !a.session.canElicit:
 		return noCapability
 	}
 	question := uuid.NewString()
-	switch reserved, err := g.reserve(ctx, question, proposal.Timeout); {
+	reserved, err := a.reserve(ctx, question, proposal.Timeout)
+	switch {
 	case err != nil:
-		return g.failed(ctx, err)
+		return a.failed(ctx, err)
 	case !reserved:
 		return tooManyPending
 	}
-	defer g.settle(ctx, question)
+	defer a.release(ctx, question)
 
 	answers := make(chan agent.Verdict, 1)
-	stop, err := g.server.store.Subscribe(ctx, answerTopic(g.session.id, question), func(message []byte) {
+	stop, err := a.server.store.Subscribe(ctx, answerTopic(a.session.id, question), func(message []byte) {
 		var verdict agent.Verdict
 		if json.Unmarshal(message, &verdict) != nil {
 			verdict = dismissed
@@ -47,30 +48,31 @@ func (g *gate) elicit(ctx context.Context, proposal agent.Proposal) agent.Verdic
 		}
 	})
 	if err != nil {
-		return g.failed(ctx, err)
+		return a.failed(ctx, err)
 	}
 	defer stop()
 
 	// People are slow, and must not use up the room for calls that have work to do.
-	g.server.calls.users.Add(-1)
-	defer g.server.calls.users.Add(1)
+	a.server.calls.release()
+	defer a.server.calls.reacquire()
 
-	switch sent, err := g.send(ctx, question, methodElicit, newElicitation(proposal)); {
+	sent, err := a.send(ctx, question, methodElicit, newElicitation(proposal))
+	switch {
 	case err != nil:
-		return g.failed(ctx, err)
-	case !sent && g.hasOwnStream():
+		return a.failed(ctx, err)
+	case !sent && a.hasOwnStream():
 		return connectionLost
 	case !sent:
 		return noStream
 	}
-	verdict := g.await(ctx, answers)
+	verdict := a.await(ctx, answers)
 	if verdict.Outcome == agent.Unanswered && verdict != sessionEnded {
-		g.withdraw(ctx, question, verdict.Reason)
+		a.withdraw(ctx, question, verdict.Reason)
 	}
 	return verdict
 }
 
-func (g *gate) await(ctx context.Context, answers <-chan agent.Verdict) agent.Verdict {
+func (a *approvalCall) await(ctx context.Context, answers <-chan agent.Verdict) agent.Verdict {
 	ticker := time.NewTicker(streamInterval)
 	defer ticker.Stop()
 	for {
@@ -78,14 +80,18 @@ func (g *gate) await(ctx context.Context, answers <-chan agent.Verdict) agent.Ve
 		case verdict := <-answers:
 			return verdict
 		case <-ctx.Done():
-			return g.interrupted(ctx)
-		case <-g.server.closed:
+			return a.interrupted(ctx)
+		case <-a.server.closed:
 			return serverStopping
-		case <-g.request.Context().Done():
+		case <-a.request.Context().Done():
 			// Streams cannot be resumed, so the caller would never learn of a change made now.
 			return connectionLost
 		case <-ticker.C:
-			if g.hasOwnStream() && !g.write((*reply).keepAlive) {
+			if !a.hasOwnStream() {
+				continue
+			}
+			connected := a.write((*reply).keepAlive)
+			if !connected {
 				return connectionLost
 			}
 		}
@@ -93,10 +99,10 @@ func (g *gate) await(ctx context.Context, answers <-chan agent.Verdict) agent.Ve
 }
 
 // withdraw lets the client close a question whose answer would no longer count.
-func (g *gate) withdraw(ctx context.Context, question, reason string) {
-	ctx, cancel := tidying(ctx)
+func (a *approvalCall) withdraw(ctx context.Context, question, reason string) {
+	ctx, cancel := cleanupContext(ctx)
 	defer cancel()
-	_, _ = g.send(ctx, "", notifyCancelled, struct { // a courtesy, which changes no verdict
+	_, _ = a.send(ctx, "", notifyCancelled, struct { // a courtesy, which changes no verdict
 		Question string `json:"requestId"`
 		Reason   string `json:"reason"`
 	}{question, reason})
@@ -104,32 +110,27 @@ func (g *gate) withdraw(ctx context.Context, question, reason string) {
 
 // send puts a request, or with no id a notification, on the call's own stream if it can have one,
 // and else on the session's listening stream.
-func (g *gate) send(ctx context.Context, id, method string, params any) (sent bool, err error) {
+func (a *approvalCall) send(ctx context.Context, id, method string, params any) (sent bool, err error) {
 	var encoded bytes.Buffer
-	writeJSON(&encoded, struct {
-		JSONRPC string `json:"jsonrpc"`
-		ID      string `json:"id,omitempty"`
-		Method  string `json:"method"`
-		Params  any    `json:"params"`
-	}{"2.0", id, method, params})
-	if !g.hasOwnStream() {
-		return g.server.deliver(ctx, g.session.id, encoded.Bytes())
+	writeServerMessage(&encoded, id, method, params)
+	if !a.hasOwnStream() {
+		return a.server.deliver(ctx, a.session.id, encoded.Bytes())
 	}
-	return g.write(func(r *reply) { r.event(encoded.Bytes()) }), nil
+	return a.write(func(r *reply) { r.event(encoded.Bytes()) }), nil
 }
 
-func (g *gate) hasOwnStream() bool {
-	g.writing.Lock()
-	defer g.writing.Unlock()
-	return g.reply.accepts.stream && (g.reply.form == formUndecided || g.reply.form == formStream)
+func (a *approvalCall) hasOwnStream() bool {
+	a.writing.Lock()
+	defer a.writing.Unlock()
+	return a.reply.accepts.stream && (a.reply.form == formUndecided || a.reply.form == formStream)
 }
 
 // write reports whether the reply still works.
-func (g *gate) write(to func(*reply)) bool {
-	g.writing.Lock()
-	defer g.writing.Unlock()
-	to(&g.reply)
-	return g.reply.err == nil
+func (a *approvalCall) write(to func(*reply)) bool {
+	a.writing.Lock()
+	defer a.writing.Unlock()
+	to(&a.reply)
+	return a.reply.err == nil
 }
 
 // relayAnswer takes a client's reply to the call that awaits it. If none does, nothing happens.
@@ -140,7 +141,8 @@ func (x *exchange) relayAnswer(m *message) error {
 	}
 	var verdict bytes.Buffer
 	writeJSON(&verdict, readVerdict(m.result))
-	if _, err := x.server.store.Publish(x.request.Context(), answerTopic(x.session.id, question), verdict.Bytes()); err != nil {
+	topic := answerTopic(x.session.id, question)
+	if _, err := x.server.store.Publish(x.request.Context(), topic, verdict.Bytes()); err != nil {
 		return storeOutage(err)
 	}
 	return nil

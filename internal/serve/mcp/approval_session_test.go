@@ -66,7 +66,8 @@ func TestAWaitThatEndsRunsNothingLater(t *testing.T) {
 			c.on(g.newNode()).post(call.answer(accept))
 			synctest.Wait()
 			g.wantOutcome(got, want.Reason)
-			if want != sessionEnded && call.sent(notifyCancelled).Get("params.requestId").Raw != call.sent(methodElicit).Get("id").Raw {
+			withdrawn := call.sent(notifyCancelled).Get("params.requestId").Raw
+			if want != sessionEnded && withdrawn != call.sent(methodElicit).Get("id").Raw {
 				g.Errorf("the question was not withdrawn: %s", got.Body)
 			}
 		})
@@ -78,7 +79,8 @@ func TestACallThatCannotAskIsRefusedAtOnce(t *testing.T) {
 		g := newGated(t)
 		g.wantOutcome(g.client().post(changeBody), noSession.Reason)
 		g.wantOutcome(g.client().initialize(latestSessionVersion).post(changeBody), noCapability.Reason)
-		g.wantOutcome(g.client().initializeWithForms(latestSessionVersion).with("Accept", typeJSON).post(changeBody), noStream.Reason)
+		jsonOnly := g.client().initializeWithForms(latestSessionVersion).with("Accept", typeJSON)
+		g.wantOutcome(jsonOnly.post(changeBody), noStream.Reason)
 	})
 }
 

@@ -35,60 +35,73 @@ type inputRequest struct {
 func (*inputRequired) Error() string { return agent.ErrApprovalDeferred.Error() }
 
 // stateKey includes the principal, so that no one else can use a state, or use it up.
-func (g *gate) stateKey(state string) string {
-	return fmt.Sprintf("mcp:v1:asked:%x", sha256.Sum256(fmt.Appendf(nil, "%q %q", g.agent.Principal(), state)))
+func (a *approvalCall) stateKey(state string) string {
+	return fmt.Sprintf("mcp:v1:asked:%x", sha256.Sum256(fmt.Appendf(nil, "%q %q", a.agent.Principal(), state)))
 }
 
 // requireInput is the [agent.Approver] of a stateless call that brings no answer.
-func (g *gate) requireInput(ctx context.Context, proposal agent.Proposal) agent.Verdict {
-	if !canElicit(g.call.meta.capabilities) {
+func (a *approvalCall) requireInput(ctx context.Context, proposal agent.Proposal) agent.Verdict {
+	if !canElicit(a.call.meta.capabilities) {
 		return noCapability
 	}
 	state := fmt.Sprintf(stateFormat, time.Now().UnixMilli(), rand.Text())
-	key := g.stateKey(state)
-	switch reserved, err := g.reserve(ctx, key, proposal.Timeout); {
+	key := a.stateKey(state)
+	reserved, err := a.reserve(ctx, key, proposal.Timeout)
+	switch {
 	case err != nil:
-		return g.failed(ctx, err)
+		return a.failed(ctx, err)
 	case !reserved:
 		return tooManyPending
 	}
-	if err := g.server.store.Set(ctx, key, []byte(proposal.Digest), proposal.Timeout); err != nil {
-		g.settle(ctx, key)
-		return g.failed(ctx, err)
+	if err := a.server.store.Set(ctx, key, []byte(proposal.Digest), proposal.Timeout); err != nil {
+		a.release(ctx, key)
+		return a.failed(ctx, err)
 	}
-	g.deferred = &inputRequired{map[string]inputRequest{inputName: {methodElicit, newElicitation(proposal)}}, state}
+	a.deferred = &inputRequired{
+		Requests: map[string]inputRequest{inputName: {Method: methodElicit, Params: newElicitation(proposal)}},
+		State:    state,
+	}
 	return agent.Verdict{Outcome: agent.Deferred}
 }
 
 // redeem is the [agent.Approver] of a repeated call. Whatever the verdict, the state is used up.
-func (g *gate) redeem(ctx context.Context, proposal agent.Proposal) agent.Verdict {
+func (a *approvalCall) redeem(ctx context.Context, proposal agent.Proposal) agent.Verdict {
 	var issued int64
-	if _, err := fmt.Sscanf(g.state.Str, stateFormat, &issued, new(string)); err != nil {
+	if _, err := fmt.Sscanf(a.state.Str, stateFormat, &issued, new(string)); err != nil {
 		return notAsked
 	}
-	key := g.stateKey(g.state.Str)
-	digest, taken, err := g.server.store.Get(ctx, key)
-	if taken {
-		taken, err = g.server.store.Swap(ctx, key, digest, nil, proposal.Timeout)
-	}
-	if err != nil {
-		return g.failed(ctx, err)
-	}
-	if taken {
-		g.settle(ctx, key)
-	}
-	var answer gjson.Result
+	digest, taken, err := a.takeState(ctx)
 	switch {
+	case err != nil:
+		return a.failed(ctx, err)
 	case time.Since(time.UnixMilli(issued)) >= proposal.Timeout:
 		return timedOut
 	case !taken:
 		return notAsked
-	case pick(g.answers, []string{inputName}, &answer) != nil:
+	}
+	var answer gjson.Result
+	if err := pick(a.answers, []string{inputName}, &answer); err != nil {
 		return dismissed
 	}
 	verdict := readVerdict(answer)
-	if verdict == approved && string(digest) != proposal.Digest {
+	if verdict == approved && digest != proposal.Digest {
 		return otherChange
 	}
 	return verdict
+}
+
+// takeState deletes the call's requestState, and returns the digest of the change that was shown.
+// Of several calls that bring one state, only one takes it.
+func (a *approvalCall) takeState(ctx context.Context) (digest string, taken bool, err error) {
+	key := a.stateKey(a.state.Str)
+	stored, found, err := a.server.store.Get(ctx, key)
+	if err != nil || !found {
+		return "", false, err
+	}
+	taken, err = a.server.store.Swap(ctx, key, stored, nil, 0)
+	if err != nil || !taken {
+		return "", false, err
+	}
+	a.release(ctx, key)
+	return string(stored), true, nil
 }

@@ -14,7 +14,8 @@ import (
 // propose calls "change" from a stateless client that shows forms. Any further members end in a comma.
 func (c client) propose(text, members string) response {
 	meta := strings.Replace(statelessMeta, "{}", `{"elicitation":{"form":{}}}`, 1)
-	return c.stateless("tools/call", "change").rpc("tools/call", fmt.Sprintf(`{"name":"change","arguments":{"text":%q},%s%s}`, text, members, meta))
+	params := fmt.Sprintf(`{"name":"change","arguments":{"text":%q},%s%s}`, text, members, meta)
+	return c.stateless("tools/call", "change").rpc("tools/call", params)
 }
 
 // question returns the requestState of a new question about the text "a".

@@ -22,8 +22,11 @@ const (
 
 	accept = `{"action":"accept","content":{"approve":true}}`
 
-	wantElicitation = `{"message":"Approve this write action (change)?\n\nChange it","requestedSchema":` + approvalSchema +
-		`,"_meta":{"parse.tool":"change","parse.permission":"write","parse.preview":{"tool":"change","args":{"text":"a"}}}}`
+	wantElicitation = `{"message":"Approve this write action (change)?\n\nChange it",` +
+		`"requestedSchema":{"type":"object",` +
+		`"properties":{"approve":{"type":"boolean","description":"Make this change"}},"required":["approve"]}` +
+		`,"_meta":{"parse.tool":"change","parse.permission":"write",` +
+		`"parse.preview":{"tool":"change","args":{"text":"a"}}}}`
 )
 
 // verdicts has the reason for which each result is refused, or "" if it approves.

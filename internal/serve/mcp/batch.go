@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"cmp"
 	"net/http"
 	"slices"
 )
@@ -21,13 +20,14 @@ func (x *exchange) postBatch(messages []message) error {
 	if err := x.receive(messages); err != nil {
 		return err
 	}
-	if !x.server.calls.enter(x.settings.MaxConcurrentCalls) {
+	if !x.server.calls.tryAcquire(x.settings.MaxConcurrentCalls) {
 		return tooManyCalls()
 	}
-	defer x.server.calls.leave()
+	defer x.server.calls.release()
 
 	// An array that has begun cannot become a stream, so the choice is made first.
-	x.reply.beginBatch(slices.ContainsFunc(messages, func(m message) bool { return m.progressToken() != "" }))
+	wantsProgress := slices.ContainsFunc(messages, func(m message) bool { return m.progressToken() != "" })
+	x.reply.beginBatch(wantsProgress)
 	for i := range messages {
 		if messages[i].isRequest() && x.request.Context().Err() == nil {
 			x.answer(&messages[i])
@@ -38,8 +38,9 @@ func (x *exchange) postBatch(messages []message) error {
 }
 
 func (x *exchange) validateBatch(messages []message) error {
-	if cmp.Or(x.version, batchVersion) != batchVersion || cmp.Or(x.session.version, batchVersion) != batchVersion {
-		return refusal(http.StatusBadRequest, "Only protocol version %s has batches. Send one message in each POST.", batchVersion)
+	if !allowsBatches(x.version) || !allowsBatches(x.session.version) {
+		return refusal(http.StatusBadRequest,
+			"Only protocol version %s has batches. Send one message in each POST.", batchVersion)
 	}
 	for i := range messages {
 		if messages[i].method == methodInitialize {
@@ -51,3 +52,5 @@ func (x *exchange) validateBatch(messages []message) error {
 	}
 	return nil
 }
+
+func allowsBatches(version string) bool { return version == "" || version == batchVersion }

@@ -35,13 +35,15 @@ func BenchmarkToolCall(b *testing.B) {
 	}{{"tiny", 0}, {"20KB", 200}} {
 		output := json.RawMessage(`{"results":[` + strings.Repeat(row+",", size.rows) + `{}]}`)
 		f := newFixture(b, func(f *fixture) {
-			f.app.Tools = []*agent.Tool{{Name: "rows", Run: func(context.Context, *agent.Call) (any, error) { return output, nil }}}
+			run := func(context.Context, *agent.Call) (any, error) { return output, nil }
+			f.app.Tools = []*agent.Tool{{Name: "rows", Run: run}}
 		})
 		b.Run(size.name+"/session", func(b *testing.B) {
 			benchmarkPost(b, f.client().initialize(latestSessionVersion), `{"name":"rows"}`, 2*len(output))
 		})
 		b.Run(size.name+"/stateless", func(b *testing.B) {
-			benchmarkPost(b, f.client().stateless("tools/call", "rows"), `{"name":"rows",`+statelessMeta+`}`, 2*len(output))
+			c := f.client().stateless("tools/call", "rows")
+			benchmarkPost(b, c, `{"name":"rows",`+statelessMeta+`}`, 2*len(output))
 		})
 		b.Run(size.name+"/execute", func(b *testing.B) {
 			r := f.client().request(b.Context(), http.MethodPost, nil)
@@ -70,7 +72,8 @@ func benchmarkPost(b *testing.B, c client, params string, minSize int) {
 	for b.Loop() {
 		reader.Reset(body)
 		clear(w.header)
-		if c.handler.ServeHTTP(w, r); w.status != http.StatusOK || w.size < minSize {
+		c.handler.ServeHTTP(w, r)
+		if w.status != http.StatusOK || w.size < minSize {
 			b.Fatalf("got HTTP %d with %d bytes", w.status, w.size)
 		}
 	}

@@ -33,7 +33,8 @@ func (x *exchange) setReadDeadline(deadline time.Time) {
 }
 
 func (x *exchange) readBody() (string, error) {
-	r, limit := x.request, x.settings.MaxBodySize
+	r := x.request
+	limit := x.settings.MaxBodySize
 	if !isJSON(r.Header.Get("Content-Type")) {
 		return "", refusal(http.StatusUnsupportedMediaType, "Content-Type must be application/json.")
 	}
@@ -41,10 +42,10 @@ func (x *exchange) readBody() (string, error) {
 		return "", bodyTooLarge(limit)
 	}
 	if r.ContentLength < 0 || r.ContentLength > smallBody {
-		if !x.server.uploads.enter(x.settings.MaxConcurrentCalls) {
+		if !x.server.uploads.tryAcquire(x.settings.MaxConcurrentCalls) {
 			return "", tooManyCalls()
 		}
-		defer x.server.uploads.leave()
+		defer x.server.uploads.release()
 	}
 	buffer := takeBuffer()
 	defer releaseBuffer(buffer)
@@ -86,8 +87,8 @@ func parseAccept(values []string) accepts {
 	for _, value := range values {
 		for item := range strings.SplitSeq(value, ",") {
 			mediaType, parameters, _ := strings.Cut(item, ";")
-			if strings.TrimRight(strings.TrimSpace(parameters), "0.") == "q=" {
-				continue // a weight of zero means "not this"
+			if hasZeroWeight(parameters) {
+				continue
 			}
 			switch strings.ToLower(strings.TrimSpace(mediaType)) {
 			case typeJSON, "application/*":
@@ -100,4 +101,10 @@ func parseAccept(values []string) accepts {
 		}
 	}
 	return a
+}
+
+// hasZeroWeight recognises q=0, q=0.0 and so on, with which a client rules a type out.
+func hasZeroWeight(parameters string) bool {
+	weight, found := strings.CutPrefix(strings.TrimSpace(parameters), "q=")
+	return found && strings.Trim(weight, "0.") == ""
 }

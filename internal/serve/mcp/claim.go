@@ -1,11 +1,12 @@
 package mcp
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 	"regexp"
 	"strings"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 )
 
 const (
@@ -21,14 +22,15 @@ func (x *exchange) isChosen(id string) bool {
 	return x.settings.Notifications && id != "" && !strings.HasPrefix(id, idPrefix)
 }
 
-func (x *exchange) claims(id string) quota {
-	return quota{x.server.store, claimsPool, x.agent.Principal(), id}
+func (x *exchange) claimQuota() store.Quota {
+	return store.Quota{Pool: claimsPool, Limit: x.settings.MaxSessions, Owner: x.agent.Principal()}
 }
 
 // resumeChosen takes up a chosen id if it is the caller's. One that nobody has claimed is no session.
 func (x *exchange) resumeChosen(id string) (session, error) {
 	if !chosenIDPattern.MatchString(id) {
-		return session{}, refusal(http.StatusBadRequest, "A session id of your own needs 16 to 128 letters, digits, dots, hyphens and underscores.")
+		return session{}, refusal(http.StatusBadRequest,
+			"A session id of your own needs 16 to 128 letters, digits, dots, hyphens and underscores.")
 	}
 	owner, claimed, err := x.server.store.Get(x.request.Context(), claimKeyPrefix+id)
 	switch {
@@ -52,10 +54,16 @@ func (x *exchange) claim() error {
 	if err != nil {
 		return err
 	}
-	ctx, owner := x.request.Context(), []byte(x.agent.Principal())
-	if held, err := x.claims(id).hold(ctx, x.settings.MaxSessions, sessionLifetime); !held {
-		return cmp.Or[error](err, busy("The server is at max_sessions claimed ids, or you hold as many of them as one caller may. DELETE one first."))
+	ctx := x.request.Context()
+	held, err := x.claimQuota().Hold(ctx, x.server.store, id, sessionLifetime)
+	if err != nil {
+		return storeOutage(err)
 	}
+	if !held {
+		return busy("The server is at max_sessions claimed ids, or you hold as many of them as one caller may. " +
+			"DELETE one first.")
+	}
+	owner := []byte(x.agent.Principal())
 	var old []byte
 	if own.id != "" {
 		old = owner
@@ -63,15 +71,18 @@ func (x *exchange) claim() error {
 	if _, err := x.server.store.Swap(ctx, claimKeyPrefix+id, old, owner, sessionLifetime); err != nil {
 		return storeOutage(err)
 	}
-	if _, err = x.resumeChosen(id); err != nil { // another principal was quicker
-		_ = x.server.store.Release(ctx, x.claims(id).ownPool(), id)
+	if _, err := x.resumeChosen(id); err != nil {
+		// Another principal was quicker. The id's slot in the whole pool is theirs, so it stays.
+		_ = store.ReleaseAll(ctx, x.server.store, id, x.claimQuota().OwnerPool())
+		return err
 	}
-	return err
+	return nil
 }
 
 func (x *exchange) releaseClaim(ctx context.Context) error {
-	if _, err := x.server.store.Swap(ctx, claimKeyPrefix+x.session.id, []byte(x.agent.Principal()), nil, 0); err != nil {
+	owner := []byte(x.agent.Principal())
+	if _, err := x.server.store.Swap(ctx, claimKeyPrefix+x.session.id, owner, nil, 0); err != nil {
 		return storeOutage(err)
 	}
-	return x.claims(x.session.id).release(ctx)
+	return x.releaseSession(ctx, x.claimQuota())
 }

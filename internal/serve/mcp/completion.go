@@ -43,9 +43,14 @@ func (x *exchange) complete(ctx context.Context, m *message) (result, error) {
 		}
 		values = completeClasses(classes, typed, arg.Kind == agent.ClassList)
 	}
+	found := completion{
+		Values:  values[:min(len(values), maxCompletions)],
+		Total:   len(values),
+		HasMore: len(values) > maxCompletions,
+	}
 	return result{fields: struct {
 		Completion completion `json:"completion"`
-	}{completion{values[:min(len(values), maxCompletions)], len(values), len(values) > maxCompletions}}}, nil
+	}{found}}, nil
 }
 
 // findArgument looks in the prompt or resource template that ref names. An argument that is
@@ -85,9 +90,13 @@ func completeClasses(classes []string, typed string, isList bool) []string {
 	chosen := strings.FieldsFunc(before, func(r rune) bool { return r == ',' || r == ' ' })
 	values := []string{}
 	for _, class := range classes {
-		if len(class) >= len(partial) && strings.EqualFold(class[:len(partial)], partial) && !slices.Contains(chosen, class) {
+		if hasPrefixFold(class, partial) && !slices.Contains(chosen, class) {
 			values = append(values, before+class)
 		}
 	}
 	return values
+}
+
+func hasPrefixFold(s, prefix string) bool {
+	return len(s) >= len(prefix) && strings.EqualFold(s[:len(prefix)], prefix)
 }

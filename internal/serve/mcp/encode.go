@@ -2,7 +2,6 @@ package mcp
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"sync"
 )
@@ -84,6 +83,8 @@ func separate(b *bytes.Buffer) {
 	}
 }
 
+// writeResult joins JSON by hand because it is on the path of every call, and a result is mostly
+// JSON that is already encoded. The benchmarks in bench_test.go measure it.
 func writeResult(b *bytes.Buffer, id string, res result) {
 	b.WriteString(`{"jsonrpc":"2.0","id":`)
 	b.WriteString(id)
@@ -107,22 +108,44 @@ func writeResult(b *bytes.Buffer, id string, res result) {
 	b.WriteString("}}")
 }
 
-func writeError(b *bytes.Buffer, id string, failure *rpcError) {
-	b.WriteString(`{"jsonrpc":"2.0","id":`)
-	b.WriteString(cmp.Or(id, "null"))
-	b.WriteString(`,"error":`)
-	writeJSON(b, failure)
-	b.WriteByte('}')
+type errorResponse struct {
+	JSONRPC string          `json:"jsonrpc"`
+	ID      json.RawMessage `json:"id"` // nil is written as null
+	Error   *rpcError       `json:"error"`
 }
 
+// writeError takes the id as JSON, or "" if the request's is not known.
+func writeError(b *bytes.Buffer, id string, failure *rpcError) {
+	response := errorResponse{JSONRPC: jsonRPCVersion, Error: failure}
+	if id != "" {
+		response.ID = json.RawMessage(id)
+	}
+	writeJSON(b, response)
+}
+
+// A serverMessage is a request to the client or, with no ID, a notification.
+type serverMessage struct {
+	JSONRPC string `json:"jsonrpc"`
+	ID      string `json:"id,omitempty"`
+	Method  string `json:"method"`
+	Params  any    `json:"params,omitempty"`
+}
+
+func writeServerMessage(b *bytes.Buffer, id, method string, params any) {
+	writeJSON(b, serverMessage{JSONRPC: jsonRPCVersion, ID: id, Method: method, Params: params})
+}
+
+// backslashes is how many of them go before each byte in a JSON string.
 var backslashes = [256]uint8{'"': 1, '\\': 1}
 
 // writeQuoted writes compact JSON as a JSON string. Such text has no control characters, so
-// only quotes and backslashes need escaping. They are too frequent to predict, hence no branch.
+// only quotes and backslashes need escaping. They are too frequent for the processor to predict a
+// branch, so the loop always writes a backslash, and overwrites it where none is needed.
 func writeQuoted(b *bytes.Buffer, compact []byte) {
 	b.WriteByte('"')
 	b.Grow(2 * len(compact))
-	out, n := b.AvailableBuffer()[:2*len(compact)], 0
+	out := b.AvailableBuffer()[:2*len(compact)]
+	n := 0
 	for _, c := range compact {
 		out[n] = '\\'
 		n += int(backslashes[c])

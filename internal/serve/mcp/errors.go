@@ -54,7 +54,12 @@ func unknownMethod(method string) *rpcError {
 }
 
 func busy(message string) *rpcError {
-	return &rpcError{status: http.StatusServiceUnavailable, Code: codeTryLater, Message: message, retryAfter: busyRetryAfter}
+	return &rpcError{
+		Code:       codeTryLater,
+		Message:    message,
+		status:     http.StatusServiceUnavailable,
+		retryAfter: busyRetryAfter,
+	}
 }
 
 func tooManyCalls() *rpcError {
@@ -75,7 +80,7 @@ type failureData struct {
 func fromFailure(failure *fault.Error) *rpcError {
 	e := &rpcError{
 		Message:    failure.Message,
-		Data:       failureData{failure.Code, seconds(failure.RetryAfter), failure.Details},
+		Data:       failureData{Code: failure.Code, RetryAfter: seconds(failure.RetryAfter), Details: failure.Details},
 		retryAfter: failure.RetryAfter,
 	}
 	switch failure.Code {

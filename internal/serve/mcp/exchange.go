@@ -64,18 +64,22 @@ func (x *exchange) serve() error {
 }
 
 func (x *exchange) authenticate() error {
-	var err error
-	if x.agent, err = x.settings.Authenticate(x.request); err == nil {
-		return nil
+	admitted, err := x.settings.Authenticate(x.request)
+	if err != nil {
+		return x.authenticationError(err)
 	}
+	x.agent = admitted
+	return nil
+}
+
+// authenticationError decides what a caller who was not admitted may learn.
+func (x *exchange) authenticationError(err error) error {
 	if errors.Is(err, agent.ErrUnauthenticated) {
 		if challenge := x.settings.Challenge; challenge != nil {
 			x.reply.w.Header().Set("WWW-Authenticate", challenge(x.request))
 		}
-		return &rpcError{
-			status: http.StatusUnauthorized, Code: codeUnauthorized,
-			Message: "Unauthorized. Send a valid credential as \"Authorization: Bearer <token>\".",
-		}
+		return errorf(http.StatusUnauthorized, codeUnauthorized,
+			`Unauthorized. Send a valid credential as "Authorization: Bearer <token>".`)
 	}
 	switch failure := fault.AsError(err); failure.Code {
 	case fault.RateLimited, fault.Unavailable:
@@ -128,7 +132,8 @@ func (x *exchange) post() error {
 	}
 	// A client that initializes again, or has moved on to the stateless version, may still
 	// send the id of a session that is over.
-	if err := x.resumeSession(m.method == methodInitialize || isStateless(x.version)); err != nil {
+	ownerOnly := m.method == methodInitialize || isStateless(x.version)
+	if err := x.resumeSession(ownerOnly); err != nil {
 		return err
 	}
 	if err := x.validate(m); err != nil {
@@ -140,10 +145,10 @@ func (x *exchange) post() error {
 	if m.method == methodListen && isStateless(x.version) {
 		return x.postListen(m)
 	}
-	if !x.server.calls.enter(x.settings.MaxConcurrentCalls) {
+	if !x.server.calls.tryAcquire(x.settings.MaxConcurrentCalls) {
 		return tooManyCalls()
 	}
-	defer x.server.calls.leave()
+	defer x.server.calls.release()
 	x.answer(m)
 	return nil
 }

@@ -19,7 +19,8 @@ func FuzzEnvelope(f *testing.F) {
 		}
 	}
 	f.Add(rpcBody("1", "tools/call", `{"name":"echo","arguments":{"text":"a"},"_meta":{"progressToken":1}}`))
-	f.Add(rpcBody("1", "completion/complete", `{"ref":{"type":"ref/prompt","name":"overview"},"argument":{"name":"classes","value":"Team,"}}`))
+	f.Add(rpcBody("1", "completion/complete",
+		`{"ref":{"type":"ref/prompt","name":"overview"},"argument":{"name":"classes","value":"Team,"}}`))
 	fixture := newFixture(f)
 	close(fixture.release)
 	c := fixture.client()
@@ -56,7 +57,9 @@ func checkAgainstStandardLibrary(t *testing.T, body string) {
 		var method string
 		_ = json.Unmarshal(want[i]["method"], &method) // a reply has none
 		_, known := methods[method]
-		if _, ran := methods[m.method]; (known || ran) && m.method != method || m.id != string(want[i]["id"]) || m.params.Raw != string(want[i]["params"]) {
+		_, ran := methods[m.method]
+		otherMethod := (known || ran) && m.method != method
+		if otherMethod || m.id != string(want[i]["id"]) || m.params.Raw != string(want[i]["params"]) {
 			t.Fatalf("got %+v, want %s", m, want[i])
 		}
 	}

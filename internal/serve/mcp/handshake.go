@@ -55,12 +55,21 @@ func (x *exchange) capabilities() capabilities {
 	c.Tools.ListChanged = true
 	if kinds := x.resourceKinds(); len(kinds) > 0 {
 		watchable := slices.ContainsFunc(kinds, func(k resourceKind) bool { return k.operation != "" })
-		c.Resources, c.Completions = &resourceCapability{watchable && x.agent.CanWatch()}, &struct{}{}
+		c.Resources = &resourceCapability{Subscribe: watchable && x.agent.CanWatch()}
+		c.Completions = &struct{}{}
 	}
 	if len(x.agent.Prompts()) > 0 {
-		c.Prompts, c.Completions = &struct{}{}, &struct{}{}
+		c.Prompts = &struct{}{}
+		c.Completions = &struct{}{}
 	}
 	return c
+}
+
+type initializeResult struct {
+	Version      string         `json:"protocolVersion"`
+	Capabilities capabilities   `json:"capabilities"`
+	ServerInfo   implementation `json:"serverInfo"`
+	Instructions string         `json:"instructions"`
 }
 
 func (x *exchange) initialize(_ context.Context, m *message) (result, error) {
@@ -76,12 +85,12 @@ func (x *exchange) initialize(_ context.Context, m *message) (result, error) {
 		s.version = requested.Str
 	}
 	x.reply.w.Header().Set(headerSession, x.settings.signer.issue(s, x.agent.Principal()))
-	return result{fields: struct {
-		Version      string         `json:"protocolVersion"`
-		Capabilities capabilities   `json:"capabilities"`
-		ServerInfo   implementation `json:"serverInfo"`
-		Instructions string         `json:"instructions"`
-	}{s.version, x.capabilities(), describeServer(x.settings.Version), instructions}}, nil
+	return result{fields: initializeResult{
+		Version:      s.version,
+		Capabilities: x.capabilities(),
+		ServerInfo:   describeServer(x.settings.Version),
+		Instructions: instructions,
+	}}, nil
 }
 
 // canElicit reports whether a client can show a form. One that names no mode means forms.
@@ -104,8 +113,11 @@ func (*exchange) ping(context.Context, *message) (result, error) { return result
 // satisfies every level.
 func (*exchange) setLogLevel(_ context.Context, m *message) (result, error) {
 	level, err := stringParam(m.params, "level")
-	if err == nil && !slices.Contains(logLevels, level) {
-		err = invalidParams(`"level" must be one of %s.`, strings.Join(logLevels, ", "))
+	if err != nil {
+		return result{}, err
 	}
-	return result{}, err
+	if !slices.Contains(logLevels, level) {
+		return result{}, invalidParams(`"level" must be one of %s.`, strings.Join(logLevels, ", "))
+	}
+	return result{}, nil
 }

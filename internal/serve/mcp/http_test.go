@@ -61,7 +61,10 @@ var envelopes = []struct {
 	{"empty batch", "[]", 400, codeInvalidRequest},
 	{"batch in a batch", "[[" + pingBody + "]]", 400, codeInvalidRequest},
 	{"long batch", "[" + strings.Repeat(pingBody+",", maxBatchSize) + pingBody + "]", 400, codeInvalidRequest},
-	{"initialize in a batch", "[" + rpcBody("1", methodInitialize, `{"protocolVersion":""}`) + "]", 400, codeInvalidRequest},
+	{
+		"initialize in a batch", "[" + rpcBody("1", methodInitialize, `{"protocolVersion":""}`) + "]",
+		400, codeInvalidRequest,
+	},
 	{"batch of notifications", "[" + cancelBody("1") + "]", 202, 0},
 }
 
@@ -157,7 +160,8 @@ func sendRaw(f *fixture, text string) net.Conn {
 }
 
 func rawPost(token string, length int, body string) string {
-	return fmt.Sprintf("POST /mcp HTTP/1.1\r\nHost: x\r\nAuthorization: %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s",
+	return fmt.Sprintf("POST /mcp HTTP/1.1\r\nHost: x\r\nAuthorization: %s\r\n"+
+		"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%s",
 		token, length, body)
 }
 
@@ -207,8 +211,14 @@ func TestAuthenticationFailures(t *testing.T) {
 		status, code  int
 		header, value string
 	}{
-		{fmt.Errorf("%s: %w", private, agent.ErrUnauthenticated), 401, codeUnauthorized, "WWW-Authenticate", `Bearer realm="parse_mcp"`},
-		{&fault.Error{Code: fault.RateLimited, RetryAfter: 2100 * time.Millisecond}, 429, codeTryLater, "Retry-After", "3"},
+		{
+			fmt.Errorf("%s: %w", private, agent.ErrUnauthenticated), 401, codeUnauthorized,
+			"WWW-Authenticate", `Bearer realm="parse_mcp"`,
+		},
+		{
+			&fault.Error{Code: fault.RateLimited, RetryAfter: 2100 * time.Millisecond},
+			429, codeTryLater, "Retry-After", "3",
+		},
 		{fault.ParseServer.Outage(errors.New(private)), 503, codeTryLater, "Retry-After", "2"},
 		{&fault.Error{Code: fault.Timeout}, 503, codeTryLater, "Retry-After", "2"},
 		{fault.Errorf(fault.InvalidArgument, private), 500, codeInternal, "Retry-After", ""},
@@ -222,7 +232,8 @@ func TestAuthenticationFailures(t *testing.T) {
 			got := f.client().send(method, pingBody)
 			got.wantStatus(test.status, test.code)
 			got.wantHeader(test.header, test.value)
-			if strings.Contains(got.Body.String(), private) || strings.Contains(f.log.String(), private) != (test.status == 500) {
+			told, logged := strings.Contains(got.Body.String(), private), strings.Contains(f.log.String(), private)
+			if told || logged != (test.status == 500) {
 				t.Errorf("%v: the caller got %s and the log %q", test.err, got.Body, &f.log)
 			}
 		}

@@ -18,14 +18,16 @@ const (
 	receiptTimeout = 5 * time.Second
 )
 
-// A letter to a session's stream is one of these bytes and then its text.
+// An eventKind is the first byte of an event for a session's stream. The rest is its text.
+type eventKind byte
+
 const (
-	letterMessage = 'm' // a JSON-RPC message for the client
-	letterFollow  = 'f' // the subscriptions have changed; the text names the receipt
-	letterOpened  = 'o' // a newer stream has the session; the text is its id
+	eventMessage              eventKind = 'm' // a JSON-RPC message for the client
+	eventSubscriptionsChanged eventKind = 'f' // the text names the receipt that a request awaits
+	eventStreamOpened         eventKind = 'o' // a newer stream has the session; the text is its id
 )
 
-// An inbox holds the letters that a session's stream has yet to act on.
+// An inbox holds the events that a session's stream has yet to act on.
 type inbox struct {
 	id   string
 	wake chan<- struct{}
@@ -46,49 +48,56 @@ func (s *Server) openInbox(ctx context.Context, session string, box *inbox) (sto
 	}
 	// A stream that is over takes no more messages, though its last write may still be blocked.
 	context.AfterFunc(ctx, unsubscribe)
-	if _, err := s.post(ctx, session, letterOpened, []byte(box.id)); err != nil {
+	if _, err := s.publishEvent(ctx, session, eventStreamOpened, []byte(box.id)); err != nil {
 		unsubscribe()
 		return nil, err
 	}
 	return unsubscribe, nil
 }
 
-// receive ignores a letter that it does not know, which a newer node may have sent.
-func (box *inbox) receive(letter []byte) {
-	if len(letter) == 0 {
+// receive ignores an event that it does not know, which a newer node may have sent.
+func (box *inbox) receive(event []byte) {
+	if len(event) == 0 {
 		return
 	}
 	box.mu.Lock()
 	defer box.mu.Unlock()
-	switch kind, text := letter[0], letter[1:]; {
-	case box.backlog > maxBacklog, kind == letterOpened && string(text) != box.id:
+	kind, text := eventKind(event[0]), event[1:]
+	switch {
+	case box.backlog > maxBacklog, kind == eventStreamOpened && string(text) != box.id:
 		box.end()
 		return
-	case kind == letterMessage:
+	case kind == eventMessage:
 		box.messages = append(box.messages, bytes.Clone(text))
-	case kind == letterFollow:
+	case kind == eventSubscriptionsChanged:
 		box.receipts = append(box.receipts, string(text))
 	}
-	box.backlog += len(letter)
-	nudge(box.wake)
+	box.backlog += len(event)
+	wakeUp(box.wake)
 }
 
-func (box *inbox) takeMessages() (messages [][]byte) {
+func (box *inbox) takeMessages() [][]byte {
 	box.mu.Lock()
 	defer box.mu.Unlock()
-	messages, box.messages, box.backlog = box.messages, nil, 0
+	messages := box.messages
+	box.messages = nil
+	box.backlog = 0
 	return messages
 }
 
-func (box *inbox) takeReceipts() (receipts []string) {
+func (box *inbox) takeReceipts() []string {
 	box.mu.Lock()
 	defer box.mu.Unlock()
-	receipts, box.receipts = box.receipts, nil
+	receipts := box.receipts
+	box.receipts = nil
 	return receipts
 }
 
-func (s *Server) post(ctx context.Context, session string, kind byte, text []byte) (heard bool, err error) {
-	if heard, err = s.store.Publish(ctx, inboxTopicPrefix+session, append([]byte{kind}, text...)); err != nil {
+// publishEvent reports whether a stream of the session heard the event.
+func (s *Server) publishEvent(ctx context.Context, session string, kind eventKind, text []byte) (bool, error) {
+	event := append([]byte{byte(kind)}, text...)
+	heard, err := s.store.Publish(ctx, inboxTopicPrefix+session, event)
+	if err != nil {
 		return false, storeOutage(err)
 	}
 	return heard, nil
@@ -97,20 +106,22 @@ func (s *Server) post(ctx context.Context, session string, kind byte, text []byt
 // deliver puts one JSON-RPC message, of one line, on the session's listening stream, whichever
 // node holds it. It reports whether a stream took the message.
 func (s *Server) deliver(ctx context.Context, session string, message []byte) (bool, error) {
-	return s.post(ctx, session, letterMessage, message)
+	return s.publishEvent(ctx, session, eventMessage, message)
 }
 
 // awaitStream returns once the session's stream, if it has one, follows its stored subscriptions.
 // So a change made after a subscription was answered is never missed: a stream that is too slow
 // for this sends an update when it catches up.
 func (s *Server) awaitStream(ctx context.Context, session string) error {
-	receipt, received := rand.Text(), make(chan struct{}, 1)
-	stop, err := s.store.Subscribe(ctx, receiptTopicPrefix+receipt, func([]byte) { nudge(received) })
+	receipt := rand.Text()
+	received := make(chan struct{}, 1)
+	stop, err := s.store.Subscribe(ctx, receiptTopicPrefix+receipt, func([]byte) { wakeUp(received) })
 	if err != nil {
 		return storeOutage(err)
 	}
 	defer stop()
-	if heard, err := s.post(ctx, session, letterFollow, []byte(receipt)); !heard {
+	heard, err := s.publishEvent(ctx, session, eventSubscriptionsChanged, []byte(receipt))
+	if err != nil || !heard {
 		return err
 	}
 	select {
@@ -125,7 +136,9 @@ func (s *Server) awaitStream(ctx context.Context, session string) error {
 func (s *Server) sendReceipts(ctx context.Context, receipts []string) (late bool) {
 	for _, receipt := range receipts {
 		heard, _ := s.store.Publish(ctx, receiptTopicPrefix+receipt, nil) // its reader stops waiting by itself
-		late = late || !heard
+		if !heard {
+			late = true
+		}
 	}
 	return late
 }

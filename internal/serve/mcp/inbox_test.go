@@ -25,11 +25,15 @@ func quietLiveQuery(w http.ResponseWriter, r *http.Request) {
 	}
 	defer conn.Close()
 	answers := map[string]string{"connect": "connected", "subscribe": "subscribed", "unsubscribe": "unsubscribed"}
-	for err == nil {
-		var frame []byte
-		if _, frame, err = conn.ReadMessage(); err == nil {
-			op, id := gjson.GetBytes(frame, "op").Str, gjson.GetBytes(frame, "requestId").Int()
-			err = conn.WriteMessage(websocket.TextMessage, fmt.Appendf(nil, `{"op":%q,"requestId":%d}`, answers[op], id))
+	for {
+		_, frame, err := conn.ReadMessage()
+		if err != nil {
+			return
+		}
+		op, id := gjson.GetBytes(frame, "op").Str, gjson.GetBytes(frame, "requestId").Int()
+		answer := fmt.Appendf(nil, `{"op":%q,"requestId":%d}`, answers[op], id)
+		if err := conn.WriteMessage(websocket.TextMessage, answer); err != nil {
+			return
 		}
 	}
 }

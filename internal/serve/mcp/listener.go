@@ -24,7 +24,7 @@ const (
 var errStreamOver = errors.New("the stream may not stay open")
 
 // A listener writes one listening stream, of either era. It runs on the request's goroutine:
-// others only leave it a mark and wake it, so a slow client delays no one.
+// others only set a flag and wake it, so a slow client delays no one.
 type listener struct {
 	x     *exchange
 	wake  chan struct{}
@@ -52,10 +52,18 @@ type changeNotice struct {
 }
 
 func (x *exchange) newListener(wantsTools bool) *listener {
-	return &listener{x: x, wake: make(chan struct{}, 1), wantsTools: wantsTools, tools: digestTools(x.agent), verified: true, healthy: true}
+	return &listener{
+		x:          x,
+		wake:       make(chan struct{}, 1),
+		wantsTools: wantsTools,
+		tools:      digestTools(x.agent),
+		verified:   true,
+		healthy:    true,
+	}
 }
 
-func nudge(wake chan<- struct{}) {
+// wakeUp never blocks: a signal that is already waiting stands for this one too.
+func wakeUp(wake chan<- struct{}) {
 	select {
 	case wake <- struct{}{}:
 	default:
@@ -66,11 +74,12 @@ func nudge(wake chan<- struct{}) {
 func (l *listener) run(ctx context.Context) {
 	due := time.NewTimer(l.interval())
 	defer due.Stop()
-	var gathered <-chan time.Time
-	for l.x.reply.keepAlive(); l.x.reply.err == nil; {
+	var debounced <-chan time.Time
+	l.x.reply.keepAlive()
+	for l.x.reply.err == nil {
 		var checkDue, updatesDue bool
-		if gathered == nil && l.verified && slices.ContainsFunc(l.subscriptions, (*subscription).isChanged) {
-			gathered = time.After(debounce)
+		if debounced == nil && l.verified && slices.ContainsFunc(l.subscriptions, (*subscription).isChanged) {
+			debounced = time.After(debounce)
 		}
 		select {
 		case <-ctx.Done():
@@ -79,14 +88,20 @@ func (l *listener) run(ctx context.Context) {
 		case <-l.x.settings.replaced:
 		case <-due.C:
 			checkDue = true
-		case <-gathered:
-			gathered, updatesDue = nil, true
+		case <-debounced:
+			debounced = nil
+			updatesDue = true
 		}
-		if receipts := l.inbox.takeReceipts(); checkDue || len(receipts) > 0 || l.x.settings != l.x.server.current() {
-			if errors.Is(l.check(ctx, len(receipts) > 0), errStreamOver) {
+		receipts := l.inbox.takeReceipts()
+		awaited := len(receipts) > 0
+		reloaded := l.x.settings != l.x.server.current()
+		if checkDue || awaited || reloaded {
+			err := l.check(ctx, awaited)
+			if errors.Is(err, errStreamOver) {
 				return
 			}
-			if late := l.x.server.sendReceipts(ctx, receipts); late {
+			late := l.x.server.sendReceipts(ctx, receipts)
+			if late {
 				l.updateAll()
 			}
 			due.Reset(l.interval())
@@ -109,7 +124,8 @@ func (l *listener) interval() time.Duration {
 // clients give up after a few refused reconnections, so the stream waits and carries only comments.
 func (l *listener) check(ctx context.Context, awaited bool) error {
 	err := l.x.readmitStream()
-	l.verified, l.healthy = err == nil, false
+	l.verified = err == nil
+	l.healthy = false
 	if err != nil {
 		return err
 	}
@@ -117,37 +133,51 @@ func (l *listener) check(ctx context.Context, awaited bool) error {
 		l.tools = tools
 		l.x.reply.notify("notifications/tools/list_changed", changeNotice{Meta: l.meta})
 	}
-	if err = l.follow(ctx, awaited); err != nil {
+	if err := l.follow(ctx, awaited); err != nil {
 		return err
 	}
 	l.healthy = true
 	return nil
 }
 
+// readmitStream returns errStreamOver if the stream must close, and any other error in an outage.
 func (x *exchange) readmitStream() error {
 	settings := x.server.current()
 	if settings == nil {
 		return errStreamOver
 	}
-	before := x.agent
 	x.settings = settings
-	err := settings.origins.admit(http.Header{}, x.request)
-	if err == nil {
-		err = x.authenticate()
+	before := x.agent
+	err := x.repeatAdmission()
+	if err == nil || errors.Is(err, errStreamOver) {
+		return err
 	}
-	if err == nil && x.agent.Principal() != before.Principal() {
+	x.agent = before
+	if x.explain(err).status != http.StatusServiceUnavailable {
 		return errStreamOver
 	}
-	if own := x.session; err == nil && own.id != "" {
-		err = x.requireSession()
-		x.session = own
+	return err
+}
+
+// repeatAdmission checks the origin, the credential and the session again.
+func (x *exchange) repeatAdmission() error {
+	if err := x.settings.origins.admit(http.Header{}, x.request); err != nil {
+		return err
 	}
-	if err == nil {
+	principal := x.agent.Principal()
+	if err := x.authenticate(); err != nil {
+		return err
+	}
+	if x.agent.Principal() != principal {
+		return errStreamOver
+	}
+	if x.session.id == "" {
 		return nil
 	}
-	if x.agent = before; x.explain(err).status != http.StatusServiceUnavailable {
-		return errStreamOver
-	}
+	// A check that fails may clear the session, which the stream still needs after an outage.
+	own := x.session
+	err := x.requireSession()
+	x.session = own
 	return err
 }
 
@@ -156,9 +186,13 @@ func (l *listener) send(updatesDue bool) {
 	for _, message := range l.inbox.takeMessages() {
 		l.x.reply.event(message)
 	}
+	if !updatesDue {
+		return
+	}
 	for _, s := range l.subscriptions {
-		if updatesDue && s.changed.Swap(false) {
-			l.x.reply.notify("notifications/resources/updated", changeNotice{s.uri, l.meta})
+		changed := s.changed.Swap(false)
+		if changed {
+			l.x.reply.notify("notifications/resources/updated", changeNotice{URI: s.uri, Meta: l.meta})
 		}
 	}
 }
@@ -175,7 +209,9 @@ func (l *listener) follow(ctx context.Context, awaited bool) error {
 	for _, s := range l.subscriptions {
 		if outage != nil {
 			s.stop()
-		} else if err := s.renew(ctx, l.x.agent); isOutage(err) {
+			continue
+		}
+		if err := s.renew(ctx, l.x.agent); isOutage(err) {
 			outage = err
 		}
 	}
@@ -199,14 +235,16 @@ func (l *listener) add(uri string) *subscription {
 }
 
 func (l *listener) keepOnly(uris []string) {
-	l.subscriptions = slices.DeleteFunc(l.subscriptions, func(s *subscription) bool {
+	var kept []*subscription
+	for _, s := range l.subscriptions {
 		if slices.Contains(uris, s.uri) {
-			return false
+			kept = append(kept, s)
+			continue
 		}
 		s.stop()
 		l.x.server.subscriptions.Add(-1)
-		return true
-	})
+	}
+	l.subscriptions = kept
 }
 
 func (l *listener) close() { l.keepOnly(nil) }

@@ -9,6 +9,8 @@ import (
 )
 
 const (
+	jsonRPCVersion = "2.0"
+
 	maxDepth     = 20
 	maxBatchSize = 32
 	maxIDLength  = 256 // bytes of JSON; also for a progress token
@@ -75,17 +77,21 @@ func parseMessage(object gjson.Result) (message, error) {
 	switch {
 	case err != nil:
 		return m, err
-	case version.Str != "2.0":
+	case version.Str != jsonRPCVersion:
 		return m, refusal(http.StatusBadRequest, `A message must be an object with "jsonrpc": "2.0".`)
 	case id.Exists() && !isID(id):
 		return m, refusal(http.StatusBadRequest, `"id" must be a string or a number of at most %d bytes.`, maxIDLength)
 	case isReply && (method.Exists() || !id.Exists() || result.Exists() == failure.Exists()):
-		return m, refusal(http.StatusBadRequest, `A reply must have an "id", one of "result" and "error", and no "method".`)
+		return m, refusal(http.StatusBadRequest,
+			`A reply must have an "id", one of "result" and "error", and no "method".`)
 	case !isReply && method.Str == "":
 		return m, refusal(http.StatusBadRequest, `"method" must be the name of a method.`)
 	}
-	m.id, m.method, m.result = id.Raw, method.Str, result
-	return m, m.meta.parse(m.params)
+	m.id = id.Raw
+	m.method = method.Str
+	m.result = result
+	err = m.meta.parse(m.params)
+	return m, err
 }
 
 func (meta *requestMeta) parse(params gjson.Result) error {
@@ -97,7 +103,7 @@ func (meta *requestMeta) parse(params gjson.Result) error {
 		&meta.progressToken, &meta.version, &meta.clientInfo, &meta.capabilities)
 }
 
-// pick sets each of values to the member of object that has the same place in keys. Keys
+// pick sets each of values to the member of object that has the same index in keys. Keys
 // match exactly, and a repeated one is an error: encoding/json would fold case and keep the
 // last, so a proxy and this server could each read a different request from the same bytes.
 // Anything but an object has no members.
@@ -143,7 +149,8 @@ func isTooDeep(text string) bool {
 				i++
 			}
 		case c == '{' || c == '[':
-			if depth++; depth > maxDepth {
+			depth++
+			if depth > maxDepth {
 				return true
 			}
 		case c == '}' || c == ']':

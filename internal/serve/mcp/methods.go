@@ -21,6 +21,17 @@ const (
 	statelessEra
 )
 
+func (e era) includes(version string) bool {
+	switch e {
+	case sessionEra:
+		return !isStateless(version)
+	case statelessEra:
+		return isStateless(version)
+	default:
+		return true
+	}
+}
+
 type method struct {
 	serve func(*exchange, context.Context, *message) (result, error)
 	only  era
@@ -61,14 +72,15 @@ func (x *exchange) answer(m *message) {
 		return
 	}
 	if isStateless(x.version) {
-		res.serverInfo, res.cacheable = x.settings.serverInfo, method.cacheable
+		res.serverInfo = x.settings.serverInfo
+		res.cacheable = method.cacheable
 	}
 	writeResult(buffer, m.id, res)
 	x.reply.respond(http.StatusOK, buffer.Bytes())
 }
 
 func (x *exchange) run(method method, m *message) (result, error) {
-	if method.serve == nil || method.only != bothEras && (method.only == statelessEra) != isStateless(x.version) {
+	if method.serve == nil || !method.only.includes(x.version) {
 		return result{}, unknownMethod(m.method)
 	}
 	if !isOptionalObject(m.params) {
@@ -112,10 +124,13 @@ func stringParam(params gjson.Result, key string) (string, error) {
 // refuseCursor is for the lists that always fit one page.
 func refuseCursor(params gjson.Result) error {
 	cursor, err := stringParam(params, "cursor")
-	if err == nil && cursor != "" {
+	if err != nil {
+		return err
+	}
+	if cursor != "" {
 		return unknownCursor()
 	}
-	return err
+	return nil
 }
 
 func unknownCursor() error {

@@ -31,30 +31,49 @@ func TestResults(t *testing.T) {
 			`{"readOnlyHint":false,"destructiveHint":true,"idempotentHint":false}]`},
 
 		{"tools/call", `{"name":"echo","arguments":{"text":"é\n\""}}`, "result",
-			`{"content":[{"type":"text","text":"{\"text\":\"é\\n\\\"\"}"}],"isError":false,"structuredContent":{"text":"é\n\""}}`},
+			`{"content":[{"type":"text","text":"{\"text\":\"é\\n\\\"\"}"}],"isError":false,` +
+				`"structuredContent":{"text":"é\n\""}}`},
 		{"tools/call", `{"name":"echo","arguments":null}`, "result.structuredContent", `{}`},
-		{"tools/call", `{"name":"echo","arguments":{"txt":""}}`, `result._meta.parse\.error_code`, `"invalid_argument"`},
+		{
+			"tools/call", `{"name":"echo","arguments":{"txt":""}}`,
+			`result._meta.parse\.error_code`, `"invalid_argument"`,
+		},
 		{"tools/call", `{"name":"count_objects","arguments":{"class_name":"Card"}}`, "result",
 			`{"content":[{"type":"text","text":"Not for you."}],"isError":true,` +
 				`"_meta":{"parse.error_code":"access_denied","parse.details":{"kind":"hidden_class"}}}`},
 
 		{"resources/list", `{}`, "result.resources.0",
-			`{"uri":"parse://Order/schema","name":"Order schema","description":"Fields and types of Order","mimeType":"application/json"}`},
+			`{"uri":"parse://Order/schema","name":"Order schema",` +
+				`"description":"Fields and types of Order","mimeType":"application/json"}`},
 		{"resources/list", `{}`, "result.resources.#", `6`},
-		{"resources/templates/list", `{}`, "result.resourceTemplates.#.uriTemplate", `["parse://{className}/schema","parse://{className}/count"]`},
+		{
+			"resources/templates/list", `{}`, "result.resourceTemplates.#.uriTemplate",
+			`["parse://{className}/schema","parse://{className}/count"]`,
+		},
 		{"resources/read", `{"uri":"parse://Team"}`, "result",
 			`{"contents":[{"uri":"parse://Team","mimeType":"application/json","text":"{\"class_name\":\"Team\"}"}]}`},
 		{"resources/read", `{"uri":"parse://Card/count"}`, "error",
-			`{"code":-32602,"message":"Not for you.","data":{"error_code":"access_denied","details":{"kind":"hidden_class"}}}`},
+			`{"code":-32602,"message":"Not for you.",` +
+				`"data":{"error_code":"access_denied","details":{"kind":"hidden_class"}}}`},
 
 		{"prompts/list", `{}`, "result.prompts.0.arguments.#.required", `[true,false,false]`},
 		{"prompts/get", `{"name":"overview","arguments":{"class_name":"Team","limit":3,"classes":null}}`, "result",
-			`{"description":"Look at a class","messages":[{"role":"user","content":{"type":"text","text":"Show 3 of Team"}}]}`},
+			`{"description":"Look at a class",` +
+				`"messages":[{"role":"user","content":{"type":"text","text":"Show 3 of Team"}}]}`},
 
-		{"completion/complete", prompt + `{"name":"class_name","value":"t"}}`, "result.completion", `{"values":["Team","Ticket"],"total":2,"hasMore":false}`},
-		{"completion/complete", prompt + `{"name":"classes","value":"Team, t"}}`, "result.completion.values", `["Team, Ticket"]`},
+		{
+			"completion/complete", prompt + `{"name":"class_name","value":"t"}}`, "result.completion",
+			`{"values":["Team","Ticket"],"total":2,"hasMore":false}`,
+		},
+		{
+			"completion/complete", prompt + `{"name":"classes","value":"Team, t"}}`,
+			"result.completion.values", `["Team, Ticket"]`,
+		},
 		{"completion/complete", prompt + `{"name":"limit","value":""}}`, "result.completion.values", `[]`},
-		{"completion/complete", template + `{"name":"className","value":"O"}}`, "result.completion.values", `["Order"]`},
+		{
+			"completion/complete", template + `{"name":"className","value":"O"}}`,
+			"result.completion.values", `["Order"]`,
+		},
 	} {
 		t.Run(test.method, func(t *testing.T) {
 			got := newFixture(t).client().rpc(test.method, test.params)
@@ -72,8 +91,10 @@ func TestBadParameters(t *testing.T) {
 		"tools/call":       {`{}`, `{"name":1}`, `{"name":"ecko"}`},
 		"resources/list":   {`{"cursor":"v1.Gone"}`, `{"cursor":1}`},
 		"resources/read": {
-			`{}`, `{"uri":"Team"}`, `{"uri":"file://Team"}`, `{"uri":"parse://"}`, `{"uri":"parse://Team/"}`, `{"uri":"parse://Team/rows"}`,
-			`{"uri":"parse://Team/count/x"}`, `{"uri":"parse://Team?include=*"}`, `{"uri":"parse://../schema"}`, `{"uri":"parse://Team/samples"}`,
+			`{}`, `{"uri":"Team"}`, `{"uri":"file://Team"}`, `{"uri":"parse://"}`,
+			`{"uri":"parse://Team/"}`, `{"uri":"parse://Team/rows"}`,
+			`{"uri":"parse://Team/count/x"}`, `{"uri":"parse://Team?include=*"}`,
+			`{"uri":"parse://../schema"}`, `{"uri":"parse://Team/samples"}`,
 		},
 		"prompts/get": {
 			`{"name":"overvue"}`, `{"name":"overview"}`, `{"name":"overview","arguments":[]}`,
@@ -109,7 +130,8 @@ func TestStatelessResultsSayWhatTheyAre(t *testing.T) {
 		got.want("result.cacheScope", test.scope)
 		got.want(`result._meta.io\.modelcontextprotocol/serverInfo.name`, `"parse_mcp"`)
 		got.wantHeader(headerSession, "")
-		if got.get("result.ttlMs").Exists() != (test.scope != "") || strings.Contains(got.Body.String(), "private cause") {
+		leaked := strings.Contains(got.Body.String(), "private cause")
+		if got.get("result.ttlMs").Exists() != (test.scope != "") || leaked {
 			t.Errorf("%s: got %s", test.method, got.Body)
 		}
 	}
@@ -122,11 +144,15 @@ func TestStructuredContentCanBeOmitted(t *testing.T) {
 
 func TestResourceReadsShareTheRateLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := newFixture(t, func(f *fixture) { f.app.RateLimit = agent.RateLimit{Calls: 1, Window: time.Minute} }).client()
+		c := newFixture(t, func(f *fixture) {
+			f.app.RateLimit = agent.RateLimit{Calls: 1, Window: time.Minute}
+		}).client()
 		c.rpc("resources/read", `{"uri":"parse://Team"}`).wantStatus(200, 0)
 		time.Sleep(500 * time.Millisecond)
-		c.rpc("tools/call", `{"name":"echo"}`).want("result._meta", `{"parse.error_code":"rate_limited","parse.retry_after":59.5}`)
-		c.rpc("resources/read", `{"uri":"parse://Team"}`).want("error.data", `{"error_code":"rate_limited","retry_after":59.5}`)
+		c.rpc("tools/call", `{"name":"echo"}`).
+			want("result._meta", `{"parse.error_code":"rate_limited","parse.retry_after":59.5}`)
+		c.rpc("resources/read", `{"uri":"parse://Team"}`).
+			want("error.data", `{"error_code":"rate_limited","retry_after":59.5}`)
 	})
 }
 
@@ -151,7 +177,8 @@ func TestManyClasses(t *testing.T) {
 		}
 	}
 
-	got := c.rpc("completion/complete", `{"ref":{"type":"ref/prompt","name":"overview"},"argument":{"name":"class_name","value":""}}`)
+	got := c.rpc("completion/complete",
+		`{"ref":{"type":"ref/prompt","name":"overview"},"argument":{"name":"class_name","value":""}}`)
 	got.want("result.completion.[values.#,total,hasMore]", "[100,401,true]")
 }
 

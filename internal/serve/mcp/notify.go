@@ -35,14 +35,12 @@ func (s *Server) Notify(ctx context.Context, session, method string, params json
 		return false, fmt.Errorf("%w: it is larger than %d KiB", ErrBadNotification, MaxNotificationSize>>10)
 	case len(params) > 0 && (!json.Valid(params) || !isOptionalObject(gjson.ParseBytes(params))):
 		return false, fmt.Errorf("%w: params must be a JSON object", ErrBadNotification)
-	case gjson.ParseBytes(params).Type == gjson.Null:
-		params = nil
+	}
+	var sent any // absent and null parameters are both left out
+	if gjson.ParseBytes(params).IsObject() {
+		sent = params
 	}
 	var message bytes.Buffer
-	writeJSON(&message, struct {
-		JSONRPC string          `json:"jsonrpc"`
-		Method  string          `json:"method"`
-		Params  json.RawMessage `json:"params,omitempty"`
-	}{"2.0", method, params})
+	writeServerMessage(&message, "", method, sent)
 	return s.deliver(ctx, session, message.Bytes())
 }

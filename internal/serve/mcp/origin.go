@@ -31,18 +31,24 @@ func ParseOrigin(text string) (string, error) {
 	}
 	u, err := url.Parse(text)
 	if err != nil || u.Scheme == "" || u.Hostname() == "" || u.User != nil {
-		return "", fmt.Errorf("origin %s must be scheme://host[:port], such as https://app.example.com, or *", names.Quote(text))
+		return "", fmt.Errorf("origin %s must be scheme://host[:port], such as https://app.example.com, or *",
+			names.Quote(text))
 	}
 	if strings.Contains(u.Host, "*") {
 		return "", fmt.Errorf("origin %s has a wildcard: list each origin, or use * alone", names.Quote(text))
 	}
-	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
+	if u.Port() != "" && !isPort(u.Port()) {
 		return "", fmt.Errorf("origin %s needs a port from 1 to 65535", names.Quote(text))
 	}
-	if u.Path != "" && u.Path != "/" || u.RawQuery != "" || u.Fragment != "" {
+	if (u.Path != "" && u.Path != "/") || u.RawQuery != "" || u.Fragment != "" {
 		return "", fmt.Errorf("origin %s cannot have a path or a query: use %s", names.Quote(text), originOf(u))
 	}
 	return originOf(u), nil
+}
+
+func isPort(text string) bool {
+	port, err := strconv.ParseUint(text, 10, 16)
+	return err == nil && port > 0
 }
 
 func originOf(u *url.URL) string {
@@ -78,12 +84,17 @@ func (p originPolicy) admit(response http.Header, r *http.Request) error {
 	}
 	response.Add("Vary", "Origin")
 	origin := sent[0]
-	if len(sent) > 1 || !slices.Contains(p.allowed, origin) && !slices.Contains(p.allowed, anyOrigin) && !p.isOwn(origin, r) {
-		return refusal(http.StatusForbidden, "Origin %s is not allowed. The operator can add it to allowed_origins.", names.Quote(origin))
+	if len(sent) > 1 || !p.allows(origin, r) {
+		return refusal(http.StatusForbidden,
+			"Origin %s is not allowed. The operator can add it to allowed_origins.", names.Quote(origin))
 	}
 	response.Set("Access-Control-Allow-Origin", origin)
 	response.Set("Access-Control-Expose-Headers", exposedHeaders)
 	return nil
+}
+
+func (p originPolicy) allows(origin string, r *http.Request) bool {
+	return slices.Contains(p.allowed, origin) || slices.Contains(p.allowed, anyOrigin) || p.isOwn(origin, r)
 }
 
 func (p originPolicy) isOwn(origin string, r *http.Request) bool {
@@ -114,7 +125,7 @@ func matchesHost(pattern, host string) bool {
 
 func isLoopbackName(host string) bool {
 	address, err := netip.ParseAddr(host)
-	return host == "localhost" || err == nil && address.IsLoopback()
+	return host == "localhost" || (err == nil && address.IsLoopback())
 }
 
 // preflight answers OPTIONS, which carries no credential. An admitted page may send any header,

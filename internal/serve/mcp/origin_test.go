@@ -21,7 +21,8 @@ func TestParseOrigin(t *testing.T) {
 		"chrome-extension://abcdef":    "chrome-extension://abcdef",
 
 		"": "", "null": "", "example.com": "", "localhost:3000": "", "https://": "", "https://*.example.com": "",
-		"https://example.com/app": "", "https://example.com?a": "", "https://u@example.com": "", "https://example.com:70000": "",
+		"https://example.com/app": "", "https://example.com?a": "",
+		"https://u@example.com": "", "https://example.com:70000": "",
 	} {
 		if got, err := ParseOrigin(text); got != want || (err != nil) != (want == "") {
 			t.Errorf("%q: got %q, %v; want %q", text, got, err, want)
@@ -55,7 +56,10 @@ func TestOrigins(t *testing.T) {
 		{"own, without TLS", "http://mcp.example.com", "mcp.example.com", public, true, false},
 		{"own, on another port", "https://mcp.example.com:8443", "mcp.example.com", public, true, false},
 		{"a sibling by wildcard", "https://b.tenants.example.com", "a.tenants.example.com", public, true, false},
-		{"two labels for one wildcard", "https://a.b.tenants.example.com", "a.b.tenants.example.com", public, true, false},
+		{
+			"two labels for one wildcard", "https://a.b.tenants.example.com",
+			"a.b.tenants.example.com", public, true, false,
+		},
 		{"a rebound name", "http://other.example:8080", "other.example:8080", loopback, false, false},
 		{"another local port", "http://localhost:3000", "localhost:8080", loopback, false, false},
 		{"localhost from outside", "http://localhost", "localhost", public, false, false},

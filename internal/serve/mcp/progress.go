@@ -34,7 +34,9 @@ func (p *progress) report(done, total int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if done > p.done {
-		p.done, p.total, p.ticks = done, total, 0
+		p.done = done
+		p.total = total
+		p.ticks = 0
 		p.send()
 	}
 }
@@ -51,7 +53,8 @@ func (p *progress) send() {
 		return
 	}
 	// Ticks add 1/2, 2/3, 3/4 and so on: always more, and never the tool's next step.
-	value, total := float64(p.done)+float64(p.ticks)/float64(p.ticks+1), p.total
+	value := float64(p.done) + float64(p.ticks)/float64(p.ticks+1)
+	total := p.total
 	if value > float64(total) {
 		total = 0
 	}

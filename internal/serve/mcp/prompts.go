@@ -28,9 +28,12 @@ type promptMessage struct {
 }
 
 func (x *exchange) listPrompts(_ context.Context, m *message) (result, error) {
+	if err := refuseCursor(m.params); err != nil {
+		return result{}, err
+	}
 	entries := []promptEntry{}
 	for _, prompt := range x.agent.Prompts() {
-		entry := promptEntry{prompt.Name, prompt.Description, []promptArgument{}}
+		entry := promptEntry{Name: prompt.Name, Description: prompt.Description, Arguments: []promptArgument{}}
 		for _, arg := range prompt.Args {
 			entry.Arguments = append(entry.Arguments, promptArgument{arg.Name, arg.Description, arg.Required})
 		}
@@ -38,7 +41,7 @@ func (x *exchange) listPrompts(_ context.Context, m *message) (result, error) {
 	}
 	return result{fields: struct {
 		Prompts []promptEntry `json:"prompts"`
-	}{entries}}, refuseCursor(m.params)
+	}{entries}}, nil
 }
 
 func (x *exchange) findPrompt(name string) (*agent.Prompt, error) {
@@ -73,7 +76,7 @@ func (x *exchange) getPrompt(ctx context.Context, m *message) (result, error) {
 	return result{fields: struct {
 		Description string          `json:"description"`
 		Messages    []promptMessage `json:"messages"`
-	}{prompt.Description, []promptMessage{{"user", text(rendered)}}}}, nil
+	}{prompt.Description, []promptMessage{{Role: "user", Content: text(rendered)}}}}, nil
 }
 
 // promptValues takes a number as its text and null as absent, though the protocol has only strings.

@@ -65,16 +65,12 @@ func (r *reply) notify(method string, params any) {
 	}
 	buffer := takeBuffer()
 	defer releaseBuffer(buffer)
-	writeJSON(buffer, struct {
-		JSONRPC string `json:"jsonrpc"`
-		Method  string `json:"method"`
-		Params  any    `json:"params"`
-	}{"2.0", method, params})
+	writeServerMessage(buffer, "", method, params)
 	r.event(buffer.Bytes())
 }
 
 func (r *reply) beginBatch(hasNotifications bool) {
-	if !r.accepts.json || hasNotifications && r.accepts.stream {
+	if !r.accepts.json || (hasNotifications && r.accepts.stream) {
 		r.beginStream()
 		return
 	}

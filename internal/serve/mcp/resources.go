@@ -44,7 +44,8 @@ func parseURI(uri string) (class string, kind resourceKind, err error) {
 	class, name, hasKind := strings.Cut(path, "/")
 	i := slices.IndexFunc(resourceKinds, func(k resourceKind) bool { return !hasKind || k.name == name })
 	if !hasScheme || !names.IsClass(class) || i < 0 {
-		return "", kind, invalidParams("%s is not a resource. Use parse://<Class>/schema, /count or /samples.", names.Quote(uri))
+		return "", kind, invalidParams("%s is not a resource. Use parse://<Class>/schema, /count or /samples.",
+			names.Quote(uri))
 	}
 	return class, resourceKinds[i], nil
 }
@@ -71,7 +72,8 @@ func (x *exchange) listResources(ctx context.Context, m *message) (result, error
 	var classes []string
 	kinds := x.resourceKinds()
 	if len(kinds) > 0 {
-		if classes, err = x.agent.Classes(ctx); err != nil {
+		classes, err = x.agent.Classes(ctx)
+		if err != nil {
 			return result{}, err
 		}
 	}
@@ -85,26 +87,38 @@ func (x *exchange) listResources(ctx context.Context, m *message) (result, error
 	}
 	page := resourcePage{Resources: []resource{}}
 	if len(classes) > classesPerPage {
-		classes, page.NextCursor = classes[:classesPerPage], cursorPrefix+classes[classesPerPage]
+		page.NextCursor = cursorPrefix + classes[classesPerPage]
+		classes = classes[:classesPerPage]
 	}
 	for _, class := range classes {
 		for _, k := range kinds {
-			page.Resources = append(page.Resources,
-				resource{URI: k.uri(class), Name: class + " " + k.name, Description: k.description + class, MIMEType: typeJSON})
+			page.Resources = append(page.Resources, resource{
+				URI:         k.uri(class),
+				Name:        class + " " + k.name,
+				Description: k.description + class,
+				MIMEType:    typeJSON,
+			})
 		}
 	}
 	return result{fields: page}, nil
 }
 
 func (x *exchange) listTemplates(_ context.Context, m *message) (result, error) {
+	if err := refuseCursor(m.params); err != nil {
+		return result{}, err
+	}
 	templates := []resource{}
 	for _, k := range x.resourceKinds() {
-		templates = append(templates,
-			resource{URITemplate: k.template(), Name: "Class " + k.name, Description: k.description + "a class", MIMEType: typeJSON})
+		templates = append(templates, resource{
+			URITemplate: k.template(),
+			Name:        "Class " + k.name,
+			Description: k.description + "a class",
+			MIMEType:    typeJSON,
+		})
 	}
 	return result{fields: struct {
 		Templates []resource `json:"resourceTemplates"`
-	}{templates}}, refuseCursor(m.params)
+	}{templates}}, nil
 }
 
 type resourceContent struct {
@@ -134,5 +148,5 @@ func (x *exchange) readResource(ctx context.Context, m *message) (result, error)
 	}
 	return result{fields: struct {
 		Contents []resourceContent `json:"contents"`
-	}{[]resourceContent{{uri, typeJSON, string(output)}}}}, nil
+	}{[]resourceContent{{URI: uri, MIMEType: typeJSON, Text: string(output)}}}}, nil
 }

@@ -52,12 +52,16 @@ func TestStatelessValidationAgreesWithTheSDK(t *testing.T) {
 		"stray session id":  {list.with(headerSession, "old"), listBody, 200},
 		"stray name header": {list.with(headerName, "x"), listBody, 200},
 
-		"no version header":        {list.with(headerVersion, ""), listBody, 400},
-		"older version header":     {list.with(headerVersion, latestSessionVersion), listBody, 400},
-		"newer version header":     {list.with(headerVersion, future), listBody, 400},
-		"unknown old version":      {list.with(headerVersion, "2020-01-01"), listBody, 400},
-		"unknown new version":      {list.with(headerVersion, future), strings.Replace(listBody, statelessVersion, future, 1), 400},
-		"version that is no date":  {list.with(headerVersion, "latest"), strings.Replace(listBody, statelessVersion, "latest", 1), 400},
+		"no version header":    {list.with(headerVersion, ""), listBody, 400},
+		"older version header": {list.with(headerVersion, latestSessionVersion), listBody, 400},
+		"newer version header": {list.with(headerVersion, future), listBody, 400},
+		"unknown old version":  {list.with(headerVersion, "2020-01-01"), listBody, 400},
+		"unknown new version": {
+			list.with(headerVersion, future), strings.Replace(listBody, statelessVersion, future, 1), 400,
+		},
+		"version that is no date": {
+			list.with(headerVersion, "latest"), strings.Replace(listBody, statelessVersion, "latest", 1), 400,
+		},
 		"older version in body":    {list, strings.Replace(listBody, statelessVersion, batchVersion, 1), 400},
 		"no params":                {list, `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`, 400},
 		"params by position":       {list, rpcBody("1", "tools/list", "[]"), 400},
@@ -70,8 +74,12 @@ func TestStatelessValidationAgreesWithTheSDK(t *testing.T) {
 		"null capabilities":        {list, listWith(`{` + version + `,` + capabilities + `null}`), 400},
 		"capabilities as a list":   {list, listWith(`{` + version + `,` + capabilities + `[]}`), 400},
 		"elicitation as a boolean": {list, listWith(`{` + version + `,` + capabilities + `{"elicitation":true}}`), 400},
-		"client info as a string":  {list, listWith(`{` + version + `,` + capabilities + `{},"` + metaClientInfo + `":"x"}`), 400},
-		"null client info":         {list, listWith(`{` + version + `,` + capabilities + `{},"` + metaClientInfo + `":null}`), 400},
+		"client info as a string": {
+			list, listWith(`{` + version + `,` + capabilities + `{},"` + metaClientInfo + `":"x"}`), 400,
+		},
+		"null client info": {
+			list, listWith(`{` + version + `,` + capabilities + `{},"` + metaClientInfo + `":null}`), 400,
+		},
 
 		"no method header":              {list.with(headerMethod, ""), listBody, 400},
 		"wrong method header":           {list, callBody, 400},
@@ -110,8 +118,10 @@ func TestStatelessValidationAgreesWithTheSDK(t *testing.T) {
 	} {
 		ours, theirs := test.client.post(test.body), test.client.on(reference).post(test.body)
 		code := theirs.get("error.code")
-		if ours.Code != test.status || theirs.Code != test.status || code.Exists() && code.Raw != ours.get("error.code").Raw {
-			t.Errorf("%s: want HTTP %d\n ours: %d %s\nSDK's: %d %s", name, test.status, ours.Code, ours.Body, theirs.Code, theirs.Body)
+		otherCode := code.Exists() && code.Raw != ours.get("error.code").Raw
+		if ours.Code != test.status || theirs.Code != test.status || otherCode {
+			t.Errorf("%s: want HTTP %d\n ours: %d %s\nSDK's: %d %s",
+				name, test.status, ours.Code, ours.Body, theirs.Code, theirs.Body)
 		}
 		if code.Int() == codeUnsupportedVersion {
 			ours.want("error.data", theirs.get("error.data").Raw)
@@ -127,7 +137,8 @@ func connectSDK(t *testing.T, f *fixture, version string) (*sdk.ClientSession, s
 	}))
 	t.Cleanup(site.Close)
 	session, err := sdk.NewClient(&sdk.Implementation{Name: "test", Version: "1"}, nil).
-		Connect(t.Context(), &sdk.StreamableClientTransport{Endpoint: site.URL}, &sdk.ClientSessionOptions{ProtocolVersion: version})
+		Connect(t.Context(), &sdk.StreamableClientTransport{Endpoint: site.URL},
+			&sdk.ClientSessionOptions{ProtocolVersion: version})
 	must(t, err)
 	t.Cleanup(func() { _ = session.Close() }) // the session may be over
 	return session, session.InitializeResult().ProtocolVersion
@@ -140,11 +151,14 @@ func TestTheSDKClientSpeaksEveryVersion(t *testing.T) {
 			session, agreed := connectSDK(t, f, version)
 			tools, err := session.ListTools(t.Context(), nil)
 			must(t, err)
-			got, err := session.CallTool(t.Context(), &sdk.CallToolParams{Name: "echo", Arguments: json.RawMessage(`{"text":"hi"}`)})
+			params := &sdk.CallToolParams{Name: "echo", Arguments: json.RawMessage(`{"text":"hi"}`)}
+			got, err := session.CallTool(t.Context(), params)
 			must(t, err)
 			text, _ := got.Content[0].(*sdk.TextContent)
-			if agreed != version || len(tools.Tools) != len(f.app.Tools) || text.Text != `{"text":"hi"}` || (session.ID() == "") != isStateless(version) {
-				t.Errorf("version %s, session %q, %d tools, result %s", agreed, session.ID(), len(tools.Tools), text.Text)
+			if agreed != version || len(tools.Tools) != len(f.app.Tools) || text.Text != `{"text":"hi"}` ||
+				(session.ID() == "") != isStateless(version) {
+				t.Errorf("version %s, session %q, %d tools, result %s",
+					agreed, session.ID(), len(tools.Tools), text.Text)
 			}
 		})
 	}

@@ -80,8 +80,8 @@ type Server struct {
 	settings atomic.Pointer[settings]
 	activity *activity
 
-	calls, uploads gauge
-	streams        streamSlots
+	calls, uploads semaphore
+	streams        store.LocalQuota // by principal
 	subscriptions  atomic.Int64
 
 	running context.Context //nolint:containedctx // the server's lifetime
@@ -92,7 +92,7 @@ type Server struct {
 // NewServer returns a Server that answers 503 until it is configured. It does not touch the
 // store before the first request.
 func NewServer(shared store.Store) *Server {
-	s := &Server{store: shared, activity: newActivity(shared), streams: streamSlots{held: map[string]int{}}}
+	s := &Server{store: shared, activity: newActivity(shared)}
 	s.running, s.stop = context.WithCancel(context.Background())
 	s.closed = s.running.Done()
 	return s
@@ -100,7 +100,9 @@ func NewServer(shared store.Store) *Server {
 
 // Configure swaps the settings at once, for open streams too.
 func (s *Server) Configure(c Config) {
-	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.Logger == nil {
+		c.Logger = slog.Default()
+	}
 	if c.Authenticate == nil || len(c.Secret) == 0 {
 		c.Logger.Error("refusing every MCP request: there is no authenticator or no secret")
 		s.replace(nil)
@@ -151,17 +153,3 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		x.reply.refuse(x.refusalID, x.explain(err))
 	}
 }
-
-// A gauge counts the users of something that has a cap.
-type gauge struct{ users atomic.Int64 }
-
-// enter reports whether there is room. If so, the caller must leave.
-func (g *gauge) enter(limit int) bool {
-	if g.users.Add(1) > int64(limit) {
-		g.leave()
-		return false
-	}
-	return true
-}
-
-func (g *gauge) leave() { g.users.Add(-1) }

@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 )
 
 const (
@@ -57,7 +58,8 @@ func (x *exchange) resumeSession(ownerOnly bool) error {
 }
 
 func foreignSession() error {
-	return refusal(http.StatusForbidden, "This session belongs to another caller. Initialize without %s to start your own.", headerSession)
+	return refusal(http.StatusForbidden,
+		"This session belongs to another caller. Initialize without %s to start your own.", headerSession)
 }
 
 func (x *exchange) sessionOver() error {
@@ -77,7 +79,8 @@ func (x *exchange) requireSession() error {
 	if x.session.id == "" {
 		x.reply.w.Header().Set("Allow", "POST, OPTIONS")
 		return refusal(http.StatusMethodNotAllowed,
-			"%s needs the %s header from initialize. This endpoint speaks MCP over Streamable HTTP: send JSON-RPC with POST.",
+			"%s needs the %s header from initialize. "+
+				"This endpoint speaks MCP over Streamable HTTP: send JSON-RPC with POST.",
 			x.request.Method, headerSession)
 	}
 	return x.checkVersion()
@@ -88,7 +91,8 @@ func (x *exchange) endSession() error {
 	if err := x.requireSession(); err != nil {
 		return err
 	}
-	ctx, end := x.request.Context(), x.markEnded
+	ctx := x.request.Context()
+	end := x.markEnded
 	if x.isChosen(x.session.id) {
 		end = x.releaseClaim
 	}
@@ -113,11 +117,21 @@ func (x *exchange) markEnded(ctx context.Context) error {
 	}
 	if wait > 0 {
 		return &fault.Error{
-			Code: fault.RateLimited, RetryAfter: wait,
-			Message: "This caller has ended too many sessions in a day. An unused session costs nothing, so it can be left to expire.",
+			Code:       fault.RateLimited,
+			RetryAfter: wait,
+			Message: "This caller has ended too many sessions in a day. " +
+				"An unused session costs nothing, so it can be left to expire.",
 		}
 	}
 	if err := shared.Set(ctx, endedKeyPrefix+x.session.id, nil, endedMemory); err != nil {
+		return storeOutage(err)
+	}
+	return nil
+}
+
+// releaseSession frees the session's slot in a quota.
+func (x *exchange) releaseSession(ctx context.Context, quota store.Quota) error {
+	if err := quota.Release(ctx, x.server.store, x.session.id); err != nil {
 		return storeOutage(err)
 	}
 	return nil
@@ -133,5 +147,6 @@ func (x *exchange) cancelRequest(m *message) error {
 	if x.session.id == "" || !isID(id) {
 		return nil
 	}
-	return x.server.activity.publish(x.request.Context(), signal{Kind: signalCancel, Session: x.session.id, Request: canonicalID(id.Raw)})
+	cancellation := signal{Kind: signalCancel, Session: x.session.id, Request: canonicalID(id.Raw)}
+	return x.server.activity.publish(x.request.Context(), cancellation)
 }

@@ -31,7 +31,8 @@ func TestInitialize(t *testing.T) {
 		must(t, err)
 		s, err := f.server.current().signer.open(id, owner.Principal())
 		must(t, err)
-		if s.version != test.version || s.canElicit != test.canElicit || !regexp.MustCompile(`^[\w.-]{1,128}$`).MatchString(id) {
+		wellFormed := regexp.MustCompile(`^[\w.-]{1,128}$`).MatchString(id)
+		if s.version != test.version || s.canElicit != test.canElicit || !wellFormed {
 			t.Errorf("asked for %s with %s, got %+v", test.asked, test.capabilities, s)
 		}
 	}
@@ -89,7 +90,8 @@ func TestOnePrincipalCannotFillTheStoreWithEndings(t *testing.T) {
 	_, err = f.store.Spend(t.Context(), endingsKeyPrefix+owner.Principal(), maxEndings, maxEndings, endedMemory)
 	must(t, err)
 	alice.send(http.MethodDelete, "").wantStatus(429, codeTryLater)
-	f.client().with("Authorization", "Bearer bob").initialize(latestSessionVersion).send(http.MethodDelete, "").wantStatus(204, 0)
+	bob := f.client().with("Authorization", "Bearer bob").initialize(latestSessionVersion)
+	bob.send(http.MethodDelete, "").wantStatus(204, 0)
 }
 
 func TestSessionsExpire(t *testing.T) {

@@ -72,7 +72,9 @@ func newSigner(secret []byte) *signer {
 func (s *signer) tag(label string, signed []byte, principal string) [tagSize]byte {
 	m, _ := s.macs.Get().(*mac)
 	defer s.macs.Put(m)
-	m.scratch = append(append(append(m.scratch[:0], label...), signed...), principal...)
+	m.scratch = append(m.scratch[:0], label...)
+	m.scratch = append(m.scratch, signed...)
+	m.scratch = append(m.scratch, principal...)
 	m.hash.Reset()
 	m.hash.Write(m.scratch)
 	m.scratch = m.hash.Sum(m.scratch[:0])
@@ -115,5 +117,10 @@ func (s *signer) open(id, principal string) (session, error) {
 	if !expires.After(time.Now()) {
 		return session{}, errNoSession
 	}
-	return session{id, string(raw[atVersion:atFlags]), raw[atFlags]&flagCanElicit != 0, expires}, nil
+	return session{
+		id:        id,
+		version:   string(raw[atVersion:atFlags]),
+		canElicit: raw[atFlags]&flagCanElicit != 0,
+		expires:   expires,
+	}, nil
 }

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -43,7 +42,8 @@ func (x *exchange) stream() error {
 			return err
 		}
 		defer stop()
-		l.healthy = l.follow(ctx, false) == nil
+		err = l.follow(ctx, false)
+		l.healthy = err == nil // if not, the listener tries again
 		l.run(ctx)
 		return nil
 	})
@@ -53,14 +53,16 @@ func (x *exchange) stream() error {
 // the server, or when it calls end.
 func (x *exchange) asStream(serve func(ctx context.Context, end func()) error) error {
 	principal := x.agent.Principal()
-	if !x.server.streams.enter(principal, x.settings.MaxStreams) {
+	if !x.server.streams.Acquire(principal, x.settings.MaxStreams) {
 		return busy("The server is at max_streams, or you hold as many of them as one caller may. Try again shortly.")
 	}
-	defer x.server.streams.leave(principal)
+	defer x.server.streams.Release(principal)
 	ctx, end := context.WithCancel(x.request.Context())
 	defer end()
-	defer context.AfterFunc(x.server.running, end)()
-	defer interruptWrites(ctx, x.reply.w)()
+	stopFollowingServer := context.AfterFunc(x.server.running, end)
+	defer stopFollowingServer()
+	stopInterrupting := interruptWrites(ctx, x.reply.w)
+	defer stopInterrupting()
 	return serve(ctx, end)
 }
 
@@ -77,7 +79,9 @@ func interruptWrites(ctx context.Context, w http.ResponseWriter) (stop func()) {
 		}
 	})
 	return func() {
-		if close(finished); !cancel() {
+		close(finished)
+		neverRan := cancel()
+		if !neverRan {
 			<-idle
 		}
 	}
@@ -94,7 +98,8 @@ func innermost(w http.ResponseWriter) http.ResponseWriter {
 // postListen serves subscriptions/listen, which is a stream for as long as it is a call.
 func (x *exchange) postListen(m *message) error {
 	if !x.reply.accepts.stream {
-		return refusal(http.StatusNotAcceptable, "%s opens an event stream, so Accept must list text/event-stream.", methodListen)
+		return refusal(http.StatusNotAcceptable,
+			"%s opens an event stream, so Accept must list text/event-stream.", methodListen)
 	}
 	return x.asStream(func(ctx context.Context, _ func()) error {
 		x.request = x.request.WithContext(ctx)
@@ -121,7 +126,9 @@ func (x *exchange) listen(ctx context.Context, m *message) (result, error) {
 	l.meta = &subscriptionMeta{[]byte(m.id)}
 	for i, uri := range filter.URIs {
 		// The request is one call to the rate limit, however many resources it names.
-		if err := l.add(uri).start(ctx, x.agent, i > 0); err != nil {
+		alreadyCounted := i > 0
+		added := l.add(uri)
+		if err := added.start(ctx, x.agent, alreadyCounted); err != nil {
 			return result{}, err
 		}
 	}
@@ -158,34 +165,5 @@ func (x *exchange) readListenFilter(params gjson.Result) (listenFilter, error) {
 	if len(uris) > x.settings.MaxSubscriptions {
 		return listenFilter{}, x.tooManySubscriptions()
 	}
-	return listenFilter{tools.Type == gjson.True, slices.Sorted(maps.Keys(uris))}, nil
-}
-
-// streamSlots counts the streams that are open on this node.
-type streamSlots struct {
-	mu    sync.Mutex
-	total int
-	held  map[string]int // by principal
-}
-
-// enter reports whether there is room. If so, the caller must leave.
-func (s *streamSlots) enter(principal string, limit int) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	// The last tenth is kept for others.
-	if s.total >= limit || s.held[principal] >= limit-limit/10 {
-		return false
-	}
-	s.total++
-	s.held[principal]++
-	return true
-}
-
-func (s *streamSlots) leave(principal string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.total--
-	if s.held[principal]--; s.held[principal] == 0 {
-		delete(s.held, principal)
-	}
+	return listenFilter{Tools: tools.Type == gjson.True, URIs: slices.Sorted(maps.Keys(uris))}, nil
 }

@@ -35,7 +35,8 @@ func (c client) start(method, body string) pending {
 
 func (p pending) wantOpen() {
 	p.tb.Helper()
-	if synctest.Wait(); len(p.done) > 0 {
+	synctest.Wait()
+	if len(p.done) > 0 {
 		p.tb.Fatalf("the request has ended: %s", (<-p.done).Body)
 	}
 }
@@ -43,7 +44,8 @@ func (p pending) wantOpen() {
 // ended returns the response, which must need no more time.
 func (p pending) ended() response {
 	p.tb.Helper()
-	if synctest.Wait(); len(p.done) == 0 {
+	synctest.Wait()
+	if len(p.done) == 0 {
 		p.tb.Fatal("the request is still open")
 	}
 	return <-p.done
@@ -92,7 +94,8 @@ func TestWithoutASessionDroppingCancels(t *testing.T) {
 		c := newFixture(t).client()
 		for _, call := range []pending{
 			c.start(http.MethodPost, rpcBody("1", "tools/call", waitParams)),
-			c.stateless("tools/call", "wait").start(http.MethodPost, rpcBody("1", "tools/call", `{"name":"wait",`+statelessMeta+`}`)),
+			c.stateless("tools/call", "wait").
+				start(http.MethodPost, rpcBody("1", "tools/call", `{"name":"wait",`+statelessMeta+`}`)),
 		} {
 			call.drop()
 			call.ended().wantCancelled()
@@ -119,6 +122,25 @@ func TestCallsAndStreamsHaveSeparateCaps(t *testing.T) {
 	})
 }
 
+func TestOnePrincipalCannotHoldEveryStream(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, func(f *fixture) { f.config.MaxStreams = 3 })
+		alice, bob := f.client(), f.client().with("Authorization", "Bearer bob")
+		for range 2 {
+			alice.initialize(latestSessionVersion).start(http.MethodGet, "")
+		}
+		// A stream that was let in would end with this context, as HTTP 200.
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		third := alice.initialize(latestSessionVersion)
+		third.do(third.request(ctx, http.MethodGet, nil)).wantStatus(503, codeTryLater)
+		bob.initialize(latestSessionVersion).start(http.MethodGet, "")
+		if got := f.server.Streams(); got != 3 {
+			t.Errorf("%d streams are open, want 3", got)
+		}
+	})
+}
+
 func TestProgress(t *testing.T) {
 	const withToken = `{"name":"steps","_meta":{"progressToken":"t"}}`
 	for _, test := range []struct {
@@ -130,14 +152,18 @@ func TestProgress(t *testing.T) {
 			`{"progressToken":"t","progress":2,"total":3}`,
 			`{"progressToken":"t","progress":2.5,"total":3}`,
 		}},
-		{"ticks alone", `{"name":"wait","_meta":{"progressToken":0}}`, "*/*", []string{`{"progressToken":0,"progress":0.5}`}},
+		{
+			"ticks alone", `{"name":"wait","_meta":{"progressToken":0}}`, "*/*",
+			[]string{`{"progressToken":0,"progress":0.5}`},
+		},
 		{"no token", `{"name":"steps"}`, "*/*", nil},
 		{"JSON only", withToken, typeJSON, nil},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				f := newFixture(t)
-				call := f.client().with("Accept", test.accept).start(http.MethodPost, rpcBody("1", "tools/call", test.params))
+				call := f.client().with("Accept", test.accept).
+					start(http.MethodPost, rpcBody("1", "tools/call", test.params))
 				time.Sleep(tickInterval * 3 / 2)
 				close(f.release)
 				time.Sleep(time.Minute)
@@ -149,7 +175,8 @@ func TestProgress(t *testing.T) {
 						got = append(got, gjson.Get(message, "params").Raw)
 					}
 				}
-				if isJSON := answer.Header().Get("Content-Type") == typeJSON; !slices.Equal(got, test.want) || isJSON != (got == nil) {
+				isJSON := answer.Header().Get("Content-Type") == typeJSON
+				if !slices.Equal(got, test.want) || isJSON != (got == nil) {
 					t.Errorf("got %s", answer.Body)
 				}
 			})
@@ -207,7 +234,8 @@ func TestAStreamObeysTheCurrentSettings(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				f := newFixture(t, func(f *fixture) { f.config.AllowedOrigins = []string{anyOrigin} })
-				stream := f.client().with("Origin", "https://app.example.com").initialize(latestSessionVersion).start(http.MethodGet, "")
+				c := f.client().with("Origin", "https://app.example.com").initialize(latestSessionVersion)
+				stream := c.start(http.MethodGet, "")
 				f.reconfigure(test.change)
 				time.Sleep(streamInterval)
 				if test.open {
@@ -222,7 +250,8 @@ func TestAStreamObeysTheCurrentSettings(t *testing.T) {
 
 func TestAListenForNothingOnOfferEnds(t *testing.T) {
 	const method, id = "subscriptions/listen", `io\.modelcontextprotocol/subscriptionId`
-	got := newFixture(t).client().stateless(method, "").rpc(method, `{"notifications":{"promptsListChanged":true,"resourceSubscriptions":["parse://Team/count"]},`+statelessMeta+`}`)
+	const wanted = `{"promptsListChanged":true,"resourceSubscriptions":["parse://Team/count"]}`
+	got := newFixture(t).client().stateless(method, "").rpc(method, `{"notifications":`+wanted+`,`+statelessMeta+`}`)
 	got.want("result._meta."+id, "1")
 	first := gjson.Parse(got.messages()[0])
 	if first.Get("method").Str != "notifications/subscriptions/acknowledged" ||

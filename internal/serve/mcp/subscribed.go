@@ -1,11 +1,12 @@
 package mcp
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 )
 
 // A session's subscriptions are a list of URIs in the store, so that any node can change it, and
@@ -22,6 +23,7 @@ const (
 // A URI has no space. An empty list is kept as an empty value, unlike one that the store has lost.
 func encodeURIs(uris []string) []byte { return append([]byte{}, strings.Join(uris, " ")...) }
 
+// storedURIs returns the session's list, and the value that it came from: nil if there is none.
 func (x *exchange) storedURIs(ctx context.Context) (uris []string, stored []byte, err error) {
 	value, found, err := x.server.store.Get(ctx, subscribedKeyPrefix+x.session.id)
 	if err != nil {
@@ -33,33 +35,44 @@ func (x *exchange) storedURIs(ctx context.Context) (uris []string, stored []byte
 	return strings.Fields(string(value)), stored, nil
 }
 
-func (x *exchange) subscribers() quota {
-	return quota{x.server.store, subscribersPool, x.agent.Principal(), x.session.id}
+func (x *exchange) subscriberQuota() store.Quota {
+	return store.Quota{Pool: subscribersPool, Limit: x.settings.MaxSessions, Owner: x.agent.Principal()}
 }
 
 // editSubscriptions changes the session's list, and returns once its stream follows the new one.
 func (x *exchange) editSubscriptions(ctx context.Context, edit func([]string) ([]string, error)) error {
-	for done := false; !done; {
+	for {
 		uris, stored, err := x.storedURIs(ctx)
-		if err == nil {
-			uris, err = edit(uris)
-		}
-		if err != nil || stored == nil && len(uris) == 0 {
+		if err != nil {
 			return err
 		}
-		if done, err = x.storeURIs(ctx, stored, uris); err != nil {
+		uris, err = edit(uris)
+		if err != nil {
 			return err
+		}
+		if stored == nil && len(uris) == 0 {
+			return nil
+		}
+		swapped, err := x.storeURIs(ctx, stored, uris)
+		if err != nil {
+			return err
+		}
+		if swapped {
+			return x.server.awaitStream(ctx, x.session.id)
 		}
 	}
-	return x.server.awaitStream(ctx, x.session.id)
 }
 
 // storeURIs reports false if someone else has changed the list since it was read.
 func (x *exchange) storeURIs(ctx context.Context, stored []byte, uris []string) (bool, error) {
 	if len(uris) > 0 {
-		held, err := x.subscribers().hold(ctx, x.settings.MaxSessions, abandonedAfter)
+		held, err := x.subscriberQuota().Hold(ctx, x.server.store, x.session.id, abandonedAfter)
+		if err != nil {
+			return false, storeOutage(err)
+		}
 		if !held {
-			return false, cmp.Or[error](err, busy("The server is at max_sessions, or you hold as many of them as one caller may. End a session, or try again later."))
+			return false, busy("The server is at max_sessions, or you hold as many of them as one caller may. " +
+				"End a session, or try again later.")
 		}
 	}
 	swapped, err := x.server.store.Swap(ctx, subscribedKeyPrefix+x.session.id, stored, encodeURIs(uris), abandonedAfter)
@@ -67,20 +80,20 @@ func (x *exchange) storeURIs(ctx context.Context, stored []byte, uris []string) 
 		return false, storeOutage(err)
 	}
 	if swapped && len(uris) == 0 {
-		err = x.subscribers().release(ctx)
+		err = x.releaseSession(ctx, x.subscriberQuota())
 	}
 	return swapped, err
 }
 
 func (x *exchange) forgetSubscriptions(ctx context.Context) error {
 	_, stored, err := x.storedURIs(ctx)
-	if stored == nil {
+	if err != nil || stored == nil {
 		return err
 	}
 	if _, err := x.server.store.Swap(ctx, subscribedKeyPrefix+x.session.id, stored, nil, 0); err != nil {
 		return storeOutage(err)
 	}
-	return x.subscribers().release(ctx)
+	return x.releaseSession(ctx, x.subscriberQuota())
 }
 
 // adoptStored makes the listener's subscriptions those of its session, and keeps them from expiring.
@@ -97,7 +110,8 @@ func (l *listener) adoptStored(ctx context.Context, awaited bool) error {
 	l.keepOnly(uris)
 	for _, uri := range uris {
 		if !slices.ContainsFunc(l.subscriptions, func(s *subscription) bool { return s.uri == uri }) {
-			l.add(uri).missed = !awaited
+			added := l.add(uri)
+			added.missed = !awaited
 		}
 	}
 	if stored != nil && time.Since(l.renewed) < renewInterval {

@@ -28,16 +28,19 @@ func TestSubscriptionsExpireOnlyWithoutAStream(t *testing.T) {
 		}
 		must(t, f.store.Set(t.Context(), key, []byte("parse://Team/count"), time.Second))
 		stream := c.start(http.MethodGet, "")
-		if time.Sleep(3 * abandonedAfter); !stored() {
+		time.Sleep(3 * abandonedAfter)
+		if !stored() {
 			t.Fatal("they expired under an open stream")
 		}
 		_, err := f.store.Swap(t.Context(), key, []byte("parse://Team/count"), nil, 0)
 		must(t, err)
-		if time.Sleep(streamInterval); !stored() {
+		time.Sleep(streamInterval)
+		if !stored() {
 			t.Fatal("the stream did not put back what the store lost")
 		}
 		stream.drop()
-		if time.Sleep(abandonedAfter); stored() || f.server.subscriptions.Load() != 0 {
+		time.Sleep(abandonedAfter)
+		if stored() || f.server.subscriptions.Load() != 0 {
 			t.Error("they outlived their stream for good")
 		}
 	})

@@ -32,10 +32,13 @@ func (s *subscription) start(ctx context.Context, a *agent.Agent, resumed bool) 
 		return invalidParams("%s cannot be subscribed to. Use parse://<Class>/count or /samples.", names.Quote(s.uri))
 	}
 	s.watch, err = a.Watch(ctx, agent.WatchRequest{
-		Tool: kind.tool, Operation: kind.operation, Class: class, Resumed: resumed,
+		Tool:      kind.tool,
+		Operation: kind.operation,
+		Class:     class,
+		Resumed:   resumed,
 		Changed: func() {
 			s.changed.Store(true)
-			nudge(s.wake)
+			wakeUp(s.wake)
 		},
 	})
 	return err
@@ -51,18 +54,21 @@ func (s *subscription) renew(ctx context.Context, a *agent.Agent) (err error) {
 	}
 	if err != nil {
 		s.stop()
-	} else if s.missed {
+		return err
+	}
+	if s.missed {
 		s.missed = false
 		s.changed.Store(true)
 	}
-	return err
+	return nil
 }
 
 func (s *subscription) stop() {
 	if s.watch != nil {
 		s.watch.Stop()
 	}
-	s.watch, s.missed = nil, true
+	s.watch = nil
+	s.missed = true
 	s.changed.Store(false)
 }
 
@@ -109,16 +115,20 @@ func (x *exchange) subscriptionURI(m *message) (string, error) {
 		return "", unknownMethod(m.method)
 	}
 	uri, err := stringParam(m.params, "uri")
-	if err == nil {
-		_, _, err = parseURI(uri)
+	if err != nil {
+		return "", err
 	}
-	if err == nil && x.session.id == "" {
-		err = invalidParams("Subscriptions belong to a session. Send initialize, and then its %s header.", headerSession)
+	if _, _, err := parseURI(uri); err != nil {
+		return "", err
 	}
-	return uri, err
+	if x.session.id == "" {
+		return "", invalidParams("Subscriptions belong to a session. Send initialize, and then its %s header.",
+			headerSession)
+	}
+	return uri, nil
 }
 
 func (x *exchange) tooManySubscriptions() error {
-	return invalidParams("A session can subscribe to %d resources at most (max_subscriptions_per_session). Unsubscribe from some first.",
-		x.settings.MaxSubscriptions)
+	return invalidParams("A session can subscribe to %d resources at most (max_subscriptions_per_session). "+
+		"Unsubscribe from some first.", x.settings.MaxSubscriptions)
 }

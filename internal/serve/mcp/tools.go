@@ -42,13 +42,19 @@ func (s *settings) toolEntry(tool *agent.Tool) encoded {
 	if members, ok := cached.(encoded); ok {
 		return members
 	}
-	entry := toolEntry{Name: tool.Name, Description: tool.Description, InputSchema: tool.InputSchema(), Annotations: annotate(tool.Effect)}
+	entry := toolEntry{
+		Name:        tool.Name,
+		Description: tool.Description,
+		InputSchema: tool.InputSchema(),
+		Annotations: annotate(tool.Effect),
+	}
 	entry.Meta.Category = tool.Category
 	members := encodeMembers(entry)
 	s.toolEntries.Store(tool, members)
 	return members
 }
 
+// A toolList is written by hand, so that each entry is encoded once and not for every request.
 type toolList []encoded
 
 func (list toolList) writeMembers(b *bytes.Buffer) {
@@ -101,7 +107,7 @@ func (x *exchange) callTool(ctx context.Context, m *message) (result, error) {
 	}
 	switch {
 	case err == nil:
-		return result{fields: &toolOutput{output, !x.settings.OmitStructuredContent}}, nil
+		return result{fields: &toolOutput{compact: output, structured: !x.settings.OmitStructuredContent}}, nil
 	case errors.Is(err, agent.ErrUnknownTool):
 		return result{}, invalidParams("%s", fault.AsError(err).Message)
 	}
@@ -109,24 +115,28 @@ func (x *exchange) callTool(ctx context.Context, m *message) (result, error) {
 }
 
 // execute runs a tool for the request m, with progress if m asks for it and the client can take it.
-func (x *exchange) execute(ctx context.Context, m *message, tool string, arguments json.RawMessage) (json.RawMessage, error) {
+func (x *exchange) execute(
+	ctx context.Context, m *message, tool string, arguments json.RawMessage,
+) (json.RawMessage, error) {
 	request := agent.Request{Tool: tool, Arguments: arguments, CorrelationID: x.session.id}
-	gate, err := x.guard(&request, m)
+	approval, err := x.attachApprover(&request, m)
 	if err != nil {
 		return nil, err
 	}
 	if token := m.progressToken(); token != "" && x.reply.accepts.stream {
 		p := startProgress(&x.reply, token)
 		defer p.stop()
-		request.Progress, gate.writing = p.report, &p.mu
+		request.Progress = p.report
+		approval.writing = &p.mu
 	}
 	output, err := x.agent.Execute(ctx, request)
-	if gate.deferred != nil && errors.Is(err, agent.ErrApprovalDeferred) {
-		return nil, gate.deferred
+	if approval.deferred != nil && errors.Is(err, agent.ErrApprovalDeferred) {
+		return nil, approval.deferred
 	}
 	return output, err
 }
 
+// A toolOutput is written by hand, so that a large result is copied and not scanned twice more.
 type toolOutput struct {
 	compact    json.RawMessage
 	structured bool
@@ -149,19 +159,27 @@ type textContent struct {
 
 func text(s string) textContent { return textContent{"text", s} }
 
+type failureResult struct {
+	Content   []textContent `json:"content"`
+	IsError   bool          `json:"isError"`
+	Cancelled bool          `json:"cancelled,omitempty"`
+}
+
+type failureMeta struct {
+	Code       fault.Code     `json:"parse.error_code"`
+	RetryAfter float64        `json:"parse.retry_after,omitempty"`
+	Details    *fault.Details `json:"parse.details,omitempty"`
+}
+
 // toolFailure is a result rather than a protocol error, so that the model reads it and can
 // correct its call.
 func toolFailure(failure *fault.Error) result {
 	return result{
-		fields: struct {
-			Content   []textContent `json:"content"`
-			IsError   bool          `json:"isError"`
-			Cancelled bool          `json:"cancelled,omitempty"`
-		}{[]textContent{text(failure.Message)}, true, failure.Code == fault.Cancelled},
-		meta: struct {
-			Code       fault.Code     `json:"parse.error_code"`
-			RetryAfter float64        `json:"parse.retry_after,omitempty"`
-			Details    *fault.Details `json:"parse.details,omitempty"`
-		}{failure.Code, seconds(failure.RetryAfter), failure.Details},
+		fields: failureResult{
+			Content:   []textContent{text(failure.Message)},
+			IsError:   true,
+			Cancelled: failure.Code == fault.Cancelled,
+		},
+		meta: failureMeta{Code: failure.Code, RetryAfter: seconds(failure.RetryAfter), Details: failure.Details},
 	}
 }

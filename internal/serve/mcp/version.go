@@ -114,7 +114,8 @@ func checkMirroredHeaders(header http.Header, m *message) error {
 	if err := pick(m.params, []string{key}, &name); err != nil {
 		return err
 	}
-	if sent := header[headerName]; len(sent) != 1 || name.Str == "" || decodeHeader(sent[0]) != name.Str {
+	sent := header[headerName]
+	if len(sent) != 1 || name.Str == "" || decodeHeader(sent[0]) != name.Str {
 		return headerMismatch(headerName, name.Str)
 	}
 	return nil
