@@ -27,7 +27,8 @@ func newTask(t *testing.T) task {
 
 func (k task) close(t *testing.T, c toolCaller) harness.Result {
 	t.Helper()
-	return c.Call(t, "update_object", fmt.Sprintf(`{"class_name":"Task","object_id":%q,"data":{"status":"closed","edits":{"__op":"Increment","amount":1}}}`, k.id))
+	const data = `{"status":"closed","edits":{"__op":"Increment","amount":1}}`
+	return c.Call(t, "update_object", fmt.Sprintf(`{"class_name":"Task","object_id":%q,"data":%s}`, k.id, data))
 }
 
 var linkPattern = regexp.MustCompile(`http\S+/oauth/approve\?id=\w+`)
@@ -57,7 +58,7 @@ func (k task) wantEdits(t *testing.T, want float64) {
 }
 
 // review follows a link on a node and signs in, and returns the page that follows.
-func (v *visitor) review(node, link, name string, want int) string {
+func (v *userAgent) review(node, link, name string, want int) string {
 	v.t.Helper()
 	_, route, _ := strings.Cut(link, "/mcp/")
 	page, _ := v.send(node+"/mcp/"+route, "", http.StatusOK)
@@ -66,16 +67,18 @@ func (v *visitor) review(node, link, name string, want int) string {
 	return page
 }
 
-func (v *visitor) answer(node, page, answer string, want int) {
+func (v *userAgent) answer(node, page, answer string, want int) {
 	v.t.Helper()
 	v.send(node+"/mcp/oauth/sign-in", url.Values{"state": {stateIn(page)}, "answer": {answer}}.Encode(), want)
 }
 
 func TestAUserApprovesInTheBrowser(t *testing.T) {
 	node, browser := sharedCaddy(t).URL, harness.NewBrowser(t)
-	token := newVisitor(t).signIn(node, node, "ann").AccessToken
+	token := newUserAgent(t).signIn(node, node, "ann").AccessToken
 	for _, version := range []string{"2026-07-28", "2025-11-25"} {
-		client := harness.ConnectJS(t, harness.JSOptions{Client: harness.TypeScriptV2, Version: version, URL: node + "/mcp", Token: token})
+		client := harness.ConnectJS(t, harness.JSOptions{
+			Client: harness.TypeScriptV2, Version: version, URL: node + "/mcp", Token: token,
+		})
 		task := newTask(t)
 		answer := func(button string) {
 			browser.Open(task.wantLink(t, client))
@@ -111,8 +114,9 @@ func TestAUserApprovesInTheBrowser(t *testing.T) {
 }
 
 func TestOnlyTheSameUsersYesToThatChangeCounts(t *testing.T) {
-	w, node, v := sharedWorld(t), sharedCaddy(t).URL, newVisitor(t)
-	ann, ben := harness.Caller{URL: node + "/mcp", Token: w.ann.SessionToken}, harness.Caller{URL: node + "/mcp", Token: w.ben.SessionToken}
+	w, node, v := sharedWorld(t), sharedCaddy(t).URL, newUserAgent(t)
+	ann := harness.Caller{URL: node + "/mcp", Token: w.ann.SessionToken}
+	ben := harness.Caller{URL: node + "/mcp", Token: w.ben.SessionToken}
 	task := newTask(t)
 	link := task.wantLink(t, ann)
 
@@ -123,7 +127,7 @@ func TestOnlyTheSameUsersYesToThatChangeCounts(t *testing.T) {
 		t.Errorf("another user is shown the change:\n%s", page)
 	}
 	shown := v.review(node, link, "ann", http.StatusOK)
-	newVisitor(t).answer(node, shown, "yes", http.StatusForbidden)
+	newUserAgent(t).answer(node, shown, "yes", http.StatusForbidden)
 	if again := task.wantLink(t, ann); again != link {
 		t.Errorf("a repeated call has the link %s, and the first had %s", again, link)
 	}
@@ -139,7 +143,8 @@ func TestOnlyTheSameUsersYesToThatChangeCounts(t *testing.T) {
 	v.answer(node, v.review(node, link, "ann", http.StatusOK), "yes", http.StatusOK)
 	task.wantLink(t, ben)
 	newTask(t).wantLink(t, ann)
-	harness.Check(t, w.Master().Do(t.Context(), http.MethodPut, "/classes/Task/"+task.id, stack.Object{"status": "urgent"}, nil))
+	edit := stack.Object{"status": "urgent"}
+	harness.Check(t, w.Master().Do(t.Context(), http.MethodPut, "/classes/Task/"+task.id, edit, nil))
 	link = task.wantLink(t, ann)
 	task.wantEdits(t, 0)
 
@@ -154,7 +159,8 @@ func TestOnlyTheSameUsersYesToThatChangeCounts(t *testing.T) {
 
 func TestAClientThatCanElicitGetsNoLink(t *testing.T) {
 	client := harness.ConnectJS(t, harness.JSOptions{
-		Client: harness.TypeScriptV2, URL: sharedCaddy(t).URL + "/mcp", Token: sharedWorld(t).ben.SessionToken, Elicit: "accept",
+		Client: harness.TypeScriptV2, URL: sharedCaddy(t).URL + "/mcp",
+		Token: sharedWorld(t).ben.SessionToken, Elicit: "accept",
 	})
 	task := newTask(t)
 	task.close(t, client).Decode(t, new(struct{}))
@@ -170,7 +176,8 @@ func TestThePageIsForUsersAndOffByDefault(t *testing.T) {
 	wantNoLink := func(token string) {
 		t.Helper()
 		got := task.close(t, harness.Caller{URL: caddy.URL + "/mcp", Token: token})
-		if got.WantError(t, "approval_denied"); strings.Contains(got.Text, "http") {
+		got.WantError(t, "approval_denied")
+		if strings.Contains(got.Text, "http") {
 			t.Errorf("got a link: %s", got.Text)
 		}
 	}

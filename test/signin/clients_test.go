@@ -25,7 +25,7 @@ func TestClientsGoFromABareURLToReadingAsTheUser(t *testing.T) {
 		{harness.TypeScriptV1, "2025-11-25", "ben", true},
 		{harness.MCPRemote, "", "ben", false},
 	} {
-		client := harness.ConnectJS(t, harness.JSOptions{Client: c.client, Version: c.version, URL: endpoint, SignIn: func(url string) {
+		signIn := func(url string) {
 			browser.Open(url)
 			browser.See("asks to use your account", "Acme Help Desk", "A program on this device")
 			if c.writes {
@@ -33,7 +33,10 @@ func TestClientsGoFromABareURLToReadingAsTheUser(t *testing.T) {
 			}
 			typeIn(browser, c.user, password)
 			browser.Click("Sign in and allow")
-		}})
+		}
+		client := harness.ConnectJS(t, harness.JSOptions{
+			Client: c.client, Version: c.version, URL: endpoint, SignIn: signIn,
+		})
 		wantNotes(t, client, c.user)
 		if writes := slices.Contains(client.Tools(t), "update_object"); writes != c.writes {
 			t.Errorf("%s: the user allowed changes: %t, and update_object is listed: %t", c.client, c.writes, writes)
@@ -47,7 +50,7 @@ func TestClientsGoFromABareURLToReadingAsTheUser(t *testing.T) {
 func TestPagesOnAPhone(t *testing.T) {
 	w, node := sharedWorld(t), sharedCaddy(t).URL
 	authenticator := w.EnrolTOTP(t, w.signUp(t, "cleo"))
-	browser, v := harness.NewBrowser(t), newVisitor(t)
+	browser, v := harness.NewBrowser(t), newUserAgent(t)
 
 	claude := v.authorizeURL(node, node, "Claude", callback, oauth2.GenerateVerifier())
 	browser.Open(claude)
@@ -59,11 +62,12 @@ func TestPagesOnAPhone(t *testing.T) {
 	browser.Inspect("refusal")
 
 	const markup = `<img src=x onerror=alert(1)>`
-	browser.Open(v.authorizeURL(node, node, markup+strings.Repeat("W", 200), "https://"+strings.Repeat("claude.ai.", 12)+"example/", oauth2.GenerateVerifier()))
+	lookalike := "https://" + strings.Repeat("claude.ai.", 12) + "example/"
+	browser.Open(v.authorizeURL(node, node, markup+strings.Repeat("W", 200), lookalike, oauth2.GenerateVerifier()))
 	browser.See(markup, "claude.ai.example")
 	browser.Inspect("long-names")
 
-	client := harness.ConnectJS(t, harness.JSOptions{Client: harness.TypeScriptV2, URL: node + "/mcp", SignIn: func(url string) {
+	signIn := func(url string) {
 		browser.Open(url)
 		typeIn(browser, "cleo", "wrong")
 		browser.Click("Sign in and allow")
@@ -79,7 +83,10 @@ func TestPagesOnAPhone(t *testing.T) {
 		browser.See("That code is wrong")
 		browser.Fill("code", authenticator())
 		browser.Click("Continue")
-	}})
+	}
+	client := harness.ConnectJS(t, harness.JSOptions{
+		Client: harness.TypeScriptV2, URL: node + "/mcp", SignIn: signIn,
+	})
 	wantNotes(t, client, "cleo")
 }
 
@@ -88,7 +95,8 @@ func TestTheAppsOwnPageSignsPeopleIn(t *testing.T) {
 	passwordless := w.User(t, "dora")
 	var endpoint string
 	app := httptest.NewServer(http.HandlerFunc(func(page http.ResponseWriter, r *http.Request) {
-		fmt.Fprintf(page, `<!doctype html><form method="post" action="%s/oauth/return"><input type="hidden" name="state" value="%s">`+
+		fmt.Fprintf(page, `<!doctype html><form method="post" action="%s/oauth/return">`+
+			`<input type="hidden" name="state" value="%s">`+
 			`<input type="hidden" name="session_token" value="%s"><button>Continue with Example</button></form>`,
 			endpoint, html.EscapeString(r.URL.Query().Get("state")), passwordless.SessionToken)
 	}))
@@ -98,18 +106,22 @@ func TestTheAppsOwnPageSignsPeopleIn(t *testing.T) {
 	endpoint = harness.Serve(t, w.App, strings.Replace(members, "app_name", "login_url "+loginURL+"\napp_name", 1))
 
 	browser := harness.NewBrowser(t)
-	client := harness.ConnectJS(t, harness.JSOptions{Client: harness.TypeScriptV2, URL: endpoint, SignIn: func(url string) {
+	signIn := func(url string) {
 		browser.Open(url)
 		browser.Click("Continue with Example")
 		browser.See("Signed in as dora", "TypeScript client asks")
 		browser.Inspect("handed-back")
 		browser.Click("Also change data that you can change")
 		browser.Click("Allow")
-	}})
+	}
+	client := harness.ConnectJS(t, harness.JSOptions{
+		Client: harness.TypeScriptV2, URL: endpoint, SignIn: signIn,
+	})
 	var who struct {
 		UserID string `json:"user_id"`
 	}
-	if client.Call(t, "whoami", nil).Decode(t, &who); who.UserID != passwordless.ID {
+	client.Call(t, "whoami", nil).Decode(t, &who)
+	if who.UserID != passwordless.ID {
 		t.Errorf("signed in as %q, want %q", who.UserID, passwordless.ID)
 	}
 

@@ -17,16 +17,21 @@ func TestTheDemoOffersSignIn(t *testing.T) {
 	endpoint := harness.StartCaddy(t, helpdesk.Caddyfile, desk.Env...).URL + "/mcp"
 
 	browser, staff := harness.NewBrowser(t), desk.Acme.Staff
-	client := harness.ConnectJS(t, harness.JSOptions{Client: harness.MCPRemote, URL: endpoint, SignIn: func(url string) {
+	signIn := func(url string) {
 		browser.Open(url)
 		browser.Click("Also change data that you can change")
 		typeIn(browser, staff.Username, helpdesk.Password)
 		browser.Click("Sign in and allow")
-	}})
+	}
+	client := harness.ConnectJS(t, harness.JSOptions{
+		Client: harness.MCPRemote, URL: endpoint, SignIn: signIn,
+	})
 	const oldestOpen = `{"class_name": "Ticket", "where": {"status": "open"}, "order": "createdAt", "limit": 1}`
 	var page struct{ Results []struct{ ObjectID string } }
 	before := client.Call(t, "query_class", oldestOpen)
-	if before.Decode(t, &page); before.Text != (harness.Caller{URL: endpoint, Token: staff.SessionToken}).Call(t, "query_class", oldestOpen).Text {
+	before.Decode(t, &page)
+	direct := harness.Caller{URL: endpoint, Token: staff.SessionToken}.Call(t, "query_class", oldestOpen)
+	if before.Text != direct.Text {
 		t.Errorf("signing in shows other data than the user's own token: %s", before.Text)
 	}
 

@@ -30,7 +30,7 @@ func (w world) sessionsOf(t *testing.T, user stack.User) (tokens []string) {
 }
 
 func TestAGrantSurvivesARestartAndEndsWithItsSession(t *testing.T) {
-	w, caddy, v := sharedWorld(t), harness.StartCaddy(t, site(t, members)), newVisitor(t)
+	w, caddy, v := sharedWorld(t), harness.StartCaddy(t, site(t, members)), newUserAgent(t)
 	eve := w.signUp(t, "eve")
 	token := v.signIn(caddy.URL, caddy.URL, "eve")
 	caddy.Kill()
@@ -69,9 +69,10 @@ func TestAGrantSurvivesARestartAndEndsWithItsSession(t *testing.T) {
 
 func TestGrantsAndApprovalsWorkAcrossNodes(t *testing.T) {
 	w, valkey := sharedWorld(t), harness.NewValkey(t, stack.ValkeyOptions{})
-	caddyfile := site(t, members+fmt.Sprintf("store redis %s\npublic_url http://localhost:%d\n", valkey.URL, harness.Port(t)))
+	options := fmt.Sprintf("store redis %s\npublic_url http://localhost:%d\n", valkey.URL, harness.Port(t))
+	caddyfile := site(t, members+options)
 	one, other := harness.StartCaddy(t, caddyfile).URL, harness.StartCaddy(t, caddyfile).URL
-	finn, v := w.signUp(t, "finn"), newVisitor(t)
+	finn, v := w.signUp(t, "finn"), newUserAgent(t)
 	first := v.signIn(one, other, "finn")
 	wantNotes(t, bearing(one, first), "finn")
 
@@ -107,27 +108,31 @@ func TestGrantsAndApprovalsWorkAcrossNodes(t *testing.T) {
 func TestATokenIsForOneEndpoint(t *testing.T) {
 	w := sharedWorld(t)
 	handler := harness.Handler(w.App, members)
-	caddy := harness.StartCaddy(t, "http://:{$PORT} {\n"+handler+strings.Replace(handler, "parse_mcp {", "parse_mcp /other {", 1)+"}\n")
-	token := newVisitor(t).signIn(caddy.URL, caddy.URL, "ann")
+	otherHandler := strings.Replace(handler, "parse_mcp {", "parse_mcp /other {", 1)
+	caddy := harness.StartCaddy(t, "http://:{$PORT} {\n"+handler+otherHandler+"}\n")
+	token := newUserAgent(t).signIn(caddy.URL, caddy.URL, "ann")
 	ann := bearing(caddy.URL, token)
 	wantStatus(t, ann, http.StatusOK)
 	wantStatus(t, ann.With("Host", fmt.Sprintf("localhost:%d", caddy.Port)), http.StatusUnauthorized)
 	wantStatus(t, bearing(caddy.URL, oauth2.Token{AccessToken: token.RefreshToken}), http.StatusUnauthorized)
 
 	elsewhere := harness.Caller{URL: caddy.URL + "/other", Token: token.AccessToken}
-	want := `Bearer resource_metadata="` + caddy.URL + `/.well-known/oauth-protected-resource/other", scope="read write", error="invalid_token"`
+	want := `Bearer resource_metadata="` + caddy.URL + `/.well-known/oauth-protected-resource/other", ` +
+		`scope="read write", error="invalid_token"`
 	if got := wantStatus(t, elsewhere, http.StatusUnauthorized).Header.Get("WWW-Authenticate"); got != want {
 		t.Errorf("got the challenge %s, want %s", got, want)
 	}
 
 	// A host that the site does not name is never repeated to a client.
 	stranger := harness.Caller{URL: caddy.URL + "/mcp"}.With("Host", "stranger.example")
-	if got := wantStatus(t, stranger, http.StatusUnauthorized).Header.Get("WWW-Authenticate"); got != `Bearer realm="parse_mcp"` {
-		t.Errorf("got the challenge %s", got)
+	challenge := wantStatus(t, stranger, http.StatusUnauthorized).Header.Get("WWW-Authenticate")
+	if challenge != `Bearer realm="parse_mcp"` {
+		t.Errorf("challenge the challenge %s", challenge)
 	}
 	stranger.URL = caddy.URL + "/.well-known/oauth-authorization-server/mcp"
-	if got := stranger.Send(t, http.MethodGet, ""); got.Status != http.StatusMisdirectedRequest || !strings.Contains(got.Body, "public_url") {
-		t.Errorf("got HTTP %d: %s", got.Status, got.Body)
+	misdirected := stranger.Send(t, http.MethodGet, "")
+	if misdirected.Status != http.StatusMisdirectedRequest || !strings.Contains(misdirected.Body, "public_url") {
+		t.Errorf("got HTTP %d: %s", misdirected.Status, misdirected.Body)
 	}
 }
 
@@ -135,11 +140,13 @@ func TestSignInBehindAProxyThatAddsAPrefix(t *testing.T) {
 	handler := harness.Handler(sharedWorld(t).App, members+"public_url {env.PUBLIC_URL}\n")
 	port := harness.Port(t)
 	front := fmt.Sprintf("http://127.0.0.1:%d", port)
-	harness.StartCaddy(t, harness.Site(handler)+front+" {\nuri strip_prefix /desk\nreverse_proxy 127.0.0.1:{$PORT}\n}\n", "PUBLIC_URL="+front+"/desk/mcp/")
+	proxy := front + " {\nuri strip_prefix /desk\nreverse_proxy 127.0.0.1:{$PORT}\n}\n"
+	harness.StartCaddy(t, harness.Site(handler)+proxy, "PUBLIC_URL="+front+"/desk/mcp/")
 
-	v := newVisitor(t)
+	v := newUserAgent(t)
 	for _, kind := range []string{"protected-resource", "authorization-server"} {
-		if metadata, _ := v.send(front+"/.well-known/oauth-"+kind+"/desk/mcp", "", http.StatusOK); !strings.Contains(metadata, `"`+front+`/desk/mcp"`) {
+		metadata, _ := v.send(front+"/.well-known/oauth-"+kind+"/desk/mcp", "", http.StatusOK)
+		if !strings.Contains(metadata, `"`+front+`/desk/mcp"`) {
 			t.Errorf("got %s", metadata)
 		}
 	}

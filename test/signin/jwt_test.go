@@ -39,7 +39,8 @@ const partners = `
 func TestTokensOfAnOutsideIssuer(t *testing.T) {
 	w, port := sharedWorld(t), harness.Port(t)
 	issuer := harness.StartJS(t, stack.Node22, "issuer.mjs", map[string]int{"port": port})
-	caddy := harness.StartCaddy(t, site(t, fmt.Sprintf(partners, fmt.Sprintf("http://127.0.0.1:%d", port), w.DatabaseURI)))
+	policy := fmt.Sprintf(partners, fmt.Sprintf("http://127.0.0.1:%d", port), w.DatabaseURI)
+	caddy := harness.StartCaddy(t, site(t, policy))
 	endpoint := caddy.URL + "/mcp"
 	robot := func(audience, scope string) harness.Caller {
 		c := harness.Caller{URL: endpoint}
@@ -52,24 +53,30 @@ func TestTokensOfAnOutsideIssuer(t *testing.T) {
 		Agent   string
 		Tenants []string
 	}
-	if first.Call(t, "whoami", nil).Decode(t, &who); fmt.Sprint(who) != "{robots [acme-12345678901]}" {
+	first.Call(t, "whoami", nil).Decode(t, &who)
+	if fmt.Sprint(who) != "{robots [acme-12345678901]}" {
 		t.Errorf("the claims made the caller %v", who)
 	}
 	wantStatus(t, robot("https://elsewhere.example/mcp", "notes"), http.StatusUnauthorized)
 	wantStatus(t, robot(endpoint, ""), http.StatusUnauthorized)
 
 	browser := harness.NewBrowser(t)
-	wantNotes(t, harness.ConnectJS(t, harness.JSOptions{Client: harness.TypeScriptV2, URL: endpoint, SignIn: func(url string) {
+	signIn := func(url string) {
 		browser.Open(url)
 		browser.Fill("login", w.ann.ID)
 		browser.Fill("password", "any")
 		browser.Click("Sign-in")
 		browser.Click("Continue")
-	}}), "ann")
+	}
+	wantNotes(t, harness.ConnectJS(t, harness.JSOptions{
+		Client: harness.TypeScriptV2, URL: endpoint, SignIn: signIn,
+	}), "ann")
 
 	issuer.Invoke(t, nil, "useNewKey")
 	second := robot(endpoint, "notes")
-	harness.Eventually(t, "the new key to count", func() bool { return second.RPC(t, "ping", nil).Status == http.StatusOK })
+	harness.Eventually(t, "the new key to count", func() bool {
+		return second.RPC(t, "ping", nil).Status == http.StatusOK
+	})
 
 	// Known keys outlast the issuer. For any other, it cannot be told that the token is bad.
 	issuer.Invoke(t, nil, "stop")

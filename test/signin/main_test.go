@@ -55,7 +55,10 @@ var sharedWorld = harness.Shared(func(tb testing.TB) world {
 	mfa := stack.Object{"enabled": true, "options": []string{"TOTP"}}
 	w := world{App: harness.NewApp(tb, stack.ParseOptions{Extra: stack.Object{"auth": stack.Object{"mfa": mfa}}})}
 	w.ann, w.ben = w.signUp(tb, "ann"), w.signUp(tb, "ben")
-	w.CreateClass(tb, stack.Class{Name: "Task", Fields: stack.Fields{"title": stack.String, "status": stack.String, "edits": stack.Number}})
+	w.CreateClass(tb, stack.Class{
+		Name:   "Task",
+		Fields: stack.Fields{"title": stack.String, "status": stack.String, "edits": stack.Number},
+	})
 	return w
 })
 
@@ -71,7 +74,9 @@ func site(tb testing.TB, policy string) string {
 	return harness.Site(harness.Handler(sharedWorld(tb).App, policy))
 }
 
-var sharedCaddy = harness.Shared(func(tb testing.TB) *harness.Caddy { return harness.StartCaddy(tb, site(tb, members)) })
+var sharedCaddy = harness.Shared(func(tb testing.TB) *harness.Caddy {
+	return harness.StartCaddy(tb, site(tb, members))
+})
 
 type toolCaller interface {
 	Call(tb testing.TB, tool string, args any) harness.Result
@@ -104,21 +109,22 @@ func typeIn(b harness.Browser, name, password string) {
 	b.Fill("password", password)
 }
 
-// A visitor is a client and its user in one, speaking plain HTTP. It follows no redirect.
-type visitor struct {
+// A userAgent is a client and its user in one, speaking plain HTTP. It follows no redirect.
+type userAgent struct {
 	t        *testing.T
 	http     *http.Client
 	clientID string
 }
 
-func newVisitor(t *testing.T) *visitor {
+func newUserAgent(t *testing.T) *userAgent {
 	jar, err := cookiejar.New(nil)
 	harness.Check(t, err)
-	return &visitor{t: t, http: &http.Client{Jar: jar, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}}
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &userAgent{t: t, http: &http.Client{Jar: jar, CheckRedirect: stay}}
 }
 
 // send posts a form or JSON text, or with no body gets.
-func (v *visitor) send(address, body string, want int) (answer string, header http.Header) {
+func (v *userAgent) send(address, body string, want int) (answer string, header http.Header) {
 	v.t.Helper()
 	method := http.MethodPost
 	if body == "" {
@@ -147,7 +153,7 @@ func stateIn(page string) string {
 }
 
 // authorizeURL registers a client with one node, and returns where it would send its user on another.
-func (v *visitor) authorizeURL(registrar, node, name, redirect, verifier string) string {
+func (v *userAgent) authorizeURL(registrar, node, name, redirect, verifier string) string {
 	v.t.Helper()
 	metadata, err := json.Marshal(stack.Object{"client_name": name, "redirect_uris": []string{redirect}})
 	harness.Check(v.t, err)
@@ -157,12 +163,16 @@ func (v *visitor) authorizeURL(registrar, node, name, redirect, verifier string)
 	}
 	harness.Check(v.t, json.Unmarshal([]byte(answer), &client))
 	v.clientID = client.ID
-	config := oauth2.Config{ClientID: client.ID, RedirectURL: redirect, Endpoint: oauth2.Endpoint{AuthURL: node + "/mcp/oauth/authorize"}}
+	config := oauth2.Config{
+		ClientID:    client.ID,
+		RedirectURL: redirect,
+		Endpoint:    oauth2.Endpoint{AuthURL: node + "/mcp/oauth/authorize"},
+	}
 	return config.AuthCodeURL("s", oauth2.S256ChallengeOption(verifier))
 }
 
 // signIn gives each step to the other node.
-func (v *visitor) signIn(one, other, name string) oauth2.Token {
+func (v *userAgent) signIn(one, other, name string) oauth2.Token {
 	v.t.Helper()
 	verifier := oauth2.GenerateVerifier()
 	page, _ := v.send(v.authorizeURL(one, other, "Claude", callback, verifier), "", http.StatusOK)
@@ -170,10 +180,14 @@ func (v *visitor) signIn(one, other, name string) oauth2.Token {
 	_, header := v.send(one+"/mcp/oauth/sign-in", form.Encode(), http.StatusSeeOther)
 	reply, err := url.Parse(header.Get("Location"))
 	harness.Check(v.t, err)
-	return v.token(other, url.Values{"grant_type": {"authorization_code"}, "code": {reply.Query().Get("code")}, "code_verifier": {verifier}}, http.StatusOK)
+	return v.token(other, url.Values{
+		"grant_type":    {"authorization_code"},
+		"code":          {reply.Query().Get("code")},
+		"code_verifier": {verifier},
+	}, http.StatusOK)
 }
 
-func (v *visitor) token(node string, form url.Values, want int) (token oauth2.Token) {
+func (v *userAgent) token(node string, form url.Values, want int) (token oauth2.Token) {
 	v.t.Helper()
 	form.Set("client_id", v.clientID)
 	answer, _ := v.send(node+"/mcp/oauth/token", form.Encode(), want)
@@ -181,7 +195,7 @@ func (v *visitor) token(node string, form url.Values, want int) (token oauth2.To
 	return token
 }
 
-func (v *visitor) refresh(node string, old oauth2.Token, want int) oauth2.Token {
+func (v *userAgent) refresh(node string, old oauth2.Token, want int) oauth2.Token {
 	v.t.Helper()
 	return v.token(node, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {old.RefreshToken}}, want)
 }

@@ -66,9 +66,11 @@ func TestAWaitThatEndsRunsNothingLater(t *testing.T) {
 			c.on(g.newNode()).post(call.answer(accept))
 			synctest.Wait()
 			g.wantOutcome(got, want.Reason)
-			withdrawn := call.sent(notifyCancelled).Get("params.requestId").Raw
-			if want != sessionEnded && withdrawn != call.sent(methodElicit).Get("id").Raw {
-				g.Errorf("the question was not withdrawn: %s", got.Body)
+			if want != sessionEnded {
+				withdrawn := call.sent(notifyCancelled).Get("params.requestId").Raw
+				if withdrawn != call.sent(methodElicit).Get("id").Raw {
+					g.Errorf("the question was not withdrawn: %s", got.Body)
+				}
 			}
 		})
 	}

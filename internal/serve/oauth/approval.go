@@ -2,42 +2,50 @@ package oauth
 
 import (
 	"context"
-	"crypto/rand"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/preview"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/pages"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 )
 
 const (
 	// Questions that await an answer are counted in the store, so these hold for all nodes together.
 	maxOwnQuestions = 16
 	maxQuestions    = 1000
+	questionPool    = "oauth:v1:questions"
 
 	// maxPreviewSize bounds what is kept beside the message, which says how much it leaves out.
 	maxPreviewSize = 32 << 10
 )
 
-// An approval is the question that a visit is about.
+// An approval is the question that a flow is about.
 type approval struct {
 	ID string `json:"id"`
-	// Shown is the asking that the person saw. The same call can be asked about again later, and an
-	// old form must not answer that.
+	// Shown is the reservation of the question that the person saw. The same call can be asked about
+	// again later, and an old form must not answer that.
 	Shown string `json:"shown,omitempty"`
 }
 
 // A question is a change that awaits its user, or their answer awaiting the repeated call.
 type question struct {
-	User    string        `json:"user"`
-	Asking  attempt       `json:"asking"`
+	User  string      `json:"user"`
+	Slots reservation `json:"asking"`
+	// Message and Preview are the stored form of a [preview.Preview].
 	Message string        `json:"message,omitempty"`
 	Preview string        `json:"preview,omitempty"`
 	Timeout time.Duration `json:"timeout"`
 	// Outcome is empty until the user answers.
 	Outcome agent.Outcome `json:"outcome,omitempty"`
+}
+
+func unanswered(reason string) agent.Verdict {
+	return agent.Verdict{Outcome: agent.Unanswered, Reason: reason}
 }
 
 func questionKey(id string) string { return "oauth:v1:question:" + id }
@@ -58,136 +66,168 @@ func (s *Server) loadQuestion(ctx context.Context, id string) (q question, recor
 // user has answered there, one repeat of it gets their verdict.
 func (s *Server) Ask(ctx context.Context, r Request, userID string, proposal agent.Proposal) agent.Verdict {
 	if r.Endpoint == "" {
-		return agent.Verdict{Outcome: agent.Unanswered, Reason: "the approval page has no address; the operator can set public_url"}
+		return unanswered("the approval page has no address; the operator can set public_url")
 	}
-	var id string
-	var verdict agent.Verdict
-	keyed, err := s.keyed()
-	if err == nil {
-		id = keyed.sealer.name("question", userID+" "+proposal.Digest)
-		verdict, err = keyed.ask(ctx, id, userID, proposal)
-	}
+	verdict, err := s.ask(ctx, r, userID, proposal)
 	if err != nil {
 		s.config.Logger.ErrorContext(ctx, "an approval failed", "cause", err.Error())
-		return agent.Verdict{Outcome: agent.Unanswered, Reason: "the session store failed"}
-	}
-	if verdict.Outcome == agent.Deferred {
-		verdict.Reason = fmt.Sprintf("Ask the user to open %s within %s, sign in and answer. Then repeat this call with the same arguments.",
-			r.link(approvePath)+"?id="+id, inWords(proposal.Timeout))
+		return unanswered("the session store failed")
 	}
 	return verdict
 }
 
-func (s *Server) ask(ctx context.Context, id, userID string, proposal agent.Proposal) (agent.Verdict, error) {
-	deferred := agent.Verdict{Outcome: agent.Deferred}
+func (s *Server) ask(ctx context.Context, r Request, userID string, proposal agent.Proposal) (agent.Verdict, error) {
+	s, err := s.withSealer()
+	if err != nil {
+		return agent.Verdict{}, err
+	}
+	id := s.sealer.name("question", userID+" "+proposal.Digest)
 	q, record, err := s.loadQuestion(ctx, id)
+	if err != nil {
+		return agent.Verdict{}, err
+	}
+	if q.Outcome != "" {
+		return s.takeAnswer(ctx, id, q, record)
+	}
+	if record == nil {
+		hadRoom, err := s.addQuestion(ctx, id, userID, proposal)
+		if err != nil {
+			return agent.Verdict{}, err
+		}
+		if !hadRoom {
+			return unanswered("too many approvals are pending"), nil
+		}
+	}
+	link := r.link(approvePath) + "?id=" + id
+	reason := fmt.Sprintf("Ask the user to open %s within %s, sign in and answer. "+
+		"Then repeat this call with the same arguments.", link, inWords(proposal.Timeout))
+	return agent.Verdict{Outcome: agent.Deferred, Reason: reason}, nil
+}
+
+// takeAnswer deletes an answered question, so that its verdict goes to one call.
+func (s *Server) takeAnswer(ctx context.Context, id string, q question, record []byte) (agent.Verdict, error) {
+	taken, err := s.state.Store.Swap(ctx, questionKey(id), record, nil, 0)
 	switch {
 	case err != nil:
-		return deferred, err
-	case record == nil:
-		return s.pose(ctx, id, userID, proposal)
-	case q.Outcome == "":
-		return deferred, nil
-	}
-	switch taken, err := s.state.Store.Swap(ctx, questionKey(id), record, nil, proposal.Timeout); {
-	case err != nil:
-		return deferred, err
+		return agent.Verdict{}, err
 	case !taken:
-		return agent.Verdict{Outcome: agent.Unanswered, Reason: "another call has just used the answer"}, nil
+		return unanswered("another call has just used the answer"), nil
 	case q.Outcome == agent.Approved:
 		return agent.Verdict{Outcome: agent.Approved}, nil
 	}
 	return agent.Verdict{Outcome: agent.Denied, Reason: "rejected"}, nil
 }
 
-func (s *Server) pose(ctx context.Context, id, userID string, proposal agent.Proposal) (agent.Verdict, error) {
-	q := question{User: userID, Asking: attempt{ID: rand.Text()}, Message: proposal.Message, Timeout: proposal.Timeout}
+// addQuestion reports whether the user's quota had room for the question.
+func (s *Server) addQuestion(ctx context.Context, id, userID string, proposal agent.Proposal) (bool, error) {
+	quota := store.Quota{
+		Pool:       questionPool,
+		Limit:      maxQuestions,
+		Owner:      s.sealer.name("user", userID),
+		OwnerLimit: maxOwnQuestions,
+	}
+	slots, held, err := s.reserve(ctx, proposal.Timeout, quota.Pools()...)
+	if err != nil || !held {
+		return false, err
+	}
+	q := question{User: userID, Slots: slots, Message: proposal.Message, Timeout: proposal.Timeout}
 	if len(proposal.Preview) <= maxPreviewSize {
 		q.Preview = string(proposal.Preview)
 	}
-	own := pool{"oauth:v1:questions:" + s.sealer.name("user", userID), maxOwnQuestions}
-	if held, err := s.hold(ctx, &q.Asking, q.Timeout, own, pool{"oauth:v1:questions", maxQuestions}); !held {
-		return agent.Verdict{Outcome: agent.Unanswered, Reason: "too many approvals are pending"}, err
-	}
 	added, err := s.state.Store.Add(ctx, questionKey(id), []byte(s.sealer.seal(asQuestion, q)), q.Timeout)
-	if !added { // an equal call was first, and its link is the same
-		s.release(ctx, q.Asking)
+	if !added { // the store failed, or an equal call was first, whose link is the same
+		s.release(ctx, slots)
 	}
-	return agent.Verdict{Outcome: agent.Deferred}, err
+	return true, err
 }
 
-// openQuestion returns a question that still awaits its answer.
-func (s *Server) openQuestion(ctx context.Context, id string) (question, []byte, error) {
-	if len(id) != 2*nameSize {
-		return question{}, nil, refuse(invalidRequest, "This link is incomplete. Copy all of it, or ask your assistant for it again.")
+// pendingQuestion returns a question that still awaits its answer, and its record.
+func (s *Server) pendingQuestion(ctx context.Context, id string) (question, []byte, error) {
+	if len(id) != hex.EncodedLen(nameSize) {
+		return question{}, nil, refuse(invalidRequest,
+			"This link is incomplete. Copy all of it, or ask your assistant for it again.")
 	}
 	q, record, err := s.loadQuestion(ctx, id)
-	if err == nil && (record == nil || q.Outcome != "") {
-		err = questionClosed()
+	if err != nil {
+		return question{}, nil, err
 	}
-	return q, record, err
+	if record == nil || q.Outcome != "" {
+		return question{}, nil, questionClosed()
+	}
+	return q, record, nil
 }
 
 func questionClosed() error {
-	return refuse(invalidRequest, "This request has been answered, or has expired. Ask your assistant to try again.").with(http.StatusGone)
+	return refuse(invalidRequest, "This request has been answered, or has expired. Ask your assistant to try again.").
+		with(http.StatusGone)
 }
 
 // openApproval serves the link, which shows nothing of the change: a model has seen it, and may pass it on.
 func (s *Server) openApproval(w http.ResponseWriter, r Request) error {
 	id := r.URL.Query().Get("id")
-	if _, _, err := s.openQuestion(r.Context(), id); err != nil {
+	if _, _, err := s.pendingQuestion(r.Context(), id); err != nil {
 		return err
 	}
-	s.begin(w, r, &visit{Approval: &approval{ID: id}})
+	s.beginFlow(w, r, &flow{Approval: &approval{ID: id}})
 	return nil
 }
 
-// review shows the change to a person who has just signed in.
-func (s *Server) review(w http.ResponseWriter, r Request, v *visit) error {
+// showQuestion shows the change to a person who has just signed in.
+func (s *Server) showQuestion(w http.ResponseWriter, r Request, f *flow) error {
 	// Knowing who they are is all that is needed.
-	s.endSession(r.Context(), v.User.Session)
-	v.User.Session = session{}
+	s.endSession(r.Context(), f.User.Session)
+	f.User.Session = session{}
 
-	q, _, err := s.openQuestion(r.Context(), v.Approval.ID)
+	q, _, err := s.pendingQuestion(r.Context(), f.Approval.ID)
 	if err != nil {
 		return err
 	}
-	if q.User != v.User.ID {
-		return refuse(invalidRequest, "This request is for another account. Open the link again, and sign in with the account that your assistant uses.").
-			with(http.StatusForbidden)
+	if q.User != f.User.ID {
+		return forbid("This request is for another account. " +
+			"Open the link again, and sign in with the account that your assistant uses.")
 	}
-	v.Approval.Shown = q.Asking.ID
-	s.showQuestion(w, r, v, q)
+	f.Approval.Shown = q.Slots.ID
+	change := preview.Decode(q.Message, []byte(q.Preview))
+	s.show(w, r, http.StatusOK, pages.Approval{Form: s.formFor(r, f), Change: change})
 	return nil
 }
 
-// decide acts on the forms of an approval.
-func (s *Server) decide(w http.ResponseWriter, r Request, v *visit, form url.Values) error {
-	if v.User == nil {
-		if err := s.logIn(w, r, v, form); err != nil || v.User == nil {
-			return err
-		}
-		return s.review(w, r, v)
+// submitApproval acts on the forms of an approval: first the sign-in, and then the answer.
+func (s *Server) submitApproval(w http.ResponseWriter, r Request, f *flow, sent pages.Submission) error {
+	if f.User != nil {
+		return s.answerQuestion(w, r, f.Approval, sent.Answer)
 	}
-	q, record, err := s.openQuestion(r.Context(), v.Approval.ID)
+	err := s.logIn(w, r, f, sent)
+	if err != nil || f.User == nil {
+		return err
+	}
+	return s.showQuestion(w, r, f)
+}
+
+func (s *Server) answerQuestion(w http.ResponseWriter, r Request, a *approval, answer pages.Answer) error {
+	ctx := r.Context()
+	q, record, err := s.pendingQuestion(ctx, a.ID)
 	if err != nil {
 		return err
 	}
-	if q.Asking.ID != v.Approval.Shown {
+	if q.Slots.ID != a.Shown {
 		return questionClosed()
 	}
-	answered := question{User: q.User, Outcome: agent.Denied}
-	if form.Get(fieldAnswer) == answerYes {
-		answered.Outcome = agent.Approved
+	outcome := agent.Denied
+	if answer == pages.Yes {
+		outcome = agent.Approved
 	}
-	switch swapped, err := s.state.Store.Swap(r.Context(), questionKey(v.Approval.ID), record, []byte(s.sealer.seal(asQuestion, answered)), q.Timeout); {
-	case err != nil:
+	answered := s.sealer.seal(asQuestion, question{User: q.User, Outcome: outcome})
+	swapped, err := s.state.Store.Swap(ctx, questionKey(a.ID), record, []byte(answered), q.Timeout)
+	if err != nil {
 		return err
-	case !swapped:
+	}
+	if !swapped {
 		return questionClosed()
 	}
-	s.release(r.Context(), q.Asking)
-	s.config.Logger.InfoContext(r.Context(), "a user answered on the approval page", "user_id", q.User, "outcome", string(answered.Outcome))
-	s.showAnswered(w, r, answered.Outcome == agent.Approved, q.Timeout)
+	s.release(ctx, q.Slots)
+	s.config.Logger.InfoContext(ctx, "a user answered on the approval page",
+		"user_id", q.User, "outcome", string(outcome))
+	s.show(w, r, http.StatusOK, answeredPage(outcome, q.Timeout))
 	return nil
 }

@@ -17,7 +17,10 @@ var linkPattern = regexp.MustCompile(`/mcp/oauth/approve\?id=\w+`)
 
 func (s *site) propose(user, digest string, timeout time.Duration) agent.Verdict {
 	return s.Ask(s.t.Context(), s.request(http.MethodPost, "/mcp", ""), user, agent.Proposal{
-		Message: "Approve?\n\nUpdate <Task>", Preview: json.RawMessage("{\"after\":\"a\u202eb\"}"), Digest: digest, Timeout: timeout,
+		Message: "Approve?\n\nUpdate <Task>",
+		Preview: json.RawMessage("{\"after\":\"a\u202eb\"}"),
+		Digest:  digest,
+		Timeout: timeout,
 	})
 }
 
@@ -29,7 +32,9 @@ func TestAQuestionIsShownAsTextAndExpires(t *testing.T) {
 	s.do(http.MethodGet, link[:len(link)-1], "").want(http.StatusBadRequest, "incomplete")
 
 	link = linkPattern.FindString(s.propose(user.ID, "quick", time.Millisecond).Reason)
-	harness.Eventually(t, "the link to expire", func() bool { return s.do(http.MethodGet, link, "").Code == http.StatusGone })
+	harness.Eventually(t, "the link to expire", func() bool {
+		return s.do(http.MethodGet, link, "").Code == http.StatusGone
+	})
 }
 
 func TestQuestionsAreBoundedAndFailClosed(t *testing.T) {
@@ -39,7 +44,9 @@ func TestQuestionsAreBoundedAndFailClosed(t *testing.T) {
 			t.Fatalf("question %d: %v", i, got)
 		}
 	}
-	if got := s.propose("ann", "more", time.Hour); !strings.Contains(got.Reason, "too many") || s.propose("ben", "more", time.Hour).Outcome != agent.Deferred {
+	got := s.propose("ann", "more", time.Hour)
+	others := s.propose("ben", "more", time.Hour)
+	if !strings.Contains(got.Reason, "too many") || others.Outcome != agent.Deferred {
 		t.Errorf("one more got %v", got)
 	}
 	harness.Check(t, s.state.Store.Close())

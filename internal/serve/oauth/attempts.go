@@ -2,9 +2,12 @@ package oauth
 
 import (
 	"context"
+	"crypto/rand"
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 )
 
 // These are failed sign-ins in any one failureWindow, on all nodes together.
@@ -16,54 +19,61 @@ const (
 	failureWindow = 15 * time.Minute
 )
 
-// A pool is a limited number of places in the store.
-type pool struct {
-	name  string
-	limit int
-}
-
-// An attempt takes its places before Parse Server is asked, so that a burst cannot outrun the
-// count, and gives them back if it succeeds.
-type attempt struct {
+// A reservation is a slot in each of some pools. It is sealed into flows and questions, so that
+// any node can release it.
+type reservation struct {
 	ID    string   `json:"id"`
 	Pools []string `json:"pools"`
 }
 
-func senderPool(r Request) pool { return pool{"oauth:v1:sender:" + r.Sender, maxSenderFailures} }
-
-func (s *Server) accountPool(guessing, name string, limit int) pool {
-	return pool{"oauth:v1:" + guessing + ":" + s.sealer.name("account", strings.ToLower(name)), limit}
+// reserve takes a slot in every pool, or in none.
+func (s *Server) reserve(ctx context.Context, ttl time.Duration, pools ...store.Pool) (reservation, bool, error) {
+	id := rand.Text()
+	held, err := store.HoldAll(ctx, s.state.Store, id, ttl, pools...)
+	if err != nil || !held {
+		return reservation{}, false, err
+	}
+	return reservation{ID: id, Pools: store.PoolNames(pools)}, true, nil
 }
 
-func (s *Server) count(ctx context.Context, try *attempt, pools ...pool) error {
-	held, err := s.hold(ctx, try, failureWindow, pools...)
-	if err == nil && !held {
-		return tooManyAttempts(failureWindow)
-	}
-	return err
+// release frees the slots. If the store fails, they expire by themselves.
+func (s *Server) release(ctx context.Context, slots reservation) {
+	_ = store.ReleaseAll(ctx, s.state.Store, slots.ID, slots.Pools...)
 }
 
-// hold takes a place in every pool, or in none.
-func (s *Server) hold(ctx context.Context, try *attempt, ttl time.Duration, pools ...pool) (bool, error) {
-	for _, p := range pools {
-		if held, err := s.state.Store.Hold(ctx, p.name, try.ID, p.limit, ttl); !held {
-			s.release(ctx, *try)
-			return false, err
-		}
-		try.Pools = append(try.Pools, p.name)
-	}
-	return true, nil
+func senderPool(r Request) store.Pool {
+	return store.Pool{Name: "oauth:v1:sender:" + r.Sender, Limit: maxSenderFailures}
 }
 
-// release gives an attempt's places back. If the store fails, they expire by themselves.
-func (s *Server) release(ctx context.Context, try attempt) {
-	for _, name := range try.Pools {
-		_ = s.state.Store.Release(ctx, name, try.ID)
+func (s *Server) passwordPool(username string) store.Pool {
+	return store.Pool{Name: "oauth:v1:passwords:" + s.accountName(username), Limit: maxPasswordFailures}
+}
+
+// codePool is needed because Parse Server's own lockout does not count wrong codes.
+func (s *Server) codePool(username string) store.Pool {
+	return store.Pool{Name: "oauth:v1:codes:" + s.accountName(username), Limit: maxCodeFailures}
+}
+
+func (s *Server) accountName(username string) string {
+	return s.sealer.name("account", strings.ToLower(username))
+}
+
+// countAttempt counts an attempt as failed before Parse Server is asked, so that a burst cannot
+// outrun the count. The caller releases it if it was no wrong guess.
+func (s *Server) countAttempt(ctx context.Context, pools ...store.Pool) (reservation, error) {
+	attempt, held, err := s.reserve(ctx, failureWindow, pools...)
+	if err != nil {
+		return reservation{}, err
 	}
+	if !held {
+		return reservation{}, tooManyAttempts(failureWindow)
+	}
+	return attempt, nil
 }
 
 func tooManyAttempts(wait time.Duration) error {
-	refused := refuse(unavailable, "Too many attempts. Try again in %s.", inWords(wait)).with(http.StatusTooManyRequests)
+	refused := refuse(unavailable, "Too many attempts. Try again in %s.", inWords(wait))
+	refused.status = http.StatusTooManyRequests
 	refused.retryAfter = wait
 	return refused
 }

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"unicode/utf8"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/pages"
 )
 
 const (
@@ -49,15 +51,21 @@ func (s *Server) authorize(w http.ResponseWriter, r Request) error {
 		return err
 	}
 	a := &authorization{
-		Client: s.sealer.name("client", id), Name: c.Name, Publisher: c.Publisher,
-		State: query.Get("state"), Challenge: query.Get("code_challenge"),
+		Client:      s.sealer.name("client", id),
+		Name:        c.Name,
+		Publisher:   c.Publisher,
+		State:       query.Get("state"),
+		Challenge:   query.Get("code_challenge"),
 		AsksToWrite: asksToWrite(query) && slices.Contains(s.scopes, ScopeWrite),
 	}
-	if a.Redirect, err = c.redirectFor(query.Get("redirect_uri")); err != nil {
+	a.Redirect, err = c.redirectFor(query.Get("redirect_uri"))
+	if err != nil {
 		return err
 	}
-	if redirect, err := parseRedirect(a.Redirect); err != nil || !s.config.Login.allows(redirect) {
-		return refuse(invalidRedirect, "This server does not connect to applications at %s. The operator can add it to allowed_redirects.",
+	redirect, err := parseRedirect(a.Redirect)
+	if err != nil || !s.config.Login.allows(redirect) {
+		return refuse(invalidRedirect,
+			"This server does not connect to applications at %s. The operator can add it to allowed_redirects.",
 			destinationOf(a.Redirect).Address).with(http.StatusForbidden)
 	}
 	if len(a.State) > maxStateLength || !utf8.ValidString(a.State) {
@@ -65,52 +73,50 @@ func (s *Server) authorize(w http.ResponseWriter, r Request) error {
 	}
 	if refused := checkAuthorization(r, query); refused != nil {
 		// Anyone can register any address, so going there unasked would make this an open redirect.
-		refused.back = a.reply(r, url.Values{"error": {refused.Code}, "error_description": {refused.Message}})
+		refused.back = a.reply(r, url.Values{"error": {string(refused.Code)}, "error_description": {refused.Message}})
 		return refused
 	}
-	s.begin(w, r, &visit{Authorization: a})
+	s.beginFlow(w, r, &flow{Authorization: a})
 	return nil
 }
 
 func checkAuthorization(r Request, query url.Values) *refusal {
+	challenge := query.Get("code_challenge")
 	switch {
 	case query.Get("response_type") != responseCode:
-		return refuse("unsupported_response_type", "The application must ask with response_type=code.")
-	case query.Get("code_challenge_method") != challengeMethod || !challengePattern.MatchString(query.Get("code_challenge")):
-		return refuse(invalidRequest, "The application must use PKCE: a code_challenge, with code_challenge_method=S256.")
+		return refuse(unsupportedResponseType, "The application must ask with response_type=code.")
+	case query.Get("code_challenge_method") != challengeMethod || !challengePattern.MatchString(challenge):
+		return refuse(invalidRequest,
+			"The application must use PKCE: a code_challenge, with code_challenge_method=S256.")
 	}
 	return checkResource(r, query)
 }
 
-// consent acts on the form that asks whether a client may connect.
-func (s *Server) consent(w http.ResponseWriter, r Request, v *visit, form url.Values) error {
-	a := v.Authorization
-	if form.Get(fieldAnswer) == answerNo {
-		redirect(w, a.reply(r, url.Values{"error": {"access_denied"}}))
+// submitConsent acts on the form that asks whether a client may connect.
+func (s *Server) submitConsent(w http.ResponseWriter, r Request, f *flow, sent pages.Submission) error {
+	a := f.Authorization
+	if sent.Answer == pages.No {
+		pages.Redirect(w, a.reply(r, url.Values{"error": {string(accessDenied)}}))
 		return nil
 	}
-	if v.Pending == nil { // the form for a second factor does not ask again
-		a.Write = a.AsksToWrite && form.Has("write")
+	if f.Pending == nil { // the form for a second factor does not ask again
+		a.Write = a.AsksToWrite && sent.Write
 	}
-	if v.User == nil {
-		if err := s.logIn(w, r, v, form); err != nil || v.User == nil {
+	if f.User == nil {
+		err := s.logIn(w, r, f, sent)
+		if err != nil || f.User == nil {
 			return err
 		}
 	}
-	ref, err := s.addGrant(r.Context(), v.User.ID, terms{r.Endpoint, a.Client, a.Write, v.User.Session})
+	granted := terms{Endpoint: r.Endpoint, Client: a.Client, Write: a.Write, Session: f.User.Session}
+	ref, err := s.addGrant(r.Context(), f.User.ID, granted)
 	if err != nil {
-		s.endSession(r.Context(), v.User.Session)
+		s.endSession(r.Context(), f.User.Session)
 		return err
 	}
-	s.config.Logger.InfoContext(r.Context(), "a user connected a client", "user_id", v.User.ID, "grant", ref.id(),
+	s.config.Logger.InfoContext(r.Context(), "a user connected a client", "user_id", f.User.ID, "grant", ref.id(),
 		"client_name", a.Name, "redirect", destinationOf(a.Redirect).Address, "scope", scopeOf(a.Write))
-	redirect(w, a.reply(r, url.Values{"code": {s.sealer.seal(asCode, code{ref, a.Challenge, a.Redirect})}}))
+	sealed := s.sealer.seal(asCode, code{grantRef: ref, Challenge: a.Challenge, Redirect: a.Redirect})
+	pages.Redirect(w, a.reply(r, url.Values{"code": {sealed}}))
 	return nil
-}
-
-// redirect uses 303, after which a browser does not send the password on.
-func redirect(w http.ResponseWriter, to string) {
-	w.Header().Set("Location", to)
-	w.Header().Set("Referrer-Policy", "no-referrer")
-	w.WriteHeader(http.StatusSeeOther)
 }

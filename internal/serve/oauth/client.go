@@ -1,9 +1,6 @@
 package oauth
 
 import (
-	"cmp"
-	"encoding/json"
-	"io"
 	"net/http"
 	"strings"
 	"unicode"
@@ -37,8 +34,11 @@ type clientMetadata struct {
 }
 
 func (m clientMetadata) client() (client, error) {
-	if n := len(m.Redirects); n == 0 || n > maxRedirects || len(strings.Join(m.Redirects, "")) > maxRedirectsBytes {
-		return client{}, refuse(invalidRedirect, "redirect_uris must list from 1 to %d addresses, of at most %d characters in all.", maxRedirects, maxRedirectsBytes)
+	size := len(strings.Join(m.Redirects, ""))
+	if len(m.Redirects) == 0 || len(m.Redirects) > maxRedirects || size > maxRedirectsBytes {
+		return client{}, refuse(invalidRedirect,
+			"redirect_uris must list from 1 to %d addresses, of at most %d characters in all.",
+			maxRedirects, maxRedirectsBytes)
 	}
 	for _, redirect := range m.Redirects {
 		if _, err := parseRedirect(redirect); err != nil {
@@ -55,47 +55,64 @@ func plainName(name string) string {
 	return string(runes[:min(len(runes), maxNameRunes)])
 }
 
+// A registration is the answer to a client that has registered.
+type registration struct {
+	clientMetadata
+	IssuedAt      int64    `json:"client_id_issued_at"`
+	GrantTypes    []string `json:"grant_types"`
+	ResponseTypes []string `json:"response_types"`
+}
+
 // register stores nothing: the client's id is its registration, sealed. So strangers cannot fill
 // storage, and an id works on every node for as long as the secret does.
 func (s *Server) register(w http.ResponseWriter, r Request) error {
 	var asked clientMetadata
-	if body, err := io.ReadAll(r.Body); err != nil || json.Unmarshal(body, &asked) != nil {
-		return refuse("invalid_client_metadata", "Send a JSON object of at most %d KiB, with a list of redirect_uris.", maxBodySize>>10)
+	if err := readJSON(r.Body, &asked); err != nil {
+		return refuse(invalidClientMetadata,
+			"Send a JSON object of at most %d KiB, with a list of redirect_uris.", maxBodySize>>10)
 	}
 	c, err := asked.client()
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusCreated, struct {
-		clientMetadata
-		IssuedAt      int64    `json:"client_id_issued_at"`
-		GrantTypes    []string `json:"grant_types"`
-		ResponseTypes []string `json:"response_types"`
-	}{
-		clientMetadata{ID: s.sealer.seal(asClientID, c), Name: c.Name, Redirects: c.Redirects, AuthMethod: noClientAuth},
-		s.now().Unix(), []string{grantByCode, grantByRefresh}, []string{responseCode},
+	writeJSON(w, http.StatusCreated, registration{
+		clientMetadata: clientMetadata{
+			ID:         s.sealer.seal(asClientID, c),
+			Name:       c.Name,
+			Redirects:  c.Redirects,
+			AuthMethod: noClientAuth,
+		},
+		IssuedAt:      s.now().Unix(),
+		GrantTypes:    []string{grantByCode, grantByRefresh},
+		ResponseTypes: []string{responseCode},
 	})
 	return nil
 }
 
+// isDocumentURL tells the id that names a metadata document from one that we sealed.
+func isDocumentURL(id string) bool { return strings.HasPrefix(id, "https://") }
+
 func (s *Server) findClient(r Request, id string) (c client, err error) {
-	if strings.HasPrefix(id, "https://") && !s.config.Login.NoClientDocuments {
+	if isDocumentURL(id) && !s.config.Login.NoClientDocuments {
 		return s.readDocument(r, id)
 	}
 	if !s.sealer.open(asClientID, id, &c) {
-		return c, refuse(invalidClient, "This server does not know the application that sent you here. Remove the connection in that application, and add it again.")
+		return c, refuse(invalidClient, "This server does not know the application that sent you here. "+
+			"Remove the connection in that application, and add it again.")
 	}
 	return c, nil
 }
 
 // callingClient returns the name under which grants know the sender of a form.
 func (s *Server) callingClient(r Request) (string, error) {
-	basic, _, _ := r.BasicAuth()
-	id := cmp.Or(r.PostForm.Get("client_id"), basic)
+	id := r.PostForm.Get("client_id")
+	if id == "" {
+		id, _, _ = r.BasicAuth()
+	}
 	switch {
 	case id == "":
 		return "", refuse(invalidRequest, "client_id is required.")
-	case !strings.HasPrefix(id, "https://") && !s.sealer.open(asClientID, id, new(client)):
+	case !isDocumentURL(id) && !s.sealer.open(asClientID, id, new(client)):
 		// This code and status are what make a client register again.
 		return "", refuse(invalidClient, "The client_id is unknown. Register again.").with(http.StatusUnauthorized)
 	}

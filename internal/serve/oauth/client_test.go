@@ -47,17 +47,25 @@ func TestEachClientsHabits(t *testing.T) {
 		claude     = `"redirect_uris": ["https://claude.ai/api/mcp/auth_callback"]`
 		claudeCode = `"redirect_uris": ["http://localhost/callback", "http://127.0.0.1/callback"]`
 		chatGPT    = `"redirect_uris": ["https://chatgpt.com/connector_platform_oauth_redirect"]`
-		cursor     = `"redirect_uris": ["http://localhost:8787/callback", "https://www.cursor.com/agents/mcp/oauth/callback", "cursor://anysphere.cursor-mcp/oauth/callback"]`
-		vsCode     = `"redirect_uris": ["http://127.0.0.1:33418", "https://vscode.dev/redirect"]`
+		cursor     = `"redirect_uris": ["http://localhost:8787/callback", ` +
+			`"https://www.cursor.com/agents/mcp/oauth/callback", "cursor://anysphere.cursor-mcp/oauth/callback"]`
+		vsCode = `"redirect_uris": ["http://127.0.0.1:33418", "https://vscode.dev/redirect"]`
 	)
 	for _, c := range []struct{ name, document, metadata, redirect, shown string }{
 		{"Claude.ai", "https://claude.ai/client.json", claude, "https://claude.ai/api/mcp/auth_callback", "claude.ai"},
-		{"Claude.ai", "", claude + `, "token_endpoint_auth_method": "client_secret_post"`, "https://claude.ai/api/mcp/auth_callback", "claude.ai"},
-		{"Claude Code", "https://claude.ai/code.json", claudeCode, "http://localhost:54321/callback", "localhost:54321"},
+		{
+			"Claude.ai", "", claude + `, "token_endpoint_auth_method": "client_secret_post"`,
+			"https://claude.ai/api/mcp/auth_callback", "claude.ai",
+		},
+		{
+			"Claude Code", "https://claude.ai/code.json", claudeCode,
+			"http://localhost:54321/callback", "localhost:54321",
+		},
 		{"Claude Code", "", claudeCode, "http://localhost:3118/callback", "localhost:3118"},
 		{
 			"ChatGPT", "https://chatgpt.com/oauth/client.json",
-			chatGPT + `, "token_endpoint_auth_method": "private_key_jwt", "token_endpoint_auth_methods_supported": ["none", "private_key_jwt"]`,
+			chatGPT + `, "token_endpoint_auth_method": "private_key_jwt", ` +
+				`"token_endpoint_auth_methods_supported": ["none", "private_key_jwt"]`,
 			"https://chatgpt.com/connector_platform_oauth_redirect", "chatgpt.com",
 		},
 		{"ChatGPT", "", chatGPT, "https://chatgpt.com/connector_platform_oauth_redirect", "chatgpt.com"},
@@ -71,11 +79,13 @@ func TestEachClientsHabits(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			s, provenance := newSite(t), "It is published by"
 			metadata := fmt.Sprintf(`{"client_id": %q, "client_name": %q, %s}`, c.document, c.name, c.metadata)
-			if s.client = c.document; c.document == "" {
+			s.client = c.document
+			if c.document == "" {
 				s.client, provenance = s.mustRegister(metadata), "Nobody has checked"
 			}
 			s.publish(map[string]string{c.document: metadata})
-			allowed := s.signIn(s.open("redirect_uri", c.redirect).want(http.StatusOK, c.name, c.shown, provenance), "ann")
+			page := s.open("redirect_uri", c.redirect).want(http.StatusOK, c.name, c.shown, provenance)
+			allowed := s.signIn(page, "ann")
 			if to := allowed.Header().Get("Location"); !strings.HasPrefix(to, c.redirect+"?") {
 				t.Errorf("sent to %s", to)
 			}
@@ -95,15 +105,18 @@ func TestAClientMayNameItselfInBasicAuth(t *testing.T) {
 func TestMetadataHasWhatClientsLookFor(t *testing.T) {
 	s := newSite(t)
 	for _, path := range []string{resourceMetadataPath, resourceMetadataPath + "/mcp"} {
-		s.do(http.MethodGet, path, "").want(http.StatusOK, `"resource":"`+endpoint+`"`, `"authorization_servers":["`+endpoint+`"]`)
+		s.do(http.MethodGet, path, "").
+			want(http.StatusOK, `"resource":"`+endpoint+`"`, `"authorization_servers":["`+endpoint+`"]`)
 	}
 	s.do(http.MethodGet, serverMetadataPath+"/mcp", "").want(http.StatusOK, `"issuer":"`+endpoint+`"`,
 		`"code_challenge_methods_supported":["S256"]`, `"token_endpoint_auth_methods_supported":["none"]`,
 		`"client_id_metadata_document_supported":true`, `"authorization_response_iss_parameter_supported":true`)
-	if got := s.do(http.MethodOptions, "/mcp"+tokenPath, "").want(http.StatusNoContent).Header(); got.Get("Access-Control-Allow-Origin") != "*" {
+	got := s.do(http.MethodOptions, "/mcp"+tokenPath, "").want(http.StatusNoContent).Header()
+	if got.Get("Access-Control-Allow-Origin") != "*" {
 		t.Errorf("a client in a browser gets %v", got)
 	}
-	if plain := New(Config{Path: "/mcp"}); len(plain.routes) > 0 || plain.Challenge(s.request(http.MethodGet, "/mcp", "")) != "" {
+	plain := New(Config{Path: "/mcp"})
+	if len(plain.routes) > 0 || plain.Challenge(s.request(http.MethodGet, "/mcp", "")) != "" {
 		t.Errorf("with nothing configured, there are the routes %v", plain.routes)
 	}
 }
@@ -121,22 +134,29 @@ func TestStrangersStoreNothing(t *testing.T) {
 func TestUnsafeRedirectsCannotBeRegistered(t *testing.T) {
 	s := newSite(t)
 	for _, redirect := range []string{
-		"", "/callback", "http://client.example/", "http://localhost.client.example/", "http://localhost@client.example/", "https:///callback",
-		"https://claude.ai@client.example/", `https://claude.ai\.client.example/`, "https://cl\u0430ude.ai/", "https://cl%D0%B0ude.ai/",
-		callback + "#part", "javascript:alert(1)", "JavaScript://x/%0aalert(1)", "data:text/html,x", "file:///etc/hosts",
+		"", "/callback", "http://client.example/", "http://localhost.client.example/",
+		"http://localhost@client.example/", "https:///callback",
+		"https://claude.ai@client.example/", `https://claude.ai\.client.example/`,
+		"https://cl\u0430ude.ai/", "https://cl%D0%B0ude.ai/",
+		callback + "#part", "javascript:alert(1)", "JavaScript://x/%0aalert(1)",
+		"data:text/html,x", "file:///etc/hosts",
 		callback + strings.Repeat("x", maxRedirectsBytes),
 	} {
 		metadata, err := json.Marshal(clientMetadata{Redirects: []string{callback, redirect}})
 		harness.Check(t, err)
-		s.do(http.MethodPost, "/mcp"+registerPath, string(metadata)).want(http.StatusBadRequest, invalidRedirect)
+		s.do(http.MethodPost, "/mcp"+registerPath, string(metadata)).want(http.StatusBadRequest, "invalid_redirect_uri")
 	}
-	s.do(http.MethodPost, "/mcp"+registerPath, `{}`).want(http.StatusBadRequest, invalidRedirect)
-	s.do(http.MethodPost, "/mcp"+registerPath, `{"redirect_uris": "x"}`).want(http.StatusBadRequest, "invalid_client_metadata")
+	s.do(http.MethodPost, "/mcp"+registerPath, `{}`).want(http.StatusBadRequest, "invalid_redirect_uri")
+	s.do(http.MethodPost, "/mcp"+registerPath, `{"redirect_uris": "x"}`).
+		want(http.StatusBadRequest, "invalid_client_metadata")
 }
 
 func TestTheOperatorCanLimitClients(t *testing.T) {
 	s := newSite(t, func(c *Config) {
-		c.Login = Login{AllowedRedirects: []string{"https://claude.ai", "http://localhost", "cursor://"}, NoClientDocuments: true}
+		c.Login = Login{
+			AllowedRedirects:  []string{"https://claude.ai", "http://localhost", "cursor://"},
+			NoClientDocuments: true,
+		}
 	})
 	for redirect, want := range map[string]int{
 		"https://claude.ai/api": 200, "http://127.0.0.1:9/x": 200, "cursor://any/x": 200,
@@ -146,7 +166,8 @@ func TestTheOperatorCanLimitClients(t *testing.T) {
 		s.open("redirect_uri", redirect).want(want)
 	}
 	fetches := s.publish(nil)
-	if s.open("client_id", "https://claude.ai/client.json").want(http.StatusBadRequest); fetches.Load() > 0 {
+	s.open("client_id", "https://claude.ai/client.json").want(http.StatusBadRequest)
+	if fetches.Load() > 0 {
 		t.Error("a document was fetched")
 	}
 }
@@ -167,8 +188,10 @@ func TestBadDocumentsAreRefused(t *testing.T) {
 		host + "/page":   "<html>",
 	})
 	for path, want := range map[string]string{
-		"/copied": "not its own address", "/secret": "auth method", "/moved": "could not be read", "/large": "could not be read",
-		"/page": "could not be read", "/absent": "could not be read", "/": "plain path", "/x/../good": "plain path", "/good#x": "plain path",
+		"/copied": "not its own address", "/secret": "auth method",
+		"/moved": "could not be read", "/large": "could not be read",
+		"/page": "could not be read", "/absent": "could not be read",
+		"/": "plain path", "/x/../good": "plain path", "/good#x": "plain path",
 	} {
 		s.open("client_id", host+path).want(http.StatusBadRequest, want)
 	}
@@ -179,7 +202,8 @@ func TestBadDocumentsAreRefused(t *testing.T) {
 		s.open("client_id", host+"/good").want(http.StatusOK)
 		s.open("client_id", fmt.Sprint(host, "/absent", i)).want(http.StatusBadRequest)
 	}
-	if s.open("client_id", host+"/more").want(http.StatusTooManyRequests); fetches.Load() != maxFetchesBySender {
+	s.open("client_id", host+"/more").want(http.StatusTooManyRequests)
+	if fetches.Load() != maxFetchesBySender {
 		t.Errorf("there were %d fetches", fetches.Load())
 	}
 }
@@ -203,8 +227,10 @@ func TestADocumentOnThisMachineIsNeverFetched(t *testing.T) {
 func TestIsPublic(t *testing.T) {
 	for want, addresses := range map[bool]string{
 		true: "1.1.1.1 100.128.0.1 172.32.0.1 ::ffff:1.1.1.1 2606:4700::1111",
-		false: `0.0.0.0 0.1.2.3 10.0.0.1 100.100.100.200 127.0.0.1 127.9.9.9 169.254.169.254 172.16.0.1 192.0.0.192 192.168.1.1 198.18.0.1
-			224.0.0.1 255.255.255.255 :: ::1 ::ffff:127.0.0.1 ::ffff:10.0.0.1 ::10.0.0.1 64:ff9b::a00:1 2001::1 2002:a00:1:: fd00:ec2::254
+		false: `0.0.0.0 0.1.2.3 10.0.0.1 100.100.100.200 127.0.0.1 127.9.9.9 169.254.169.254
+			172.16.0.1 192.0.0.192 192.168.1.1 198.18.0.1
+			224.0.0.1 255.255.255.255 :: ::1 ::ffff:127.0.0.1 ::ffff:10.0.0.1 ::10.0.0.1
+			64:ff9b::a00:1 2001::1 2002:a00:1:: fd00:ec2::254
 			fe80::1 fe80::1%eth0 fec0::1 ff02::1`,
 	} {
 		for address := range strings.FieldsSeq(addresses) {
@@ -217,7 +243,10 @@ func TestIsPublic(t *testing.T) {
 
 func FuzzRedirectStaysWhereItWasRegistered(f *testing.F) {
 	c := client{Redirects: []string{callback, "http://localhost/callback"}}
-	for _, seed := range []string{callback, "http://localhost:80/callback", "http://localhost:80@x.example/callback", "http://localhost:1/callback?"} {
+	for _, seed := range []string{
+		callback, "http://localhost:80/callback", "http://localhost:80@x.example/callback",
+		"http://localhost:1/callback?",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, asked string) {
@@ -225,7 +254,9 @@ func FuzzRedirectStaysWhereItWasRegistered(f *testing.F) {
 		if err != nil || to == callback {
 			return
 		}
-		if u, err := url.Parse(to); err != nil || u.Scheme != "http" || u.Hostname() != "localhost" || u.Path != "/callback" || strings.ContainsAny(to, `@\?#`) {
+		u, err := url.Parse(to)
+		if err != nil || u.Scheme != "http" || u.Hostname() != "localhost" || u.Path != "/callback" ||
+			strings.ContainsAny(to, `@\?#`) {
 			t.Errorf("%q was accepted", asked)
 		}
 	})

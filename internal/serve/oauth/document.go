@@ -47,12 +47,17 @@ func newDocuments(transport http.RoundTripper) *documents {
 // address for the check and another for the request. A proxy would hide it, so none is used.
 func publicOnly() *http.Transport {
 	dialer := &net.Dialer{Control: func(_, address string, _ syscall.RawConn) error {
-		if to, err := netip.ParseAddrPort(address); err != nil || !isPublic(to.Addr()) {
+		to, err := netip.ParseAddrPort(address)
+		if err != nil || !isPublic(to.Addr()) {
 			return errPrivateAddress
 		}
 		return nil
 	}}
-	return &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true, MaxResponseHeaderBytes: maxDocumentSize}
+	return &http.Transport{
+		DialContext:            dialer.DialContext,
+		DisableKeepAlives:      true,
+		MaxResponseHeaderBytes: maxDocumentSize,
+	}
 }
 
 var (
@@ -79,17 +84,30 @@ var (
 
 func isPublic(address netip.Addr) bool {
 	address = address.Unmap()
-	return address.IsGlobalUnicast() && !address.IsPrivate() && (address.Is4() || globalIPv6.Contains(address)) &&
-		!slices.ContainsFunc(reserved, func(prefix netip.Prefix) bool { return prefix.Contains(address) })
+	if !address.IsGlobalUnicast() || address.IsPrivate() {
+		return false
+	}
+	if !address.Is4() && !globalIPv6.Contains(address) {
+		return false
+	}
+	return !slices.ContainsFunc(reserved, func(prefix netip.Prefix) bool { return prefix.Contains(address) })
+}
+
+// isPlainPath refuses the root, and a path with dot segments or doubled slashes.
+func isPlainPath(p string) bool {
+	return len(p) > 1 && path.Clean(p) == strings.TrimSuffix(p, "/")
 }
 
 func (s *Server) readDocument(r Request, id string) (client, error) {
 	u, err := parseRedirect(id)
-	if err != nil || len(id) > maxDocumentURL || len(u.Path) <= 1 || path.Clean(u.Path) != strings.TrimSuffix(u.Path, "/") {
-		return client{}, refuse(invalidClient, "The application's client_id must be an https URL with a plain path, of at most %d characters.", maxDocumentURL)
+	if err != nil || len(id) > maxDocumentURL || !isPlainPath(u.Path) {
+		return client{}, refuse(invalidClient,
+			"The application's client_id must be an https URL with a plain path, of at most %d characters.",
+			maxDocumentURL)
 	}
 	return s.documents.clients.Get(r.Context(), id, func(ctx context.Context) (client, error) {
-		switch wait, err := s.state.Store.Spend(ctx, "oauth:v1:fetches:"+r.Sender, 1, maxFetchesBySender, time.Minute); {
+		wait, err := s.state.Store.Spend(ctx, "oauth:v1:fetches:"+r.Sender, 1, maxFetchesBySender, time.Minute)
+		switch {
 		case err != nil:
 			return client{}, err
 		case wait > 0:
@@ -103,15 +121,16 @@ func (s *Server) fetchDocument(ctx context.Context, id string, u *url.URL) (clie
 	var document clientMetadata
 	if err := getJSON(ctx, s.documents.http, id, maxDocumentSize, &document); err != nil {
 		// One answer for every cause, or the page would map the network for a stranger.
-		s.config.Logger.WarnContext(ctx, "a client's metadata document could not be read", "host", u.Host, "cause", err.Error())
-		return client{}, refuse(invalidClient, "The application's description could not be read from %s. It must be JSON of at most %d KiB, "+
-			"at a public address, with no redirect.", u.Host, maxDocumentSize>>10)
+		s.config.Logger.WarnContext(ctx, "a client's metadata document could not be read",
+			"host", u.Host, "cause", err.Error())
+		return client{}, refuse(invalidClient, "The application's description could not be read from %s. "+
+			"It must be JSON of at most %d KiB, at a public address, with no redirect.", u.Host, maxDocumentSize>>10)
 	}
 	c, err := document.client()
 	switch {
 	case document.ID != id:
 		err = errors.New("its client_id is not its own address")
-	case document.AuthMethod != "" && document.AuthMethod != noClientAuth && !slices.Contains(document.AuthMethods, noClientAuth):
+	case !document.allowsPublicClient():
 		err = fmt.Errorf("it does not allow the token endpoint auth method %q, the only one here", noClientAuth)
 	}
 	if err != nil {
@@ -119,4 +138,8 @@ func (s *Server) fetchDocument(ctx context.Context, id string, u *url.URL) (clie
 	}
 	c.Publisher = u.Host
 	return c, nil
+}
+
+func (m clientMetadata) allowsPublicClient() bool {
+	return m.AuthMethod == "" || m.AuthMethod == noClientAuth || slices.Contains(m.AuthMethods, noClientAuth)
 }

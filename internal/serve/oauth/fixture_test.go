@@ -33,7 +33,10 @@ func TestMain(m *testing.M) { harness.Main(m) }
 
 var sharedApp = harness.Shared(func(tb testing.TB) *harness.App {
 	mfa := stack.Object{"enabled": true, "options": []string{"TOTP", "SMS"}}
-	app := harness.NewApp(tb, stack.ParseOptions{Cloud: "testdata/cloud.js", Extra: stack.Object{"auth": stack.Object{"mfa": mfa}}})
+	app := harness.NewApp(tb, stack.ParseOptions{
+		Cloud: "testdata/cloud.js",
+		Extra: stack.Object{"auth": stack.Object{"mfa": mfa}},
+	})
 	signUp(tb, app, "ann", stack.Object{"email": "ann@example.com"})
 	return app
 })
@@ -109,7 +112,8 @@ func (s *site) do(method, target, body string) answer {
 // with sets names to values in turn. An empty value removes the name.
 func with(params url.Values, pairs ...string) url.Values {
 	for i := 0; i < len(pairs); i += 2 {
-		if params.Set(pairs[i], pairs[i+1]); pairs[i+1] == "" {
+		params.Set(pairs[i], pairs[i+1])
+		if pairs[i+1] == "" {
 			params.Del(pairs[i])
 		}
 	}
@@ -137,7 +141,9 @@ func (a answer) want(status int, texts ...string) answer {
 	return a
 }
 
-func (a answer) text() string { return strings.Replace(a.Body.String(), styleText, "", 1) }
+var stylePattern = regexp.MustCompile(`(?s)<style>.*?</style>`)
+
+func (a answer) text() string { return stylePattern.ReplaceAllString(a.Body.String(), "") }
 
 var statePattern = regexp.MustCompile(`name="state" value="([^"]+)"`)
 
@@ -167,13 +173,15 @@ func (a answer) tokens() (token oauth2.Token) {
 func (s *site) mustRegister(metadata string) string {
 	s.t.Helper()
 	var registered clientMetadata
-	harness.Check(s.t, json.Unmarshal(s.do(http.MethodPost, "/mcp"+registerPath, metadata).want(http.StatusCreated).Body.Bytes(), &registered))
+	got := s.do(http.MethodPost, "/mcp"+registerPath, metadata).want(http.StatusCreated)
+	harness.Check(s.t, json.Unmarshal(got.Body.Bytes(), &registered))
 	return registered.ID
 }
 
 func (s *site) authorizeQuery(changes ...string) string {
 	return with(url.Values{
-		"response_type": {"code"}, "client_id": {s.client}, "redirect_uri": {callback}, "state": {"a&b c"}, "resource": {endpoint},
+		"response_type": {"code"}, "client_id": {s.client}, "redirect_uri": {callback},
+		"state": {"a&b c"}, "resource": {endpoint},
 		"code_challenge": {oauth2.S256ChallengeFromVerifier(verifier)}, "code_challenge_method": {"S256"},
 	}, changes...).Encode()
 }
@@ -201,13 +209,16 @@ func (s *site) newCode(name string) string {
 func (s *site) redeem(code string, changes ...string) answer {
 	s.t.Helper()
 	return s.post(tokenPath, append([]string{
-		"grant_type", grantByCode, "client_id", s.client, "code", code, "code_verifier", verifier, "redirect_uri", callback, "resource", endpoint,
+		"grant_type", grantByCode, "client_id", s.client, "code", code,
+		"code_verifier", verifier, "redirect_uri", callback, "resource", endpoint,
 	}, changes...)...)
 }
 
 func (s *site) renew(token oauth2.Token, changes ...string) answer {
 	s.t.Helper()
-	return s.post(tokenPath, append([]string{"grant_type", grantByRefresh, "client_id", s.client, "refresh_token", token.RefreshToken}, changes...)...)
+	return s.post(tokenPath, append([]string{
+		"grant_type", grantByRefresh, "client_id", s.client, "refresh_token", token.RefreshToken,
+	}, changes...)...)
 }
 
 func (s *site) access(token oauth2.Token) (Access, error) {

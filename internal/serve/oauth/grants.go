@@ -75,7 +75,8 @@ func (s *Server) loadGrants(ctx context.Context, user string) (grants []grant, r
 		return nil, nil, err
 	}
 	var list grantList
-	if json.Unmarshal(record, &list) != nil || list.Version != grantsVersion {
+	err = json.Unmarshal(record, &list)
+	if err != nil || list.Version != grantsVersion {
 		return nil, nil, fmt.Errorf("the record %s is damaged, or from a newer parse_mcp", s.grantsKey(user))
 	}
 	return slices.DeleteFunc(list.Grants, func(g grant) bool { return !s.now().Before(g.Expires) }), record, nil
@@ -85,22 +86,25 @@ func (s *Server) loadGrants(ctx context.Context, user string) (grants []grant, r
 func (s *Server) editGrants(ctx context.Context, user string, edit func([]grant) ([]grant, error)) error {
 	for range maxSwapTries {
 		grants, old, err := s.loadGrants(ctx, user)
-		if err == nil {
-			grants, err = edit(grants)
+		if err != nil {
+			return err
 		}
+		grants, err = edit(grants)
 		if err != nil {
 			return err
 		}
 		var next []byte
 		ttl := grantLifetime
 		if len(grants) > 0 {
-			next, _ = json.Marshal(grantList{grantsVersion, grants}) // plain structs
-			ttl = max(slices.MaxFunc(grants, byExpiry).Expires.Sub(s.now()), time.Second)
+			next, _ = json.Marshal(grantList{Version: grantsVersion, Grants: grants}) // plain structs
+			last := slices.MaxFunc(grants, byExpiry)
+			ttl = max(last.Expires.Sub(s.now()), time.Second)
 		}
 		if bytes.Equal(old, next) {
 			return nil
 		}
-		if swapped, err := s.state.Grants.Swap(ctx, s.grantsKey(user), old, next, ttl); swapped || err != nil {
+		swapped, err := s.state.Grants.Swap(ctx, s.grantsKey(user), old, next, ttl)
+		if swapped || err != nil {
 			return err
 		}
 	}
@@ -116,28 +120,45 @@ func indexOf(grants []grant, ref grantRef) int {
 
 // addGrant stores a grant that lasts until its code must have been exchanged.
 func (s *Server) addGrant(ctx context.Context, user string, t terms) (grantRef, error) {
-	ref := grantRef{user, randomBytes(grantKeySize)}
+	ref := grantRef{User: user, Key: randomBytes(grantKeySize)}
 	added := grant{ID: ref.id(), Terms: newSealer(ref.Key).seal(asTerms, t), Expires: s.now().Add(codeLifetime)}
-	return ref, s.editGrants(ctx, user, func(grants []grant) ([]grant, error) {
+	err := s.editGrants(ctx, user, func(grants []grant) ([]grant, error) {
 		slices.SortStableFunc(grants, byExpiry)
-		return append(grants[max(0, len(grants)-maxGrants+1):], added), nil
+		grants = append(grants, added)
+		excess := max(0, len(grants)-maxGrants)
+		return grants[excess:], nil
 	})
+	return ref, err
 }
 
 // termsOf returns [ErrLapsedToken] if the grant is gone.
-func (s *Server) termsOf(ctx context.Context, ref grantRef) (t terms, err error) {
+func (s *Server) termsOf(ctx context.Context, ref grantRef) (terms, error) {
 	grants, _, err := s.loadGrants(ctx, ref.User)
 	if err != nil {
-		return t, err
+		return terms{}, err
 	}
-	if i := indexOf(grants, ref); i < 0 || !newSealer(ref.Key).open(asTerms, grants[i].Terms, &t) {
-		return t, ErrLapsedToken
+	i := indexOf(grants, ref)
+	if i < 0 {
+		return terms{}, ErrLapsedToken
+	}
+	var t terms
+	if !newSealer(ref.Key).open(asTerms, grants[i].Terms, &t) {
+		return terms{}, ErrLapsedToken
 	}
 	return t, nil
 }
 
+// An endReason tells the operator's log why a grant ended.
+type endReason string
+
+const (
+	endedByClient    endReason = "the client revoked it"
+	endedByReplay    endReason = "a code or refresh token was used again"
+	endedWithSession endReason = "the Parse session ended"
+)
+
 // endGrant ends all of a grant's tokens, and its Parse session.
-func (s *Server) endGrant(ctx context.Context, ref grantRef, t terms, reason string) error {
+func (s *Server) endGrant(ctx context.Context, ref grantRef, t terms, reason endReason) error {
 	id := ref.id()
 	err := s.editGrants(ctx, ref.User, func(grants []grant) ([]grant, error) {
 		return slices.DeleteFunc(grants, func(g grant) bool { return g.ID == id }), nil
@@ -145,18 +166,19 @@ func (s *Server) endGrant(ctx context.Context, ref grantRef, t terms, reason str
 	if err != nil {
 		return err
 	}
-	s.known.Forget(string(ref.Key))
-	s.config.Logger.InfoContext(ctx, "a grant ended", "user_id", ref.User, "grant", id, "reason", reason)
+	s.termsCache.Forget(string(ref.Key))
+	s.config.Logger.InfoContext(ctx, "a grant ended", "user_id", ref.User, "grant", id, "reason", string(reason))
 	s.endSession(ctx, t.Session)
 	return nil
 }
 
-// endSession only tidies up: nobody holds the token any more, and Parse expires it in time.
+// endSession may fail without harm: nobody holds the token any more, and Parse expires it in time.
 func (s *Server) endSession(ctx context.Context, ended session) {
 	if ended.Borrowed {
 		return
 	}
 	if err := s.config.Parse.LogOut(ctx, ended.Token); err != nil {
-		s.config.Logger.WarnContext(ctx, "a Parse session that is no longer used could not be logged out", "cause", err.Error())
+		s.config.Logger.WarnContext(ctx, "a Parse session that is no longer used could not be logged out",
+			"cause", err.Error())
 	}
 }

@@ -51,17 +51,23 @@ func newKeyCache(issuer, keysURL string) *keyCache {
 
 func refuseRedirect(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 
-// any reports whether one of the keys fits. If none does, the issuer may have a new one.
-func (c *keyCache) any(ctx context.Context, fits func(jose.JSONWebKey) bool) (bool, error) {
-	if set := c.latest.Load(); c.now().Sub(set.fetched) < keyLifetime && slices.ContainsFunc(set.keys, fits) {
+// hasKey reports whether one of the keys fits. If none does, the issuer may have a new one.
+func (c *keyCache) hasKey(ctx context.Context, fits func(jose.JSONWebKey) bool) (bool, error) {
+	set := c.latest.Load()
+	fresh := c.now().Sub(set.fetched) < keyLifetime
+	if fresh && slices.ContainsFunc(set.keys, fits) {
 		return true, nil
 	}
+	refreshed := c.fetches.DoChan("", func() (any, error) {
+		c.refresh(context.WithoutCancel(ctx))
+		return nil, nil
+	})
 	select {
-	case <-c.fetches.DoChan("", func() (any, error) { c.refresh(context.WithoutCancel(ctx)); return nil, nil }):
+	case <-refreshed:
 	case <-ctx.Done():
 		return false, ctx.Err()
 	}
-	set := c.latest.Load()
+	set = c.latest.Load()
 	if set.err != nil {
 		return false, fmt.Errorf("fetching the keys of %s: %w", c.issuer, set.err)
 	}
@@ -76,8 +82,11 @@ func (c *keyCache) refresh(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, keyFetchTimeout)
 	defer cancel()
 	keys, err := c.fetch(ctx)
-	if set.tried, set.err = c.now(), err; err == nil {
-		set.keys, set.fetched = keys, set.tried
+	set.tried = c.now()
+	set.err = err
+	if err == nil {
+		set.keys = keys
+		set.fetched = set.tried
 	}
 	c.latest.Store(&set)
 }
@@ -85,7 +94,8 @@ func (c *keyCache) refresh(ctx context.Context) {
 func (c *keyCache) fetch(ctx context.Context) (keys []jose.JSONWebKey, err error) {
 	address := c.url
 	if address == "" {
-		if address, err = c.discover(ctx); err != nil {
+		address, err = c.discover(ctx)
+		if err != nil {
 			return nil, fmt.Errorf("%w; check issuer, or set jwks_url", err)
 		}
 	}
@@ -98,7 +108,8 @@ func (c *keyCache) fetch(ctx context.Context) (keys []jose.JSONWebKey, err error
 	for _, text := range published.Keys {
 		// A key of a kind that we do not know must not spoil the others (RFC 7517, section 5).
 		var key jose.JSONWebKey
-		if key.UnmarshalJSON(text) == nil && key.IsPublic() && key.Use != "enc" {
+		err := key.UnmarshalJSON(text)
+		if err == nil && key.IsPublic() && key.Use != "enc" {
 			keys = append(keys, key)
 		}
 	}
@@ -108,23 +119,29 @@ func (c *keyCache) fetch(ctx context.Context) (keys []jose.JSONWebKey, err error
 	return keys, nil
 }
 
-// discover tries the places of OpenID Connect and of RFC 8414.
+// discover tries the addresses of OpenID Connect and of RFC 8414.
 func (c *keyCache) discover(ctx context.Context) (keysURL string, failures error) {
 	issuer, err := url.Parse(strings.TrimSuffix(c.issuer, "/"))
 	if err != nil {
 		return "", err
 	}
-	for _, address := range []string{issuer.String() + "/.well-known/openid-configuration", originOf(issuer) + serverMetadataPath + issuer.EscapedPath()} {
+	addresses := []string{
+		issuer.String() + "/.well-known/openid-configuration",
+		originOf(issuer) + serverMetadataPath + issuer.EscapedPath(),
+	}
+	for _, address := range addresses {
 		var metadata struct {
 			Issuer  string `json:"issuer"`
 			KeysURL string `json:"jwks_uri"`
 		}
-		switch err := getJSON(ctx, c.http, address, maxKeySetSize, &metadata); {
+		err := getJSON(ctx, c.http, address, maxKeySetSize, &metadata)
+		scheme, _, hasScheme := strings.Cut(metadata.KeysURL, "://")
+		switch {
 		case err != nil:
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", address, err))
 		case metadata.Issuer != c.issuer:
 			return "", fmt.Errorf("%s spells the issuer %q", address, metadata.Issuer)
-		case !strings.HasPrefix(metadata.KeysURL, "https://") && !strings.HasPrefix(metadata.KeysURL, issuer.Scheme+"://"):
+		case !hasScheme || (scheme != "https" && scheme != issuer.Scheme):
 			return "", fmt.Errorf("%s names no https jwks_uri", address)
 		default:
 			return metadata.KeysURL, nil
@@ -147,7 +164,12 @@ func getJSON(ctx context.Context, client *http.Client, address string, limit int
 	if response.StatusCode != http.StatusOK {
 		return fmt.Errorf("HTTP %d", response.StatusCode)
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, limit))
+	return readJSON(http.MaxBytesReader(nil, response.Body, limit), into)
+}
+
+// readJSON reads to the end, so that text after the value is an error.
+func readJSON(from io.Reader, into any) error {
+	body, err := io.ReadAll(from)
 	if err != nil {
 		return err
 	}

@@ -38,11 +38,13 @@ func TestABadRequestIsNeverRedirected(t *testing.T) {
 		{"code_challenge_method", "plain", "PKCE", true},
 		{"resource", "https://other.example/mcp", "only for the resource", true},
 	} {
-		if page := s.open(c.name, c.value).want(http.StatusBadRequest, c.want).text(); strings.Contains(page, "href=") != c.offersWayBack {
+		page := s.open(c.name, c.value).want(http.StatusBadRequest, c.want).text()
+		if strings.Contains(page, "href=") != c.offersWayBack {
 			t.Errorf("%s=%s: %s", c.name, c.value, page)
 		}
 	}
-	s.do(http.MethodGet, "/mcp"+authorizePath+"?"+s.authorizeQuery()+"&redirect_uri=x", "").want(http.StatusBadRequest, "twice")
+	s.do(http.MethodGet, "/mcp"+authorizePath+"?"+s.authorizeQuery()+"&redirect_uri=x", "").
+		want(http.StatusBadRequest, "twice")
 	s.open("resource", "https://MCP.example.com/mcp/").want(http.StatusOK)
 }
 
@@ -92,8 +94,9 @@ func TestGuessesAreThrottled(t *testing.T) {
 	s.signIn(page, "ann").want(http.StatusTooManyRequests, "15 minutes")
 
 	s.sender = "sprayer"
-	for i := range maxSenderFailures - 1 {
-		harness.Check(t, s.count(t.Context(), &attempt{ID: fmt.Sprint(i)}, senderPool(Request{Sender: s.sender})))
+	for range maxSenderFailures - 1 {
+		_, err := s.countAttempt(t.Context(), senderPool(Request{Sender: s.sender}))
+		harness.Check(t, err)
 	}
 	s.signIn(page, "one").want(http.StatusForbidden)
 	s.signIn(page, "another").want(http.StatusTooManyRequests)
@@ -124,13 +127,15 @@ func TestACodeComesByText(t *testing.T) {
 	user, texts := signUp(t, s.app, "mobile", nil), 0
 	lastText := func() string {
 		rows, err := s.app.Master().Find(t.Context(), "Text", stack.Query{Order: "-createdAt"})
-		if texts++; err != nil || len(rows) != texts {
+		texts++
+		if err != nil || len(rows) != texts {
 			t.Fatalf("want %d texts, got %v (%v)", texts, rows, err)
 		}
 		return fmt.Sprint(rows[0]["code"])
 	}
 	enrol := func(factor stack.Object) {
-		harness.Check(t, s.app.As(user.SessionToken).Do(t.Context(), http.MethodPut, "/users/"+user.ID, stack.Object{"authData": stack.Object{"mfa": factor}}, nil))
+		update := stack.Object{"authData": stack.Object{"mfa": factor}}
+		harness.Check(t, s.app.As(user.SessionToken).Do(t.Context(), http.MethodPut, "/users/"+user.ID, update, nil))
 	}
 	enrol(stack.Object{"mobile": "+15555550100"})
 	enrol(stack.Object{"mobile": "+15555550100", "token": lastText()})
@@ -145,17 +150,21 @@ func TestACodeComesByText(t *testing.T) {
 func TestHandingOffToTheAppsPage(t *testing.T) {
 	s := newSite(t, func(c *Config) { c.Login.URL = "https://app.example.com/in?from=mcp#/connect" })
 	user, sent := s.app.User(t, "social"), s.open()
-	if to := sent.Header().Get("Location"); !strings.HasPrefix(to, "https://app.example.com/in?from=mcp&state=") || !strings.HasSuffix(to, "#/connect") {
+	to := sent.Header().Get("Location")
+	if !strings.HasPrefix(to, "https://app.example.com/in?from=mcp&state=") || !strings.HasSuffix(to, "#/connect") {
 		t.Errorf("sent to %s", to)
 	}
 	state := sent.reply().Get("state")
-	s.post(signInPath, "state", state, "username", "ann", "password", password).want(http.StatusBadRequest, "takes no passwords")
-	s.post(returnPath, "state", state, "session_token", user.SessionToken).want(http.StatusForbidden, "origin of login_url")
+	s.post(signInPath, "state", state, "username", "ann", "password", password).
+		want(http.StatusBadRequest, "takes no passwords")
+	s.post(returnPath, "state", state, "session_token", user.SessionToken).
+		want(http.StatusForbidden, "origin of login_url")
 
 	s.header.Set("Origin", "https://app.example.com")
 	s.post(returnPath, "state", state, "session_token", "r:made-up").want(http.StatusForbidden, "no live Parse session")
 	s.post(returnPath, "state", state).want(http.StatusForbidden, "no live Parse session")
-	page := s.post(returnPath, "state", state, "session_token", user.SessionToken).want(http.StatusOK, "Signed in as", "social")
+	page := s.post(returnPath, "state", state, "session_token", user.SessionToken).
+		want(http.StatusOK, "Signed in as", "social")
 
 	s.header.Del("Origin")
 	cookies := s.cookies
@@ -166,7 +175,8 @@ func TestHandingOffToTheAppsPage(t *testing.T) {
 	if s.mustAccess(token).SessionToken != user.SessionToken {
 		t.Error("the grant is for another session")
 	}
-	if s.post(revokePath, "token", token.RefreshToken); !s.isLive(user.SessionToken) {
+	s.post(revokePath, "token", token.RefreshToken)
+	if !s.isLive(user.SessionToken) {
 		t.Error("revoking logged the user out of the app")
 	}
 }

@@ -15,7 +15,8 @@ func (s *Server) Challenge(r Request) string {
 		return ""
 	}
 	site := r.site()
-	challenge := fmt.Sprintf("Bearer resource_metadata=%q", originOf(site)+resourceMetadataPath+strings.TrimSuffix(site.EscapedPath(), "/"))
+	metadataURL := originOf(site) + resourceMetadataPath + strings.TrimSuffix(site.EscapedPath(), "/")
+	challenge := fmt.Sprintf("Bearer resource_metadata=%q", metadataURL)
 	if scopes := s.config.Authorities[0].Scopes; len(scopes) > 0 {
 		challenge += fmt.Sprintf(", scope=%q", strings.Join(scopes, " "))
 	}
@@ -29,7 +30,8 @@ func (s *Server) Challenge(r Request) string {
 func (s *Server) resourceMetadata(w http.ResponseWriter, r Request) error {
 	var issuers []string
 	for _, authority := range s.config.Authorities {
-		if issuer := cmp.Or(authority.Issuer, r.Endpoint); !slices.Contains(issuers, issuer) {
+		issuer := cmp.Or(authority.Issuer, r.Endpoint)
+		if !slices.Contains(issuers, issuer) {
 			issuers = append(issuers, issuer)
 		}
 	}
@@ -39,7 +41,13 @@ func (s *Server) resourceMetadata(w http.ResponseWriter, r Request) error {
 		Issuers       []string `json:"authorization_servers"`
 		Scopes        []string `json:"scopes_supported,omitempty"`
 		BearerMethods []string `json:"bearer_methods_supported"`
-	}{r.Endpoint, s.config.Login.AppName, issuers, s.config.Authorities[0].Scopes, []string{"header"}})
+	}{
+		Resource:      r.Endpoint,
+		Name:          s.config.Login.AppName,
+		Issuers:       issuers,
+		Scopes:        s.config.Authorities[0].Scopes,
+		BearerMethods: []string{"header"},
+	})
 	return nil
 }
 

@@ -1,121 +1,77 @@
 package oauth
 
 import (
-	"cmp"
-	"crypto/sha256"
-	_ "embed"
-	"encoding/base64"
 	"fmt"
 	"html/template"
 	"net/http"
-	"strings"
 	"time"
-	"unicode"
 
-	"github.com/tidwall/gjson"
+	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/pages"
 )
 
-var (
-	//go:embed pages.html
-	pagesText string
-	//go:embed pages.css
-	styleText string
-
-	pages = template.Must(template.New("").Funcs(template.FuncMap{
-		"style":       func() template.CSS { return template.CSS(styleText) }, //nolint:gosec // our own file
-		"destination": destinationOf,
-	}).Parse(pagesText))
-
-	styleDigest = sha256.Sum256([]byte(styleText))
-	// contentPolicy has no form-action, which browsers also apply to each redirect that a client's callback makes.
-	contentPolicy = "default-src 'none'; base-uri 'none'; frame-ancestors 'none'; style-src 'sha256-" +
-		base64.StdEncoding.EncodeToString(styleDigest[:]) + "'"
-)
-
-// A view is what a template is given.
-type view struct {
-	App, Title string
-	// Action and State make a form continue a visit.
-	Action, State string
-	Visit         *visit
-	Page          any
-}
-
-// A prompt is what a sign-in form shows besides its visit.
-type prompt struct {
-	Username, Problem string
-	status            int
-}
-
-// A notice is a page with nothing more to do on it.
-type notice struct {
-	Text string
-	Back template.URL
-}
-
-func (s *Server) show(w http.ResponseWriter, r Request, status int, name string, v view) {
-	v.App = cmp.Or(s.config.Login.AppName, r.site().Host)
-	if v.Visit != nil {
-		v.Action, v.State = r.link(signInPath), s.sealer.seal(asVisit, v.Visit)
+func (s *Server) show(w http.ResponseWriter, r Request, status int, page pages.Page) {
+	app := s.config.Login.AppName
+	if app == "" {
+		app = r.site().Host
 	}
-	header := w.Header()
-	header.Set("Content-Type", "text/html; charset=utf-8")
-	header.Set("Content-Security-Policy", contentPolicy)
-	header.Set("X-Frame-Options", "DENY")
-	header.Set("Referrer-Policy", "same-origin")
-	w.WriteHeader(status)
-	if err := pages.ExecuteTemplate(w, name, v); err != nil {
+	if err := pages.Write(w, status, app, page); err != nil {
 		s.config.Logger.DebugContext(r.Context(), "a page was cut short", "cause", err.Error())
 	}
 }
 
-// showForm shows the form that a visit needs next on its way to a signed-in user's consent.
-func (s *Server) showForm(w http.ResponseWriter, r Request, v *visit, p prompt) {
-	name, title := "connect", "Connect an application"
-	switch {
-	case v.Pending != nil:
-		name, title = "code", "Enter your code"
-	case v.Approval != nil:
-		name, title = "identify", "Sign in to review a change"
+// formFor returns a form that continues the flow as it stands.
+func (s *Server) formFor(r Request, f *flow) pages.Form {
+	form := pages.Form{Action: r.link(signInPath), State: s.sealer.seal(asFlow, f)}
+	if f.User != nil {
+		form.SignedIn = true
+		form.Username = f.User.Name
 	}
-	s.show(w, r, cmp.Or(p.status, http.StatusOK), name, view{Title: title, Visit: v, Page: p})
+	return form
 }
 
-func (s *Server) showQuestion(w http.ResponseWriter, r Request, v *visit, q question) {
-	// The message is a question, a blank line, a summary and then details, a line each.
-	heading, rest, _ := strings.Cut(q.Message, "\n\n")
-	lines := strings.Split(rest, "\n")
-	s.show(w, r, http.StatusOK, "review", view{Title: heading, Visit: v, Page: struct {
-		Summary string
-		Details []string
-		Preview string
-	}{lines[0], lines[1:], spellOut(gjson.Get(q.Preview, `@pretty:{"width":30}`).Raw)}})
+// signInPage returns the page that a flow needs next on its way to a signed-in user's answer.
+func signInPage(f *flow, form pages.Form) pages.Page {
+	switch {
+	case f.Pending != nil:
+		return pages.SecondFactor{Form: form, Texted: f.Pending.Texted, CanCancel: f.Authorization != nil}
+	case f.Approval != nil:
+		return pages.ApprovalSignIn{Form: form}
+	}
+	return pages.Consent{
+		Form:        form,
+		Client:      f.Authorization.Name,
+		Publisher:   f.Authorization.Publisher,
+		Destination: destinationOf(f.Authorization.Redirect),
+		OffersWrite: f.Authorization.AsksToWrite,
+		WriteChosen: f.Authorization.Write,
+	}
 }
 
-// spellOut escapes the characters that could hide or reorder text.
-func spellOut(text string) string {
-	var plain strings.Builder
-	for _, r := range text {
-		if r == '\n' || unicode.IsPrint(r) {
-			plain.WriteRune(r)
-		} else {
-			fmt.Fprintf(&plain, `\u%04x`, r)
+func (s *Server) showSignIn(w http.ResponseWriter, r Request, f *flow) {
+	s.show(w, r, http.StatusOK, signInPage(f, s.formFor(r, f)))
+}
+
+func answeredPage(outcome agent.Outcome, timeout time.Duration) pages.Notice {
+	if outcome != agent.Approved {
+		return pages.Notice{Title: "Declined", Text: "Nothing was changed. You can close this page."}
+	}
+	return pages.Notice{
+		Title: "Approved",
+		Text: "Nothing has changed yet. Go back to your assistant within " + inWords(timeout) +
+			", and tell it to go ahead.",
+	}
+}
+
+func refusalPage(refused *refusal) pages.Notice {
+	page := pages.Notice{Title: "This did not work", Text: refused.Message}
+	if refused.back != "" {
+		page.Back = &pages.Link{
+			URL:         template.URL(refused.back), //nolint:gosec // parseRedirect has checked its scheme
+			Destination: destinationOf(refused.back),
 		}
 	}
-	return plain.String()
-}
-
-func (s *Server) showAnswered(w http.ResponseWriter, r Request, approved bool, timeout time.Duration) {
-	title, text := "Declined", "Nothing was changed. You can close this page."
-	if approved {
-		title, text = "Approved", "Nothing has changed yet. Go back to your assistant within "+inWords(timeout)+", and tell it to go ahead."
-	}
-	s.show(w, r, http.StatusOK, "notice", view{Title: title, Page: notice{Text: text}})
-}
-
-func (s *Server) showRefusal(w http.ResponseWriter, r Request, refused *refusal) {
-	back := template.URL(refused.back) //nolint:gosec // parseRedirect has checked its scheme
-	s.show(w, r, refused.status, "notice", view{Title: "This did not work", Page: notice{refused.Message, back}})
+	return page
 }
 
 func inWords(d time.Duration) string {

@@ -7,31 +7,42 @@ import (
 	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/pages"
 )
-
-const invalidRedirect = "invalid_redirect_uri"
 
 // browserSchemes are those that a browser acts on itself, where others open an application.
 var browserSchemes = []string{
-	"about", "blob", "chrome", "data", "file", "filesystem", "ftp", "intent", "javascript", "vbscript", "view-source", "ws", "wss",
+	"about", "blob", "chrome", "data", "file", "filesystem", "ftp", "intent",
+	"javascript", "vbscript", "view-source", "ws", "wss",
 }
 
 // parseRedirect takes only plain ASCII, so that a host cannot look like another on the page, and
 // browsers read the address as we do.
 func parseRedirect(text string) (*url.URL, error) {
 	u, err := url.Parse(text)
-	var fault string
+	var problem string
 	switch {
 	case err != nil || u.Scheme == "" || u.Opaque != "" || strings.ContainsFunc(text+u.Host, isUnusualInURL):
-		fault = "is not a whole URL in plain ASCII"
+		problem = "is not a whole URL in plain ASCII"
 	case u.User != nil || strings.Contains(text, "#"):
-		fault = "has a user or a fragment"
-	case slices.Contains(browserSchemes, u.Scheme), u.Scheme == "http" && !isLoopback(u), u.Scheme == "https" && u.Hostname() == "":
-		fault = "must be https, http on localhost, or an application's own scheme"
+		problem = "has a user or a fragment"
+	case !hasSafeScheme(u):
+		problem = "must be https, http on localhost, or an application's own scheme"
 	default:
 		return u, nil
 	}
-	return nil, refuse(invalidRedirect, "The redirect URI %s %s.", names.Quote(text), fault)
+	return nil, refuse(invalidRedirect, "The redirect URI %s %s.", names.Quote(text), problem)
+}
+
+func hasSafeScheme(u *url.URL) bool {
+	switch u.Scheme {
+	case "https":
+		return u.Hostname() != ""
+	case "http":
+		return isLoopback(u)
+	default:
+		return !slices.Contains(browserSchemes, u.Scheme)
+	}
 }
 
 func isUnusualInURL(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`\"<>`, r) }
@@ -46,7 +57,8 @@ func (c client) redirectFor(asked string) (string, error) {
 		return c.Redirects[0], nil
 	}
 	if !slices.ContainsFunc(c.Redirects, func(registered string) bool { return sameRedirect(registered, asked) }) {
-		return "", refuse(invalidRedirect, "The application asked to send you on to an address that it has not registered, so the sign-in was stopped.")
+		return "", refuse(invalidRedirect, "The application asked to send you on to an address "+
+			"that it has not registered, so the sign-in was stopped.")
 	}
 	return asked, nil
 }
@@ -58,45 +70,51 @@ func sameRedirect(registered, asked string) bool {
 	if errA != nil || errB != nil {
 		return false
 	}
-	return registered == asked || isLoopback(a) && isLoopback(b) && a.Hostname() == b.Hostname() && a.RequestURI() == b.RequestURI()
+	if registered == asked {
+		return true
+	}
+	return isLoopback(a) && isLoopback(b) && a.Hostname() == b.Hostname() && a.RequestURI() == b.RequestURI()
 }
 
 // CheckRedirectOrigin checks an entry of [Login.AllowedRedirects].
 func CheckRedirectOrigin(text string) error {
 	u, err := parseRedirect(text)
 	if err != nil || u.RequestURI() != "/" || strings.Contains(u.Host, "*") {
-		return errors.New("takes a scheme and a host with no path, such as https://claude.ai, http://localhost or cursor://")
+		return errors.New("takes a scheme and a host with no path, " +
+			"such as https://claude.ai, http://localhost or cursor://")
 	}
 	return nil
 }
 
 // allows takes any loopback address for any other, and a bare scheme for all its hosts.
 func (l Login) allows(redirect *url.URL) bool {
-	return len(l.AllowedRedirects) == 0 || slices.ContainsFunc(l.AllowedRedirects, func(text string) bool {
+	if len(l.AllowedRedirects) == 0 {
+		return true
+	}
+	for _, text := range l.AllowedRedirects {
 		allowed, err := parseRedirect(text)
-		return err == nil && allowed.Scheme == redirect.Scheme &&
-			(allowed.Host == "" || isLoopback(allowed) || strings.EqualFold(allowed.Host, redirect.Host))
-	})
+		if err != nil || allowed.Scheme != redirect.Scheme {
+			continue
+		}
+		if allowed.Host == "" || isLoopback(allowed) || strings.EqualFold(allowed.Host, redirect.Host) {
+			return true
+		}
+	}
+	return false
 }
 
-// destination tells a person where a code goes.
-type destination struct {
-	Address string
-	// OnDevice means that any program on the person's device could be the one that listens there.
-	OnDevice bool
-}
-
-func destinationOf(redirect string) destination {
+// destinationOf tells a person where a code goes.
+func destinationOf(redirect string) pages.Destination {
 	u, err := url.Parse(redirect)
 	switch {
 	case err != nil:
-		return destination{}
+		return pages.Destination{}
 	case u.Scheme == "https":
-		return destination{Address: u.Host}
+		return pages.Destination{Address: u.Host}
 	case u.Scheme == "http":
-		return destination{u.Host, true}
+		return pages.Destination{Address: u.Host, OnDevice: true}
 	}
-	return destination{originOf(u), true}
+	return pages.Destination{Address: originOf(u), OnDevice: true}
 }
 
 // withParams adds to a URL's query, and leaves what is there as it was written.

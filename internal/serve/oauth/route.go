@@ -19,15 +19,24 @@ const (
 	maxBodySize    = 32 << 10
 	bodyTimeout    = 15 * time.Second
 	requestTimeout = 20 * time.Second
+
+	outageRetryAfter = 2 * time.Second
 )
 
-// The error codes of OAuth that we give.
+// An errorCode is one of OAuth's.
+type errorCode string
+
 const (
-	invalidRequest = "invalid_request"
-	invalidClient  = "invalid_client"
-	invalidGrant   = "invalid_grant"
-	invalidTarget  = "invalid_target"
-	unavailable    = "temporarily_unavailable"
+	accessDenied            errorCode = "access_denied"
+	invalidClient           errorCode = "invalid_client"
+	invalidClientMetadata   errorCode = "invalid_client_metadata"
+	invalidGrant            errorCode = "invalid_grant"
+	invalidRedirect         errorCode = "invalid_redirect_uri"
+	invalidRequest          errorCode = "invalid_request"
+	invalidTarget           errorCode = "invalid_target"
+	unavailable             errorCode = "temporarily_unavailable"
+	unsupportedGrantType    errorCode = "unsupported_grant_type"
+	unsupportedResponseType errorCode = "unsupported_response_type"
 )
 
 // A route is for programs, which get JSON, or for people, who get a page. Its handler returns an
@@ -40,13 +49,18 @@ type route struct {
 
 type handler func(*Server, http.ResponseWriter, Request) error
 
-func api(method string, handle handler) route  { return route{method, false, handle} }
-func page(method string, handle handler) route { return route{method, true, handle} }
+func apiRoute(method string, handle handler) route {
+	return route{method: method, handle: handle}
+}
+
+func pageRoute(method string, handle handler) route {
+	return route{method: method, isPage: true, handle: handle}
+}
 
 // A refusal is an error that the sender may be told.
 type refusal struct {
-	Code    string `json:"error"`
-	Message string `json:"error_description"`
+	Code    errorCode `json:"error"`
+	Message string    `json:"error_description"`
 
 	status     int
 	retryAfter time.Duration
@@ -56,8 +70,13 @@ type refusal struct {
 
 func (e *refusal) Error() string { return e.Message }
 
-func refuse(code, format string, args ...any) *refusal {
+func refuse(code errorCode, format string, args ...any) *refusal {
 	return &refusal{Code: code, Message: fmt.Sprintf(format, args...), status: http.StatusBadRequest}
+}
+
+// forbid refuses a form that is well formed, but from the wrong sender.
+func forbid(message string) *refusal {
+	return refuse(invalidRequest, "%s", message).with(http.StatusForbidden)
 }
 
 func (e *refusal) with(status int) *refusal {
@@ -90,7 +109,7 @@ func (s *Server) Serve(w http.ResponseWriter, r Request) {
 		header.Set("Retry-After", strconv.Itoa(int(math.Ceil(refused.retryAfter.Seconds()))))
 	}
 	if route.isPage {
-		s.showRefusal(w, r, refused)
+		s.show(w, r, refused.status, refusalPage(refused))
 		return
 	}
 	writeJSON(w, refused.status, refused)
@@ -99,10 +118,12 @@ func (s *Server) Serve(w http.ResponseWriter, r Request) {
 func (s *Server) run(route route, w http.ResponseWriter, r Request) error {
 	if r.Method != route.method {
 		w.Header().Set("Allow", route.method)
-		return refuse(invalidRequest, "This address takes only %s requests.", route.method).with(http.StatusMethodNotAllowed)
+		return refuse(invalidRequest, "This address takes only %s requests.", route.method).
+			with(http.StatusMethodNotAllowed)
 	}
 	if r.Endpoint == "" {
-		return refuse(invalidRequest, "This server does not know itself by this host name. The operator can name the host in the site block, or set public_url.").
+		return refuse(invalidRequest, "This server does not know itself by this host name. "+
+			"The operator can name the host in the site block, or set public_url.").
 			with(http.StatusMisdirectedRequest)
 	}
 	// Hanging up must not leave a guess uncounted or a grant half made.
@@ -113,7 +134,7 @@ func (s *Server) run(route route, w http.ResponseWriter, r Request) error {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout)) // not every writer has one
 		r.Body = http.MaxBytesReader(w, r.Body, maxBodySize)
 	}
-	keyed, err := s.keyed()
+	keyed, err := s.withSealer()
 	if err != nil {
 		return err
 	}
@@ -125,20 +146,22 @@ func (s *Server) explain(r Request, err error) *refusal {
 	if refused, ok := errors.AsType[*refusal](err); ok {
 		return refused
 	}
-	if failure, ok := errors.AsType[*fault.Error](err); ok && failure.Cause != nil {
-		err = failure.Cause
-	}
-	s.config.Logger.ErrorContext(r.Context(), "a sign-in request failed", "path", r.URL.Path, "cause", err.Error())
+	s.config.Logger.ErrorContext(r.Context(), "a sign-in request failed", "path", r.URL.Path,
+		"cause", fault.Cause(err).Error())
 	return &refusal{
-		Code: unavailable, Message: "A service that sign-in needs cannot be reached. Try again shortly.",
-		status: http.StatusServiceUnavailable, retryAfter: 2 * time.Second,
+		Code:       unavailable,
+		Message:    "A service that sign-in needs cannot be reached. Try again shortly.",
+		status:     http.StatusServiceUnavailable,
+		retryAfter: outageRetryAfter,
 	}
 }
 
 // readForm returns the fields of a POST's body. Those in its URL do not count: logs keep them.
 func readForm(r Request) (url.Values, error) {
-	if err := r.ParseForm(); err != nil || len(r.PostForm) == 0 {
-		return nil, refuse(invalidRequest, "Send a form of at most %d KiB, as application/x-www-form-urlencoded.", maxBodySize>>10)
+	err := r.ParseForm()
+	if err != nil || len(r.PostForm) == 0 {
+		return nil, refuse(invalidRequest, "Send a form of at most %d KiB, as application/x-www-form-urlencoded.",
+			maxBodySize>>10)
 	}
 	return r.PostForm, checkUnrepeated(r.PostForm)
 }

@@ -22,7 +22,7 @@ const (
 	asCode         purpose = "pmo1_"
 	asAccessToken  purpose = "pma1_"
 	asRefreshToken purpose = "pmr1_"
-	asVisit        purpose = "pmv1_"
+	asFlow         purpose = "pmv1_"
 	asTerms        purpose = "pmt1_"
 	asQuestion     purpose = "pmq1_"
 )
@@ -57,7 +57,8 @@ func (s sealer) name(kind, value string) string {
 func (s sealer) seal(as purpose, value any) string {
 	plain, _ := json.Marshal(value) // plain structs
 	nonce := randomBytes(s.aead.NonceSize())
-	return string(as) + sealEncoding.EncodeToString(s.aead.Seal(nonce, nonce, plain, []byte(as)))
+	sealed := s.aead.Seal(nonce, nonce, plain, []byte(as)) // after the nonce
+	return string(as) + sealEncoding.EncodeToString(sealed)
 }
 
 func (s sealer) open(as purpose, text string, into any) bool {
@@ -69,8 +70,12 @@ func (s sealer) open(as purpose, text string, into any) bool {
 	if err != nil || len(sealed) < s.aead.NonceSize() {
 		return false
 	}
-	plain, err := s.aead.Open(nil, sealed[:s.aead.NonceSize()], sealed[s.aead.NonceSize():], []byte(as))
-	return err == nil && json.Unmarshal(plain, into) == nil
+	nonce, ciphertext := sealed[:s.aead.NonceSize()], sealed[s.aead.NonceSize():]
+	plain, err := s.aead.Open(nil, nonce, ciphertext, []byte(as))
+	if err != nil {
+		return false
+	}
+	return json.Unmarshal(plain, into) == nil
 }
 
 func randomBytes(size int) []byte {

@@ -1,6 +1,7 @@
 // Package oauth lets people sign in to an MCP endpoint. It publishes the endpoint's OAuth metadata,
 // checks the tokens of outside issuers, is a small OAuth 2.1 authorization server in front of
-// Parse's own login, and serves the page on which a user approves a change.
+// Parse's own login, and takes a user's approval of a change. Package pages draws what the
+// user sees.
 //
 // It finds out who a caller is, and must not decide what they may see. It must not import Caddy,
 // and must never hand a client a Parse session token.
@@ -102,8 +103,11 @@ func (r Request) link(path string) string { return strings.TrimSuffix(r.Endpoint
 
 // site returns the endpoint's URL in parts.
 func (r Request) site() *url.URL {
-	site, _ := url.Parse(r.Endpoint)
-	return cmp.Or(site, new(url.URL))
+	site, err := url.Parse(r.Endpoint)
+	if err != nil {
+		return new(url.URL)
+	}
+	return site
 }
 
 func originOf(u *url.URL) string { return u.Scheme + "://" + u.Host }
@@ -113,13 +117,13 @@ type Server struct {
 	config Config
 	routes map[string]route
 	// scopes are those of our own tokens, and nil if we issue none.
-	scopes    []string
-	documents *documents
-	known     *cache.Cache[terms]
-	now       func() time.Time
+	scopes     []string
+	documents  *documents
+	termsCache *cache.Cache[terms]
+	now        func() time.Time
 
 	state  State
-	sealer sealer // set by keyed
+	sealer sealer // set by withSealer
 }
 
 // New returns a Server that knows its routes. It dials nothing.
@@ -128,26 +132,27 @@ func New(config Config) *Server {
 	base := strings.TrimSuffix(config.Path, "/")
 	publicBase := strings.TrimSuffix(cmp.Or(config.PublicPath, config.Path), "/")
 	if len(config.Authorities) > 0 {
-		s.routes[resourceMetadataPath] = api(http.MethodGet, (*Server).resourceMetadata)
-		s.routes[resourceMetadataPath+publicBase] = api(http.MethodGet, (*Server).resourceMetadata)
+		s.routes[resourceMetadataPath] = apiRoute(http.MethodGet, (*Server).resourceMetadata)
+		s.routes[resourceMetadataPath+publicBase] = apiRoute(http.MethodGet, (*Server).resourceMetadata)
 	}
-	if own := slices.IndexFunc(config.Authorities, func(a Authority) bool { return a.Issuer == "" }); own >= 0 {
+	own := slices.IndexFunc(config.Authorities, func(a Authority) bool { return a.Issuer == "" })
+	if own >= 0 {
 		s.scopes = config.Authorities[own].Scopes
 		s.documents = newDocuments(publicOnly())
-		s.known = cache.New[terms](maxCachedGrants, config.CacheTTL, requestTimeout)
-		s.routes[serverMetadataPath+publicBase] = api(http.MethodGet, (*Server).serverMetadata)
-		s.routes[base+registerPath] = api(http.MethodPost, (*Server).register)
-		s.routes[base+tokenPath] = api(http.MethodPost, (*Server).token)
-		s.routes[base+revokePath] = api(http.MethodPost, (*Server).revoke)
-		s.routes[base+authorizePath] = page(http.MethodGet, (*Server).authorize)
+		s.termsCache = cache.New[terms](maxCachedGrants, config.CacheTTL, requestTimeout)
+		s.routes[serverMetadataPath+publicBase] = apiRoute(http.MethodGet, (*Server).serverMetadata)
+		s.routes[base+registerPath] = apiRoute(http.MethodPost, (*Server).register)
+		s.routes[base+tokenPath] = apiRoute(http.MethodPost, (*Server).token)
+		s.routes[base+revokePath] = apiRoute(http.MethodPost, (*Server).revoke)
+		s.routes[base+authorizePath] = pageRoute(http.MethodGet, (*Server).authorize)
 	}
 	if config.ApprovalPage {
-		s.routes[base+approvePath] = page(http.MethodGet, (*Server).openApproval)
+		s.routes[base+approvePath] = pageRoute(http.MethodGet, (*Server).openApproval)
 	}
 	if s.scopes != nil || config.ApprovalPage {
-		s.routes[base+signInPath] = page(http.MethodPost, (*Server).proceed)
+		s.routes[base+signInPath] = pageRoute(http.MethodPost, (*Server).submitForm)
 		if config.Login.URL != "" {
-			s.routes[base+returnPath] = page(http.MethodPost, (*Server).takeBack)
+			s.routes[base+returnPath] = pageRoute(http.MethodPost, (*Server).returnFromApp)
 		}
 	}
 	return s
@@ -162,8 +167,8 @@ func (s *Server) Serves(path string) bool {
 // Start hands the Server its state. Call it once.
 func (s *Server) Start(state State) { s.state = state }
 
-// keyed returns the Server with a sealer, so that one request sees one secret.
-func (s *Server) keyed() (*Server, error) {
+// withSealer returns a copy of the Server with a sealer, so that one request sees one secret.
+func (s *Server) withSealer() (*Server, error) {
 	secret := s.state.Secret()
 	if len(secret) == 0 {
 		return nil, errors.New("the signing key has not been read from the store")

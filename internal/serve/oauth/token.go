@@ -35,7 +35,7 @@ const (
 var (
 	verifierPattern = regexp.MustCompile(`^[\w.~-]{43,128}$`)
 
-	errReplayed = errors.New("a code or refresh token was used again")
+	errReplayed = errors.New(string(endedByReplay))
 )
 
 // A code lasts as long as its grant does before the exchange.
@@ -56,6 +56,14 @@ type refreshToken struct {
 	Generation int `json:"g"`
 }
 
+type tokenResponse struct {
+	Access    string `json:"access_token"`
+	Type      string `json:"token_type"`
+	ExpiresIn int    `json:"expires_in"`
+	Refresh   string `json:"refresh_token"`
+	Scope     string `json:"scope"`
+}
+
 // Access is what an access token stands for. Parse Server has yet to say that the session is live.
 type Access struct {
 	SessionToken string
@@ -65,7 +73,7 @@ type Access struct {
 // Authenticate opens one of our own access tokens. An error other than [ErrUnknownToken] and
 // [ErrLapsedToken] means that the grants cannot be read.
 func (s *Server) Authenticate(r Request, token string) (Access, error) {
-	s, err := s.keyed()
+	s, err := s.withSealer()
 	if err != nil {
 		return Access{}, err
 	}
@@ -76,14 +84,16 @@ func (s *Server) Authenticate(r Request, token string) (Access, error) {
 	if s.now().Unix() >= access.Expires {
 		return Access{}, ErrLapsedToken
 	}
-	t, err := s.known.Get(r.Context(), string(access.Key), func(ctx context.Context) (terms, error) { return s.termsOf(ctx, access.grantRef) })
+	t, err := s.termsCache.Get(r.Context(), string(access.Key), func(ctx context.Context) (terms, error) {
+		return s.termsOf(ctx, access.grantRef)
+	})
 	switch {
 	case err != nil:
 		return Access{}, err
 	case t.Endpoint != r.Endpoint:
 		return Access{}, ErrUnknownToken
 	}
-	return Access{t.Session.Token, access.Write}, nil
+	return Access{SessionToken: t.Session.Token, Write: access.Write}, nil
 }
 
 func (s *Server) token(w http.ResponseWriter, r Request) error {
@@ -96,11 +106,11 @@ func (s *Server) token(w http.ResponseWriter, r Request) error {
 	}
 	switch form.Get("grant_type") {
 	case grantByCode:
-		err = s.exchange(w, r, form)
+		err = s.exchangeCode(w, r, form)
 	case grantByRefresh:
 		err = s.refresh(w, r, form)
 	default:
-		err = refuse("unsupported_grant_type", "grant_type must be %s or %s.", grantByCode, grantByRefresh)
+		err = refuse(unsupportedGrantType, "grant_type must be %s or %s.", grantByCode, grantByRefresh)
 	}
 	if errors.Is(err, ErrLapsedToken) {
 		return refuse(invalidGrant, "The grant has expired or was revoked. Sign in again.")
@@ -108,13 +118,14 @@ func (s *Server) token(w http.ResponseWriter, r Request) error {
 	return err
 }
 
-func (s *Server) exchange(w http.ResponseWriter, r Request, form url.Values) error {
+func (s *Server) exchangeCode(w http.ResponseWriter, r Request, form url.Values) error {
 	var c code
-	t, err := s.presented(r, asCode, form.Get("code"), &c, &c.grantRef)
+	t, err := s.openPresented(r, asCode, form.Get("code"), &c, &c.grantRef)
 	if err != nil {
 		return err
 	}
-	if verifier := form.Get("code_verifier"); !verifierPattern.MatchString(verifier) || oauth2.S256ChallengeFromVerifier(verifier) != c.Challenge {
+	verifier := form.Get("code_verifier")
+	if !verifierPattern.MatchString(verifier) || oauth2.S256ChallengeFromVerifier(verifier) != c.Challenge {
 		return refuse(invalidGrant, "The code_verifier does not match the code_challenge.")
 	}
 	if redirect := form.Get("redirect_uri"); redirect != "" && redirect != c.Redirect {
@@ -124,40 +135,48 @@ func (s *Server) exchange(w http.ResponseWriter, r Request, form url.Values) err
 		if g.Generation > 0 {
 			return errReplayed
 		}
-		g.Generation, g.Expires = 1, s.now().Add(grantLifetime)
+		g.Generation = 1
+		g.Expires = s.now().Add(grantLifetime)
 		return nil
 	})
 }
 
 func (s *Server) refresh(w http.ResponseWriter, r Request, form url.Values) error {
 	var old refreshToken
-	t, err := s.presented(r, asRefreshToken, form.Get("refresh_token"), &old, &old.grantRef)
+	t, err := s.openPresented(r, asRefreshToken, form.Get("refresh_token"), &old, &old.grantRef)
 	if err != nil {
 		return err
 	}
-	switch _, err := s.config.Parse.UserOf(r.Context(), t.Session.Token); {
+	_, err = s.config.Parse.UserOf(r.Context(), t.Session.Token)
+	switch {
 	case errors.Is(err, parse.ErrInvalidSession):
-		return s.lapse(r.Context(), old.grantRef, t, "the Parse session ended")
+		return s.endAndRefuse(r.Context(), old.grantRef, t, endedWithSession)
 	case err != nil:
 		return err
 	}
 	t.Write = t.Write && asksToWrite(form)
-	return s.issue(w, r, old.grantRef, t, func(g *grant) error {
-		// Rotating at most once in a grace leaves no process of a busy client two generations behind.
-		switch recent := s.now().Sub(g.Rotated) < refreshGrace; {
-		case recent && old.Generation >= g.Generation-1:
-		case old.Generation == g.Generation:
-			g.Generation, g.Rotated, g.Expires = g.Generation+1, s.now(), s.now().Add(grantLifetime)
-		default:
-			return errReplayed
-		}
-		return nil
-	})
+	return s.issue(w, r, old.grantRef, t, func(g *grant) error { return g.rotate(old.Generation, s.now()) })
 }
 
-// presented opens a code or refresh token into value, of which ref is a part, and returns the terms
+// rotate takes a refresh token of the given generation. Rotating at most once in a grace leaves no
+// process of a busy client two generations behind.
+func (g *grant) rotate(generation int, now time.Time) error {
+	inGrace := now.Sub(g.Rotated) < refreshGrace
+	if inGrace && generation >= g.Generation-1 {
+		return nil
+	}
+	if generation != g.Generation {
+		return errReplayed
+	}
+	g.Generation++
+	g.Rotated = now
+	g.Expires = now.Add(grantLifetime)
+	return nil
+}
+
+// openPresented opens a code or refresh token into value, of which ref is a part, and returns the terms
 // of its grant if those are for this client and this endpoint.
-func (s *Server) presented(r Request, as purpose, text string, value any, ref *grantRef) (terms, error) {
+func (s *Server) openPresented(r Request, as purpose, text string, value any, ref *grantRef) (terms, error) {
 	client, err := s.callingClient(r)
 	if err != nil {
 		return terms{}, err
@@ -166,10 +185,13 @@ func (s *Server) presented(r Request, as purpose, text string, value any, ref *g
 		return terms{}, refuse(invalidGrant, "The code or refresh token is not from this server. Sign in again.")
 	}
 	t, err := s.termsOf(r.Context(), *ref)
-	if err == nil && (t.Client != client || t.Endpoint != r.Endpoint) {
+	if err != nil {
+		return terms{}, err
+	}
+	if t.Client != client || t.Endpoint != r.Endpoint {
 		return terms{}, refuse(invalidGrant, "The grant is for another client or another endpoint.")
 	}
-	return t, err
+	return t, nil
 }
 
 // issue advances a grant and answers with its tokens. After a replay there are two holders and no
@@ -186,25 +208,24 @@ func (s *Server) issue(w http.ResponseWriter, r Request, ref grantRef, t terms, 
 		return grants, err
 	})
 	if errors.Is(err, errReplayed) {
-		return s.lapse(r.Context(), ref, t, err.Error())
+		return s.endAndRefuse(r.Context(), ref, t, endedByReplay)
 	}
 	if err != nil {
 		return err
 	}
-	writeJSON(w, http.StatusOK, struct {
-		Access    string `json:"access_token"`
-		Type      string `json:"token_type"`
-		ExpiresIn int    `json:"expires_in"`
-		Refresh   string `json:"refresh_token"`
-		Scope     string `json:"scope"`
-	}{
-		s.sealer.seal(asAccessToken, accessToken{ref, t.Write, s.now().Add(accessLifetime).Unix()}), "Bearer", int(accessLifetime.Seconds()),
-		s.sealer.seal(asRefreshToken, refreshToken{ref, generation}), scopeOf(t.Write),
+	access := accessToken{grantRef: ref, Write: t.Write, Expires: s.now().Add(accessLifetime).Unix()}
+	writeJSON(w, http.StatusOK, tokenResponse{
+		Access:    s.sealer.seal(asAccessToken, access),
+		Type:      "Bearer",
+		ExpiresIn: int(accessLifetime.Seconds()),
+		Refresh:   s.sealer.seal(asRefreshToken, refreshToken{grantRef: ref, Generation: generation}),
+		Scope:     scopeOf(t.Write),
 	})
 	return nil
 }
 
-func (s *Server) lapse(ctx context.Context, ref grantRef, t terms, reason string) error {
+// endAndRefuse ends a grant, and returns the error for the request that showed it must end.
+func (s *Server) endAndRefuse(ctx context.Context, ref grantRef, t terms, reason endReason) error {
 	if err := s.endGrant(ctx, ref, t, reason); err != nil {
 		return err
 	}
@@ -221,18 +242,31 @@ func (s *Server) revoke(w http.ResponseWriter, r Request) error {
 	if token == "" {
 		return refuse(invalidRequest, "token is required.")
 	}
-	var ref grantRef
-	if s.sealer.open(asRefreshToken, token, &ref) || s.sealer.open(asAccessToken, token, &ref) {
-		t, err := s.termsOf(r.Context(), ref)
-		if err == nil {
-			err = s.endGrant(r.Context(), ref, t, "the client revoked it")
-		}
-		if err != nil && !errors.Is(err, ErrLapsedToken) {
-			return err
-		}
+	if err := s.revokeToken(r.Context(), token); err != nil {
+		return err
 	}
 	writeJSON(w, http.StatusOK, struct{}{})
 	return nil
+}
+
+// revokeToken does nothing for a token that is not ours, or whose grant has ended.
+func (s *Server) revokeToken(ctx context.Context, token string) error {
+	as := asAccessToken
+	if strings.HasPrefix(token, string(asRefreshToken)) {
+		as = asRefreshToken
+	}
+	var ref grantRef
+	if !s.sealer.open(as, token, &ref) {
+		return nil
+	}
+	t, err := s.termsOf(ctx, ref)
+	if errors.Is(err, ErrLapsedToken) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return s.endGrant(ctx, ref, t, endedByClient)
 }
 
 // asksToWrite passes over scopes that are not ours, such as offline_access. Naming none of ours asks for all.
@@ -253,9 +287,14 @@ func checkResource(r Request, params url.Values) *refusal {
 	site := r.site()
 	for _, resource := range params["resource"] {
 		u, err := url.Parse(resource)
-		if err != nil || !strings.EqualFold(originOf(u), originOf(site)) || strings.TrimSuffix(u.Path, "/") != strings.TrimSuffix(site.Path, "/") {
+		if err != nil || !sameResource(u, site) {
 			return refuse(invalidTarget, "This server gives tokens only for the resource %s.", r.Endpoint)
 		}
 	}
 	return nil
+}
+
+func sameResource(a, b *url.URL) bool {
+	return strings.EqualFold(originOf(a), originOf(b)) &&
+		strings.TrimSuffix(a.Path, "/") == strings.TrimSuffix(b.Path, "/")
 }

@@ -24,21 +24,22 @@ func TestACodeWorksOnceForTheClientThatAsked(t *testing.T) {
 	s := newSite(t)
 	code, other := s.newCode("ann"), s.mustRegister(`{"redirect_uris": ["`+callback+`"]}`)
 	for _, c := range []struct{ name, value, want string }{
-		{"code_verifier", verifier + "x", invalidGrant},
-		{"code_verifier", oauth2.S256ChallengeFromVerifier(verifier), invalidGrant},
-		{"code_verifier", "", invalidGrant},
-		{"redirect_uri", callback + "/", invalidGrant},
-		{"client_id", other, invalidGrant},
-		{"client_id", "", invalidRequest},
-		{"resource", origin + "/other", invalidTarget},
-		{"code", code[:len(code)-4], invalidGrant},
+		{"code_verifier", verifier + "x", "invalid_grant"},
+		{"code_verifier", oauth2.S256ChallengeFromVerifier(verifier), "invalid_grant"},
+		{"code_verifier", "", "invalid_grant"},
+		{"redirect_uri", callback + "/", "invalid_grant"},
+		{"client_id", other, "invalid_grant"},
+		{"client_id", "", "invalid_request"},
+		{"resource", origin + "/other", "invalid_target"},
+		{"code", code[:len(code)-4], "invalid_grant"},
 		{"grant_type", "password", "unsupported_grant_type"},
 	} {
 		s.redeem(code, c.name, c.value).want(http.StatusBadRequest, `"error":"`+c.want)
 	}
-	s.redeem(code, "client_id", "made-up").want(http.StatusUnauthorized, invalidClient)
+	s.redeem(code, "client_id", "made-up").want(http.StatusUnauthorized, "invalid_client")
 	for _, other := range []purpose{asCode, asAccessToken} {
-		if _, err := s.access(oauth2.Token{AccessToken: strings.Replace(code, string(asCode), string(other), 1)}); !errors.Is(err, ErrUnknownToken) {
+		relabelled := strings.Replace(code, string(asCode), string(other), 1)
+		if _, err := s.access(oauth2.Token{AccessToken: relabelled}); !errors.Is(err, ErrUnknownToken) {
 			t.Errorf("a code as an access token gave %v", err)
 		}
 	}
@@ -46,14 +47,15 @@ func TestACodeWorksOnceForTheClientThatAsked(t *testing.T) {
 	granted := s.redeem(code)
 	token := granted.tokens()
 	session := s.mustAccess(token).SessionToken
-	if !s.isLive(session) || strings.Contains(granted.text(), session) || granted.Header().Get("Cache-Control") != "no-store" {
+	if !s.isLive(session) || strings.Contains(granted.text(), session) ||
+		granted.Header().Get("Cache-Control") != "no-store" {
 		t.Errorf("got %v %s for the session %s", granted.Header(), granted.text(), session)
 	}
 
 	// Someone who only saw the code cannot end the grant with it.
 	s.redeem(code, "code_verifier", verifier+"x").want(http.StatusBadRequest)
 	s.mustAccess(token)
-	s.redeem(code).want(http.StatusBadRequest, invalidGrant)
+	s.redeem(code).want(http.StatusBadRequest, "invalid_grant")
 	s.wantLapsed(token)
 	if s.isLive(session) {
 		t.Error("the Parse session outlived its grant")
@@ -64,7 +66,7 @@ func TestEverythingExpires(t *testing.T) {
 	s := newSite(t)
 	page, code, token := s.open(), s.newCode("ann"), s.redeem(s.newCode("ann")).tokens()
 	s.skew = codeLifetime
-	s.redeem(code).want(http.StatusBadRequest, invalidGrant)
+	s.redeem(code).want(http.StatusBadRequest, "invalid_grant")
 	s.mustAccess(token)
 	s.skew = accessLifetime
 	s.wantLapsed(token)
@@ -74,7 +76,7 @@ func TestEverythingExpires(t *testing.T) {
 		token = s.renew(token).tokens()
 	}
 	s.skew += grantLifetime
-	s.renew(token).want(http.StatusBadRequest, invalidGrant)
+	s.renew(token).want(http.StatusBadRequest, "invalid_grant")
 }
 
 func TestRefreshTokensRotateWithAGrace(t *testing.T) {
@@ -89,8 +91,8 @@ func TestRefreshTokensRotateWithAGrace(t *testing.T) {
 	s.mustAccess(s.renew(second).tokens())
 
 	s.skew += refreshGrace
-	s.renew(second).want(http.StatusBadRequest, invalidGrant)
-	s.renew(third).want(http.StatusBadRequest, invalidGrant)
+	s.renew(second).want(http.StatusBadRequest, "invalid_grant")
+	s.renew(third).want(http.StatusBadRequest, "invalid_grant")
 	s.wantLapsed(third)
 }
 
@@ -110,7 +112,8 @@ func TestScopesOnlyNarrow(t *testing.T) {
 		{readonly, "read write", "on", "write", false},
 	} {
 		code := c.site.signIn(c.site.open("scope", c.asked), "ann", "write", c.ticked).reply().Get("code")
-		renewed := c.site.renew(c.site.redeem(code).tokens(), "scope", c.renewed).want(http.StatusOK, `"scope":"`+scopeOf(c.want)+`"`)
+		renewed := c.site.renew(c.site.redeem(code).tokens(), "scope", c.renewed).
+			want(http.StatusOK, `"scope":"`+scopeOf(c.want)+`"`)
 		if got := c.site.mustAccess(renewed.tokens()).Write; got != c.want {
 			t.Errorf("%+v: may write: %t", c, got)
 		}
@@ -129,7 +132,7 @@ func TestRevokingEitherTokenEndsThatGrantAlone(t *testing.T) {
 			s.post(revokePath, "token", []string{token.AccessToken, token.RefreshToken}[i]).want(http.StatusOK)
 		}
 		s.wantLapsed(token)
-		s.renew(token).want(http.StatusBadRequest, invalidGrant)
+		s.renew(token).want(http.StatusBadRequest, "invalid_grant")
 	}
 }
 
@@ -149,7 +152,7 @@ func TestAUsersOldestGrantMakesRoom(t *testing.T) {
 }
 
 func (s *site) mustKey() *Server {
-	keyed, err := s.keyed()
+	keyed, err := s.withSealer()
 	harness.Check(s.t, err)
 	return keyed
 }
@@ -160,7 +163,7 @@ func TestAParseOutageEndsNoGrant(t *testing.T) {
 	var err error
 	s.config.Parse, err = parse.New(parse.Config{ServerURL: s.app.URL + "/nowhere", AppID: "another"})
 	harness.Check(t, err)
-	s.renew(token).want(http.StatusServiceUnavailable, unavailable)
+	s.renew(token).want(http.StatusServiceUnavailable, "temporarily_unavailable")
 	for range maxPasswordFailures + 1 {
 		s.signIn(s.open(), "ann").want(http.StatusServiceUnavailable, "cannot be reached")
 	}

@@ -28,7 +28,8 @@ var (
 
 // algorithms has no HMAC, for which a published key would be enough to sign.
 var algorithms = []jose.SignatureAlgorithm{
-	jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512, jose.ES256, jose.ES384, jose.ES512, jose.EdDSA,
+	jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512,
+	jose.ES256, jose.ES384, jose.ES512, jose.EdDSA,
 }
 
 // Verifier checks the JWT access tokens of an outside issuer. It is safe for concurrent use.
@@ -40,7 +41,7 @@ type Verifier struct {
 
 // NewVerifier dials nothing. With no keysURL, the issuer's metadata says where its keys are.
 func NewVerifier(authority Authority, audience, keysURL string) *Verifier {
-	return &Verifier{authority, audience, newKeyCache(authority.Issuer, keysURL)}
+	return &Verifier{authority: authority, audience: audience, keys: newKeyCache(authority.Issuer, keysURL)}
 }
 
 // Verify returns a token's subject and all its claims. An error other than [ErrUnknownToken] and
@@ -55,13 +56,17 @@ func (v *Verifier) Verify(ctx context.Context, token string) (subject string, al
 	}
 	// Looking before the signature is checked keeps one issuer's outage from refusing another's tokens.
 	var claims jwt.Claims
-	if err := parsed.UnsafeClaimsWithoutVerification(&claims); err != nil || claims.Issuer != v.authority.Issuer {
+	err = parsed.UnsafeClaimsWithoutVerification(&claims)
+	if err != nil || claims.Issuer != v.authority.Issuer {
 		return "", nil, fmt.Errorf("%w: its iss differs from issuer", ErrUnknownToken)
 	}
 	header := parsed.Headers[0]
-	signed, err := v.keys.any(ctx, func(key jose.JSONWebKey) bool {
-		return (header.KeyID == "" || key.KeyID == header.KeyID) && (key.Algorithm == "" || key.Algorithm == header.Algorithm) &&
-			parsed.Claims(key, &all) == nil
+	signed, err := v.keys.hasKey(ctx, func(key jose.JSONWebKey) bool {
+		if !mayHaveSigned(key, header) {
+			return false
+		}
+		err := parsed.Claims(key, &all) // checks the signature first
+		return err == nil
 	})
 	switch {
 	case err != nil:
@@ -73,6 +78,14 @@ func (v *Verifier) Verify(ctx context.Context, token string) (subject string, al
 		return "", nil, err
 	}
 	return claims.Subject, all, nil
+}
+
+// mayHaveSigned compares the key's id and algorithm with the token's, where those are given.
+func mayHaveSigned(key jose.JSONWebKey, header jose.Header) bool {
+	if header.KeyID != "" && header.KeyID != key.KeyID {
+		return false
+	}
+	return key.Algorithm == "" || key.Algorithm == header.Algorithm
 }
 
 func (v *Verifier) check(claims jwt.Claims, all json.RawMessage) error {

@@ -60,7 +60,10 @@ func (f *forge) sign(changes claims) string {
 }
 
 func (f *forge) signWith(key jose.SigningKey, changes claims) string {
-	all := claims{"iss": f.authority.Issuer, "aud": endpoint, "sub": "ann", "exp": time.Now().Add(time.Hour).Unix(), "scope": "other notes"}
+	all := claims{
+		"iss": f.authority.Issuer, "aud": endpoint, "sub": "ann",
+		"exp": time.Now().Add(time.Hour).Unix(), "scope": "other notes",
+	}
 	maps.Copy(all, changes)
 	signer, err := jose.NewSigner(key, nil)
 	harness.Check(f.t, err)
@@ -103,7 +106,8 @@ func TestEveryClaimIsChecked(t *testing.T) {
 	f.want("unsigned", base64.RawURLEncoding.EncodeToString([]byte(`{"alg":"none"}`))+"."+parts[1]+".", ErrUnknownToken)
 	f.want("altered", parts[0]+"."+strings.Split(f.sign(claims{"x": 1}), ".")[1]+"."+parts[2], ErrUnknownToken)
 	public := []byte(f.key.Load().Public().(ed25519.PublicKey))
-	f.want("an HMAC with the public key", f.signWith(jose.SigningKey{Algorithm: jose.HS256, Key: public}, nil), ErrUnknownToken)
+	forged := f.signWith(jose.SigningKey{Algorithm: jose.HS256, Key: public}, nil)
+	f.want("an HMAC with the public key", forged, ErrUnknownToken)
 }
 
 func TestKeysAreCachedAndRotate(t *testing.T) {
