@@ -1,7 +1,6 @@
 package security
 
 import (
-	"cmp"
 	"strconv"
 	"strings"
 	"time"
@@ -46,8 +45,13 @@ func parseLayouts(text string, layouts []string) (time.Time, bool) {
 	}
 	text = strings.ToUpper(strings.TrimSpace(text))
 	for _, layout := range layouts {
-		if t, err := time.Parse(layout, text); err == nil && t.UTC().Year() >= 0 && t.UTC().Year() <= 9999 {
-			return t.UTC().Truncate(time.Millisecond), true
+		t, err := time.Parse(layout, text)
+		if err != nil {
+			continue
+		}
+		t = t.UTC()
+		if t.Year() >= 0 && t.Year() <= 9999 {
+			return t.Truncate(time.Millisecond), true
 		}
 	}
 	return time.Time{}, false
@@ -59,14 +63,17 @@ func isWholeDay(operand gjson.Result) bool {
 }
 
 func parseDate(path Path, operand gjson.Result, now time.Time) (Value, error) {
-	text := cmp.Or(operand.Str, member(operand, "iso").Str, member(operand, "$date").Str, member(operand, "$relativeTime").Str)
+	text := textOrMember(operand, "iso", "$date", "$relativeTime")
 	if t, ok := ParseTime(text); ok {
 		return t, nil
 	}
 	if t, ok := parseRelativeTime(text, now); ok {
 		return t, nil
 	}
-	return nil, Errorf(InvalidQuery, `%s holds dates, and %s is not one that can be read just one way. Write it like "2025-08-01", "2025-08-01T09:30:00Z" or "3 days ago".`, path, names.Quote(operand.String()))
+	return nil, Errorf(InvalidQuery,
+		`%s holds dates, and %s is not one that can be read just one way. `+
+			`Write it like "2025-08-01", "2025-08-01T09:30:00Z" or "3 days ago".`,
+		path, names.Quote(operand.String()))
 }
 
 const (
@@ -78,13 +85,14 @@ const (
 
 var relativeUnits = map[string]time.Duration{
 	"yr": year, "year": year, "wk": 7 * day, "week": 7 * day, "d": day, "day": day,
-	"hr": time.Hour, "hour": time.Hour, "min": time.Minute, "minute": time.Minute, "sec": time.Second, "second": time.Second,
+	"hr": time.Hour, "hour": time.Hour, "min": time.Minute, "minute": time.Minute,
+	"sec": time.Second, "second": time.Second,
 }
 
 // parseRelativeTime reads Parse's $relativeTime: "now", "in 2 days" or "1 week 3 hours ago".
 func parseRelativeTime(text string, now time.Time) (time.Time, bool) {
 	words := strings.Fields(strings.ToLower(text))
-	direction := time.Duration(1)
+	past := false
 	switch {
 	case len(words) == 1 && words[0] == "now":
 		words = nil
@@ -93,18 +101,34 @@ func parseRelativeTime(text string, now time.Time) (time.Time, bool) {
 	case words[0] == "in":
 		words = words[1:]
 	case words[len(words)-1] == "ago":
-		words, direction = words[:len(words)-1], -1
+		words = words[:len(words)-1]
+		past = true
 	default:
 		return now, false
 	}
+	span, ok := parseSpan(words)
+	if !ok {
+		return now, false
+	}
+	if past {
+		span = -span
+	}
+	return now.Add(span).UTC().Truncate(time.Millisecond), true
+}
+
+// parseSpan sums pairs of a count and a unit, such as "1", "week", "3", "hours".
+func parseSpan(words []string) (time.Duration, bool) {
 	var span time.Duration
 	for i := 0; i < len(words); i += 2 {
 		count, err := strconv.ParseInt(words[i], 10, 64)
+		if err != nil || count < 0 {
+			return 0, false
+		}
 		unit, known := relativeUnits[strings.TrimSuffix(words[i+1], "s")]
-		if err != nil || !known || count < 0 || time.Duration(count) > (maxRelativeSpan-span)/unit {
-			return now, false
+		if !known || time.Duration(count) > (maxRelativeSpan-span)/unit {
+			return 0, false
 		}
 		span += time.Duration(count) * unit
 	}
-	return now.Add(direction * span).UTC().Truncate(time.Millisecond), true
+	return span, true
 }

@@ -12,15 +12,20 @@ func testSchema(tb testing.TB, permissions string) *Schema {
 		{Name: "objectId", Type: TypeString}, {Name: "createdAt", Type: TypeDate}, {Name: "ACL", Type: TypeACL},
 		{Name: "org", Type: TypeString}, {Name: "total", Type: TypeNumber}, {Name: "cost", Type: TypeNumber},
 		{Name: "due", Type: TypeDate}, {Name: "tags", Type: TypeArray}, {Name: "meta", Type: TypeObject},
-		{Name: "owner", Type: TypePointer, TargetClass: "_User"}, {Name: "card", Type: TypePointer, TargetClass: "Card"},
+		{Name: "owner", Type: TypePointer, TargetClass: "_User"},
+		{Name: "card", Type: TypePointer, TargetClass: "Card"},
 	}}
 	if permissions != "" {
 		if err := json.Unmarshal([]byte(permissions), &order.Permissions); err != nil {
 			tb.Fatal(err)
 		}
 	}
-	user := Class{Name: "_User", Fields: []Field{{Name: "objectId", Type: TypeString}, {Name: "email", Type: TypeString}}}
-	return NewSchema([]Class{order, user, {Name: "Card"}, {Name: "_Session"}, {Name: "_Installation"}, {Name: "Product"}})
+	user := Class{Name: "_User", Fields: []Field{
+		{Name: "objectId", Type: TypeString}, {Name: "email", Type: TypeString},
+	}}
+	return NewSchema([]Class{
+		order, user, {Name: "Card"}, {Name: "_Session"}, {Name: "_Installation"}, {Name: "Product"},
+	})
 }
 
 var testPolicy = &Policy{Classes: map[string]ClassPolicy{

@@ -35,7 +35,13 @@ func Defuse(text string) string { return defuser.Replace(text) }
 // isInvisible is true of the control and zero-width characters that could hide text from a
 // person, or split a marker.
 func isInvisible(r rune) bool {
-	return r < ' ' && r != '\t' && r != '\n' || 0x7F <= r && r <= 0x9F || 0x200B <= r && r <= 0x200D || r == 0x2060 || r == 0xFEFF
+	switch {
+	case r < ' ':
+		return r != '\t' && r != '\n'
+	case r <= 0x9F:
+		return r >= 0x7F
+	}
+	return (0x200B <= r && r <= 0x200D) || r == 0x2060 || r == 0xFEFF
 }
 
 func stripInvisible(text string) string {
@@ -63,35 +69,41 @@ func SchemaText(text string) string {
 // ReviewSchemaText says where [SchemaText] would defuse a marker, and where it would cut.
 func (p *Policy) ReviewSchemaText() (marked, cut []string) {
 	for _, class := range slices.Sorted(maps.Keys(p.Classes)) {
-		p.Classes[class].eachSchemaText(func(option, text string) {
-			stripped := stripInvisible(text)
+		for _, described := range p.Classes[class].descriptions() {
+			where := "class " + class + ": " + described.option
+			stripped := stripInvisible(described.text)
 			defused := Defuse(stripped)
 			if defused != stripped {
-				marked = append(marked, "class "+class+": "+option)
+				marked = append(marked, where)
 			}
 			if utf8.RuneCountInString(defused) > maxSchemaText {
-				cut = append(cut, "class "+class+": "+option)
+				cut = append(cut, where)
 			}
-		})
+		}
 	}
 	return marked, cut
 }
 
-func (c ClassPolicy) eachSchemaText(visit func(option, text string)) {
-	visit("description", c.Description)
-	visit("usage", c.Usage)
+// description is a text that a model is shown, and the option that holds it.
+type description struct{ option, text string }
+
+func (c ClassPolicy) descriptions() []description {
+	all := []description{{"description", c.Description}, {"usage", c.Usage}}
 	for _, field := range slices.Sorted(maps.Keys(c.FieldDocs)) {
-		visit("field "+field, c.FieldDocs[field].Description)
+		all = append(all, description{"field " + field, c.FieldDocs[field].Description})
 		for _, value := range c.FieldDocs[field].Values {
-			visit(fmt.Sprintf("field %s: value %s", field, value.Value), value.Description)
+			option := fmt.Sprintf("field %s: value %s", field, value.Value)
+			all = append(all, description{option, value.Description})
 		}
 	}
 	for _, method := range c.Methods {
-		visit("method "+method.Name, method.Description)
+		all = append(all, description{"method " + method.Name, method.Description})
 		for _, param := range method.Params {
-			visit(fmt.Sprintf("method %s: param %s", method.Name, param.Name), param.Description)
+			option := fmt.Sprintf("method %s: param %s", method.Name, param.Name)
+			all = append(all, description{option, param.Description})
 		}
 	}
+	return all
 }
 
 // DefuseJSON defuses the markers in the strings and keys of a valid JSON result, however they are
@@ -105,7 +117,8 @@ func DefuseJSON(result json.RawMessage, own map[string]bool) (json.RawMessage, b
 	var defused bytes.Buffer
 	copied := 0
 	for start, end := range literals(result) {
-		if !maySpellMarker(result[start:end]) || next.Index <= start && start < next.Index+len(next.Raw) {
+		inNextCall := next.Index <= start && start < next.Index+len(next.Raw)
+		if inNextCall || !maySpellMarker(result[start:end]) {
 			continue
 		}
 		text := unquote(result[start:end])

@@ -80,11 +80,14 @@ func (p Param) field() Field {
 // functionName needs no escaping in a URL's path.
 var functionName = regexp.MustCompile(`^\w[\w.:-]{0,127}$`)
 
+// function returns the name under which Cloud Code defines the method.
+func (m Method) function() string { return cmp.Or(m.Function, m.Name) }
+
 func (m Method) validate() error {
 	switch {
 	case !names.IsField(m.Name):
 		return errors.New("a name starts with a letter and holds letters, digits and underscores")
-	case !functionName.MatchString(cmp.Or(m.Function, m.Name)):
+	case !functionName.MatchString(m.function()):
 		return fmt.Errorf("function %s: a name holds letters, digits and any of _ . : -", names.Quote(m.Function))
 	case methodOperations[m.Permission] == "":
 		return errors.New("permission is required, and is readonly, write or admin")
@@ -92,11 +95,14 @@ func (m Method) validate() error {
 	for i, param := range m.Params {
 		switch {
 		case !names.IsField(param.Name) || checkWrittenKey(param.Name) != nil || isDryRunKey(param.Name):
-			return fmt.Errorf("param %s: that name is reserved, or is not a word that starts with a letter", names.Quote(param.Name))
+			return fmt.Errorf("param %s: that name is reserved, or is not a word that starts with a letter",
+				names.Quote(param.Name))
 		case slices.ContainsFunc(m.Params[:i], func(earlier Param) bool { return earlier.Name == param.Name }):
 			return fmt.Errorf("param %s is declared twice", param.Name)
 		case param.field().Type == "":
-			return fmt.Errorf("param %s: the type %s is not one of %s or pointer:<class>", param.Name, names.Quote(param.Type), strings.Join(slices.Sorted(maps.Keys(paramTypes)), ", "))
+			known := strings.Join(slices.Sorted(maps.Keys(paramTypes)), ", ")
+			return fmt.Errorf("param %s: the type %s is not one of %s or pointer:<class>",
+				param.Name, names.Quote(param.Type), known)
 		}
 	}
 	return nil
@@ -124,9 +130,10 @@ func (p *Policy) ValidateMethodNames(entries []string) error {
 		}
 	}
 	slices.Sort(declared)
+	declared = slices.Compact(declared)
 	for _, entry := range entries {
 		if !slices.Contains(declared, entry) {
-			return fmt.Errorf("no class declares a method %s.%s", names.Quote(entry), names.DidYouMean(entry, slices.Compact(declared)))
+			return fmt.Errorf("no class declares a method %s.%s", names.Quote(entry), names.DidYouMean(entry, declared))
 		}
 	}
 	return nil
@@ -142,7 +149,8 @@ func (a *Access) Methods(class string) ([]Method, error) {
 	}
 	var methods []Method
 	for _, method := range a.policyOf(found.Name).Methods {
-		method.class, method.Function = found.Name, cmp.Or(method.Function, method.Name)
+		method.class = found.Name
+		method.Function = method.function()
 		// Nobody could give such an argument, and its type would name the class.
 		method.Params = slices.Clone(method.Params)
 		for i, param := range method.Params {

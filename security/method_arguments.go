@@ -60,7 +60,9 @@ func (w *valueWriter) argument(m Method, name string, value gjson.Result) (any, 
 		return nil, err
 	}
 	if !names.IsField(name) {
-		return nil, Errorf(InvalidArgument, "%s cannot name an argument: start with a letter, then use letters, digits and underscores.", names.Quote(name))
+		return nil, Errorf(InvalidArgument,
+			"%s cannot name an argument: start with a letter, then use letters, digits and underscores.",
+			names.Quote(name))
 	}
 	if len(m.Params) == 0 {
 		return w.column(Field{Name: name}, value)
@@ -71,16 +73,22 @@ func (w *valueWriter) argument(m Method, name string, value gjson.Result) (any, 
 	}
 	i := slices.Index(declared, name)
 	if i < 0 {
-		return nil, Errorf(InvalidArgument, "Method %s has no argument %s.%s It takes: %s.", m.Name, name, names.DidYouMean(name, declared), strings.Join(declared, ", "))
+		return nil, Errorf(InvalidArgument, "Method %s has no argument %s.%s It takes: %s.",
+			m.Name, name, names.DidYouMean(name, declared), strings.Join(declared, ", "))
 	}
-	if m.Params[i].Type == unavailableType {
+	param := m.Params[i]
+	if param.Type == unavailableType {
 		return nil, Denied(HiddenClass, "%s would point to a class that is not available.", name)
 	}
-	field := m.Params[i].field()
+	field := param.field()
 	field.TargetClass = w.access.unalias(field.TargetClass)
 	read, err := w.column(field, value)
-	if number, ok := read.(float64); ok && m.Params[i].Type == "integer" && number != math.Trunc(number) {
-		return nil, Errorf(InvalidArgument, "%s takes a whole number, and %s is not that.", name, names.Quote(value.String()))
+	if err != nil {
+		return nil, err
 	}
-	return read, err
+	if number, ok := read.(float64); ok && param.Type == "integer" && number != math.Trunc(number) {
+		return nil, Errorf(InvalidArgument, "%s takes a whole number, and %s is not that.",
+			name, names.Quote(value.String()))
+	}
+	return read, nil
 }

@@ -44,7 +44,8 @@ func TestClassLevelPermissions(t *testing.T) {
 	}
 	for _, c := range cases {
 		schema := testSchema(t, c.permissions)
-		if got := []string{outcome(schema, anonymous), outcome(schema, member1)}; !slices.Equal(got, []string{c.anonymous, c.user}) {
+		got := []string{outcome(schema, anonymous), outcome(schema, member1)}
+		if !slices.Equal(got, []string{c.anonymous, c.user}) {
 			t.Errorf("%s: got %q, want %q and %q", c.permissions, got, c.anonymous, c.user)
 		}
 		if rows := mustView(t, testPolicy.For(schema, Principal{Master: true}), "Order").Rows(); rows != nil {
@@ -64,7 +65,8 @@ func TestProtectedFieldsAreTheIntersectionOfTheSetsThatApply(t *testing.T) {
 	for _, c := range cases {
 		schema := testSchema(t, `{"find": {"*": true}, "protectedFields": `+c.sets+`}`)
 		for who, want := range map[*Principal]string{&anonymous: c.anonymous, &member1: c.user} {
-			if got := strings.Join(mustView(t, testPolicy.For(schema, *who), "Order").protection.fields, " "); got != want {
+			view := mustView(t, testPolicy.For(schema, *who), "Order")
+			if got := strings.Join(view.protection.fields, " "); got != want {
 				t.Errorf("%s for %q: got %q, want %q", c.sets, who.UserID, got, want)
 			}
 		}
@@ -72,7 +74,10 @@ func TestProtectedFieldsAreTheIntersectionOfTheSetsThatApply(t *testing.T) {
 }
 
 func TestWhichClassesCanBeReached(t *testing.T) {
-	policy := &Policy{Classes: map[string]ClassPolicy{"User": {Hidden: HideExceptMaster}, "_Session": {Hidden: HideNever}}}
+	policy := &Policy{Classes: map[string]ClassPolicy{
+		"User":     {Hidden: HideExceptMaster},
+		"_Session": {Hidden: HideNever},
+	}}
 	cases := []struct {
 		who   Principal
 		class string
@@ -92,15 +97,35 @@ func TestWhichClassesCanBeReached(t *testing.T) {
 		{Principal{UserID: "role:staff"}, "Order", UnenforceableScope},
 	}
 	for _, c := range cases {
-		if _, err := policy.For(testSchema(t, ""), c.who).View(c.class, Find); kindOf(err) != c.want || (err == nil) != (c.want == "") {
+		_, err := policy.For(testSchema(t, ""), c.who).View(c.class, Find)
+		if kindOf(err) != c.want || (err == nil) != (c.want == "") {
 			t.Errorf("%+v on %s: got %v, want %q", c.who, c.class, err, c.want)
+		}
+	}
+}
+
+func TestAnAppsOwnUserClassKeepsItsOwnPolicy(t *testing.T) {
+	schema := NewSchema([]Class{{Name: "User"}, {Name: "_User"}})
+	for hidden, open := range map[string]string{"User": "_User", "_User": "User"} {
+		policy := &Policy{Classes: map[string]ClassPolicy{hidden: {Hidden: HideAlways}}}
+		access := policy.For(schema, member1)
+		if _, err := access.View(hidden, Find); kindOf(err) != HiddenClass {
+			t.Errorf("%s is hidden, and gave %v", hidden, err)
+		}
+		if got := mustView(t, access, open).Class(); got != open {
+			t.Errorf("%s was read as %s", open, got)
+		}
+		concealed := access.Concealed()
+		if !slices.Contains(concealed, hidden) || slices.Contains(concealed, open) {
+			t.Errorf("with %s hidden, these are concealed: %v", hidden, concealed)
 		}
 	}
 }
 
 func TestAGrantThatNamesAClassReplacesTheGeneralOnes(t *testing.T) {
 	policy := &Policy{Classes: map[string]ClassPolicy{"Order": {TenantScope: "org"}}}
-	general, order := Tenancy{Tenants: []string{"a", ""}}, []string{"Order"}
+	general := Tenancy{Tenants: []string{"a", ""}}
+	order := []string{"Order"}
 	cases := []struct {
 		tenancy []Tenancy
 		admits  string
@@ -173,7 +198,8 @@ func TestResolveRoles(t *testing.T) {
 		t.Errorf("through a cycle: got %v, %v", got, err)
 	}
 	down := errors.New("down")
-	if got, err := ResolveRoles([]Role{{"1", "a"}}, func([]string) ([]Role, error) { return nil, down }); got != nil || !errors.Is(err, down) {
+	fail := func([]string) ([]Role, error) { return nil, down }
+	if got, err := ResolveRoles([]Role{{"1", "a"}}, fail); got != nil || !errors.Is(err, down) {
 		t.Errorf("with a failed look-up: got %v, %v", got, err)
 	}
 }

@@ -41,6 +41,7 @@ type whereParser struct {
 	untyped bool
 }
 
+// whereBudget counts what one filter has used, with its sub-queries.
 type whereBudget struct{ conditions, subQueries int }
 
 func (p whereParser) parse(where json.RawMessage) (Filter, error) {
@@ -64,8 +65,11 @@ func checkKeys(value gjson.Result, depth int) error {
 		return errTooDeep()
 	}
 	for key, child := range value.ForEach {
-		if err := errors.Join(checkKey(key.Str), checkKeys(child, depth+1)); err != nil {
-			return AsError(err)
+		if err := checkKey(key.Str); err != nil {
+			return err
+		}
+		if err := checkKeys(child, depth+1); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -87,7 +91,8 @@ func checkPathKeys(path string) error {
 			return Errorf(SecurityBlocked, "Field %s is internal and cannot be used.", names.Quote(segment))
 		}
 		if strings.HasPrefix(segment, "_") {
-			return Errorf(SecurityBlocked, "Key %s is blocked: use API field names, such as objectId and createdAt.", names.Quote(path))
+			return Errorf(SecurityBlocked, "Key %s is blocked: use API field names, such as objectId and createdAt.",
+				names.Quote(path))
 		}
 	}
 	return nil
@@ -101,7 +106,8 @@ func (p whereParser) filter(object gjson.Result) (Filter, error) {
 	if !object.IsObject() {
 		return nil, Errorf(InvalidQuery, `A filter is an object, like {"status": "open"}.`)
 	}
-	if p.depth++; p.depth > maxFilterDepth {
+	p.depth++
+	if p.depth > maxFilterDepth {
 		return nil, errTooDeep()
 	}
 	var parts []Filter
@@ -116,8 +122,10 @@ func (p whereParser) filter(object gjson.Result) (Filter, error) {
 }
 
 func (p whereParser) entry(key string, value gjson.Result) (Filter, error) {
-	if p.spent.conditions++; p.spent.conditions > maxConditions {
-		return nil, Errorf(InvalidQuery, "The filter has more than %d conditions. Use $in for lists of values.", maxConditions)
+	p.spent.conditions++
+	if p.spent.conditions > maxConditions {
+		return nil, Errorf(InvalidQuery, "The filter has more than %d conditions. Use $in for lists of values.",
+			maxConditions)
 	}
 	switch {
 	case key == "$and" || key == "$or" || key == "$nor":
@@ -139,7 +147,8 @@ func (p whereParser) entry(key string, value gjson.Result) (Filter, error) {
 
 func (p whereParser) logical(operator string, list gjson.Result) (Filter, error) {
 	if !list.IsArray() || len(list.Array()) == 0 {
-		return nil, Errorf(InvalidQuery, `%s takes a list of one or more filters, like [{"status": "open"}, {"status": "new"}].`, operator)
+		return nil, Errorf(InvalidQuery,
+			`%s takes a list of one or more filters, like [{"status": "open"}, {"status": "new"}].`, operator)
 	}
 	var branches []Filter
 	for _, item := range list.Array() {
@@ -177,8 +186,12 @@ var errAbsentColumn = errors.New("absent column")
 func (p whereParser) onAbsentColumn(key string, value gjson.Result) (Filter, error) {
 	p.untyped = true
 	filter, err := p.constraints(Path{Field: Field{Name: key}}, value)
-	if err != nil || matches(filter, gjson.Parse("{}")) {
+	if err != nil {
 		return nil, err
+	}
+	if matches(filter, gjson.Parse("{}")) {
+		// It holds of a row without the column, and so of every row.
+		return nil, nil
 	}
 	return Any{}, nil
 }
@@ -200,7 +213,8 @@ func (p whereParser) path(key string) (Path, error) {
 	case !exists:
 		return Path{}, Errorf(InvalidQuery, "a filter names %s, which is not a column", segments[0])
 	case field.Type == TypeRelation:
-		return Path{}, Errorf(InvalidQuery, "a filter names the Relation %s, which cannot be checked on a row", field.Name)
+		return Path{}, Errorf(InvalidQuery, "a filter names the Relation %s, which cannot be checked on a row",
+			field.Name)
 	}
 	return pathInto(field, segments[1:])
 }
@@ -216,7 +230,9 @@ func (v *View) path(dotted string) (Path, error) {
 		return Path{}, err
 	}
 	if field.Name == "lastUsed" || field.Name == "timesUsed" {
-		return Path{}, Errorf(InvalidQuery, "Parse Server cannot filter or sort by a field named %s: it looks under another name than it stores.", field.Name)
+		return Path{}, Errorf(InvalidQuery,
+			"Parse Server cannot filter or sort by a field named %s: it looks under another name than it stores.",
+			field.Name)
 	}
 	path, err := pathInto(field, segments[1:])
 	if err != nil {
@@ -224,7 +240,9 @@ func (v *View) path(dotted string) (Path, error) {
 	}
 	// The pointer that sits there may be one that the caller only ever sees blanked.
 	if slices.Contains(path.Inside, objectIDField) {
-		return Path{}, Errorf(InvalidQuery, `%s reaches into a pointer. Compare the pointer whole, with {"__type": "Pointer", "className": …, "objectId": …}.`, dotted)
+		return Path{}, Errorf(InvalidQuery,
+			`%s reaches into a pointer. `+
+				`Compare the pointer whole, with {"__type": "Pointer", "className": …, "objectId": …}.`, dotted)
 	}
 	if slices.Contains(path.Inside, aclField) {
 		return Path{}, Errorf(SecurityBlocked, "ACL cannot be read, filtered on or sorted by.")
@@ -237,12 +255,16 @@ func pathInto(field Field, inside []string) (Path, error) {
 	switch {
 	case len(inside) == 0:
 		return Path{Field: field}, nil
-	case slices.ContainsFunc(inside, func(key string) bool { return !names.IsKey(key) }):
-		return Path{}, Errorf(InvalidQuery, "%s is not a field path: use letters, digits and underscores between dots.", names.Quote(path.String()))
+	case !every(inside, names.IsKey):
+		return Path{}, Errorf(InvalidQuery, "%s is not a field path: use letters, digits and underscores between dots.",
+			names.Quote(path.String()))
 	case field.Type == TypePointer || field.Type == TypeRelation:
-		return Path{}, Errorf(InvalidQuery, `A dot cannot follow the %s %s. Compare it with an object id, or use {"%[2]s": {"$inQuery": {"className": …, "where": {…}}}}.`, field.Type, field.Name)
+		return Path{}, Errorf(InvalidQuery,
+			`A dot cannot follow the %s %s. Compare it with an object id, `+
+				`or use {"%[2]s": {"$inQuery": {"className": …, "where": {…}}}}.`, field.Type, field.Name)
 	case !path.Nested() && field.Type != "":
-		return Path{}, Errorf(InvalidQuery, "A dot cannot follow %s, which is a %s. Only Object and Array fields have parts.", field.Name, field.Type)
+		return Path{}, Errorf(InvalidQuery,
+			"A dot cannot follow %s, which is a %s. Only Object and Array fields have parts.", field.Name, field.Type)
 	}
 	return path, nil
 }
@@ -273,7 +295,8 @@ var operatorAdvice = map[string]string{
 func unknownOperator(key string, known []string) error {
 	advice, ok := operatorAdvice[key]
 	if !ok {
-		advice = strings.TrimSpace(names.DidYouMean(key, known) + " Supported here: " + strings.Join(known, " ") + ".")
+		supported := " Supported here: " + strings.Join(known, " ") + "."
+		advice = strings.TrimSpace(names.DidYouMean(key, known) + supported)
 	}
 	return Errorf(InvalidQuery, "Operator %s is not supported here. %s", names.Quote(key), advice)
 }

@@ -11,7 +11,8 @@ const maxListValues = 10_000
 
 var fieldOperators = []string{
 	"$eq", "$ne", "$lt", "$lte", "$gt", "$gte", "$in", "$nin", "$exists", "$all", "$containedBy", "$regex",
-	"$text", "$inQuery", "$notInQuery", "$select", "$dontSelect", "$nearSphere", "$within", "$geoWithin", "$geoIntersects",
+	"$text", "$inQuery", "$notInQuery", "$select", "$dontSelect",
+	"$nearSphere", "$within", "$geoWithin", "$geoIntersects",
 }
 
 var operatorAliases = map[string]Operator{"$containedIn": In, "$containsAll": ContainsAll}
@@ -82,7 +83,8 @@ func (p whereParser) constraint(path Path, key string, operand, siblings gjson.R
 }
 
 func errNotInPolicy(operator string) error {
-	return Errorf(InvalidQuery, "%s cannot be used in a policy filter, which must be checkable on a single row.", operator)
+	return Errorf(InvalidQuery, "%s cannot be used in a policy filter, which must be checkable on a single row.",
+		operator)
 }
 
 func requireSibling(key string, siblings gjson.Result, needed string) error {
@@ -101,11 +103,12 @@ func (p whereParser) comparison(path Path, op Operator, operand gjson.Result) (F
 		return p.equality(path, op, operand, value)
 	}
 	if !isOrdered(value) {
-		return nil, Errorf(InvalidQuery, "%s on %s takes a number, a string or a date, on a field of that type.", op, path)
+		return nil, Errorf(InvalidQuery, "%s on %s takes a number, a string or a date, on a field of that type.",
+			op, path)
 	}
 	condition := Condition{path, op, []Value{value}}
 	// Inside an Object or Array the schema cannot tell a date from its text, and we print both alike.
-	if date, ok := p.dateTwin(path, operand); ok {
+	if date, ok := p.nestedDate(path, operand); ok {
 		return Any{condition, Condition{path, op, []Value{date}}}, nil
 	}
 	return condition, nil
@@ -115,20 +118,25 @@ func (p whereParser) equality(path Path, op Operator, operand gjson.Result, valu
 	if err := checkCanEqual(path, operand); err != nil {
 		return nil, err
 	}
-	values := withDateTwins(path, []Value{value})
-	if len(values) > 1 {
-		op = map[Operator]Operator{Equal: In, NotEqual: NotIn}[op]
+	values := withNestedDates(path, []Value{value})
+	switch {
+	case len(values) == 1:
+		return p.checked(Condition{path, op, values})
+	case op == Equal:
+		return p.checked(Condition{path, In, values})
 	}
-	return p.checked(Condition{path, op, values})
+	return p.checked(Condition{path, NotIn, values})
 }
 
 // checkCanEqual refuses what the columns that every row has can never hold.
 func checkCanEqual(path Path, operand gjson.Result) error {
-	switch name := path.Field.Name; {
+	name := path.Field.Name
+	switch {
 	case name == objectIDField && strings.Contains(operand.Str, "$"):
 		return Errorf(InvalidQuery, "objectId holds a bare id, with no class before it.")
 	case name != objectIDField && isDefaultField(name) && isWholeDay(operand):
-		return Errorf(InvalidQuery, "%s is an instant, so it never equals a whole day. Use $gte with that day and $lt with the next.", path)
+		return Errorf(InvalidQuery,
+			"%s is an instant, so it never equals a whole day. Use $gte with that day and $lt with the next.", path)
 	}
 	return nil
 }
@@ -150,23 +158,25 @@ func (p whereParser) list(path Path, op Operator, operand gjson.Result) (Filter,
 	}
 	values := make([]Value, len(items))
 	for i, item := range items {
-		var err error
-		if values[i], err = p.value(path, item); err == nil {
-			err = checkCanEqual(path, item)
-		}
+		value, err := p.value(path, item)
 		if err != nil {
 			return nil, err
 		}
+		if err := checkCanEqual(path, item); err != nil {
+			return nil, err
+		}
+		values[i] = value
 	}
 	if op != ContainsAll {
-		values = withDateTwins(path, values)
+		values = withNestedDates(path, values)
 	}
 	return p.checked(Condition{path, op, values})
 }
 
 // allPatterns parses what Parse's SDKs send for containsAllStartingWith.
 func (p whereParser) allPatterns(path Path, items []gjson.Result) (Filter, error) {
-	if p.spent.conditions += len(items); p.spent.conditions > maxConditions {
+	p.spent.conditions += len(items)
+	if p.spent.conditions > maxConditions {
 		return nil, Errorf(InvalidQuery, "$all on %s has too many patterns.", path)
 	}
 	var parts []Filter
@@ -190,46 +200,90 @@ func (p whereParser) exists(path Path, operand gjson.Result) (Filter, error) {
 	// Parse omits a null pointer from its rows, so in memory it cannot be told from a missing one.
 	// Policy must give one answer on both sides.
 	if p.byOperator && path.Field.Type == TypePointer {
-		return Condition{path, map[bool]Operator{true: NotEqual, false: Equal}[operand.Bool()], []Value{nil}}, nil
+		if operand.Bool() {
+			return Condition{path, NotEqual, []Value{nil}}, nil
+		}
+		return Condition{path, Equal, []Value{nil}}, nil
 	}
 	return p.checked(Condition{path, Exists, []Value{operand.Bool()}})
 }
 
 // checked applies the rules that concern a condition as a whole.
 func (p whereParser) checked(c Condition) (Filter, error) {
-	if c.Path.Field.Type == TypeRelation && (c.Op == Exists || slices.Contains(c.Values, nil)) {
-		return nil, Errorf(InvalidQuery, "The Relation %s can only be compared with object ids, to test for a member.", c.Path)
+	if err := p.checkRelation(c); err != nil {
+		return nil, err
 	}
-	if c.Path.Field.Type == TypeRelation {
-		// Each is a query of its own, which may find as much as a sub-query does.
-		if p.spent.subQueries++; p.spent.subQueries > maxSubQueries {
-			return nil, Errorf(InvalidQuery, "The filter has more than %d sub-queries and conditions on Relations. Use $in for lists of ids.", maxSubQueries)
-		}
-	}
-	if p.byOperator || c.Path.Field.Name != p.view.tenantColumn || c.Op != Equal && c.Op != In {
-		return c, nil
-	}
-	for _, value := range c.Values {
-		if pointer, ok := value.(Pointer); ok {
-			value = pointer.ID
-		}
-		if tenant, ok := value.(string); ok && !slices.Contains(p.view.tenants, tenant) {
-			return nil, Denied(TenantDenied, "The filter on %s names a tenant that is not yours. Leave it out: only your own rows are searched.", c.Path)
-		}
+	if err := p.checkTenants(c); err != nil {
+		return nil, err
 	}
 	return c, nil
 }
 
-// onlyKeys refuses anything but an object with no keys other than the given ones.
-func onlyKeys(what string, object gjson.Result, allowed ...string) error {
-	valid := object.IsObject()
-	for key := range object.ForEach {
-		valid = valid && slices.Contains(allowed, key.Str)
+// checkRelation holds a condition on a Relation to a test for members.
+func (p whereParser) checkRelation(c Condition) error {
+	if c.Path.Field.Type != TypeRelation {
+		return nil
 	}
-	if !valid {
-		return Errorf(InvalidQuery, "Write %s as an object with only these keys: %s.", what, strings.Join(allowed, ", "))
+	if c.Op == Exists || slices.Contains(c.Values, nil) {
+		return Errorf(InvalidQuery,
+			"The Relation %s can only be compared with object ids, to test for a member.", c.Path)
+	}
+	// Each is a query of its own, which may find as much as a sub-query does.
+	p.spent.subQueries++
+	if p.spent.subQueries > maxSubQueries {
+		return Errorf(InvalidQuery,
+			"The filter has more than %d sub-queries and conditions on Relations. Use $in for lists of ids.",
+			maxSubQueries)
 	}
 	return nil
+}
+
+// checkTenants refuses a caller's condition that asks for the rows of another tenant.
+func (p whereParser) checkTenants(c Condition) error {
+	if p.byOperator || c.Path.Field.Name != p.view.tenantColumn {
+		return nil
+	}
+	if c.Op != Equal && c.Op != In {
+		return nil
+	}
+	for _, value := range c.Values {
+		if tenant, ok := tenantIn(value); ok && !slices.Contains(p.view.tenants, tenant) {
+			return Denied(TenantDenied,
+				"The filter on %s names a tenant that is not yours. Leave it out: only your own rows are searched.",
+				c.Path)
+		}
+	}
+	return nil
+}
+
+// tenantIn returns the tenant that a value of the tenant column names.
+func tenantIn(value Value) (string, bool) {
+	if pointer, ok := value.(Pointer); ok {
+		return pointer.ID, true
+	}
+	tenant, ok := value.(string)
+	return tenant, ok
+}
+
+// onlyKeys refuses anything but an object with no keys other than the given ones.
+func onlyKeys(what string, object gjson.Result, allowed ...string) error {
+	if !hasOnlyKeys(object, allowed...) {
+		return Errorf(InvalidQuery,
+			"Write %s as an object with only these keys: %s.", what, strings.Join(allowed, ", "))
+	}
+	return nil
+}
+
+func hasOnlyKeys(object gjson.Result, allowed ...string) bool {
+	if !object.IsObject() {
+		return false
+	}
+	for key := range object.ForEach {
+		if !slices.Contains(allowed, key.Str) {
+			return false
+		}
+	}
+	return true
 }
 
 // member returns the value of exactly this key, which gjson's own Get would read as a path.
@@ -242,4 +296,22 @@ func member(object gjson.Result, key string) gjson.Result {
 		}
 	}
 	return gjson.Result{}
+}
+
+// memberText returns the string under the first of the keys that holds one which is not empty.
+func memberText(object gjson.Result, keys ...string) string {
+	for _, key := range keys {
+		if text := member(object, key).Str; text != "" {
+			return text
+		}
+	}
+	return ""
+}
+
+// textOrMember is memberText for a value that may also be written as a bare string.
+func textOrMember(value gjson.Result, keys ...string) string {
+	if value.Type == gjson.String {
+		return value.Str
+	}
+	return memberText(value, keys...)
 }

@@ -18,8 +18,9 @@ var distanceUnits = map[string]float64{
 var geoForms = map[string]string{
 	"$nearSphere":    `{"$nearSphere": point, "$maxDistanceInKilometers": 5}`,
 	"$within":        `{"$within": {"$box": [southwest, northeast]}}`,
-	"$geoWithin":     `{"$geoWithin": {"$polygon": [three or more points]}} or {"$geoWithin": {"$centerSphere": [point, radians]}}`,
 	"$geoIntersects": `{"$geoIntersects": {"$point": point}}`,
+	"$geoWithin": `{"$geoWithin": {"$polygon": [three or more points]}} or ` +
+		`{"$geoWithin": {"$centerSphere": [point, radians]}}`,
 }
 
 func (p whereParser) geo(path Path, operator string, operand, siblings gjson.Result) (Filter, error) {
@@ -33,9 +34,11 @@ func (p whereParser) geo(path Path, operator string, operand, siblings gjson.Res
 	case path.Field.Type != applies && path.Field.Type != "":
 		return nil, Errorf(InvalidQuery, "%s applies to a %s, and %s is not one.", operator, applies, path)
 	case !ok:
-		return nil, Errorf(InvalidQuery, `Write %s, where a point is {"latitude": …, "longitude": …}.`, geoForms[operator])
-	case indexOn(p.view.class.Indexes, path.Field.Name, "2d", "2dsphere") == nil:
-		return nil, Errorf(InvalidQuery, "%s needs a geo index on %s, and Parse's schema shows none. The operator can add one.", operator, path)
+		return nil, Errorf(InvalidQuery, `Write %s, where a point is {"latitude": …, "longitude": …}.`,
+			geoForms[operator])
+	case !hasIndex(p.view.class.Indexes, path.Field.Name, "2d", "2dsphere"):
+		return nil, Errorf(InvalidQuery,
+			"%s needs a geo index on %s, and Parse's schema shows none. The operator can add one.", operator, path)
 	}
 	return geo, nil
 }
@@ -70,14 +73,21 @@ func readGeo(operator string, operand, siblings gjson.Result) (Geo, bool) {
 
 func readNear(center, siblings gjson.Result) (Geo, bool) {
 	geo, ok := readShape(Near, []gjson.Result{center})
+	if !ok {
+		return Geo{}, false
+	}
 	geo.Radians = math.Pi
 	for key, radian := range distanceUnits {
-		if reach := member(siblings, key); reach.Exists() {
-			geo.Radians = min(geo.Radians, reach.Num/radian)
-			ok = ok && reach.Type == gjson.Number && reach.Num >= 0
+		reach := member(siblings, key)
+		if !reach.Exists() {
+			continue
 		}
+		if reach.Type != gjson.Number || reach.Num < 0 {
+			return Geo{}, false
+		}
+		geo.Radians = min(geo.Radians, reach.Num/radian)
 	}
-	return geo, ok
+	return geo, true
 }
 
 func readShape(shape GeoShape, points []gjson.Result) (Geo, bool) {
@@ -101,8 +111,12 @@ func readGeoPoint(value gjson.Result) (GeoPoint, bool) {
 }
 
 func geoPointOf(latitude, longitude gjson.Result) (GeoPoint, bool) {
-	ok := latitude.Type == gjson.Number && longitude.Type == gjson.Number && math.Abs(latitude.Num) <= 90 && math.Abs(longitude.Num) <= 180
-	return GeoPoint{latitude.Num, longitude.Num}, ok
+	point := GeoPoint{Latitude: latitude.Num, Longitude: longitude.Num}
+	return point, isDegrees(latitude, 90) && isDegrees(longitude, 180)
+}
+
+func isDegrees(value gjson.Result, limit float64) bool {
+	return value.Type == gjson.Number && math.Abs(value.Num) <= limit
 }
 
 func (p whereParser) text(path Path, operand gjson.Result) (Filter, error) {
@@ -114,24 +128,30 @@ func (p whereParser) text(path Path, operand gjson.Result) (Filter, error) {
 		CaseSensitive:      member(search, "$caseSensitive").Bool(),
 		DiacriticSensitive: member(search, "$diacriticSensitive").Bool(),
 	}
-	wellFormed := onlyKeys("", operand, "$search") == nil && onlyKeys("", search, "$term", "$language", "$caseSensitive", "$diacriticSensitive") == nil
+	wellFormed := hasOnlyKeys(operand, "$search") &&
+		hasOnlyKeys(search, "$term", "$language", "$caseSensitive", "$diacriticSensitive")
 	switch {
 	case !wellFormed || text.Term == "" || len(path.Inside) > 0:
 		return nil, Errorf(InvalidQuery, `Write {"%s": {"$text": {"$search": {"$term": "words"}}}}.`, path.Field.Name)
-	case indexOn(p.view.class.Indexes, path.Field.Name, "text") == nil:
-		return nil, Errorf(InvalidQuery, "$text needs a text index on %s, and Parse's schema shows none. Use $regex.", path)
-	case indexOn(p.view.Indexes(), path.Field.Name, "text") == nil:
+	case !hasIndex(p.view.class.Indexes, path.Field.Name, "text"):
+		return nil, Errorf(InvalidQuery, "$text needs a text index on %s, and Parse's schema shows none. Use $regex.",
+			path)
+	case !hasIndex(p.view.Indexes(), path.Field.Name, "text"):
 		// MongoDB searches every column of the index, whichever one the filter names.
-		return nil, Denied(FieldDenied, "The text index of class %s covers a field that is not available. Use $regex.", p.view.Class())
+		return nil, Denied(FieldDenied, "The text index of class %s covers a field that is not available. Use $regex.",
+			p.view.Class())
 	}
 	return text, nil
 }
 
-func indexOn(indexes []Index, field string, kinds ...string) *Index {
-	for i, index := range indexes {
-		if slices.ContainsFunc(index.Keys, func(key IndexKey) bool { return key.Field == field && slices.Contains(kinds, key.Kind) }) {
-			return &indexes[i]
+// hasIndex reports whether some index has a key of one of these kinds on the field.
+func hasIndex(indexes []Index, field string, kinds ...string) bool {
+	for _, index := range indexes {
+		for _, key := range index.Keys {
+			if key.Field == field && slices.Contains(kinds, key.Kind) {
+				return true
+			}
 		}
 	}
-	return nil
+	return false
 }

@@ -20,13 +20,15 @@ func (p whereParser) regex(path Path, pattern, options gjson.Result) (Filter, er
 	switch {
 	case pattern.Type != gjson.String:
 		return nil, Errorf(InvalidQuery, "$regex on %s takes a string.", path)
-	case options.Exists() && options.Type != gjson.String, len(options.Str) > maxRegexOptions, strings.Trim(options.Str, "imx") != "":
+	case options.Exists() && !isRegexOptions(options):
 		return nil, Errorf(SecurityBlocked, "$options takes up to %d of the letters i, m and x.", maxRegexOptions)
 	case utf8.RuneCountInString(pattern.Str) > maxRegexLength:
-		return nil, Errorf(SecurityBlocked, "$regex is longer than %d characters. Shorten it, or use $in.", maxRegexLength)
+		return nil, Errorf(SecurityBlocked, "$regex is longer than %d characters. Shorten it, or use $in.",
+			maxRegexLength)
 	case nestsQuantifiers(pattern.Str, strings.Contains(options.Str, "x")):
-		return nil, Errorf(SecurityBlocked, "$regex repeats a group that itself holds + or *, which can take very long. Drop one of the two.")
-	case path.Field.Type != TypeString && path.Field.Type != "" && path.Field.Type != TypeArray && len(path.Inside) == 0:
+		return nil, Errorf(SecurityBlocked,
+			"$regex repeats a group that itself holds + or *, which can take very long. Drop one of the two.")
+	case !mayHoldText(path):
 		return nil, Errorf(InvalidQuery, "$regex applies to strings, and %s is a %s.", path, path.Field.Type)
 	}
 	regex := Regex{Pattern: pattern.Str, Options: options.Str}
@@ -34,12 +36,29 @@ func (p whereParser) regex(path Path, pattern, options gjson.Result) (Filter, er
 		return nil, err
 	}
 	if p.byOperator {
-		var err error
-		if regex.compiled, err = regexp.Compile("(?" + regex.Options + ":" + regex.Pattern + ")"); err != nil {
-			return nil, Errorf(InvalidQuery, "A $regex in a policy filter must be in RE2 syntax, without the x option: %v.", err)
+		compiled, err := regexp.Compile("(?" + regex.Options + ":" + regex.Pattern + ")")
+		if err != nil {
+			return nil, Errorf(InvalidQuery,
+				"A $regex in a policy filter must be in RE2 syntax, without the x option: %v.", err)
 		}
+		regex.compiled = compiled
 	}
 	return Condition{path, Matches, []Value{regex}}, nil
+}
+
+func isRegexOptions(options gjson.Result) bool {
+	if options.Type != gjson.String || len(options.Str) > maxRegexOptions {
+		return false
+	}
+	return strings.Trim(options.Str, "imx") == ""
+}
+
+func mayHoldText(path Path) bool {
+	switch path.Field.Type {
+	case TypeString, TypeArray, "":
+		return true
+	}
+	return len(path.Inside) > 0
 }
 
 // mistakesInPCRE are the complaints of Go's parser that MongoDB shares. The rest are features
@@ -54,8 +73,10 @@ func checkRegexSyntax(regex Regex) error {
 		return Errorf(InvalidQuery, `$regex cannot hold a NUL character. Write \x00.`)
 	}
 	_, err := syntax.Parse(regex.Pattern, syntax.Perl)
-	if mistake, ok := errors.AsType[*syntax.Error](err); ok && slices.Contains(mistakesInPCRE, mistake.Code) {
-		return Errorf(InvalidQuery, "$regex is malformed: %s. Put a backslash before punctuation that is meant literally.", mistake.Code)
+	mistake, ok := errors.AsType[*syntax.Error](err)
+	if ok && slices.Contains(mistakesInPCRE, mistake.Code) {
+		return Errorf(InvalidQuery,
+			"$regex is malformed: %s. Put a backslash before punctuation that is meant literally.", mistake.Code)
 	}
 	return nil
 }
@@ -87,7 +108,8 @@ func hasNestedRepeat(pattern string) bool {
 	unbounded := []bool{false}
 	for i := range len(pattern) {
 		top := len(unbounded) - 1
-		switch rest := pattern[i:]; {
+		rest := pattern[i:]
+		switch {
 		case rest[0] == '(':
 			unbounded = append(unbounded, false)
 		case rest[0] == '+' || rest[0] == '*' || strings.HasPrefix(rest, ",}"):

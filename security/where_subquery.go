@@ -15,12 +15,14 @@ func (p whereParser) inQuery(path Path, operator string, operand gjson.Result) (
 	if err != nil {
 		return nil, err
 	}
-	sub.Path, sub.Negated = path, operator == "$notInQuery"
+	sub.Path = path
+	sub.Negated = operator == "$notInQuery"
 	switch {
 	case target != "" && target != sub.View.Class():
 		return nil, Errorf(PointerShapeMismatch, "%s points to %s, not to %s.", path, target, sub.View.Class())
 	case target == "" && !path.Nested() && path.Field.Type != "":
-		return nil, Errorf(InvalidQuery, "%s applies to pointers, and %s is a %s. Use $select.", operator, path, path.Field.Type)
+		return nil, Errorf(InvalidQuery, "%s applies to pointers, and %s is a %s. Use $select.",
+			operator, path, path.Field.Type)
 	}
 	return sub, nil
 }
@@ -41,9 +43,13 @@ func (p whereParser) selectKey(path Path, operator string, operand gjson.Result)
 		return nil, err
 	}
 	if !canHold(path, key, keyType) {
-		return nil, Errorf(InvalidQuery, "%s can never equal %s of class %s, which holds another type. For a pointer, use $inQuery.", path, key, sub.View.Class())
+		return nil, Errorf(InvalidQuery,
+			"%s can never equal %s of class %s, which holds another type. For a pointer, use $inQuery.",
+			path, key, sub.View.Class())
 	}
-	sub.Path, sub.Negated, sub.Key = path, operator == "$dontSelect", &key
+	sub.Path = path
+	sub.Negated = operator == "$dontSelect"
+	sub.Key = &key
 	return sub, nil
 }
 
@@ -51,32 +57,45 @@ func (p whereParser) selectKey(path Path, operator string, operand gjson.Result)
 func (v *View) selectedKey(dotted string) (Path, FieldType, error) {
 	column, isID := strings.CutSuffix(dotted, "."+objectIDField)
 	key, err := v.path(column)
-	switch field := key.Field; {
-	case err != nil:
+	if err != nil {
 		return key, "", err
+	}
+	field := key.Field
+	switch {
 	case field.TargetClass != "" && v.access.Conceals(field.TargetClass):
 		return key, "", v.access.refusePointer(field.TargetClass, key)
 	case isID && field.Type == TypePointer:
 		return Path{field, []string{objectIDField}}, TypeString, nil
-	case isID, field.Type == TypeRelation, field.Type == TypeObject && len(key.Inside) == 0,
-		field.Name == createdAtField, field.Name == updatedAtField:
-		return key, "", Errorf(InvalidQuery, "%s cannot be the key of a $select. Use a string, number, boolean, date or pointer field of the app's own.", dotted)
+	case isID || !canSelect(key):
+		return key, "", Errorf(InvalidQuery,
+			"%s cannot be the key of a $select. Use a string, number, boolean, date or pointer field of the app's own.",
+			dotted)
 	case key.Nested():
 		return key, "", nil
 	}
 	return key, key.Field.Type, nil
 }
 
+// canSelect reports whether a $select can take its values from the path.
+func canSelect(key Path) bool {
+	field := key.Field
+	if field.Name == createdAtField || field.Name == updatedAtField {
+		return false
+	}
+	isWholeObject := field.Type == TypeObject && len(key.Inside) == 0
+	return field.Type != TypeRelation && !isWholeObject
+}
+
 // canHold reports whether values selected at key could ever match the path.
 func canHold(path, key Path, keyType FieldType) bool {
-	switch target := path.Field.TargetClass; {
+	switch {
 	case path.Nested() && key.Nested():
 		// Both sides could hold pointers that the caller only sees blanked.
 		return false
 	case path.Nested() || path.Field.Type == "" || keyType == "":
 		return path.Field.Type != TypeRelation
 	case keyType == TypePointer:
-		return target == key.Field.TargetClass
+		return path.Field.TargetClass == key.Field.TargetClass
 	case keyType == TypeString && path.Field.Type == TypePointer:
 		return true
 	}
@@ -101,7 +120,8 @@ func (p whereParser) subQuery(what string, query gjson.Result) (SubQuery, error)
 }
 
 func (p whereParser) secondView(class string, op Operation) (*View, error) {
-	if p.spent.subQueries++; p.spent.subQueries > maxSubQueries {
+	p.spent.subQueries++
+	if p.spent.subQueries > maxSubQueries {
 		return nil, Errorf(InvalidQuery, "The filter has more than %d sub-queries.", maxSubQueries)
 	}
 	return p.view.access.View(class, op)
@@ -127,8 +147,10 @@ func (p whereParser) relatedTo(operand gjson.Result) (Filter, error) {
 	if err != nil {
 		return nil, err
 	}
-	if field.Type != "" && (field.Type != TypeRelation || field.TargetClass != p.view.Class()) {
-		return nil, Errorf(InvalidQuery, "%s of class %s is not a Relation to %s.", field.Name, owner.Class(), p.view.Class())
+	leadsHere := field.Type == TypeRelation && field.TargetClass == p.view.Class()
+	if field.Type != "" && !leadsHere {
+		return nil, Errorf(InvalidQuery, "%s of class %s is not a Relation to %s.",
+			field.Name, owner.Class(), p.view.Class())
 	}
 	return RelatedTo{owner, pointer.ID, field}, nil
 }

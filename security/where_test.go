@@ -11,8 +11,10 @@ import (
 
 func TestRegexesThatNestQuantifiersAreFound(t *testing.T) {
 	cases := map[string]bool{
-		`(a+)+`: true, `(a*)*$`: true, `((a+)b)+`: true, `(?:x|y+){2,}`: true, `(a{1,})+`: true, `(a+)(?#c)+`: true, `(?x)(a+) +`: true,
-		`^a+b*$`: false, `(ab)+`: false, `(a+)?`: false, `(a\+)+`: false, `([+*])+`: false, `\Q(a+)+\E`: false, `\(a+\)+`: false,
+		`(a+)+`: true, `(a*)*$`: true, `((a+)b)+`: true, `(?:x|y+){2,}`: true,
+		`(a{1,})+`: true, `(a+)(?#c)+`: true, `(?x)(a+) +`: true,
+		`^a+b*$`: false, `(ab)+`: false, `(a+)?`: false, `(a\+)+`: false,
+		`([+*])+`: false, `\Q(a+)+\E`: false, `\(a+\)+`: false,
 	}
 	for pattern, want := range cases {
 		if got := nestsQuantifiers(pattern, false); got != want {
@@ -23,7 +25,10 @@ func TestRegexesThatNestQuantifiersAreFound(t *testing.T) {
 
 func TestEverySpellingOfATimeReadsBackTheSame(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	layouts := []string{time.RFC3339, time.RFC1123Z, "2006-01-02 15:04:05Z07:00", "2006/01/02 15:04:05 -0700", "January 2, 2006 15:04:05 -07:00"}
+	layouts := []string{
+		time.RFC3339, time.RFC1123Z, "2006-01-02 15:04:05Z07:00", "2006/01/02 15:04:05 -0700",
+		"January 2, 2006 15:04:05 -07:00",
+	}
 	for range 500 {
 		want := time.Unix(random.Int64N(4e9), 0).In(time.FixedZone("", (random.IntN(48)-24)*1800))
 		text := want.Format(layouts[random.IntN(len(layouts))])
@@ -56,9 +61,12 @@ func TestOperatorFiltersAreCheckedWithoutASchema(t *testing.T) {
 // FuzzWhere holds that no filter, however written, reaches a column outside the View.
 func FuzzWhere(f *testing.F) {
 	for _, seed := range []string{
-		`{"total": {"$gt": 1, "$nin": [2, "3"]}, "due": "3 days ago"}`, `{"$or": [{"cost": 1}, {"meta.a.0": {"$regex": "(x)+"}}]}`,
-		`{"owner": {"$inQuery": {"className": "_User", "where": {"email": "x"}}}}`, `{"tags": {"$all": [{"$regex": "a"}]}, "Cost": 1}`,
-		`{"$relatedTo": {"object": "Order$a", "key": "tags"}}`, `{"org": {"$select": {"query": {"className": "Order"}, "key": "cost"}}}`,
+		`{"total": {"$gt": 1, "$nin": [2, "3"]}, "due": "3 days ago"}`,
+		`{"$or": [{"cost": 1}, {"meta.a.0": {"$regex": "(x)+"}}]}`,
+		`{"owner": {"$inQuery": {"className": "_User", "where": {"email": "x"}}}}`,
+		`{"tags": {"$all": [{"$regex": "a"}]}, "Cost": 1}`,
+		`{"$relatedTo": {"object": "Order$a", "key": "tags"}}`,
+		`{"org": {"$select": {"query": {"className": "Order"}, "key": "cost"}}}`,
 	} {
 		f.Add(seed)
 	}
@@ -93,7 +101,8 @@ func columnsReached(filter Filter) []string {
 // FuzzShape holds that any row becomes valid JSON with no column outside the View.
 func FuzzShape(f *testing.F) {
 	for _, seed := range []string{
-		`{"objectId":"a","cost":1,"c\u006fst":2,"ACL":{},"tags":[{"__type":"Object","className":"Order","cost":1},"Card$k",{"__type":"Bytes"}]}`,
+		`{"objectId":"a","cost":1,"c\u006fst":2,"ACL":{},"tags":[{"__type":"Object","className":"Order","cost":1},` +
+			`"Card$k",{"__type":"Bytes"}]}`,
 		`{"meta":{"__type":"Date","iso":1,"_rperm":[]},"owner":{"__type":"Object","className":"_User","email":"x"}}`,
 	} {
 		f.Add(seed)

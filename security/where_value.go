@@ -17,7 +17,8 @@ import (
 // Value reads a caller's JSON as a value of a column's type, as a filter would. For a Field with
 // no type, the JSON must state its own.
 func (a *Access) Value(column Field, written json.RawMessage) (Value, error) {
-	return whereParser{view: &View{access: a}}.value(Path{Field: column}, gjson.ParseBytes(written))
+	parser := whereParser{view: &View{access: a}}
+	return parser.value(Path{Field: column}, gjson.ParseBytes(written))
 }
 
 // value reads an operand by the type of its column. What could never match is an error.
@@ -29,7 +30,8 @@ func (p whereParser) value(path Path, operand gjson.Result) (Value, error) {
 	case holdsOperators(operand):
 		return nil, Errorf(InvalidQuery, "An operator cannot be the value of another, as it is on %s.", path)
 	case field.Type == TypeObject && len(path.Inside) == 0 && typeTag(operand) != "Pointer":
-		return nil, Errorf(InvalidQuery, `%s is an Object and cannot be compared whole. Name a key, like "%[1]s.key".`, path)
+		return nil, Errorf(InvalidQuery, `%s is an Object and cannot be compared whole. Name a key, like "%[1]s.key".`,
+			path)
 	case path.Nested() || field.Type == "":
 		return p.looseValue(path, operand)
 	case field.Type == TypePointer || field.Type == TypeRelation:
@@ -40,7 +42,8 @@ func (p whereParser) value(path Path, operand gjson.Result) (Value, error) {
 	if value, ok := readAs(field.Type, operand); ok {
 		return value, nil
 	}
-	return nil, Errorf(InvalidQuery, "%s is a %s, so %s can never match. %s", path, field.Type, names.Quote(operand.String()), valueAdvice[field.Type])
+	return nil, Errorf(InvalidQuery, "%s is a %s, so %s can never match. %s",
+		path, field.Type, names.Quote(operand.String()), valueAdvice[field.Type])
 }
 
 var valueAdvice = map[FieldType]string{
@@ -58,7 +61,9 @@ func readAs(fieldType FieldType, operand gjson.Result) (Value, bool) {
 	case TypeString:
 		return operand.Str, operand.Type == gjson.String
 	case TypeNumber:
-		number, err := strconv.ParseFloat(strings.TrimSpace(cmp.Or(operand.Str, operand.Raw)), 64)
+		// A number may come in quotes.
+		text := cmp.Or(operand.Str, operand.Raw)
+		number, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
 		return number, err == nil && !math.IsInf(number, 0) && !math.IsNaN(number)
 	case TypeBoolean:
 		text := operand.String()
@@ -66,7 +71,7 @@ func readAs(fieldType FieldType, operand gjson.Result) (Value, bool) {
 	case TypeGeoPoint:
 		return readGeoPoint(operand)
 	case TypeFile:
-		name := cmp.Or(operand.Str, member(operand, "name").Str)
+		name := textOrMember(operand, "name")
 		return File{name}, name != ""
 	case TypeBytes:
 		encoded := member(operand, "base64")
@@ -78,7 +83,8 @@ func readAs(fieldType FieldType, operand gjson.Result) (Value, bool) {
 
 // looseValue reads an operand where no type is known, so the operand must state its own.
 func (p whereParser) looseValue(path Path, operand gjson.Result) (Value, error) {
-	switch tag := FieldType(typeTag(operand)); {
+	tag := FieldType(typeTag(operand))
+	switch {
 	case operand.Type == gjson.String:
 		if class, concealed := p.view.access.concealsReference(operand.Str); concealed && !p.byOperator {
 			return nil, p.view.access.refusePointer(class, path)
@@ -101,36 +107,42 @@ func (p whereParser) looseValue(path Path, operand gjson.Result) (Value, error) 
 			return value, nil
 		}
 	}
-	return nil, Errorf(InvalidQuery, `%s cannot be compared with a whole list or object. Use $in or $all for lists, and a dotted path like "%[1]s.key" for objects.`, path)
+	return nil, Errorf(InvalidQuery,
+		`%s cannot be compared with a whole list or object. Use $in or $all for lists, `+
+			`and a dotted path like "%[1]s.key" for objects.`, path)
 }
 
 // typeTag returns the tag of a typed value, in Parse's spelling or in the one that we print.
-func typeTag(value gjson.Result) string {
-	return cmp.Or(member(value, "__type").Str, member(value, "_type").Str)
-}
+func typeTag(value gjson.Result) string { return memberText(value, "__type", "_type") }
 
 // pointerValue reads a bare id, "Class$id", or an object with an id and perhaps a class.
 func (p whereParser) pointerValue(field Field, operand gjson.Result) (Value, error) {
 	access := p.view.access
 	pointer := Pointer{
-		Class: cmp.Or(member(operand, "className").Str, member(operand, "class").Str),
-		ID:    cmp.Or(operand.Str, member(operand, objectIDField).Str, member(operand, "id").Str),
+		Class: memberText(operand, "className", "class"),
+		ID:    textOrMember(operand, objectIDField, "id"),
 	}
 	if class, id, stored := strings.Cut(operand.Str, "$"); stored {
 		pointer = Pointer{class, id}
 	}
 	pointer.Class = access.unalias(cmp.Or(pointer.Class, field.TargetClass))
-	if target := cmp.Or(field.TargetClass, pointer.Class); !p.byOperator && target != "" && access.Conceals(target) {
+	target := cmp.Or(field.TargetClass, pointer.Class)
+	if !p.byOperator && target != "" && access.Conceals(target) {
 		return nil, access.refusePointer(target, Path{Field: field})
 	}
 	tag := typeTag(operand)
+	isOtherType := tag != "" && tag != "Pointer" && tag != "Object"
 	switch {
-	case !names.IsObjectID(pointer.ID) || tag != "" && tag != "Pointer" && tag != "Object":
-		return nil, Errorf(PointerShapeMismatch, `%s holds pointers, so %s can never match. Give an object id, or {"$in": [ids]} for several.`, field.Name, names.Quote(operand.String()))
+	case isOtherType || !names.IsObjectID(pointer.ID):
+		return nil, Errorf(PointerShapeMismatch,
+			`%s holds pointers, so %s can never match. Give an object id, or {"$in": [ids]} for several.`,
+			field.Name, names.Quote(operand.String()))
 	case field.TargetClass != "" && pointer.Class != field.TargetClass:
-		return nil, Errorf(PointerShapeMismatch, "%s points to %s, not to %s.", field.Name, field.TargetClass, names.Quote(pointer.Class))
+		return nil, Errorf(PointerShapeMismatch, "%s points to %s, not to %s.",
+			field.Name, field.TargetClass, names.Quote(pointer.Class))
 	case !names.IsClass(pointer.Class):
-		return nil, Errorf(PointerShapeMismatch, `A pointer in %s needs its class: {"__type": "Pointer", "className": …, "objectId": …}.`, field.Name)
+		return nil, Errorf(PointerShapeMismatch,
+			`A pointer in %s needs its class: {"__type": "Pointer", "className": …, "objectId": …}.`, field.Name)
 	}
 	return pointer, nil
 }
@@ -138,7 +150,9 @@ func (p whereParser) pointerValue(field Field, operand gjson.Result) (Value, err
 // refusePointer denies comparing with ids that the caller only sees blanked. It does not name
 // the class, which the caller may not know.
 func (a *Access) refusePointer(class string, path Path) error {
-	return Denied(a.concealment(a.unalias(class)), "%s points to a class that is not available, so it cannot be followed, compared or sorted by.", path)
+	kind := a.concealment(a.unalias(class))
+	return Denied(kind, "%s points to a class that is not available, so it cannot be followed, compared or sorted by.",
+		path)
 }
 
 func isOrdered(value Value) bool {
@@ -149,8 +163,8 @@ func isOrdered(value Value) bool {
 	return false
 }
 
-// dateTwin returns the date that a string inside an Object or Array may stand for.
-func (p whereParser) dateTwin(path Path, operand gjson.Result) (Value, bool) {
+// nestedDate returns the date that a string inside an Object or Array may stand for.
+func (p whereParser) nestedDate(path Path, operand gjson.Result) (Value, bool) {
 	if operand.Type != gjson.String || !path.Nested() {
 		return nil, false
 	}
@@ -158,11 +172,15 @@ func (p whereParser) dateTwin(path Path, operand gjson.Result) (Value, bool) {
 	return date, err == nil
 }
 
-// withDateTwins adds the dates that we would have printed as one of the values.
-func withDateTwins(path Path, values []Value) []Value {
+// withNestedDates adds the dates that, inside an Object or Array, we would have printed as one of
+// the values.
+func withNestedDates(path Path, values []Value) []Value {
+	if !path.Nested() {
+		return values
+	}
 	for _, value := range values {
 		text, _ := value.(string)
-		if date, err := time.Parse(printedTime, text); err == nil && path.Nested() {
+		if date, err := time.Parse(printedTime, text); err == nil {
 			values = append(values, date)
 		}
 	}

@@ -38,13 +38,19 @@ type Edit struct {
 	Value json.RawMessage
 }
 
+func (e Edit) setsValue() bool { return e.Op == "" }
+
+func isNull(value json.RawMessage) bool { return gjson.ParseBytes(value).Type == gjson.Null }
+
 // refusedKeys are Parse's to set, in a row's data and in a method's arguments.
 var refusedKeys = []string{
-	aclField, "acl", objectIDField, "id", createdAtField, "created_at", updatedAtField, "updated_at", "className", "auth_data",
+	aclField, "acl", objectIDField, "id", createdAtField, "created_at", updatedAtField, "updated_at",
+	"className", "auth_data",
 }
 
 func checkWrittenKey(key string) error {
-	if strings.HasPrefix(key, "_") || strings.HasPrefix(key, "$") || names.IsInternal(key) || slices.Contains(refusedKeys, key) {
+	hasReservedPrefix := strings.HasPrefix(key, "_") || strings.HasPrefix(key, "$")
+	if hasReservedPrefix || names.IsInternal(key) || slices.Contains(refusedKeys, key) {
 		return Errorf(SecurityBlocked, "The key %s is reserved and cannot be sent. Leave it out.", names.Quote(key))
 	}
 	return nil
@@ -52,24 +58,25 @@ func checkWrittenKey(key string) error {
 
 // Write checks a JSON object of columns and their new values. It needs the schema.
 func (v *View) Write(data json.RawMessage) (*Write, error) {
-	if v.access.schema == nil || v.op != Create && v.op != Update {
+	if v.access.schema == nil || (v.op != Create && v.op != Update) {
 		return nil, Errorf(InternalError, "A write needs the schema, and a View that creates or updates.")
 	}
-	if isSystem(v.Class()) && len(v.policy.WritableFields) == 0 {
-		return nil, Denied(FieldDenied, "Class %s is Parse's own, and the operator has made none of its fields writable.", v.Class())
+	if v.isClosedToWrites() {
+		return nil, Denied(FieldDenied,
+			"Class %s is Parse's own, and the operator has made none of its fields writable.", v.Class())
 	}
 	w := &Write{view: v}
 	values := valueWriter{access: v.access}
 	for key, value := range gjson.ParseBytes(data).ForEach {
-		path, err := w.place(key.Str)
+		path, err := w.resolveKey(key.Str)
 		if err != nil {
 			return nil, err
 		}
 		edit, err := w.edit(&values, path, value)
-		if err == nil && len(path.Inside) > 0 {
-			err = w.checkSurvivesTriggers(edit)
-		}
 		if err != nil {
+			return nil, err
+		}
+		if err := w.checkSurvivesTriggers(edit); err != nil {
 			return nil, err
 		}
 		w.Edits = append(w.Edits, edit)
@@ -84,8 +91,8 @@ func (v *View) Write(data json.RawMessage) (*Write, error) {
 	return w, nil
 }
 
-// place resolves a key of the data to a place that may be written, and that no earlier key has.
-func (w *Write) place(key string) (Path, error) {
+// resolveKey resolves a key of the data to a path that may be written, and that no earlier key has.
+func (w *Write) resolveKey(key string) (Path, error) {
 	if len(w.Edits) == maxEdits {
 		return Path{}, Errorf(InvalidArgument, "data takes at most %d fields.", maxEdits)
 	}
@@ -101,17 +108,25 @@ func (w *Write) place(key string) (Path, error) {
 		}
 	}
 	for _, earlier := range w.Edits {
-		a, b := earlier.Path.String()+".", path.String()+"."
-		if strings.HasPrefix(a, b) || strings.HasPrefix(b, a) {
-			return Path{}, Errorf(InvalidArgument, "data changes %s twice, also as %s. Keep one.", earlier.Path, names.Quote(key))
+		if overlap(earlier.Path, path) {
+			return Path{}, Errorf(InvalidArgument, "data changes %s twice, also as %s. Keep one.",
+				earlier.Path, names.Quote(key))
 		}
 	}
 	return path, nil
 }
 
+// overlap reports whether two paths are the same, or one lies inside the other.
+func overlap(a, b Path) bool {
+	first, second := a.String()+".", b.String()+"."
+	return strings.HasPrefix(first, second) || strings.HasPrefix(second, first)
+}
+
 func (v *View) checkDotted(path Path) error {
 	if v.op != Update || path.Field.Type != TypeObject || !v.shows(path.Field.Name) {
-		return Errorf(InvalidArgument, "A dotted key can only update a key inside an Object that you can read. Give %s a whole value.", path.Field.Name)
+		return Errorf(InvalidArgument,
+			"A dotted key can only update a key inside an Object that you can read. Give %s a whole value.",
+			path.Field.Name)
 	}
 	if len(path.String()) > maxPathLength {
 		return Errorf(InvalidArgument, "The key %s is too long.", names.Quote(path.String()))
@@ -129,17 +144,23 @@ func (v *View) checkDotted(path Path) error {
 // trigger's object: it stores a deeper key's value one level down, and fails on the others. Nothing
 // tells whether a class has triggers.
 func (w *Write) checkSurvivesTriggers(edit Edit) error {
+	if len(edit.Path.Inside) == 0 {
+		return nil
+	}
 	column := edit.Path.Field.Name
 	mixed := slices.ContainsFunc(w.Edits, func(earlier Edit) bool {
-		return earlier.Path.Field.Name == column && (earlier.Op == "") != (edit.Op == "")
+		return earlier.Path.Field.Name == column && earlier.setsValue() != edit.setsValue()
 	})
 	switch {
 	case len(edit.Path.Inside) > 1:
 		return Errorf(InvalidArgument, "A key can have only one dot. Give %s.%s whole.", column, edit.Path.Inside[0])
-	case string(edit.Value) == "null":
-		return Errorf(InvalidArgument, `A dotted key cannot be set to null. Remove %s with {"__op": "Delete"}, or give %s whole.`, edit.Path, column)
+	case isNull(edit.Value):
+		return Errorf(InvalidArgument,
+			`A dotted key cannot be set to null. Remove %s with {"__op": "Delete"}, or give %s whole.`,
+			edit.Path, column)
 	case mixed:
-		return Errorf(InvalidArgument, "One call cannot both set keys of %s and apply an __op to others. Make two calls.", column)
+		return Errorf(InvalidArgument,
+			"One call cannot both set keys of %s and apply an __op to others. Make two calls.", column)
 	}
 	return nil
 }
@@ -153,7 +174,8 @@ func (w *Write) edit(values *valueWriter, path Path, value gjson.Result) (Edit, 
 
 // CheckAgainst refuses an update that the row, as it is stored, rules out.
 func (w *Write) CheckAgainst(row Row) error {
-	v, stored := w.view, gjson.Parse(string(row))
+	v := w.view
+	stored := gjson.Parse(string(row))
 	protected := v.protection.onRead(stored, nil)
 	for _, edit := range w.Edits {
 		field := edit.Path.Field
@@ -161,7 +183,7 @@ func (w *Write) CheckAgainst(row Row) error {
 			return v.notWritable(field.Name)
 		}
 		current := member(stored, field.Name)
-		if from := tenantOf(current); v.isTenantColumn(field) && from != "" && from != tenantOf(gjson.ParseBytes(edit.Value)) {
+		if v.isTenantColumn(field) && edit.changesTenant(current) {
 			return Denied(TenantDenied, "A row cannot be moved to another tenant. Leave %s out.", field.Name)
 		}
 		if v.shows(field.Name) {
@@ -173,23 +195,43 @@ func (w *Write) CheckAgainst(row Row) error {
 	return nil
 }
 
+// changesTenant reports whether an edit of the tenant column takes a row from the tenant that it has.
+func (e Edit) changesTenant(current gjson.Result) bool {
+	from := tenantOf(current)
+	return from != "" && from != tenantOf(gjson.ParseBytes(e.Value))
+}
+
 // checkAgainst catches what the database would fail on, which Parse reports as a fault of its own.
 func (e Edit) checkAgainst(current gjson.Result) error {
 	for _, key := range e.Path.Inside {
-		if current.Exists() && (!current.IsObject() || member(current, "__type").Exists()) {
-			return Errorf(InvalidArgument, "%s leads through a value that is not a plain object. Give that value whole.", e.Path)
+		isPlainObject := current.IsObject() && !member(current, "__type").Exists()
+		if current.Exists() && !isPlainObject {
+			return Errorf(InvalidArgument,
+				"%s leads through a value that is not a plain object. Give that value whole.", e.Path)
 		}
 		current = member(current, key)
 	}
 	needs := operationTypes[e.Op]
-	mustFit := current.Exists() || e.Op == "Remove" && len(e.Path.Inside) > 0
-	if mustFit && (needs == TypeNumber && current.Type != gjson.Number || needs == TypeArray && !current.IsArray()) {
-		return Errorf(InvalidArgument, "%s holds no %s on this row, so %s cannot apply. Give it a whole value.", e.Path, needs, e.Op)
+	removesInside := e.Op == "Remove" && len(e.Path.Inside) > 0
+	if (current.Exists() || removesInside) && !fitsOperation(current, needs) {
+		return Errorf(InvalidArgument, "%s holds no %s on this row, so %s cannot apply. Give it a whole value.",
+			e.Path, needs, e.Op)
 	}
 	if needs == TypeNumber && math.IsInf(current.Num+gjson.GetBytes(e.Value, "amount").Num, 0) {
 		return Errorf(InvalidArgument, "The Increment would take %s past the largest number.", e.Path)
 	}
 	return nil
+}
+
+// fitsOperation reports whether a stored value is of the type that an __op needs.
+func fitsOperation(current gjson.Result, needs FieldType) bool {
+	switch needs {
+	case TypeNumber:
+		return current.Type == gjson.Number
+	case TypeArray:
+		return current.IsArray()
+	}
+	return true
 }
 
 // CheckRow refuses a change to a row that the caller can read, where the row itself shows that
@@ -199,18 +241,22 @@ func (v *View) CheckRow(row Row) error {
 		return Errorf(AccessDenied, "Class %s is Parse's own, and its rows cannot be deleted here.", v.Class())
 	}
 	if !v.mayChange(v.permitted, gjson.Parse(string(row))) {
-		return Errorf(AccessDenied, "You can read this row of %s, but its permissions do not let you %s it.", v.Class(), v.op)
+		return Errorf(AccessDenied, "You can read this row of %s, but its permissions do not let you %s it.",
+			v.Class(), v.op)
 	}
 	return nil
 }
 
+// mayChange is false only where the row shows that the filter fails. An ACL or an owner that is
+// withheld from the caller shows nothing.
 func (v *View) mayChange(permitted Filter, row gjson.Result) bool {
 	switch node := permitted.(type) {
 	case All:
-		return !slices.ContainsFunc(node, func(part Filter) bool { return !v.mayChange(part, row) })
+		return every(node, func(part Filter) bool { return v.mayChange(part, row) })
 	case ACL:
 		acl := member(row, aclField)
-		return !acl.Exists() || slices.ContainsFunc(node.Subjects, func(who string) bool { return member(member(acl, who), "write").Bool() })
+		canWrite := func(subject string) bool { return member(member(acl, subject), "write").Bool() }
+		return !acl.Exists() || slices.ContainsFunc(node.Subjects, canWrite)
 	}
 	return slices.ContainsFunc(columnsOf(permitted), v.protection.covers) || matches(permitted, row)
 }
@@ -220,15 +266,24 @@ func (v *View) mayChange(permitted Filter, row gjson.Result) bool {
 func (w *Write) Body(filesURL string) map[string]json.RawMessage {
 	body := make(map[string]json.RawMessage, len(w.Edits)+1)
 	for _, edit := range w.Edits {
-		body[edit.Path.String()] = edit.Value
-		if name := gjson.GetBytes(edit.Value, "name").Str; edit.Path.Field.Type == TypeFile && name != "" {
-			body[edit.Path.String()] = encode(typedValue{Type: TypeFile, Name: name, URL: filesURL + "/" + url.PathEscape(name)})
-		}
+		body[edit.Path.String()] = edit.withFileURL(filesURL)
 	}
 	if w.ACL != nil {
 		body[aclField] = w.ACL
 	}
 	return body
+}
+
+// withFileURL returns the edit's value, with a url if it sets a File.
+func (e Edit) withFileURL(filesURL string) json.RawMessage {
+	if e.Path.Field.Type != TypeFile {
+		return e.Value
+	}
+	name := gjson.GetBytes(e.Value, "name").Str
+	if name == "" {
+		return e.Value
+	}
+	return encode(typedValue{Type: TypeFile, Name: name, URL: filesURL + "/" + url.PathEscape(name)})
 }
 
 func isSystem(class string) bool { return strings.HasPrefix(class, "_") }

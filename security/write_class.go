@@ -23,12 +23,14 @@ func (a *Access) NewClass(name string, fields json.RawMessage) ([]Field, error) 
 	case !names.IsField(name) || a.unalias(name) != name:
 		return nil, Errorf(InvalidArgument, "The name %s is kept for Parse's own classes.", name)
 	}
-	if _, bypass := a.principal.tenantsFor([]string{name}); a.policyOf(name).TenantScope != "" && !bypass {
+	_, bypass := a.principal.tenantsFor([]string{name})
+	if a.policyOf(name).TenantScope != "" && !bypass {
 		return nil, Denied(TenantDenied, "Class %s is shared by all tenants, so you cannot create it.", name)
 	}
 	var columns []Field
 	for key, spec := range gjson.ParseBytes(fields).ForEach {
-		if len(columns) == maxEdits || slices.ContainsFunc(columns, func(f Field) bool { return f.Name == key.Str }) {
+		repeated := slices.ContainsFunc(columns, func(f Field) bool { return f.Name == key.Str })
+		if repeated || len(columns) == maxEdits {
 			return nil, Errorf(InvalidArgument, "fields takes at most %d fields, each once.", maxEdits)
 		}
 		column, err := a.newColumn(name, key.Str, spec)
@@ -40,31 +42,59 @@ func (a *Access) NewClass(name string, fields json.RawMessage) ([]Field, error) 
 	return columns, nil
 }
 
-var creatableTypes = []string{"String", "Number", "Boolean", "Date", "Object", "Array", "GeoPoint", "File", "Bytes", "Polygon", "Pointer", "Relation"}
+var creatableTypes = []string{
+	"String", "Number", "Boolean", "Date", "Object", "Array", "GeoPoint", "File", "Bytes", "Polygon",
+	"Pointer", "Relation",
+}
+
+// columnSpec is a field as Parse's schema API takes it.
+type columnSpec struct {
+	Type         string          `json:"type"`
+	TargetClass  string          `json:"targetClass"`
+	Required     bool            `json:"required"`
+	DefaultValue json.RawMessage `json:"defaultValue"`
+}
+
+// readColumnSpec also takes the name of a type alone.
+func readColumnSpec(written gjson.Result) (columnSpec, error) {
+	if written.Type == gjson.String {
+		return columnSpec{Type: written.Str}, nil
+	}
+	var spec columnSpec
+	decoder := json.NewDecoder(strings.NewReader(written.Raw))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(&spec)
+	return spec, err
+}
 
 func (a *Access) newColumn(class, name string, spec gjson.Result) (Field, error) {
 	if err := checkWrittenKey(name); err != nil {
 		return Field{}, err
 	}
-	declared := struct {
-		Type, TargetClass string
-		Required          bool
-		DefaultValue      json.RawMessage
-	}{Type: spec.Str}
-	decoder := json.NewDecoder(strings.NewReader(spec.Raw))
-	decoder.DisallowUnknownFields()
-	if !names.IsField(name) || spec.Type != gjson.String && decoder.Decode(&declared) != nil {
-		return Field{}, Errorf(InvalidArgument, `Field %s needs a name of letters, digits and underscores, and {"type", "targetClass"?, "required"?, "defaultValue"?}.`, names.Quote(name))
+	declared, err := readColumnSpec(spec)
+	if err != nil || !names.IsField(name) {
+		return Field{}, Errorf(InvalidArgument,
+			`Field %s needs a name of letters, digits and underscores, `+
+				`and {"type", "targetClass"?, "required"?, "defaultValue"?}.`, names.Quote(name))
 	}
 	i := slices.IndexFunc(creatableTypes, func(known string) bool { return strings.EqualFold(known, declared.Type) })
 	if i < 0 {
-		return Field{}, Errorf(InvalidArgument, "The type of %s must be one of: %s.", name, strings.Join(creatableTypes, ", "))
+		return Field{}, Errorf(InvalidArgument, "The type of %s must be one of: %s.",
+			name, strings.Join(creatableTypes, ", "))
 	}
-	field := Field{Name: name, Type: FieldType(creatableTypes[i]), TargetClass: declared.TargetClass, Required: declared.Required}
-	if links := field.Type == TypePointer || field.Type == TypeRelation; links != (field.TargetClass != "") {
-		return Field{}, Errorf(InvalidArgument, "Field %s: a Pointer or a Relation needs a targetClass, and no other type takes one.", name)
+	field := Field{
+		Name:        name,
+		Type:        FieldType(creatableTypes[i]),
+		TargetClass: declared.TargetClass,
+		Required:    declared.Required,
 	}
-	if field.TargetClass != "" && field.TargetClass != class {
+	needsTarget := field.Type == TypePointer || field.Type == TypeRelation
+	hasTarget := field.TargetClass != ""
+	if needsTarget != hasTarget {
+		return Field{}, Errorf(InvalidArgument,
+			"Field %s: a Pointer or a Relation needs a targetClass, and no other type takes one.", name)
+	}
+	if hasTarget && field.TargetClass != class {
 		target, err := a.Readable(field.TargetClass)
 		if err != nil {
 			return Field{}, err
@@ -83,8 +113,11 @@ func (a *Access) withDefault(field Field, written json.RawMessage) (Field, error
 	if len(values.targets) > 0 || field.Type == TypeFile {
 		return Field{}, Errorf(InvalidArgument, "The default of %s cannot point to a row or a file.", field.Name)
 	}
+	if err != nil {
+		return Field{}, err
+	}
 	field.Default = encode(value)
-	return field, err
+	return field, nil
 }
 
 // CheckDrop refuses to delete a class of which the principal does not reach every row.

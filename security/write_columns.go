@@ -6,9 +6,14 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
+// isClosedToWrites reports whether the class is Parse's own, and the operator opened none of its fields.
+func (v *View) isClosedToWrites() bool {
+	return isSystem(v.Class()) && len(v.policy.WritableFields) == 0
+}
+
 // canWrite reports whether the column of exactly this name may be written on at least some rows.
 func (v *View) canWrite(name string) bool {
-	if checkWrittenKey(name) != nil || isSystem(v.Class()) && len(v.policy.WritableFields) == 0 {
+	if checkWrittenKey(name) != nil || v.isClosedToWrites() {
 		return false
 	}
 	// writable_fields stands in for the allowlist. Whatever else hides a column still does.
@@ -25,8 +30,11 @@ func (v *View) writableColumn(name string) (Field, error) {
 		return Field{}, err
 	}
 	field, exists := v.anyColumn(name)
+	if exists && v.canWrite(field.Name) {
+		return field, nil
+	}
 	// A caller with several tenants has to name one, whether or not it can be changed later.
-	if exists && (v.canWrite(field.Name) || v.op == Create && v.isTenantColumn(field)) {
+	if exists && v.op == Create && v.isTenantColumn(field) {
 		return field, nil
 	}
 	_, err := v.Column(name)
@@ -48,8 +56,10 @@ func (v *View) Writable() (writable []string) {
 
 func (v *View) notWritable(name string) error {
 	writable := slices.DeleteFunc(v.Writable(), func(other string) bool { return other == name })
-	err := Denied(FieldDenied, "Field %s of class %s cannot be written.%s", name, v.Class(), names.DidYouMean(name, writable))
-	err.Details.DeniedField, err.Details.AllowedFields = name, slices.Clip(writable[:min(len(writable), maxFieldsInDetails)])
+	suggestion := names.DidYouMean(name, writable)
+	err := Denied(FieldDenied, "Field %s of class %s cannot be written.%s", name, v.Class(), suggestion)
+	err.Details.DeniedField = name
+	err.Details.AllowedFields = slices.Clip(writable[:min(len(writable), maxFieldsInDetails)])
 	return err
 }
 
@@ -60,9 +70,9 @@ func (a *Access) Locating(class string, rows int) (*View, error) {
 	if rows == 1 {
 		first, second = Get, Find
 	}
-	a = a.WithoutCanonicalFilters()
-	if view, err := a.View(class, first); err == nil {
+	unfiltered := a.WithoutCanonicalFilters()
+	if view, err := unfiltered.View(class, first); err == nil {
 		return view, nil
 	}
-	return a.View(class, second)
+	return unfiltered.View(class, second)
 }

@@ -32,7 +32,7 @@ func (w *valueWriter) edit(path Path, value gjson.Result) (Edit, error) {
 	}
 	if field.Type == TypePolygon && value.Type == gjson.Null {
 		// Parse Server would store the null, and then fail every read that meets the row.
-		value = gjson.Parse(`{"__op":"Delete"}`)
+		return Edit{Path: path, Op: "Delete", Value: encode(fieldOperation{Op: "Delete"})}, nil
 	}
 	if !member(value, "__op").Exists() {
 		read, err := w.column(field, value)
@@ -42,21 +42,19 @@ func (w *valueWriter) edit(path Path, value gjson.Result) (Edit, error) {
 	return Edit{Path: path, Op: op.Op, Value: encode(op)}, err
 }
 
-func (w *valueWriter) operation(field Field, value gjson.Result) (op fieldOperation, err error) {
-	op.Op = member(value, "__op").String()
+// operation reads one of Parse's __op forms.
+func (w *valueWriter) operation(field Field, value gjson.Result) (fieldOperation, error) {
+	op := fieldOperation{Op: member(value, "__op").String()}
 	needs, known := operationTypes[op.Op]
-	switch {
-	case !known:
-		return op, Errorf(InvalidArgument, "There is no __op %s. Use one of: %s.", names.Quote(op.Op), strings.Join(slices.Sorted(maps.Keys(operationTypes)), ", "))
-	case (needs == TypeRelation) != (field.Type == TypeRelation), needs != "" && field.Type != "" && needs != field.Type:
+	if !known {
+		all := strings.Join(slices.Sorted(maps.Keys(operationTypes)), ", ")
+		return op, Errorf(InvalidArgument, "There is no __op %s. Use one of: %s.", names.Quote(op.Op), all)
+	}
+	if !operationApplies(needs, field.Type) {
 		return op, Errorf(InvalidArgument, "%s does not apply to the type of %s.", op.Op, field.Name)
-	case needs == "":
-		return op, nil
-	case needs == TypeNumber:
-		var ok bool
-		if op.Amount, ok = readAs(TypeNumber, member(value, "amount")); !ok {
-			return op, Errorf(InvalidArgument, `Write {"__op": "Increment", "amount": <number>} for %s.`, field.Name)
-		}
+	}
+	var err error
+	switch {
 	case op.Op == "Batch":
 		op.Ops, err = operands(field, value, "ops", func(part gjson.Result) (any, error) {
 			if member(part, "__op").Str == "Batch" {
@@ -64,12 +62,31 @@ func (w *valueWriter) operation(field Field, value gjson.Result) (op fieldOperat
 			}
 			return w.operation(field, part)
 		})
+	case needs == TypeNumber:
+		amount, ok := readAs(TypeNumber, member(value, "amount"))
+		if !ok {
+			return op, Errorf(InvalidArgument, `Write {"__op": "Increment", "amount": <number>} for %s.`, field.Name)
+		}
+		op.Amount = amount
 	case needs == TypeRelation:
-		op.Objects, err = operands(field, value, "objects", func(item gjson.Result) (any, error) { return w.pointer(field, item) })
-	default:
-		op.Objects, err = operands(field, value, "objects", func(item gjson.Result) (any, error) { return w.loose(field.Name, item, 1) })
+		op.Objects, err = operands(field, value, "objects", func(item gjson.Result) (any, error) {
+			return w.pointer(field, item)
+		})
+	case needs == TypeArray:
+		op.Objects, err = operands(field, value, "objects", func(item gjson.Result) (any, error) {
+			return w.loose(field.Name, item, 1)
+		})
 	}
 	return op, err
+}
+
+// operationApplies reports whether an __op for one type can change a column of another. An empty
+// type fits any, except that Relations and their operations go only with each other.
+func operationApplies(needs, column FieldType) bool {
+	if needs == TypeRelation || column == TypeRelation {
+		return needs == column
+	}
+	return needs == "" || column == "" || needs == column
 }
 
 func operands(field Field, op gjson.Result, key string, read func(gjson.Result) (any, error)) ([]any, error) {

@@ -2,10 +2,8 @@ package security
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 
@@ -28,20 +26,17 @@ func (v *View) isTenantColumn(field Field) bool {
 }
 
 // tenantOf reads the tenant from a value of the tenant column, in Parse's JSON form.
-func tenantOf(value gjson.Result) string {
-	return cmp.Or(value.Str, member(value, objectIDField).Str)
-}
+func tenantOf(value gjson.Result) string { return textOrMember(value, objectIDField) }
 
 // tenantEdit accepts only one of the caller's own tenants. Its row need not be visible: the class
 // of tenants is often hidden.
 func (v *View) tenantEdit(field Field, value gjson.Result) (Edit, error) {
-	read, _ := whereParser{view: v, byOperator: true}.value(Path{Field: field}, value)
-	tenant, _ := read.(string)
-	if pointer, ok := read.(Pointer); ok {
-		tenant = pointer.ID
-	}
-	if !slices.Contains(v.tenants, tenant) {
-		return Edit{}, Denied(TenantDenied, "%s must be a tenant of yours: %s.", field.Name, strings.Join(v.distinctTenants(), ", "))
+	parser := whereParser{view: v, byOperator: true}
+	read, err := parser.value(Path{Field: field}, value)
+	tenant, ok := tenantIn(read)
+	if err != nil || !ok || !slices.Contains(v.tenants, tenant) {
+		own := strings.Join(v.distinctTenants(), ", ")
+		return Edit{}, Denied(TenantDenied, "%s must be a tenant of yours: %s.", field.Name, own)
 	}
 	return setTenant(field, tenant), nil
 }
@@ -58,12 +53,17 @@ func (v *View) distinctTenants() []string {
 	return slices.Compact(slices.Sorted(slices.Values(v.tenants)))
 }
 
-func (w *Write) stamp() (err error) {
+// stamp gives a new row its tenant and its ACL.
+func (w *Write) stamp() error {
 	if err := w.stampTenant(); err != nil {
 		return err
 	}
-	w.ACL, err = w.view.newACL()
-	return err
+	acl, err := w.view.newACL()
+	if err != nil {
+		return err
+	}
+	w.ACL = acl
+	return nil
 }
 
 func (w *Write) stampTenant() error {
@@ -75,13 +75,16 @@ func (w *Write) stampTenant() error {
 	if !exists {
 		return v.unenforceable(errors.New("tenant_scope " + v.policy.TenantScope + " is not a column"))
 	}
-	if i := slices.IndexFunc(w.Edits, func(edit Edit) bool { return v.isTenantColumn(edit.Path.Field) }); i >= 0 {
-		w.Tenant = tenantOf(gjson.ParseBytes(w.Edits[i].Value))
+	given := slices.IndexFunc(w.Edits, func(edit Edit) bool { return v.isTenantColumn(edit.Path.Field) })
+	if given >= 0 {
+		w.Tenant = tenantOf(gjson.ParseBytes(w.Edits[given].Value))
 	} else if tenants := v.distinctTenants(); len(tenants) == 1 {
-		w.Tenant, w.Edits = tenants[0], append(w.Edits, setTenant(field, tenants[0]))
+		w.Tenant = tenants[0]
+		w.Edits = append(w.Edits, setTenant(field, w.Tenant))
 	}
 	if w.Tenant == "" {
-		return Denied(TenantDenied, "You can reach several tenants. Set %s to the one that the new row belongs to.", field.Name)
+		return Denied(TenantDenied, "You can reach several tenants. Set %s to the one that the new row belongs to.",
+			field.Name)
 	}
 	return nil
 }
@@ -92,23 +95,29 @@ type aclEntry struct {
 }
 
 // readCreateACL returns the entries that create_acl stands for, or nil for the class's default.
-func readCreateACL(option json.RawMessage) (acl map[string]aclEntry, err error) {
+func readCreateACL(option json.RawMessage) (map[string]aclEntry, error) {
 	switch gjson.ParseBytes(option).Str {
 	case ownerACL:
-		return map[string]aclEntry{currentUser: {true, true}}, nil
+		return map[string]aclEntry{currentUser: {Read: true, Write: true}}, nil
 	case classDefaultACL:
 		return nil, nil
 	}
 	decoder := json.NewDecoder(bytes.NewReader(option))
 	decoder.DisallowUnknownFields()
-	if decoder.Decode(&acl) != nil || acl == nil || slices.Contains(slices.Collect(maps.Keys(acl)), "") {
-		return nil, errors.New("create_acl takes owner, class_default, or an ACL such as `{\"role:staff\": {\"read\": true}}`")
+	var acl map[string]aclEntry
+	err := decoder.Decode(&acl)
+	_, hasEmptyKey := acl[""]
+	if err != nil || acl == nil || hasEmptyKey {
+		return nil, errors.New("create_acl takes owner, class_default, or an ACL such as " +
+			"`{\"role:staff\": {\"read\": true}}`")
 	}
 	return acl, nil
 }
 
+// newACL returns the ACL of a new row, or nil for the class's default.
 func (v *View) newACL() (json.RawMessage, error) {
-	who, option := &v.access.principal, v.policy.CreateACL
+	who := &v.access.principal
+	option := v.policy.CreateACL
 	if option == nil && who.UserID == "" {
 		return nil, nil
 	}
@@ -116,8 +125,11 @@ func (v *View) newACL() (json.RawMessage, error) {
 		option = encode(ownerACL)
 	}
 	acl, err := readCreateACL(option)
-	if acl == nil {
+	if err != nil {
 		return nil, err
+	}
+	if acl == nil {
+		return nil, nil
 	}
 	own, namesCreator := acl[currentUser]
 	delete(acl, currentUser)
@@ -125,7 +137,8 @@ func (v *View) newACL() (json.RawMessage, error) {
 	case namesCreator && who.UserID != "":
 		acl[who.UserID] = own
 	case namesCreator && !who.Master:
-		return nil, Errorf(AccessDenied, "A new row of %s belongs to the user who creates it, and you are not signed in.", v.Class())
+		return nil, Errorf(AccessDenied,
+			"A new row of %s belongs to the user who creates it, and you are not signed in.", v.Class())
 	}
 	return encode(acl), nil
 }

@@ -3,6 +3,7 @@ package security
 import (
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -77,37 +78,59 @@ var writtenForms = map[FieldType]string{
 
 // column reads a value by a column's type. With no type, the value must state its own.
 func (w *valueWriter) column(field Field, value gjson.Result) (any, error) {
-	switch kind := field.Type; {
-	case kind == TypeRelation:
+	switch {
+	case field.Type == TypeRelation:
+		// Only an __op changes a Relation.
+		return nil, errWrongForm(field, value)
 	case value.Type == gjson.Null:
 		return nil, nil
-	case kind == "", kind == TypeArray && value.IsArray(), kind == TypeObject && value.IsObject() && statedType(value) == "":
+	case holdsLooseValue(field.Type, value):
 		return w.loose(field.Name, value, 0)
-	case kind == TypePointer:
+	case field.Type == TypePointer:
 		return w.pointer(field, value)
-	case kind == TypeDate:
-		if date, err := parseDate(Path{Field: field}, value, w.access.now); err == nil {
-			return inParseForm(date), nil
-		}
-	case kind == TypeFile:
-		read, ok := readAs(kind, value)
-		if file, _ := read.(File); ok && !slices.Contains(strings.Split(file.Name, "/"), "..") {
-			return inParseForm(file), nil
-		}
-	case kind == TypePolygon:
-		if polygon, ok := readPolygon(value); ok {
-			return polygon, nil
-		}
-	default:
-		if read, ok := readAs(kind, value); ok {
-			return inParseForm(read), nil
-		}
 	}
-	return nil, Errorf(InvalidArgument, "%s takes %s, and %s is not that.", field.Name, writtenForms[field.Type], names.Quote(value.String()))
+	read, ok := w.typed(field, value)
+	if !ok {
+		return nil, errWrongForm(field, value)
+	}
+	return inParseForm(read), nil
+}
+
+// holdsLooseValue reports whether the value fits a column whose type says nothing of its parts.
+func holdsLooseValue(column FieldType, value gjson.Result) bool {
+	switch column {
+	case TypeArray:
+		return value.IsArray()
+	case TypeObject:
+		return value.IsObject() && statedType(value) == ""
+	}
+	return column == ""
+}
+
+// typed reads a value that names no row, or reports false if it is not of the column's type.
+func (w *valueWriter) typed(field Field, value gjson.Result) (any, bool) {
+	switch field.Type {
+	case TypeDate:
+		date, err := parseDate(Path{Field: field}, value, w.access.now)
+		return date, err == nil
+	case TypeFile:
+		read, ok := readAs(TypeFile, value)
+		file, _ := read.(File)
+		return file, ok && !slices.Contains(strings.Split(file.Name, "/"), "..")
+	case TypePolygon:
+		return readPolygon(value)
+	}
+	return readAs(field.Type, value)
+}
+
+func errWrongForm(field Field, value gjson.Result) error {
+	return Errorf(InvalidArgument,
+		"%s takes %s, and %s is not that.", field.Name, writtenForms[field.Type], names.Quote(value.String()))
 }
 
 func readPolygon(value gjson.Result) (typedValue, bool) {
-	polygon, corners := typedValue{Type: TypePolygon}, map[GeoPoint]bool{}
+	polygon := typedValue{Type: TypePolygon}
+	corners := map[GeoPoint]bool{}
 	for _, pair := range member(value, "coordinates").Array() {
 		point, ok := geoPointOf(pair.Get("0"), pair.Get("1"))
 		if !ok || len(pair.Array()) != 2 {
@@ -119,27 +142,37 @@ func readPolygon(value gjson.Result) (typedValue, bool) {
 	return polygon, len(corners) >= 3
 }
 
+// pointer reads a pointer, and notes the row that it names.
 func (w *valueWriter) pointer(field Field, value gjson.Result) (any, error) {
-	read, err := whereParser{view: &View{access: w.access}}.pointerValue(field, value)
+	parser := whereParser{view: &View{access: w.access}}
+	read, err := parser.pointerValue(field, value)
 	if err != nil {
-		refusal := *AsError(err)
-		switch {
-		case refusal.Code == AccessDenied:
-			refusal.Message = field.Name + " would point to a class that is not available."
-		case field.TargetClass != "":
-			refusal.Message = field.Name + " takes the object id of a row of " + field.TargetClass + ", and " + names.Quote(value.String()) + " is not one."
-		default:
-			refusal.Message = `Write a pointer in ` + field.Name + ` as {"__type": "Pointer", "className": …, "objectId": …}.`
-		}
-		return nil, &refusal
+		return nil, rewordForWrite(err, field, value)
 	}
-	if target, _ := read.(Pointer); !slices.Contains(w.targets, target) {
+	target, _ := read.(Pointer)
+	if !slices.Contains(w.targets, target) {
 		if len(w.targets) == maxTargets {
 			return nil, Errorf(InvalidArgument, "One call can point to at most %d rows. Split it.", maxTargets)
 		}
 		w.targets = append(w.targets, target)
 	}
-	return inParseForm(read), nil
+	return inParseForm(target), nil
+}
+
+// rewordForWrite keeps the code and details of a refused pointer, whose message speaks of filters.
+func rewordForWrite(err error, field Field, value gjson.Result) error {
+	refusal := *AsError(err)
+	switch {
+	case refusal.Code == AccessDenied:
+		refusal.Message = field.Name + " would point to a class that is not available."
+	case field.TargetClass != "":
+		refusal.Message = fmt.Sprintf("%s takes the object id of a row of %s, and %s is not one.",
+			field.Name, field.TargetClass, names.Quote(value.String()))
+	default:
+		refusal.Message = fmt.Sprintf(
+			`Write a pointer in %s as {"__type": "Pointer", "className": …, "objectId": …}.`, field.Name)
+	}
+	return &refusal
 }
 
 // statedType returns the type of a value that is not a plain object. An app's own objects may
@@ -149,7 +182,8 @@ func statedType(value gjson.Result) FieldType {
 		return FieldType(tag.String())
 	}
 	tag := FieldType(member(value, "_type").Str)
-	if slices.Contains([]FieldType{TypePointer, TypeRelation, TypeDate, TypeFile, TypeGeoPoint, TypePolygon, TypeBytes}, tag) {
+	switch tag {
+	case TypePointer, TypeRelation, TypeDate, TypeFile, TypeGeoPoint, TypePolygon, TypeBytes:
 		return tag
 	}
 	return ""
@@ -157,15 +191,17 @@ func statedType(value gjson.Result) FieldType {
 
 // loose reads a value inside an Array or an Object, where only the value can state its type.
 func (w *valueWriter) loose(name string, value gjson.Result, depth int) (any, error) {
-	switch tag := statedType(value); {
+	tag := statedType(value)
+	switch {
 	case depth > maxWrittenDepth:
 		return nil, Errorf(InvalidArgument, "%s is nested more than %d levels deep.", name, maxWrittenDepth)
 	case tag == TypePointer || tag == TypeObject:
 		return w.pointer(Field{Name: name}, value)
 	case tag == TypeFile || tag == TypeBytes:
 		// Here Parse garbles Bytes, and keeps a File's url, which could lead anywhere.
-		return nil, Errorf(InvalidArgument, "%s cannot hold a value of type %s, which can be written only to a %[2]s column.", name, tag)
-	case slices.Contains([]FieldType{TypeDate, TypeGeoPoint, TypePolygon}, tag):
+		return nil, Errorf(InvalidArgument,
+			"%s cannot hold a value of type %s, which can be written only to a %[2]s column.", name, tag)
+	case tag == TypeDate || tag == TypeGeoPoint || tag == TypePolygon:
 		return w.column(Field{Name: name, Type: tag}, value)
 	case tag != "":
 		return nil, Errorf(InvalidArgument, "%s cannot hold a value of type %s.", name, names.Quote(string(tag)))
@@ -183,12 +219,14 @@ func (w *valueWriter) plain(name string, value gjson.Result, depth int) (any, er
 	object := map[string]any{}
 	for key, child := range value.ForEach {
 		if isReservedInside(key.Str) {
-			return nil, Errorf(SecurityBlocked, "%s cannot hold the key %s, which is reserved.", name, names.Quote(key.Str))
+			return nil, Errorf(SecurityBlocked, "%s cannot hold the key %s, which is reserved.",
+				name, names.Quote(key.Str))
 		}
-		var err error
-		if object[key.Str], err = w.loose(name, child, depth+1); err != nil {
+		read, err := w.loose(name, child, depth+1)
+		if err != nil {
 			return nil, err
 		}
+		object[key.Str] = read
 	}
 	return object, nil
 }
@@ -196,7 +234,8 @@ func (w *valueWriter) plain(name string, value gjson.Result, depth int) (any, er
 // isReservedInside covers what Parse Server or the database would act on, and what no read shows.
 // It also keeps a blanked pointer, which has __redacted, from being written back over the real one.
 func isReservedInside(key string) bool {
-	return strings.HasPrefix(key, "__") || strings.ContainsAny(key, "$.\x00") || key == aclField || names.IsInternal(key)
+	return strings.HasPrefix(key, "__") || strings.ContainsAny(key, "$.\x00") || key == aclField ||
+		names.IsInternal(key)
 }
 
 func eachOf(list gjson.Result, read func(gjson.Result) (any, error)) ([]any, error) {

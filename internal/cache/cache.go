@@ -40,8 +40,9 @@ func (c *Cache[V]) Get(ctx context.Context, key string, load func(context.Contex
 	if cached, ok := c.entries.Get(key); ok && time.Since(cached.asked) < c.ttl {
 		return cached.value, nil
 	}
+	loaded := c.loads.DoChan(key, func() (any, error) { return c.load(ctx, key, load) })
 	select {
-	case result := <-c.loads.DoChan(key, func() (any, error) { return c.load(ctx, key, load) }):
+	case result := <-loaded:
 		value, _ := result.Val.(V)
 		return value, result.Err
 	case <-ctx.Done():
@@ -60,7 +61,8 @@ func (c *Cache[V]) load(ctx context.Context, key string, load func(context.Conte
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.loadTimeout)
 	defer cancel()
 	asked := time.Now()
-	if value, err = load(ctx); err == nil {
+	value, err = load(ctx)
+	if err == nil {
 		c.entries.Add(key, entry[V]{value, asked})
 	}
 	return value, err

@@ -10,7 +10,8 @@ import (
 
 func TestTheTTLCountsFromTheStartOfTheLoad(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c, loads := New[int](1, 5*time.Second, time.Minute), 0
+		c := New[int](1, 5*time.Second, time.Minute)
+		loads := 0
 		get := func() int {
 			value, _ := c.Get(t.Context(), "k", func(context.Context) (int, error) {
 				time.Sleep(3 * time.Second)
@@ -32,7 +33,8 @@ func TestAFailureIsNeitherKeptNorFatal(t *testing.T) {
 	if _, err := c.Get(t.Context(), "k", func(context.Context) (int, error) { panic("boom") }); err == nil {
 		t.Error("a panic gave no error")
 	}
-	if value, err := c.Get(t.Context(), "k", func(context.Context) (int, error) { return 7, nil }); value != 7 || err != nil {
+	value, err := c.Get(t.Context(), "k", func(context.Context) (int, error) { return 7, nil })
+	if value != 7 || err != nil {
 		t.Errorf("after a failure: got %d, %v", value, err)
 	}
 }

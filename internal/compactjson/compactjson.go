@@ -37,7 +37,9 @@ func (w WithList) marshal() ([]byte, error) {
 	for _, item := range w.Items {
 		size += len(item) + len(",")
 	}
-	out := append(append(make([]byte, 0, size), head[:len(head)-len("}")]...), opening...)
+	out := make([]byte, 0, size)
+	out = append(out, bytes.TrimSuffix(head, []byte("}"))...)
+	out = append(out, opening...)
 	for i, item := range w.Items {
 		if i > 0 {
 			out = append(out, ',')

@@ -44,7 +44,7 @@ func isWord(s, punctuation string) bool {
 	return true
 }
 
-func isLetter(c byte) bool { return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' }
+func isLetter(c byte) bool { return ('a' <= c && c <= 'z') || ('A' <= c && c <= 'Z') }
 func isDigit(c byte) bool  { return '0' <= c && c <= '9' }
 
 // Camel turns play_count and PlayCount into playCount.
@@ -77,7 +77,12 @@ func Nearest(word string, candidates []string) []string {
 			near = append(near, candidate)
 		}
 	}
-	slices.SortFunc(near, func(a, b string) int { return cmp.Or(distances[a]-distances[b], cmp.Compare(a, b)) })
+	slices.SortFunc(near, func(a, b string) int {
+		if distances[a] != distances[b] {
+			return cmp.Compare(distances[a], distances[b])
+		}
+		return cmp.Compare(a, b)
+	})
 	return near[:min(len(near), maxSuggestions)]
 }
 

@@ -41,36 +41,62 @@ func scopedClass(filter security.Filter) (class string) {
 
 func compileOnOrder(tb testing.TB, stages string) (*Plan, error) {
 	tb.Helper()
-	fields := func() []security.Field {
-		return []security.Field{
-			{Name: "objectId", Type: security.TypeString}, {Name: "createdAt", Type: security.TypeDate},
-			{Name: "org", Type: security.TypeString}, {Name: "total", Type: security.TypeNumber}, {Name: "cost", Type: security.TypeNumber},
-			{Name: "tags", Type: security.TypeArray}, {Name: "fans", Type: security.TypeRelation, TargetClass: "Shop"},
-			{Name: "shop", Type: security.TypePointer, TargetClass: "Shop"}, {Name: "card", Type: security.TypePointer, TargetClass: "Card"},
-		}
+	fields := []security.Field{
+		{Name: "objectId", Type: security.TypeString},
+		{Name: "createdAt", Type: security.TypeDate},
+		{Name: "org", Type: security.TypeString},
+		{Name: "total", Type: security.TypeNumber},
+		{Name: "cost", Type: security.TypeNumber},
+		{Name: "tags", Type: security.TypeArray},
+		{Name: "fans", Type: security.TypeRelation, TargetClass: "Shop"},
+		{Name: "shop", Type: security.TypePointer, TargetClass: "Shop"},
+		{Name: "card", Type: security.TypePointer, TargetClass: "Card"},
 	}
-	schema := security.NewSchema([]security.Class{{Name: "Order", Fields: fields()}, {Name: "Shop", Fields: fields()}, {Name: "Card"}, {Name: "_Session"}})
+	schema := security.NewSchema([]security.Class{
+		{Name: "Order", Fields: slices.Clone(fields)},
+		{Name: "Shop", Fields: slices.Clone(fields)},
+		{Name: "Card"},
+		{Name: "_Session"},
+	})
 	scoped := security.ClassPolicy{TenantScope: "org", Fields: []string{"org", "total", "tags", "fans", "shop", "card"}}
-	policy := &security.Policy{Classes: map[string]security.ClassPolicy{"Order": scoped, "Shop": scoped, "Card": {Hidden: security.HideAlways}}}
+	policy := &security.Policy{Classes: map[string]security.ClassPolicy{
+		"Order": scoped,
+		"Shop":  scoped,
+		"Card":  {Hidden: security.HideAlways},
+	}}
 	user := security.Principal{UserID: "u1", Tenancy: []security.Tenancy{{Tenants: []string{"a"}}}}
 	view, err := policy.For(schema, user).View("Order", security.Find)
 	if err != nil {
 		tb.Fatal(err)
 	}
-	return Compile(tb.Context(), scopeMarker{}, Request{View: view, Stages: json.RawMessage(stages), Joinable: func(*security.View) error { return nil }})
+	return Compile(tb.Context(), scopeMarker{}, Request{
+		View:     view,
+		Stages:   json.RawMessage(stages),
+		Joinable: func(*security.View) error { return nil },
+	})
 }
 
 var acceptedSeeds = []string{
-	`[{"$match": {"total": {"$gt": 1}, "$expr": {"$lt": ["$createdAt", "2025-08-01"]}}}, {"$sort": {"shop": -1}}, {"$skip": 1}, {"$limit": 5}]`,
-	`[{"$group": {"_id": "$shop", "all": {"$push": "$$ROOT"}}}, {"$unwind": {"path": "$all", "includeArrayIndex": "i"}}, {"$replaceRoot": {"newRoot": "$all"}}]`,
-	`[{"$lookup": {"from": "Shop", "localField": "shop", "foreignField": "_id", "as": "s"}}, {"$match": {"s.0": {"$exists": true}}}, {"$unset": "s.tags"}]`,
-	`[{"$lookup": {"from": "Shop", "localField": "_id", "foreignField": "tags", "pipeline": [{"$limit": 1}], "as": "s.t"}}, {"$count": "n"}]`,
-	`[{"$lookup": {"from": "Order", "let": {"v": "$shop"}, "pipeline": [{"$match": {"$expr": {"$eq": ["$shop", "$$v"]}}}, {"$unionWith": "Shop"}], "as": "o"}}]`,
-	`[{"$graphLookup": {"from": "Shop", "startWith": "$org", "connectFromField": "tags", "connectToField": "objectId", "as": "up", "depthField": "d", "maxDepth": 2}}]`,
-	`[{"$facet": {"a": [{"$unionWith": {"coll": "Shop", "pipeline": [{"$project": {"shop": "$card"}}]}}], "b": [{"$sortByCount": "$card"}]}}]`,
-	`[{"$set": {"a.b": {"$map": {"input": "$tags", "as": "t", "in": {"$getField": {"field": "x", "input": "$$t"}}}}}}, {"$redact": "$$KEEP"}, {"$sample": {"size": 1}}]`,
-	`[{"$bucket": {"groupBy": "$createdAt", "boundaries": ["2025-01-01", "2026-01-01"], "default": 0}}, {"$setWindowFields": {"sortBy": {"count": 1}, "output": {"r": {"$rank": {}}}}}]`,
-	`[{"$project": {"x": {"$cond": [{"$in": ["$shop", "$tags"]}, {"$literal": {"$a": 1}}, {"$date": "2025-01-01"}]}}}, {"$match": {"x": {"$elemMatch": {"y": {"$not": {"$in": [1]}}}}}}]`,
+	`[{"$match": {"total": {"$gt": 1}, "$expr": {"$lt": ["$createdAt", "2025-08-01"]}}}, {"$sort": {"shop": -1}}, ` +
+		`{"$skip": 1}, {"$limit": 5}]`,
+	`[{"$group": {"_id": "$shop", "all": {"$push": "$$ROOT"}}}, {"$unwind": {"path": "$all", ` +
+		`"includeArrayIndex": "i"}}, {"$replaceRoot": {"newRoot": "$all"}}]`,
+	`[{"$lookup": {"from": "Shop", "localField": "shop", "foreignField": "_id", "as": "s"}}, ` +
+		`{"$match": {"s.0": {"$exists": true}}}, {"$unset": "s.tags"}]`,
+	`[{"$lookup": {"from": "Shop", "localField": "_id", "foreignField": "tags", "pipeline": [{"$limit": 1}], ` +
+		`"as": "s.t"}}, {"$count": "n"}]`,
+	`[{"$lookup": {"from": "Order", "let": {"v": "$shop"}, ` +
+		`"pipeline": [{"$match": {"$expr": {"$eq": ["$shop", "$$v"]}}}, {"$unionWith": "Shop"}], "as": "o"}}]`,
+	`[{"$graphLookup": {"from": "Shop", "startWith": "$org", "connectFromField": "tags", ` +
+		`"connectToField": "objectId", "as": "up", "depthField": "d", "maxDepth": 2}}]`,
+	`[{"$facet": {"a": [{"$unionWith": {"coll": "Shop", "pipeline": [{"$project": {"shop": "$card"}}]}}], ` +
+		`"b": [{"$sortByCount": "$card"}]}}]`,
+	`[{"$set": {"a.b": {"$map": {"input": "$tags", "as": "t", "in": {"$getField": {"field": "x", ` +
+		`"input": "$$t"}}}}}}, {"$redact": "$$KEEP"}, {"$sample": {"size": 1}}]`,
+	`[{"$bucket": {"groupBy": "$createdAt", "boundaries": ["2025-01-01", "2026-01-01"], "default": 0}}, ` +
+		`{"$setWindowFields": {"sortBy": {"count": 1}, "output": {"r": {"$rank": {}}}}}]`,
+	`[{"$project": {"x": {"$cond": [{"$in": ["$shop", "$tags"]}, {"$literal": {"$a": 1}}, ` +
+		`{"$date": "2025-01-01"}]}}}, {"$match": {"x": {"$elemMatch": {"y": {"$not": {"$in": [1]}}}}}}]`,
 }
 
 // FuzzCompile holds that whatever compiles reads each collection through its View, and holds
@@ -82,7 +108,12 @@ func FuzzCompile(f *testing.F) {
 		}
 		f.Add(seed)
 	}
-	for _, seed := range []string{`[{"$out": "x"}]`, `[{"$set": {"x": {"$m\u0065ta": "indexKey"}}}]`, `[{"$sort": {"cost": 1}}]`, `[{"$unionWith": "Card"}]`} {
+	for _, seed := range []string{
+		`[{"$out": "x"}]`,
+		`[{"$set": {"x": {"$m\u0065ta": "indexKey"}}}]`,
+		`[{"$sort": {"cost": 1}}]`,
+		`[{"$unionWith": "Card"}]`,
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, stages string) {
@@ -122,13 +153,16 @@ func checkNothingBlocked(t *testing.T, value gjson.Result) {
 // outsideView finds a key or a reference for a stored column that must not be compared or shown.
 var outsideView = regexp.MustCompile(`"(\$|\$\$row\.)?cost[".]|"_p_card":|"\$(\$ROOT|\$CURRENT|\$row)"`)
 
+var stagesOnStoredRows = []string{"$match", "$sort", "$skip", "$limit", "$replaceWith"}
+
 func checkRead(t *testing.T, class string, stages []gjson.Result) {
 	projection := slices.IndexFunc(stages, func(stage gjson.Result) bool { return stage.Get("$replaceWith").Exists() })
-	if projection < 2 || stages[0].Get("$match.scopeOf").Str != class || stages[projection-1].Get("$limit").Int() != barrierLimit {
+	if projection < 2 || stages[0].Get("$match.scopeOf").Str != class ||
+		stages[projection-1].Get("$limit").Int() != barrierLimit {
 		t.Fatalf("the read of %s does not start with its View: %v", class, stages)
 	}
 	for _, stage := range stages[1 : projection+1] {
-		if name := entries(stage)[0].key; !slices.Contains([]string{"$match", "$sort", "$skip", "$limit", "$replaceWith"}, name) || outsideView.MatchString(stage.Raw) {
+		if !slices.Contains(stagesOnStoredRows, entries(stage)[0].key) || outsideView.MatchString(stage.Raw) {
 			t.Fatalf("%s runs on stored rows", stage)
 		}
 	}
@@ -138,7 +172,9 @@ func checkRead(t *testing.T, class string, stages []gjson.Result) {
 func checkStages(t *testing.T, stages []gjson.Result) {
 	for i, stage := range stages {
 		name, spec := entries(stage)[0].key, entries(stage)[0].value
-		if stageCompilers[name] == nil || outsideView.MatchString(spec.Get("[foreignField,connectFromField,connectToField]").Raw) && strings.HasSuffix(name, "ookup") {
+		isJoin := name == "$lookup" || name == "$graphLookup"
+		joinKeys := spec.Get("[foreignField,connectFromField,connectToField]").Raw
+		if stageCompilers[name] == nil || (isJoin && outsideView.MatchString(joinKeys)) {
 			t.Fatalf("the plan holds %s", stage)
 		}
 		switch name {
@@ -172,14 +208,16 @@ func TestSmallPipelinesAreSmallWork(t *testing.T) {
 	for i := range 20 {
 		copies = append(copies, fmt.Sprintf(`"f%d": "$$ROOT"`, i))
 	}
-	if _, err := compileOnOrder(t, "["+strings.Repeat(`{"$set": {`+strings.Join(copies, ", ")+`}}, `, 19)+`{"$count": "n"}]`); err != nil {
+	copying := `{"$set": {` + strings.Join(copies, ", ") + `}}, `
+	if _, err := compileOnOrder(t, "["+strings.Repeat(copying, 19)+`{"$count": "n"}]`); err != nil {
 		t.Errorf("nested copies of a row: %v", err)
 	}
 	repeated := `"$tags"`
 	for range 8 {
 		repeated = `{"$map": {"input": ` + repeated + strings.Repeat(`, "input": 1`, 50) + `, "in": 1}}`
 	}
-	if _, err := compileOnOrder(t, `[{"$set": {"x": `+repeated+`}}]`); err == nil || !strings.Contains(err.Error(), "twice") {
+	_, err := compileOnOrder(t, `[{"$set": {"x": `+repeated+`}}]`)
+	if err == nil || !strings.Contains(err.Error(), "twice") {
 		t.Errorf("a repeated key: %v", err)
 	}
 }
@@ -187,7 +225,8 @@ func TestSmallPipelinesAreSmallWork(t *testing.T) {
 func TestConditionsOnRelationsCountAsSubQueries(t *testing.T) {
 	for count, refused := range map[int]bool{10: false, 11: true} {
 		conditions := strings.Repeat(`{"fans": "s1"}, `, count)
-		for _, stages := range []string{`[{"$match": {"$or": [` + conditions + `{"total": 1}]}}]`, `[{"$match": {"$and": [` + conditions + `{"total": 1}]}}]`} {
+		for _, operator := range []string{"$or", "$and"} {
+			stages := fmt.Sprintf(`[{"$match": {%q: [%s{"total": 1}]}}]`, operator, conditions)
 			if _, err := compileOnOrder(t, stages); (err != nil) != refused {
 				t.Errorf("%s: %v", stages, err)
 			}
