@@ -65,7 +65,7 @@ linters:
             - "!${config-path}/dev/**"
             - "!${config-path}/test/**"
           deny:
-            - pkg: github.com/caddyserver
+            - pkg: github.com/caddyserver/caddy
               desc: only caddymodule adapts Caddy
             - pkg: github.com/parse-mcp/caddy-parse-mcp/caddymodule
               desc: only caddymodule adapts Caddy
@@ -134,13 +134,24 @@ linters:
           deny:
             - pkg: github.com/parse-mcp/caddy-parse-mcp
               desc: security decides, and depends on no other layer
-        # A folder of internal that is in no layer is a leaf.
+        # The rules for options use security's types, and nothing above them.
+        option:
+          files: ["${config-path}/internal/option/**"]
+          deny:
+            - pkg: github.com/parse-mcp/caddy-parse-mcp/retrieval
+              desc: every layer above security imports option
+            - pkg: github.com/parse-mcp/caddy-parse-mcp/internal/search
+              desc: every layer above security imports option
+            - pkg: github.com/parse-mcp/caddy-parse-mcp/internal/backend
+              desc: every layer above security imports option
+        # Any other folder of internal that is in no layer is a leaf.
         leaves:
           files:
             - "${config-path}/internal/**"
             - "!${config-path}/internal/serve/**"
             - "!${config-path}/internal/search/**"
             - "!${config-path}/internal/backend/**"
+            - "!${config-path}/internal/option/**"
           deny:
             - pkg: github.com/parse-mcp/caddy-parse-mcp/retrieval
               desc: a leaf imports no layer

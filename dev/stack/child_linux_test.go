@@ -40,5 +40,7 @@ func TestAServerDiesWithItsKilledParent(t *testing.T) {
 
 	harness.Check(t, child.Kill())
 	<-child.Exited
-	harness.Eventually(t, "the server to release its port", func() bool { return stack.CheckPort(t.Context(), port) == nil })
+	harness.Eventually(t, "the server to release its port", func() bool {
+		return stack.CheckPort(t.Context(), port) == nil
+	})
 }

@@ -49,7 +49,8 @@ func StartMongo(ctx context.Context, opts MongoOptions) (*Mongo, error) {
 	m.Ready = m.writable
 	m.Command = append([]string{
 		mongod, "--bind_ip", "127.0.0.1", "--port", strconv.Itoa(port), "--dbpath", m.Dir, "--quiet",
-		"--wiredTigerCacheSizeGB", fmt.Sprint(cmp.Or(opts.CacheGB, 0.25)), "--setParameter", "diagnosticDataCollectionEnabled=false",
+		"--wiredTigerCacheSizeGB", fmt.Sprint(cmp.Or(opts.CacheGB, 0.25)),
+		"--setParameter", "diagnosticDataCollectionEnabled=false",
 	}, opts.Flags...)
 	if runtime.GOOS != "windows" {
 		m.Command = append(m.Command, "--nounixsocket")

@@ -64,7 +64,8 @@ func StartParse(ctx context.Context, opts ParseOptions) (*Parse, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.Process, err = NewProcess("parse-server"); err != nil {
+	p.Process, err = NewProcess("parse-server")
+	if err != nil {
 		return nil, err
 	}
 	p.Command = []string{node, filepath.Join(modules, "parse-server", "bin", "parse-server"), "parse.json"}

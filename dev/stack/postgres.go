@@ -29,7 +29,8 @@ func StartPostgres(ctx context.Context) (*Postgres, error) {
 		return nil, err
 	}
 	// Its other programs lie beside the server itself, and not always beside a link to it.
-	if server, err = filepath.EvalSymlinks(server); err != nil {
+	server, err = filepath.EvalSymlinks(server)
+	if err != nil {
 		return nil, err
 	}
 	sibling := func(name string) string { return filepath.Join(filepath.Dir(server), Executable(name)) }
@@ -64,7 +65,8 @@ func StartPostgres(ctx context.Context) (*Postgres, error) {
 
 func (p *Postgres) initialise(ctx context.Context, initdb string) (err error) {
 	// PostgreSQL refuses to run as root.
-	if p.attributes, err = unprivileged(p.Dir); err != nil {
+	p.attributes, err = unprivileged(p.Dir)
+	if err != nil {
 		return err
 	}
 	cmd := exec.CommandContext(ctx, initdb, "--pgdata", "data", "--username", "parse", "--auth", "trust",

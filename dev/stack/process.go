@@ -59,7 +59,8 @@ func (p *Process) Start(ctx context.Context) error {
 	cmd := exec.CommandContext(context.WithoutCancel(ctx), p.Command[0], p.Command[1:]...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = p.Dir, p.Env, log, log
 	cmd.SysProcAttr = p.attributes
-	if p.child, err = Spawn(cmd); err != nil {
+	p.child, err = Spawn(cmd)
+	if err != nil {
 		return fmt.Errorf("starting %s: %w", p.Name, err)
 	}
 	if err := p.awaitReady(ctx); err != nil {

@@ -139,11 +139,13 @@ func runNPM(ctx context.Context, dir string, args ...string) error {
 	}
 	npm, err := exec.LookPath(filepath.Join(filepath.Dir(node), "npm"))
 	if err != nil {
-		if npm, err = exec.LookPath("npm"); err != nil {
+		npm, err = exec.LookPath("npm")
+		if err != nil {
 			return fmt.Errorf("npm is needed: install it beside %s", node)
 		}
 	}
-	cmd := exec.CommandContext(ctx, npm, append(args, "--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund")...)
+	args = append(args, "--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund")
+	cmd := exec.CommandContext(ctx, npm, args...)
 	cmd.Dir = dir
 	cmd.Env = append(os.Environ(), "PATH="+filepath.Dir(node)+string(os.PathListSeparator)+os.Getenv("PATH"))
 	_, err = Run(cmd)

@@ -56,7 +56,8 @@ func StartValkey(ctx context.Context, opts ValkeyOptions) (*Valkey, error) {
 	}
 	files := map[string][]byte{}
 	if opts.TLS {
-		if files["cert.pem"], files["key.pem"], err = loopbackCertificate(); err != nil {
+		files["cert.pem"], files["key.pem"], err = loopbackCertificate()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -75,7 +76,8 @@ func StartValkey(ctx context.Context, opts ValkeyOptions) (*Valkey, error) {
 		v.RootCAs.AppendCertsFromPEM(files["cert.pem"])
 	}
 	v.URL = scheme + "://:" + v.Password + "@" + v.Addr
-	v.Command = slices.Concat([]string{server, "--bind", "127.0.0.1", "--save", "", "--requirepass", v.Password}, listen, opts.Flags)
+	command := []string{server, "--bind", "127.0.0.1", "--save", "", "--requirepass", v.Password}
+	v.Command = slices.Concat(command, listen, opts.Flags)
 	v.Ready = v.answers
 	if err := v.launch(ctx, files); err != nil {
 		return nil, err
@@ -111,11 +113,16 @@ func loopbackCertificate() (certificate, key []byte, err error) {
 	}
 	template := &x509.Certificate{
 		Subject:     pkix.Name{CommonName: "127.0.0.1"},
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: time.Now().Add(24 * time.Hour), NotBefore: time.Now().Add(-time.Hour),
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		NotAfter:    time.Now().Add(24 * time.Hour),
+		NotBefore:   time.Now().Add(-time.Hour),
 	}
-	if certificate, err = x509.CreateCertificate(rand.Reader, template, template, private.Public(), private); err != nil {
+	certificate, err = x509.CreateCertificate(rand.Reader, template, template, private.Public(), private)
+	if err != nil {
 		return nil, nil, err
 	}
 	key, err = x509.MarshalPKCS8PrivateKey(private)
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), err
+	certificate = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})
+	key = pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})
+	return certificate, key, err
 }
