@@ -49,17 +49,20 @@ func (a *Agent) Identity() Identity {
 	}
 }
 
-func (a *Agent) tenants() (tenants []string) {
+func (a *Agent) tenants() []string {
+	var tenants []string
 	for _, grant := range a.principal.Tenancy {
 		tenants = append(tenants, grant.Tenants...)
 	}
 	slices.Sort(tenants)
-	return slices.DeleteFunc(slices.Compact(tenants), func(tenant string) bool { return tenant == "" })
+	tenants = slices.Compact(tenants)
+	return slices.DeleteFunc(tenants, func(tenant string) bool { return tenant == "" })
 }
 
 // Tools returns the tools that this caller can use on this deployment, in a fixed order.
 func (a *Agent) Tools() []*Tool {
-	return slices.DeleteFunc(slices.Clone(a.app.config.Tools), func(tool *Tool) bool { return a.permit(tool) != nil })
+	tools := slices.Clone(a.app.config.Tools)
+	return slices.DeleteFunc(tools, func(tool *Tool) bool { return a.permit(tool) != nil })
 }
 
 // CanUse reports whether [Agent.Tools] lists the tool.
@@ -79,15 +82,18 @@ func (a *Agent) permit(tool *Tool) error {
 	case tool.Needs&NeedsMaster != 0 && !a.principal.Master:
 		return security.Errorf(security.PermissionDenied, "%s is only for callers with master scope.", tool.Name)
 	case tool.Needs&NeedsCredential != 0 && a.caller.Scope.actsAs():
-		return security.Denied(security.UnenforceableScope, "%s goes through Parse Server, and you have no Parse session.", tool.Name)
+		return security.Denied(security.UnenforceableScope,
+			"%s goes through Parse Server, and you have no Parse session.", tool.Name)
 	case tool.Needs&NeedsSchema != 0 && !a.app.readsSchema():
-		return security.Errorf(security.InvalidArgument, "%s is not available: this server cannot read the app's schema.", tool.Name)
+		return security.Errorf(security.InvalidArgument,
+			"%s is not available: this server cannot read the app's schema.", tool.Name)
 	case tool.Needs&NeedsTextSearch != 0 && !a.app.anyClass(hasTextSearch):
 		return errNoTextSearch()
 	case tool.Needs&NeedsSearch != 0 && !a.app.anyClass(isSearchable):
 		return errNothingSearchable()
 	case tool.Needs&NeedsMongo != 0 && a.app.mongo == nil:
-		return security.Errorf(security.InvalidArgument, "%s is not available: this server is not connected to the app's database.", tool.Name)
+		return security.Errorf(security.InvalidArgument,
+			"%s is not available: this server is not connected to the app's database.", tool.Name)
 	}
 	return nil
 }

@@ -1,15 +1,14 @@
 package agent
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"log/slog"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/outcome"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -58,41 +57,10 @@ type Verdict struct {
 }
 
 func (c Config) validateApproval() error {
-	for _, tier := range c.RequireApproval {
-		if tier != Write && tier != Admin {
-			_, err := parseTier(string(tier))
-			return cmp.Or(err, errors.New("require_approval takes write and admin: a read changes nothing to approve"))
-		}
+	if err := option.CheckApprovalTiers(c.RequireApproval); err != nil {
+		return err
 	}
-	if c.ApprovalTimeout < 0 {
-		return errors.New("approval_timeout must be positive")
-	}
-	return nil
-}
-
-// warnIfUngated tells the operator, once, of an agent that can change data with nobody asked.
-func (f *Factory) warnIfUngated() {
-	config := &f.app.config
-	var ungated []string
-	for _, tier := range []Tier{Write, Admin} {
-		if f.canChange(tier) && !slices.Contains(config.RequireApproval, tier) {
-			ungated = append(ungated, string(tier))
-		}
-	}
-	if len(ungated) > 0 {
-		config.Logger.Warn("this agent can change data with no approval: add "+strings.Join(ungated, " and ")+" to require_approval", "agent", f.definition.Name)
-	}
-}
-
-// canChange reports whether the switches open a method or a tool of this tier to the agent.
-func (f *Factory) canChange(tier Tier) bool {
-	_, closed := f.app.closedSwitch(switchesFor(tier))
-	open := !closed
-	for _, tool := range f.app.config.Tools {
-		_, closed := f.app.closedSwitch(tool.Switches)
-		open = open || tool.Tier == tier && tool.Effect != Reads && !closed
-	}
-	return open && f.definition.Permissions.Includes(tier)
+	return option.NotNegative("approval_timeout", c.ApprovalTimeout)
 }
 
 // commit applies a change, after approval if its tier needs that.
@@ -101,10 +69,11 @@ func (c *Call) commit(ctx context.Context, change *Change) (any, error) {
 		if err := c.seekApproval(ctx, change); err != nil {
 			return nil, err
 		}
-		var err error
-		if change, err = c.replan(ctx, change); err != nil {
+		replanned, err := c.replan(ctx, change)
+		if err != nil {
 			return nil, err
 		}
+		change = replanned
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -123,12 +92,22 @@ func (c *Call) seekApproval(ctx context.Context, change *Change) error {
 		return &security.Error{Code: security.ApprovalDenied, Message: message, Cause: ErrApprovalDeferred}
 	}
 	c.agent.app.emit(ctx, func() Event {
-		return &Approval{Agent: c.agent.factory.definition.Name, Tool: c.tool.Name, Tier: change.Tier, Verdict: verdict, Duration: time.Since(started), call: c}
+		return &Approval{
+			Agent:    c.agent.factory.definition.Name,
+			Tool:     c.tool.Name,
+			Tier:     change.Tier,
+			Verdict:  verdict,
+			Duration: time.Since(started),
+			call:     c,
+		}
 	})
-	if verdict.Outcome != Approved {
-		return notApproved(cmp.Or(verdict.Reason, string(verdict.Outcome)))
+	if verdict.Outcome == Approved {
+		return nil
 	}
-	return nil
+	if verdict.Reason == "" {
+		return notApproved(string(verdict.Outcome))
+	}
+	return notApproved(verdict.Reason)
 }
 
 func notApproved(reason string) error {
@@ -137,7 +116,7 @@ func notApproved(reason string) error {
 
 func (c *Call) ask(ctx context.Context, change *Change) (Verdict, error) {
 	if c.request.Approver == nil {
-		return Verdict{Unanswered, "there is no way to ask a person"}, nil
+		return Verdict{Outcome: Unanswered, Reason: "there is no way to ask a person"}, nil
 	}
 	proposal, err := c.propose(ctx, change)
 	if err != nil {
@@ -145,31 +124,32 @@ func (c *Call) ask(ctx context.Context, change *Change) (Verdict, error) {
 	}
 	waiting, stop := context.WithTimeout(ctx, proposal.Timeout)
 	defer stop()
-	switch verdict := c.request.Approver(waiting, proposal); {
-	case verdict.Outcome == Approved && waiting.Err() != nil:
-		return Verdict{Unanswered, "the answer came too late"}, nil
-	case verdict.Outcome == Approved, verdict.Outcome == Denied, verdict.Outcome == Deferred:
-		return verdict, nil
-	default:
-		return Verdict{Unanswered, verdict.Reason}, nil
+	verdict := c.request.Approver(waiting, proposal)
+	if verdict.Outcome == Approved && waiting.Err() != nil {
+		return Verdict{Outcome: Unanswered, Reason: "the answer came too late"}, nil
 	}
+	switch verdict.Outcome {
+	case Approved, Denied, Deferred:
+		return verdict, nil
+	}
+	return Verdict{Outcome: Unanswered, Reason: verdict.Reason}, nil
 }
 
 // replan passes every gate again: the caller, the policy and the row may all have changed while a
 // person was deciding.
 func (c *Call) replan(ctx context.Context, approved *Change) (*Change, error) {
-	readmit := c.request.Readmit
-	if readmit == nil {
-		readmit = func(ctx context.Context) (*Agent, error) { return c.agent.factory.Admit(ctx, c.agent.caller) }
-	}
-	now, err := readmit(ctx)
-	if errors.Is(err, ErrUnauthenticated) || err == nil && (now.owner != c.agent.owner || now.principal.UserID != c.agent.principal.UserID) {
-		return nil, notApproved("your credential ended during the wait")
+	const credentialEnded = "your credential ended during the wait"
+	readmitted, err := c.readmit(ctx)
+	if errors.Is(err, ErrUnauthenticated) {
+		return nil, notApproved(credentialEnded)
 	}
 	if err != nil {
 		return nil, err
 	}
-	value, err := now.newCall(c.request).plan(ctx)
+	if readmitted.owner != c.agent.owner || readmitted.principal.UserID != c.agent.principal.UserID {
+		return nil, notApproved(credentialEnded)
+	}
+	value, err := readmitted.newCall(c.request).plan(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -178,6 +158,13 @@ func (c *Call) replan(ctx context.Context, approved *Change) (*Change, error) {
 		return nil, notApproved("the data changed during the wait; read it and ask again")
 	}
 	return change, nil
+}
+
+func (c *Call) readmit(ctx context.Context) (*Agent, error) {
+	if c.request.Readmit != nil {
+		return c.request.Readmit(ctx)
+	}
+	return c.agent.factory.Admit(ctx, c.agent.caller)
 }
 
 // Approval is the Event of a question that was settled, or could not be asked.

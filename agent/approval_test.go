@@ -24,12 +24,15 @@ func (l *ledger) tool() *Tool {
 	return &Tool{
 		Name: "bump", Tier: Write, Switches: []Switch{WriteTools}, Args: []Arg{{Name: "data", Type: Object}},
 		Run: func(context.Context, *Call) (any, error) {
-			return &Change{Summary: "Bump", Details: []string{"note: " + Quote([]byte(`"a\nb\u202e"`))}, State: l.state, Apply: func(context.Context) (any, error) {
-				l.applied++
-				return struct{}{}, nil
-			}}, nil
+			details := []string{"note: " + Quote([]byte(`"a\nb\u202e"`))}
+			return &Change{Summary: "Bump", Details: details, State: l.state, Apply: l.apply}, nil
 		},
 	}
+}
+
+func (l *ledger) apply(context.Context) (any, error) {
+	l.applied++
+	return struct{}{}, nil
 }
 
 func (l *ledger) agent(t *testing.T, config Config, tier Tier) *Agent {
@@ -57,7 +60,9 @@ func TestOnlyATimelyApprovalAppliesAChange(t *testing.T) {
 			"deferred":     {Request{Approver: answer(Deferred)}, security.ApprovalDenied},
 			"zero verdict": {Request{Approver: answer("")}, security.ApprovalDenied},
 			"no approver":  {Request{}, security.ApprovalDenied},
-			"panic":        {Request{Approver: func(context.Context, Proposal) Verdict { panic("boom") }}, security.InternalError},
+			"panic": {Request{Approver: func(context.Context, Proposal) Verdict {
+				panic("boom")
+			}}, security.InternalError},
 			"late": {Request{Approver: func(context.Context, Proposal) Verdict {
 				time.Sleep(time.Hour)
 				return Verdict{Outcome: Approved}
@@ -74,9 +79,14 @@ func TestOnlyATimelyApprovalAppliesAChange(t *testing.T) {
 			}}, security.PermissionDenied},
 		}
 		for name, c := range cases {
-			l.applied, c.request.Tool = 0, "bump"
+			l.applied = 0
+			c.request.Tool = "bump"
+			wantApplied := 0
+			if c.want == "" {
+				wantApplied = 1
+			}
 			_, err := l.agent(t, gated, Write).Execute(t.Context(), c.request)
-			if c.want == "" && (err != nil || l.applied != 1) || c.want != "" && (err == nil || security.AsError(err).Code != c.want || l.applied != 0) {
+			if codeOf(err) != c.want || l.applied != wantApplied {
 				t.Errorf("%s: applied %d times, with %v", name, l.applied, err)
 			}
 			if errors.Is(err, ErrApprovalDeferred) != (name == "deferred") {
@@ -93,7 +103,8 @@ func TestNobodyIsAskedAboutACallThatPolicyRefuses(t *testing.T) {
 		security.AccessDenied:     l.agent(t, Config{RequireApproval: []Tier{Write}}, Admin),
 		security.PermissionDenied: l.agent(t, gated, Readonly),
 	} {
-		if _, err := a.Execute(t.Context(), Request{Tool: "bump", Approver: never}); err == nil || security.AsError(err).Code != want || a.CanUse("bump") {
+		_, err := a.Execute(t.Context(), Request{Tool: "bump", Approver: never})
+		if codeOf(err) != want || a.CanUse("bump") {
 			t.Errorf("want %s, got %v", want, err)
 		}
 	}
@@ -108,26 +119,34 @@ func TestAProposalIsBoundToItsArgumentsAndQuotesRowText(t *testing.T) {
 	}
 	a := l.agent(t, config, Write)
 	propose := func(data string) (proposal Proposal) {
-		_, _ = a.Execute(t.Context(), Request{Tool: "bump", Arguments: json.RawMessage(`{"data": ` + data + `}`), Approver: func(_ context.Context, p Proposal) Verdict {
+		deny := func(_ context.Context, p Proposal) Verdict {
 			proposal = p
-			return Verdict{Denied, "rejected"}
-		}})
+			return Verdict{Outcome: Denied, Reason: "rejected"}
+		}
+		arguments := json.RawMessage(`{"data": ` + data + `}`)
+		_, _ = a.Execute(t.Context(), Request{Tool: "bump", Arguments: arguments, Approver: deny})
 		return proposal
 	}
-	first, reordered, other := propose(`{"a": 1, "b": 2}`), propose(`{"b":2,"a":1}`), propose(`{"a": 1, "b": 3}`)
+	first := propose(`{"a": 1, "b": 2}`)
+	reordered := propose(`{"b":2,"a":1}`)
+	other := propose(`{"a": 1, "b": 3}`)
 	if first.Digest != reordered.Digest || first.Digest == other.Digest {
 		t.Errorf("digests are %s, %s and %s", first.Digest, reordered.Digest, other.Digest)
 	}
 	if want := "Approve this write action (bump)?\n\nBump\n  note: \"a\\nb\\u202e\""; first.Message != want {
 		t.Errorf("the message is %q", first.Message)
 	}
-	if !strings.HasPrefix(events[0], "parse.agent.approval") || !strings.Contains(events[0], "outcome=deny") || !strings.Contains(events[0], "reason=rejected") {
+	if !strings.HasPrefix(events[0], "parse.agent.approval") ||
+		!strings.Contains(events[0], "outcome=deny") ||
+		!strings.Contains(events[0], "reason=rejected") {
 		t.Errorf("the first event is %s", events[0])
 	}
 }
 
 func TestAWriterThatNobodyApprovesIsWarnedOfOnce(t *testing.T) {
-	erase := &Tool{Name: "erase", Tier: Admin, Effect: Overwrites, Switches: []Switch{WriteTools, RawCRUD}, Run: echo.Run}
+	erase := &Tool{
+		Name: "erase", Tier: Admin, Effect: Overwrites, Switches: []Switch{WriteTools, RawCRUD}, Run: echo.Run,
+	}
 	for _, c := range []struct {
 		allow []Switch
 		gated []Tier
@@ -150,7 +169,12 @@ func TestAWriterThatNobodyApprovesIsWarnedOfOnce(t *testing.T) {
 		if err == nil {
 			_, err = app.Define(Definition{Permissions: c.tier})
 		}
-		if warnings := strings.Count(log.String(), "no approval"); err != nil || warnings != min(len(c.want), 1) || !strings.Contains(log.String(), c.want) {
+		wantWarnings := 0
+		if c.want != "" {
+			wantWarnings = 1
+		}
+		warnings := strings.Count(log.String(), "no approval")
+		if err != nil || warnings != wantWarnings || !strings.Contains(log.String(), c.want) {
 			t.Errorf("%+v: got %v and the log: %s", c, err, log.String())
 		}
 	}

@@ -9,49 +9,96 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-// argTypes gives each type its schema, its name in messages, and a reader that returns the value
-// as JSON of that type, from the forms in which models send it.
-var argTypes = map[ArgType]struct {
+// valueReader returns a value as JSON of one type, from any of the forms in which models send it.
+type valueReader func(value gjson.Result) (encoded string, ok bool)
+
+// argSpec is how one [ArgType] is listed, named in messages, and read.
+type argSpec struct {
 	schema property
 	noun   string
-	read   func(gjson.Result) (string, bool)
-}{
-	String:  {property{Type: "string"}, "a string", readString},
-	Integer: {property{Type: "integer"}, "a whole number", readInteger},
-	Number:  {property{Type: "number"}, "a number", readNumber},
-	Boolean: {property{Type: "boolean"}, "true or false", readBoolean},
-	Object:  {property{Type: "object"}, "a JSON object", readObject},
-	Names:   {property{Type: "array", Items: &property{Type: "string"}}, "a list of strings", listOf(readString)},
-	Objects: {property{Type: "array", Items: &property{Type: "object"}}, "a list of objects", listOf(readObject)},
-	Entries: {property{Type: "array", Items: &property{Type: "string"}}, "a list of strings or objects", listOf(readEntry)},
+	read   valueReader
+}
+
+var (
+	stringList = property{Type: "array", Items: &property{Type: "string"}}
+	objectList = property{Type: "array", Items: &property{Type: "object"}}
+)
+
+var argTypes = map[ArgType]argSpec{
+	String:  {schema: property{Type: "string"}, noun: "a string", read: readString},
+	Integer: {schema: property{Type: "integer"}, noun: "a whole number", read: readInteger},
+	Number:  {schema: property{Type: "number"}, noun: "a number", read: readNumber},
+	Boolean: {schema: property{Type: "boolean"}, noun: "true or false", read: readBoolean},
+	Object:  {schema: property{Type: "object"}, noun: "a JSON object", read: readObject},
+	Names:   {schema: stringList, noun: "a list of strings", read: listOf(readString)},
+	Objects: {schema: objectList, noun: "a list of objects", read: listOf(readObject)},
+	Entries: {schema: stringList, noun: "a list of strings or objects", read: listOf(readEntry)},
 }
 
 // synonyms maps what models call an argument elsewhere to what it may be called here.
 var synonyms = map[string][]string{
-	"filter": {"where"}, "filters": {"where"}, "query": {"where"}, "constraints": {"where"}, "match": {"where"}, "where": {"filter"},
-	"sort": {"order"}, "order_by": {"order"}, "order": {"sort"}, "offset": {"skip"},
-	"fields": {"keys"}, "select": {"keys"}, "projection": {"keys"}, "columns": {"keys"},
-	"class": {"class_name"}, "table": {"class_name"}, "collection": {"class_name"},
-	"id": {"object_id", "ids"}, "object_ids": {"ids"},
+	"filter":      {"where"},
+	"filters":     {"where"},
+	"query":       {"where"},
+	"constraints": {"where"},
+	"match":       {"where"},
+	"where":       {"filter"},
+	"sort":        {"order"},
+	"order_by":    {"order"},
+	"order":       {"sort"},
+	"offset":      {"skip"},
+	"fields":      {"keys"},
+	"select":      {"keys"},
+	"projection":  {"keys"},
+	"columns":     {"keys"},
+	"class":       {"class_name"},
+	"table":       {"class_name"},
+	"collection":  {"class_name"},
+	"id":          {"object_id", "ids"},
+	"object_ids":  {"ids"},
 }
 
 // readArguments checks arguments against the declaration, and returns them in the declared
 // names and types. An unknown one is refused: ignoring a filter gives a confidently wrong answer.
 func (t *Tool) readArguments(raw json.RawMessage) (json.RawMessage, error) {
+	values, err := t.matchArguments(raw)
+	if err != nil {
+		return nil, err
+	}
+	var checked compactjson.Object
+	for i, arg := range t.Args {
+		value, err := arg.read(values[i])
+		if err != nil {
+			return nil, err
+		}
+		if value != "" {
+			checked.Add(arg.Name, value)
+		}
+	}
+	return checked.Finish(), nil
+}
+
+// matchArguments returns what was sent for each declared argument, in their order.
+func (t *Tool) matchArguments(raw json.RawMessage) ([]gjson.Result, error) {
+	values := make([]gjson.Result, len(t.Args))
+	if len(raw) == 0 {
+		return values, nil
+	}
 	given := fromText(gjson.ParseBytes(raw))
-	if len(raw) > 0 && (!json.Valid(raw) || !given.IsObject() && !isOmitted(given)) {
+	valid := json.Valid(raw)
+	if valid && isOmitted(given) {
+		return values, nil
+	}
+	if !valid || !given.IsObject() {
 		return nil, security.Errorf(security.InvalidArgument, "The arguments of %s must be a JSON object.", t.Name)
 	}
-	values := make([]gjson.Result, len(t.Args))
 	for key, value := range given.ForEach {
-		if !given.IsObject() {
-			break
-		}
-		i := slices.IndexFunc(t.Args, func(arg Arg) bool { return arg.Name == key.Str || slices.Contains(arg.Aliases, key.Str) })
+		i := slices.IndexFunc(t.Args, func(arg Arg) bool { return arg.isNamed(key.Str) })
 		if i < 0 {
 			return nil, t.unknownArgument(key.Str)
 		}
@@ -60,22 +107,17 @@ func (t *Tool) readArguments(raw json.RawMessage) (json.RawMessage, error) {
 		}
 		values[i] = value
 	}
-	checked := []byte{'{'}
-	for i, arg := range t.Args {
-		value, err := arg.read(values[i])
-		if err != nil {
-			return nil, err
-		}
-		if value != "" {
-			checked = appendMember(checked, arg.Name, value)
-		}
-	}
-	return append(checked, '}'), nil
+	return values, nil
+}
+
+func (arg Arg) isNamed(name string) bool {
+	return arg.Name == name || slices.Contains(arg.Aliases, name)
 }
 
 func (t *Tool) unknownArgument(name string) error {
 	if len(t.Args) == 0 {
-		return security.Errorf(security.InvalidArgument, "Unknown argument %s: %s takes none.", names.Quote(name), t.Name)
+		return security.Errorf(security.InvalidArgument, "Unknown argument %s: %s takes none.",
+			names.Quote(name), t.Name)
 	}
 	known := make([]string, len(t.Args))
 	for i, arg := range t.Args {
@@ -87,7 +129,8 @@ func (t *Tool) unknownArgument(name string) error {
 			suggestion = " Did you mean: " + synonym + "?"
 		}
 	}
-	return security.Errorf(security.InvalidArgument, "Unknown argument %s.%s %s takes: %s.", names.Quote(name), suggestion, t.Name, strings.Join(known, ", "))
+	return security.Errorf(security.InvalidArgument, "Unknown argument %s.%s %s takes: %s.",
+		names.Quote(name), suggestion, t.Name, strings.Join(known, ", "))
 }
 
 // read returns the argument as JSON, or "" if it is omitted.
@@ -105,21 +148,29 @@ func (arg Arg) read(value gjson.Result) (string, error) {
 	kind := argTypes[arg.Type]
 	encoded, ok := kind.read(value)
 	if !ok {
-		return "", security.Errorf(security.InvalidArgument, "Argument %s must be %s, and %s is not.", arg.Name, kind.noun, names.Quote(value.String()))
+		return "", security.Errorf(security.InvalidArgument, "Argument %s must be %s, and %s is not.",
+			arg.Name, kind.noun, names.Quote(value.String()))
 	}
 	if len(arg.Enum) == 0 {
 		return encoded, nil
 	}
 	i := slices.IndexFunc(arg.Enum, func(choice string) bool { return strings.EqualFold(choice, value.Str) })
 	if i < 0 {
-		return "", security.Errorf(security.InvalidArgument, "Argument %s must be one of: %s.", arg.Name, strings.Join(arg.Enum, ", "))
+		return "", security.Errorf(security.InvalidArgument, "Argument %s must be one of: %s.",
+			arg.Name, strings.Join(arg.Enum, ", "))
 	}
-	return quote(arg.Enum[i]), nil
+	return compactjson.String(arg.Enum[i]), nil
 }
 
+// isOmitted reports whether a value is missing, null, blank or an empty list.
 func isOmitted(value gjson.Result) bool {
-	return value.Type == gjson.Null || value.Type == gjson.String && strings.TrimSpace(value.Str) == "" ||
-		value.IsArray() && !value.Get("0").Exists()
+	switch {
+	case value.Type == gjson.String:
+		return strings.TrimSpace(value.Str) == ""
+	case value.IsArray():
+		return !value.Get("0").Exists()
+	}
+	return value.Type == gjson.Null
 }
 
 // fromText decodes a value that was sent as JSON text.
@@ -130,12 +181,10 @@ func fromText(value gjson.Result) gjson.Result {
 	return value
 }
 
-func quote(text string) string { return string(gjson.AppendJSONString(nil, text)) }
-
 // readString takes a number too, since an id made of digits is easily sent as one.
 func readString(value gjson.Result) (string, bool) {
 	if value.Type == gjson.Number {
-		return quote(value.Raw), true
+		return compactjson.String(value.Raw), true
 	}
 	return value.Raw, value.Type == gjson.String
 }
@@ -168,24 +217,29 @@ func readEntry(value gjson.Result) (string, bool) {
 }
 
 // listOf reads a list, one member alone, or names separated by commas.
-func listOf(readMember func(gjson.Result) (string, bool)) func(gjson.Result) (string, bool) {
+func listOf(readMember valueReader) valueReader {
 	return func(value gjson.Result) (string, bool) {
-		members := value.Array()
-		if value.Type == gjson.String {
-			members = nil
-			for name := range strings.SplitSeq(value.Str, ",") {
-				if name = strings.TrimSpace(name); name != "" {
-					members = append(members, gjson.Parse(quote(name)))
-				}
-			}
-		}
-		encoded := make([]string, len(members))
-		for i, member := range members {
-			var ok bool
-			if encoded[i], ok = readMember(member); !ok {
+		var list []string
+		for _, member := range membersOf(value) {
+			encoded, ok := readMember(member)
+			if !ok {
 				return "", false
 			}
+			list = append(list, encoded)
 		}
-		return "[" + strings.Join(encoded, ",") + "]", true
+		return compactjson.Array(list), true
 	}
+}
+
+func membersOf(value gjson.Result) []gjson.Result {
+	if value.Type != gjson.String {
+		return value.Array()
+	}
+	var members []gjson.Result
+	for part := range strings.SplitSeq(value.Str, ",") {
+		if name := strings.TrimSpace(part); name != "" {
+			members = append(members, gjson.Parse(compactjson.String(name)))
+		}
+	}
+	return members
 }

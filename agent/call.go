@@ -5,11 +5,10 @@ import (
 	"encoding/json"
 	"iter"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/tokens"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
-
-const charactersPerToken = 4
 
 // Call is a tool's only way to the app's data, and everything it returns is within the caller's
 // view. It is valid until the tool returns, and is not safe for concurrent use.
@@ -23,9 +22,10 @@ type Call struct {
 	meter     *retrieval.Meter
 	// openedTier is the highest tier whose switches the call has passed since the tool began.
 	openedTier Tier
-	// schemaTexts are the strings whose markers are our own, and canary the one that the result holds.
+	// schemaTexts are the strings whose markers are our own.
 	schemaTexts map[string]bool
-	canary      string
+	// canary is the one that the result holds, if any.
+	canary string
 }
 
 // Agent returns the caller.
@@ -36,16 +36,20 @@ func (c *Call) Arguments() json.RawMessage { return c.arguments }
 
 // Access returns the caller's reach, from which Views and queries are made.
 func (c *Call) Access(ctx context.Context) (*security.Access, error) {
-	var err error
-	if c.access == nil {
-		c.access, err = c.agent.access(ctx)
+	if c.access != nil {
+		return c.access, nil
 	}
-	return c.access, err
+	access, err := c.agent.access(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c.access = access
+	return access, nil
 }
 
 // ResultBudget returns the size in bytes at which a list of rows should be cut.
 func (c *Call) ResultBudget() int {
-	return min(c.agent.app.config.MaxResultTokens, MaxResultBytes/charactersPerToken) * charactersPerToken
+	return min(c.agent.app.config.MaxResultTokens, MaxResultBytes/tokens.Bytes) * tokens.Bytes
 }
 
 // Progress reports how far the call has come. A total of 0 is unknown.
@@ -61,7 +65,10 @@ func (c *Call) Find(ctx context.Context, q security.Query) iter.Seq2[json.RawMes
 	return func(yield func(json.RawMessage, error) bool) {
 		err := c.findInOrder(ctx, q, func(row security.Row) bool {
 			shaped, admitted := q.Select.Shape(row)
-			return !admitted || yield(shaped, nil)
+			if !admitted {
+				return true
+			}
+			return yield(shaped, nil)
 		})
 		if err != nil {
 			yield(nil, err)

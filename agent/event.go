@@ -14,6 +14,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/outcome"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/tokens"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -56,8 +57,12 @@ type ToolCall struct {
 
 func (c *Call) event(started time.Time, result json.RawMessage, failure *security.Error) *ToolCall {
 	event := &ToolCall{
-		Agent: c.agent.factory.definition.Name, Duration: time.Since(started),
-		ResultSize: len(result), Embedding: c.meter.Usage(), Failure: failure, call: c,
+		Agent:      c.agent.factory.definition.Name,
+		Duration:   time.Since(started),
+		ResultSize: len(result),
+		Embedding:  c.meter.Usage(),
+		Failure:    failure,
+		call:       c,
 	}
 	if c.tool != nil {
 		event.Tool = c.tool.Name
@@ -69,7 +74,7 @@ func (c *Call) event(started time.Time, result json.RawMessage, failure *securit
 func (*ToolCall) Name() string { return "parse.agent.tool_call" }
 
 // Tokens estimates what the result adds to a model's input.
-func (e *ToolCall) Tokens() int { return e.ResultSize / charactersPerToken }
+func (e *ToolCall) Tokens() int { return e.ResultSize / tokens.Bytes }
 
 // AppendAttrs implements [Event].
 func (e *ToolCall) AppendAttrs(to []slog.Attr) []slog.Attr {
@@ -137,11 +142,12 @@ func (l *attrList) caller(c *Call) {
 
 // auditLabel bounds a label, which may come from a request's header.
 func auditLabel(label string) string {
-	if label = strings.TrimSpace(label); len(label) > maxLabelLength {
-		runes := []rune(label)
-		return string(runes[:min(len(runes), maxLabelLength)])
+	label = strings.TrimSpace(label)
+	if len(label) <= maxLabelLength {
+		return label
 	}
-	return label
+	runes := []rune(label)
+	return string(runes[:min(len(runes), maxLabelLength)])
 }
 
 var sensitiveArguments = []string{
@@ -178,13 +184,17 @@ func (f *Factory) knowsClass(name string) bool {
 	if !f.app.readsSchema() {
 		return names.IsClass(name)
 	}
-	_, inPolicy := f.app.config.Policy.Classes[name]
+	if _, inPolicy := f.app.config.Policy.Classes[name]; inPolicy {
+		return true
+	}
 	schema := f.reviewed.Load()
-	return inPolicy || schema.Class(name) != nil || schema.Class("_"+name) != nil
+	appHas := func(class string) bool { return schema.Class(class) != nil }
+	return appHas(names.ResolveClass(name, appHas))
 }
 
 // describeLimits returns the fields that are the same on each of a Factory's calls.
-func (f *Factory) describeLimits() (attrs attrList) {
+func (f *Factory) describeLimits() attrList {
+	var attrs attrList
 	d := &f.definition
 	attrs.list("classes_only", d.Classes.Only)
 	attrs.list("classes_except", d.Classes.Except)

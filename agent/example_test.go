@@ -11,11 +11,18 @@ import (
 )
 
 func Example() {
-	app, err := agent.NewApp(agent.Config{ServerURL: "http://127.0.0.1:1337/parse", AppID: "shop", Tools: tools.Builtin()})
+	app, err := agent.NewApp(agent.Config{
+		ServerURL: "http://127.0.0.1:1337/parse",
+		AppID:     "shop",
+		Tools:     tools.Builtin(),
+	})
 	if err != nil {
 		log.Fatal(err)
 	}
-	visitors, err := app.Define(agent.Definition{Name: "visitor", Classes: security.NameFilter{Only: []string{"Product"}}})
+	visitors, err := app.Define(agent.Definition{
+		Name:    "visitor",
+		Classes: security.NameFilter{Only: []string{"Product"}},
+	})
 	if err != nil {
 		log.Fatal(err)
 	}

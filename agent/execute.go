@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
@@ -67,42 +68,61 @@ func (c *Call) run(ctx context.Context) (result json.RawMessage, err error) {
 		return nil, err
 	}
 	value, err := c.plan(ctx)
-	change, isChange := value.(*Change)
-	if isChange && err == nil {
-		value, err = c.commit(ctx, change)
-	}
 	if err != nil {
 		return nil, err
 	}
-	if result, err = encodeResult(value); err != nil {
+	change, isChange := value.(*Change)
+	if isChange {
+		value, err = c.commit(ctx, change)
+		if err != nil {
+			return nil, err
+		}
+	}
+	result, err = encodeResult(value)
+	if err != nil {
 		return nil, err
 	}
 	return c.screen(ctx, result, isChange)
 }
 
 // plan runs the tool, which gives its result or else a [Change].
-func (c *Call) plan(ctx context.Context) (value any, err error) {
+func (c *Call) plan(ctx context.Context) (any, error) {
 	if c.tool == nil {
-		message := "There is no tool " + names.Quote(c.request.Tool) + "." + names.DidYouMean(c.request.Tool, toolNames(c.agent.Tools()))
-		return nil, &security.Error{Code: security.InvalidArgument, Message: message, Cause: ErrUnknownTool}
+		return nil, c.agent.errUnknownTool(c.request.Tool)
 	}
 	if err := c.agent.permit(c.tool); err != nil {
 		return nil, err
 	}
-	if c.arguments, err = c.tool.readArguments(c.request.Arguments); err != nil {
+	arguments, err := c.tool.readArguments(c.request.Arguments)
+	if err != nil {
 		return nil, err
 	}
-	value, err = within(ctx, c.tool, func(ctx context.Context) (any, error) {
-		value, err := c.tool.Run(ctx, c)
-		if err != nil {
-			// A driver may report a passed deadline as a fault of its own.
-			return nil, cmp.Or(ctx.Err(), err)
-		}
+	c.arguments = arguments
+	value, err := within(ctx, c.tool, c.runTool)
+	if err != nil {
+		return nil, err
+	}
+	change, isChange := value.(*Change)
+	if !isChange {
 		return value, nil
-	})
-	if change, isChange := value.(*Change); isChange {
-		change.Tier = cmp.Or(change.Tier, c.tool.Tier, Readonly)
-		err = c.permitChange(change)
+	}
+	change.Tier = cmp.Or(change.Tier, c.tool.Tier, Readonly)
+	if err := c.permitChange(change); err != nil {
+		return nil, err
+	}
+	return change, nil
+}
+
+func (a *Agent) errUnknownTool(name string) error {
+	message := "There is no tool " + names.Quote(name) + "." + names.DidYouMean(name, toolNames(a.Tools()))
+	return &security.Error{Code: security.InvalidArgument, Message: message, Cause: ErrUnknownTool}
+}
+
+func (c *Call) runTool(ctx context.Context) (any, error) {
+	value, err := c.tool.Run(ctx, c)
+	if err != nil && ctx.Err() != nil {
+		// A driver may report a passed deadline as a fault of its own.
+		return nil, ctx.Err()
 	}
 	return value, err
 }
@@ -129,20 +149,21 @@ func encodeResult(value any) (json.RawMessage, error) {
 		return nil, fmt.Errorf("the tool returned a %T, and a result must be a JSON object", value)
 	}
 	if len(result) > MaxResultBytes {
-		return nil, security.Errorf(security.InvalidArgument, "The result is larger than %d MiB. Ask for fewer rows, or for fewer fields with keys.", MaxResultBytes>>20)
+		return nil, security.Errorf(security.InvalidArgument,
+			"The result is larger than %d MiB. Ask for fewer rows, or for fewer fields with keys.", MaxResultBytes>>20)
 	}
 	return result, nil
 }
 
+// loggedCodes are those whose cause may be for the operator to mend.
+var loggedCodes = []security.Code{security.InternalError, security.Unavailable, security.AccessDenied}
+
 // report returns what the caller may be told, and logs what only the operator can mend.
 func (app *App) report(ctx context.Context, err error) *security.Error {
 	failure := security.AsError(err)
-	forOperator := failure.Code == security.InternalError || failure.Code == security.Unavailable || failure.Code == security.AccessDenied
-	if forOperator && failure.Cause != nil {
-		app.config.Logger.ErrorContext(ctx, "a request failed", "error_code", string(failure.Code), "cause", failure.Cause.Error())
+	if failure.Cause != nil && slices.Contains(loggedCodes, failure.Code) {
+		app.config.Logger.ErrorContext(ctx, "a request failed",
+			"error_code", string(failure.Code), "cause", failure.Cause.Error())
 	}
 	return defused(failure)
 }
-
-// causeOf returns the text of an error that is for the operator.
-func causeOf(err error) string { return cmp.Or(security.AsError(err).Cause, err).Error() }

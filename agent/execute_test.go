@@ -29,7 +29,9 @@ func failing(name string, run Handler) *Tool {
 
 func admit(tb testing.TB, config Config, definition Definition) *Agent {
 	tb.Helper()
-	config.ServerURL, config.AppID, config.Logger = "http://127.0.0.1:1/parse", "app", slog.New(slog.DiscardHandler)
+	config.ServerURL = "http://127.0.0.1:1/parse"
+	config.AppID = "app"
+	config.Logger = slog.New(slog.DiscardHandler)
 	config.Tools = append(config.Tools, echo)
 	app, err := NewApp(config)
 	if err != nil {
@@ -48,20 +50,33 @@ func admit(tb testing.TB, config Config, definition Definition) *Agent {
 
 func TestArgumentsAreReadAsModelsSendThem(t *testing.T) {
 	a := admit(t, Config{}, Definition{})
-	for sent, want := range map[string]string{
-		`"where": "{\"n\": \"5\"}", "limit": "5", "flag": "True"`: `,"where":{"n":"5"},"limit":5,"flag":true`,
-		`"where": null, "limit": "", "keys": [], "format": ""`:    ``,
-		`"keys": "a, b", "stages": {"x": 1}, "format": "CSV"`:     `,"keys":["a","b"],"stages":[{"x":1}],"format":"csv"`,
-		`"keys": "[\"a\"]", "limit": 1e30`:                        `,"limit":2147483647,"keys":["a"]`,
-		`"limit": 1.5`:                                            "whole number",
-		`"limt": 1`:                                               "Did you mean: limit",
-		`"filter": {}`:                                            "Did you mean: where",
-		`"class_name": "B"`:                                       "twice",
-		`"format": "xml"`:                                         "one of: csv",
-		`"keys": [["a"]]`:                                         "list of strings",
-	} {
-		result, err := a.Execute(t.Context(), Request{Tool: "echo", Arguments: json.RawMessage(`{"klass": "A", ` + sent + `}`)})
-		if err == nil && string(result) != `{"class_name":"A"`+want+`}` || err != nil && (want == "" || !strings.Contains(err.Error(), want)) {
+	execute := func(sent string) (json.RawMessage, error) {
+		arguments := json.RawMessage(`{"klass": "A", ` + sent + `}`)
+		return a.Execute(t.Context(), Request{Tool: "echo", Arguments: arguments})
+	}
+	accepted := []struct{ sent, want string }{
+		{`"where": "{\"n\": \"5\"}", "limit": "5", "flag": "True"`, `,"where":{"n":"5"},"limit":5,"flag":true`},
+		{`"where": null, "limit": "", "keys": [], "format": ""`, ``},
+		{`"keys": "a, b", "stages": {"x": 1}, "format": "CSV"`, `,"keys":["a","b"],"stages":[{"x":1}],"format":"csv"`},
+		{`"keys": "[\"a\"]", "limit": 1e30`, `,"limit":2147483647,"keys":["a"]`},
+	}
+	for _, c := range accepted {
+		result, err := execute(c.sent)
+		if err != nil || string(result) != `{"class_name":"A"`+c.want+`}` {
+			t.Errorf("%s: got %s, %v; want %s", c.sent, result, err, c.want)
+		}
+	}
+	refused := map[string]string{
+		`"limit": 1.5`:      "whole number",
+		`"limt": 1`:         "Did you mean: limit",
+		`"filter": {}`:      "Did you mean: where",
+		`"class_name": "B"`: "twice",
+		`"format": "xml"`:   "one of: csv",
+		`"keys": [["a"]]`:   "list of strings",
+	}
+	for sent, want := range refused {
+		result, err := execute(sent)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %s, %v; want %s", sent, result, err, want)
 		}
 	}
@@ -85,7 +100,10 @@ func TestEveryFailureHasItsCodeAndRevealsNoCause(t *testing.T) {
 		Observe: func(_ context.Context, event Event) { events = append(events, fmt.Sprint(event.AppendAttrs(nil))) },
 		Tools: []*Tool{
 			failing("panics", func(context.Context, *Call) (any, error) { panic("private") }),
-			failing("stalls", func(ctx context.Context, _ *Call) (any, error) { <-ctx.Done(); return nil, errors.New("private") }),
+			failing("stalls", func(ctx context.Context, _ *Call) (any, error) {
+				<-ctx.Done()
+				return nil, errors.New("private")
+			}),
 			{Name: "breaks", Run: func(context.Context, *Call) (any, error) { return nil, errors.New("private") }},
 			{Name: "writes", Tier: Write, Run: nothing},
 			{Name: "filtered", Run: nothing},
@@ -100,7 +118,9 @@ func TestEveryFailureHasItsCodeAndRevealsNoCause(t *testing.T) {
 		if security.AsError(err).Code != want || tool != "private" && strings.Contains(err.Error(), "private") {
 			t.Errorf("%s: got %s: %v", tool, security.AsError(err).Code, err)
 		}
-		if len(events) != 1 || !strings.Contains(events[0], "error_code="+string(want)) || strings.Contains(events[0], "private") {
+		if len(events) != 1 ||
+			!strings.Contains(events[0], "error_code="+string(want)) ||
+			strings.Contains(events[0], "private") {
 			t.Errorf("%s: events are %v", tool, events)
 		}
 	}
@@ -124,16 +144,29 @@ func TestTheRateLimitFailsClosed(t *testing.T) {
 	if _, err := limited.Execute(t.Context(), request); err == nil || security.AsError(err).RetryAfter <= 0 {
 		t.Errorf("the second call got %v", err)
 	}
-	if _, err := admit(t, Config{Limiter: brokenLimiter{}}, Definition{}).Execute(t.Context(), request); err == nil || security.AsError(err).Code != security.Unavailable {
+	broken := admit(t, Config{Limiter: brokenLimiter{}}, Definition{})
+	if _, err := broken.Execute(t.Context(), request); codeOf(err) != security.Unavailable {
 		t.Errorf("with a broken limiter: got %v", err)
 	}
 }
 
 func TestNoScopeOrABlankTokenAdmitsNobody(t *testing.T) {
 	factory := admit(t, Config{MasterKey: "key"}, Definition{}).factory
-	for _, scope := range []Scope{{}, SessionScope(""), SessionScope(" "), SessionScope("a\r\nX-Parse-Master-Key: key")} {
+	scopes := []Scope{{}, SessionScope(""), SessionScope(" "), SessionScope("a\r\nX-Parse-Master-Key: key")}
+	for _, scope := range scopes {
 		if a, err := factory.Admit(t.Context(), Caller{Scope: scope}); a != nil || err == nil {
 			t.Errorf("scope %v was admitted", scope)
+		}
+	}
+}
+
+func TestEventsNameOnlyAClassThatANameCanReach(t *testing.T) {
+	factory := admit(t, Config{MasterKey: "key"}, Definition{}).factory
+	factory.reviewed.Store(security.NewSchema([]security.Class{{Name: "Note"}, {Name: "_User"}, {Name: "_Hooks"}}))
+	known := map[string]bool{"Note": true, "_User": true, "User": true, "Role": false, "Hooks": false, "secret": false}
+	for name, want := range known {
+		if got := factory.knowsClass(name); got != want {
+			t.Errorf("%s: got %t, want %t", name, got, want)
 		}
 	}
 }

@@ -5,14 +5,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -50,55 +50,56 @@ type Factory struct {
 	tools     security.NameFilter
 	rateLimit RateLimit
 
-	limitAttrs     attrList
-	warnedOfMaster atomic.Bool
-	reviewed       atomic.Pointer[security.Schema]
+	limitAttrs    attrList
+	masterWarning sync.Once
+	// reviewed is the latest schema that a caller was given.
+	reviewed atomic.Pointer[security.Schema]
 }
 
 // Define checks a Definition and returns its Factory.
 func (app *App) Define(definition Definition) (*Factory, error) {
-	f := &Factory{app: app, definition: definition, rateLimit: cmp.Or(definition.RateLimit, app.config.RateLimit)}
-	var tierErr, onlyErr, exceptErr error
-	f.definition.Permissions, tierErr = parseTier(string(definition.Permissions))
-	f.tools.Only, onlyErr = app.expandProfiles(definition.Tools.Only)
-	f.tools.Except, exceptErr = app.expandProfiles(definition.Tools.Except)
-	if err := errors.Join(tierErr, onlyErr, exceptErr, definition.RateLimit.validate(), f.validateDataLimits()); err != nil {
+	only, onlyErr := app.expandProfiles(definition.Tools.Only)
+	except, exceptErr := app.expandProfiles(definition.Tools.Except)
+	err := errors.Join(
+		option.CheckTier(string(definition.Permissions)),
+		onlyErr,
+		exceptErr,
+		definition.RateLimit.validate(),
+		app.validateDataLimits(&definition),
+	)
+	if err != nil {
 		return nil, err
+	}
+	definition.Permissions = cmp.Or(definition.Permissions, Readonly)
+	f := &Factory{
+		app:        app,
+		definition: definition,
+		tools:      security.NameFilter{Only: only, Except: except},
+		rateLimit:  cmp.Or(definition.RateLimit, app.config.RateLimit),
 	}
 	f.limitAttrs = f.describeLimits()
 	f.warnIfUngated()
 	return f, nil
 }
 
-func (f *Factory) validateDataLimits() error {
-	d := &f.definition
-	if d.EmbedBudget < 0 {
-		return errors.New("embed_budget cannot be negative")
+func (app *App) validateDataLimits(d *Definition) error {
+	if err := option.NotNegative("embed_budget", d.EmbedBudget); err != nil {
+		return err
 	}
-	classes := slices.Concat(d.Classes.Only, d.Classes.Except)
 	for _, class := range slices.Sorted(maps.Keys(d.Filters)) {
-		if err := security.ValidateFilter(d.Filters[class]); err != nil {
-			return fmt.Errorf("filter %s: %w", class, err)
-		}
-		if class != "*" {
-			classes = append(classes, class)
+		if err := option.CheckFilter(class, d.Filters[class]); err != nil {
+			return err
 		}
 	}
 	for _, source := range d.TenantRoles {
-		if source.Prefix == "" {
-			return errors.New("tenant_from_role needs a prefix")
-		}
-		if !f.app.readsSchema() {
-			return errors.New("tenant_from_role needs master_key or mongo_uri, to read a user's roles")
-		}
-		classes = append(classes, source.Classes...)
-	}
-	for _, class := range classes {
-		if !names.IsClass(class) {
-			return fmt.Errorf("%q is not a class name: use letters, digits and underscores, and separate names with spaces", class)
+		if err := option.CheckTenantRole(source.Prefix, source.Classes, app.readsSchema()); err != nil {
+			return err
 		}
 	}
-	return f.app.config.Policy.ValidateMethodNames(slices.Concat(d.Methods.Only, d.Methods.Except))
+	if err := option.CheckClassNames(slices.Concat(d.Classes.Only, d.Classes.Except)); err != nil {
+		return err
+	}
+	return app.config.Policy.ValidateMethodNames(slices.Concat(d.Methods.Only, d.Methods.Except))
 }
 
 // Caller is what authentication found out about one request.
@@ -122,12 +123,7 @@ type Caller struct {
 func (f *Factory) Admit(ctx context.Context, caller Caller) (*Agent, error) {
 	who, err := f.app.identify(ctx, caller.Scope)
 	if errors.Is(err, ErrUnauthenticated) {
-		// The caller is told no more than of a wrong token, and the fault may be the operator's.
-		if caller.Scope.kind == impersonateScope {
-			f.app.config.Logger.WarnContext(ctx, "the user to impersonate does not exist, or has no live session and the scope has no mint", "agent_id", f.definition.Name)
-		} else if caller.Scope.actsAs() {
-			f.app.config.Logger.WarnContext(ctx, "a scope names no user or role of the app", "agent_id", f.definition.Name)
-		}
+		f.warnOfUnknownSubject(ctx, caller.Scope)
 		return nil, err
 	}
 	if err != nil {
@@ -140,7 +136,10 @@ func (f *Factory) Admit(ctx context.Context, caller Caller) (*Agent, error) {
 }
 
 func (f *Factory) newAgent(caller Caller, who identity) *Agent {
-	caller.Scope.token, caller.Label = cmp.Or(who.token, caller.Scope.token), auditLabel(caller.Label)
+	if who.token != "" {
+		caller.Scope.token = who.token
+	}
+	caller.Label = auditLabel(caller.Label)
 	d := &f.definition
 	// The quotes keep one agent's name and identity from passing for another's.
 	owner := "agent:" + strconv.Quote(d.Name) + ":" + cmp.Or(caller.Identity, who.userID)

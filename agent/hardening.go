@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -30,15 +31,20 @@ type Hardening struct {
 	CanaryAction string `json:"canary_action,omitempty"`
 }
 
-const canaryLog, canaryRefuse = "log", "refuse"
+// The values of CanaryAction.
+const (
+	canaryLog    = "log"
+	canaryRefuse = "refuse"
+)
 
 // Check reports the first mistake in the settings, or in the policy's descriptions under them.
 func (h Hardening) Check(policy *security.Policy) error {
 	canaries, err := security.NewCanaries(h.Canaries, h.CanaryRegexps)
+	if err != nil {
+		return err
+	}
 	marked, _ := policy.ReviewSchemaText()
 	switch {
-	case err != nil:
-		return err
 	case h.CanaryAction != "" && h.CanaryAction != canaryLog && h.CanaryAction != canaryRefuse:
 		return errors.New("canary_action must be log or refuse")
 	case h.CanaryAction != "" && canaries == nil:
@@ -52,13 +58,15 @@ func (h Hardening) Check(policy *security.Policy) error {
 // SchemaText returns the operator's description of something, cleaned and wrapped as
 // [security.SchemaText] does. It must be a whole string of the result, or its tags are defused.
 func (c *Call) SchemaText(text string) string {
-	if text = security.SchemaText(text); text != "" {
-		if c.schemaTexts == nil {
-			c.schemaTexts = map[string]bool{}
-		}
-		c.schemaTexts[text] = true
+	wrapped := security.SchemaText(text)
+	if wrapped == "" {
+		return ""
 	}
-	return text
+	if c.schemaTexts == nil {
+		c.schemaTexts = map[string]bool{}
+	}
+	c.schemaTexts[wrapped] = true
+	return wrapped
 }
 
 // Source returns the _source of something that comes from one row, or nil if provenance is off.
@@ -67,11 +75,18 @@ func (c *Call) Source(class, id string) json.RawMessage {
 	if !c.agent.app.config.Hardening.Provenance {
 		return nil
 	}
-	source := append(gjson.AppendJSONString([]byte(`{"class":`), class), `,"tool":"`+c.tool.Name+`","object_id":`...)
-	if id == "" {
-		return append(source, "null}"...)
+	source := rowSource{Class: class, Tool: c.tool.Name}
+	if id != "" {
+		source.ObjectID = &id
 	}
-	return append(gjson.AppendJSONString(source, id), '}')
+	encoded, _ := json.Marshal(source) // Strings always encode.
+	return encoded
+}
+
+type rowSource struct {
+	Class    string  `json:"class"`
+	Tool     string  `json:"tool"`
+	ObjectID *string `json:"object_id"`
 }
 
 // Cite adds _source to a row of a class, if provenance is on.
@@ -80,28 +95,29 @@ func (c *Call) Cite(class string, row json.RawMessage) json.RawMessage {
 		return row
 	}
 	const sourceBytes = 128
-	cited, id := append(make([]byte, 0, len(row)+sourceBytes), '{'), ""
+	var cited compactjson.Object
+	cited.Grow(len(row) + sourceBytes)
+	var id string
 	for key, value := range gjson.ParseBytes(row).ForEach {
 		if key.Str == "objectId" {
 			id = value.Str
 		}
 		// A pipeline could name a column _source, and fill it from the data.
 		if key.Str != "_source" {
-			cited = append(append(append(append(cited, key.Raw...), ':'), value.Raw...), ',')
+			cited.Copy(key, value)
 		}
 	}
-	return append(append(append(cited, `"_source":`...), c.Source(class, id)...), '}')
+	cited.Add("_source", string(c.Source(class, id)))
+	return cited.Finish()
 }
 
 // screen is the last gate, which every result passes. A marker is looked for in the whole result,
 // not row by row, because a table or a chunk can put one together by joining lines.
 func (c *Call) screen(ctx context.Context, result json.RawMessage, changed bool) (json.RawMessage, error) {
 	app := c.agent.app
-	if c.canary = app.canaries.Find(result); c.canary != "" {
-		app.emit(ctx, func() Event {
-			class, _ := c.describeArguments()
-			return &PromptInjection{Agent: c.agent.factory.definition.Name, Tool: c.tool.Name, Class: class, Phrase: c.canary, call: c}
-		})
+	c.canary = app.canaries.Find(result)
+	if c.canary != "" {
+		app.emit(ctx, c.injectionEvent)
 		if app.config.Hardening.CanaryAction == canaryRefuse {
 			return nil, withheld("text that the operator treats as a prompt injection", changed)
 		}
@@ -115,9 +131,11 @@ func (c *Call) screen(ctx context.Context, result json.RawMessage, changed bool)
 
 func withheld(what string, changed bool) error {
 	if changed {
-		return security.Errorf(security.SecurityBlocked, "The change was made, so do not repeat it. Its result is withheld: it holds %s.", what)
+		return security.Errorf(security.SecurityBlocked,
+			"The change was made, so do not repeat it. Its result is withheld: it holds %s.", what)
 	}
-	return security.Errorf(security.SecurityBlocked, "The result is withheld: it holds %s. Ask for other rows, or for fewer fields with keys.", what)
+	return security.Errorf(security.SecurityBlocked,
+		"The result is withheld: it holds %s. Ask for other rows, or for fewer fields with keys.", what)
 }
 
 // defused covers the messages that quote the app, such as an error thrown by Cloud Code.
@@ -138,6 +156,17 @@ type PromptInjection struct {
 	Phrase string
 
 	call *Call
+}
+
+func (c *Call) injectionEvent() Event {
+	class, _ := c.describeArguments()
+	return &PromptInjection{
+		Agent:  c.agent.factory.definition.Name,
+		Tool:   c.tool.Name,
+		Class:  class,
+		Phrase: c.canary,
+		call:   c,
+	}
 }
 
 // Name implements [Event].

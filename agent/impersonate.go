@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
@@ -43,11 +44,14 @@ func (app *App) identifyImpersonated(ctx context.Context, scope Scope) (identity
 		}
 		// Parse Server has the last word: a deleted user's sessions stay behind.
 		who, err := app.lookUpSession(ctx, SessionScope(token))
-		if err == nil && who.userID != scope.subject {
+		if err != nil {
+			return identity{}, err
+		}
+		if who.userID != scope.subject {
 			return identity{}, errors.New("the session found for one user belongs to another")
 		}
 		who.token = token
-		return who, err
+		return who, nil
 	})
 }
 
@@ -58,15 +62,23 @@ func (app *App) sessionOf(ctx context.Context, scope Scope) (string, error) {
 	}
 	token, err := app.parse.SessionOf(ctx, scope.subject, until)
 	if errors.Is(err, parse.ErrNoSession) && scope.mint {
-		if token, err = app.parse.MintSession(ctx, scope.subject, time.Now().Add(mintedLifetime)); err == nil {
-			app.config.Logger.InfoContext(ctx, "minted a session to impersonate a user", "impersonated_user_id", scope.subject)
-			if err := app.parse.DropExpiredMinted(ctx, scope.subject); err != nil {
-				app.config.Logger.WarnContext(ctx, "cannot delete the expired sessions that were minted for a user", "cause", causeOf(err))
-			}
-		}
+		token, err = app.mintSession(ctx, scope.subject)
 	}
 	if errors.Is(err, parse.ErrNoSession) {
 		return "", ErrUnauthenticated
 	}
 	return token, err
+}
+
+func (app *App) mintSession(ctx context.Context, userID string) (string, error) {
+	token, err := app.parse.MintSession(ctx, userID, time.Now().Add(mintedLifetime))
+	if err != nil {
+		return "", err
+	}
+	app.config.Logger.InfoContext(ctx, "minted a session to impersonate a user", "impersonated_user_id", userID)
+	if err := app.parse.DropExpiredMinted(ctx, userID); err != nil {
+		app.config.Logger.WarnContext(ctx, "cannot delete the expired sessions that were minted for a user",
+			"cause", fault.Cause(err).Error())
+	}
+	return token, nil
 }

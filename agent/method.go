@@ -8,8 +8,7 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/tidwall/gjson"
-
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -74,29 +73,44 @@ func (c *Call) findMethod(ctx context.Context, class, name string) (*invocation,
 	if err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(declared, func(method security.Method) bool { return method.Name == name }); i >= 0 {
-		view, err := c.permitMethod(access, declared[i])
-		return &invocation{call: c, view: view, method: declared[i]}, err
+	i := slices.IndexFunc(declared, func(method security.Method) bool { return method.Name == name })
+	if i < 0 {
+		return nil, errNoMethod(class, name, c.callable(access, declared))
 	}
-	var known []string
-	for _, method := range c.callable(access, declared) {
-		known = append(known, method.Name)
+	view, err := c.permitMethod(access, declared[i])
+	if err != nil {
+		return nil, err
 	}
-	return nil, security.Errorf(security.InvalidArgument, "Class %s has no method %s.%s get_schema lists those that you can call.", class, names.Quote(name), names.DidYouMean(name, known))
+	return &invocation{call: c, view: view, method: declared[i]}, nil
 }
 
-func (in *invocation) bind(ctx context.Context, id string, arguments json.RawMessage) (err error) {
+func errNoMethod(class, name string, callable []security.Method) error {
+	var known []string
+	for _, method := range callable {
+		known = append(known, method.Name)
+	}
+	return security.Errorf(security.InvalidArgument,
+		"Class %s has no method %s.%s get_schema lists those that you can call.",
+		class, names.Quote(name), names.DidYouMean(name, known))
+}
+
+// bind checks the arguments, and loads the row that the method works on.
+func (in *invocation) bind(ctx context.Context, id string, arguments json.RawMessage) error {
 	switch {
 	case in.method.Instance && id == "":
 		return security.Errorf(security.InvalidArgument, "Method %s works on one row. Give object_id.", in.method.Name)
 	case !in.method.Instance && id != "":
-		return security.Errorf(security.InvalidArgument, "Method %s works on the class, not on one row. Leave object_id out.", in.method.Name)
+		return security.Errorf(security.InvalidArgument,
+			"Method %s works on the class, not on one row. Leave object_id out.", in.method.Name)
 	}
-	if in.args, err = in.view.Access().Arguments(in.method, arguments); err != nil {
+	args, err := in.view.Access().Arguments(in.method, arguments)
+	if err != nil {
 		return err
 	}
+	in.args = args
 	if in.method.Instance {
-		if in.row, err = in.call.load(ctx, in.view.Class(), id); err != nil {
+		in.row, err = in.call.load(ctx, in.view.Class(), id)
+		if err != nil {
 			return err
 		}
 	}
@@ -107,7 +121,8 @@ func (in *invocation) change() *Change {
 	change := &Change{Tier: Tier(in.method.Permission), Apply: in.run}
 	target := "the class " + in.view.Class()
 	if in.row != nil {
-		target, change.State = in.row.title(), in.row.version()
+		target = in.row.title()
+		change.State = in.row.version()
 	}
 	// A reload may put another function behind the name while a person decides.
 	change.State += " " + in.method.Function
@@ -116,7 +131,8 @@ func (in *invocation) change() *Change {
 		change.Details = append(change.Details, "("+in.method.Description+")")
 	}
 	for _, name := range slices.Sorted(maps.Keys(in.args.Values)) {
-		change.Details = append(change.Details, name+": "+spell(gjson.ParseBytes(in.view.Access().Shape(in.args.Values[name]))))
+		value := shownValue(in.view, in.args.Values[name])
+		change.Details = append(change.Details, name+": "+spell(value))
 	}
 	if in.method.SupportsDryRun {
 		change.Rehearse = func(ctx context.Context) (json.RawMessage, error) {
@@ -156,7 +172,8 @@ const resultOverhead = 1 << 10
 func (in *invocation) send(ctx context.Context, dryRun bool) (methodResult, error) {
 	params := maps.Clone(in.args.Values)
 	if in.row != nil {
-		params["objectId"], params["className"] = json.RawMessage(quote(in.row.id)), json.RawMessage(quote(in.view.Class()))
+		params["objectId"] = json.RawMessage(compactjson.String(in.row.id))
+		params["className"] = json.RawMessage(compactjson.String(in.view.Class()))
 	}
 	if dryRun {
 		params["dry_run"] = json.RawMessage("true")
@@ -168,10 +185,12 @@ func (in *invocation) send(ctx context.Context, dryRun bool) (methodResult, erro
 	// A method may well return the row that it has just archived.
 	shaped := in.view.Access().WithoutCanonicalFilters().Shape(reply.Result)
 	result := methodResult{methodTarget: in.target(), DryRun: dryRun, Result: shaped}
-	if room := min(in.call.ResultBudget(), MaxResultBytes-resultOverhead); len(shaped) > room {
+	room := min(in.call.ResultBudget(), MaxResultBytes-resultOverhead)
+	if len(shaped) > room {
 		// An error would have the caller run it again.
 		result.Result = json.RawMessage("null")
-		result.Note = fmt.Sprintf("The method ran. Its result is left out: it has %d characters, and the limit is %d.", len(shaped), room)
+		result.Note = fmt.Sprintf("The method ran. Its result is left out: it has %d characters, and the limit is %d.",
+			len(shaped), room)
 	}
 	return result, nil
 }
@@ -184,20 +203,31 @@ type plannedCall struct {
 	Args     json.RawMessage `json:"args"`
 }
 
+type wouldCallResult struct {
+	methodTarget
+	DryRun    bool        `json:"dry_run"`
+	Real      bool        `json:"supports_real_dry_run"`
+	WouldCall plannedCall `json:"would_call"`
+	Note      string      `json:"note"`
+}
+
 // wouldCall is the dry run of a method that has none of its own.
 func (in *invocation) wouldCall() (any, error) {
-	target := in.target()
 	args, err := encodeResult(in.args.Values)
-	return struct {
-		methodTarget
-		DryRun    bool        `json:"dry_run"`
-		Real      bool        `json:"supports_real_dry_run"`
-		WouldCall plannedCall `json:"would_call"`
-		Note      string      `json:"note"`
-	}{
+	if err != nil {
+		return nil, err
+	}
+	target := in.target()
+	return wouldCallResult{
 		methodTarget: target,
 		DryRun:       true,
-		WouldCall:    plannedCall{target.ClassName, target.Method, in.method.Kind(), target.ObjectID, in.view.Access().Shape(args)},
-		Note:         "Nothing ran. The call passed every check here; the method may still refuse it.",
-	}, err
+		WouldCall: plannedCall{
+			Class:    target.ClassName,
+			Method:   target.Method,
+			Type:     in.method.Kind(),
+			ObjectID: target.ObjectID,
+			Args:     in.view.Access().Shape(args),
+		},
+		Note: "Nothing ran. The call passed every check here; the method may still refuse it.",
+	}, nil
 }

@@ -7,17 +7,14 @@ import (
 	"slices"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
 )
-
-const leanProfile = "lean"
-
-var leanTools = []string{"get_all_schemas", "get_schema", "query_class", "count_objects", "get_object", "aggregate"}
 
 // ValidateProfile reports what is wrong with a named list of tools.
 func ValidateProfile(name string, members []string, tools []*Tool) error {
 	known := toolNames(tools)
 	switch {
-	case name == leanProfile || slices.Contains(known, name):
+	case name == option.LeanProfile || slices.Contains(known, name):
 		return fmt.Errorf("profile %s: that name is taken by a tool or a built-in profile", name)
 	case len(members) == 0:
 		return fmt.Errorf("profile %s lists no tools", name)
@@ -40,22 +37,7 @@ func validateProfiles(profiles map[string][]string, tools []*Tool) error {
 
 // expandProfiles replaces each profile in a list by its tools.
 func (app *App) expandProfiles(entries []string) ([]string, error) {
-	var tools []string
-	for _, entry := range entries {
-		profile, isProfile := app.config.Profiles[entry]
-		switch {
-		case entry == leanProfile:
-			tools = append(tools, leanTools...)
-		case isProfile:
-			tools = append(tools, profile...)
-		case app.tools[entry] != nil:
-			tools = append(tools, entry)
-		default:
-			known := slices.AppendSeq(append(toolNames(app.config.Tools), leanProfile), maps.Keys(app.config.Profiles))
-			return nil, fmt.Errorf("unknown tool or profile %q.%s", entry, names.DidYouMean(entry, known))
-		}
-	}
-	return tools, nil
+	return option.ExpandProfiles(entries, toolNames(app.config.Tools), app.config.Profiles)
 }
 
 func toolNames(tools []*Tool) []string {

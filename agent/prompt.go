@@ -92,8 +92,10 @@ func (a *Agent) renderPrompt(ctx context.Context, name string, args map[string]s
 	if err != nil {
 		return "", err
 	}
-	if text, err = prompt.Render(ctx, access, checked); len(text) > maxPromptBytes {
-		return "", security.Errorf(security.InvalidArgument, "The prompt is longer than %d KiB. Narrow it with its arguments.", maxPromptBytes>>10)
+	text, err = prompt.Render(ctx, access, checked)
+	if len(text) > maxPromptBytes {
+		return "", security.Errorf(security.InvalidArgument,
+			"The prompt is longer than %d KiB. Narrow it with its arguments.", maxPromptBytes>>10)
 	}
 	return text, err
 }
@@ -118,7 +120,8 @@ func (p *Prompt) readArguments(access *security.Access, args map[string]string) 
 	}
 	for name := range args {
 		if !slices.Contains(known, name) {
-			return nil, security.Errorf(security.InvalidArgument, "Prompt %s has no argument %s.%s", p.Name, names.Quote(name), names.DidYouMean(name, known))
+			return nil, security.Errorf(security.InvalidArgument, "Prompt %s has no argument %s.%s",
+				p.Name, names.Quote(name), names.DidYouMean(name, known))
 		}
 	}
 	for _, arg := range p.Args {
@@ -138,7 +141,8 @@ func (arg PromptArg) read(access *security.Access, value string) (string, error)
 	case value == "" && arg.Required:
 		return "", security.Errorf(security.InvalidArgument, "Argument %s is required.", arg.Name)
 	case len(value) > maxPromptArgument:
-		return "", security.Errorf(security.InvalidArgument, "Argument %s is longer than %d bytes.", arg.Name, maxPromptArgument)
+		return "", security.Errorf(security.InvalidArgument, "Argument %s is longer than %d bytes.",
+			arg.Name, maxPromptArgument)
 	case value == "" || arg.Kind == PlainText:
 		return value, nil
 	}

@@ -2,10 +2,10 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -20,10 +20,10 @@ type RateLimit struct {
 var defaultRateLimit = RateLimit{Calls: 60, Window: time.Minute}
 
 func (r RateLimit) validate() error {
-	if r == (RateLimit{}) || r == (RateLimit{Off: true}) || !r.Off && r.Calls > 0 && r.Window > 0 {
+	if r == (RateLimit{}) {
 		return nil
 	}
-	return errors.New("rate_limit takes a positive number of calls and a positive window, or off")
+	return option.CheckRateLimit(r.Calls, r.Window, r.Off)
 }
 
 // Limiter keeps budgets over sliding windows.
@@ -34,16 +34,18 @@ type Limiter interface {
 }
 
 func (a *Agent) spendCall(ctx context.Context) error {
-	limit, config := a.factory.rateLimit, &a.app.config
+	limit := a.factory.rateLimit
 	if limit.Off {
 		return nil
 	}
-	retryAfter, err := config.Limiter.Spend(ctx, "calls:"+config.Name+":"+a.owner, 1, limit.Calls, limit.Window)
+	key := "calls:" + a.app.config.Name + ":" + a.owner
+	retryAfter, err := a.app.config.Limiter.Spend(ctx, key, 1, limit.Calls, limit.Window)
 	if err != nil {
 		return fault.RateLimiter.Outage(err)
 	}
 	if retryAfter > 0 {
-		refusal := security.Errorf(security.RateLimited, "Over the limit of %d calls in %s. Try again in %.1f seconds.", limit.Calls, limit.Window, retryAfter.Seconds())
+		refusal := security.Errorf(security.RateLimited, "Over the limit of %d calls in %s. Try again in %.1f seconds.",
+			limit.Calls, limit.Window, retryAfter.Seconds())
 		refusal.RetryAfter = retryAfter
 		return refusal
 	}

@@ -28,12 +28,14 @@ func (f *Factory) Reach(ctx context.Context, caller Caller) (*Reach, error) {
 
 // ReachSignedIn is [Factory.Reach] for a user who has signed in, with no need of their session.
 // The caller's Scope is ignored. An id that no user has stands for a new user, who has no roles.
-func (f *Factory) ReachSignedIn(ctx context.Context, caller Caller, userID string) (_ *Reach, err error) {
-	who := identity{userID: userID}
+func (f *Factory) ReachSignedIn(ctx context.Context, caller Caller, userID string) (*Reach, error) {
 	caller.Scope = SessionScope("")
-	if f.app.asksParse(caller.Scope) {
+	who := identity{userID: userID}
+	var err error
+	switch {
+	case f.app.asksParse(caller.Scope):
 		who.roles, err = f.app.parse.RolesOf(ctx, userID)
-	} else if f.app.mongo != nil {
+	case f.app.mongo != nil:
 		who.roles, err = f.app.mongo.RolesOf(ctx, userID)
 	}
 	if err != nil && !errors.Is(err, mongodb.ErrUnknown) {

@@ -134,19 +134,28 @@ func (app *App) identifySubject(ctx context.Context, scope Scope) (identity, err
 	if app.mongo == nil {
 		return identity{}, errors.New("scope user and scope role need mongo_uri")
 	}
-	if scope.subject == "" || len(scope.subject) > maxTokenLength || scope.kind == userScope && !security.CanBeUser(scope.subject) {
+	if scope.subject == "" || len(scope.subject) > maxTokenLength {
 		return identity{}, ErrUnauthenticated
 	}
-	return app.identities.Get(ctx, scope.String()+":"+scope.subject, func(ctx context.Context) (who identity, err error) {
-		if scope.kind == userScope {
-			who.userID = scope.subject
-			who.roles, err = app.mongo.RolesOf(ctx, scope.subject)
-		} else {
-			who.roles, err = app.mongo.RolesOfMember(ctx, scope.subject)
-		}
-		if errors.Is(err, mongodb.ErrUnknown) {
-			return identity{}, ErrUnauthenticated
-		}
-		return who, err
+	if scope.kind == userScope && !security.CanBeUser(scope.subject) {
+		return identity{}, ErrUnauthenticated
+	}
+	return app.identities.Get(ctx, scope.String()+":"+scope.subject, func(ctx context.Context) (identity, error) {
+		return app.lookUpSubject(ctx, scope)
 	})
+}
+
+func (app *App) lookUpSubject(ctx context.Context, scope Scope) (identity, error) {
+	var who identity
+	var err error
+	if scope.kind == userScope {
+		who.userID = scope.subject
+		who.roles, err = app.mongo.RolesOf(ctx, scope.subject)
+	} else {
+		who.roles, err = app.mongo.RolesOfMember(ctx, scope.subject)
+	}
+	if errors.Is(err, mongodb.ErrUnknown) {
+		return identity{}, ErrUnauthenticated
+	}
+	return who, err
 }

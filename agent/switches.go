@@ -1,10 +1,9 @@
 package agent
 
 import (
-	"fmt"
 	"slices"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/switches"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -22,17 +21,7 @@ const (
 	RawSchema Switch = "raw_schema"
 )
 
-var switchNames = []string{string(WriteTools), string(RawCRUD), string(SchemaOps), string(RawSchema)}
-
-func validateSwitches(list []Switch) error {
-	for _, name := range list {
-		if !slices.Contains(switchNames, string(name)) {
-			return fmt.Errorf("unknown switch %q: use write_tools, raw_crud, schema_ops or raw_schema.%s",
-				name, names.DidYouMean(string(name), switchNames))
-		}
-	}
-	return nil
-}
+func validateSwitches(list []Switch) error { return option.AllAmong("switch", list, option.Switches()) }
 
 // switchesFor returns the switches of something that has a tier and names none of its own.
 func switchesFor(tier Tier) []Switch { return switches.ForTier[Switch](tier) }
@@ -82,4 +71,9 @@ func (app *App) closedSwitch(needed []Switch) (name Switch, closed bool) {
 		}
 	}
 	return "", false
+}
+
+func (app *App) allOpen(needed []Switch) bool {
+	_, closed := app.closedSwitch(needed)
+	return !closed
 }

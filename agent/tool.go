@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
 )
 
 const defaultToolTimeout = 30 * time.Second
@@ -120,8 +122,13 @@ func (t *Tool) validate() error {
 			return fmt.Errorf("argument %q needs a plain name and one of the argument types", arg.Name)
 		}
 	}
-	_, err := parseTier(string(t.Tier))
-	return errors.Join(err, validateSwitches(t.Switches))
+	return errors.Join(option.CheckTier(string(t.Tier)), validateSwitches(t.Switches))
+}
+
+type inputSchema struct {
+	Type       string          `json:"type"`
+	Properties json.RawMessage `json:"properties"`
+	Required   []string        `json:"required,omitempty"`
 }
 
 // property uses only what the strictest model hosts accept of JSON Schema.
@@ -134,30 +141,19 @@ type property struct {
 
 // InputSchema returns the JSON Schema of the tool's arguments, in their declared order.
 func (t *Tool) InputSchema() json.RawMessage {
-	properties := []byte{'{'}
+	var properties compactjson.Object
 	var required []string
 	for _, arg := range t.Args {
 		spec := argTypes[arg.Type].schema
-		spec.Description, spec.Enum = arg.Description, arg.Enum
+		spec.Description = arg.Description
+		spec.Enum = arg.Enum
 		// Strings and lists of them always encode.
-		encoded, _ := encodeResult(spec)
-		properties = appendMember(properties, arg.Name, string(encoded))
+		encoded, _ := compactjson.Marshal(spec)
+		properties.Add(arg.Name, string(encoded))
 		if arg.Required {
 			required = append(required, arg.Name)
 		}
 	}
-	schema, _ := encodeResult(struct {
-		Type       string          `json:"type"`
-		Properties json.RawMessage `json:"properties"`
-		Required   []string        `json:"required,omitempty"`
-	}{"object", append(properties, '}'), required})
+	schema, _ := compactjson.Marshal(inputSchema{Type: "object", Properties: properties.Finish(), Required: required})
 	return schema
-}
-
-// appendMember adds to an open JSON object. The name must need no escaping.
-func appendMember(object []byte, name, value string) []byte {
-	if len(object) > 1 {
-		object = append(object, ',')
-	}
-	return append(object, `"`+name+`":`+value...)
 }

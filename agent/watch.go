@@ -77,17 +77,24 @@ func (w *Watch) renew(ctx context.Context, a *Agent) error {
 	if err != nil {
 		return err
 	}
-	switch {
-	case w.subscription == nil:
-	case w.query == query:
-		w.subscription.Retire()
-	default:
-		// The caller has had these tenants or this session for a while, and the old query did not.
-		w.subscription.Close()
-		w.request.Changed()
+	if w.subscription != nil {
+		w.endSubscription(query)
 	}
-	w.client, w.query, w.subscription = a.app.liveQuery, query, next
+	w.client = a.app.liveQuery
+	w.query = query
+	w.subscription = next
 	return nil
+}
+
+// endSubscription ends the current subscription, once one to the next query has started.
+func (w *Watch) endSubscription(next livequery.Query) {
+	if w.query == next {
+		w.subscription.Retire()
+		return
+	}
+	// The caller's tenants or session changed some time ago, so the old query may have missed changes.
+	w.subscription.Close()
+	w.request.Changed()
 }
 
 func (w *Watch) handle(event livequery.Event) {
@@ -111,7 +118,8 @@ func (a *Agent) watchable(ctx context.Context, request WatchRequest) (*security.
 	case !a.CanWatch() || tool == nil:
 		return nil, security.Errorf(security.InvalidArgument, "This server cannot watch for changes.")
 	case a.caller.Scope.actsAs():
-		return nil, security.Denied(security.UnenforceableScope, "Watching goes through LiveQuery, and you have no Parse session.")
+		return nil, security.Denied(security.UnenforceableScope,
+			"Watching goes through LiveQuery, and you have no Parse session.")
 	}
 	if err := a.permit(tool); err != nil {
 		return nil, err
@@ -125,7 +133,8 @@ func (a *Agent) watchable(ctx context.Context, request WatchRequest) (*security.
 		return nil, err
 	}
 	if view.Class() == "_Session" {
-		// Parse keeps users to their own sessions by a rule that is no ACL, and LiveQuery refuses the master key here.
+		// Parse keeps users to their own sessions by a rule that is no ACL,
+		// and LiveQuery refuses the master key here.
 		return nil, security.Denied(security.UnenforceableScope, "Sessions cannot be watched.")
 	}
 	return view, view.CheckAsClient()

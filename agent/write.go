@@ -26,7 +26,7 @@ type saved struct{ ObjectID, CreatedAt, UpdatedAt string }
 // Create plans a new row, from a JSON object of columns and values. Like every plan of a change,
 // it needs the tier and switches of the built-in tool, whichever tool asks.
 func (c *Call) Create(ctx context.Context, class string, data json.RawMessage) (*Change, error) {
-	view, err := c.changing(ctx, class, security.Create, Write, WriteTools, RawCRUD)
+	view, err := c.viewToChange(ctx, class, security.Create, Write, WriteTools, RawCRUD)
 	if err != nil {
 		return nil, err
 	}
@@ -37,8 +37,12 @@ func (c *Call) Create(ctx context.Context, class string, data json.RawMessage) (
 	if err := c.checkTargets(ctx, write.Targets); err != nil {
 		return nil, err
 	}
-	change := &Change{Tier: Write, Summary: "Create a row in " + view.Class(), State: fmt.Sprintf("%q %s", write.Tenant, write.ACL)}
-	change.describeNew(view, write)
+	change := &Change{
+		Tier:    Write,
+		Summary: "Create a row in " + view.Class(),
+		Details: describeNew(view, write),
+		State:   fmt.Sprintf("%q %s", write.Tenant, write.ACL),
+	}
 	change.Apply = func(ctx context.Context) (any, error) {
 		var reply saved
 		err := c.send(ctx, http.MethodPost, "/classes/"+view.Class(), write.Body(c.agent.app.filesURL()), &reply)
@@ -49,7 +53,7 @@ func (c *Call) Create(ctx context.Context, class string, data json.RawMessage) (
 
 // Update plans a change to the columns of one row.
 func (c *Call) Update(ctx context.Context, class, id string, data json.RawMessage) (*Change, error) {
-	view, err := c.changing(ctx, class, security.Update, Write, WriteTools, RawCRUD)
+	view, err := c.viewToChange(ctx, class, security.Update, Write, WriteTools, RawCRUD)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +83,7 @@ func (c *Call) Update(ctx context.Context, class, id string, data json.RawMessag
 
 // Delete plans the removal of one row.
 func (c *Call) Delete(ctx context.Context, class, id string) (*Change, error) {
-	view, err := c.changing(ctx, class, security.Delete, Admin, WriteTools, RawCRUD)
+	view, err := c.viewToChange(ctx, class, security.Delete, Admin, WriteTools, RawCRUD)
 	if err != nil {
 		return nil, err
 	}
@@ -88,15 +92,22 @@ func (c *Call) Delete(ctx context.Context, class, id string) (*Change, error) {
 		return nil, err
 	}
 	return &Change{
-		Tier: Admin, Summary: "Delete " + row.title(), Details: row.outline(), Before: row.shown, State: row.version(),
+		Tier:    Admin,
+		Summary: "Delete " + row.title(),
+		Details: row.outline(),
+		Before:  row.shown,
+		State:   row.version(),
 		Apply: func(ctx context.Context) (any, error) {
-			return writeResult{ClassName: view.Class(), ObjectID: id, Deleted: true}, c.send(ctx, http.MethodDelete, row.path(), nil, new(saved))
+			err := c.send(ctx, http.MethodDelete, row.path(), nil, new(saved))
+			return writeResult{ClassName: view.Class(), ObjectID: id, Deleted: true}, err
 		},
 	}, nil
 }
 
-// changing returns the View through which a class is changed, if the gates are open.
-func (c *Call) changing(ctx context.Context, class string, op security.Operation, tier Tier, switches ...Switch) (*security.View, error) {
+// viewToChange returns the View through which a class is changed, if the gates are open.
+func (c *Call) viewToChange(
+	ctx context.Context, class string, op security.Operation, tier Tier, switches ...Switch,
+) (*security.View, error) {
 	access, err := c.accessToChange(ctx, tier, switches...)
 	if err != nil {
 		return nil, err

@@ -9,6 +9,11 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
+// classSpec is a new class as Parse's schema API takes it.
+type classSpec struct {
+	Fields map[string]columnSpec `json:"fields"`
+}
+
 type columnSpec struct {
 	Type         security.FieldType `json:"type"`
 	TargetClass  string             `json:"targetClass,omitempty"`
@@ -26,17 +31,23 @@ func (c *Call) CreateClass(ctx context.Context, class string, fields json.RawMes
 	if err != nil {
 		return nil, err
 	}
-	change := &Change{Tier: Admin, Summary: "Create the class " + class + ", which every client of the app can then read and write"}
+	change := &Change{
+		Tier:    Admin,
+		Summary: "Create the class " + class + ", which every client of the app can then read and write",
+	}
 	specs := map[string]columnSpec{}
 	for _, column := range columns {
-		specs[column.Name] = columnSpec{column.Type, column.TargetClass, column.Required, column.Default}
+		specs[column.Name] = columnSpec{
+			Type:         column.Type,
+			TargetClass:  column.TargetClass,
+			Required:     column.Required,
+			DefaultValue: column.Default,
+		}
 		change.Details = append(change.Details, describeColumn(access, column))
 	}
 	change.Apply = func(ctx context.Context) (any, error) {
-		body := struct {
-			Fields map[string]columnSpec `json:"fields"`
-		}{specs}
-		return writeResult{ClassName: class, Created: true}, c.sendSchema(ctx, http.MethodPost, class, body)
+		err := c.sendSchema(ctx, http.MethodPost, class, classSpec{Fields: specs})
+		return writeResult{ClassName: class, Created: true}, err
 	}
 	return change, nil
 }
@@ -54,7 +65,7 @@ func describeColumn(access *security.Access, column security.Field) string {
 
 // DeleteClass plans the removal of a class that has no rows.
 func (c *Call) DeleteClass(ctx context.Context, class string) (*Change, error) {
-	view, err := c.changing(ctx, class, security.Delete, Admin, SchemaOps, RawSchema)
+	view, err := c.viewToChange(ctx, class, security.Delete, Admin, SchemaOps, RawSchema)
 	if err != nil {
 		return nil, err
 	}
@@ -66,12 +77,15 @@ func (c *Call) DeleteClass(ctx context.Context, class string) (*Change, error) {
 		return nil, err
 	}
 	if rows > 0 {
-		return nil, security.Errorf(security.InvalidArgument, "Only an empty class can be deleted, and %s has rows: %d.", view.Class(), rows)
+		return nil, security.Errorf(security.InvalidArgument,
+			"Only an empty class can be deleted, and %s has rows: %d.", view.Class(), rows)
 	}
 	return &Change{
-		Tier: Admin, Summary: "Delete the empty class " + view.Class() + ", with its fields, indexes and permissions",
+		Tier:    Admin,
+		Summary: "Delete the empty class " + view.Class() + ", with its fields, indexes and permissions",
 		Apply: func(ctx context.Context) (any, error) {
-			return writeResult{ClassName: view.Class(), Deleted: true}, c.sendSchema(ctx, http.MethodDelete, view.Class(), nil)
+			err := c.sendSchema(ctx, http.MethodDelete, view.Class(), nil)
+			return writeResult{ClassName: view.Class(), Deleted: true}, err
 		},
 	}, nil
 }

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -9,6 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -37,15 +37,18 @@ func (r *loadedRow) outline() []string {
 			lines = append(lines, key.Str+": "+spell(value))
 		}
 	}
-	if more := len(lines) - maxOutlinedColumns; more > 0 {
-		return append(lines[:maxOutlinedColumns], fmt.Sprintf("… and %d more", more))
-	}
-	return lines
+	return firstLines(lines, maxOutlinedColumns)
+}
+
+// shownValue returns a value that is about to be sent, as the caller would read it back.
+func shownValue(view *security.View, value json.RawMessage) gjson.Result {
+	return gjson.ParseBytes(view.Access().Shape(value))
 }
 
 // spell is [Quote], with pointers in short.
 func spell(value gjson.Result) string {
-	class, id := value.Get("class").Str, value.Get("id").Str
+	class := value.Get("class").Str
+	id := value.Get("id").Str
 	switch {
 	case !value.Exists():
 		return "(not set)"
@@ -56,7 +59,11 @@ func spell(value gjson.Result) string {
 }
 
 var operationVerbs = map[string]string{
-	"Add": "add", "AddUnique": "add if absent", "Remove": "remove", "AddRelation": "link", "RemoveRelation": "unlink",
+	"Add":            "add",
+	"AddUnique":      "add if absent",
+	"Remove":         "remove",
+	"AddRelation":    "link",
+	"RemoveRelation": "unlink",
 }
 
 // spellEdit words an edit by itself, with no regard to the old value.
@@ -84,36 +91,54 @@ func spellEdit(value gjson.Result) string {
 	}
 }
 
-func (change *Change) describeNew(view *security.View, write *security.Write) {
+// describeNew returns a line for each value of a new row.
+func describeNew(view *security.View, write *security.Write) []string {
+	var lines []string
 	for _, edit := range write.Edits {
-		line := spellEdit(gjson.ParseBytes(view.Access().Shape(edit.Value)))
-		if target := edit.Path.Field.TargetClass; target != "" && view.Access().Conceals(target) && edit.Op == "" && string(edit.Value) != "null" {
+		line := spellEdit(shownValue(view, edit.Value))
+		if pointsToHiddenClass(view, edit) {
 			// Only the tenant can point to a hidden class, and callers know their tenants.
-			line = "tenant " + Quote(json.RawMessage(quote(write.Tenant)))
+			line = "tenant " + Quote(json.RawMessage(compactjson.String(write.Tenant)))
 		}
-		change.Details = append(change.Details, edit.Path.String()+": "+line)
+		lines = append(lines, edit.Path.String()+": "+line)
 	}
+	return lines
 }
 
-// describeEdits fills in the old and new value of each place that is edited.
+func pointsToHiddenClass(view *security.View, edit security.Edit) bool {
+	target := edit.Path.Field.TargetClass
+	setsValue := edit.Op == "" && string(edit.Value) != "null"
+	return setsValue && target != "" && view.Access().Conceals(target)
+}
+
+// describeEdits fills in the old and new value of each path that is edited.
 func (change *Change) describeEdits(row *loadedRow, edits []security.Edit) {
-	before, after := []byte{'{'}, []byte{'{'}
+	var before, after compactjson.Object
 	for _, edit := range edits {
-		place := edit.Path.String()
-		old, written := gjson.GetBytes(row.shown, place), gjson.ParseBytes(row.view.Access().Shape(edit.Value))
-		line, next := spellEdit(written), written
-		if _, hidden := row.view.Column(edit.Path.Field.Name); hidden == nil && edit.Path.Field.Type != security.TypeRelation {
+		path := edit.Path.String()
+		written := shownValue(row.view, edit.Value)
+		line := spellEdit(written)
+		next := written
+		if showsOldValue(row.view, edit.Path.Field) {
+			old := gjson.GetBytes(row.shown, path)
+			before.Add(path, rawOrNull(old))
 			next = valueAfter(edit.Op, old, written)
-			before = appendMember(before, place, cmp.Or(old.Raw, "null"))
 			if operationVerbs[edit.Op] == "" {
 				line = spell(old) + " → " + spell(next)
 			}
 		}
-		after = appendMember(after, place, cmp.Or(next.Raw, "null"))
-		change.Details = append(change.Details, place+": "+line)
+		after.Add(path, rawOrNull(next))
+		change.Details = append(change.Details, path+": "+line)
 	}
-	before, after = append(before, '}'), append(after, '}')
-	change.Before, change.After = before, after
+	change.Before = before.Finish()
+	change.After = after.Finish()
+}
+
+// showsOldValue is false for a column that can be written but not read, and for a Relation, whose
+// members are not in the row.
+func showsOldValue(view *security.View, field security.Field) bool {
+	_, err := view.Column(field.Name)
+	return err == nil && field.Type != security.TypeRelation
 }
 
 // valueAfter returns what an edit leaves of a value, unless a trigger steps in.
@@ -127,24 +152,43 @@ func valueAfter(op string, old, written gjson.Result) gjson.Result {
 		sum, _ := json.Marshal(old.Num + written.Get("amount").Num) // The View has refused a sum past float64.
 		return gjson.ParseBytes(sum)
 	}
-	return gjson.Parse("[" + strings.Join(listOutcome(op, old.Array(), written.Get("objects").Array()), ",") + "]")
+	var items []string
+	for _, item := range listAfter(op, old.Array(), written.Get("objects").Array()) {
+		items = append(items, item.Raw)
+	}
+	return gjson.Parse(compactjson.Array(items))
 }
 
-func listOutcome(op string, old, operands []gjson.Result) (items []string) {
-	// Marshalling a decoded value gives equal values one spelling.
-	key := func(item gjson.Result) string {
-		encoded, _ := json.Marshal(item.Value())
-		return string(encoded)
-	}
-	removed, held := map[string]bool{}, map[string]bool{}
-	for _, item := range operands {
-		removed[key(item)] = op == "Remove"
-	}
-	for i, item := range slices.Concat(old, operands) {
-		k := key(item)
-		if repeated := op == "AddUnique" && i >= len(old) && held[k]; !repeated && !removed[k] {
-			items, held[k] = append(items, item.Raw), true
+// listAfter applies Add, AddUnique or Remove to a list.
+func listAfter(op string, old, operands []gjson.Result) []gjson.Result {
+	list := slices.Clone(old)
+	switch op {
+	case "Remove":
+		removed := valueSet(operands)
+		return slices.DeleteFunc(list, func(item gjson.Result) bool { return removed[valueKey(item)] })
+	case "AddUnique":
+		present := valueSet(old)
+		for _, item := range operands {
+			if key := valueKey(item); !present[key] {
+				present[key] = true
+				list = append(list, item)
+			}
 		}
+		return list
 	}
-	return items
+	return append(list, operands...)
+}
+
+func valueSet(values []gjson.Result) map[string]bool {
+	set := make(map[string]bool, len(values))
+	for _, value := range values {
+		set[valueKey(value)] = true
+	}
+	return set
+}
+
+// valueKey gives equal values one spelling.
+func valueKey(value gjson.Result) string {
+	encoded, _ := json.Marshal(value.Value()) // What was decoded from JSON encodes.
+	return string(encoded)
 }

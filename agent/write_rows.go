@@ -27,7 +27,8 @@ func (r *loadedRow) version() string { return gjson.Get(string(r.stored), "updat
 // load reads the row that a change is aimed at. One outside the view answers as a missing one does.
 func (c *Call) load(ctx context.Context, class, id string) (*loadedRow, error) {
 	if !names.IsObjectID(id) {
-		return nil, security.Errorf(security.InvalidArgument, "%s is not an object id: those hold only letters, digits, _ and -.", names.Quote(id))
+		return nil, security.Errorf(security.InvalidArgument,
+			"%s is not an object id: those hold only letters, digits, _ and -.", names.Quote(id))
 	}
 	rows, err := c.locate(ctx, class, []string{id}, nil)
 	if err != nil {
@@ -52,7 +53,8 @@ func (c *Call) checkTargets(ctx context.Context, targets []security.Pointer) err
 		}
 		for _, id := range byClass[class] {
 			if rows[id] == nil {
-				return security.Errorf(security.InvalidArgument, "A pointer names the row %s of class %s, which was not found.", id, class)
+				return security.Errorf(security.InvalidArgument,
+					"A pointer names the row %s of class %s, which was not found.", id, class)
 			}
 		}
 	}
@@ -71,21 +73,23 @@ func (c *Call) locate(ctx context.Context, class string, ids, keys []string) (ma
 		return nil, err
 	}
 	q := security.Query{View: view, Limit: len(ids)}
-	if q.Select, err = view.Select(keys, nil); err != nil {
+	q.Select, err = view.Select(keys, nil)
+	if err != nil {
 		return nil, err
 	}
-	if q.Order, err = view.Order("", nil); err != nil {
+	q.Order, err = view.Order("", nil)
+	if err != nil {
 		return nil, err
 	}
 	if view.Operation() == security.Get {
 		q.Limit = 1
 	}
 	rows := map[string]*loadedRow{}
-	for some := range slices.Chunk(ids, q.Limit) {
-		q.Where = security.IDs(some...)
+	for batch := range slices.Chunk(ids, q.Limit) {
+		q.Where = security.IDs(batch...)
 		err := rest.Find(ctx, q, func(row security.Row) bool {
 			if shown, admitted := q.Select.Shape(row); admitted {
-				rows[row.ID()] = &loadedRow{view, row.ID(), row, shown}
+				rows[row.ID()] = &loadedRow{view: view, id: row.ID(), stored: row, shown: shown}
 			}
 			return true
 		})
