@@ -27,16 +27,19 @@ func fieldOf(classArg string) check {
 func checkLimit(in input, name string) (string, error) {
 	limit, err := strconv.Atoi(in.Args[name])
 	if err != nil || limit < 1 {
-		return "", security.Errorf(security.InvalidArgument, "Argument %s must be a whole number from 1 to %d.", name, maxRecentRows)
+		return "", security.Errorf(security.InvalidArgument, "Argument %s must be a whole number from 1 to %d.",
+			name, maxRecentRows)
 	}
 	return strconv.Itoa(min(limit, maxRecentRows)), nil
 }
 
+// objectID is stricter than elsewhere, since words joined by _ or - could spell an instruction.
 var objectID = regexp.MustCompile(`^[A-Za-z0-9]{1,32}$`)
 
 func checkID(in input, name string) (string, error) {
 	if !objectID.MatchString(in.Args[name]) {
-		return "", security.Errorf(security.InvalidArgument, "Argument %s must be an object id of up to 32 letters and digits.", name)
+		return "", security.Errorf(security.InvalidArgument,
+			"Argument %s must be an object id of up to 32 letters and digits.", name)
 	}
 	return in.Args[name], nil
 }
@@ -44,7 +47,8 @@ func checkID(in input, name string) (string, error) {
 func checkTime(in input, name string) (string, error) {
 	at, ok := security.ParseTime(in.Args[name])
 	if !ok {
-		return "", security.Errorf(security.InvalidArgument, "Argument %s must be an ISO 8601 time, such as 2025-08-01 or 2025-08-01T09:30:00Z.", name)
+		return "", security.Errorf(security.InvalidArgument,
+			"Argument %s must be an ISO 8601 time, such as 2025-08-01 or 2025-08-01T09:30:00Z.", name)
 	}
 	return security.FormatTime(at), nil
 }

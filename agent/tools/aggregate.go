@@ -4,12 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"strings"
+	"maps"
 	"time"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -19,8 +20,10 @@ var pipelineArg = agent.Arg{Name: "pipeline", Type: agent.Objects}
 
 var aggregate = &agent.Tool{
 	Name: "aggregate",
-	Description: "Run a MongoDB pipeline over the rows you may see. Use schema field names, ISO dates and bare ids for pointers. " +
-		`Join with $lookup from a pointer to "objectId", or the reverse. Put $match first. Adds $limit 200 unless it ends in $limit or $count.`,
+	Description: "Run a MongoDB pipeline over the rows you may see. " +
+		"Use schema field names, ISO dates and bare ids for pointers. " +
+		`Join with $lookup from a pointer to "objectId", or the reverse. Put $match first. ` +
+		`Adds $limit 200 unless it ends in $limit or $count.`,
 	Category: categoryAggregate,
 	Timeout:  60 * time.Second,
 	Needs:    agent.NeedsMongo,
@@ -33,7 +36,9 @@ var aggregate = &agent.Tool{
 	Run: agent.Handle(runAggregate),
 }
 
-func (t target) pipeline(ctx context.Context, call *agent.Call, stages json.RawMessage) (*security.View, *agent.Pipeline, error) {
+func (t target) pipeline(
+	ctx context.Context, call *agent.Call, stages json.RawMessage,
+) (*security.View, *agent.Pipeline, error) {
 	view, err := t.view(ctx, call, security.Find)
 	if err != nil {
 		return nil, nil, err
@@ -93,8 +98,11 @@ func runAggregate(ctx context.Context, call *agent.Call, args aggregateArgs) (an
 		Results:        rows.rows,
 	}
 	if !bounded && rows.offered == autoLimit {
-		result.AutoLimited, result.AutoLimit = true, autoLimit
-		result.Hint = fmt.Sprintf("The results stop at %d, and there may be more. Narrow the pipeline, or end it with your own $limit.", autoLimit)
+		result.AutoLimited = true
+		result.AutoLimit = autoLimit
+		result.Hint = fmt.Sprintf(
+			"The results stop at %d, and there may be more. Narrow the pipeline, or end it with your own $limit.",
+			autoLimit)
 	}
 	if args.CompactPointers == nil || *args.CompactPointers {
 		result.PointerClasses = compactPointers(result.Results)
@@ -110,36 +118,43 @@ func compactPointers(rows []json.RawMessage) map[string]string {
 		return nil
 	}
 	for i, row := range rows {
-		var members []string
+		var compacted compactjson.Object
 		for key, value := range gjson.ParseBytes(row).ForEach {
 			if classes[key.Str] != "" && value.IsObject() {
 				value = value.Get("id")
 			}
-			members = append(members, key.Raw+":"+value.Raw)
+			compacted.Copy(key, value)
 		}
-		rows[i] = json.RawMessage("{" + strings.Join(members, ",") + "}")
+		rows[i] = compacted.Finish()
 	}
 	return classes
 }
 
+// pointerColumns returns the class of each column whose values are all null or pointers to it.
 func pointerColumns(rows []json.RawMessage) map[string]string {
-	classes, mixed := map[string]string{}, map[string]bool{}
+	// A column that holds anything else has the class "".
+	classes := map[string]string{}
 	for _, row := range rows {
 		for key, value := range gjson.ParseBytes(row).ForEach {
-			if value.Type == gjson.Null || mixed[key.Str] {
+			earlier, seen := classes[key.Str]
+			if value.Type == gjson.Null || seen && earlier == "" {
 				continue
 			}
-			class := ""
-			if value.IsObject() && value.Get("_type").Str == "Pointer" && value.Get("id").Type == gjson.String {
-				class = value.Get("class").Str
+			class := pointerClass(value)
+			if seen && class != earlier {
+				class = ""
 			}
-			if earlier, seen := classes[key.Str]; class == "" || seen && earlier != class {
-				mixed[key.Str] = true
-				delete(classes, key.Str)
-			} else {
-				classes[key.Str] = class
-			}
+			classes[key.Str] = class
 		}
 	}
+	maps.DeleteFunc(classes, func(_, class string) bool { return class == "" })
 	return classes
+}
+
+// pointerClass returns "" for anything but a pointer with an id.
+func pointerClass(value gjson.Result) string {
+	if !isPointer(value) || value.Get("id").Type != gjson.String {
+		return ""
+	}
+	return value.Get("class").Str
 }

@@ -26,6 +26,13 @@ type allSchemasArgs struct {
 	Prefix string   `json:"prefix"`
 }
 
+func (args allSchemasArgs) match(class string) bool {
+	if args.Names != nil && !slices.Contains(args.Names, class) {
+		return false
+	}
+	return strings.HasPrefix(class, args.Prefix)
+}
+
 type classList struct {
 	Total     int            `json:"total"`
 	Note      string         `json:"note"`
@@ -49,10 +56,14 @@ func runGetAllSchemas(ctx context.Context, call *agent.Call, args allSchemasArgs
 	if err != nil {
 		return classList{}, err
 	}
-	list := classList{Note: "Call get_schema for a class's fields.", BuiltIn: []classSummary{}, Custom: []classSummary{}}
+	list := classList{
+		Note:    "Call get_schema for a class's fields.",
+		BuiltIn: []classSummary{},
+		Custom:  []classSummary{},
+	}
 	room := call.ResultBudget() - envelopeBytes
 	for _, view := range access.Listed() {
-		if !strings.HasPrefix(view.Class(), args.Prefix) || args.Names != nil && !slices.Contains(args.Names, view.Class()) {
+		if !args.match(view.Class()) {
 			continue
 		}
 		list.Total++
@@ -69,7 +80,8 @@ func runGetAllSchemas(ctx context.Context, call *agent.Call, args allSchemasArgs
 		}
 	}
 	if list.Truncated {
-		list.Note = fmt.Sprintf("Only %d of %d classes fit. Narrow the list with prefix or names.", len(list.BuiltIn)+len(list.Custom), list.Total)
+		list.Note = fmt.Sprintf("Only %d of %d classes fit. Narrow the list with prefix or names.",
+			len(list.BuiltIn)+len(list.Custom), list.Total)
 	}
 	return list, nil
 }

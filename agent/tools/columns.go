@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
@@ -29,14 +30,16 @@ func parseColumns(entries []json.RawMessage) ([]column, error) {
 	var columns []column
 	for _, raw := range entries {
 		entry := gjson.ParseBytes(raw)
-		c := column{entry.Str, entry.Str}
+		c := column{path: entry.Str, header: entry.Str}
 		if pairs := entry.Map(); len(pairs) == 1 {
 			for path, header := range pairs {
-				c = column{path, header.Str}
+				c = column{path: path, header: header.Str}
 			}
 		}
 		if c.path == "" || c.header == "" || len(c.header) > maxHeaderLength {
-			return nil, invalidArgument(`Each of columns is "path", or one pair {"path": "Header"} with a header of up to %d bytes.`, maxHeaderLength)
+			return nil, invalidArgument(
+				`Each of columns is "path", or one pair {"path": "Header"} with a header of up to %d bytes.`,
+				maxHeaderLength)
 		}
 		columns = append(columns, c)
 	}
@@ -58,7 +61,7 @@ func defaultColumns(first gjson.Result, asked []string) []column {
 	}
 	columns := make([]column, len(keys))
 	for i, key := range keys {
-		columns[i] = column{key, key}
+		columns[i] = column{path: key, header: key}
 	}
 	return columns
 }
@@ -66,13 +69,13 @@ func defaultColumns(first gjson.Result, asked []string) []column {
 // valueAt follows a dotted path through a row, and through each member of an array on the way.
 func valueAt(value gjson.Result, path string) gjson.Result {
 	if value.IsArray() {
-		found := []string{}
+		var found []string
 		for _, item := range value.ForEach {
 			if part := valueAt(item, path); part.Exists() {
 				found = append(found, part.Raw)
 			}
 		}
-		return gjson.Parse("[" + strings.Join(found, ",") + "]")
+		return gjson.Parse(compactjson.Array(found))
 	}
 	key, rest, dotted := strings.Cut(path, ".")
 	part := value.Get(gjson.Escape(key))
@@ -93,7 +96,7 @@ func cellText(value gjson.Result) (text string, isText bool) {
 		return "", false
 	case value.Type == gjson.String:
 		return value.Str, true
-	case value.IsObject() && value.Get("_type").Str == "Pointer":
+	case isPointer(value):
 		return value.Get("id").Str, true
 	}
 	return value.Raw, false

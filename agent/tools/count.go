@@ -3,7 +3,6 @@ package tools
 import (
 	"context"
 	"encoding/json"
-	"maps"
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
@@ -24,11 +23,13 @@ type filterArgs struct {
 	Where json.RawMessage `json:"where"`
 }
 
-func (args filterArgs) query(ctx context.Context, call *agent.Call, op security.Operation) (q security.Query, err error) {
-	if q.View, err = args.view(ctx, call, op); err == nil {
-		q.Where, err = q.View.Where(args.Where)
+func (args filterArgs) query(ctx context.Context, call *agent.Call, op security.Operation) (security.Query, error) {
+	view, err := args.view(ctx, call, op)
+	if err != nil {
+		return security.Query{}, err
 	}
-	return q, err
+	where, err := view.Where(args.Where)
+	return security.Query{View: view, Where: where}, err
 }
 
 type countResult struct {
@@ -47,7 +48,11 @@ func runCountObjects(ctx context.Context, call *agent.Call, args filterArgs) (co
 		return countResult{}, err
 	}
 	constraints, err := mergeFilters(orEmpty(args.Where), q.View.CanonicalFilter())
-	return countResult{q.View.Class(), count, repeated(call, constraints)}, err
+	return countResult{ClassName: q.View.Class(), Count: count, Constraints: repeated(call, constraints)}, err
+}
+
+type conjunction struct {
+	And []json.RawMessage `json:"$and"`
 }
 
 // mergeFilters writes the conjunction of two filters, as one object where their keys differ.
@@ -62,9 +67,11 @@ func mergeFilters(first, second json.RawMessage) (json.RawMessage, error) {
 	if err := json.Unmarshal(second, &added); err != nil {
 		return nil, err
 	}
-	distinct := len(merged) + len(added)
-	if maps.Copy(merged, added); len(merged) < distinct {
-		return json.Marshal(map[string][]json.RawMessage{"$and": {first, second}})
+	for key, value := range added {
+		if _, inBoth := merged[key]; inBoth {
+			return json.Marshal(conjunction{And: []json.RawMessage{first, second}})
+		}
+		merged[key] = value
 	}
 	return json.Marshal(merged)
 }
@@ -91,5 +98,6 @@ func runExplainQuery(ctx context.Context, call *agent.Call, args filterArgs) (ex
 		return explainResult{}, err
 	}
 	plan, err := call.Explain(ctx, q)
-	return explainResult{q.View.Class(), repeated(call, orEmpty(args.Where)), plan}, err
+	constraints := repeated(call, orEmpty(args.Where))
+	return explainResult{ClassName: q.View.Class(), Constraints: constraints, Explanation: plan}, err
 }

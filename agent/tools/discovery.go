@@ -46,7 +46,8 @@ func runListTools(_ context.Context, call *agent.Call, args listToolsArgs) (tool
 	list := toolList{Tools: []toolSummary{}, Categories: categorySummaries}
 	for _, tool := range call.Agent().Tools() {
 		if args.Category == "" || strings.EqualFold(args.Category, tool.Category) {
-			list.Tools = append(list.Tools, toolSummary{tool.Name, tool.Category, tool.Description})
+			summary := toolSummary{Name: tool.Name, Category: tool.Category, Description: tool.Description}
+			list.Tools = append(list.Tools, summary)
 		}
 	}
 	return list, nil
@@ -58,9 +59,11 @@ var whoami = &agent.Tool{
 	Category:    categoryDiscovery,
 	Timeout:     5 * time.Second,
 	Run: func(_ context.Context, call *agent.Call) (any, error) {
-		return struct {
-			agent.Identity
-			PromptVersion string `json:"prompt_version"`
-		}{call.Agent().Identity(), prompts.Version()}, nil
+		return whoamiResult{Identity: call.Agent().Identity(), PromptVersion: prompts.Version()}, nil
 	},
+}
+
+type whoamiResult struct {
+	agent.Identity
+	PromptVersion string `json:"prompt_version"`
 }

@@ -25,7 +25,13 @@ var exportData = &agent.Tool{
 	Category:    categoryExport,
 	Timeout:     60 * time.Second,
 	Args: []agent.Arg{
-		classArg, whereArg, keysArg, includeArg, orderArg, limitArg, skipArg,
+		classArg,
+		whereArg,
+		keysArg,
+		includeArg,
+		orderArg,
+		limitArg,
+		skipArg,
 		described(pipelineArg, "As in aggregate; replaces the row arguments"),
 		{Name: "columns", Type: agent.Entries, Description: `Each "path" or {"path":"Header"}`},
 		{Name: "format", Enum: []string{formatCSV, formatMarkdown, formatTable}},
@@ -50,32 +56,17 @@ type exportResult struct {
 }
 
 func runExportData(ctx context.Context, call *agent.Call, args exportArgs) (any, error) {
-	rowCap := defaultRowCap
-	if args.RowCap != nil {
-		if rowCap = min(*args.RowCap, maxRowCap); rowCap < 1 {
-			return nil, invalidArgument("Argument row_cap must be at least 1.")
-		}
+	rowCap := min(valueOr(args.RowCap, defaultRowCap), maxRowCap)
+	if rowCap < 1 {
+		return nil, invalidArgument("Argument row_cap must be at least 1.")
 	}
 	columns, err := parseColumns(args.Columns)
 	if err != nil {
 		return nil, err
 	}
-	format := cmp.Or(args.Format, formatCSV)
+	args.Format = cmp.Or(args.Format, formatCSV)
 	if args.Pipeline != nil {
-		view, pipeline, err := args.pipeline(ctx, call, args.Pipeline)
-		if err != nil {
-			return nil, err
-		}
-		for _, column := range columns {
-			if err := pipeline.CheckPath(column.path); err != nil {
-				return nil, err
-			}
-		}
-		if refusal := call.RefuseScan(ctx, view, pipeline.Filter()); refusal != nil {
-			return refusal, nil
-		}
-		pipeline.Limit(rowCap + 1)
-		return export(call, view.Class(), newTable(format, columns, nil), rowCap, pipeline.Rows(ctx))
+		return args.exportPipeline(ctx, call, columns, rowCap)
 	}
 	q, err := args.exportQuery(ctx, call, columns, rowCap)
 	if err != nil {
@@ -84,12 +75,34 @@ func runExportData(ctx context.Context, call *agent.Call, args exportArgs) (any,
 	if refusal := call.RefuseScan(ctx, q.View, q.Where); refusal != nil {
 		return refusal, nil
 	}
-	return export(call, q.View.Class(), newTable(format, columns, q.Select.Keys()), rowCap, call.Find(ctx, q))
+	return export(call, q.View.Class(), newTable(args.Format, columns, q.Select.Keys()), rowCap, call.Find(ctx, q))
 }
 
-func (args exportArgs) exportQuery(ctx context.Context, call *agent.Call, columns []column, rowCap int) (q security.Query, err error) {
+func (args exportArgs) exportPipeline(
+	ctx context.Context, call *agent.Call, columns []column, rowCap int,
+) (any, error) {
+	view, pipeline, err := args.pipeline(ctx, call, args.Pipeline)
+	if err != nil {
+		return nil, err
+	}
+	for _, column := range columns {
+		if err := pipeline.CheckPath(column.path); err != nil {
+			return nil, err
+		}
+	}
+	if refusal := call.RefuseScan(ctx, view, pipeline.Filter()); refusal != nil {
+		return refusal, nil
+	}
+	pipeline.Limit(rowCap + 1)
+	return export(call, view.Class(), newTable(args.Format, columns, nil), rowCap, pipeline.Rows(ctx))
+}
+
+func (args exportArgs) exportQuery(
+	ctx context.Context, call *agent.Call, columns []column, rowCap int,
+) (q security.Query, err error) {
 	// The keys are checked as given, and then the columns take their place.
-	if q, err = args.query(ctx, call); err != nil {
+	q, err = args.query(ctx, call)
+	if err != nil {
 		return q, err
 	}
 	if columns != nil {
@@ -98,7 +111,8 @@ func (args exportArgs) exportQuery(ctx context.Context, call *agent.Call, column
 			paths[i] = column.path
 		}
 		slices.Sort(paths)
-		if q.Select, err = q.View.Select(slices.Compact(paths), args.Include); err != nil {
+		q.Select, err = q.View.Select(slices.Compact(paths), args.Include)
+		if err != nil {
 			return q, err
 		}
 	}
@@ -107,18 +121,26 @@ func (args exportArgs) exportQuery(ctx context.Context, call *agent.Call, column
 }
 
 // export prints up to rowCap rows. One row more says that the cap cut the rest.
-func export(call *agent.Call, class string, text *table, rowCap int, rows iter.Seq2[json.RawMessage, error]) (*exportResult, error) {
-	result, count := &exportResult{}, 0
+func export(
+	call *agent.Call, class string, text *table, rowCap int, rows iter.Seq2[json.RawMessage, error],
+) (*exportResult, error) {
+	result := &exportResult{}
+	count := 0
 	for row, err := range rows {
 		if err != nil {
 			return nil, err
 		}
-		if count++; count > rowCap {
-			result.Truncated, result.RowCap = true, rowCap
-			result.Hint = fmt.Sprintf("More than %d rows match. Narrow the filter, go on with skip, or raise row_cap (max %d).", rowCap, maxRowCap)
+		count++
+		if count > rowCap {
+			result.Truncated = true
+			result.RowCap = rowCap
+			result.Hint = fmt.Sprintf(
+				"More than %d rows match. Narrow the filter, go on with skip, or raise row_cap (max %d).",
+				rowCap, maxRowCap)
 			break
 		}
-		if text.add(row) > agent.MaxResultBytes-envelopeBytes {
+		size := text.add(row)
+		if size > agent.MaxResultBytes-envelopeBytes {
 			return nil, errTooLarge(text.weights())
 		}
 		if count%rowsEachProgress == 0 {
@@ -126,7 +148,7 @@ func export(call *agent.Call, class string, text *table, rowCap int, rows iter.S
 		}
 	}
 	if text.columns == nil {
-		text.setColumns([]column{{"objectId", "objectId"}})
+		text.setColumns([]column{{path: "objectId", header: "objectId"}})
 	}
 	result.textResult = text.result(class)
 	return result, nil

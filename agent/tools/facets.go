@@ -14,6 +14,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -23,8 +24,6 @@ const (
 	maxFacets      = 10
 	defaultBuckets = 10
 	maxBuckets     = 100
-	// outside is the key of the bucket past the boundaries, inside a pipeline.
-	outside = "outside"
 )
 
 var facetedSearch = &agent.Tool{
@@ -35,8 +34,15 @@ var facetedSearch = &agent.Tool{
 	Needs:       agent.NeedsTextSearch,
 	Args: []agent.Arg{
 		classArg,
-		{Name: "facets", Type: agent.Object, Required: true, Description: "{name: {type: string|number|date, path, num_buckets?, boundaries?, default?}}"},
-		{Name: "query"}, limitArg, canonicalArg,
+		{
+			Name:        "facets",
+			Type:        agent.Object,
+			Required:    true,
+			Description: "{name: {type: string|number|date, path, num_buckets?, boundaries?, default?}}",
+		},
+		{Name: "query"},
+		limitArg,
+		canonicalArg,
 	},
 	Run: agent.Handle(runFacetedSearch),
 }
@@ -86,44 +92,61 @@ func runFacetedSearch(ctx context.Context, call *agent.Call, args facetedArgs) (
 	if err != nil {
 		return nil, err
 	}
-	var matching security.Filter
-	found := new(retrieval.KeywordResult)
-	if strings.TrimSpace(args.Query) != "" {
-		if matching, err = call.KeywordFilter(ctx, view, args.Query); err == nil {
-			_, found, err = args.search(ctx, call, retrieval.KeywordQuery{})
-		}
-		if err != nil {
-			return nil, err
-		}
+	matching, found, err := args.match(ctx, call, view)
+	if err != nil {
+		return nil, err
 	}
 	counts, err := countFacets(ctx, call, view, matching, facets)
 	if err != nil {
 		return nil, err
 	}
-	result := &facetedResult{ClassName: view.Class(), TotalCount: counts.Get("total.0.count").Int(), Facets: map[string]facetBuckets{}}
+	result := &facetedResult{
+		ClassName:  view.Class(),
+		TotalCount: counts.Get("total.0.count").Int(),
+		Facets:     map[string]facetBuckets{},
+	}
 	for i, f := range facets {
-		result.Facets[f.name] = f.buckets(counts.Get(fmt.Sprint("f", i)).Array())
+		result.Facets[f.name] = facetBuckets{Buckets: f.buckets(counts.Get(branchName(i)).Array())}
 	}
 	rows := newPage(call)
 	if len(counts.Raw) > rows.budget {
-		return nil, invalidArgument("The buckets are too large to show. Use fewer facets or a lower num_buckets, on fields with short values.")
+		return nil, invalidArgument(
+			"The buckets are too large to show. Use fewer facets or a lower num_buckets, on fields with short values.")
 	}
 	rows.budget = max(rows.budget-len(counts.Raw), rows.budget/4)
 	result.keywordRows = printRows(rows, found, asFound)
 	return result, nil
 }
 
+// match returns the filter for the rows that hold the query's words, and the best of those rows.
+// With no query, every row is counted and none is shown.
+func (args facetedArgs) match(
+	ctx context.Context, call *agent.Call, view *security.View,
+) (security.Filter, *retrieval.KeywordResult, error) {
+	if strings.TrimSpace(args.Query) == "" {
+		return nil, new(retrieval.KeywordResult), nil
+	}
+	matching, err := call.KeywordFilter(ctx, view, args.Query)
+	if err != nil {
+		return nil, nil, err
+	}
+	_, found, err := args.search(ctx, call, retrieval.KeywordQuery{})
+	return matching, found, err
+}
+
 func readFacets(view *security.View, written map[string]json.RawMessage) ([]facet, error) {
 	if len(written) == 0 || len(written) > maxFacets {
-		return nil, invalidArgument(`facets takes 1 to %d entries, like {"by_status": {"type": "string", "path": "status"}}.`, maxFacets)
+		return nil, invalidArgument(
+			`facets takes 1 to %d entries, like {"by_status": {"type": "string", "path": "status"}}.`, maxFacets)
 	}
 	var facets []facet
 	for _, name := range slices.Sorted(maps.Keys(written)) {
 		f := facet{name: name}
 		decoder := json.NewDecoder(bytes.NewReader(written[name]))
 		decoder.DisallowUnknownFields()
-		if decoder.Decode(&f) != nil {
-			return nil, f.mistake("it takes only type, path, num_buckets (a whole number), boundaries (a list) and default (a name)")
+		if err := decoder.Decode(&f); err != nil {
+			return nil, f.mistake(
+				"it takes only type, path, num_buckets (a whole number), boundaries (a list) and default (a name)")
 		}
 		if err := f.resolve(view); err != nil {
 			return nil, err
@@ -139,7 +162,9 @@ func (f *facet) mistake(format string, args ...any) error {
 
 // facetTypes says which columns can hold the values that each type of facet counts.
 var facetTypes = map[string][]security.FieldType{
-	"string": {security.TypeString, security.TypeBoolean, security.TypePointer, security.TypeNumber, security.TypeArray},
+	"string": {
+		security.TypeString, security.TypeBoolean, security.TypePointer, security.TypeNumber, security.TypeArray,
+	},
 	"number": {security.TypeNumber, security.TypeArray},
 	"date":   {security.TypeDate},
 }
@@ -153,10 +178,12 @@ func (f *facet) resolve(view *security.View) error {
 	if err != nil {
 		return err
 	}
-	if f.Path = column.Name; isNested && column.Type == security.TypeObject && f.Type != "date" {
+	f.Path = column.Name
+	if isNested && column.Type == security.TypeObject && f.Type != "date" {
 		f.Path += "." + key
 	} else if isNested || !slices.Contains(facetTypes[f.Type], column.Type) {
-		return f.mistake("%s has the type %s, which a %s facet cannot count like this", column.Name, column.Type, f.Type)
+		return f.mistake("%s has the type %s, which a %s facet cannot count like this",
+			column.Name, column.Type, f.Type)
 	}
 	if f.Type != "string" {
 		return f.readBoundaries()
@@ -168,80 +195,38 @@ func (f *facet) resolve(view *security.View) error {
 	return nil
 }
 
-// readBoundaries rewrites them as results spell such values.
+// readBoundaries checks them, and rewrites dates as results spell them.
 func (f *facet) readBoundaries() error {
-	valid, previous := len(f.Boundaries) >= 2 && len(f.Boundaries) <= maxBuckets+1, 0.0
-	for i, written := range f.Boundaries {
-		boundary := gjson.ParseBytes(written)
-		position, readable := boundary.Num, boundary.Type == gjson.Number
-		if f.Type == "date" {
-			var date time.Time
-			date, readable = security.ParseTime(cmp.Or(boundary.Str, boundary.Get("iso").Str, boundary.Get("$date").Str))
-			position, f.Boundaries[i] = float64(date.UnixMilli()), json.RawMessage(`"`+security.FormatTime(date)+`"`)
-		}
-		valid, previous = valid && readable && (i == 0 || position > previous), position
+	if len(f.Boundaries) < 2 || len(f.Boundaries) > maxBuckets+1 {
+		return f.errBoundaries()
 	}
-	if !valid {
-		return f.mistake(`boundaries must be 2 to %d %ss in rising order, like [0, 10, 100] or ["2025-01-01", "2025-02-01"]`, maxBuckets+1, f.Type)
+	var previous float64
+	for i, written := range f.Boundaries {
+		spelling, position, ok := f.readBoundary(written)
+		if !ok || i > 0 && position <= previous {
+			return f.errBoundaries()
+		}
+		f.Boundaries[i] = spelling
+		previous = position
 	}
 	return nil
 }
 
-// stages count a row once for each distinct value that it has.
-func (f *facet) stages() string {
-	path, _ := json.Marshal("$" + f.Path)       // strings always encode
-	boundaries, _ := json.Marshal(f.Boundaries) // and so does what was decoded
-	values := fmt.Sprintf(`{"$project":{"v":%s}}`, path)
+// readBoundary returns a boundary as results spell it, and a number that orders it among the others.
+func (f *facet) readBoundary(written json.RawMessage) (spelling json.RawMessage, position float64, ok bool) {
+	boundary := gjson.ParseBytes(written)
 	if f.Type != "date" {
-		values = fmt.Sprintf(`{"$project":{"v":{"$cond":[{"$isArray":%[1]s},{"$setUnion":[%[1]s]},%[1]s]}}},{"$unwind":"$v"}`, path)
+		return written, boundary.Num, boundary.Type == gjson.Number
 	}
-	if f.Type == "string" {
-		return fmt.Sprintf(`[%s,{"$match":{"v":{"$ne":null}}},{"$group":{"_id":"$v","count":{"$sum":1}}},{"$sort":{"count":-1,"_id":1}},{"$limit":%d}]`, values, f.NumBuckets)
-	}
-	return fmt.Sprintf(`[%s,{"$match":{"v":{"$type":%q}}},{"$bucket":{"groupBy":"$v","boundaries":%s,"default":%q}}]`, values, f.Type, boundaries, outside)
+	iso := boundary.Get("iso").Str
+	extended := boundary.Get("$date").Str
+	date, ok := security.ParseTime(cmp.Or(boundary.Str, iso, extended))
+	spelling = json.RawMessage(compactjson.String(security.FormatTime(date)))
+	return spelling, float64(date.UnixMilli()), ok
 }
 
-func countFacets(ctx context.Context, call *agent.Call, view *security.View, where security.Filter, facets []facet) (counts gjson.Result, err error) {
-	branches := `"total":[{"$count":"count"}]`
-	for i, f := range facets {
-		branches += fmt.Sprintf(`,"f%d":%s`, i, f.stages())
-	}
-	pipeline, err := call.Pipeline(ctx, view, where, json.RawMessage(`[{"$facet":{`+branches+`}}]`))
-	if err != nil {
-		return counts, err
-	}
-	for row, err := range pipeline.Rows(ctx) {
-		if err != nil {
-			return counts, err
-		}
-		counts = gjson.ParseBytes(row)
-	}
-	return counts, nil
-}
-
-// buckets gives a range facet all its ranges, the empty ones too.
-func (f *facet) buckets(groups []gjson.Result) facetBuckets {
-	buckets := []bucket{}
-	if f.Type == "string" {
-		for _, group := range groups {
-			buckets = append(buckets, bucket{json.RawMessage(group.Get("_id").Raw), group.Get("count").Int()})
-		}
-		return facetBuckets{buckets}
-	}
-	countAt := func(key gjson.Result) int64 {
-		for _, group := range groups {
-			if id := group.Get("_id"); id.Type == key.Type && id.Num == key.Num && id.Str == key.Str {
-				return group.Get("count").Int()
-			}
-		}
-		return 0
-	}
-	for _, lower := range f.Boundaries[:len(f.Boundaries)-1] {
-		buckets = append(buckets, bucket{lower, countAt(gjson.ParseBytes(lower))})
-	}
-	if f.Default != "" {
-		name, _ := json.Marshal(f.Default) // strings always encode
-		buckets = append(buckets, bucket{name, countAt(gjson.Result{Type: gjson.String, Str: outside})})
-	}
-	return facetBuckets{buckets}
+func (f *facet) errBoundaries() error {
+	return f.mistake(
+		`boundaries must be 2 to %d %ss in rising order, like [0, 10, 100] or ["2025-01-01", "2025-02-01"]`,
+		maxBuckets+1, f.Type)
 }

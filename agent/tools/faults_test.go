@@ -36,7 +36,12 @@ func against(t *testing.T, classes int, reply http.HandlerFunc) *agent.Agent {
 	t.Cleanup(server.Close)
 
 	app, err := agent.NewApp(agent.Config{
-		ServerURL: server.URL, AppID: "app", MasterKey: "key", Policy: policy, Tools: Builtin(), Logger: slog.New(slog.DiscardHandler),
+		ServerURL: server.URL,
+		AppID:     "app",
+		MasterKey: "key",
+		Policy:    policy,
+		Tools:     Builtin(),
+		Logger:    slog.New(slog.DiscardHandler),
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -57,17 +62,32 @@ func TestABrokenReplyIsNeverAnAnswer(t *testing.T) {
 		status int
 		body   string
 	}{
-		{200, `{"results":[{"objectId":"a"},{"objec`}, {200, `{"results":[{"objectId":"a"}`}, {200, `{}`}, {200, `<html>`}, {200, ``},
-		{302, ``}, {403, `{"error":"unauthorized"}`}, {404, `<html>`}, {500, `{"code":1}`}, {502, `<html>`},
+		{200, `{"results":[{"objectId":"a"},{"objec`},
+		{200, `{"results":[{"objectId":"a"}`},
+		{200, `{}`},
+		{200, `<html>`},
+		{200, ``},
+		{302, ``},
+		{403, `{"error":"unauthorized"}`},
+		{404, `<html>`},
+		{500, `{"code":1}`},
+		{502, `<html>`},
 	}
-	calls := map[string]string{"query_class": ``, "count_objects": ``, "export_data": ``, "get_object": `,"object_id":"a"`, "get_objects": `,"ids":"a,b,c"`}
+	calls := map[string]string{
+		"query_class":   ``,
+		"count_objects": ``,
+		"export_data":   ``,
+		"get_object":    `,"object_id":"a"`,
+		"get_objects":   `,"ids":"a,b,c"`,
+	}
 	for _, reply := range replies {
 		a := against(t, 1, func(w http.ResponseWriter, _ *http.Request) {
 			w.WriteHeader(reply.status)
 			_, _ = io.WriteString(w, reply.body)
 		})
 		for tool, args := range calls {
-			result, err := a.Execute(t.Context(), agent.Request{Tool: tool, Arguments: json.RawMessage(`{"class_name":"Class0"` + args + `}`)})
+			arguments := json.RawMessage(`{"class_name":"Class0"` + args + `}`)
+			result, err := a.Execute(t.Context(), agent.Request{Tool: tool, Arguments: arguments})
 			if err == nil || security.AsError(err).Code != security.Unavailable {
 				t.Errorf("%s on %d %s: got %s, %v", tool, reply.status, reply.body, result, err)
 			}
@@ -77,7 +97,9 @@ func TestABrokenReplyIsNeverAnAnswer(t *testing.T) {
 
 func TestFiveHundredClassesStayWithinTheTokenLimit(t *testing.T) {
 	result, err := against(t, 500, http.NotFound).Execute(t.Context(), agent.Request{Tool: "get_all_schemas"})
-	if err != nil || len(result) > 4*20_000 || !strings.Contains(string(result), `"total":500`) || !strings.Contains(string(result), "prefix") {
+	text := string(result)
+	saysHowToNarrow := strings.Contains(text, `"total":500`) && strings.Contains(text, "prefix")
+	if err != nil || len(result) > 4*20_000 || !saysHowToNarrow {
 		t.Errorf("got %d bytes and %v: %.200s", len(result), err, result)
 	}
 }

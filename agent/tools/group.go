@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 )
 
 const (
@@ -30,9 +31,16 @@ var groupBy = &agent.Tool{
 	Category:    categoryAggregate,
 	Timeout:     45 * time.Second,
 	Args: []agent.Arg{
-		classArg, fieldArg, operationArg, valueFieldArg, whereArg,
+		classArg,
+		fieldArg,
+		operationArg,
+		valueFieldArg,
+		whereArg,
 		{Name: "flatten_arrays", Type: agent.Boolean, Description: "Group by each member of an array"},
-		groupSortArg, described(limitArg, "Default 200, max 1000"), described(dryRunArg, "Only show the pipeline"), canonicalArg,
+		groupSortArg,
+		described(limitArg, "Default 200, max 1000"),
+		described(dryRunArg, "Only show the pipeline"),
+		canonicalArg,
 	},
 	Run: agent.Handle(runGroupBy),
 }
@@ -43,10 +51,17 @@ var groupByDate = &agent.Tool{
 	Category:    categoryAggregate,
 	Timeout:     45 * time.Second,
 	Args: []agent.Arg{
-		classArg, fieldArg,
+		classArg,
+		fieldArg,
 		{Name: "interval", Required: true, Enum: []string{"year", "month", "week", "day", "hour", "minute", "second"}},
 		{Name: "timezone", Description: "IANA name or +05:00. Default UTC"},
-		operationArg, valueFieldArg, whereArg, groupSortArg, limitArg, dryRunArg, canonicalArg,
+		operationArg,
+		valueFieldArg,
+		whereArg,
+		groupSortArg,
+		limitArg,
+		dryRunArg,
+		canonicalArg,
 	},
 	Run: agent.Handle(runGroupByDate),
 }
@@ -57,8 +72,13 @@ var distinct = &agent.Tool{
 	Category:    categoryAggregate,
 	Timeout:     30 * time.Second,
 	Args: []agent.Arg{
-		classArg, fieldArg, whereArg, {Name: "sort", Enum: []string{"asc", "desc"}},
-		described(limitArg, "Default 1000, max 5000"), dryRunArg, canonicalArg,
+		classArg,
+		fieldArg,
+		whereArg,
+		{Name: "sort", Enum: []string{"asc", "desc"}},
+		described(limitArg, "Default 1000, max 5000"),
+		dryRunArg,
+		canonicalArg,
 	},
 	Run: agent.Handle(runDistinct),
 }
@@ -96,6 +116,11 @@ type groupsResult struct {
 	Groups     []json.RawMessage `json:"groups"`
 }
 
+type groupEntry struct {
+	Key   json.RawMessage `json:"key"`
+	Value json.RawMessage `json:"value"`
+}
+
 type distinctResult struct {
 	groupHeader
 	Count  int               `json:"count"`
@@ -116,7 +141,10 @@ func runGroupByDate(ctx context.Context, call *agent.Call, args groupArgs) (any,
 }
 
 func runGroupBy(ctx context.Context, call *agent.Call, args groupArgs) (any, error) {
-	if args.Operation = cmp.Or(args.Operation, opCount); args.Operation == opAverage {
+	switch args.Operation {
+	case "":
+		args.Operation = opCount
+	case opAverage:
 		args.Operation = opAvg
 	}
 	return args.run(ctx, call, defaultGroupLimit, maxGroupLimit)
@@ -127,7 +155,8 @@ func runDistinct(ctx context.Context, call *agent.Call, args groupArgs) (any, er
 }
 
 func (args groupArgs) run(ctx context.Context, call *agent.Call, defaultLimit, maxLimit int) (any, error) {
-	if args.Limit = cmp.Or(args.Limit, defaultLimit); args.Limit < 1 || args.Limit > maxLimit {
+	args.Limit = cmp.Or(args.Limit, defaultLimit)
+	if args.Limit < 1 || args.Limit > maxLimit {
 		return nil, invalidArgument("Argument limit must be from 1 to %d.", maxLimit)
 	}
 	g, err := args.grouping(ctx, call)
@@ -135,8 +164,14 @@ func (args groupArgs) run(ctx context.Context, call *agent.Call, defaultLimit, m
 		return nil, err
 	}
 	if args.DryRun {
-		const hint = "Nothing was run. Call again without dry_run for the answer, which covers only the rows that you may read."
-		return dryRunResult{true, g.view.Class(), g.shownStages(repeated(call, args.Where)), g.groupParameters, hint}, nil
+		return dryRunResult{
+			DryRun:     true,
+			ClassName:  g.view.Class(),
+			Pipeline:   g.shownStages(repeated(call, args.Where)),
+			Parameters: g.groupParameters,
+			Hint: "Nothing was run. Call again without dry_run for the answer, " +
+				"which covers only the rows that you may read.",
+		}, nil
 	}
 	if refusal := call.RefuseScan(ctx, g.view, g.where); refusal != nil {
 		return refusal, nil
@@ -150,7 +185,11 @@ func (args groupArgs) run(ctx context.Context, call *agent.Call, defaultLimit, m
 
 // result prints the groups that fit the limit and the room, in bytes. It always keeps the first.
 func (g *grouping) result(groups []*group, room int) (any, error) {
-	header := groupHeader{ClassName: g.view.Class(), groupParameters: g.groupParameters, Truncated: len(groups) > g.Limit}
+	header := groupHeader{
+		ClassName:       g.view.Class(),
+		groupParameters: g.groupParameters,
+		Truncated:       len(groups) > g.Limit,
+	}
 	groups = groups[:min(len(groups), g.Limit)]
 	header.PointerClass = compactPointerKeys(groups)
 	entries := []json.RawMessage{}
@@ -159,20 +198,24 @@ func (g *grouping) result(groups []*group, room int) (any, error) {
 		if err != nil {
 			return nil, err
 		}
-		if room -= len(entry) + len(","); room < 0 && len(entries) > 0 {
+		room -= len(entry) + len(",")
+		if room < 0 && len(entries) > 0 {
 			header.Truncated = true
 			header.Truncation = &truncation{
-				Reason: "response_exceeded_max_bytes", DroppedFields: []string{}, KeptCount: len(entries), OriginalCount: len(groups),
-				Hint: "The rest did not fit. Narrow where, or sort so that what matters comes first.",
+				Reason:        reasonTooLarge,
+				DroppedFields: []string{},
+				KeptCount:     len(entries),
+				OriginalCount: len(groups),
+				Hint:          "The rest did not fit. Narrow where, or sort so that what matters comes first.",
 			}
 			break
 		}
 		entries = append(entries, entry)
 	}
 	if g.Operation == "" {
-		return distinctResult{header, len(entries), entries}, nil
+		return distinctResult{groupHeader: header, Count: len(entries), Values: entries}, nil
 	}
-	return groupsResult{header, len(entries), entries}, nil
+	return groupsResult{groupHeader: header, GroupCount: len(entries), Groups: entries}, nil
 }
 
 func (g *grouping) entry(group *group) (json.RawMessage, error) {
@@ -186,7 +229,7 @@ func (g *grouping) entry(group *group) (json.RawMessage, error) {
 	if !json.Valid([]byte(group.value.Raw)) {
 		return nil, invalidArgument("The %s of %s is too large for a number. Narrow where.", g.Operation, g.ValueField)
 	}
-	return json.RawMessage(`{"key":` + key + `,"value":` + group.value.Raw + "}"), nil
+	return compactjson.Marshal(groupEntry{Key: json.RawMessage(key), Value: json.RawMessage(group.value.Raw)})
 }
 
 // compactPointerKeys turns the keys into bare ids if all are pointers to one class, which it returns.
@@ -195,8 +238,11 @@ func compactPointerKeys(groups []*group) (class string) {
 		if !group.key.Exists() {
 			continue
 		}
+		if !isPointer(group.key) {
+			return ""
+		}
 		target := group.key.Get("class").Str
-		if !group.key.IsObject() || group.key.Get("_type").Str != "Pointer" || target != cmp.Or(class, target) {
+		if class != "" && target != class {
 			return ""
 		}
 		class = target

@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	_ "time/tzdata" // Minimal images have no zone files.
 
 	"github.com/tidwall/gjson"
+	_ "time/tzdata" // Minimal images have no zone files.
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
@@ -42,29 +42,38 @@ var (
 func newPeriod(interval, timezone string) (*period, error) {
 	timezone = strings.TrimSpace(timezone)
 	if timezone == "" || timezone == "Z" || strings.EqualFold(timezone, "UTC") {
-		return &period{interval, time.UTC}, nil
+		return &period{interval: interval, zone: time.UTC}, nil
 	}
 	if parts := zoneOffset.FindStringSubmatch(timezone); parts != nil {
-		hours, minutes := parts[1]+parts[2], cmp.Or(parts[3], "00")
+		hours := parts[1] + parts[2]
+		minutes := cmp.Or(parts[3], "00")
 		offset, err := time.ParseDuration(hours + "h" + minutes + "m")
-		return &period{interval, time.FixedZone(hours+":"+minutes, int(offset.Seconds()))}, err
+		if err != nil {
+			return nil, err
+		}
+		return &period{interval: interval, zone: time.FixedZone(hours+":"+minutes, int(offset.Seconds()))}, nil
 	}
 	if zoneName.MatchString(timezone) && timezone != "Local" {
 		if zone, err := time.LoadLocation(timezone); err == nil {
-			return &period{interval, zone}, nil
+			return &period{interval: interval, zone: zone}, nil
 		}
 	}
-	return nil, invalidArgument("%s is not a time zone. Give an IANA name such as America/New_York, or an offset such as +05:30.", names.Quote(timezone))
+	return nil, invalidArgument(
+		"%s is not a time zone. Give an IANA name such as America/New_York, or an offset such as +05:30.",
+		names.Quote(timezone))
 }
 
 // of returns the key of the period that an ISO date falls in.
 func (p *period) of(iso string) (key gjson.Result, isDate bool) {
 	at, err := time.Parse(time.RFC3339, iso)
+	if err != nil {
+		return gjson.Result{}, false
+	}
 	at = at.In(p.zone)
 	label := at.Format(periodFormats[p.interval].layout)
 	if p.interval == "week" {
 		year, week := at.ISOWeek()
 		label = fmt.Sprintf("%04d-W%02d", year, week)
 	}
-	return gjson.Parse(strconv.Quote(label)), err == nil
+	return gjson.Parse(strconv.Quote(label)), true
 }

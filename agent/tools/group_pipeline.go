@@ -11,31 +11,6 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-// stage is one stage of a grouping's pipeline, in API names.
-type stage struct {
-	Match  json.RawMessage `json:"$match,omitempty"`
-	Unwind string          `json:"$unwind,omitempty"`
-	Group  *groupStage     `json:"$group,omitempty"`
-	Sort   *sortStage      `json:"$sort,omitempty"`
-	Limit  int             `json:"$limit,omitempty"`
-}
-
-type groupStage struct {
-	ID    any        `json:"_id"`
-	Value expression `json:"value,omitempty"`
-	// Sum and Count are the parts of an average, which unlike it can be merged.
-	Sum   expression `json:"sum,omitempty"`
-	Count expression `json:"count,omitempty"`
-}
-
-type sortStage struct {
-	Value int `json:"value,omitempty"`
-	ID    int `json:"_id"`
-}
-
-// expression is an operator with its operand.
-type expression map[string]any
-
 // aggregate has MongoDB gather the groups.
 func (g *grouping) aggregate(ctx context.Context, call *agent.Call, totals *tally) error {
 	stages, err := json.Marshal(g.stagesToRun())
@@ -63,14 +38,21 @@ func (g *grouping) aggregate(ctx context.Context, call *agent.Call, totals *tall
 }
 
 // scalarTypes are those whose values MongoDB tells apart and orders as a tally does.
-var scalarTypes = []security.FieldType{security.TypeString, security.TypeNumber, security.TypeBoolean, security.TypeDate, security.TypePointer}
+var scalarTypes = []security.FieldType{
+	security.TypeString,
+	security.TypeNumber,
+	security.TypeBoolean,
+	security.TypeDate,
+	security.TypePointer,
+}
 
 // stagesToRun leaves the cut to MongoDB only for scalar keys. Others may still merge, as objects
 // do whose members are in another order, so the tally needs every group.
 func (g *grouping) stagesToRun() []stage {
 	stages := g.stages()
 	at := slices.IndexFunc(stages, func(s stage) bool { return s.Group != nil })
-	if value := "$" + g.ValueField; g.Operation == opAvg {
+	if g.Operation == opAvg {
+		value := "$" + g.ValueField
 		stages[at].Group.Sum = expression{"$sum": value}
 		stages[at].Group.Count = expression{"$sum": expression{"$cond": []any{expression{"$isNumber": value}, 1, 0}}}
 	}
@@ -90,17 +72,27 @@ func (g *grouping) stages() []stage {
 	if g.sortsByValue() {
 		order = &sortStage{Value: g.direction(), ID: 1}
 	}
-	return append(stages, stage{Group: &groupStage{ID: g.keyExpression(), Value: g.accumulator()}}, stage{Sort: order}, stage{Limit: g.Limit + 1})
+	return append(stages,
+		stage{Group: &groupStage{ID: g.keyExpression(), Value: g.accumulator()}},
+		stage{Sort: order},
+		stage{Limit: g.Limit + 1},
+	)
+}
+
+type dateToString struct {
+	Date     string `json:"date"`
+	Format   string `json:"format"`
+	Timezone string `json:"timezone"`
 }
 
 func (g *grouping) keyExpression() any {
 	switch {
 	case g.period != nil:
-		return expression{"$dateToString": struct {
-			Date     string `json:"date"`
-			Format   string `json:"format"`
-			Timezone string `json:"timezone"`
-		}{"$" + g.Field, periodFormats[g.Interval].mongo, g.period.zone.String()}}
+		return expression{"$dateToString": dateToString{
+			Date:     "$" + g.Field,
+			Format:   periodFormats[g.Interval].mongo,
+			Timezone: g.period.zone.String(),
+		}}
 	case g.key.Type == security.TypePointer && g.view.Access().Conceals(g.key.TargetClass):
 		return nil
 	}

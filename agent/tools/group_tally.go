@@ -53,15 +53,23 @@ func (t *tally) add(key, value gjson.Result, count int64) error {
 		g.addNumber(value.Num, count)
 	}
 	if t.bytes > maxTallyBytes {
-		return security.Errorf(security.InvalidQuery, "The different values of %s are too many or too large to group. Narrow where.", t.Field)
+		return security.Errorf(security.InvalidQuery,
+			"The different values of %s are too many or too large to group. Narrow where.", t.Field)
 	}
 	return nil
 }
 
 // keepExtreme returns the bytes by which the group grew.
 func (g *group) keepExtreme(value gjson.Result, greatest bool) int {
+	if value.Type == gjson.Null {
+		return 0
+	}
 	order := compareValues(value, g.value)
-	if value.Type == gjson.Null || g.value.Exists() && (order == 0 || order > 0 != greatest) {
+	isMoreExtreme := order < 0
+	if greatest {
+		isMoreExtreme = order > 0
+	}
+	if g.value.Exists() && !isMoreExtreme {
 		return 0
 	}
 	before := len(g.value.Raw)
@@ -84,7 +92,8 @@ func (g *group) addNumber(number float64, count int64) {
 // sorted settles each group's value. Keys break ties, so the same groups always make the cut.
 func (t *tally) sorted() []*group {
 	for _, g := range t.groups {
-		switch total := g.sum + g.lost; {
+		total := g.sum + g.lost
+		switch {
 		case t.Operation == opCount || t.Operation == opSum:
 			g.value = numberValue(total)
 		case t.Operation == opAvg && g.count > 0:
@@ -93,12 +102,17 @@ func (t *tally) sorted() []*group {
 			g.value = gjson.Parse("null")
 		}
 	}
-	return slices.SortedFunc(maps.Values(t.groups), func(a, b *group) int {
-		if t.sortsByValue() {
-			return cmp.Or(t.direction()*compareValues(a.value, b.value), compareValues(a.key, b.key))
-		}
+	return slices.SortedFunc(maps.Values(t.groups), t.compareGroups)
+}
+
+func (t *tally) compareGroups(a, b *group) int {
+	if !t.sortsByValue() {
 		return t.direction() * compareValues(a.key, b.key)
-	})
+	}
+	if order := compareValues(a.value, b.value); order != 0 {
+		return t.direction() * order
+	}
+	return compareValues(a.key, b.key)
 }
 
 // numberValue has no text if the number has overflowed.
@@ -123,10 +137,13 @@ func canonical(value gjson.Result) string {
 // compareValues orders as MongoDB does: null, numbers, strings, objects, arrays, false, true.
 // Objects and arrays compare by their text, which puts pointers in the order of their ids.
 func compareValues(a, b gjson.Result) int {
-	if order := cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Num, b.Num)); order != 0 || a.Type == gjson.Number {
+	if order := cmp.Compare(rank(a), rank(b)); order != 0 {
 		return order
 	}
-	if a.Type == gjson.String {
+	switch a.Type {
+	case gjson.Number:
+		return cmp.Compare(a.Num, b.Num)
+	case gjson.String:
 		return strings.Compare(a.Str, b.Str)
 	}
 	return strings.Compare(a.Raw, b.Raw)

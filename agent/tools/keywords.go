@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -27,8 +28,13 @@ var textSearch = &agent.Tool{
 	Timeout:     30 * time.Second,
 	Needs:       agent.NeedsTextSearch,
 	Args: []agent.Arg{
-		classArg, queryArg, {Name: "fields", Type: agent.Names}, described(limitArg, "10, max 20"),
-		{Name: "highlight_field"}, {Name: "filter", Type: agent.Object, Description: "A $match"}, canonicalArg,
+		classArg,
+		queryArg,
+		{Name: "fields", Type: agent.Names},
+		described(limitArg, "10, max 20"),
+		{Name: "highlight_field"},
+		{Name: "filter", Type: agent.Object, Description: "A $match"},
+		canonicalArg,
 	},
 	Run: agent.Handle(runTextSearch),
 }
@@ -40,8 +46,12 @@ var autocomplete = &agent.Tool{
 	Timeout:     15 * time.Second,
 	Needs:       agent.NeedsTextSearch,
 	Args: []agent.Arg{
-		classArg, queryArg, {Name: "field", Required: true}, limitArg,
-		{Name: "fuzzy", Type: agent.Boolean, Description: "Allow one typo"}, canonicalArg,
+		classArg,
+		queryArg,
+		{Name: "field", Required: true},
+		limitArg,
+		{Name: "fuzzy", Type: agent.Boolean, Description: "Allow one typo"},
+		canonicalArg,
 	},
 	Run: agent.Handle(runAutocomplete),
 }
@@ -53,12 +63,15 @@ type keywordArgs struct {
 	Limit int    `json:"limit"`
 }
 
-func (args keywordArgs) search(ctx context.Context, call *agent.Call, query retrieval.KeywordQuery) (*security.View, *retrieval.KeywordResult, error) {
+func (args keywordArgs) search(
+	ctx context.Context, call *agent.Call, query retrieval.KeywordQuery,
+) (*security.View, *retrieval.KeywordResult, error) {
 	view, err := args.view(ctx, call, security.Find)
 	if err != nil {
 		return nil, nil, err
 	}
-	query.Text, query.K = args.Query, min(args.Limit, maxKeywordRows)
+	query.Text = args.Query
+	query.K = min(args.Limit, maxKeywordRows)
 	found, err := call.SearchKeywords(ctx, view, query)
 	if err != nil {
 		return nil, nil, err
@@ -77,11 +90,18 @@ type keywordRows struct {
 	Results    []json.RawMessage `json:"results"`
 }
 
-func printRows(rows *page, found *retrieval.KeywordResult, format func(retrieval.KeywordRow) json.RawMessage) keywordRows {
+func printRows(
+	rows *page, found *retrieval.KeywordResult, format func(retrieval.KeywordRow) json.RawMessage,
+) keywordRows {
 	for _, row := range found.Rows {
 		rows.add(format(row))
 	}
-	return keywordRows{len(rows.rows), found.Incomplete, rows.truncation(fewerRowsHint), rows.rows}
+	return keywordRows{
+		Count:      len(rows.rows),
+		Incomplete: found.Incomplete,
+		Truncation: rows.truncation(fewerRowsHint),
+		Results:    rows.rows,
+	}
 }
 
 func asFound(row retrieval.KeywordRow) json.RawMessage { return row.Source }
@@ -99,25 +119,37 @@ type textSearchResult struct {
 }
 
 func runTextSearch(ctx context.Context, call *agent.Call, args textSearchArgs) (*textSearchResult, error) {
-	view, found, err := args.search(ctx, call, retrieval.KeywordQuery{Fields: args.Fields, Highlight: args.HighlightField, Match: args.Filter})
+	query := retrieval.KeywordQuery{Fields: args.Fields, Highlight: args.HighlightField, Match: args.Filter}
+	view, found, err := args.search(ctx, call, query)
 	if err != nil {
 		return nil, err
 	}
-	// A column keeps its own name, so that a game's score is never taken for relevance.
-	besideColumns := func(row json.RawMessage, key string, value any) json.RawMessage {
-		if slices.ContainsFunc(view.Columns(), func(column security.Field) bool { return column.Name == key }) {
-			key = "_" + key
-		}
-		encoded, _ := json.Marshal(value) // finite numbers and strings always encode
-		return slices.Concat(row[:len(row)-1], []byte(`,"`+key+`":`), encoded, []byte("}"))
+	format := func(row retrieval.KeywordRow) json.RawMessage { return withRelevance(view, row) }
+	return &textSearchResult{ClassName: view.Class(), keywordRows: printRows(newPage(call), found, format)}, nil
+}
+
+// withRelevance puts a row's score and highlights after its columns.
+func withRelevance(view *security.View, row retrieval.KeywordRow) json.RawMessage {
+	var printed compactjson.Object
+	for key, value := range gjson.ParseBytes(row.Source).ForEach {
+		printed.Copy(key, value)
 	}
-	return &textSearchResult{view.Class(), printRows(newPage(call), found, func(row retrieval.KeywordRow) json.RawMessage {
-		printed := besideColumns(row.Source, "score", row.Score)
-		if row.Highlights != nil {
-			printed = besideColumns(printed, "highlights", row.Highlights)
-		}
-		return printed
-	})}, nil
+	// Finite numbers and strings always encode.
+	score, _ := json.Marshal(row.Score)
+	printed.Add(nameBesideColumns(view, "score"), string(score))
+	if row.Highlights != nil {
+		highlights, _ := json.Marshal(row.Highlights)
+		printed.Add(nameBesideColumns(view, "highlights"), string(highlights))
+	}
+	return printed.Finish()
+}
+
+// nameBesideColumns lets a column keep its own name, so that a game's score is never taken for relevance.
+func nameBesideColumns(view *security.View, name string) string {
+	if slices.ContainsFunc(view.Columns(), func(column security.Field) bool { return column.Name == name }) {
+		return "_" + name
+	}
+	return name
 }
 
 type autocompleteArgs struct {
@@ -134,19 +166,26 @@ type autocompleteResult struct {
 }
 
 func runAutocomplete(ctx context.Context, call *agent.Call, args autocompleteArgs) (*autocompleteResult, error) {
-	view, found, err := args.search(ctx, call, retrieval.KeywordQuery{Fields: []string{args.Field}, Prefix: true, Fuzzy: args.Fuzzy})
+	query := retrieval.KeywordQuery{Fields: []string{args.Field}, Prefix: true, Fuzzy: args.Fuzzy}
+	view, found, err := args.search(ctx, call, query)
 	if err != nil {
 		return nil, err
 	}
 	// The suggestions repeat a part of the rows.
 	rows := newPage(call)
 	rows.budget /= 2
-	result := &autocompleteResult{view.Class(), found.Fields[0], []string{}, printRows(rows, found, asFound)}
+	result := &autocompleteResult{
+		ClassName:   view.Class(),
+		Field:       found.Fields[0],
+		Suggestions: []string{},
+		keywordRows: printRows(rows, found, asFound),
+	}
 	seen := map[string]bool{}
 	for i, printed := range result.Results {
 		for _, value := range found.Rows[i].Completions {
 			if !seen[value] && gjson.GetBytes(printed, result.Field).Exists() {
-				seen[value], result.Suggestions = true, append(result.Suggestions, value)
+				seen[value] = true
+				result.Suggestions = append(result.Suggestions, value)
 			}
 		}
 	}

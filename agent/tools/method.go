@@ -59,9 +59,16 @@ func describeMethods(call *agent.Call, view *security.View) []methodDescription 
 	for _, method := range call.Methods(view) {
 		params := map[string]paramDescription{}
 		for _, param := range method.Params {
-			params[param.Name] = paramDescription{param.Type, call.SchemaText(param.Description)}
+			params[param.Name] = paramDescription{Type: param.Type, Description: call.SchemaText(param.Description)}
 		}
-		described = append(described, methodDescription{method.Name, method.Kind(), method.Permission, call.SchemaText(method.Description), method.SupportsDryRun, params})
+		described = append(described, methodDescription{
+			Name:           method.Name,
+			Type:           method.Kind(),
+			Permission:     method.Permission,
+			Description:    call.SchemaText(method.Description),
+			SupportsDryRun: method.SupportsDryRun,
+			Parameters:     params,
+		})
 	}
 	return described
 }

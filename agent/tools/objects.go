@@ -35,17 +35,23 @@ type getArgs struct {
 	Include  []string `json:"include"`
 }
 
-func (args getArgs) query(ctx context.Context, call *agent.Call, op security.Operation, ids []string) (q security.Query, err error) {
+func (args getArgs) query(
+	ctx context.Context, call *agent.Call, op security.Operation, ids []string,
+) (q security.Query, err error) {
 	for _, id := range ids {
 		if !names.IsObjectID(id) {
-			return q, invalidArgument("%s is not an object id: those hold only letters, digits, _ and -.", names.Quote(id))
+			return q, invalidArgument("%s is not an object id: those hold only letters, digits, _ and -.",
+				names.Quote(id))
 		}
 	}
-	if q.View, err = args.view(ctx, call, op); err != nil {
+	q.View, err = args.view(ctx, call, op)
+	if err != nil {
 		return q, err
 	}
-	q.Where, q.Limit = security.IDs(ids...), len(ids)
-	if q.Order, err = q.View.Order("", nil); err != nil {
+	q.Where = security.IDs(ids...)
+	q.Limit = len(ids)
+	q.Order, err = q.View.Order("", nil)
+	if err != nil {
 		return q, err
 	}
 	q.Select, err = q.View.Select(nil, args.Include)
@@ -111,7 +117,8 @@ func runGetObjects(ctx context.Context, call *agent.Call, args getArgs) (*object
 			ids = append(ids, id)
 		}
 		if len(ids) > maxIDs {
-			return nil, invalidArgument("ids holds more than %d different ids. Split the call, or use query_class with $in.", maxIDs)
+			return nil, invalidArgument(
+				"ids holds more than %d different ids. Split the call, or use query_class with $in.", maxIDs)
 		}
 	}
 	q, err := args.query(ctx, call, security.Find, ids)
@@ -128,10 +135,16 @@ func runGetObjects(ctx context.Context, call *agent.Call, args getArgs) (*object
 		found = append(found, gjson.GetBytes(row, "objectId").Str)
 		rows.add(call.Cite(q.View.Class(), row))
 	}
+	missing := []string{}
+	for _, id := range ids {
+		if !slices.Contains(found, id) {
+			missing = append(missing, id)
+		}
+	}
 	result := &objectsResult{
 		ClassName:  q.View.Class(),
 		Objects:    map[string]json.RawMessage{},
-		Missing:    slices.DeleteFunc(append([]string{}, ids...), func(id string) bool { return slices.Contains(found, id) }),
+		Missing:    missing,
 		Requested:  len(ids),
 		Found:      len(found),
 		LeftOut:    q.Select.LeftOut(),
@@ -169,7 +182,8 @@ func runGetSampleObjects(ctx context.Context, call *agent.Call, args rowArgs) (*
 	if err != nil {
 		return nil, err
 	}
-	if q.Limit, err = clamp("limit", args.Limit, defaultSamples, maxSamples); err != nil {
+	q.Limit, err = clamp("limit", args.Limit, defaultSamples, maxSamples)
+	if err != nil {
 		return nil, err
 	}
 	rows := newPage(call)

@@ -9,10 +9,14 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 )
 
 // envelopeBytes is the room kept for everything in a result beside its rows.
 const envelopeBytes = 800
+
+// reasonTooLarge is the reason of every truncation.
+const reasonTooLarge = "response_exceeded_max_bytes"
 
 // truncation tells the model what the limit on tokens took out of a result.
 type truncation struct {
@@ -69,8 +73,10 @@ func (p *page) add(row json.RawMessage) bool {
 	p.offered++
 	if p.discarded == 0 {
 		trimmed, dropped := dropHeaviest(row, p.budget)
-		if size := p.sizeWith(trimmed); size <= p.budget || len(p.rows) == 0 {
-			p.rows, p.size = append(p.rows, trimmed), size
+		size := p.sizeWith(trimmed)
+		if size <= p.budget || len(p.rows) == 0 {
+			p.rows = append(p.rows, trimmed)
+			p.size = size
 			p.droppedFields = append(p.droppedFields, dropped...)
 			return true
 		}
@@ -93,10 +99,11 @@ func (p *page) truncation(hint string) *truncation {
 func (p *page) report(hint string) *truncation {
 	slices.Sort(p.droppedFields)
 	if p.droppedFields != nil {
-		hint = "Some rows were too large to show whole, and lost the dropped_fields; get_object returns one whole. " + hint
+		hint = "Some rows were too large to show whole, and lost the dropped_fields; " +
+			"get_object returns one whole. " + hint
 	}
 	return &truncation{
-		Reason:        "response_exceeded_max_bytes",
+		Reason:        reasonTooLarge,
 		DroppedFields: append([]string{}, slices.Compact(p.droppedFields)...),
 		KeptCount:     len(p.rows),
 		OriginalCount: p.offered,
@@ -113,7 +120,7 @@ type weight struct {
 func weigh(row json.RawMessage) []weight {
 	var weights []weight
 	for key, value := range gjson.ParseBytes(row).ForEach {
-		weights = append(weights, weight{key.Str, len(key.Raw) + len(value.Raw) + len(":,")})
+		weights = append(weights, weight{field: key.Str, bytes: len(key.Raw) + len(value.Raw) + len(":,")})
 	}
 	return heaviestFirst(weights)
 }
@@ -128,19 +135,21 @@ func dropHeaviest(row json.RawMessage, budget int) (json.RawMessage, []string) {
 	if len(row) < budget {
 		return row, nil
 	}
-	var dropped, kept []string
+	var dropped []string
 	size := len(row)
 	for _, heavy := range weigh(row) {
 		if size >= budget && !isAlwaysPresent(heavy.field) {
-			dropped, size = append(dropped, heavy.field), size-heavy.bytes
+			dropped = append(dropped, heavy.field)
+			size -= heavy.bytes
 		}
 	}
+	var kept compactjson.Object
 	for key, value := range gjson.ParseBytes(row).ForEach {
 		if !slices.Contains(dropped, key.Str) {
-			kept = append(kept, key.Raw+":"+value.Raw)
+			kept.Copy(key, value)
 		}
 	}
-	return json.RawMessage("{" + strings.Join(kept, ",") + "}"), dropped
+	return kept.Finish(), dropped
 }
 
 // errTooLarge names the heaviest fields, and never their values.
@@ -149,7 +158,9 @@ func errTooLarge(weights []weight) error {
 	for _, heavy := range weights[:min(len(weights), 3)] {
 		fields = append(fields, heavy.field)
 	}
-	return invalidArgument("The result is larger than %d MiB. The heaviest fields are %s: use query_class or export_data with keys that leave them out, or ask for fewer rows.",
+	return invalidArgument(
+		"The result is larger than %d MiB. The heaviest fields are %s: "+
+			"use query_class or export_data with keys that leave them out, or ask for fewer rows.",
 		agent.MaxResultBytes>>20, strings.Join(fields, ", "))
 }
 

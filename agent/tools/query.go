@@ -28,7 +28,8 @@ var queryClass = &agent.Tool{
 	Timeout:     30 * time.Second,
 	Args: []agent.Arg{
 		classArg,
-		described(whereArg, `Parse filter, e.g. {"status":"open","owner":"<objectId>","createdAt":{"$gte":"2025-01-31"}}. `+
+		described(whereArg, `Parse filter, e.g. `+
+			`{"status":"open","owner":"<objectId>","createdAt":{"$gte":"2025-01-31"}}. `+
 			`Operators: $ne $lt $lte $gt $gte $in $nin $all $exists $regex $or $and $inQuery{className,where}`),
 		described(limitArg, "Default 100, max 1000"),
 		skipArg,
@@ -54,16 +55,20 @@ type rowArgs struct {
 
 // query parses the arguments, all but the limit.
 func (args rowArgs) query(ctx context.Context, call *agent.Call) (q security.Query, err error) {
-	if q.Skip, err = clamp("skip", args.Skip, 0, math.MaxInt32); err != nil {
+	q.Skip, err = clamp("skip", args.Skip, 0, math.MaxInt32)
+	if err != nil {
 		return q, err
 	}
-	if q.View, err = args.view(ctx, call, operationOf(args.Where)); err != nil {
+	q.View, err = args.view(ctx, call, operationOf(args.Where))
+	if err != nil {
 		return q, err
 	}
-	if q.Where, err = q.View.Where(args.Where); err != nil {
+	q.Where, err = q.View.Where(args.Where)
+	if err != nil {
 		return q, err
 	}
-	if q.Order, err = q.View.Order(args.Order, q.Where); err != nil {
+	q.Order, err = q.View.Order(args.Order, q.Where)
+	if err != nil {
 		return q, err
 	}
 	q.Select, err = q.View.Select(args.Keys, args.Include)
@@ -72,14 +77,17 @@ func (args rowArgs) query(ctx context.Context, call *agent.Call) (q security.Que
 
 // operationOf follows Parse Server, for which a filter of nothing but an objectId is a get.
 func operationOf(where json.RawMessage) security.Operation {
-	op := security.Find
+	conditions := 0
 	for key, value := range gjson.ParseBytes(where).ForEach {
-		if op == security.Get || key.Str != "objectId" || !names.IsObjectID(value.Str) {
+		if key.Str != "objectId" || !names.IsObjectID(value.Str) {
 			return security.Find
 		}
-		op = security.Get
+		conditions++
 	}
-	return op
+	if conditions != 1 {
+		return security.Find
+	}
+	return security.Get
 }
 
 type queryArgs struct {
@@ -120,7 +128,8 @@ type nextCall struct {
 
 func runQueryClass(ctx context.Context, call *agent.Call, args queryArgs) (any, error) {
 	var err error
-	if args.Limit, err = clamp("limit", args.Limit, defaultQueryLimit, maxQueryLimit); err != nil {
+	args.Limit, err = clamp("limit", args.Limit, defaultQueryLimit, maxQueryLimit)
+	if err != nil {
 		return nil, err
 	}
 	q, err := args.query(ctx, call)
@@ -153,7 +162,9 @@ func runQueryClass(ctx context.Context, call *agent.Call, args queryArgs) (any, 
 }
 
 // readPage fills a page with up to wanted rows. It reads one more, to learn whether any follow.
-func readPage(ctx context.Context, call *agent.Call, args queryArgs, q security.Query, rows *page, wanted int) (continuation, error) {
+func readPage(
+	ctx context.Context, call *agent.Call, args queryArgs, q security.Query, rows *page, wanted int,
+) (continuation, error) {
 	q.Limit = wanted + 1
 	more := false
 	for row, err := range call.Find(ctx, q) {
@@ -163,23 +174,38 @@ func readPage(ctx context.Context, call *agent.Call, args queryArgs, q security.
 		if args.asJSON() {
 			row = call.Cite(q.View.Class(), row)
 		}
-		if more = rows.offered == wanted; !more && !rows.add(row) {
+		if rows.offered == wanted {
+			// This is the extra row. The loop runs on, since an error may follow it.
+			more = true
+			continue
+		}
+		if !rows.add(row) {
 			break
 		}
 	}
-	next := continuation{Truncation: rows.truncation("Ask for fewer fields with keys, or follow next_call for any further rows.")}
-	if next.hasMore = more || rows.cut(); next.hasMore {
-		args.Skip = q.Skip + len(rows.rows)
-		if canRepeat(call, call.Arguments()) {
-			next.NextCall = &nextCall{Tool: "query_class", Arguments: args}
-		} else {
-			next.Truncation = rows.report("More rows exist, and the arguments are too long to repeat in next_call. Send them again, with next_skip as skip.")
-		}
-		if next.Truncation != nil {
-			next.Truncation.NextSkip = &args.Skip
-		}
+	next := continuation{
+		Truncation: rows.truncation("Ask for fewer fields with keys, or follow next_call for any further rows."),
+		hasMore:    more || rows.cut(),
+	}
+	if !next.hasMore {
+		return next, nil
+	}
+	args.Skip = q.Skip + len(rows.rows)
+	if canRepeat(call, call.Arguments()) {
+		next.NextCall = &nextCall{Tool: "query_class", Arguments: args}
+	} else {
+		next.Truncation = rows.report("More rows exist, and the arguments are too long to repeat in next_call. " +
+			"Send them again, with next_skip as skip.")
+	}
+	if next.Truncation != nil {
+		next.Truncation.NextSkip = &args.Skip
 	}
 	return next, nil
+}
+
+type queryTextResult struct {
+	textResult
+	continuation
 }
 
 func queryAsText(ctx context.Context, call *agent.Call, args queryArgs, q security.Query) (any, error) {
@@ -191,8 +217,5 @@ func queryAsText(ctx context.Context, call *agent.Call, args queryArgs, q securi
 		return nil, err
 	}
 	text.keep(len(rows.rows))
-	return struct {
-		textResult
-		continuation
-	}{text.result(q.View.Class()), next}, nil
+	return queryTextResult{textResult: text.result(q.View.Class()), continuation: next}, nil
 }

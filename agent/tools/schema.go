@@ -62,16 +62,30 @@ type relations struct {
 }
 
 var builtInLabels = map[string]string{
-	"_User": "user accounts", "_Role": "roles", "_Session": "sessions", "_Installation": "device installations",
-	"_Product": "in-app purchases", "_Audience": "push audiences", "_JobStatus": "job runs", "_JobSchedule": "job schedules",
+	"_User":         "user accounts",
+	"_Role":         "roles",
+	"_Session":      "sessions",
+	"_Installation": "device installations",
+	"_Product":      "in-app purchases",
+	"_Audience":     "push audiences",
+	"_JobStatus":    "job runs",
+	"_JobSchedule":  "job schedules",
 }
 
 var typeLabels = map[security.FieldType]string{
-	security.TypeString: "string", security.TypeNumber: "number", security.TypeBoolean: "boolean",
-	security.TypeDate: "date/time", security.TypeObject: "object (JSON)", security.TypeArray: "array",
-	security.TypeGeoPoint: "geo location", security.TypeFile: "file", security.TypeBytes: "binary data",
-	security.TypePolygon: "polygon (geo shape)", security.TypeACL: "access control list",
-	security.TypePointer: "pointer (reference)", security.TypeRelation: "relation (many-to-many)",
+	security.TypeString:   "string",
+	security.TypeNumber:   "number",
+	security.TypeBoolean:  "boolean",
+	security.TypeDate:     "date/time",
+	security.TypeObject:   "object (JSON)",
+	security.TypeArray:    "array",
+	security.TypeGeoPoint: "geo location",
+	security.TypeFile:     "file",
+	security.TypeBytes:    "binary data",
+	security.TypePolygon:  "polygon (geo shape)",
+	security.TypeACL:      "access control list",
+	security.TypePointer:  "pointer (reference)",
+	security.TypeRelation: "relation (many-to-many)",
 }
 
 // uniqueIndexes are those that Parse Server makes unique itself. Its API does not say of others.
@@ -156,7 +170,8 @@ func describeField(access *security.Access, column security.Field) fieldDescript
 func describeIndexes(view *security.View) []indexDescription {
 	indexes := []indexDescription{}
 	for _, index := range view.Indexes() {
-		description := indexDescription{Name: index.Name, Unique: slices.Contains(uniqueIndexes, view.Class()+"."+index.Name)}
+		unique := slices.Contains(uniqueIndexes, view.Class()+"."+index.Name)
+		description := indexDescription{Name: index.Name, Unique: unique}
 		for _, key := range index.Keys {
 			description.Fields = append(description.Fields, key.Field)
 		}

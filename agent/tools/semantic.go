@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/tokens"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -88,11 +89,16 @@ type chunkMetadata struct {
 
 func runSemanticSearch(ctx context.Context, call *agent.Call, args semanticArgs) (*semanticResult, error) {
 	size := valueOr(args.ChunkSize, defaultChunkSize)
-	overlap := valueOr(args.ChunkOverlap, min(size, defaultChunkSize)*defaultChunkOverlap/defaultChunkSize)
+	// The default overlap shrinks with a smaller chunk.
+	defaultOverlap := min(size, defaultChunkSize) * defaultChunkOverlap / defaultChunkSize
+	overlap := valueOr(args.ChunkOverlap, defaultOverlap)
 	query := retrieval.Query{
-		Class: args.ClassName, Text: args.Query, K: min(args.K, maxDocuments),
+		Class:     args.ClassName,
+		Text:      args.Query,
+		K:         min(args.K, maxDocuments),
 		Filters:   []json.RawMessage{args.VectorFilter, args.Filter},
-		TextField: args.TextField, Window: &retrieval.Window{Size: size, Overlap: overlap, Words: args.ChunkBy == "tokens"},
+		TextField: args.TextField,
+		Window:    &retrieval.Window{Size: size, Overlap: overlap, Words: args.ChunkBy == "tokens"},
 	}
 	if args.MaxChunks != nil {
 		query.MaxChunks = max(*args.MaxChunks, 1)
@@ -101,11 +107,11 @@ func runSemanticSearch(ctx context.Context, call *agent.Call, args semanticArgs)
 	if err != nil {
 		return nil, err
 	}
-	tokens := valueOr(args.MaxTotalTokens, defaultSearchTokens)
-	if tokens <= 0 {
-		tokens = math.MaxInt
+	maxTokens := valueOr(args.MaxTotalTokens, defaultSearchTokens)
+	if maxTokens <= 0 {
+		maxTokens = math.MaxInt
 	}
-	return withinBudget(call, found, tokens), nil
+	return withinBudget(call, found, maxTokens), nil
 }
 
 // searchDescription is what get_schema says of a class that the caller can search.
@@ -119,7 +125,7 @@ func describeSearch(view *security.View) *searchDescription {
 	if !searchable || view.CheckSearchable() != nil {
 		return nil
 	}
-	return &searchDescription{view.Named(embed.Fields), view.Named(view.FilterFields())}
+	return &searchDescription{TextFields: view.Named(embed.Fields), FilterFields: view.Named(view.FilterFields())}
 }
 
 func valueOr(given *int, fallback int) int {
@@ -131,31 +137,50 @@ func valueOr(given *int, fallback int) int {
 
 // withinBudget ends the list at the first chunk that would overrun the caller's tokens, which count
 // content only, or the server's bytes, which count everything. It always keeps the first.
-func withinBudget(call *agent.Call, found *retrieval.Result, tokens int) *semanticResult {
-	bytes := call.ResultBudget()
-	result := &semanticResult{Chunks: []chunk{}, Documents: map[string]json.RawMessage{}, Incomplete: found.Incomplete, NotReranked: found.NotReranked}
-	sourceBytes := bytes / 2
+func withinBudget(call *agent.Call, found *retrieval.Result, maxTokens int) *semanticResult {
+	result := &semanticResult{
+		Chunks:      []chunk{},
+		Documents:   map[string]json.RawMessage{},
+		Incomplete:  found.Incomplete,
+		NotReranked: found.NotReranked,
+	}
+	tokensLeft := maxTokens
+	bytesLeft := call.ResultBudget()
+	maxRowBytes := call.ResultBudget() / 2
 	for _, document := range found.Documents {
-		source, dropped := dropHeaviest(document.Source, sourceBytes)
 		id := document.ObjectID
 		provenance := call.Source(found.Class, id)
-		bytes -= len(source)
+		row, dropped := dropHeaviest(document.Source, maxRowBytes)
+		bytesLeft -= len(row)
 		for i, content := range document.Chunks {
-			tokens -= (utf8.RuneCountInString(content) + 3) / 4
-			bytes -= len(content) + chunkBytes + len(found.Class) + 2*len(id) + len(provenance)
-			if (tokens < 0 || bytes < 0) && len(result.Chunks) > 0 {
+			tokensLeft -= tokens.In(utf8.RuneCountInString(content))
+			bytesLeft -= len(content) + chunkBytes + len(found.Class) + 2*len(id) + len(provenance)
+			if (tokensLeft < 0 || bytesLeft < 0) && len(result.Chunks) > 0 {
 				result.BudgetDropped++
 				continue
 			}
-			metadata := chunkMetadata{i, len(document.Chunks), document.Truncated, id, found.Class}
-			result.Chunks = append(result.Chunks, chunk{id + "#" + strconv.Itoa(i), document.Score, content, metadata, provenance})
+			result.Chunks = append(result.Chunks, chunk{
+				ID:      id + "#" + strconv.Itoa(i),
+				Score:   document.Score,
+				Content: content,
+				Metadata: chunkMetadata{
+					Index:     i,
+					Count:     len(document.Chunks),
+					Truncated: document.Truncated,
+					ObjectID:  id,
+					Class:     found.Class,
+				},
+				Source: provenance,
+			})
 			if i == 0 {
-				result.Documents[id], result.DroppedFields = source, append(result.DroppedFields, dropped...)
+				result.Documents[id] = row
+				result.DroppedFields = append(result.DroppedFields, dropped...)
 			}
 		}
 	}
 	slices.Sort(result.DroppedFields)
 	result.DroppedFields = slices.Compact(result.DroppedFields)
-	result.Count, result.BudgetTruncated = len(result.Chunks), result.BudgetDropped > 0
+	result.Count = len(result.Chunks)
+	result.BudgetTruncated = result.BudgetDropped > 0
 	return result
 }

@@ -57,7 +57,9 @@ func newTable(format string, columns []column, asked []string) *table {
 
 func (t *table) setColumns(columns []column) {
 	t.columns = columns
-	t.widths, t.bytes, t.runes = make([]int, len(columns)), make([]int, len(columns)), make([]int, len(columns))
+	t.widths = make([]int, len(columns))
+	t.bytes = make([]int, len(columns))
+	t.runes = make([]int, len(columns))
 	headers := make([]string, len(columns))
 	for i, c := range columns {
 		headers[i] = t.escape(c.header, true)
@@ -90,7 +92,8 @@ func (t *table) addLine(cells []string) {
 	t.lines = append(t.lines, cells)
 	for i, cell := range cells {
 		width := utf8.RuneCountInString(cell)
-		t.widths[i], t.runes[i] = max(t.widths[i], width), t.runes[i]+width
+		t.widths[i] = max(t.widths[i], width)
+		t.runes[i] += width
 		t.bytes[i] += encodedLength(cell) + len(" | ")
 		if t.format == formatCSV {
 			t.bytes[i] += strings.Count(cell, `"`)*len(`\"`) + len(`\"`)
@@ -110,8 +113,9 @@ func (t *table) noteOmitted(row gjson.Result) {
 func (t *table) columnWeights() []weight {
 	weights := make([]weight, len(t.columns))
 	for i, c := range t.columns {
-		weights[i] = weight{c.path, t.bytes[i]}
+		weights[i] = weight{field: c.path, bytes: t.bytes[i]}
 		if t.format == formatTable {
+			// Each line is padded to the column's width, and so are the three horizontal rules.
 			const rules = 3
 			weights[i].bytes += t.widths[i]*(len(t.lines)+rules) - t.runes[i]
 		}
@@ -174,7 +178,8 @@ func (t *table) result(class string) textResult {
 	default:
 		t.printCSV(&out)
 	}
-	result.RowCount, result.Output = len(t.lines)-1, out.String()
+	result.RowCount = len(t.lines) - 1
+	result.Output = out.String()
 	return result
 }
 

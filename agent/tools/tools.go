@@ -1,10 +1,15 @@
 // Package tools holds the built-in tools. A tool checks its own arguments and shapes its result;
 // it decides no policy, and reaches data only through the Views of its [agent.Call].
+//
+// No name here is for plugins, which declare their tools with package agent. [Builtin] is for
+// programs that make an [agent.App] themselves.
 package tools
 
 import (
 	"context"
 	"encoding/json"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -86,4 +91,9 @@ func clamp(name string, given, fallback, ceiling int) (int, error) {
 
 func invalidArgument(format string, args ...any) error {
 	return security.Errorf(security.InvalidArgument, format, args...)
+}
+
+// isPointer reports whether a value of a shaped row is a pointer.
+func isPointer(value gjson.Result) bool {
+	return value.IsObject() && value.Get("_type").Str == "Pointer"
 }

@@ -30,7 +30,10 @@ var createObject = &agent.Tool{
 	Effect:      agent.Creates,
 	Switches:    rowSwitches,
 	Needs:       agent.NeedsSchema | agent.NeedsCredential,
-	Args:        []agent.Arg{classArg, described(dataArg, "Field: value. A pointer is an object id, a date an ISO string.")},
+	Args: []agent.Arg{
+		classArg,
+		described(dataArg, "Field: value. A pointer is an object id, a date an ISO string."),
+	},
 	Run: agent.Handle(func(ctx context.Context, call *agent.Call, args writeArgs) (*agent.Change, error) {
 		return call.Create(ctx, args.ClassName, args.Data)
 	}),
@@ -45,8 +48,12 @@ var updateObject = &agent.Tool{
 	Effect:   agent.Unknown,
 	Switches: rowSwitches,
 	Needs:    agent.NeedsSchema | agent.NeedsCredential,
-	Args: []agent.Arg{classArg, objectIDArg, described(dataArg,
-		`Field: new value, or {"__op":"Increment","amount":1}, {"__op":"Delete"}, {"__op":"Add|AddUnique|Remove|AddRelation|RemoveRelation","objects":[]}.`)},
+	Args: []agent.Arg{
+		classArg,
+		objectIDArg,
+		described(dataArg, `Field: new value, or {"__op":"Increment","amount":1}, {"__op":"Delete"}, `+
+			`{"__op":"Add|AddUnique|Remove|AddRelation|RemoveRelation","objects":[]}.`),
+	},
 	Run: agent.Handle(func(ctx context.Context, call *agent.Call, args writeArgs) (*agent.Change, error) {
 		return call.Update(ctx, args.ClassName, args.ObjectID, args.Data)
 	}),
@@ -74,7 +81,14 @@ var createClass = &agent.Tool{
 	Effect:      agent.Creates,
 	Switches:    classSwitches,
 	Needs:       agent.NeedsSchema | agent.NeedsMaster,
-	Args:        []agent.Arg{classArg, {Name: "fields", Type: agent.Object, Description: `{"title":{"type":"String"},"owner":{"type":"Pointer","targetClass":"_User"}}`}},
+	Args: []agent.Arg{
+		classArg,
+		{
+			Name:        "fields",
+			Type:        agent.Object,
+			Description: `{"title":{"type":"String"},"owner":{"type":"Pointer","targetClass":"_User"}}`,
+		},
+	},
 	Run: agent.Handle(func(ctx context.Context, call *agent.Call, args writeArgs) (*agent.Change, error) {
 		return call.CreateClass(ctx, args.ClassName, args.Fields)
 	}),
