@@ -20,7 +20,9 @@ const password = "HUSH-sample"
 
 func createUser(t *testing.T, db *mongo.Database, name, role string) {
 	t.Helper()
-	command := bson.D{{Key: "createUser", Value: name}, {Key: "pwd", Value: password}, {Key: "roles", Value: bson.A{role}}}
+	command := bson.D{
+		{Key: "createUser", Value: name}, {Key: "pwd", Value: password}, {Key: "roles", Value: bson.A{role}},
+	}
 	harness.Check(t, db.RunCommand(t.Context(), command).Err())
 }
 
@@ -33,11 +35,16 @@ func TestAReadOnlyUserAndNoMasterKey(t *testing.T) {
 	createUser(t, database(t, server.URI("admin")), "root", "root")
 	rootURI := uri("root", password, "shop") + "&authSource=admin"
 	createUser(t, database(t, rootURI), "reader", "read")
-	app := harness.NewApp(t, stack.ParseOptions{DatabaseURI: rootURI, Extra: map[string]any{"collectionPrefix": "px_"}})
+	prefixed := map[string]any{"collectionPrefix": "px_"}
+	app := harness.NewApp(t, stack.ParseOptions{DatabaseURI: rootURI, Extra: prefixed})
 	ann := app.User(t, "ann")
 	app.Role(t, stack.Role{Name: "org_a", Users: []string{ann.ID}})
-	app.Create(t, "Item", stack.Object{"objectId": "a1", "org": "a", "owner": ann.Pointer(), "parts": stack.AddRelation("Item", "a2", "b1")},
-		stack.Object{"objectId": "a2", "org": "a"}, stack.Object{"objectId": "b1", "org": "b"})
+	parts := stack.AddRelation("Item", "a2", "b1")
+	app.Create(t, "Item",
+		stack.Object{"objectId": "a1", "org": "a", "owner": ann.Pointer(), "parts": parts},
+		stack.Object{"objectId": "a2", "org": "a"},
+		stack.Object{"objectId": "b1", "org": "b"},
+	)
 
 	var handlers []string
 	for path, options := range map[string]string{
@@ -69,12 +76,18 @@ func TestAReadOnlyUserAndNoMasterKey(t *testing.T) {
 	const items = `{"class_name": "Item", "include": "owner"}`
 
 	wantIDs(t, at("good"), items, "a1 a2")
-	wantIDs(t, at("good"), `{"class_name": "Item", "where": {"$relatedTo": {"object": "Item$a1", "key": "parts"}}}`, "a2")
-	if schema := at("good").Call(t, "get_schema", `{"class_name": "Item"}`); schema.IsError || !strings.Contains(schema.Text, "parts") {
+	wantIDs(t, at("good"), `{"class_name": "Item", "where": {"$relatedTo": {"object": "Item$a1", "key": "parts"}}}`,
+		"a2")
+	schema := at("good").Call(t, "get_schema", `{"class_name": "Item"}`)
+	if schema.IsError || !strings.Contains(schema.Text, "parts") {
 		t.Errorf("get_schema: %s", schema.Text)
 	}
 
-	for path, cause := range map[string]string{"password": "did not accept the sign-in", "rights": "the read role", "prefix": "lacks class _User"} {
+	for path, cause := range map[string]string{
+		"password": "did not accept the sign-in",
+		"rights":   "the read role",
+		"prefix":   "lacks class _User",
+	} {
 		if status := at(path).RPC(t, "tools/list", nil).Status; status != http.StatusServiceUnavailable {
 			t.Errorf("wrong %s: HTTP %d, want 503", path, status)
 		}
@@ -95,7 +108,9 @@ func TestAReadOnlyUserAndNoMasterKey(t *testing.T) {
 func operations(t *testing.T, db *mongo.Database, collection, kind string) int {
 	t.Helper()
 	var reply struct{ Inprog []bson.Raw }
-	command := bson.D{{Key: "currentOp", Value: 1}, {Key: "ns", Value: db.Name() + "." + collection}, {Key: "op", Value: kind}}
+	command := bson.D{
+		{Key: "currentOp", Value: 1}, {Key: "ns", Value: db.Name() + "." + collection}, {Key: "op", Value: kind},
+	}
 	harness.Check(t, db.Client().Database("admin").RunCommand(t.Context(), command).Decode(&reply))
 	return len(reply.Inprog)
 }
@@ -103,7 +118,8 @@ func operations(t *testing.T, db *mongo.Database, collection, kind string) int {
 func TestCancellationAndDeadlinesEndTheOperationOnTheServer(t *testing.T) {
 	app := harness.SharedApp(t)
 	app.CreateClass(t, stack.Class{Name: "Slow", Fields: stack.Fields{"text": stack.String}})
-	db, rows := database(t, app.DatabaseURI), make([]bson.M, 20_000)
+	db := database(t, app.DatabaseURI)
+	rows := make([]bson.M, 20_000)
 	for i := range rows {
 		// The first rows match a pattern ending in b at once. The others take minutes to fail.
 		rows[i] = bson.M{"_id": fmt.Sprintf("%05d", i), "text": strings.Repeat("a", 300)}
@@ -121,7 +137,10 @@ func TestCancellationAndDeadlinesEndTheOperationOnTheServer(t *testing.T) {
 	reads := map[string]func(context.Context) error{
 		"query":   func(ctx context.Context) error { return reader.Find(ctx, none, all) },
 		"getmore": func(ctx context.Context) error { return reader.Find(ctx, some, all) },
-		"command": func(ctx context.Context) error { _, err := reader.Count(ctx, none.View, none.Where); return err },
+		"command": func(ctx context.Context) error {
+			_, err := reader.Count(ctx, none.View, none.Where)
+			return err
+		},
 	}
 	for kind, read := range reads {
 		ended := func(err error, want security.Code) {
@@ -147,7 +166,8 @@ func TestCancellationAndDeadlinesEndTheOperationOnTheServer(t *testing.T) {
 func TestOneRoundTripWithTheDeadlineAndClosingMidway(t *testing.T) {
 	app := harness.SharedApp(t)
 	app.Create(t, "Page", stack.Object{"objectId": "first", "next": stack.Pointer("Page", "first")})
-	db, rows := database(t, app.DatabaseURI), make([]bson.M, 2499)
+	db := database(t, app.DatabaseURI)
+	rows := make([]bson.M, 2499)
 	for i := range rows {
 		rows[i] = bson.M{"_id": fmt.Sprint(i), "_p_next": "Page$first"}
 	}
@@ -187,7 +207,9 @@ func TestOneRoundTripWithTheDeadlineAndClosingMidway(t *testing.T) {
 	}
 	harness.Eventually(t, "the connections to close", func() bool {
 		var reply struct{ Inprog []bson.Raw }
-		command := bson.D{{Key: "currentOp", Value: 1}, {Key: "$all", Value: true}, {Key: "appName", Value: "parse_mcp"}}
+		command := bson.D{
+			{Key: "currentOp", Value: 1}, {Key: "$all", Value: true}, {Key: "appName", Value: "parse_mcp"},
+		}
 		harness.Check(t, db.Client().Database("admin").RunCommand(t.Context(), command).Decode(&reply))
 		return len(reply.Inprog) == 0
 	})

@@ -24,6 +24,8 @@ const actingAgents = `
 	}
 `
 
+func asOperator(url string) harness.Caller { return harness.Caller{URL: url, Token: "operator-token"} }
+
 func asUser(url, id string) harness.Caller {
 	return harness.Caller{URL: url, Token: "user-token"}.With("X-As", id)
 }
@@ -36,20 +38,26 @@ func TestAReadGoesDirectOnlyIfEveryClassMay(t *testing.T) {
 	app := harness.SharedApp(t)
 	guarded, photo := stack.Pointer("Guarded", "g1"), stack.Pointer("Photo", "p1")
 	app.Create(t, "Guarded", stack.Object{"objectId": "g1", "text": "guarded"})
-	app.Create(t, "Photo", stack.Object{"objectId": "p1", "title": "sea", "image": stack.Object{"__type": "File", "name": "sea.png"}})
+	image := stack.Object{"__type": "File", "name": "sea.png"}
+	app.Create(t, "Photo", stack.Object{"objectId": "p1", "title": "sea", "image": image})
 	posts := make([]stack.Object, 300)
 	for i := range posts {
 		posts[i] = stack.Object{"objectId": fmt.Sprintf("n%03d", i), "links": []any{stack.Pointer("Post", "n000")}}
 	}
-	posts[298]["album"], posts[298]["cover"] = []any{photo}, photo
-	posts[299]["links"], posts[299]["guard"] = []any{guarded}, guarded
+	posts[298]["album"] = []any{photo}
+	posts[298]["cover"] = photo
+	posts[299]["links"] = []any{guarded}
+	posts[299]["guard"] = guarded
 	posts[1]["author"] = stack.Pointer("Writer", "w1")
 	app.Create(t, "Post", posts...)
 	app.Create(t, "Writer", stack.Object{"objectId": "w1", "name": "Wren"})
-	harness.Check(t, app.Master().Update(t.Context(), "Guarded", "g1", stack.Object{"posts": stack.AddRelation("Post", "n001")}))
+	addPost := stack.Object{"posts": stack.AddRelation("Post", "n001")}
+	harness.Check(t, app.Master().Update(t.Context(), "Guarded", "g1", addPost))
 	proxied, requests := watched(t, app, "/classes/")
-	url := harness.Serve(t, proxied, operator+actingAgents+"reads direct\nmongo_uri "+app.DatabaseURI+"\nclass Guarded {\nreads rest\n}\nclass Writer {\nreads auto\n}")
-	master, acting := harness.Caller{URL: url, Token: "operator-token"}, asUser(url, app.User(t, "router").ID)
+	const classes = "\nclass Guarded {\nreads rest\n}\nclass Writer {\nreads auto\n}"
+	url := harness.Serve(t, proxied, operator+actingAgents+"reads direct\nmongo_uri "+app.DatabaseURI+classes)
+	master := asOperator(url)
+	acting := asUser(url, app.User(t, "router").ID)
 
 	const refused, withURL, withoutURL = "", `"name":"sea.png","url":"http`, `"name":"sea.png"}`
 	for _, c := range []struct {
@@ -74,13 +82,19 @@ func TestAReadGoesDirectOnlyIfEveryClassMay(t *testing.T) {
 	} {
 		args := `{"class_name": ` + c.args + "}"
 		requests.Store(0)
-		if got := master.Call(t, "query_class", args); got.IsError || !strings.Contains(got.Text, c.shows) || c.direct != (requests.Load() == 0) {
-			t.Errorf("%s: want %s and direct=%t, got %d requests and %s", args, c.shows, c.direct, requests.Load(), got.Text)
+		got := master.Call(t, "query_class", args)
+		wentDirect := requests.Load() == 0
+		if got.IsError || !strings.Contains(got.Text, c.shows) || wentDirect != c.direct {
+			t.Errorf("%s: want %s and direct=%t, got %d requests and %s",
+				args, c.shows, c.direct, requests.Load(), got.Text)
 		}
 		requests.Store(0)
-		got := acting.Call(t, "query_class", args)
-		if (c.showsActor == refused) != (got.Details.Kind == "unenforceable_scope") || !strings.Contains(got.Text, c.showsActor) || requests.Load() != 0 {
-			t.Errorf("%s, acting as a user: want %q, got %d requests and %s", args, c.showsActor, requests.Load(), got.Text)
+		got = acting.Call(t, "query_class", args)
+		wantRefusal := c.showsActor == refused
+		gotRefusal := got.Details.Kind == "unenforceable_scope"
+		if gotRefusal != wantRefusal || !strings.Contains(got.Text, c.showsActor) || requests.Load() != 0 {
+			t.Errorf("%s, acting as a user: want %q, got %d requests and %s",
+				args, c.showsActor, requests.Load(), got.Text)
 		}
 	}
 
@@ -99,7 +113,9 @@ func TestActingAsAUserOrARole(t *testing.T) {
 	team := app.Role(t, stack.Role{Name: "team", Users: []string{ann.ID}})
 	division := app.Role(t, stack.Role{Name: "division", Roles: []string{team}})
 	app.Role(t, stack.Role{Name: "company", Roles: []string{division}})
-	for id, reader := range map[string]string{"ann": ann.ID, "company": "role:company", "division": "role:division", "public": "*", "team": "role:team"} {
+	for id, reader := range map[string]string{
+		"ann": ann.ID, "company": "role:company", "division": "role:division", "public": "*", "team": "role:team",
+	} {
 		app.Create(t, "Memo", stack.Object{"objectId": id, "ACL": stack.ReadableBy(reader)})
 	}
 	proxied, requests := watched(t, app, "/")
@@ -108,11 +124,15 @@ func TestActingAsAUserOrARole(t *testing.T) {
 
 	wantIDs(t, asUser(url, ann.ID), memos, "ann company division public team")
 	wantIDs(t, asRole(url, "division"), memos, "company division public")
-	for want, caller := range map[string]harness.Caller{"acl_user": asUser(url, ann.ID), "acl_role": asRole(url, "team")} {
+	for want, caller := range map[string]harness.Caller{
+		"acl_user": asUser(url, ann.ID),
+		"acl_role": asRole(url, "team"),
+	} {
 		var who struct {
 			AuthType string `json:"auth_type"`
 		}
-		if caller.Call(t, "whoami", nil).Decode(t, &who); who.AuthType != want {
+		caller.Call(t, "whoami", nil).Decode(t, &who)
+		if who.AuthType != want {
 			t.Errorf("auth_type is %q, want %s", who.AuthType, want)
 		}
 		caller.Call(t, "explain_query", memos).WantError(t, "permission_denied")
@@ -141,7 +161,11 @@ func TestAHiddenPointerCannotFailAnInclude(t *testing.T) {
 	app := harness.SharedApp(t)
 	app.CreateClass(t, stack.Class{Name: "Vault", CLP: &stack.CLP{}})
 	app.Create(t, "Box", stack.Object{"objectId": "b1", "label": "box", "vault": stack.Pointer("Vault", "v1")})
-	app.Create(t, "Shelf", stack.Object{"objectId": "h1", "boxes": []any{stack.Pointer("Box", "b1")}, "vaults": []any{stack.Pointer("Vault", "v1")}})
+	app.Create(t, "Shelf", stack.Object{
+		"objectId": "h1",
+		"boxes":    []any{stack.Pointer("Box", "b1")},
+		"vaults":   []any{stack.Pointer("Vault", "v1")},
+	})
 	url := harness.Serve(t, app, actingAgents+"mongo_uri "+app.DatabaseURI+"\nclass Box {\nfields label\n}")
 	caller := asUser(url, app.User(t, "shelver").ID)
 	wantIDs(t, caller, `{"class_name": "Shelf", "include": "boxes.vault"}`, "h1")

@@ -1,7 +1,6 @@
 package direct
 
 import (
-	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -30,7 +29,12 @@ func storeStamped(t *testing.T, app *harness.App, class string, rows []stampedRo
 	harness.Check(t, err)
 	_, err = collection.Indexes().CreateOne(t.Context(), mongo.IndexModel{Keys: bson.M{"_created_at": -1}})
 	harness.Check(t, err)
-	slices.SortFunc(rows, func(a, b stampedRow) int { return cmp.Or(b.At.Compare(a.At), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(rows, func(a, b stampedRow) int {
+		if !a.At.Equal(b.At) {
+			return b.At.Compare(a.At)
+		}
+		return strings.Compare(a.ID, b.ID)
+	})
 	for _, row := range rows {
 		order = append(order, row.ID)
 	}
@@ -46,11 +50,12 @@ func TestObjectIDBreaksTiesWhereverAPageMeetsThem(t *testing.T) {
 	}
 	order := storeStamped(t, app, "Tied", rows)
 	for _, reads := range []string{"direct", "rest"} {
-		caller := harness.Caller{URL: harness.Serve(t, app, operator+"mongo_uri "+app.DatabaseURI+"\nreads "+reads), Token: "operator-token"}
+		caller := asOperator(harness.Serve(t, app, operator+"mongo_uri "+app.DatabaseURI+"\nreads "+reads))
 		for skip := range len(order) + 1 {
 			for _, limit := range []int{1, 3, 40} {
-				wantIDs(t, caller, fmt.Sprintf(`{"class_name": "Tied", "order": "-createdAt", "skip": %d, "limit": %d}`, skip, limit),
-					strings.Join(order[skip:min(skip+limit, len(order))], " "))
+				const args = `{"class_name": "Tied", "order": "-createdAt", "skip": %d, "limit": %d}`
+				page := order[skip:min(skip+limit, len(order))]
+				wantIDs(t, caller, fmt.Sprintf(args, skip, limit), strings.Join(page, " "))
 			}
 		}
 	}
@@ -66,12 +71,14 @@ func TestAnIndexOnATimestampServesItsOrder(t *testing.T) {
 	db := database(t, app.DatabaseURI)
 	harness.Check(t, db.RunCommand(t.Context(), bson.M{"profile": 2}).Err())
 	for _, reads := range []string{"direct", "rest"} {
-		caller := harness.Caller{URL: harness.Serve(t, app, operator+"mongo_uri "+app.DatabaseURI+"\nreads "+reads), Token: "operator-token"}
+		caller := asOperator(harness.Serve(t, app, operator+"mongo_uri "+app.DatabaseURI+"\nreads "+reads))
 		wantIDs(t, caller, `{"class_name": "Stamped", "order": "-createdAt", "limit": 5}`, strings.Join(order[:5], " "))
 	}
 	for examined, want := range map[string]int64{"$lte": 2, "$gt": 0} {
-		got, err := db.Collection("system.profile").CountDocuments(t.Context(), bson.M{"command.find": "Stamped", "docsExamined": bson.M{examined: 10}})
-		if harness.Check(t, err); got != want {
+		finds := bson.M{"command.find": "Stamped", "docsExamined": bson.M{examined: 10}}
+		got, err := db.Collection("system.profile").CountDocuments(t.Context(), finds)
+		harness.Check(t, err)
+		if got != want {
 			t.Errorf("%d reads examined %s 10 rows, want %d", got, examined, want)
 		}
 	}
@@ -84,8 +91,10 @@ func TestAGetAndAFindAgreeOnEveryStoredACL(t *testing.T) {
 	app.CreateClass(t, stack.Class{Name: "OddACL"})
 	rows := []bson.M{{"_id": "missing"}}
 	for n, readers := range []any{
-		nil, "*", "other", 1, bson.M{"0": "*"}, bson.A{}, bson.A{nil}, bson.A{"*"}, bson.A{"other"}, bson.A{"other", reader.ID},
-		bson.A{bson.A{"*"}}, bson.A{"role:none"}, bson.A{strings.ToUpper(reader.ID) + "x"}, bson.A{true}, bson.A{""},
+		nil, "*", "other", 1, bson.M{"0": "*"},
+		bson.A{}, bson.A{nil}, bson.A{"*"}, bson.A{"other"}, bson.A{"other", reader.ID},
+		bson.A{bson.A{"*"}}, bson.A{"role:none"}, bson.A{strings.ToUpper(reader.ID) + "x"},
+		bson.A{true}, bson.A{""},
 	} {
 		rows = append(rows, bson.M{"_id": fmt.Sprintf("acl%02d", n), "_rperm": readers})
 	}

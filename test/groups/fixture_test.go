@@ -46,12 +46,16 @@ const policy = `
 // sales has five rows that ann sees, s1 to s5. Then come one that is void, one of another tenant
 // and one that she may not read.
 const sales = `[
-	{"objectId": "s1", "org": "a", "status": "open", "total": 0.1, "paid": true, "at": @2024-12-30T03:00:00.000Z, "buyer": Buyer$b1, "card": Card$k1,
-	 "tags": ["x", "y", "x"], "meta": {"k": "v", "n": 1, "list": ["p"], "who": Buyer$b1, "on": @2025-01-01T00:00:00.000Z}},
-	{"objectId": "s2", "org": "a", "status": "open", "total": 0.2, "paid": false, "at": @2025-11-02T05:30:00.000Z, "buyer": Buyer$b2, "card": Card$k2,
-	 "tags": ["y", 2, true, null, Card$k1, Card$k2], "meta": {"n": 2, "k": "w"}},
-	{"objectId": "s3", "org": "a", "status": "it's\ndone", "total": 7, "at": @2025-11-02T06:30:00.000Z, "buyer": Buyer$b1, "tags": [], "meta": {"k": "w", "n": 2}},
-	{"objectId": "s4", "org": "a", "status": null, "total": null, "at": @2021-01-03T23:59:59.999Z, "buyer": Buyer$bb, "tags": [Buyer$b1]},
+	{"objectId": "s1", "org": "a", "status": "open", "total": 0.1, "paid": true, "at": @2024-12-30T03:00:00.000Z,
+	 "buyer": Buyer$b1, "card": Card$k1, "tags": ["x", "y", "x"],
+	 "meta": {"k": "v", "n": 1, "list": ["p"], "who": Buyer$b1, "on": @2025-01-01T00:00:00.000Z}},
+	{"objectId": "s2", "org": "a", "status": "open", "total": 0.2, "paid": false, "at": @2025-11-02T05:30:00.000Z,
+	 "buyer": Buyer$b2, "card": Card$k2, "tags": ["y", 2, true, null, Card$k1, Card$k2],
+	 "meta": {"n": 2, "k": "w"}},
+	{"objectId": "s3", "org": "a", "status": "it's\ndone", "total": 7, "at": @2025-11-02T06:30:00.000Z,
+	 "buyer": Buyer$b1, "tags": [], "meta": {"k": "w", "n": 2}},
+	{"objectId": "s4", "org": "a", "status": null, "total": null, "at": @2021-01-03T23:59:59.999Z,
+	 "buyer": Buyer$bb, "tags": [Buyer$b1]},
 	{"objectId": "s5", "org": "a", "ACL": {"role:staff": {"read": true}}},
 	{"objectId": "s6", "org": "a", "status": "void", "total": 100},
 	{"objectId": "s7", "org": "b", "status": "other", "total": 1000},
@@ -72,7 +76,8 @@ func typed(text string) string {
 const (
 	bulkRows = 1100
 	// dropTrigger thins every page of a class.
-	dropTrigger = `Parse.Cloud.afterFind("Thinned", (request) => request.objects.filter((row) => row.get("half") === 0));`
+	dropTrigger = `Parse.Cloud.afterFind("Thinned", (request) =>
+		request.objects.filter((row) => row.get("half") === 0));`
 )
 
 type shop struct {
@@ -86,12 +91,18 @@ func newShop(tb testing.TB, opts stack.ParseOptions) shop {
 	member := app.Role(tb, stack.Role{Name: "org_a", Users: []string{ann.ID}})
 	app.Role(tb, stack.Role{Name: "staff", Roles: []string{member}})
 	app.Create(tb, "Card", stack.Object{"objectId": "k1"})
-	app.CreateClass(tb, stack.Class{Name: "Buyer", Fields: stack.Fields{"org": stack.String, "name": stack.String, "likes": stack.String}})
-	app.Create(tb, "Buyer", stack.Object{"objectId": "b1", "org": "a", "name": "One"},
-		stack.Object{"objectId": "b2", "org": "a", "name": "Two", "likes": "open"}, stack.Object{"objectId": "bb", "org": "b", "name": "Foreign"})
+	app.CreateClass(tb, stack.Class{Name: "Buyer", Fields: stack.Fields{
+		"org": stack.String, "name": stack.String, "likes": stack.String,
+	}})
+	app.Create(tb, "Buyer",
+		stack.Object{"objectId": "b1", "org": "a", "name": "One"},
+		stack.Object{"objectId": "b2", "org": "a", "name": "Two", "likes": "open"},
+		stack.Object{"objectId": "bb", "org": "b", "name": "Foreign"},
+	)
 	app.CreateClass(tb, stack.Class{Name: "Sale", Fields: stack.Fields{
-		"org": stack.String, "status": stack.String, "total": stack.Number, "cost": stack.Number, "paid": stack.Boolean, "at": stack.DateField,
-		"tags": stack.Array, "meta": stack.ObjectField, "buyer": stack.PointerTo("Buyer"), "card": stack.PointerTo("Card"), "fans": stack.RelationTo("Buyer"),
+		"org": stack.String, "status": stack.String, "total": stack.Number, "cost": stack.Number,
+		"paid": stack.Boolean, "at": stack.DateField, "tags": stack.Array, "meta": stack.ObjectField,
+		"buyer": stack.PointerTo("Buyer"), "card": stack.PointerTo("Card"), "fans": stack.RelationTo("Buyer"),
 	}})
 	var rows []stack.Object
 	harness.Check(tb, json.Unmarshal([]byte(typed(sales)), &rows))
@@ -115,7 +126,10 @@ type endpoint struct{ ann, operator harness.Caller }
 
 func (s shop) serve(tb testing.TB, options string) endpoint {
 	url := harness.Serve(tb, s.App, policy+options)
-	return endpoint{harness.Caller{URL: url, Token: s.ann.SessionToken}, harness.Caller{URL: url, Token: operatorToken}}
+	return endpoint{
+		ann:      harness.Caller{URL: url, Token: s.ann.SessionToken},
+		operator: harness.Caller{URL: url, Token: operatorToken},
+	}
 }
 
 func (s shop) mongoURI() string { return fmt.Sprintf("mongo_uri %s\n", s.DatabaseURI) }
@@ -139,7 +153,11 @@ var (
 )
 
 func onEveryRoute(t *testing.T, test func(*testing.T, endpoint)) {
-	for name, route := range map[string]func(testing.TB) endpoint{"pipeline": pipeline, "REST on MongoDB": restOnMongo, "REST on PostgreSQL": restOnPostgres} {
+	for name, route := range map[string]func(testing.TB) endpoint{
+		"pipeline":           pipeline,
+		"REST on MongoDB":    restOnMongo,
+		"REST on PostgreSQL": restOnPostgres,
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(t, route(t))

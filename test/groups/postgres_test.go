@@ -74,13 +74,15 @@ func TestAFilterAndItsNegationMeanTheSameOnEveryDatabase(t *testing.T) {
 	onEveryRoute(t, func(t *testing.T, as endpoint) {
 		for _, f := range filters {
 			where := "{" + typed(f.where) + "}"
-			others := string(slices.DeleteFunc([]rune("12345"), func(n rune) bool { return strings.ContainsRune(f.rows, n) }))
+			isFound := func(n rune) bool { return strings.ContainsRune(f.rows, n) }
+			others := string(slices.DeleteFunc([]rune("12345"), isFound))
 			for where, want := range map[string]string{where: f.rows, `{"$nor": [` + where + `]}`: others} {
 				args := `{"class_name": "Sale", "where": ` + where + `}`
 				if got := saleNumbers(as.ann.Call(t, "query_class", args)); got != want {
 					t.Errorf("%s: got %q, want %q", where, got, want)
 				}
-				if count := as.ann.Call(t, "count_objects", args).Text; !strings.Contains(count, fmt.Sprintf(`"count":%d,`, len(want))) {
+				count := as.ann.Call(t, "count_objects", args).Text
+				if !strings.Contains(count, fmt.Sprintf(`"count":%d,`, len(want))) {
 					t.Errorf("%s: got %s, want %d", where, count, len(want))
 				}
 			}
@@ -91,7 +93,8 @@ func TestAFilterAndItsNegationMeanTheSameOnEveryDatabase(t *testing.T) {
 func TestRowsAreReadUnderPolicyOnPostgres(t *testing.T) {
 	as := restOnPostgres(t)
 	wantIn(t, as.ann.Call(t, "whoami", nil), `"org_a"`, `"staff"`)
-	wantIn(t, as.ann.Call(t, "get_object", `{"class_name": "Sale", "object_id": "s1", "include": "buyer"}`), `"name":"One"`, `"card":{"className":"Card","__redacted":true}`, `"at":"2024-12-30T03:00:00.000Z"`)
+	wantIn(t, as.ann.Call(t, "get_object", `{"class_name": "Sale", "object_id": "s1", "include": "buyer"}`),
+		`"name":"One"`, `"card":{"className":"Card","__redacted":true}`, `"at":"2024-12-30T03:00:00.000Z"`)
 	for _, id := range []string{"s6", "s7", "s8"} {
 		as.ann.Call(t, "get_object", `{"class_name": "Sale", "object_id": "`+id+`"}`).WantError(t, "parse_error")
 	}
@@ -100,25 +103,33 @@ func TestRowsAreReadUnderPolicyOnPostgres(t *testing.T) {
 	if strings.Contains(several.Text, "Foreign") {
 		t.Errorf("another tenant's row is included: %s", several.Text)
 	}
-	wantIn(t, as.ann.Call(t, "query_class", `{"class_name": "Buyer", "where": {"$relatedTo": {"object": {"className": "Sale", "objectId": "s1"}, "key": "fans"}}}`), `"result_count":1`, "Two")
-	wantIn(t, as.ann.Call(t, "count_objects", `{"class_name": "Sale", "where": {"status": {"$select": {"query": {"className": "Buyer"}, "key": "likes"}}}}`), `"count":2`)
+	const fans = `{"$relatedTo": {"object": {"className": "Sale", "objectId": "s1"}, "key": "fans"}}`
+	wantIn(t, as.ann.Call(t, "query_class", `{"class_name": "Buyer", "where": `+fans+`}`), `"result_count":1`, "Two")
+	const liked = `{"status": {"$select": {"query": {"className": "Buyer"}, "key": "likes"}}}`
+	wantIn(t, as.ann.Call(t, "count_objects", `{"class_name": "Sale", "where": `+liked+`}`), `"count":2`)
 	wantIn(t, as.operator.Call(t, "count_objects", `{"class_name": "Bulk"}`), `"count":1100`)
 	wantIn(t, as.operator.Call(t, "explain_query", `{"class_name": "Bulk", "where": {"n": 1}}`), "Seq Scan")
 }
 
 func TestWhatPostgresWouldMisreadIsRefused(t *testing.T) {
-	for _, where := range []string{`{"tags.0": "x"}`, `{"tags": {"$regex": "x"}}`, `{"meta.n": {"$gt": 1}}`, `{"meta.who": {"$regex": "b"}}`} {
-		restOnPostgres(t).ann.Call(t, "query_class", `{"class_name": "Sale", "where": `+where+`}`).WantError(t, "invalid_query")
+	for _, where := range []string{
+		`{"tags.0": "x"}`, `{"tags": {"$regex": "x"}}`, `{"meta.n": {"$gt": 1}}`, `{"meta.who": {"$regex": "b"}}`,
+	} {
+		result := restOnPostgres(t).ann.Call(t, "query_class", `{"class_name": "Sale", "where": `+where+`}`)
+		result.WantError(t, "invalid_query")
 	}
 	s := postgresShop(t)
 	url := harness.Serve(t, s.App, "agent user {\n auth parse_session\n filter Sale `{\"meta.n\": 2}`\n}")
-	harness.Caller{URL: url, Token: s.ann.SessionToken}.Call(t, "count_objects", `{"class_name": "Sale"}`).WantError(t, "access_denied")
+	ann := harness.Caller{URL: url, Token: s.ann.SessionToken}
+	ann.Call(t, "count_objects", `{"class_name": "Sale"}`).WantError(t, "access_denied")
 }
 
 func TestPostgresIsRecognisedWithNoMasterKey(t *testing.T) {
 	s := postgresShop(t)
-	caddy := harness.StartCaddy(t, harness.Site(fmt.Sprintf("parse_mcp {\n server_url %s\n app_id %s\n agent user {\n auth parse_session\n}\n}", s.URL, s.AppID)))
+	const handler = "parse_mcp {\n server_url %s\n app_id %s\n agent user {\n auth parse_session\n}\n}"
+	caddy := harness.StartCaddy(t, harness.Site(fmt.Sprintf(handler, s.URL, s.AppID)))
 	ann := harness.Caller{URL: caddy.URL + "/mcp", Token: s.ann.SessionToken}
 	wantIn(t, ann.Call(t, "count_objects", `{"class_name": "Sale", "where": {"status": {"$in": []}}}`), `"count":0`)
-	wantIn(t, ann.Call(t, "group_by", `{"class_name": "Sale", "field": "org", "where": {"tags": {"$ne": "x"}}}`), `{"key":"a","value":5},{"key":"b","value":1}`)
+	wantIn(t, ann.Call(t, "group_by", `{"class_name": "Sale", "field": "org", "where": {"tags": {"$ne": "x"}}}`),
+		`{"key":"a","value":5},{"key":"b","value":1}`)
 }

@@ -32,7 +32,12 @@ type caller struct {
 
 // product starts the product on the world. The caller closes the App.
 func (w *world) product(t *testing.T) (*agent.App, *agent.Factory) {
-	policy := security.Policy{Reads: "direct", ProtectedFields: w.protected, ProtectOwnUser: w.protectOwnUser, Classes: map[string]security.ClassPolicy{}}
+	policy := security.Policy{
+		Reads:           "direct",
+		ProtectedFields: w.protected,
+		ProtectOwnUser:  w.protectOwnUser,
+		Classes:         map[string]security.ClassPolicy{},
+	}
 	for name, c := range w.classes {
 		rules := security.ClassPolicy{Fields: c.allowlist, Hidden: security.HideNever}
 		if c.scoped {
@@ -61,39 +66,55 @@ func (w *world) admit(t *testing.T, factory *agent.Factory) *caller {
 		c.tenants = nil
 	}
 	var scope agent.Scope
-	switch roll := w.IntN(100); {
+	roll := w.IntN(100)
+	switch {
 	case roll < 8:
-		c.master, c.client, scope = true, w.Master(), agent.MasterScope()
+		c.master = true
+		c.client = w.Master()
+		scope = agent.MasterScope()
 	case roll < 20:
-		c.client, scope = w.Anonymous(), agent.PublicScope()
+		c.client = w.Anonymous()
+		scope = agent.PublicScope()
 	default:
 		c.userID = w.id(userClass)
-		c.client, scope = w.As(w.tokens[c.userID]), agent.SessionScope(w.tokens[c.userID])
-		// Where pointer permissions keep users from their own row, /users/me disowns their token.
-		me := c.client.Do(t.Context(), http.MethodGet, "/users/me", nil, nil)
-		refusal, _ := errors.AsType[*stack.APIError](me)
-		if c.actsAs = w.chance(60) || refusal != nil && refusal.Code == 209; c.actsAs {
+		c.client = w.As(w.tokens[c.userID])
+		scope = agent.SessionScope(w.tokens[c.userID])
+		disowned := c.tokenIsDisowned(t)
+		c.actsAs = w.chance(60) || disowned
+		if c.actsAs {
 			scope = agent.UserScope(c.userID)
 		}
 	}
-	var err error
-	c.agent, err = factory.Admit(t.Context(), agent.Caller{Scope: scope, Tenancy: []security.Tenancy{{Tenants: c.tenants, Bypass: c.bypass}}})
+	tenancy := []security.Tenancy{{Tenants: c.tenants, Bypass: c.bypass}}
+	admitted, err := factory.Admit(t.Context(), agent.Caller{Scope: scope, Tenancy: tenancy})
 	harness.Check(t, err)
+	c.agent = admitted
 	return c
 }
 
+// tokenIsDisowned reports whether /users/me refuses the user's token, as it does where pointer
+// permissions keep users from their own row.
+func (c *caller) tokenIsDisowned(t *testing.T) bool {
+	err := c.client.Do(t.Context(), http.MethodGet, "/users/me", nil, nil)
+	refusal, ok := errors.AsType[*stack.APIError](err)
+	return ok && refusal.Code == invalidSessionToken
+}
+
 func (c *caller) String() string {
-	return fmt.Sprintf("%v (master %t, act-as %t, tenants %v, bypass %t)", c.subjects(), c.master, c.actsAs, c.tenants, c.bypass)
+	return fmt.Sprintf("%v (master %t, act-as %t, tenants %v, bypass %t)",
+		c.subjects(), c.master, c.actsAs, c.tenants, c.bypass)
 }
 
 // execute returns a tool's result, or its refusal.
 func (c *caller) execute(t *testing.T, tool string, arguments any) (json.RawMessage, *security.Error) {
-	result, err := c.agent.Execute(t.Context(), agent.Request{Tool: tool, Arguments: json.RawMessage(text(arguments))})
+	request := agent.Request{Tool: tool, Arguments: json.RawMessage(text(arguments))}
+	result, err := c.agent.Execute(t.Context(), request)
 	if err == nil {
 		return result, nil
 	}
 	refusal := security.AsError(err)
-	if slices.Contains([]security.Code{security.InternalError, security.Unavailable, security.Timeout}, refusal.Code) {
+	switch refusal.Code {
+	case security.InternalError, security.Unavailable, security.Timeout:
 		t.Errorf("seed %d: %s %s broke: %v: %v", c.seed, tool, text(arguments), refusal, refusal.Cause)
 	}
 	return nil, refusal
@@ -118,11 +139,14 @@ func (c *caller) subjects() []string {
 	}
 	subjects = append(subjects, c.userID)
 	held := map[string]bool{}
+	isHeld := func(id string) bool { return held[id] }
+	// Each pass finds the roles one step further up.
 	for range c.roles {
 		for _, r := range c.roles {
-			member := slices.Contains(r.Users, c.userID) || slices.ContainsFunc(r.Roles, func(id string) bool { return held[id] })
+			member := slices.Contains(r.Users, c.userID) || slices.ContainsFunc(r.Roles, isHeld)
 			if member && !r.deleted && !held[r.ID] {
-				held[r.ID], subjects = true, append(subjects, "role:"+r.Name)
+				held[r.ID] = true
+				subjects = append(subjects, "role:"+r.Name)
 			}
 		}
 	}
@@ -169,7 +193,8 @@ func (c *caller) protectedSets(of *class) map[string][]string {
 
 // protects reports whether Parse Server hides a column on some rows, and whether on all.
 func (c *caller) protects(of *class, name string) (onSome, onAll bool) {
-	sets, keys := c.protectedSets(of), c.subjects()
+	sets := c.protectedSets(of)
+	keys := c.subjects()
 	if c.userID != "" {
 		keys = append(keys, "authenticated")
 	}
@@ -179,7 +204,8 @@ func (c *caller) protects(of *class, name string) (onSome, onAll bool) {
 	}
 	lists := func(key string) bool { return slices.Contains(sets[key], name) }
 	onSome = !c.master && slices.ContainsFunc(keys, lists) && !slices.ContainsFunc(keys, lifts)
-	byRow := lifts("userField:owner") || lifts("userField:readers") || of.name == userClass && !c.protectOwnUser
+	onOwnRow := of.name == userClass && !c.protectOwnUser
+	byRow := lifts("userField:owner") || lifts("userField:readers") || onOwnRow
 	return onSome, onSome && (c.userID == "" || !byRow)
 }
 

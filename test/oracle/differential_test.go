@@ -35,7 +35,10 @@ const (
 	noRelations      = "a pipeline's rows have no Relation stubs"
 )
 
-var rowTools = []string{"query_class", "query_class", "query_class", "query_class", "count_objects", "count_objects", "get_object", "get_objects", "aggregate", "aggregate"}
+var rowTools = []string{
+	"query_class", "query_class", "query_class", "query_class",
+	"count_objects", "count_objects", "get_object", "get_objects", "aggregate", "aggregate",
+}
 
 func TestDirectReadsEqualParseServer(t *testing.T) {
 	counts := newTally()
@@ -51,7 +54,8 @@ func TestDirectReadsEqualParseServer(t *testing.T) {
 				counts.add(compared)
 				if difference := r.compare(t, counts); difference != "" {
 					counts.add(finding)
-					t.Errorf("%s with -seed %d -comparisons 1: %s\n%s %s\ncaller %v\npermissions %s", finding, seed, difference, r.tool, text(r.arguments()), c, text(r.class.clp))
+					t.Errorf("%s with -seed %d -comparisons 1: %s\n%s %s\ncaller %v\npermissions %s",
+						finding, seed, difference, r.tool, text(r.arguments()), c, text(r.class.clp))
 				}
 			}
 		}
@@ -59,10 +63,13 @@ func TestDirectReadsEqualParseServer(t *testing.T) {
 	counts.atLeast(t, withRows, defaultComparisons/2)
 	counts.atLeast(t, withheld, defaultComparisons/2)
 	counts.atLeast(t, withBoth, defaultComparisons/3)
-	for _, reason := range []string{outsideAllowlist, protectedSelected, protectedCompared, hiddenPointer, foreignTenant} {
+	for _, reason := range []string{outsideAllowlist, protectedSelected, protectedCompared, hiddenPointer,
+		foreignTenant} {
 		counts.atLeast(t, stricterCase+reason, 1)
 	}
-	for _, rule := range []string{"none apply", "a subject is named", "authentication", "authentication and pointers", "pointers", "closed"} {
+	for _, rule := range []string{
+		"none apply", "a subject is named", "authentication", "authentication and pointers", "pointers", "closed",
+	} {
 		counts.atLeast(t, ruleCase+rule, 10)
 	}
 }
@@ -73,6 +80,7 @@ func (r *read) compare(t *testing.T, counts *tally) string {
 	counts.add(ruleCase + rule)
 	want, theirs := r.ask(t, r.client)
 	got, ours := r.run(t, want)
+	anonymousGet := r.operation() == "get" && r.userID == ""
 	switch {
 	case ours != nil && theirs != nil:
 		counts.add(bothRefuse)
@@ -82,7 +90,7 @@ func (r *read) compare(t *testing.T, counts *tally) string {
 		return fmt.Sprintf("only the product refuses: %s: %v", ours.Code, ours)
 	case r.stricter != nil:
 		return fmt.Sprintf("the product answers, though %s", r.stricter[0])
-	case theirs != nil && theirs.Code == 101 && r.operation() == "get" && r.userID == "" && len(got.Rows) == 0:
+	case theirs != nil && theirs.Code == objectNotFound && anonymousGet && len(got.Rows) == 0:
 		counts.add(otherCase + emptyForNotFound)
 	case theirs != nil:
 		return fmt.Sprintf("only Parse Server refuses: %v; the product gives %s", theirs, text(got))
@@ -143,8 +151,12 @@ func (r *read) compareAnswers(t *testing.T, counts *tally, got, want answer) str
 	for _, row := range want.Rows {
 		r.omit(row, omitted)
 	}
-	if (r.keys != nil || r.tool == "aggregate") && dropNullPointers(got.Rows...) != dropNullPointers(want.Rows...) {
-		omitted[nullPointer] = true
+	if r.keys != nil || r.tool == "aggregate" {
+		ours := dropNullPointers(got.Rows...)
+		theirs := dropNullPointers(want.Rows...)
+		if ours != theirs {
+			omitted[nullPointer] = true
+		}
 	}
 	if difference := firstDifference(got, want); difference != "" {
 		return difference
@@ -163,14 +175,21 @@ func (r *read) weigh(t *testing.T, counts *tally, given answer) {
 	if counts.of(compared) > defaultComparisons {
 		return
 	}
-	unbound, everything := *r, *r.caller
-	unbound.caller, everything.bypass = &everything, true
+	bypassing := *r.caller
+	bypassing.bypass = true
+	unbound := *r
+	unbound.caller = &bypassing
 	all, _ := unbound.ask(t, r.Master())
-	hasRows, hidesSome := len(given.Rows)+given.Count > 0, firstDifference(all, given) != ""
-	for name, applies := range map[string]bool{withRows: hasRows, withheld: hidesSome, withBoth: hasRows && hidesSome} {
-		if applies {
-			counts.add(name)
-		}
+	hasRows := len(given.Rows) > 0 || given.Count > 0
+	hidesSome := firstDifference(all, given) != ""
+	if hasRows {
+		counts.add(withRows)
+	}
+	if hidesSome {
+		counts.add(withheld)
+	}
+	if hasRows && hidesSome {
+		counts.add(withBoth)
 	}
 }
 
@@ -236,7 +255,7 @@ func firstDifference(got, want answer) string {
 	}
 	for i, row := range want.Rows {
 		if g, w := text(got.Rows[i]), text(row); g != w {
-			g, w = whereTheyPart(g, w)
+			g, w = aroundDifference(g, w)
 			return fmt.Sprintf("row %s differs\ngot  %s\nwant %s", row.ID(), g, w)
 		}
 	}

@@ -12,6 +12,15 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
 )
 
+// The codes with which Parse Server refuses a read.
+const (
+	objectNotFound      = 101
+	operationForbidden  = 119
+	invalidSessionToken = 209
+)
+
+var refusalCodes = []int{objectNotFound, operationForbidden, invalidSessionToken}
+
 // answer is what a read gives, in the form that the product prints.
 type answer struct {
 	Rows    []object
@@ -28,7 +37,7 @@ func (r *read) ask(t *testing.T, client stack.Client) (answer, *stack.APIError) 
 	} else {
 		got.Rows, err = r.fetch(t, client)
 	}
-	if refusal, ok := errors.AsType[*stack.APIError](err); ok && slices.Contains([]int{101, 119, 209}, refusal.Code) {
+	if refusal, ok := errors.AsType[*stack.APIError](err); ok && slices.Contains(refusalCodes, refusal.Code) {
 		return answer{}, refusal
 	}
 	if err != nil {
@@ -36,11 +45,12 @@ func (r *read) ask(t *testing.T, client stack.Client) (answer, *stack.APIError) 
 	}
 	got.Rows = slices.DeleteFunc(got.Rows, func(row object) bool { return !r.inTenant(r.class, row.ID()) })
 	if r.tool == "get_object" && len(got.Rows) == 0 {
-		return answer{}, &stack.APIError{Code: 101, Message: "the row is another tenant's"}
+		return answer{}, &stack.APIError{Code: objectNotFound, Message: "the row is another tenant's"}
 	}
 	if r.tool == "query_class" {
 		got.Rows = got.Rows[min(r.skip, len(got.Rows)):]
-		got.Rows, got.HasMore = got.Rows[:min(r.limit, len(got.Rows))], len(got.Rows) > r.limit
+		got.HasMore = len(got.Rows) > r.limit
+		got.Rows = got.Rows[:min(r.limit, len(got.Rows))]
 	}
 	for i, row := range got.Rows {
 		got.Rows[i] = r.printRow(r.class, row, r.parseKeys())
@@ -49,7 +59,12 @@ func (r *read) ask(t *testing.T, client stack.Client) (answer, *stack.APIError) 
 }
 
 func (r *read) fetch(t *testing.T, client stack.Client) ([]object, error) {
-	query := stack.Query{Where: r.forParse(r.where), Order: r.order, Keys: strings.Join(r.parseKeys(), ","), Include: strings.Join(r.include, ",")}
+	query := stack.Query{
+		Where:   r.forParse(r.where),
+		Order:   r.order,
+		Keys:    strings.Join(r.parseKeys(), ","),
+		Include: strings.Join(r.include, ","),
+	}
 	if !strings.Contains(r.order, "objectId") {
 		query.Order = strings.TrimPrefix(r.order+",objectId", ",")
 	}
@@ -103,7 +118,8 @@ func (c *caller) printRow(of *class, row object, keys []string) object {
 			}
 		}
 		asked := keys == nil || below != nil || slices.Contains(keys, name) || isDefault(name)
-		if name == "__type" || name == "className" || asked && of.allows(name) && !slices.Contains(neverPrinted, name) {
+		shown := asked && of.allows(name) && !slices.Contains(neverPrinted, name)
+		if shown || name == "__type" || name == "className" {
 			if value, ok := c.print(value, below); ok {
 				printed[name] = value
 			}

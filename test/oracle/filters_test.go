@@ -6,7 +6,8 @@ import (
 )
 
 func (r *read) someWhere() object {
-	switch roll := r.IntN(100); {
+	roll := r.IntN(100)
+	switch {
 	case roll < 15:
 		return nil
 	case roll < 20 && !r.plain:
@@ -19,10 +20,12 @@ func (r *read) someWhere() object {
 // filter keeps Relations out of $nor, and operators apart from other keys: Parse Server drops
 // conditions in both places, and so is no oracle there.
 func (r *read) filter(of *class, depth int, relations bool) object {
-	switch roll := r.IntN(100); {
+	roll := r.IntN(100)
+	switch {
 	case depth > 0 && roll < 35:
 		operator := pick(r.dice, "$or", "$or", "$or", "$and", "$nor")
-		return object{operator: several(2, func() object { return r.filter(of, depth-1, relations && operator != "$nor") })}
+		branch := func() object { return r.filter(of, depth-1, relations && operator != "$nor") }
+		return object{operator: several(2, branch)}
 	case depth > 0 && roll < 50 && !r.plain:
 		return r.subQuery(of, depth-1, relations)
 	case roll > 90 && relations && !r.plain:
@@ -36,12 +39,17 @@ func (r *read) condition(of *class) object {
 	switch {
 	case !ok || col.name == "objectId":
 		return object{"objectId": object{pick(r.dice, "$in", "$nin"): some(r.dice, 50, of.ids)}}
-	case r.chance(15) || r.plain && ofKind("GeoPoint", "Bytes", "File")(col):
+	case r.chance(15) || (r.plain && ofKind("GeoPoint", "Bytes", "File")(col)):
 		return object{col.name: object{pick(r.dice, "$ne", "$ne", "$eq"): nil}}
 	case r.chance(10):
 		return object{col.name: object{"$exists": r.chance(70)}}
 	case col.kind == "Object":
-		col = pick(r.dice, column{"meta.k", "String", ""}, column{"meta.n", "Number", ""}, column{"meta.at", "Date", ""}, column{"meta.ref", "Pointer", col.target})
+		col = pick(r.dice,
+			column{"meta.k", "String", ""},
+			column{"meta.n", "Number", ""},
+			column{"meta.at", "Date", ""},
+			column{"meta.ref", "Pointer", col.target},
+		)
 	}
 	r.refuseIf(col.target == hiddenClass, hiddenPointer)
 	return object{col.name: r.constraint(of, col)}
@@ -55,7 +63,8 @@ func (r *read) constraint(of *class, col column) any {
 	case "Number", "Date":
 		operators = append(operators, "$lt", "$lte", "$gt", "$gte")
 	case "Array":
-		if operators = append(operators, "$all"); !r.plain {
+		operators = append(operators, "$all")
+		if !r.plain {
 			operators = append(operators, "$containedBy")
 		}
 	case "GeoPoint", "Bytes", "File":
@@ -98,7 +107,9 @@ func (r *read) subQuery(of *class, depth int, relations bool) object {
 
 // selection asks for rows that have the key: Parse Server turns a missing one into null or drops it.
 func (r *read) selection(of *class, depth int) object {
-	col, ok := r.compared(of, func(col column) bool { return slices.Contains([]string{"name", "code", "score", "owner"}, col.name) })
+	col, ok := r.compared(of, func(col column) bool {
+		return slices.Contains([]string{"name", "code", "score", "owner"}, col.name)
+	})
 	if !ok {
 		return r.condition(of)
 	}
@@ -117,8 +128,9 @@ func (r *read) relation(of *class) object {
 	sets := r.protectedSets(of)
 	_, byOwner := sets["userField:owner"]
 	_, byReaders := sets["userField:readers"]
-	sound := owner != of || !byOwner && !byReaders
-	if col, ok := r.compared(owner, func(col column) bool { return sound && col.kind == "Relation" && col.target == of.name }); ok {
+	sound := owner != of || (!byOwner && !byReaders)
+	leadsHere := func(col column) bool { return sound && col.kind == "Relation" && col.target == of.name }
+	if col, ok := r.compared(owner, leadsHere); ok {
 		r.reach(owner.name, "get")
 		return object{"$relatedTo": object{"object": r.pointerTo(owner.name), "key": col.name}}
 	}
@@ -127,7 +139,8 @@ func (r *read) relation(of *class) object {
 		return r.condition(of)
 	}
 	members := several(2, func() pointer { return r.pointerTo(col.target) })
-	return object{col.name: pick[any](r.dice, members[0], object{"$ne": members[0]}, object{"$in": members}, object{"$nin": members})}
+	constraints := []any{members[0], object{"$ne": members[0]}, object{"$in": members}, object{"$nin": members}}
+	return object{col.name: pick(r.dice, constraints...)}
 }
 
 // forParse rewrites a filter so that each second class is read within the caller's tenants.
@@ -148,12 +161,20 @@ func (c *caller) forParse(value any) any {
 		if name, isQuery := node["className"].(string); isQuery {
 			rewritten["where"] = c.withinTenant(c.classes[name], rewritten["where"])
 		}
-		if owner, isRelation := node["object"].(pointer); isRelation && (!c.inTenant(c.classes[owner.Class], owner.ID) || c.master && c.isDeleted(owner.ID)) {
+		if owner, isRelation := node["object"].(pointer); isRelation && c.seesNoMembersOf(owner) {
 			rewritten["object"] = pointer{"Pointer", owner.Class, "missing"}
 		}
 		return rewritten
 	}
 	return value
+}
+
+// seesNoMembersOf reports whether the product finds a row's Relations empty, where Parse Server may not.
+func (c *caller) seesNoMembersOf(owner pointer) bool {
+	if !c.inTenant(c.classes[owner.Class], owner.ID) {
+		return true
+	}
+	return c.master && c.isDeleted(owner.ID)
 }
 
 // isDeleted marks an owner whose Relations are empty here. Parse Server still shows them to the master key.

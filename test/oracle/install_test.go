@@ -32,7 +32,8 @@ func (w *world) install(t *testing.T) {
 		}
 		_, err := w.Maintenance().Create(t.Context(), name, rows...)
 		harness.Check(t, err)
-		_, err = w.db.Collection(name).UpdateMany(t.Context(), bson.M{"_wperm": writeOnly}, bson.M{"$unset": bson.M{"_rperm": ""}})
+		dropReaders := bson.M{"$unset": bson.M{"_rperm": ""}}
+		_, err = w.db.Collection(name).UpdateMany(t.Context(), bson.M{"_wperm": writeOnly}, dropReaders)
 		harness.Check(t, err)
 	}
 	for _, id := range w.classes[installationClass].ids {

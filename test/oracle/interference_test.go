@@ -48,11 +48,13 @@ func TestRepliesIgnoreDataOutsideTheView(t *testing.T) {
 		}
 		c.scramble(t, counts)
 		for i, call := range made {
-			switch after := c.reply(t, call); {
+			after := c.reply(t, call)
+			switch {
 			case after != before[i]:
 				counts.add(finding)
-				was, is := whereTheyPart(before[i], after)
-				t.Errorf("%s with -seed %d -comparisons 1: %s %s\nwas %s\nis  %s\ncaller %v", finding, seed, call.tool, call.arguments, was, is, c)
+				was, is := aroundDifference(before[i], after)
+				t.Errorf("%s with -seed %d -comparisons 1: %s %s\nwas %s\nis  %s\ncaller %v",
+					finding, seed, call.tool, call.arguments, was, is, c)
 			case strings.HasPrefix(after, "refused"):
 				counts.add(refused)
 			default:
@@ -81,17 +83,20 @@ func TestRepliesIgnoreDataOutsideTheView(t *testing.T) {
 func (w *world) installWithOneView(t *testing.T) {
 	for _, c := range w.classes {
 		if c.clp != nil {
-			c.clp.Get, c.clp.Count = c.clp.Find, c.clp.Find
+			c.clp.Get = c.clp.Find
+			c.clp.Count = c.clp.Find
 		}
 	}
 	w.install(t)
-	_, err := w.db.Collection("Alpha").Indexes().CreateOne(t.Context(), mongo.IndexModel{Keys: bson.D{{Key: "name", Value: 1}, {Key: "score", Value: 1}, {Key: "code", Value: 1}}})
+	keys := bson.D{{Key: "name", Value: 1}, {Key: "score", Value: 1}, {Key: "code", Value: 1}}
+	_, err := w.db.Collection("Alpha").Indexes().CreateOne(t.Context(), mongo.IndexModel{Keys: keys})
 	harness.Check(t, err)
 }
 
 func (c *caller) someCall() call {
 	var chosen probe
-	switch roll := c.IntN(100); {
+	roll := c.IntN(100)
+	switch {
 	case roll < 14:
 		r := c.newRead(pick(c.dice, "query_class", "query_class", "count_objects", "get_object", "get_objects"))
 		// The master key may read the sessions that are changed.
@@ -104,9 +109,11 @@ func (c *caller) someCall() call {
 	case roll < 33:
 		chosen = pick(c.dice, doubtfulCalls...)
 	default:
-		stages := pick(c.dice, pick(c.dice, pipelines, pipelines, pipelines, pipelines, doubtfulPipelines)...)
+		table := pick(c.dice, pipelines, pipelines, pipelines, pipelines, doubtfulPipelines)
+		stages := pick(c.dice, table...)
 		leading := several(pick(c.dice, 0, 0, 1, 2), func() string { return pick(c.dice, leadingStages...) })
-		return call{probe{"aggregate", c.fill(`"pipeline": [` + strings.Join(append(leading, stages), ", ") + "]")}, stages}
+		arguments := c.fill(`"pipeline": [` + strings.Join(append(leading, stages), ", ") + "]")
+		return call{probe{"aggregate", arguments}, stages}
 	}
 	return call{probe{chosen.tool, c.fill(chosen.arguments)}, chosen.arguments}
 }
@@ -135,7 +142,9 @@ func (c *caller) fill(arguments string) string {
 		"@target":  func() string { return link.target },
 		"@where":   func() string { return filter(false) },
 		"@match":   func() string { return filter(true) },
-		"@closed":  func() string { return pick(c.dice, hiddenClass, "_SCHEMA", "_Join:peers:Alpha", "_Join:users:_Role") },
+		"@closed": func() string {
+			return pick(c.dice, hiddenClass, "_SCHEMA", "_Join:peers:Alpha", "_Join:users:_Role")
+		},
 	}
 	if !strings.Contains(arguments, `"class_name"`) {
 		arguments = `"class_name": "@class", ` + arguments
@@ -189,8 +198,8 @@ func sortLists(value any) {
 	}
 }
 
-// whereTheyPart returns two different texts from just before their first difference.
-func whereTheyPart(a, b string) (string, string) {
+// aroundDifference returns two different texts from just before their first difference.
+func aroundDifference(a, b string) (string, string) {
 	same := 0
 	for same < min(len(a), len(b)) && a[same] == b[same] {
 		same++
@@ -222,7 +231,8 @@ func TestDescriptionsNeverNameTheHiddenClass(t *testing.T) {
 	if described == 0 {
 		t.Error("no pointer to the hidden class was described")
 	}
-	if _, err := factory.Admit(t.Context(), agent.Caller{Scope: agent.SessionScope(" ")}); !errors.Is(err, agent.ErrUnauthenticated) {
+	_, err := factory.Admit(t.Context(), agent.Caller{Scope: agent.SessionScope(" ")})
+	if !errors.Is(err, agent.ErrUnauthenticated) {
 		t.Errorf("a blank token gives %v, want %v", err, agent.ErrUnauthenticated)
 	}
 }

@@ -64,7 +64,11 @@ func sharedServer(opts serverOptions) func(testing.TB) *server {
 		database := "oracle_" + fmt.Sprint(opts.protectOwnUser)
 		app := harness.NewApp(tb, stack.ParseOptions{
 			DatabaseURI: harness.SharedMongo(tb).URI(database),
-			Extra:       object{"silent": true, "protectedFields": opts.protected, "protectedFieldsOwnerExempt": !opts.protectOwnUser},
+			Extra: object{
+				"silent":                     true,
+				"protectedFields":            opts.protected,
+				"protectedFieldsOwnerExempt": !opts.protectOwnUser,
+			},
 		})
 		client, err := mongo.Connect(options.Client().ApplyURI(app.DatabaseURI))
 		harness.Check(tb, err)
@@ -73,9 +77,9 @@ func sharedServer(opts serverOptions) func(testing.TB) *server {
 	})
 }
 
-// eachSeed visits enough seeds for the comparisons asked for. A seed decides its server, and the
+// eachSeed tests enough seeds for the comparisons asked for. A seed decides its server, and the
 // servers work side by side.
-func eachSeed(t *testing.T, perSeed int, counts *tally, visit func(*testing.T, *server, uint64)) {
+func eachSeed(t *testing.T, perSeed int, counts *tally, test func(*testing.T, *server, uint64)) {
 	end := *firstSeed + uint64(max(*comparisons+perSeed-1, 0)/perSeed) //nolint:gosec // It is not negative.
 	t.Run("servers", func(t *testing.T) {
 		for i, shared := range servers {
@@ -83,7 +87,7 @@ func eachSeed(t *testing.T, perSeed int, counts *tally, visit func(*testing.T, *
 				t.Parallel()
 				for seed := *firstSeed; seed < end && counts.of(finding) < maxFindings; seed++ {
 					if seed%uint64(len(servers)) == uint64(i) { //nolint:gosec // An index is not negative.
-						visit(t, shared(t), seed)
+						test(t, shared(t), seed)
 					}
 				}
 			})

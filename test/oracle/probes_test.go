@@ -28,7 +28,8 @@ var pipelines = []string{
 	`{"$project": {"row": "$$CURRENT"}}`,
 	`{"$project": {"@any": 0}}`,
 	`{"$project": {"pairs": {"$objectToArray": "$$ROOT"}}}`,
-	`{"$project": {"pairs": {"$objectToArray": "$$ROOT"}}}, {"$unwind": "$pairs"}, {"$group": {"_id": "$pairs.k", "values": {"$push": "$pairs.v"}}}`,
+	`{"$project": {"pairs": {"$objectToArray": "$$ROOT"}}}, {"$unwind": "$pairs"}, ` +
+		`{"$group": {"_id": "$pairs.k", "values": {"$push": "$pairs.v"}}}`,
 	`{"$project": {"x": {"$getField": "@any"}}}`,
 	`{"$project": {"x": {"$getField": {"field": "@any", "input": "$$ROOT"}}}}`,
 	`{"$replaceRoot": {"newRoot": {"$mergeObjects": [{"x": 1}, "$$ROOT"]}}}`,
@@ -59,16 +60,20 @@ var pipelines = []string{
 
 	// Joins.
 	`{"$lookup": {"from": "@target", "localField": "@pointer", "foreignField": "objectId", "as": "joined"}}`,
-	`{"$lookup": {"from": "@target", "localField": "@pointer", "foreignField": "_id", "pipeline": [{"$project": {"row": "$$ROOT"}}], "as": "joined"}}, {"$unwind": "$joined"}`,
+	`{"$lookup": {"from": "@target", "localField": "@pointer", "foreignField": "_id", ` +
+		`"pipeline": [{"$project": {"row": "$$ROOT"}}], "as": "joined"}}, {"$unwind": "$joined"}`,
 	`{"$lookup": {"from": "@other", "localField": "objectId", "foreignField": "parent", "as": "joined"}}`,
 	`{"$lookup": {"from": "@other", "localField": "@scalar", "foreignField": "@scalar", "as": "joined"}}`,
-	`{"$lookup": {"from": "@other", "localField": "code", "foreignField": "code", "as": "joined"}}, {"$unwind": "$joined"}, {"$count": "n"}`,
-	`{"$lookup": {"from": "@other", "let": {"c": "$code"}, "pipeline": [{"$match": {"$expr": {"$eq": ["$code", "$$c"]}}}], "as": "joined"}}`,
+	`{"$lookup": {"from": "@other", "localField": "code", "foreignField": "code", "as": "joined"}}, ` +
+		`{"$unwind": "$joined"}, {"$count": "n"}`,
+	`{"$lookup": {"from": "@other", "let": {"c": "$code"}, ` +
+		`"pipeline": [{"$match": {"$expr": {"$eq": ["$code", "$$c"]}}}], "as": "joined"}}`,
 	`{"$lookup": {"from": "@other", "pipeline": [{"$unionWith": "@other"}, {"$count": "n"}], "as": "joined"}}`,
 	`{"$unionWith": "@other"}`,
 	`{"$unionWith": {"coll": "@other", "pipeline": [{"$sortByCount": "$@scalar"}]}}`,
 	`{"$facet": {"joined": [{"$lookup": {"from": "@other", "pipeline": [], "as": "all"}}]}}`,
-	`{"$graphLookup": {"from": "@other", "startWith": "$code", "connectFromField": "code", "connectToField": "code", "as": "joined"}}`,
+	`{"$graphLookup": {"from": "@other", "startWith": "$code", "connectFromField": "code", ` +
+		`"connectToField": "code", "as": "joined"}}`,
 
 	// Expressions that fail on poison.
 	`{"$match": {"$or": [{"$expr": {"$gt": [{"$toInt": "$code"}, 2]}}, {"objectId": "missing"}]}}`,
@@ -76,9 +81,13 @@ var pipelines = []string{
 	`{"$match": {"$nor": [{"$expr": {"$gt": [{"$toInt": "$code"}, 4]}}]}}`,
 	`{"$match": {"$expr": {"$gt": [{"$toInt": "$code"}, 2]}}}`,
 	`{"$group": {"_id": {"$toInt": "$code"}, "x": {"$max": {"$divide": [1, "$score"]}}}}`,
-	`{"$unionWith": {"coll": "@other", "pipeline": [{"$match": {"$or": [{"$expr": {"$toInt": "$code"}}, {"objectId": "missing"}]}}]}}`,
-	`{"$lookup": {"from": "@other", "pipeline": [{"$match": {"$or": [{"$expr": {"$toInt": "$code"}}, {"objectId": "missing"}]}}], "as": "joined"}}`,
-	`{"$lookup": {"from": "@target", "localField": "@pointer", "foreignField": "objectId", "as": "j"}}, {"$unwind": "$j"}, {"$match": {"$or": [{"$expr": {"$toInt": "$j.code"}}, {"j.objectId": "missing"}]}}`,
+	`{"$unionWith": {"coll": "@other", ` +
+		`"pipeline": [{"$match": {"$or": [{"$expr": {"$toInt": "$code"}}, {"objectId": "missing"}]}}]}}`,
+	`{"$lookup": {"from": "@other", ` +
+		`"pipeline": [{"$match": {"$or": [{"$expr": {"$toInt": "$code"}}, {"objectId": "missing"}]}}], ` +
+		`"as": "joined"}}`,
+	`{"$lookup": {"from": "@target", "localField": "@pointer", "foreignField": "objectId", "as": "j"}}, ` +
+		`{"$unwind": "$j"}, {"$match": {"$or": [{"$expr": {"$toInt": "$j.code"}}, {"j.objectId": "missing"}]}}`,
 }
 
 // doubtfulPipelines may well be refused every time.
@@ -107,14 +116,19 @@ var doubtfulPipelines = []string{
 	`{"$lookup": {"from": "User", "pipeline": [], "as": "joined"}}`,
 	`{"$lookup": {"from": "@class", "localField": "name", "foreignField": "@secret", "as": "joined"}}`,
 	`{"$lookup": {"from": "@class", "localField": "card", "foreignField": "card", "as": "joined"}}`,
-	`{"$set": {"x": "poison1"}}, {"$lookup": {"from": "@class", "localField": "x", "foreignField": "meta.card.objectId", "as": "joined"}}`,
+	`{"$set": {"x": "poison1"}}, {"$lookup": {"from": "@class", "localField": "x", ` +
+		`"foreignField": "meta.card.objectId", "as": "joined"}}`,
 	`{"$lookup": {"from": "@class", "localField": "meta", "foreignField": "meta", "as": "joined"}}`,
 	`{"$unionWith": "@closed"}`,
 	`{"$facet": {"x": [{"$unionWith": "@closed"}]}}`,
 	`{"$facet": {"x": [{"$lookup": {"from": "@closed", "pipeline": [], "as": "joined"}}]}}`,
-	`{"$graphLookup": {"from": "@class", "startWith": "$parent", "connectFromField": "parent", "connectToField": "objectId", "as": "joined"}}`,
-	`{"$graphLookup": {"from": "@class", "startWith": "$code", "connectFromField": "@secret", "connectToField": "@scalar", "as": "joined"}}`,
-	`{"$graphLookup": {"from": "@other", "startWith": "$code", "connectFromField": "code", "connectToField": "code", "as": "j", "restrictSearchWithMatch": {"$or": [{"$expr": {"$toInt": "$code"}}, {"objectId": "missing"}]}}}`,
+	`{"$graphLookup": {"from": "@class", "startWith": "$parent", "connectFromField": "parent", ` +
+		`"connectToField": "objectId", "as": "joined"}}`,
+	`{"$graphLookup": {"from": "@class", "startWith": "$code", "connectFromField": "@secret", ` +
+		`"connectToField": "@scalar", "as": "joined"}}`,
+	`{"$graphLookup": {"from": "@other", "startWith": "$code", "connectFromField": "code", ` +
+		`"connectToField": "code", "as": "j", "restrictSearchWithMatch": {"$or": [{"$expr": {"$toInt": "$code"}}, ` +
+		`{"objectId": "missing"}]}}}`,
 	`{"$collStats": {"count": {}}}`,
 }
 
@@ -127,7 +141,10 @@ var calls = []probe{
 	{"group_by", `"field": "links", "flatten_arrays": true`},
 	{"group_by", `"field": "card"`},
 	{"group_by", `"field": "@scalar", "where": @where, "dry_run": true`},
-	{"group_by_date", `"field": "createdAt", "interval": "month", "operation": "max", "value_field": "score", "where": @where`},
+	{
+		"group_by_date",
+		`"field": "createdAt", "interval": "month", "operation": "max", "value_field": "score", "where": @where`,
+	},
 	{"distinct", `"field": "@any", "where": @where`},
 	{"export_data", `"where": @where, "order": "@scalar"`},
 	{"export_data", `"pipeline": [{"$sort": {"objectId": 1}}]`},
@@ -147,7 +164,11 @@ var doubtfulCalls = []probe{
 	{"query_class", `"where": {"@secret": {"$gt": 0}}`},
 	{"query_class", `"where": {"$or": [{"@secret": {"$gt": 0}}, {"objectId": "missing"}]}`},
 	{"count_objects", `"where": {"@secret.n": {"$gt": 0}}`},
-	{"count_objects", `"where": {"name": {"$select": {"query": {"className": "@class", "where": {"@secret": {"$gt": 0}}}, "key": "name"}}}`},
+	{
+		"count_objects",
+		`"where": {"name": {"$select": {"query": {"className": "@class", "where": {"@secret": {"$gt": 0}}}, ` +
+			`"key": "name"}}}`,
+	},
 	{"count_objects", `"where": {"name": {"$select": {"query": {"className": "Vault"}, "key": "name"}}}`},
 	{"count_objects", `"where": {"links": {"$inQuery": {"className": "Vault", "where": {}}}}`},
 	{"count_objects", `"where": {"meta.card.objectId": {"$regex": "^poison"}}`},

@@ -46,13 +46,18 @@ func (c *caller) newRead(tool string) *read {
 	r.enter(r.class)
 	switch tool {
 	case "get_object":
-		r.ids, r.include = []string{r.id(r.class.name)}, r.someIncludes()
+		r.ids = []string{r.id(r.class.name)}
+		r.include = r.someIncludes()
 	case "get_objects":
-		r.ids, r.include = append(some(r.dice, 60, r.class.ids), "missing"), r.someIncludes()
+		r.ids = append(some(r.dice, 60, r.class.ids), "missing")
+		r.include = r.someIncludes()
 	case "query_class":
-		r.where, r.order = r.someWhere(), r.someOrder()
-		r.skip, r.limit = pick(r.dice, 0, 0, 0, 0, 1, 2), pick(r.dice, 1, 3, 50, 50, 50)
-		if r.include = r.someIncludes(); r.chance(30) {
+		r.where = r.someWhere()
+		r.order = r.someOrder()
+		r.skip = pick(r.dice, 0, 0, 0, 0, 1, 2)
+		r.limit = pick(r.dice, 1, 3, 50, 50, 50)
+		r.include = r.someIncludes()
+		if r.chance(30) {
 			r.keys = r.someKeys()
 		}
 	default:
@@ -62,19 +67,18 @@ func (c *caller) newRead(tool string) *read {
 }
 
 func (r *read) arguments() object {
-	arguments := object{"class_name": r.class.name}
 	switch r.tool {
 	case "get_object":
-		arguments["object_id"], arguments["include"] = r.ids[0], r.include
+		return object{"class_name": r.class.name, "object_id": r.ids[0], "include": r.include}
 	case "get_objects":
-		arguments["ids"], arguments["include"] = r.ids, r.include
+		return object{"class_name": r.class.name, "ids": r.ids, "include": r.include}
 	case "query_class":
-		arguments["where"], arguments["order"], arguments["keys"], arguments["include"] = r.where, r.order, r.keys, r.include
-		arguments["skip"], arguments["limit"] = r.skip, r.limit
-	default:
-		arguments["where"] = r.where
+		return object{
+			"class_name": r.class.name, "where": r.where, "order": r.order,
+			"keys": r.keys, "include": r.include, "skip": r.skip, "limit": r.limit,
+		}
 	}
-	return arguments
+	return object{"class_name": r.class.name, "where": r.where}
 }
 
 func (r *read) refuseIf(applies bool, reason string) {
@@ -104,10 +108,18 @@ func (r *read) reach(name, op string) *class {
 
 // someColumn returns a column that fits, and mostly one that the caller may use.
 func (r *read) someColumn(of *class, fits func(column) bool) (column, bool) {
-	columns := slices.DeleteFunc(slices.Concat(of.columns, defaultColumns[:2]), func(col column) bool {
+	var columns []column
+	for _, col := range slices.Concat(of.columns, defaultColumns[:2]) {
+		if !fits(col) {
+			continue
+		}
 		protected, _ := r.protects(of, col.name)
-		return !fits(col) || (protected || !of.allows(col.name) || col.target == hiddenClass) && r.chance(70)
-	})
+		refused := protected || !of.allows(col.name) || col.target == hiddenClass
+		if refused && r.chance(70) {
+			continue
+		}
+		columns = append(columns, col)
+	}
 	if len(columns) == 0 {
 		return column{}, false
 	}
@@ -146,7 +158,11 @@ func (r *read) someOrder() string {
 	var keys, seen []string
 	for range r.IntN(3) {
 		col, ok := r.compared(r.class, func(col column) bool {
-			return (ofKind("String", "Number", "Boolean", "Date", "Pointer")(col) || col.kind == "Object" && r.chance(20)) && !slices.Contains(seen, col.name)
+			sortable := ofKind("String", "Number", "Boolean", "Date", "Pointer")(col)
+			if col.kind == "Object" {
+				sortable = r.chance(20)
+			}
+			return sortable && !slices.Contains(seen, col.name)
 		})
 		if !ok {
 			break
@@ -219,5 +235,6 @@ func (r *read) someKeys() []string {
 		return keys
 	}
 	col, _ := r.selected(end, anyKind)
-	return append(slices.DeleteFunc(keys, func(key string) bool { return key == path }), path+"."+col.name)
+	keys = slices.DeleteFunc(keys, func(key string) bool { return key == path })
+	return append(keys, path+"."+col.name)
 }

@@ -44,7 +44,7 @@ func (c *caller) scramble(t *testing.T, counts *tally) {
 		var stored, changed []bson.D
 		harness.Check(t, cursor.All(t.Context(), &stored))
 		for _, row := range stored {
-			id, _ := row[slices.IndexFunc(row, func(e bson.E) bool { return e.Key == "_id" })].Value.(string)
+			id, _ := row[indexOf(row, "_id")].Value.(string)
 			changed = append(changed, c.scrambleRow(of, row, id, seen[name][id], counts)...)
 			c.scrambleRelation(t, of, id, seen[name][id])
 		}
@@ -55,34 +55,53 @@ func (c *caller) scramble(t *testing.T, counts *tally) {
 			harness.Check(t, err)
 		}
 	}
-	_, err := c.db.Collection(sessionClass).UpdateMany(t.Context(), bson.M{"_p_user": bson.M{"$ne": userClass + "$" + c.userID}},
-		bson.A{bson.M{"$set": bson.M{"_session_token": bson.M{"$concat": bson.A{"poison", "$_id"}}}}})
+	ofOthers := bson.M{"_p_user": bson.M{"$ne": userClass + "$" + c.userID}}
+	poisonTokens := bson.A{bson.M{"$set": bson.M{"_session_token": bson.M{"$concat": bson.A{"poison", "$_id"}}}}}
+	_, err := c.db.Collection(sessionClass).UpdateMany(t.Context(), ofOthers, poisonTokens)
 	harness.Check(t, err)
 }
 
-// scrambleRow returns what stands in a row's place: an unseen row may go, or gain a twin.
+// scrambleRow returns what stands in a row's place: an unseen row may go, or gain a copy.
 func (c *caller) scrambleRow(of *class, row bson.D, id string, seen object, counts *tally) []bson.D {
 	for _, col := range of.columns {
-		// These decide the view, or must stay unique.
-		fixed := slices.Contains(userColumns, col.name) || slices.Contains([]string{tenantColumn, "username"}, col.name) || col.kind == "Relation"
+		if isFixed(col) {
+			continue
+		}
 		_, shown := seen[col.name]
 		protected := !shown && of.rows[id][col.name] != nil
-		if !fixed && (seen == nil || protected || !of.allows(col.name)) {
+		switch {
+		case seen == nil:
 			row = c.poison(row, col, id)
-			counts.add(map[bool]string{true: changedRows, false: changedCells}[seen == nil])
+			counts.add(changedRows)
+		case protected || !of.allows(col.name):
+			row = c.poison(row, col, id)
+			counts.add(changedCells)
 		}
 	}
 	row, _ = c.scrambleInside(row).(bson.D)
-	row = set(set(row, "unlisted", "poison"), "_acl", bson.M{"poison": bson.M{"w": true}})
+	row = set(row, "unlisted", "poison")
+	row = set(row, "_acl", bson.M{"poison": bson.M{"w": true}})
 	if of.name == userClass {
-		row = set(set(row, "_hashed_password", "poison"), "_perishable_token", "poison")
-		return []bson.D{set(row, "_auth_data_anonymous", bson.M{"id": "poison" + id})}
+		row = set(row, "_hashed_password", "poison")
+		row = set(row, "_perishable_token", "poison")
+		row = set(row, "_auth_data_anonymous", bson.M{"id": "poison" + id})
+		return []bson.D{row}
 	}
 	if seen != nil {
 		return []bson.D{row}
 	}
 	row = set(row, "_created_at", time.Unix(c.Int64N(2e9), 0))
-	return []bson.D{row, set(slices.Clone(row), "_id", "twin"+id)}[:pick(c.dice, 0, 1, 1, 2, 2)]
+	duplicate := set(slices.Clone(row), "_id", "twin"+id)
+	kept := pick(c.dice, 0, 1, 1, 2, 2)
+	return []bson.D{row, duplicate}[:kept]
+}
+
+// isFixed reports whether a column decides the view, or must stay unique.
+func isFixed(col column) bool {
+	if col.kind == "Relation" || slices.Contains(userColumns, col.name) {
+		return true
+	}
+	return col.name == tenantColumn || col.name == "username"
 }
 
 // poison gives a column another value: where it can, one on which an expression fails.
@@ -115,15 +134,18 @@ func (c *caller) scrambleInside(value any) any {
 			node[i] = c.scrambleInside(item)
 		}
 	case bson.D:
-		hidden := slices.ContainsFunc(node, func(e bson.E) bool { return e.Key == "className" && e.Value == any(hiddenClass) })
+		hidden := slices.ContainsFunc(node, func(e bson.E) bool {
+			return e.Key == "className" && e.Value == any(hiddenClass)
+		})
 		for i, e := range node {
 			otherID := pick(c.dice, c.id(hiddenClass), fmt.Sprint("poison", c.IntN(9)))
-			switch list, _ := e.Value.(bson.A); {
+			switch {
 			case hidden && e.Key == "objectId", e.Key == "sessionToken":
 				node[i].Value = otherID
 			case e.Key == "_p_card" && e.Value != nil:
 				node[i].Value = hiddenClass + "$" + otherID
 			case e.Key == "_rperm", e.Key == "_wperm":
+				list, _ := e.Value.(bson.A)
 				node[i].Value = slices.Concat(list, bson.A{"poison"})
 			default:
 				node[i].Value = c.scrambleInside(e.Value)
@@ -135,15 +157,21 @@ func (c *caller) scrambleInside(value any) any {
 
 func (c *caller) scrambleRelation(t *testing.T, of *class, id string, seen object) {
 	i := slices.IndexFunc(of.columns, ofKind("Relation"))
-	if i < 0 || seen["peers"] != nil && of.allows("peers") {
+	visible := seen["peers"] != nil && of.allows("peers")
+	if i < 0 || visible {
 		return
 	}
-	_, err := c.db.Collection("_Join:peers:"+of.name).UpdateMany(t.Context(), bson.M{"owningId": id}, bson.M{"$set": bson.M{"relatedId": c.id(of.columns[i].target)}})
+	redirect := bson.M{"$set": bson.M{"relatedId": c.id(of.columns[i].target)}}
+	_, err := c.db.Collection("_Join:peers:"+of.name).UpdateMany(t.Context(), bson.M{"owningId": id}, redirect)
 	harness.Check(t, err)
 }
 
+func indexOf(row bson.D, key string) int {
+	return slices.IndexFunc(row, func(e bson.E) bool { return e.Key == key })
+}
+
 func set(row bson.D, key string, value any) bson.D {
-	if i := slices.IndexFunc(row, func(e bson.E) bool { return e.Key == key }); i >= 0 {
+	if i := indexOf(row, key); i >= 0 {
 		row[i].Value = value
 		return row
 	}

@@ -23,9 +23,11 @@ func (w *world) addRows(c *class) {
 	for _, id := range c.ids {
 		row := object{"objectId": id}
 		for _, col := range c.columns {
-			switch roll := w.IntN(100); {
+			roll := w.IntN(100)
+			switch {
 			case col.kind == "Relation":
-				row[col.name] = stack.AddRelation(col.target, several(1+w.IntN(6), func() string { return w.id(col.target) })...)
+				members := several(1+w.IntN(6), func() string { return w.id(col.target) })
+				row[col.name] = stack.AddRelation(col.target, members...)
 			case roll < 88:
 				row[col.name] = w.cell(col)
 			case roll < 93 && col.kind != "Polygon": // Parse Server cannot read a null Polygon back.
@@ -40,7 +42,8 @@ func (w *world) addRows(c *class) {
 }
 
 func (w *world) acl() stack.ACL {
-	switch roll := w.IntN(100); {
+	roll := w.IntN(100)
+	switch {
 	case roll < 20:
 		return nil
 	case roll < 27:
@@ -59,7 +62,12 @@ func (w *world) cell(col column) any {
 	case "Array":
 		items := several(w.IntN(4), func() any { return w.member(col) })
 		if col.name == "links" && w.chance(50) {
-			items = append(items, pick[any](w.dice, w.pointerTo(hiddenClass), object{"card": w.pointerTo(hiddenClass)}, []any{w.pointerTo(hiddenClass)}))
+			hidden := pick[any](w.dice,
+				w.pointerTo(hiddenClass),
+				object{"card": w.pointerTo(hiddenClass)},
+				[]any{w.pointerTo(hiddenClass)},
+			)
+			items = append(items, hidden)
 		}
 		// A userField set compares only the id, and pointer permissions compare the class too.
 		if col.name == "readers" && w.chance(10) {
@@ -68,7 +76,8 @@ func (w *world) cell(col column) any {
 		return items
 	case "Object":
 		return object{
-			"k": w.word(), "n": w.number(), "at": w.date(), "ref": w.pointerTo(col.target), "card": w.pointerTo(hiddenClass),
+			"k": w.word(), "n": w.number(), "at": w.date(),
+			"ref": w.pointerTo(col.target), "card": w.pointerTo(hiddenClass),
 			"deep": object{"cards": []any{w.pointerTo(hiddenClass)}, "none": nil}, "sessionToken": "r:nested",
 		}
 	case "Polygon":
@@ -101,7 +110,8 @@ func (w *world) member(col column) any {
 	case "GeoPoint":
 		return object{"__type": "GeoPoint", "latitude": w.IntN(3), "longitude": 10.5}
 	case "Bytes":
-		return object{"__type": "Bytes", "base64": base64.StdEncoding.EncodeToString([]byte(strings.Repeat("\xfe?", 1+30*w.IntN(2))))}
+		data := strings.Repeat("\xfe?", pick(w.dice, 1, 31))
+		return object{"__type": "Bytes", "base64": base64.StdEncoding.EncodeToString([]byte(data))}
 	case "File":
 		return object{"__type": "File", "name": pick(w.dice, "a.txt", "b c.png")}
 	}

@@ -88,13 +88,21 @@ type world struct {
 
 // newWorld gives each class a File column with the given chance, in percent.
 func newWorld(s *server, seed uint64, files int) *world {
-	w := &world{dice: dice{rand.New(rand.NewPCG(seed, 0))}, server: s, seed: seed, classes: map[string]*class{}, tokens: map[string]string{}}
+	w := &world{
+		dice:    dice{rand.New(rand.NewPCG(seed, 0))},
+		server:  s,
+		seed:    seed,
+		classes: map[string]*class{},
+		tokens:  map[string]string{},
+	}
 	for _, name := range appClasses {
 		w.addClass(name, rowsPerClass, w.someColumns(files))
 	}
 	w.addClass(userClass, userCount, w.someColumns(files))
 	w.addClass(hiddenClass, 3, []column{{"name", "String", ""}, {"code", "String", ""}})
-	w.addClass(roleClass, roleCount, []column{{"name", "String", ""}, {"users", "Relation", userClass}, {"roles", "Relation", roleClass}})
+	w.addClass(roleClass, roleCount, []column{
+		{"name", "String", ""}, {"users", "Relation", userClass}, {"roles", "Relation", roleClass},
+	})
 	w.addClass(installationClass, 2, []column{{"deviceType", "String", ""}})
 	w.addClass(sessionClass, 0, []column{{"user", "Pointer", userClass}, {"expiresAt", "Date", ""}})
 	w.addRoles()
@@ -127,7 +135,9 @@ func (w *world) someColumns(files int) []column {
 		{"flag", "Boolean", ""}, {"due", "Date", ""}, {"tags", "Array", ""}, {"links", "Array", target()},
 		{"meta", "Object", target()}, {"card", "Pointer", hiddenClass}, {"peers", "Relation", target()},
 	})...)
-	columns = append(columns, some(w.dice, 40, []column{{"place", "GeoPoint", ""}, {"area", "Polygon", ""}, {"blob", "Bytes", ""}})...)
+	columns = append(columns, some(w.dice, 40, []column{
+		{"place", "GeoPoint", ""}, {"area", "Polygon", ""}, {"blob", "Bytes", ""},
+	})...)
 	return append(columns, some(w.dice, files, []column{{"doc", "File", ""}})...)
 }
 
@@ -181,7 +191,8 @@ func (w *world) addRules(c *class) {
 
 func (w *world) grant() stack.Grant {
 	grant := stack.Grant{}
-	switch roll := w.IntN(100); {
+	roll := w.IntN(100)
+	switch {
 	case roll < 3:
 		return nil
 	case roll < 50:

@@ -30,7 +30,10 @@ func TestLeadingStagesAndJoinsUseIndexes(t *testing.T) {
 	defer client.Close()
 	schema, err := client.Schema(t.Context())
 	harness.Check(t, err)
-	policy := &security.Policy{Classes: map[string]security.ClassPolicy{"Post": {TenantScope: "org"}, "Author": {TenantScope: "org"}}}
+	policy := &security.Policy{Classes: map[string]security.ClassPolicy{
+		"Post":   {TenantScope: "org"},
+		"Author": {TenantScope: "org"},
+	}}
 	user := security.Principal{UserID: "u1", Tenancy: []security.Tenancy{{Tenants: []string{"a"}}}}
 
 	const oneAuthor = `{"$match": {"objectId": "a7"}}, `
@@ -39,18 +42,34 @@ func TestLeadingStagesAndJoinsUseIndexes(t *testing.T) {
 		{"Post", `{"$match": {"createdAt": {"$lt": "2025-01-01T00:05:00Z"}, "$expr": {"$ne": ["$org", "x"]}}}`},
 		{"Post", `{"$sort": {"createdAt": -1}}, {"$limit": 5}`},
 		{"Post", `{"$sort": {"createdAt": -1}}, {"$project": {"author": 1}}, {"$limit": 5}`},
-		{"Post", `{"$match": {"_id": "p7"}}, {"$lookup": {"from": "Author", "localField": "author", "foreignField": "objectId", "as": "a"}}`},
-		{"Author", oneAuthor + `{"$lookup": {"from": "Post", "localField": "objectId", "foreignField": "author", "as": "p"}}`},
-		{"Author", oneAuthor + `{"$lookup": {"from": "Post", "let": {"id": "$objectId"}, "pipeline": [{"$match": {"$expr": {"$eq": ["$author", "$$id"]}}}], "as": "p"}}`},
+		{
+			"Post",
+			`{"$match": {"_id": "p7"}}, {"$lookup": {"from": "Author", "localField": "author", ` +
+				`"foreignField": "objectId", "as": "a"}}`,
+		},
+		{
+			"Author",
+			oneAuthor + `{"$lookup": {"from": "Post", "localField": "objectId", "foreignField": "author", "as": "p"}}`,
+		},
+		{
+			"Author",
+			oneAuthor + `{"$lookup": {"from": "Post", "let": {"id": "$objectId"}, ` +
+				`"pipeline": [{"$match": {"$expr": {"$eq": ["$author", "$$id"]}}}], "as": "p"}}`,
+		},
 	} {
 		view, err := policy.For(schema, user).View(c.class, security.Find)
 		harness.Check(t, err)
 		plan, err := pipeline.Compile(t.Context(), client, pipeline.Request{
-			View: view, Stages: json.RawMessage("[" + c.stages + "]"), Joinable: func(*security.View) error { return nil },
+			View:     view,
+			Stages:   json.RawMessage("[" + c.stages + "]"),
+			Joinable: func(*security.View) error { return nil },
 		})
 		harness.Check(t, err)
-		aggregate := bson.D{{Key: "aggregate", Value: c.class}, {Key: "pipeline", Value: plan.Stages}, {Key: "cursor", Value: bson.D{}}}
-		raw, err := db.RunCommand(t.Context(), bson.D{{Key: "explain", Value: aggregate}, {Key: "verbosity", Value: "executionStats"}}).Raw()
+		aggregate := bson.D{
+			{Key: "aggregate", Value: c.class}, {Key: "pipeline", Value: plan.Stages}, {Key: "cursor", Value: bson.D{}},
+		}
+		explain := bson.D{{Key: "explain", Value: aggregate}, {Key: "verbosity", Value: "executionStats"}}
+		raw, err := db.RunCommand(t.Context(), explain).Raw()
 		harness.Check(t, err)
 		explanation, err := bson.MarshalExtJSON(raw, false, false)
 		harness.Check(t, err)
@@ -71,18 +90,24 @@ func seedIndexed(t *testing.T, uri string) *mongo.Database {
 	harness.Check(t, err)
 	t.Cleanup(func() { _ = connection.Disconnect(t.Context()) })
 	db := connection.Database("indexed")
-	rows := map[string][]bson.M{"_SCHEMA": {{"_id": "_User"}, {"_id": "Author", "org": "string"}, {"_id": "Post", "org": "string", "author": "*Author"}}}
+	rows := map[string][]bson.M{"_SCHEMA": {
+		{"_id": "_User"},
+		{"_id": "Author", "org": "string"},
+		{"_id": "Post", "org": "string", "author": "*Author"},
+	}}
 	for i := range indexedRows {
 		rows["Author"] = append(rows["Author"], bson.M{"_id": fmt.Sprint("a", i), "org": "a", "_rperm": bson.A{"u1"}})
 		rows["Post"] = append(rows["Post"], bson.M{
-			"_id": fmt.Sprint("p", i), "org": "a", "_p_author": fmt.Sprint("Author$a", i), "_created_at": time.Date(2025, 1, 1, 0, i, 0, 0, time.UTC),
+			"_id": fmt.Sprint("p", i), "org": "a", "_p_author": fmt.Sprint("Author$a", i),
+			"_created_at": time.Date(2025, 1, 1, 0, i, 0, 0, time.UTC),
 		})
 	}
 	for collection, documents := range rows {
 		_, err := db.Collection(collection).InsertMany(t.Context(), documents)
 		harness.Check(t, err)
 	}
-	_, err = db.Collection("Post").Indexes().CreateMany(t.Context(), []mongo.IndexModel{{Keys: bson.M{"_p_author": 1}}, {Keys: bson.M{"_created_at": 1}}})
+	indexes := []mongo.IndexModel{{Keys: bson.M{"_p_author": 1}}, {Keys: bson.M{"_created_at": 1}}}
+	_, err = db.Collection("Post").Indexes().CreateMany(t.Context(), indexes)
 	harness.Check(t, err)
 	return db
 }

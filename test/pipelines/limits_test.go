@@ -10,7 +10,8 @@ import (
 func TestALongFilterIsNotRepeatedPastTheBudget(t *testing.T) {
 	const tokens = 500
 	s := theShop(t)
-	ann := harness.Caller{URL: harness.Serve(t, s.app, "max_result_tokens 500\nmongo_uri "+s.app.DatabaseURI+policy), Token: s.ann.Token}
+	url := harness.Serve(t, s.app, "max_result_tokens 500\nmongo_uri "+s.app.DatabaseURI+policy)
+	ann := harness.Caller{URL: url, Token: s.ann.Token}
 	long := `"class_name": "Order", "where": {"status": {"$ne": "` + strings.Repeat("x", 4*tokens) + `"}}`
 	for _, c := range []struct{ tool, arguments, want string }{
 		{"count_objects", long, `"count":3,"constraints":"(the filter is too long`},
@@ -20,7 +21,8 @@ func TestALongFilterIsNotRepeatedPastTheBudget(t *testing.T) {
 		{"query_class", long + `, "limit": 2, "keys": ["total"], "format": "csv"`, `"next_skip":2`},
 		{"query_class", long + `, "skip": 2, "keys": ["total"]`, `"has_more":false},"truncated":false,"results"`},
 	} {
-		if text := ann.Call(t, c.tool, "{"+c.arguments+"}").Text; len(text) > 4*tokens || !strings.Contains(text, c.want) {
+		text := ann.Call(t, c.tool, "{"+c.arguments+"}").Text
+		if len(text) > 4*tokens || !strings.Contains(text, c.want) {
 			t.Errorf("%s gave %d characters, and should hold %s: %.600s", c.tool, len(text), c.want, text)
 		}
 	}

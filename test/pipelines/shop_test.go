@@ -47,7 +47,8 @@ var theShop = harness.Shared(func(tb testing.TB) shop {
 	ann, bob := app.User(tb, "ann"), app.User(tb, "bob")
 	notes := stack.ReadOnly("*")
 	notes.ProtectedFields = map[string][]string{"*": {"pin"}, "userField:owner": {}}
-	app.CreateClass(tb, stack.Class{Name: "Note", Fields: stack.Fields{"pin": stack.String, "owner": stack.PointerTo("_User")}, CLP: notes})
+	fields := stack.Fields{"pin": stack.String, "owner": stack.PointerTo("_User")}
+	app.CreateClass(tb, stack.Class{Name: "Note", Fields: fields, CLP: notes})
 	app.Create(tb, "Note",
 		stack.Object{"objectId": "mine", "pin": "1234", "owner": ann.Pointer()},
 		stack.Object{"objectId": "theirs", "pin": secret, "owner": bob.Pointer()})
@@ -64,7 +65,10 @@ func seedOrders(tb testing.TB, app *harness.App) {
 	card := stack.Pointer("Card", "k"+secret)
 	app.Create(tb, "Card", stack.Object{"objectId": "k" + secret, "number": secret})
 	app.Create(tb, "Customer",
-		stack.Object{"objectId": "c1", "org": "a", "name": "First", "ssn": secret, "code": "x", "boss": "y", "friend": stack.Pointer("Note", "mine")},
+		stack.Object{
+			"objectId": "c1", "org": "a", "name": "First", "ssn": secret, "code": "x", "boss": "y",
+			"friend": stack.Pointer("Note", "mine"),
+		},
 		stack.Object{"objectId": "c2", "org": "a", "name": "Second", "code": "y", "boss": "z"},
 		stack.Object{"objectId": "cb", "org": "b", "name": secret, "code": "z"})
 	deep := stack.Object{"card": card}
@@ -73,15 +77,28 @@ func seedOrders(tb testing.TB, app *harness.App) {
 	}
 	app.Create(tb, "Order",
 		stack.Object{
-			"objectId": "o1", "org": "a", "status": "open", "total": 10, "note": "7", "cost": 1, "customer": customer("c1"), "card": card,
+			"objectId": "o1", "org": "a", "status": "open", "total": 10, "note": "7", "cost": 1,
+			"customer": customer("c1"), "card": card,
 			"placedAt": day(1), "items": []any{"pen", customer("c2"), customer("cb"), card, []any{card}},
 			"meta": stack.Object{"paid": card, "sessionToken": secret, "due": day(20), "deep": deep},
 			"spot": stack.Object{"__type": "GeoPoint", "latitude": 1, "longitude": 2},
 		},
-		stack.Object{"objectId": "o2", "org": "a", "status": "open", "total": 20, "note": "8", "customer": customer("c1"), "placedAt": day(2)},
-		stack.Object{"objectId": "o3", "org": "a", "status": "done", "total": 5, "note": "9", "customer": customer("cb"), "placedAt": day(9)},
-		stack.Object{"objectId": "o4", "org": "a", "status": "open", "total": 99, "note": secret, "customer": customer("c1"), "ACL": stack.ACL{}},
-		stack.Object{"objectId": "ob", "org": "b", "status": "open", "total": 99, "note": secret, "customer": customer("c2")})
+		stack.Object{
+			"objectId": "o2", "org": "a", "status": "open", "total": 20, "note": "8", "customer": customer("c1"),
+			"placedAt": day(2),
+		},
+		stack.Object{
+			"objectId": "o3", "org": "a", "status": "done", "total": 5, "note": "9", "customer": customer("cb"),
+			"placedAt": day(9),
+		},
+		stack.Object{
+			"objectId": "o4", "org": "a", "status": "open", "total": 99, "note": secret, "customer": customer("c1"),
+			"ACL": stack.ACL{},
+		},
+		stack.Object{
+			"objectId": "ob", "org": "b", "status": "open", "total": 99, "note": secret, "customer": customer("c2"),
+		},
+	)
 }
 
 func (s shop) aggregate(t *testing.T, class, stages string) harness.Result {
