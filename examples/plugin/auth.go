@@ -32,7 +32,10 @@ type SignedUser struct {
 
 // CaddyModule returns the Caddy module information.
 func (SignedUser) CaddyModule() caddy.ModuleInfo {
-	return caddy.ModuleInfo{ID: "http.handlers.parse_mcp.auth.signed_user", New: func() caddy.Module { return new(SignedUser) }}
+	return caddy.ModuleInfo{
+		ID:  "http.handlers.parse_mcp.auth.signed_user",
+		New: func() caddy.Module { return new(SignedUser) },
+	}
 }
 
 // UnmarshalCaddyfile reads:
@@ -48,7 +51,8 @@ func (s *SignedUser) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 
 // Provision reads the key.
 func (s *SignedUser) Provision(caddy.Context) error {
-	if s.key = []byte(caddy.NewReplacer().ReplaceAll(s.Key, "")); len(s.key) < minKeyLength {
+	s.key = []byte(caddy.NewReplacer().ReplaceAll(s.Key, ""))
+	if len(s.key) < minKeyLength {
 		return errors.New("the key needs at least 32 characters")
 	}
 	return nil
@@ -56,19 +60,33 @@ func (s *SignedUser) Provision(caddy.Context) error {
 
 // Authenticate implements [caddymodule.Authenticator].
 func (s *SignedUser) Authenticate(r *http.Request) (caddymodule.Identity, bool, error) {
-	parts := strings.SplitN(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), ".", 3)
-	if len(parts) != 3 {
+	user, ok := s.verify(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
+	if !ok {
 		return caddymodule.Identity{}, false, nil
+	}
+	replacer := r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer)
+	replacer.Set("signed_user.id", user)
+	return caddymodule.Identity{ID: user}, true, nil
+}
+
+// verify returns the user of a token that has the right signature and has not expired.
+func (s *SignedUser) verify(token string) (string, bool) {
+	parts := strings.SplitN(token, ".", 3)
+	if len(parts) != 3 {
+		return "", false
 	}
 	user, expiry, signature := parts[0], parts[1], parts[2]
 	mac := hmac.New(sha256.New, s.key)
 	mac.Write([]byte(user + "." + expiry))
-	seconds, err := strconv.ParseInt(expiry, 10, 64)
-	if valid := err == nil && hmac.Equal([]byte(signature), hex.AppendEncode(nil, mac.Sum(nil))); !valid || seconds < time.Now().Unix() {
-		return caddymodule.Identity{}, false, nil
+	expected := hex.EncodeToString(mac.Sum(nil))
+	if !hmac.Equal([]byte(signature), []byte(expected)) {
+		return "", false
 	}
-	r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer).Set("signed_user.id", user)
-	return caddymodule.Identity{ID: user}, true, nil
+	seconds, err := strconv.ParseInt(expiry, 10, 64)
+	if err != nil || seconds < time.Now().Unix() {
+		return "", false
+	}
+	return user, true
 }
 
 var (

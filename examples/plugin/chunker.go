@@ -17,14 +17,18 @@ type Lines struct{}
 
 // CaddyModule returns the Caddy module information.
 func (Lines) CaddyModule() caddy.ModuleInfo {
-	return caddy.ModuleInfo{ID: "http.handlers.parse_mcp.chunkers.lines", New: func() caddy.Module { return new(Lines) }}
+	return caddy.ModuleInfo{
+		ID:  "http.handlers.parse_mcp.chunkers.lines",
+		New: func() caddy.Module { return new(Lines) },
+	}
 }
 
 // UnmarshalCaddyfile reads:
 //
 //	lines
 func (*Lines) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
-	if d.Next(); d.NextArg() {
+	d.Next()
+	if d.NextArg() {
 		return d.ArgErr()
 	}
 	return nil
@@ -34,7 +38,8 @@ func (*Lines) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 func (*Lines) Chunks(text string, window retrieval.Window) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for line := range strings.Lines(text) {
-			if line = strings.TrimSpace(line); line == "" {
+			line = strings.TrimSpace(line)
+			if line == "" {
 				continue
 			}
 			for chunk := range (retrieval.FixedChunker{}).Chunks(line, window) {

@@ -18,14 +18,18 @@ type Handover struct{}
 
 // CaddyModule returns the Caddy module information.
 func (Handover) CaddyModule() caddy.ModuleInfo {
-	return caddy.ModuleInfo{ID: "http.handlers.parse_mcp.prompts.handover", New: func() caddy.Module { return new(Handover) }}
+	return caddy.ModuleInfo{
+		ID:  "http.handlers.parse_mcp.prompts.handover",
+		New: func() caddy.Module { return new(Handover) },
+	}
 }
 
 // UnmarshalCaddyfile reads:
 //
 //	handover
 func (*Handover) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
-	if d.Next(); d.NextArg() {
+	d.Next()
+	if d.NextArg() {
 		return d.ArgErr()
 	}
 	return nil
@@ -39,7 +43,8 @@ func (*Handover) Prompts() []*agent.Prompt {
 		// An argument of this kind arrives as a class that the caller can read.
 		Args: []agent.PromptArg{{Name: "class_name", Required: true, Kind: agent.ClassName}},
 		Render: func(_ context.Context, _ *security.Access, args map[string]string) (string, error) {
-			return "Find the rows of " + args["class_name"] + " that changed in the last eight hours, and sum them up for the next shift.", nil
+			return "Find the rows of " + args["class_name"] + " that changed in the last eight hours, " +
+				"and sum them up for the next shift.", nil
 		},
 	}}
 }

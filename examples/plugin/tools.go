@@ -29,7 +29,10 @@ type Tickets struct {
 
 // CaddyModule returns the Caddy module information.
 func (Tickets) CaddyModule() caddy.ModuleInfo {
-	return caddy.ModuleInfo{ID: "http.handlers.parse_mcp.tools.tickets", New: func() caddy.Module { return new(Tickets) }}
+	return caddy.ModuleInfo{
+		ID:  "http.handlers.parse_mcp.tools.tickets",
+		New: func() caddy.Module { return new(Tickets) },
+	}
 }
 
 // UnmarshalCaddyfile reads:
@@ -81,25 +84,29 @@ func (t *Tickets) oldest(ctx context.Context, call *agent.Call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	q := security.Query{Limit: maxTickets}
-	if q.View, err = access.View(t.Class, security.Find); err != nil {
+	view, err := access.View(t.Class, security.Find)
+	if err != nil {
 		return nil, err
 	}
-	if q.Where, err = q.View.Where(json.RawMessage(`{"status": "open"}`)); err != nil {
+	where, err := view.Where(json.RawMessage(`{"status": "open"}`))
+	if err != nil {
 		return nil, err
 	}
-	if q.Order, err = q.View.Order("createdAt", q.Where); err != nil {
+	order, err := view.Order("createdAt", where)
+	if err != nil {
 		return nil, err
 	}
-	if q.Select, err = q.View.Select([]string{"subject"}, nil); err != nil {
+	selection, err := view.Select([]string{"subject"}, nil)
+	if err != nil {
 		return nil, err
 	}
+	query := security.Query{View: view, Where: where, Order: order, Select: selection, Limit: maxTickets}
 	list := ticketList{Tickets: []json.RawMessage{}}
-	for row, err := range call.Find(ctx, q) {
+	for row, err := range call.Find(ctx, query) {
 		if err != nil {
 			return nil, fmt.Errorf("reading tickets: %w", err)
 		}
-		list.Tickets = append(list.Tickets, call.Cite(q.View.Class(), row))
+		list.Tickets = append(list.Tickets, call.Cite(view.Class(), row))
 	}
 	return list, nil
 }

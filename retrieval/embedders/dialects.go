@@ -20,7 +20,11 @@ type dialect struct {
 // llama.cpp or LM Studio. It dials nothing.
 func OpenAI(config Config) (*Embedder, error) {
 	return newEmbedder(dialect{
-		name: "openai", url: "https://api.openai.com/v1", operation: "/embeddings", maxTexts: 2048, maxTokens: 300_000,
+		name:      "openai",
+		url:       "https://api.openai.com/v1",
+		operation: "/embeddings",
+		maxTexts:  2048,
+		maxTokens: 300_000,
 		request: func(c Config, _ retrieval.Purpose, texts []string) request {
 			return request{Model: c.Model, Input: texts, Dimensions: c.shortenedTo()}
 		},
@@ -30,7 +34,11 @@ func OpenAI(config Config) (*Embedder, error) {
 // Voyage returns an embedder for Voyage AI. It dials nothing.
 func Voyage(config Config) (*Embedder, error) {
 	return newEmbedder(dialect{
-		name: "voyage", url: "https://api.voyageai.com/v1", operation: "/embeddings", maxTexts: 1000, maxTokens: 120_000,
+		name:      "voyage",
+		url:       "https://api.voyageai.com/v1",
+		operation: "/embeddings",
+		maxTexts:  1000,
+		maxTokens: 120_000,
 		request: func(c Config, purpose retrieval.Purpose, texts []string) request {
 			return request{Model: c.Model, Input: texts, InputType: string(purpose), OutputDimension: c.shortenedTo()}
 		},
@@ -40,9 +48,19 @@ func Voyage(config Config) (*Embedder, error) {
 // Cohere returns an embedder for Cohere. It dials nothing.
 func Cohere(config Config) (*Embedder, error) {
 	return newEmbedder(dialect{
-		name: "cohere", url: "https://api.cohere.com/v2", operation: "/embed", maxTexts: 96, maxTokens: math.MaxInt,
+		name:      "cohere",
+		url:       "https://api.cohere.com/v2",
+		operation: "/embed",
+		maxTexts:  96,
+		maxTokens: math.MaxInt,
 		request: func(c Config, purpose retrieval.Purpose, texts []string) request {
-			return request{Model: c.Model, Texts: texts, InputType: "search_" + string(purpose), EmbeddingTypes: []string{"float"}, OutputDimension: c.shortenedTo()}
+			return request{
+				Model:           c.Model,
+				Texts:           texts,
+				InputType:       "search_" + string(purpose),
+				EmbeddingTypes:  []string{"float"},
+				OutputDimension: c.shortenedTo(),
+			}
 		},
 	}, config)
 }
@@ -83,7 +101,8 @@ type reply struct {
 }
 
 func (r *reply) tokens() int {
-	return int(min(cmp.Or(r.Usage.TotalTokens, r.Meta.BilledUnits.InputTokens), math.MaxInt32))
+	billed := cmp.Or(r.Usage.TotalTokens, r.Meta.BilledUnits.InputTokens)
+	return int(min(billed, math.MaxInt32))
 }
 
 func (r *reply) vectors() ([][]float32, error) {

@@ -14,13 +14,13 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/provider"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/tokens"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 const (
 	maxDimensions = 8192
-	bytesPerToken = 4
 	// A number in indented JSON takes about 30 bytes.
 	replyBytesPerNumber = 64
 	replyOverhead       = 1 << 20
@@ -70,7 +70,7 @@ func (c Config) Validate() error {
 		return errors.New("api_key is required, or else the url of a server that needs none")
 	case c.BatchSize < 0:
 		return errors.New("batch_size cannot be negative")
-	case !(c.CostPerMillionTokens >= 0) || math.IsInf(c.CostPerMillionTokens, 0):
+	case c.CostPerMillionTokens < 0, math.IsNaN(c.CostPerMillionTokens), math.IsInf(c.CostPerMillionTokens, 0):
 		return errors.New("cost_per_million_tokens must be a price in dollars, such as 0.02")
 	}
 	return nil
@@ -94,7 +94,8 @@ func newEmbedder(d dialect, config Config) (*Embedder, error) {
 	}
 	config.BatchSize = min(cmp.Or(config.BatchSize, d.maxTexts), d.maxTexts)
 	return &Embedder{
-		config: config, dialect: d,
+		config:   config,
+		dialect:  d,
 		endpoint: provider.Endpoint{Service: fault.EmbeddingProvider, URL: url, APIKey: config.APIKey},
 		queries:  cache.New[[][]float32](cachedQueries, queryTTL, queryTimeout),
 	}, nil
@@ -114,7 +115,9 @@ func (e *Embedder) Embed(ctx context.Context, purpose retrieval.Purpose, texts [
 		return e.embed(ctx, purpose, texts)
 	}
 	key := sha256.Sum256([]byte(texts[0]))
-	return e.queries.Get(ctx, string(key[:]), func(ctx context.Context) ([][]float32, error) { return e.embed(ctx, purpose, texts) })
+	return e.queries.Get(ctx, string(key[:]), func(ctx context.Context) ([][]float32, error) {
+		return e.embed(ctx, purpose, texts)
+	})
 }
 
 func (e *Embedder) embed(ctx context.Context, purpose retrieval.Purpose, texts []string) ([][]float32, error) {
@@ -144,7 +147,8 @@ func (e *Embedder) embed(ctx context.Context, purpose retrieval.Purpose, texts [
 // nextBatch takes each byte for a token, so that no language can pass the provider's limit.
 func (e *Embedder) nextBatch(inputs []string) (batch []string, size int) {
 	for i, input := range inputs {
-		if i == e.config.BatchSize || i > 0 && size+len(input) > e.dialect.maxTokens {
+		overflows := i > 0 && size+len(input) > e.dialect.maxTokens
+		if overflows || i == e.config.BatchSize {
 			return inputs[:i], size
 		}
 		size += len(input)
@@ -152,21 +156,27 @@ func (e *Embedder) nextBatch(inputs []string) (batch []string, size int) {
 	return inputs, size
 }
 
-func (e *Embedder) request(ctx context.Context, purpose retrieval.Purpose, batch []string, size int) ([][]float32, error) {
+func (e *Embedder) request(
+	ctx context.Context, purpose retrieval.Purpose, batch []string, size int,
+) ([][]float32, error) {
 	// Cohere sends the texts back, escaped. The bound leaves room for any width, so that a wrong one is named.
 	maxBytes := replyOverhead + 6*size + len(batch)*maxDimensions*replyBytesPerNumber
 	var answer reply
 	if err := e.endpoint.Post(ctx, e.dialect.request(e.config, purpose, batch), &answer, int64(maxBytes)); err != nil {
 		return nil, err
 	}
-	tokens := answer.tokens()
-	if tokens <= 0 {
-		tokens = (size + bytesPerToken - 1) / bytesPerToken
+	spent := answer.tokens()
+	if spent <= 0 {
+		spent = tokens.In(size)
 	}
-	retrieval.Record(ctx, retrieval.Usage{Calls: 1, Tokens: tokens, CostUSD: float64(tokens) * e.config.CostPerMillionTokens / 1e6})
+	cost := float64(spent) * e.config.CostPerMillionTokens / 1e6
+	retrieval.Record(ctx, retrieval.Usage{Calls: 1, Tokens: spent, CostUSD: cost})
 
 	vectors, err := answer.vectors()
-	if err = cmp.Or(err, e.Model().Check(vectors, len(batch))); err != nil {
+	if err != nil {
+		return nil, e.endpoint.Faulty(err.Error())
+	}
+	if err := e.Model().Check(vectors, len(batch)); err != nil {
 		return nil, e.endpoint.Faulty(err.Error())
 	}
 	return vectors, nil

@@ -25,7 +25,9 @@ var kinds = map[string]func(embedders.Config) (*embedders.Embedder, error){
 func start(t *testing.T, kind string, adjust func(*embedders.Config)) (*harness.Provider, *embedders.Embedder) {
 	t.Helper()
 	provider := harness.NewProvider(t, kind)
-	config := embedders.Config{URL: provider.URL, APIKey: harness.ProviderKey, Model: "m", Dimensions: harness.ProviderDimensions}
+	config := embedders.Config{
+		URL: provider.URL, APIKey: harness.ProviderKey, Model: "m", Dimensions: harness.ProviderDimensions,
+	}
 	if adjust != nil {
 		adjust(&config)
 	}
@@ -53,16 +55,24 @@ func TestBatchesStayWithinEachProvidersLimits(t *testing.T) {
 				t.Fatalf("%s: text %d has another's vector", kind, i)
 			}
 		}
-		if spent := meter.Usage(); spent.Calls != len(provider.Requests()) || spent.Calls > 30 || spent.Tokens != words || math.Abs(spent.CostUSD-words*2e-6) > 1e-9 {
+		spent := meter.Usage()
+		rightCalls := spent.Calls == len(provider.Requests()) && spent.Calls <= 30
+		rightCost := spent.Tokens == words && math.Abs(spent.CostUSD-words*2e-6) <= 1e-9
+		if !rightCalls || !rightCost {
 			t.Errorf("%s: measured %+v for %d requests", kind, spent, len(provider.Requests()))
 		}
 	}
 }
 
 func TestPurposePrefixWidthAndQueryCache(t *testing.T) {
-	for kind, types := range map[string][2]string{"openai": {}, "voyage": {"query", "document"}, "cohere": {"search_query", "search_document"}} {
+	for kind, types := range map[string][2]string{
+		"openai": {},
+		"voyage": {"query", "document"},
+		"cohere": {"search_query", "search_document"},
+	} {
 		provider, embedder := start(t, kind, func(c *embedders.Config) {
-			c.QueryPrefix, c.DocumentPrefix, c.Dimensions, c.Shorten = "q: ", "d: ", 8, true
+			c.QueryPrefix, c.DocumentPrefix = "q: ", "d: "
+			c.Dimensions, c.Shorten = 8, true
 		})
 		ctx, meter := retrieval.Measure(t.Context())
 		for _, purpose := range []retrieval.Purpose{retrieval.ForQuery, retrieval.ForDocument, retrieval.ForQuery} {
@@ -121,8 +131,13 @@ func TestFailuresAreClearAndQuoteNothing(t *testing.T) {
 		}
 		failure := security.AsError(err)
 		said := fmt.Sprint(failure.Message, failure.Cause)
-		if failure.Code != c.code || !strings.Contains(said, c.cause) || len(provider.Requests()) != c.requests ||
-			strings.Contains(said, secret) || strings.Contains(said, harness.ProviderKey) || strings.Contains(failure.Message, provider.URL) {
+		if strings.Contains(said, secret) || strings.Contains(said, harness.ProviderKey) {
+			t.Errorf("%s: the text or the key is quoted: %s", c.cause, said)
+		}
+		if strings.Contains(failure.Message, provider.URL) {
+			t.Errorf("%s: the caller is told the address: %s", c.cause, failure.Message)
+		}
+		if failure.Code != c.code || !strings.Contains(said, c.cause) || len(provider.Requests()) != c.requests {
 			t.Errorf("%s: got %s after %d requests: %s", c.cause, failure.Code, len(provider.Requests()), said)
 		}
 	}
@@ -147,7 +162,8 @@ func TestRetriesObeyTheProvider(t *testing.T) {
 	}
 	refuseOnce("1")
 	began := time.Now()
-	if _, err := embedder.Embed(t.Context(), retrieval.ForDocument, []string{"a"}); err != nil || time.Since(began) < time.Second {
+	_, err := embedder.Embed(t.Context(), retrieval.ForDocument, []string{"a"})
+	if err != nil || time.Since(began) < time.Second {
 		t.Errorf("got %v after %s", err, time.Since(began))
 	}
 	for _, pause := range []string{"3600", time.Now().Add(time.Hour).UTC().Format(http.TimeFormat)} {
@@ -167,19 +183,24 @@ func TestCancellationEndsACallThatHangs(t *testing.T) {
 		<-t.Context().Done()
 		return true
 	})
-	if _, err := embedder.Embed(ctx, retrieval.ForDocument, []string{"a"}); err == nil || security.AsError(err).Code != security.Cancelled {
+	_, err := embedder.Embed(ctx, retrieval.ForDocument, []string{"a"})
+	if err == nil || security.AsError(err).Code != security.Cancelled {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestTokensAreEstimatedWhereTheServerCountsNone(t *testing.T) {
-	provider, embedder := start(t, "openai", func(c *embedders.Config) { c.Dimensions, c.URL = 1, c.URL+"/embeddings/" })
+	provider, embedder := start(t, "openai", func(c *embedders.Config) {
+		c.Dimensions = 1
+		c.URL += "/embeddings/"
+	})
 	provider.Intercept(func(w http.ResponseWriter, _ harness.EmbedRequest) bool {
 		_, _ = io.WriteString(w, `{"data":[{"embedding":[1]}],"usage":{"total_tokens":0}}`)
 		return true
 	})
 	ctx, meter := retrieval.Measure(t.Context())
-	if _, err := embedder.Embed(ctx, retrieval.ForQuery, []string{"nine byte"}); err != nil || meter.Usage().Tokens != 3 {
+	_, err := embedder.Embed(ctx, retrieval.ForQuery, []string{"nine byte"})
+	if err != nil || meter.Usage().Tokens != 3 {
 		t.Errorf("got %v and %+v", err, meter.Usage())
 	}
 }

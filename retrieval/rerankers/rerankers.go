@@ -61,11 +61,15 @@ func Voyage(config Config) (*Reranker, error) {
 }
 
 func newReranker(config Config, defaultURL string, limit func(*request, int)) (*Reranker, error) {
-	url, err := provider.Join(cmp.Or(config.URL, defaultURL), "/rerank")
-	if err = cmp.Or(config.Validate(), err); err != nil {
+	if err := config.Validate(); err != nil {
 		return nil, err
 	}
-	return &Reranker{config, provider.Endpoint{Service: fault.Reranker, URL: url, APIKey: config.APIKey}, limit}, nil
+	url, err := provider.Join(cmp.Or(config.URL, defaultURL), "/rerank")
+	if err != nil {
+		return nil, err
+	}
+	endpoint := provider.Endpoint{Service: fault.Reranker, URL: url, APIKey: config.APIKey}
+	return &Reranker{config: config, endpoint: endpoint, limit: limit}, nil
 }
 
 // Endpoint returns the URL to which texts are sent.
@@ -86,7 +90,10 @@ type result struct {
 
 // Rerank implements [retrieval.Reranker].
 func (r *Reranker) Rerank(ctx context.Context, query string, texts []string) ([]retrieval.Relevance, error) {
-	wanted := min(cmp.Or(r.config.TopN, len(texts)), len(texts))
+	wanted := len(texts)
+	if r.config.TopN > 0 {
+		wanted = min(wanted, r.config.TopN)
+	}
 	asked := request{Model: r.config.Model, Query: query, Documents: texts}
 	r.limit(&asked, wanted)
 	// Cohere answers with Results, and Voyage with Data.

@@ -56,11 +56,20 @@ type Endpoint struct {
 
 // Join returns the URL of an operation, such as "/embeddings", from a base that may already end in it.
 func Join(base, operation string) (string, error) {
-	u, err := url.Parse(base)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil || strings.ContainsAny(base, "?#") {
+	if !isPlainURL(base) {
 		return "", errors.New("url must be like http://127.0.0.1:11434/v1, with no user, password, query or fragment")
 	}
-	return strings.TrimSuffix(strings.TrimRight(base, "/"), operation) + operation, nil
+	root := strings.TrimSuffix(strings.TrimRight(base, "/"), operation)
+	return root + operation, nil
+}
+
+func isPlainURL(text string) bool {
+	u, err := url.Parse(text)
+	if err != nil {
+		return false
+	}
+	isHTTP := u.Scheme == "http" || u.Scheme == "https"
+	return isHTTP && u.Hostname() != "" && u.User == nil && !strings.ContainsAny(text, "?#")
 }
 
 // Post sends request as JSON, and decodes a reply of at most maxReplyBytes. It tries again where
@@ -71,21 +80,29 @@ func (e Endpoint) Post(ctx context.Context, request, reply any, maxReplyBytes in
 	if err != nil {
 		return err
 	}
-	patience := maxRetryTime
-	if deadline, ok := ctx.Deadline(); ok {
-		patience = max(min(patience, time.Until(deadline)), time.Nanosecond)
-	}
-	answer, err := backoff.Retry(ctx, func() ([]byte, error) { return e.attempt(ctx, body, maxReplyBytes) },
-		backoff.WithMaxTries(1+maxRetries), backoff.WithMaxElapsedTime(patience))
-	switch {
-	case ctx.Err() != nil:
+	attempt := func() ([]byte, error) { return e.attempt(ctx, body, maxReplyBytes) }
+	answer, err := backoff.Retry(ctx, attempt,
+		backoff.WithMaxTries(1+maxRetries), backoff.WithMaxElapsedTime(retryTime(ctx)))
+	if ctx.Err() != nil {
 		return fault.AsError(ctx.Err())
-	case err != nil:
+	}
+	if err != nil {
 		return fault.AsError(err)
-	case json.Unmarshal(answer, reply) != nil:
+	}
+	if err := json.Unmarshal(answer, reply); err != nil {
 		return e.Faulty("the reply is not the JSON that this kind of provider sends: check url")
 	}
 	return nil
+}
+
+// retryTime is never zero, which backoff takes for no limit.
+func retryTime(ctx context.Context) time.Duration {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return maxRetryTime
+	}
+	left := min(time.Until(deadline), maxRetryTime)
+	return max(left, time.Nanosecond)
 }
 
 func (e Endpoint) attempt(ctx context.Context, body []byte, maxReplyBytes int64) ([]byte, error) {
@@ -112,7 +129,8 @@ func (e Endpoint) attempt(ctx context.Context, body []byte, maxReplyBytes int64)
 	case err != nil:
 		return nil, e.Service.Outage(fmt.Errorf("%s: %w", e.URL, err))
 	case int64(len(answer)) > maxReplyBytes:
-		return nil, backoff.Permanent(e.Faulty(fmt.Sprintf("the reply is longer than the %d bytes that this request could need", maxReplyBytes)))
+		cause := fmt.Sprintf("the reply is longer than the %d bytes that this request could need", maxReplyBytes)
+		return nil, backoff.Permanent(e.Faulty(cause))
 	}
 	return answer, nil
 }
@@ -120,7 +138,8 @@ func (e Endpoint) attempt(ctx context.Context, body []byte, maxReplyBytes int64)
 // Faulty returns the error for a cause that only the operator can mend.
 func (e Endpoint) Faulty(cause string) *fault.Error {
 	failure := e.Service.Outage(errors.New(e.URL + ": " + cause))
-	failure.Message = e.Service.Name + " is not set up correctly. Your request is not the cause; the operator's log says what is."
+	failure.Message = e.Service.Name + " is not set up correctly. " +
+		"Your request is not the cause; the operator's log says what is."
 	failure.RetryAfter = 0
 	return failure
 }

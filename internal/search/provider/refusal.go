@@ -2,7 +2,6 @@ package provider
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -31,15 +30,14 @@ func (e Endpoint) refusal(response *http.Response, body []byte) error {
 		return faulty("the provider does not accept api_key")
 	case status == http.StatusPaymentRequired, gjson.GetBytes(body, "error.type").Str == "insufficient_quota":
 		return faulty("the account has no credit left")
-	case status == http.StatusBadRequest, status == http.StatusRequestEntityTooLarge, status == http.StatusUnprocessableEntity,
-		// This is how llama.cpp refuses a long input.
-		status == http.StatusInternalServerError && bytes.Contains(body, []byte("too large to process")):
+	case blamesInput(status, body):
 		return backoff.Permanent(&fault.Error{
 			Code:    fault.InvalidArgument,
 			Message: e.Service.Name + " refused the text. It may be too long.",
-			Cause:   fmt.Errorf("%s: status %d: the text is too long, or else the model or its settings are wrong", e.URL, status),
+			Cause: fmt.Errorf("%s: status %d: the text is too long, or else the model or its settings are wrong",
+				e.URL, status),
 		})
-	case status == http.StatusRequestTimeout, status == http.StatusConflict, status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:
+	case isTemporary(status):
 		return e.busy(response)
 	case status < http.StatusBadRequest:
 		return faulty("redirects are not followed: set url to the final address")
@@ -47,10 +45,31 @@ func (e Endpoint) refusal(response *http.Response, body []byte) error {
 	return faulty("check url, which usually ends in a version such as /v1, and model")
 }
 
+func blamesInput(status int, body []byte) bool {
+	switch status {
+	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
+		return true
+	case http.StatusInternalServerError:
+		// This is how llama.cpp refuses a long input.
+		return bytes.Contains(body, []byte("too large to process"))
+	}
+	return false
+}
+
+func isTemporary(status int) bool {
+	switch status {
+	case http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests:
+		return true
+	}
+	return status >= http.StatusInternalServerError
+}
+
 func (e Endpoint) busy(response *http.Response) error {
-	failure := e.Service.Outage(fmt.Errorf("%s: status %d %s", e.URL, response.StatusCode, http.StatusText(response.StatusCode)))
-	if response.StatusCode == http.StatusTooManyRequests {
-		failure.Code, failure.RetryAfter = fault.RateLimited, defaultPause
+	status := response.StatusCode
+	failure := e.Service.Outage(fmt.Errorf("%s: status %d %s", e.URL, status, http.StatusText(status)))
+	if status == http.StatusTooManyRequests {
+		failure.Code = fault.RateLimited
+		failure.RetryAfter = defaultPause
 		failure.Message = e.Service.Name + " is limiting this server's requests. Try again shortly."
 	}
 	pause := requestedPause(response.Header)
@@ -63,14 +82,20 @@ func (e Endpoint) busy(response *http.Response) error {
 
 // requestedPause is zero or less if the provider names none.
 func requestedPause(header http.Header) time.Duration {
-	in := func(name string, unit time.Duration) time.Duration {
-		if n, err := strconv.ParseFloat(header.Get(name), 64); err == nil && n > 0 {
-			return time.Duration(min(n*float64(unit), float64(maxPause)))
-		}
-		return 0
-	}
 	if date, err := http.ParseTime(header.Get("Retry-After")); err == nil {
 		return min(time.Until(date), maxPause)
 	}
-	return cmp.Or(in("Retry-After-Ms", time.Millisecond), in("Retry-After", time.Second))
+	if pause := parsePause(header.Get("Retry-After-Ms"), time.Millisecond); pause > 0 {
+		return pause
+	}
+	return parsePause(header.Get("Retry-After"), time.Second)
+}
+
+// parsePause returns zero for anything but a positive number.
+func parsePause(text string, unit time.Duration) time.Duration {
+	n, err := strconv.ParseFloat(text, 64)
+	if err == nil && n > 0 {
+		return time.Duration(min(n*float64(unit), float64(maxPause)))
+	}
+	return 0
 }
