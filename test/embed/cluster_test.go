@@ -40,14 +40,18 @@ func BenchmarkEditToSearchable(b *testing.B) {
 			app := harness.NewApp(b, stack.ParseOptions{DatabaseURI: harness.NewMongo(b, opts).URI("app")})
 			n := newNotes(b, app, manyNotes(1000)...)
 			n.database += "\nrate_limit off"
-			caller := harness.Caller{URL: harness.StartCaddy(b, n.caddyfile("m1", usualEmbed+"\nsearchable")).URL + "/mcp", Token: app.User(b, "ann").SessionToken}
+			caddy := harness.StartCaddy(b, n.caddyfile("m1", usualEmbed+"\nsearchable"))
+			caller := harness.Caller{URL: caddy.URL + "/mcp", Token: app.User(b, "ann").SessionToken}
 			harness.Eventually(b, "every vector", func() bool { return n.embedded(b) == 1000 })
 			var slowest time.Duration
 			for i := 0; b.Loop(); i++ {
-				id, text, started := fmt.Sprintf("n%03d", i), fmt.Sprintf("red%d green%[1]d blue%[1]d pink%[1]d grey%[1]d", i), time.Now()
+				id := fmt.Sprintf("n%03d", i)
+				text := fmt.Sprintf("red%d green%[1]d blue%[1]d pink%[1]d grey%[1]d", i)
+				search := stack.Object{"class_name": n.class, "query": text, "text_field": "body", "k": 1}
+				started := time.Now()
 				n.edit(b, id, stack.Object{"body": text})
 				harness.Eventually(b, "the row to rank first", func() bool {
-					found := caller.Call(b, "semantic_search", stack.Object{"class_name": n.class, "query": text, "text_field": "body", "k": 1})
+					found := caller.Call(b, "semantic_search", search)
 					return strings.Contains(found.Text, `"id":"`+id+`#0","score":1,`)
 				})
 				slowest = max(slowest, time.Since(started))

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net/http"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -25,21 +26,27 @@ func TestOnlyTheVectorAndItsCompanionsAreWritten(t *testing.T) {
 		t.Fatal("a dry run did something")
 	}
 
-	n.embed(t, "Found: 2 without a vector, 1 without text\n  Done: 2 written\nCost: 1 provider calls, 5 tokens, $0.0005")
-	if !n.holds(t, "both", "Zoë \n\n$body\r\n") || !n.holds(t, "one", "only a body") || n.get(t, "blank")["embedding"] != nil {
+	n.embed(t, "Found: 2 without a vector, 1 without text\n  Done: 2 written\n"+
+		"Cost: 1 provider calls, 5 tokens, $0.0005")
+	if !n.holds(t, "both", "Zoë \n\n$body\r\n") || !n.holds(t, "one", "only a body") ||
+		n.get(t, "blank")["embedding"] != nil {
 		t.Errorf("the provider got %q, and the row is %v", n.sent(), n.get(t, "both"))
 	}
 	after := n.get(t, "both")
 	meta := after["embeddingMeta"].(map[string]any)
-	if meta["provider"] != "openai" || meta["model"] != "m1" || meta["dimensions"] != 32.0 || meta["version"] != 1.0 || meta["embedded_at"] == nil {
+	if meta["provider"] != "openai" || meta["model"] != "m1" || meta["dimensions"] != 32.0 ||
+		meta["version"] != 1.0 || meta["embedded_at"] == nil {
 		t.Errorf("the meta is %v", meta)
 	}
-	if maps.DeleteFunc(after, func(column string, _ any) bool { return strings.HasPrefix(column, "embedding") }); !reflect.DeepEqual(after, before) {
+	maps.DeleteFunc(after, func(column string, _ any) bool { return strings.HasPrefix(column, "embedding") })
+	if !reflect.DeepEqual(after, before) {
 		t.Errorf("the row was %v, and is %v", before, after)
 	}
 	var schema stack.Class
 	harness.Check(t, n.Master().Do(t.Context(), http.MethodGet, "/schemas/"+n.class, nil, &schema))
-	if f := schema.Fields; f["embedding"] != stack.Array || f["embeddingDigest"] != stack.String || f["embeddingMeta"] != stack.ObjectField {
+	f := schema.Fields
+	if f["embedding"] != stack.Array || f["embeddingDigest"] != stack.String ||
+		f["embeddingMeta"] != stack.ObjectField {
 		t.Errorf("the schema is %v", f)
 	}
 
@@ -47,7 +54,8 @@ func TestOnlyTheVectorAndItsCompanionsAreWritten(t *testing.T) {
 }
 
 func TestEachKindOfStaleRowIsMended(t *testing.T) {
-	n := newNotes(t, harness.SharedApp(t), note("same", "same"), note("edited", "old"), note("emptied", "old"), note("cut", "cut"))
+	n := newNotes(t, harness.SharedApp(t),
+		note("same", "same"), note("edited", "old"), note("emptied", "old"), note("cut", "cut"))
 	n.embed(t, "4 written")
 	n.edit(t, "edited", stack.Object{"body": "new"})
 	n.edit(t, "emptied", stack.Object{"body": ""})
@@ -56,19 +64,22 @@ func TestEachKindOfStaleRowIsMended(t *testing.T) {
 
 	n.embed(t, "Found: 1 up to date, 1 edited, 1 of another model, 1 emptied, 1 written by the app")
 	emptied := n.get(t, "emptied")
-	if !n.holds(t, "edited", "new") || !n.holds(t, "cut", "cut") || emptied["embedding"] != nil || emptied["embeddingMeta"] != nil || n.holds(t, "own", "own") {
+	if emptied["embedding"] != nil || emptied["embeddingMeta"] != nil {
+		t.Errorf("the emptied row is %v", emptied)
+	}
+	if !n.holds(t, "edited", "new") || !n.holds(t, "cut", "cut") || n.holds(t, "own", "own") {
 		t.Errorf("the provider got %q", n.sent())
 	}
-	if n.embed(t, "1 written", "--overwrite"); !n.holds(t, "own", "own") {
+	n.embed(t, "1 written", "--overwrite")
+	if !n.holds(t, "own", "own") {
 		t.Error("--overwrite left the app's value")
 	}
-	if out, err := runEmbed(t, n.caddyfile("m2", usualEmbed)); err != nil || !strings.Contains(out, "4 of another model, 1 without text\n  Done: 4 written") {
-		t.Errorf("got %v and:\n%s", err, out)
-	}
+	wantSuccess(t, n.caddyfile("m2", usualEmbed), "4 of another model, 1 without text\n  Done: 4 written")
 }
 
 func TestOtherTypesAreEmbeddedAsText(t *testing.T) {
-	n := newNotes(t, harness.SharedApp(t), stack.Object{"objectId": "a", "tags": []any{"red", nil, 7}, "unitPrice": 2.5, "sold": false})
+	n := newNotes(t, harness.SharedApp(t),
+		stack.Object{"objectId": "a", "tags": []any{"red", nil, 7}, "unitPrice": 2.5, "sold": false})
 	out, err := runEmbed(t, n.caddyfile("m1", "embed tags unit_price sold {\n into embedding\n embedder e\n}"))
 	if err != nil || !n.holds(t, "a", "red, 7\n\n2.5\n\nfalse") {
 		t.Errorf("the provider got %q; %v:\n%s", n.sent(), err, out)
@@ -76,16 +87,24 @@ func TestOtherTypesAreEmbeddedAsText(t *testing.T) {
 }
 
 func TestARowThatChangesMeanwhileIsLeftAlone(t *testing.T) {
-	n := newNotes(t, harness.SharedApp(t), note("edited", "old"), note("titled", "old"), note("deleted", "old"), note("filled", "old"), note("still", "old"))
+	n := newNotes(t, harness.SharedApp(t),
+		note("edited", "old"), note("titled", "old"), note("deleted", "old"),
+		note("filled", "old"), note("still", "old"))
 	n.provider.Intercept(func(http.ResponseWriter, harness.EmbedRequest) bool {
-		for id, changes := range map[string]stack.Object{"edited": {"body": "new"}, "titled": {"title": "new"}, "filled": {"embedding": []int{1}}, "still": {"views": 1}} {
+		for id, changes := range map[string]stack.Object{
+			"edited": {"body": "new"},
+			"titled": {"title": "new"},
+			"filled": {"embedding": []int{1}},
+			"still":  {"views": 1},
+		} {
 			if err := n.Master().Update(t.Context(), n.class, id, changes); err != nil {
 				t.Error(err)
 			}
 		}
 		return n.Master().Delete(t.Context(), n.class, "deleted") != nil
 	})
-	if n.embed(t, "Done: 1 written, 4 changed meanwhile"); n.embedded(t) != 1 || !n.holds(t, "still", "old") {
+	n.embed(t, "Done: 1 written, 4 changed meanwhile")
+	if n.embedded(t) != 1 || !n.holds(t, "still", "old") {
 		t.Errorf("%d rows have a vector", n.embedded(t))
 	}
 }
@@ -113,16 +132,22 @@ func TestAStoppedRunGoesOnWithoutPayingTwice(t *testing.T) {
 		}
 		return limited
 	})
-	if n.embed(t, "Found: 96 up to date, 54 without a vector\n  Done: 54 written\nCost: 1 provider calls"); n.embedded(t) != 150 {
+	n.embed(t, "Found: 96 up to date, 54 without a vector\n  Done: 54 written\nCost: 1 provider calls")
+	if n.embedded(t) != 150 {
 		t.Errorf("%d rows have a vector", n.embedded(t))
 	}
 }
 
 func TestABadRowIsSkippedAndNamed(t *testing.T) {
 	n := newNotes(t, harness.SharedApp(t), append(manyNotes(20),
-		note("long", strings.Repeat("hush ", harness.ProviderMaxText)), note("huge", strings.Repeat("hush ", 1<<18)), note("zero", "hush"), note("invalid", "x"))...)
+		note("long", strings.Repeat("hush ", harness.ProviderMaxText)),
+		note("huge", strings.Repeat("hush ", 1<<18)),
+		note("zero", "hush"),
+		note("invalid", "x"),
+	)...)
 	validator := bson.M{"$nor": bson.A{bson.M{"_id": "invalid", "embedding": bson.M{"$exists": true}}}}
-	harness.Check(t, database(t, n.DatabaseURI).RunCommand(t.Context(), bson.D{{Key: "collMod", Value: n.class}, {Key: "validator", Value: validator}}).Err())
+	command := bson.D{{Key: "collMod", Value: n.class}, {Key: "validator", Value: validator}}
+	harness.Check(t, database(t, n.DatabaseURI).RunCommand(t.Context(), command).Err())
 	n.provider.Intercept(func(w http.ResponseWriter, request harness.EmbedRequest) bool {
 		poisoned := slices.Contains(request.Texts, "hush")
 		if poisoned {
@@ -132,10 +157,7 @@ func TestABadRowIsSkippedAndNamed(t *testing.T) {
 	})
 	out := n.embed(t, "Done: 20 written, 4 skipped")
 	for _, want := range []string{"long.*too long", "huge.*longer than", "zero.*all zeros", "invalid.*validator"} {
-		id, cause, _ := strings.Cut(want, ".*")
-		if !slices.ContainsFunc(strings.Split(out, "\n"), func(line string) bool {
-			return strings.Contains(line, "Skipped") && strings.Contains(line, id) && strings.Contains(line, cause)
-		}) {
+		if !regexp.MustCompile("Skipped.*" + want).MatchString(out) {
 			t.Errorf("no line matches %s in:\n%s", want, out)
 		}
 	}
@@ -145,7 +167,8 @@ func TestABadRowIsSkippedAndNamed(t *testing.T) {
 }
 
 func TestMistakesAreNamedAndWriteNothing(t *testing.T) {
-	n := newNotes(t, harness.SharedApp(t), append(manyNotes(10), stack.Object{"body": "x", "due": stack.Object{"__type": "Date", "iso": "2025-01-01T00:00:00.000Z"}})...)
+	dated := stack.Object{"body": "x", "due": stack.Object{"__type": "Date", "iso": "2025-01-01T00:00:00.000Z"}}
+	n := newNotes(t, harness.SharedApp(t), append(manyNotes(10), dated)...)
 	usual := n.caddyfile("m1", usualEmbed)
 	for _, c := range []struct{ old, new, want string }{
 		{"embed title", "embed titel", "Did you mean: title?"},
@@ -167,7 +190,8 @@ func TestMistakesAreNamedAndWriteNothing(t *testing.T) {
 		w.WriteHeader(http.StatusBadRequest)
 		return true
 	})
-	if wantFailure(t, usual, "the model or its settings are wrong"); len(n.provider.Requests()) != asked+2 || n.embedded(t) != 0 {
+	wantFailure(t, usual, "the model or its settings are wrong")
+	if len(n.provider.Requests()) != asked+2 || n.embedded(t) != 0 {
 		t.Errorf("%d requests, and %d rows have a vector", len(n.provider.Requests())-asked, n.embedded(t))
 	}
 }
@@ -175,7 +199,8 @@ func TestMistakesAreNamedAndWriteNothing(t *testing.T) {
 func TestAProtectedSourceDrawsAWarning(t *testing.T) {
 	n := newNotes(t, harness.SharedApp(t), note("a", "text"))
 	protect := func(fields ...string) {
-		harness.Check(t, n.Master().UpdateClass(t.Context(), stack.Class{Name: n.class, CLP: &stack.CLP{ProtectedFields: map[string][]string{"*": fields}}}))
+		clp := &stack.CLP{ProtectedFields: map[string][]string{"*": fields}}
+		harness.Check(t, n.Master().UpdateClass(t.Context(), stack.Class{Name: n.class, CLP: clp}))
 	}
 	protect("body")
 	n.embed(t, "Warning: Parse Server protects body from *")

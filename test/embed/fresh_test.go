@@ -25,7 +25,8 @@ func TestKeepFresh(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			keepsFresh(t, newNotes(t, app, note("old", "from before"), note("long", strings.Repeat("hush ", harness.ProviderMaxText))))
+			long := note("long", strings.Repeat("hush ", harness.ProviderMaxText))
+			keepsFresh(t, newNotes(t, app, note("old", "from before"), long))
 		})
 	}
 }
@@ -63,7 +64,10 @@ func keepsFresh(t *testing.T, n *notes) {
 	n.await(t, "new", "in an outage")
 
 	harness.Check(t, caddy.Reload(t.Context(), n.caddyfile("m2", usualEmbed)))
-	harness.Eventually(t, "the new model", func() bool { return n.get(t, "new")["embeddingMeta"].(map[string]any)["model"] == "m2" })
+	harness.Eventually(t, "the new model", func() bool {
+		meta := n.get(t, "new")["embeddingMeta"].(map[string]any)
+		return meta["model"] == "m2"
+	})
 	if log := caddy.Log(); strings.Contains(log, "hush") || strings.Contains(log, harness.ProviderKey) {
 		t.Errorf("the log has a text or the key:\n%s", log)
 	}
@@ -96,24 +100,31 @@ func TestOnlyTheWriteURINeedsToWrite(t *testing.T) {
 		return strings.Replace(server.URI("app"), "//", "//"+user+":"+password+"@", 1)
 	}
 	createUser := func(at, name, role string) {
-		command := bson.D{{Key: "createUser", Value: name}, {Key: "pwd", Value: password}, {Key: "roles", Value: bson.A{role}}}
+		command := bson.D{
+			{Key: "createUser", Value: name},
+			{Key: "pwd", Value: password},
+			{Key: "roles", Value: bson.A{role}},
+		}
 		harness.Check(t, database(t, at).RunCommand(t.Context(), command).Err())
 	}
 	createUser(server.URI("admin"), "root", "root")
 	root := uri("root") + "&authSource=admin"
 	createUser(root, "reader", "read")
 	createUser(root, "writer", "readWrite")
-	n := newNotes(t, harness.NewApp(t, stack.ParseOptions{DatabaseURI: root, Extra: map[string]any{"collectionPrefix": "px_"}}), note("a", "text"))
+	app := harness.NewApp(t, stack.ParseOptions{DatabaseURI: root, Extra: map[string]any{"collectionPrefix": "px_"}})
+	n := newNotes(t, app, note("a", "text"))
 
 	readOnly := "collection_prefix px_\nmongo_uri " + uri("reader")
 	n.database = readOnly
 	wantFailure(t, n.caddyfile("m1", usualEmbed), "set mongo_write_uri to a user with the readWrite role")
 	n.database = readOnly + "\nmongo_write_uri " + uri("nobody")
-	if wantFailure(t, n.caddyfile("m1", usualEmbed), "authSource in mongo_write_uri"); len(n.sent()) > 0 {
+	wantFailure(t, n.caddyfile("m1", usualEmbed), "authSource in mongo_write_uri")
+	if len(n.sent()) > 0 {
 		t.Error("the provider was paid for a vector that could not be stored")
 	}
 	n.database = readOnly + "\nmongo_write_uri " + uri("writer")
-	if n.embed(t, "1 written"); !n.holds(t, "a", "text") {
+	n.embed(t, "1 written")
+	if !n.holds(t, "a", "text") {
 		t.Errorf("the row is %v", n.get(t, "a"))
 	}
 }

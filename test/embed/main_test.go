@@ -31,8 +31,14 @@ type notes struct {
 	database string
 }
 
+// notesIn takes a class as it is.
+func notesIn(t testing.TB, app *harness.App, class string) *notes {
+	provider := harness.NewProvider(t, "openai")
+	return &notes{App: app, class: class, provider: provider, database: "mongo_uri " + app.DatabaseURI}
+}
+
 func newNotes(t testing.TB, app *harness.App, rows ...stack.Object) *notes {
-	n := &notes{App: app, class: strings.ReplaceAll(t.Name(), "/", "_"), provider: harness.NewProvider(t, "openai"), database: "mongo_uri " + app.DatabaseURI}
+	n := notesIn(t, app, strings.ReplaceAll(t.Name(), "/", "_"))
 	app.CreateClass(t, stack.Class{Name: n.class, Fields: stack.Fields{"title": stack.String, "body": stack.String}})
 	app.Create(t, n.class, rows...)
 	return n
@@ -50,21 +56,34 @@ func manyNotes(count int) (rows []stack.Object) {
 const usualEmbed = "embed title body {\n into embedding\n embedder e\n keep_fresh\n}"
 
 func (n *notes) caddyfile(model, embed string) string {
-	return harness.Site(harness.Handler(n.App, fmt.Sprintf("%s\n%s\nagent users {\n auth parse_session\n}\nclass %s {\n%s\n}",
-		n.database, n.provider.Option("e", model, "cost_per_million_tokens 100"), n.class, embed)))
+	return n.caddyfileWith(model, classBlock(n.class, embed))
 }
+
+func (n *notes) caddyfileWith(model, classes string) string {
+	embedder := n.provider.Option("e", model, "cost_per_million_tokens 100")
+	body := fmt.Sprintf("%s\n%s\nagent users {\n auth parse_session\n}\n%s", n.database, embedder, classes)
+	return harness.Site(harness.Handler(n.App, body))
+}
+
+func classBlock(name, body string) string { return "class " + name + " {\n" + body + "\n}\n" }
 
 func runEmbed(t *testing.T, caddyfile string, flags ...string) (string, error) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "Caddyfile")
 	harness.Check(t, os.WriteFile(path, []byte(caddyfile), 0o600))
-	return harness.RunCaddy(t, []string{"PORT=8642"}, append([]string{"parse-mcp", "embed", "--config", path}, flags...)...)
+	args := append([]string{"parse-mcp", "embed", "--config", path}, flags...)
+	return harness.RunCaddy(t, []string{"PORT=8642"}, args...)
 }
 
 // embed runs the command, which must succeed and print a text.
 func (n *notes) embed(t *testing.T, want string, flags ...string) string {
 	t.Helper()
-	out, err := runEmbed(t, n.caddyfile("m1", usualEmbed), flags...)
+	return wantSuccess(t, n.caddyfile("m1", usualEmbed), want, flags...)
+}
+
+func wantSuccess(t *testing.T, caddyfile, want string, flags ...string) string {
+	t.Helper()
+	out, err := runEmbed(t, caddyfile, flags...)
 	if err != nil || !strings.Contains(out, want) {
 		t.Fatalf("want %q, got %v and:\n%s", want, err, out)
 	}
@@ -94,15 +113,18 @@ func (n *notes) edit(t testing.TB, id string, changes stack.Object) {
 // holds reports whether Parse Server gives a row with the vector and digest of a text.
 func (n *notes) holds(t *testing.T, id, text string) bool {
 	t.Helper()
-	row, sum := n.get(t, id), sha256.Sum256([]byte(text))
+	row := n.get(t, id)
+	sum := sha256.Sum256([]byte(text))
 	vector, _ := row["embedding"].([]any)
+	same := func(got any, want float32) bool { return float32(got.(float64)) == want }
 	return row["embeddingDigest"] == hex.EncodeToString(sum[:])[:32] &&
-		slices.EqualFunc(vector, harness.WordVector(text, harness.ProviderDimensions), func(got any, want float32) bool { return float32(got.(float64)) == want })
+		slices.EqualFunc(vector, harness.WordVector(text, harness.ProviderDimensions), same)
 }
 
 func (n *notes) embedded(t testing.TB) int {
 	t.Helper()
-	count, err := n.Master().Count(t.Context(), n.class, stack.Object{"embeddingDigest": stack.Object{"$exists": true}})
+	where := stack.Object{"embeddingDigest": stack.Object{"$exists": true}}
+	count, err := n.Master().Count(t.Context(), n.class, where)
 	harness.Check(t, err)
 	return count
 }

@@ -72,7 +72,8 @@ func (j *Jobs) findClass(ctx context.Context, written string) (*security.Class, 
 	name := names.ResolveClass(written, func(class string) bool { return schema.Class(class) != nil })
 	// Two blocks mean two classes, so one's vectors must not be written to the rows of the other.
 	if _, hasOwnBlock := j.config.Policy.Classes[name]; hasOwnBlock && name != written {
-		return nil, fmt.Errorf("the app has no class %s apart from %s: create it, or merge the two blocks", written, name)
+		return nil, fmt.Errorf("the app has no class %s apart from %s: create it, or merge the two blocks",
+			written, name)
 	}
 	class := schema.Class(name)
 	if class == nil {

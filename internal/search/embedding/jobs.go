@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/search/follow"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -38,12 +39,18 @@ type job struct {
 	embed security.Embed
 }
 
-// NewJobs returns a job for each embed option of the policy. It dials nothing.
+// NewJobs returns a job for each embed option of the policy. It dials nothing, and must be called
+// before the clients are first used.
 func NewJobs(config JobsConfig) *Jobs {
 	j := &Jobs{config: config}
 	for _, class := range slices.Sorted(maps.Keys(config.Policy.Classes)) {
 		for _, embed := range config.Policy.Classes[class].Embeds {
 			j.jobs = append(j.jobs, job{class: class, embed: embed})
+			if embed.KeepFresh {
+				// Work in the background must not take connections from callers.
+				config.Reader.Reserve(follow.Connections + keeperLanes)
+				config.Writer.Reserve(keeperLanes)
+			}
 		}
 	}
 	return j

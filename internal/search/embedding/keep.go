@@ -76,6 +76,9 @@ func (j *Jobs) awaitOwnClass(ctx context.Context, name string) {
 	}
 }
 
+// keeperLanes is how many commands a keeper has under way at once: one for edits, one for the backlog.
+const keeperLanes = 2
+
 // A keeper works in two lanes, so that an edit does not wait behind a backlog.
 type keeper struct {
 	column *Column
