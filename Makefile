@@ -1,4 +1,4 @@
-# Narrow test and lint with PKGS, as in: make lint PKGS=./agent/...
+# Narrow quick, test and lint with PKGS, as in: make lint PKGS=./agent/...
 PKGS =
 TESTFLAGS =
 BENCHFLAGS =
@@ -7,7 +7,7 @@ DEMO_PORT = 8642
 TARGETS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 VERSION = $(shell git describe --tags --always --dirty)
 
-.PHONY: build dist docs demo test knockouts bench lint
+.PHONY: build dist docs demo quick test fixtures knockouts bench lint
 
 # bin/caddy, as xcaddy.json describes it.
 build:
@@ -26,9 +26,23 @@ demo:
 	@go build -o bin/demo ./dev/demo
 	@exec bin/demo -port $(DEMO_PORT)
 
+# The packages whose tests do not link dev/stack, and so cannot start a server.
+QUICK = $(shell go list -test -f '{{.ImportPath}} {{.Deps}}' $(or $(PKGS),./...) | \
+	grep -v /dev/stack | sed -n 's/^\([^ ]*\)\.test .*/\1/p')
+
+quick:
+	@go test $(TESTFLAGS) $(or $(QUICK),$(error each of these packages needs a server: use make test))
+
 # Each package starts servers of its own, hence -p. A first run also installs them and builds Caddy.
 test:
 	go test -race -p 2 -timeout 45m $(TESTFLAGS) $(or $(PKGS),./...)
+
+# Records a release for test/release, as in: make fixtures RELEASE=v1.1.0 SOURCE=../v1.1.0
+RECORD = -release $(or $(RELEASE),$(error set RELEASE)) -source $(abspath $(or $(SOURCE),$(error set SOURCE)))
+
+fixtures:
+	go test ./test/release -run Recording $(RECORD)
+	go test ./test/release/api $(RECORD)
 
 # Removes one safeguard at a time, and fails unless the tests in test/oracle notice.
 knockouts:

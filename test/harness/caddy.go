@@ -41,8 +41,8 @@ func dependOnCheckout(tb testing.TB) {
 	}))
 }
 
-// The race runtime otherwise sleeps for a second at every exit.
-const quickRaceExit = "GORACE=atexit_sleep_ms=0"
+// QuickRaceExit is a variable without which the race runtime sleeps for a second at every exit.
+const QuickRaceExit = "GORACE=atexit_sleep_ms=0"
 
 // Caddy is a Caddy process. Log, Reload, Stop, Kill and Start come from the embedded type.
 type Caddy struct {
@@ -66,7 +66,7 @@ func StartCaddyBinary(tb testing.TB, binary, caddyfile string, env ...string) *C
 	port := Port(tb)
 	caddy, err := stack.StartCaddy(tb.Context(), stack.CaddyOptions{
 		Binary: binary, Caddyfile: caddyfile,
-		Env: append([]string{"PORT=" + strconv.Itoa(port), quickRaceExit}, env...),
+		Env: append([]string{"PORT=" + strconv.Itoa(port), QuickRaceExit}, env...),
 	})
 	Check(tb, err)
 	closeWith(tb, caddy.Process)
@@ -91,7 +91,8 @@ func inspectLog(tb testing.TB, log string) {
 
 // Handler returns a parse_mcp directive for the app: its URL, id and master key, then body.
 func Handler(app *App, body string) string {
-	return fmt.Sprintf("parse_mcp {\nserver_url %s\napp_id %s\nmaster_key %s\n%s\n}\n", app.URL, app.AppID, app.MasterKey, body)
+	return fmt.Sprintf("parse_mcp {\nserver_url %s\napp_id %s\nmaster_key %s\n%s\n}\n",
+		app.URL, app.AppID, app.MasterKey, body)
 }
 
 // Site returns a Caddyfile that serves these directives on http://127.0.0.1:{$PORT}.
@@ -116,6 +117,6 @@ func RunCaddy(tb testing.TB, env []string, args ...string) (string, error) {
 func CaddyCommand(tb testing.TB, env []string, args ...string) *exec.Cmd {
 	tb.Helper()
 	cmd := exec.CommandContext(tb.Context(), caddyBinary(tb), args...)
-	cmd.Env = slices.Concat(stack.CaddyEnv(tb.TempDir()), []string{quickRaceExit}, env)
+	cmd.Env = slices.Concat(stack.CaddyEnv(tb.TempDir()), []string{QuickRaceExit}, env)
 	return cmd
 }
