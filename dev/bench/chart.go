@@ -41,7 +41,9 @@ func (r results) draw(file string) error {
 		var fastest float64
 		for _, t := range r {
 			if c := t.contender; t.work == w && c.server != nil {
-				bar := line{Label: c.name, Ours: strings.HasPrefix(c.name, "parse_mcp"), PerSecond: t.typical().perSecond}
+				bar := line{
+					Label: c.name, Ours: strings.HasPrefix(c.name, "parse_mcp"), PerSecond: t.typical().perSecond,
+				}
 				if c.seesAll {
 					bar.Label += " (no ACLs)"
 				}

@@ -18,7 +18,9 @@ var httpClient = &http.Client{
 	Transport: &http.Transport{MaxIdleConnsPerHost: connections, DisableCompression: true, ReadBufferSize: 64 << 10},
 }
 
-func send(ctx context.Context, method, url string, header http.Header, body string, reply *bytes.Buffer) (http.Header, error) {
+func send(
+	ctx context.Context, method, url string, header http.Header, body string, reply *bytes.Buffer,
+) (http.Header, error) {
 	request, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
 	if err != nil {
 		return nil, err
@@ -29,7 +31,8 @@ func send(ctx context.Context, method, url string, header http.Header, body stri
 		return nil, err
 	}
 	defer response.Body.Close()
-	if _, err = reply.ReadFrom(response.Body); err == nil && response.StatusCode >= http.StatusMultipleChoices {
+	_, err = reply.ReadFrom(response.Body)
+	if err == nil && response.StatusCode >= http.StatusMultipleChoices {
 		err = fmt.Errorf("HTTP %d: %.500s", response.StatusCode, reply)
 	}
 	return response.Header, err
@@ -44,7 +47,8 @@ func connect(ctx context.Context, port int, tokens []string, tools map[work]tool
 	sessions := make([]http.Header, len(tokens))
 	for i, token := range tokens {
 		var err error
-		if sessions[i], err = initialize(ctx, endpoint, token); err != nil {
+		sessions[i], err = initialize(ctx, endpoint, token)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -67,8 +71,9 @@ func initialize(ctx context.Context, endpoint, token string) (http.Header, error
 	if token != "" {
 		header.Set("Authorization", "Bearer "+token)
 	}
-	answer, err := send(ctx, http.MethodPost, endpoint, header.Clone(), `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"`+
-		protocolVersion+`","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}}`, new(bytes.Buffer))
+	answer, err := send(ctx, http.MethodPost, endpoint, header.Clone(),
+		`{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"`+
+			protocolVersion+`","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}}`, new(bytes.Buffer))
 	if err != nil {
 		return nil, err
 	}
@@ -76,6 +81,7 @@ func initialize(ctx context.Context, endpoint, token string) (http.Header, error
 	if id := answer.Get("Mcp-Session-Id"); id != "" {
 		header.Set("Mcp-Session-Id", id)
 	}
-	_, err = send(ctx, http.MethodPost, endpoint, header, `{"jsonrpc":"2.0","method":"notifications/initialized"}`, new(bytes.Buffer))
+	_, err = send(ctx, http.MethodPost, endpoint, header, `{"jsonrpc":"2.0","method":"notifications/initialized"}`,
+		new(bytes.Buffer))
 	return header, err
 }

@@ -91,7 +91,9 @@ func startParseREST(_ context.Context, c *contender) error {
 	c.server = parse.Process
 	ask := func(path func(key string) string) call {
 		return func(ctx context.Context, caller int, key string, reply *bytes.Buffer) error {
-			header := http.Header{"X-Parse-Application-Id": {parse.AppID}, "X-Parse-Session-Token": {c.app.tokens[caller]}}
+			header := http.Header{
+				"X-Parse-Application-Id": {parse.AppID}, "X-Parse-Session-Token": {c.app.tokens[caller]},
+			}
 			_, err := send(ctx, http.MethodGet, parse.URL+"/classes/Ticket"+path(key), header, "", reply)
 			return err
 		}

@@ -79,8 +79,12 @@ func (s size) ticket(n int) any {
 		readers[1] = []string{"*", "role:" + staffRole, "role:" + staffRole}[n%3]
 	}
 	return storedTicket{
-		Row: newRow(ticketID(n), n, readers...), Subject: subject(n), Status: status(n), Queue: queueName(n % s.queues()),
-		Body:     `The export stops at "step 3" whenever the report holds more than a month of orders, and nothing is logged.`,
+		Row:     newRow(ticketID(n), n, readers...),
+		Subject: subject(n),
+		Status:  status(n),
+		Queue:   queueName(n % s.queues()),
+		Body: `The export stops at "step 3" whenever the report holds more than a month of orders, ` +
+			`and nothing is logged.`,
 		Priority: int32(n % 5), Hours: float64(n%40) / 4, Urgent: n%9 == 0, DueAt: epoch.AddDate(0, 0, n%365),
 		Tags: []string{"export", "reports"}, Project: "Project$" + projectID(projectOf(n)),
 	}

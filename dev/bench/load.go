@@ -27,7 +27,8 @@ func (l *lab) load(ctx context.Context, name string, s size) (*app, error) {
 		return nil, err
 	}
 	l.servers = append(l.servers, parse.Process)
-	client, err := mongo.Connect(options.Client().ApplyURI(parse.DatabaseURI).SetBSONOptions(&options.BSONOptions{DefaultDocumentM: true}))
+	client, err := mongo.Connect(
+		options.Client().ApplyURI(parse.DatabaseURI).SetBSONOptions(&options.BSONOptions{DefaultDocumentM: true}))
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +69,8 @@ func (a *app) insertRows(ctx context.Context) error {
 	} {
 		var batch []any
 		for n := table.from; n < table.to; n++ {
-			if batch = append(batch, table.row(n)); len(batch) == 10_000 || n == table.to-1 {
+			batch = append(batch, table.row(n))
+			if len(batch) == 10_000 || n == table.to-1 {
 				if _, err := a.database.Collection(table.name).InsertMany(ctx, batch); err != nil {
 					return err
 				}
@@ -81,11 +83,22 @@ func (a *app) insertRows(ctx context.Context) error {
 
 func (a *app) createClasses(ctx context.Context) error {
 	fields := stack.Fields{
-		"subject": stack.String, "body": stack.String, "status": stack.String, "queue": stack.String, "priority": stack.Number,
-		"hours": stack.Number, "urgent": stack.Boolean, "dueAt": stack.DateField, "tags": stack.Array, "project": stack.PointerTo("Project"),
+		"subject":  stack.String,
+		"body":     stack.String,
+		"status":   stack.String,
+		"queue":    stack.String,
+		"priority": stack.Number,
+		"hours":    stack.Number,
+		"urgent":   stack.Boolean,
+		"dueAt":    stack.DateField,
+		"tags":     stack.Array,
+		"project":  stack.PointerTo("Project"),
 	}
 	signedIn := stack.ReadOnly("requiresAuthentication")
-	classes := []stack.Class{{Name: "Project", Fields: stack.Fields{"name": stack.String}, CLP: signedIn}, {Name: "Ticket", Fields: fields, CLP: signedIn}}
+	classes := []stack.Class{
+		{Name: "Project", Fields: stack.Fields{"name": stack.String}, CLP: signedIn},
+		{Name: "Ticket", Fields: fields, CLP: signedIn},
+	}
 	for n := len(classes); n < a.classes; n++ {
 		classes = append(classes, stack.Class{Name: fmt.Sprintf("Other%d", n), Fields: fields, CLP: signedIn})
 	}
@@ -94,7 +107,8 @@ func (a *app) createClasses(ctx context.Context) error {
 			return err
 		}
 	}
-	return a.index(ctx, "Ticket", `{"queue": 1, "_created_at": -1}`, `{"status": 1}`, `{"status": 1, "_rperm": 1}`, `{"_rperm": 1}`)
+	return a.index(ctx, "Ticket", `{"queue": 1, "_created_at": -1}`, `{"status": 1}`, `{"status": 1, "_rperm": 1}`,
+		`{"_rperm": 1}`)
 }
 
 func (a *app) indexMemberships(ctx context.Context) error {
@@ -112,7 +126,8 @@ func (a *app) index(ctx context.Context, collection string, indexes ...string) e
 		if err := bson.UnmarshalExtJSON([]byte(index), false, &keys); err != nil {
 			return err
 		}
-		if _, err := a.database.Collection(collection).Indexes().CreateOne(ctx, mongo.IndexModel{Keys: keys}); err != nil {
+		_, err := a.database.Collection(collection).Indexes().CreateOne(ctx, mongo.IndexModel{Keys: keys})
+		if err != nil {
 			return err
 		}
 	}

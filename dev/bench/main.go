@@ -29,9 +29,11 @@ type settings struct {
 func main() {
 	s := settings{only: regexp.MustCompile("")}
 	flag.IntVar(&s.rounds, "rounds", 3, "turns that each server gets at each work; the median counts")
-	flag.DurationVar(&s.turn, "turn", 5*time.Second, "the length of a turn; at the default, which is cache_ttl, each turn looks every user up once")
+	flag.DurationVar(&s.turn, "turn", 5*time.Second,
+		"the length of a turn; at the default, which is cache_ttl, each turn looks every user up once")
 	flag.TextVar(s.only, "only", regexp.MustCompile(""), `a pattern for the "<work>/<server>" pairs to run`)
-	flag.BoolVar(&s.scale, "scale", false, "compare with an app of ten times the rows, users, roles and classes, and with no peer")
+	flag.BoolVar(&s.scale, "scale", false,
+		"compare with an app of ten times the rows, users, roles and classes, and with no peer")
 	flag.StringVar(&s.chart, "chart", "", "write a chart to this SVG file")
 	flag.StringVar(&s.profile, "profile", "", "write CPU profiles of Caddy to this folder")
 	flag.Parse()
@@ -77,12 +79,14 @@ type lab struct {
 
 func (l *lab) prepare(ctx context.Context, scale bool) (contenders []*contender, err error) {
 	progress("Building Caddy")
-	if l.caddyBinary, err = stack.BuildCaddy(ctx, false); err != nil {
+	l.caddyBinary, err = stack.BuildCaddy(ctx, false)
+	if err != nil {
 		return nil, err
 	}
 	// conda-forge's mongod is a debug build, whose newer engine spills every $group to disk.
 	classicEngine := []string{"--setParameter", "internalQueryFrameworkControl=forceClassicEngine"}
-	if l.mongo, err = stack.StartMongo(ctx, stack.MongoOptions{CacheGB: 2, Flags: classicEngine}); err != nil {
+	l.mongo, err = stack.StartMongo(ctx, stack.MongoOptions{CacheGB: 2, Flags: classicEngine})
+	if err != nil {
 		return nil, err
 	}
 	l.servers = append(l.servers, l.mongo.Process)

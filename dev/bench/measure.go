@@ -143,7 +143,8 @@ func (l *lab) usedCPU(c *contender) (stack, server time.Duration, err error) {
 			return 0, 0, err
 		}
 		used := time.Duration(stat.CPUTime() * float64(time.Second))
-		if stack += used; pid == c.pid() {
+		stack += used
+		if pid == c.pid() {
 			server = used
 		}
 	}
@@ -176,7 +177,8 @@ func (t *trial) profile(ctx context.Context, folder string) error {
 		return err
 	})
 	group.Go(func() error {
-		_, err := send(ctx, http.MethodGet, fmt.Sprintf("%s/debug/pprof/profile?seconds=%d", t.contender.adminURL, seconds), http.Header{}, "", &profile)
+		address := fmt.Sprintf("%s/debug/pprof/profile?seconds=%d", t.contender.adminURL, seconds)
+		_, err := send(ctx, http.MethodGet, address, http.Header{}, "", &profile)
 		return err
 	})
 	if err := group.Wait(); err != nil {

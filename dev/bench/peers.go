@@ -26,9 +26,13 @@ func (l *lab) startToolbox(ctx context.Context, c *contender) error {
 			"--disable-version-check", "--disable-reload", "--log-level", "ERROR",
 		}
 	}
-	return l.startPeer(ctx, c, command, []string{"MONGO_URI=" + c.app.parse.DatabaseURI, "DATABASE=" + c.app.database.Name()}, map[work]tool{
-		get: {"get", `{"id":"KEY"}`}, rows: {"rows", `{"queue":"KEY"}`}, count: {"count", `{}`}, group: {"group", `{}`},
-	})
+	return l.startPeer(ctx, c, command,
+		[]string{"MONGO_URI=" + c.app.parse.DatabaseURI, "DATABASE=" + c.app.database.Name()}, map[work]tool{
+			get:   {"get", `{"id":"KEY"}`},
+			rows:  {"rows", `{"queue":"KEY"}`},
+			count: {"count", `{}`},
+			group: {"group", `{}`},
+		})
 }
 
 func (l *lab) startMongoMCP(ctx context.Context, c *contender) error {
@@ -38,24 +42,32 @@ func (l *lab) startMongoMCP(ctx context.Context, c *contender) error {
 	}
 	command := func(modules, port string) []string {
 		return []string{
-			node, filepath.Join(modules, "mongodb-mcp-server", "dist", "esm", "index.js"), "--readOnly", "--telemetry", "disabled",
+			node, filepath.Join(modules, "mongodb-mcp-server", "dist", "esm", "index.js"),
+			"--readOnly", "--telemetry", "disabled",
 			"--transport", "http", "--httpHost", "127.0.0.1", "--httpPort", port, "--httpResponseType", "json",
 			"--loggers", "mcp", "--mcpClientLogLevel", "error", "--disabledTools", "atlas,atlas-local,assistant",
 		}
 	}
 	onTickets := func(name, arguments string) tool {
-		return tool{name, fmt.Sprintf(`{"connectionId":"preconfigured","database":%q,"collection":"Ticket",%s}`, c.app.database.Name(), arguments)}
+		return tool{
+			name,
+			fmt.Sprintf(`{"connectionId":"preconfigured","database":%q,"collection":"Ticket",%s}`,
+				c.app.database.Name(), arguments),
+		}
 	}
 	return l.startPeer(ctx, c, command, []string{"MDB_MCP_CONNECTION_STRING=" + c.app.parse.DatabaseURI}, map[work]tool{
 		get:   onTickets("find", `"filter":{"_id":"KEY"},"limit":1`),
 		rows:  onTickets("find", `"filter":{"queue":"KEY"},"sort":{"_created_at":-1},"limit":50`),
 		count: onTickets("count", `"query":{"status":"open"}`),
-		group: onTickets("aggregate", `"pipeline":[{"$group":{"_id":"$status","count":{"$sum":1}}},{"$sort":{"_id":1}}]`),
+		group: onTickets("aggregate",
+			`"pipeline":[{"$group":{"_id":"$status","count":{"$sum":1}}},{"$sort":{"_id":1}}]`),
 	})
 }
 
 // startPeer runs an MCP server that reads MongoDB with no ACL.
-func (l *lab) startPeer(ctx context.Context, c *contender, command func(modules, port string) []string, env []string, tools map[work]tool) error {
+func (l *lab) startPeer(
+	ctx context.Context, c *contender, command func(modules, port string) []string, env []string, tools map[work]tool,
+) error {
 	modules, err := stack.NodeModules(ctx, peersFolder)
 	if err != nil {
 		return err
@@ -81,7 +93,8 @@ func (l *lab) startPeer(ctx context.Context, c *contender, command func(modules,
 	if err := peer.Start(ctx); err != nil {
 		return err
 	}
-	if c.calls, err = connect(ctx, port, []string{""}, tools); err != nil {
+	c.calls, err = connect(ctx, port, []string{""}, tools)
+	if err != nil {
 		return errors.Join(err, errors.New(stack.Tail(peer.Log())))
 	}
 	return nil

@@ -22,9 +22,11 @@ var comparisons = []comparison{
 	{rows, direct, parseREST, 3}, {rows, direct, toolbox, 2},
 	{get, throughREST, parseREST, 0.8}, {rows, throughREST, parseREST, 0.8},
 	{count, direct, driver, 0.9}, {group, direct, driver, 0.9}, {join, direct, driver, 0.9},
-	{get, direct + tenfold, direct, 1 / 1.3}, {rows, direct + tenfold, direct, 1 / 1.3}, {join, direct + tenfold, direct, 1 / 1.3},
+	{get, direct + tenfold, direct, 1 / 1.3}, {rows, direct + tenfold, direct, 1 / 1.3},
+	{join, direct + tenfold, direct, 1 / 1.3},
 	{get, throughREST + tenfold, throughREST, 1 / 1.3}, {rows, throughREST + tenfold, throughREST, 1 / 1.3},
-	{get, direct + crowded, direct, 1 / 1.3}, {rows, direct + crowded, direct, 1 / 1.3}, {join, direct + crowded, direct, 1 / 1.3},
+	{get, direct + crowded, direct, 1 / 1.3}, {rows, direct + crowded, direct, 1 / 1.3},
+	{join, direct + crowded, direct, 1 / 1.3},
 	{get, throughREST + crowded, throughREST, 1 / 1.3}, {rows, throughREST + crowded, throughREST, 1 / 1.3},
 }
 
@@ -37,7 +39,8 @@ func (r results) find(w work, name string) *trial {
 
 // typical returns the turn with the median throughput.
 func (t *trial) typical() turn {
-	return slices.SortedFunc(slices.Values(t.turns), func(a, b turn) int { return int(1000 * (a.perSecond - b.perSecond)) })[len(t.turns)/2]
+	byThroughput := func(a, b turn) int { return int(1000 * (a.perSecond - b.perSecond)) }
+	return slices.SortedFunc(slices.Values(t.turns), byThroughput)[len(t.turns)/2]
 }
 
 // print writes Markdown tables.
@@ -52,7 +55,8 @@ func (r results) print(w io.Writer, contenders []*contender) error {
 	table("Work", "Server", "Calls a second", "Median ms", "p99 ms", "CPU ms a call: server", "Whole stack")
 	for _, t := range r {
 		m := t.typical()
-		row("%s | %s | %.0f | %.1f | %.1f | %.2f | %.2f", t.work, t.contender.name, m.perSecond, ms(m.median), ms(m.p99), ms(m.serverCPU), ms(m.stackCPU))
+		row("%s | %s | %.0f | %.1f | %.1f | %.2f | %.2f",
+			t.work, t.contender.name, m.perSecond, ms(m.median), ms(m.p99), ms(m.serverCPU), ms(m.stackCPU))
 	}
 
 	table("Work", "Server", "Against", "Ratio (range)", "Target")
@@ -70,7 +74,8 @@ func (r results) print(w io.Writer, contenders []*contender) error {
 		if ratio < c.target {
 			verdict = "missed"
 		}
-		row("%s | %s | %s | %.2f (%.2f–%.2f) | %.2f, %s", c.work, c.ours, c.theirs, ratio, ratios[0], ratios[len(ratios)-1], c.target, verdict)
+		row("%s | %s | %s | %.2f (%.2f–%.2f) | %.2f, %s",
+			c.work, c.ours, c.theirs, ratio, ratios[0], ratios[len(ratios)-1], c.target, verdict)
 	}
 
 	table("Server", "Peak resident MB")

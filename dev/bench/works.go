@@ -83,7 +83,8 @@ func (q question) check(reply []byte) error {
 	rest := reply
 	for _, text := range q.texts {
 		var found bool
-		if rest, found = after(rest, text); !found {
+		rest, found = after(rest, text)
+		if !found {
 			return fmt.Errorf("%q is missing or out of order in: %.500s", text, reply)
 		}
 	}
@@ -98,7 +99,8 @@ func after(reply []byte, text string) (rest []byte, found bool) {
 		if skipped < 0 {
 			return nil, false
 		}
-		if from += skipped; !isDigit(from-1) && !isDigit(from+len(text)) {
+		from += skipped
+		if !isDigit(from-1) && !isDigit(from+len(text)) {
 			return reply[from+len(text):], true
 		}
 	}

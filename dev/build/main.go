@@ -38,13 +38,15 @@ func build(config, output string) error {
 	if err != nil {
 		return err
 	}
-	if output, err = filepath.Abs(output); err != nil {
+	output, err = filepath.Abs(output)
+	if err != nil {
 		return err
 	}
 	if err := builder.Build(ctx, output); err != nil {
 		return err
 	}
-	if builder.SkipBuild || !native(builder.OS, "GOOS", runtime.GOOS) || !native(builder.Arch, "GOARCH", runtime.GOARCH) {
+	if builder.SkipBuild || !native(builder.OS, "GOOS", runtime.GOOS) ||
+		!native(builder.Arch, "GOARCH", runtime.GOARCH) {
 		fmt.Println("There is no binary that runs here, so its modules were not checked.")
 		return nil
 	}
@@ -65,7 +67,8 @@ func load(config string) (xcaddy.Builder, error) {
 	// xcaddy would resolve a relative folder against its own temporary one.
 	for i, replace := range builder.Replacements {
 		if folder := string(replace.New); strings.HasPrefix(folder, ".") {
-			if folder, err = filepath.Abs(filepath.Join(filepath.Dir(config), folder)); err != nil {
+			folder, err = filepath.Abs(filepath.Join(filepath.Dir(config), folder))
+			if err != nil {
 				return builder, err
 			}
 			builder.Replacements[i].New = xcaddy.ReplacementPath(folder)

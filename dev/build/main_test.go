@@ -13,7 +13,8 @@ func TestTheProjectFileBuildsThisCheckoutOnTheCaddyThatWeTest(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want, err := exec.CommandContext(t.Context(), "go", "list", "-m", "-f", "{{.Version}}", "github.com/caddyserver/caddy/v2").Output()
+	want, err := exec.CommandContext(t.Context(), "go", "list", "-m", "-f", "{{.Version}}",
+		"github.com/caddyserver/caddy/v2").Output()
 	if err != nil || builder.CaddyVersion != strings.TrimSpace(string(want)) {
 		t.Errorf("xcaddy.json has Caddy %s, go.mod has %s (%v)", builder.CaddyVersion, want, err)
 	}

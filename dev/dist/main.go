@@ -88,7 +88,10 @@ func removeArchives(output string) error {
 }
 
 func write(file string, data []byte) error {
-	return errors.Join(os.MkdirAll(filepath.Dir(file), 0o750), os.WriteFile(file, data, 0o644)) //nolint:gosec // it is published
+	if err := os.MkdirAll(filepath.Dir(file), 0o750); err != nil {
+		return err
+	}
+	return os.WriteFile(file, data, 0o644) //nolint:gosec // it is published
 }
 
 // pack returns an archive that holds one folder, of the same name.

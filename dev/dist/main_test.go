@@ -45,7 +45,9 @@ func TestMistakesAreRefusedBeforeAnythingIsRemoved(t *testing.T) {
 	if err := write(earlier, nil); err != nil {
 		t.Fatal(err)
 	}
-	for message, args := range map[string][]string{"no version": {"", "linux/amd64"}, "no target": {"v1", "linux/amd64,darwin/arm64"}, "at least one": {"v1"}} {
+	for message, args := range map[string][]string{
+		"no version": {"", "linux/amd64"}, "no target": {"v1", "linux/amd64,darwin/arm64"}, "at least one": {"v1"},
+	} {
 		if err := release(args[0], output, args[1:]); err == nil || !strings.Contains(err.Error(), message) {
 			t.Errorf("%q: got %v, want %s", args, err, message)
 		}

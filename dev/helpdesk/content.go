@@ -36,7 +36,11 @@ func (d *Desk) content(today time.Time) map[string][]stack.Object {
 func (g *generator) articles(t *Tenant) {
 	for i, topic := range append(slices.Clone(topics), ownTopics[t.Slug]) {
 		g.add("Article", t.Slug+"-article-"+topic.tag, g.today.Add(-time.Duration(60+i)*day), stack.Object{
-			"title": topic.title, "body": topic.article, "topic": topic.tag, "views": 40 + g.rand.IntN(900), "org": t.org(),
+			"title": topic.title,
+			"body":  topic.article,
+			"topic": topic.tag,
+			"views": 40 + g.rand.IntN(900),
+			"org":   t.org(),
 		})
 	}
 }
@@ -48,10 +52,15 @@ func (g *generator) add(class, id string, created time.Time, row stack.Object) {
 
 func (g *generator) company(t *Tenant, name, plan string, tickets int) {
 	start, everyone := g.today.Add(-70*day), stack.ReadableBy("role:"+t.orgRole())
-	g.add("Org", t.Slug, start, stack.Object{"name": name, "slug": t.Slug, "plan": plan, "seats": tickets * 2, "ACL": everyone})
+	g.add("Org", t.Slug, start,
+		stack.Object{"name": name, "slug": t.Slug, "plan": plan, "seats": tickets * 2, "ACL": everyone})
 	for month := range 3 {
-		g.add("Payment", fmt.Sprintf("%s-payment-%d", t.Slug, month+1), start.Add(time.Duration(month)*30*day), stack.Object{
-			"org": t.org(), "amountCents": tickets * 1800, "cardLast4": "4242", "ACL": stack.ReadableBy("role:" + t.staffRole()),
+		id := fmt.Sprintf("%s-payment-%d", t.Slug, month+1)
+		g.add("Payment", id, start.Add(time.Duration(month)*30*day), stack.Object{
+			"org":         t.org(),
+			"amountCents": tickets * 1800,
+			"cardLast4":   "4242",
+			"ACL":         stack.ReadableBy("role:" + t.staffRole()),
 		})
 	}
 	for i := range tickets {
@@ -60,7 +69,12 @@ func (g *generator) company(t *Tenant, name, plan string, tickets int) {
 	}
 	g.add("Ticket", t.Slug+"-notice", g.today.Add(-3*day), stack.Object{
 		"subject": "Planned maintenance on Sunday", "body": "Exports will be paused from 02:00 to 03:00 UTC.",
-		"status": "open", "priority": 4, "tags": []string{"notice"}, "org": t.org(), "requester": t.Staff.Pointer(), "ACL": everyone,
+		"status":    "open",
+		"priority":  4,
+		"tags":      []string{"notice"},
+		"org":       t.org(),
+		"requester": t.Staff.Pointer(),
+		"ACL":       everyone,
 	})
 }
 
@@ -85,7 +99,8 @@ func (g *generator) ticket(t *Tenant, id string, created time.Time) stack.Object
 	answered := created.Add(g.minutes(480))
 	ticket["status"], ticket["assignee"], ticket["minutesSpent"] = "pending", t.Staff.Pointer(), 5+5*g.rand.IntN(18)
 	ticket["internalNotes"] = topic.note
-	g.comment(t, ticket, "reply", t.Staff, answered, fmt.Sprintf("Thanks for the report. The article %q has the steps to try.", topic.title))
+	g.comment(t, ticket, "reply", t.Staff, answered,
+		fmt.Sprintf("Thanks for the report. The article %q has the steps to try.", topic.title))
 	if progress < 55 {
 		return ticket
 	}
@@ -96,13 +111,19 @@ func (g *generator) ticket(t *Tenant, id string, created time.Time) stack.Object
 	return ticket
 }
 
-func (g *generator) comment(t *Tenant, ticket stack.Object, kind string, author stack.User, created time.Time, body string) {
+func (g *generator) comment(
+	t *Tenant, ticket stack.Object, kind string, author stack.User, created time.Time, body string,
+) {
 	readers := stack.ACL{}
 	for subject := range ticket["ACL"].(stack.ACL) {
 		readers[subject] = stack.Access{Read: true}
 	}
 	g.add("Comment", ticket.ID()+"-"+kind, created, stack.Object{
-		"ticket": stack.Pointer("Ticket", ticket.ID()), "org": t.org(), "author": author.Pointer(), "body": body, "ACL": readers,
+		"ticket": stack.Pointer("Ticket", ticket.ID()),
+		"org":    t.org(),
+		"author": author.Pointer(),
+		"body":   body,
+		"ACL":    readers,
 	})
 }
 

@@ -63,12 +63,14 @@ func Seed(ctx context.Context, parse *stack.Parse, today time.Time) (*Desk, erro
 	}
 	desk := &Desk{Acme: Tenant{Slug: "acme"}, Globex: Tenant{Slug: "globex"}, AnalystToken: "analyst-" + rand.Text()}
 	var err error
-	if desk.embedderPort, err = stack.FreePort(ctx); err != nil {
+	desk.embedderPort, err = stack.FreePort(ctx)
+	if err != nil {
 		return nil, err
 	}
 	desk.Env = []string{
 		"PARSE_MONGO_URI=" + parse.DatabaseURI, "EMBEDDER_URL=" + stack.EmbedderURL(desk.embedderPort),
-		"PARSE_SERVER_URL=" + parse.URL, "PARSE_LIVE_QUERY_URL=" + parse.LiveQueryURL, "PARSE_CLIENT_KEY=" + parse.ClientKey,
+		"PARSE_SERVER_URL=" + parse.URL, "PARSE_LIVE_QUERY_URL=" + parse.LiveQueryURL,
+		"PARSE_CLIENT_KEY=" + parse.ClientKey,
 		"PARSE_MASTER_KEY=" + parse.MasterKey, "ANALYST_TOKEN=" + desk.AnalystToken,
 	}
 	if err := desk.createPeople(ctx, master); err != nil {
@@ -93,7 +95,8 @@ func (d *Desk) createPeople(ctx context.Context, master stack.Client) error {
 			return err
 		}
 	}
-	_, err := master.CreateRole(ctx, stack.Role{ID: "staff", Name: "staff", Roles: []string{d.Acme.staffRole(), d.Globex.staffRole()}})
+	_, err := master.CreateRole(ctx,
+		stack.Role{ID: "staff", Name: "staff", Roles: []string{d.Acme.staffRole(), d.Globex.staffRole()}})
 	return err
 }
 
@@ -102,15 +105,18 @@ func (t *Tenant) createPeople(ctx context.Context, master stack.Client) error {
 	for kind, account := range accounts {
 		name := t.Slug + "-" + kind
 		user, err := master.SignUp(ctx, name, Password, stack.Object{
-			"objectId": name, "displayName": "Sample " + kind + " of " + t.Slug, "email": kind + "@" + t.Slug + ".example",
-			"ACL": stack.ReadableBy("role:" + t.orgRole()), // Parse adds the user's own access.
+			"objectId":    name,
+			"displayName": "Sample " + kind + " of " + t.Slug,
+			"email":       kind + "@" + t.Slug + ".example",
+			"ACL":         stack.ReadableBy("role:" + t.orgRole()), // Parse adds the user's own access.
 		})
 		if err != nil {
 			return err
 		}
 		*account = user
 	}
-	if _, err := master.CreateRole(ctx, stack.Role{ID: t.staffRole(), Name: t.staffRole(), Users: []string{t.Staff.ID}}); err != nil {
+	staff := stack.Role{ID: t.staffRole(), Name: t.staffRole(), Users: []string{t.Staff.ID}}
+	if _, err := master.CreateRole(ctx, staff); err != nil {
 		return err
 	}
 	_, err := master.CreateRole(ctx, stack.Role{

@@ -25,7 +25,8 @@ func TestParseServerEnforcesTheSeed(t *testing.T) {
 	t.Run("dates are spread over the weeks before today", func(t *testing.T) {
 		rows, err := app.Master().Find(ctx, "Ticket", stack.Query{Order: "createdAt"})
 		harness.Check(t, err)
-		if first, last := rows[0]["createdAt"].(string), rows[len(rows)-1]["createdAt"].(string); first > "2026-01" || last > "2026-03" {
+		first, last := rows[0]["createdAt"].(string), rows[len(rows)-1]["createdAt"].(string)
+		if first > "2026-01" || last > "2026-03" {
 			t.Errorf("tickets run from %s to %s", first, last)
 		}
 	})
@@ -49,12 +50,14 @@ func TestParseServerEnforcesTheSeed(t *testing.T) {
 		if _, err := staff.CreateRole(ctx, stack.Role{Name: "org_other"}); err == nil {
 			t.Error("staff created a role")
 		}
-		if staff.Update(ctx, "_Role", "org_globex", stack.Object{"users": stack.AddRelation("_User", desk.Acme.Staff.ID)}) == nil {
+		join := stack.Object{"users": stack.AddRelation("_User", desk.Acme.Staff.ID)}
+		if staff.Update(ctx, "_Role", "org_globex", join) == nil {
 			t.Error("staff edited a role")
 		}
 	})
 	t.Run("closeTicket follows the ACL", func(t *testing.T) {
-		open, err := staff.Find(ctx, "Ticket", stack.Query{Where: stack.Object{"status": "open", "requester": desk.Acme.Customers[1].Pointer()}})
+		open, err := staff.Find(ctx, "Ticket",
+			stack.Query{Where: stack.Object{"status": "open", "requester": desk.Acme.Customers[1].Pointer()}})
 		harness.Check(t, err)
 		params := stack.Object{"objectId": open[0].ID()}
 		if customer.Do(ctx, http.MethodPost, "/functions/closeTicket", params, nil) == nil {

@@ -39,7 +39,8 @@ func lintGo(ctx context.Context, packages []string) error {
 	}
 	// The linter understands no newer Go than the one that built it.
 	dir, err := stack.Install(ctx, "golangci-lint-"+golangciVersion+"-"+runtime.Version(), func(dir string) error {
-		cmd := exec.CommandContext(ctx, "go", "install", "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@"+golangciVersion)
+		cmd := exec.CommandContext(ctx, "go", "install",
+			"github.com/golangci/golangci-lint/v2/cmd/golangci-lint@"+golangciVersion)
 		cmd.Env = append(os.Environ(), "GOBIN="+dir)
 		_, err := stack.Run(cmd)
 		return err
@@ -56,7 +57,8 @@ func lintShell(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	scripts, err := stack.Run(exec.CommandContext(ctx, "git", "ls-files", "--cached", "--others", "--exclude-standard", "*.sh"))
+	scripts, err := stack.Run(exec.CommandContext(ctx, "git", "ls-files", "--cached", "--others",
+		"--exclude-standard", "*.sh"))
 	if err != nil {
 		return err
 	}

@@ -18,7 +18,11 @@ const heading = `# Tool reference
 
 <!-- Written by "make docs" from the declarations in agent/tools. Edit those. -->
 
-Each tool as it is declared, with the descriptions that a model gets. [Tools](tools.md) covers filters, results, limits and errors. A caller is offered a tool only if they have its tier and all that it needs, and their agent does not leave it out. The timeout is 30 s unless one is given.
+Each tool as it is declared, with the descriptions that a model gets. ` +
+	`[Tools](tools.md) covers filters, results, limits and errors. ` +
+	`A caller is offered a tool only if they have its tier and all that it needs, ` +
+	`and their agent does not leave it out. ` +
+	`The timeout is 30 s unless one is given.
 `
 
 var needs = map[agent.Needs]string{
@@ -58,14 +62,16 @@ func reference(declared []*agent.Tool) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		fmt.Fprintf(&index, "| [`%s`](#%[1]s) | %s | %s | %s |\n", tool.Name, tool.Category, cmp.Or(tool.Tier, agent.Readonly), needed)
+		fmt.Fprintf(&index, "| [`%s`](#%[1]s) | %s | %s | %s |\n",
+			tool.Name, tool.Category, cmp.Or(tool.Tier, agent.Readonly), needed)
 		fmt.Fprintf(&sections, "\n## %s\n\n> %s\n\n%s", tool.Name, escape(tool.Description), effects[tool.Effect])
 		if tool.Timeout != 0 {
 			fmt.Fprintf(&sections, " Times out after %.0f s.", tool.Timeout.Seconds())
 		}
 		sections.WriteString("\n" + arguments(tool))
 	}
-	return heading + "\n| Tool | Category | Tier | Needs |\n|---|---|---|---|\n" + index.String() + sections.String(), nil
+	return heading + "\n| Tool | Category | Tier | Needs |\n|---|---|---|---|\n" + index.String() +
+		sections.String(), nil
 }
 
 func needsOf(tool *agent.Tool) (string, error) {
@@ -92,7 +98,9 @@ func arguments(tool *agent.Tool) string {
 	table := "\n| Argument | Type | Required | Description |\n|---|---|---|---|\n"
 	schema := gjson.ParseBytes(tool.InputSchema())
 	for _, arg := range tool.Args {
-		name, property, required := "`"+strings.Join(append([]string{arg.Name}, arg.Aliases...), "` or `")+"`", schema.Get("properties."+arg.Name), ""
+		name := "`" + strings.Join(append([]string{arg.Name}, arg.Aliases...), "` or `") + "`"
+		property := schema.Get("properties." + arg.Name)
+		required := ""
 		kind := property.Get("type").Str
 		if member := property.Get("items.type"); member.Exists() {
 			kind += " of " + member.Str + "s"

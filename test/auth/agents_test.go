@@ -42,10 +42,10 @@ func TestToolsClassesAndFiltersNarrow(t *testing.T) {
 
 func TestTenants(t *testing.T) {
 	d := sharedDesk(t)
-	c := serve(t, d.App, scopedTickets+
-		agent("users", "auth parse_session", "tenant_from_role org_")+
+	c := serve(t, d.App, scopedTickets+agent("users", "auth parse_session", "tenant_from_role org_")+
 		agent("header", "auth token header", "scope master", "tenant {header.X-Org}")+
-		agent("prefixed", "auth token prefixed", "scope master", "tenant org_{header.X-Org}", "tenant org_{no.such.thing}")+
+		agent("prefixed", "auth token prefixed", "scope master", "tenant org_{header.X-Org}",
+			"tenant org_{no.such.thing}")+
 		agent("specific", "auth token specific", "scope master", "tenant_bypass", "tenant {header.X-Org} Ticket")+
 		agent("two", "auth token two", "scope master", "tenant {env.ORG}", "tenant globex")+
 		agent("all", "auth token all", "scope master", "tenant_bypass"),
@@ -105,7 +105,8 @@ func TestRevocationTakesEffectAfterCacheTTL(t *testing.T) {
 	user := d.User(t, "leaver")
 	role := d.Role(t, stack.Role{Name: "org_globex", Users: []string{user.ID}})
 	callerWith := func(ttl string) harness.Caller {
-		body := "rate_limit off\ncache_ttl " + ttl + "\n" + scopedTickets + agent("users", "auth parse_session", "tenant_from_role org_")
+		body := "rate_limit off\ncache_ttl " + ttl + "\n" + scopedTickets +
+			agent("users", "auth parse_session", "tenant_from_role org_")
 		c := bearer(serve(t, d.App, body), user.SessionToken)
 		wantTitles(t, c, "Ticket", "globex")
 		return c
@@ -114,18 +115,23 @@ func TestRevocationTakesEffectAfterCacheTTL(t *testing.T) {
 
 	harness.Check(t, d.Master().Delete(t.Context(), "_Role", role))
 	query(t, uncached, "Ticket").WantError(t, "access_denied")
-	harness.Eventually(t, "the role to stop counting", func() bool { return query(t, brief, "Ticket").Code == "access_denied" })
+	harness.Eventually(t, "the role to stop counting", func() bool {
+		return query(t, brief, "Ticket").Code == "access_denied"
+	})
 	wantTitles(t, long, "Ticket", "globex")
 
 	harness.Check(t, d.As(user.SessionToken).LogOut(t.Context()))
 	wantStatus(t, uncached, http.StatusUnauthorized)
-	harness.Eventually(t, "the session to stop counting", func() bool { return brief.RPC(t, "ping", nil).Status == http.StatusUnauthorized })
+	harness.Eventually(t, "the session to stop counting", func() bool {
+		return brief.RPC(t, "ping", nil).Status == http.StatusUnauthorized
+	})
 }
 
 func TestWireOptionsReachTheEndpoint(t *testing.T) {
 	caddy := harness.StartCaddy(t, "http://mcp.example.com:{$PORT} {\n"+harness.Handler(sharedDesk(t).App,
 		"allowed_origins HTTPS://App.example.com:443/\npublic_url https://edge.example.com/mcp\n"+
-			"structured_content off\nmax_body_size 200B\nmax_streams 1\n"+agent("a", "auth none", "scope public"))+"}\n")
+			"structured_content off\nmax_body_size 200B\nmax_streams 1\n"+
+			agent("a", "auth none", "scope public"))+"}\n")
 	c := harness.Caller{URL: caddy.URL + "/mcp"}.With("Host", "mcp.example.com")
 
 	for origin, want := range map[string]int{

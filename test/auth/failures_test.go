@@ -22,20 +22,24 @@ func counted(t *testing.T, app *harness.App) (*harness.App, *atomic.Int64) {
 	t.Helper()
 	target, err := url.Parse(app.URL)
 	harness.Check(t, err)
-	requests, proxy := new(atomic.Int64), httputil.NewSingleHostReverseProxy(&url.URL{Scheme: target.Scheme, Host: target.Host})
+	requests := new(atomic.Int64)
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: target.Scheme, Host: target.Host})
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		requests.Add(1)
 		proxy.ServeHTTP(w, r)
 	}))
 	t.Cleanup(server.Close)
-	return &harness.App{Parse: &stack.Parse{URL: server.URL + target.Path, AppID: app.AppID, MasterKey: app.MasterKey}}, requests
+	return &harness.App{
+		Parse: &stack.Parse{URL: server.URL + target.Path, AppID: app.AppID, MasterKey: app.MasterKey},
+	}, requests
 }
 
 func TestFailedAttemptsAreThrottledByAddress(t *testing.T) {
 	d := sharedDesk(t)
 	app, parseRequests := counted(t, d.App)
-	caddy := harness.StartCaddy(t, "{\nservers {\ntrusted_proxies static 127.0.0.1\n}\n}\n"+harness.Site(harness.Handler(app,
-		agent("users", "auth parse_session")+agent("tools", "auth token good", "scope public"))))
+	caddy := harness.StartCaddy(t,
+		"{\nservers {\ntrusted_proxies static 127.0.0.1\n}\n}\n"+harness.Site(harness.Handler(app,
+			agent("users", "auth parse_session")+agent("tools", "auth token good", "scope public"))))
 	c := harness.Caller{URL: caddy.URL + "/mcp"}.With("X-Forwarded-For", "2001:db8::1")
 
 	for range 2 * allowedFailures {
@@ -53,7 +57,8 @@ func TestFailedAttemptsAreThrottledByAddress(t *testing.T) {
 
 	before, neighbour := parseRequests.Load(), c.With("X-Forwarded-For", "2001:db8::2")
 	for _, token := range []string{"mistyped", "r:wrong", d.bob.SessionToken} {
-		if got := wantStatus(t, bearer(neighbour, token), http.StatusTooManyRequests); got.Header.Get("Retry-After") == "" {
+		got := wantStatus(t, bearer(neighbour, token), http.StatusTooManyRequests)
+		if got.Header.Get("Retry-After") == "" {
 			t.Error("429 without Retry-After")
 		}
 	}
@@ -78,7 +83,9 @@ func TestParseServerDownIsNotAWrongCredential(t *testing.T) {
 	query(t, bearer(c, "t"), "Note").WantError(t, "unavailable")
 
 	harness.Check(t, app.Start(t.Context()))
-	harness.Eventually(t, "service to resume", func() bool { return bearer(c, user.SessionToken).RPC(t, "ping", nil).Status == http.StatusOK })
+	harness.Eventually(t, "service to resume", func() bool {
+		return bearer(c, user.SessionToken).RPC(t, "ping", nil).Status == http.StatusOK
+	})
 }
 
 func TestMasterKeyOutsideMasterKeyIps(t *testing.T) {

@@ -17,7 +17,8 @@ func TestTokens(t *testing.T) {
 	d, file := sharedDesk(t), filepath.Join(t.TempDir(), "token")
 	harness.Check(t, os.WriteFile(file, []byte(fromFile+" \r\n"), 0o600))
 	caddy := harness.StartCaddy(t, harness.Site(
-		harness.Handler(d.App, agent("tools", "auth token {env.TOKEN} {file."+file+"}", "scope master", "label run-{header.X-Run}")),
+		harness.Handler(d.App,
+			agent("tools", "auth token {env.TOKEN} {file."+file+"}", "scope master", "label run-{header.X-Run}")),
 		"respond next",
 	), "TOKEN="+fromEnv)
 	c := harness.Caller{URL: caddy.URL + "/mcp"}
@@ -25,7 +26,9 @@ func TestTokens(t *testing.T) {
 	wantTitles(t, bearer(c, fromEnv).With("X-Run", "17"), "Note", allNotes...)
 	wantTitles(t, c.With("X-MCP-API-Key", fromFile), "Note", allNotes...)
 	wantStatus(t, c.With("Authorization", "bearer  "+fromFile), http.StatusOK)
-	for _, wrong := range []string{"", " ", fromEnv[1:], fromEnv + "x", "{env.TOKEN}", d.MasterKey, d.ann.SessionToken} {
+	for _, wrong := range []string{
+		"", " ", fromEnv[1:], fromEnv + "x", "{env.TOKEN}", d.MasterKey, d.ann.SessionToken,
+	} {
 		wantStatus(t, bearer(c, wrong), http.StatusUnauthorized)
 	}
 
@@ -58,7 +61,9 @@ func TestParseSessions(t *testing.T) {
 	wantTitles(t, bearer(c, d.ann.SessionToken), "Note", "ann", "everyone")
 	wantTitles(t, c.With("X-Parse-Session-Token", d.bob.SessionToken), "Note", "bob", "everyone")
 	wantAgent(t, bearer(c, "r:static"), "tools")
-	for _, wrong := range []harness.Caller{c, bearer(c, "r:unknown"), bearer(c, d.MasterKey), c.With("X-Parse-Session-Token", " ")} {
+	for _, wrong := range []harness.Caller{
+		c, bearer(c, "r:unknown"), bearer(c, d.MasterKey), c.With("X-Parse-Session-Token", " "),
+	} {
 		wantStatus(t, wrong, http.StatusUnauthorized)
 	}
 	wantStatus(t, bearer(inSession(t, bearer(c, d.ann.SessionToken)), d.bob.SessionToken), http.StatusForbidden)
@@ -70,7 +75,8 @@ func TestBehindBasicAuth(t *testing.T) {
 	caddy := harness.StartCaddy(t, harness.Site(
 		"@guarded not query unguarded=1",
 		"basic_auth @guarded {\nacme "+hash+"globex "+hash+"}",
-		harness.Handler(sharedDesk(t).App, scopedTickets+agent("staff", "auth caddy", "scope master", "tenant {http.auth.user.id}")),
+		harness.Handler(sharedDesk(t).App,
+			scopedTickets+agent("staff", "auth caddy", "scope master", "tenant {http.auth.user.id}")),
 	))
 	as := func(c harness.Caller, login string) harness.Caller {
 		return c.With("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(login)))
@@ -103,8 +109,9 @@ func TestBehindForwardAuth(t *testing.T) {
 	defer gateway.Close()
 	caddy := harness.StartCaddy(t, harness.Site(
 		"forward_auth "+gateway.URL+" {\nuri /verify\ncopy_headers Remote-User Remote-Session\n}",
-		harness.Handler(d.App, agent("staff", "auth caddy {header.Remote-User}", "scope session {header.Remote-Session}")+
-			agent("wider", "auth caddy staff-{header.Remote-User}", "scope master")),
+		harness.Handler(d.App,
+			agent("staff", "auth caddy {header.Remote-User}", "scope session {header.Remote-Session}")+
+				agent("wider", "auth caddy staff-{header.Remote-User}", "scope master")),
 	))
 	c := harness.Caller{URL: caddy.URL + "/mcp"}
 
@@ -118,7 +125,8 @@ func TestBehindForwardAuth(t *testing.T) {
 func TestNoCredential(t *testing.T) {
 	d := sharedDesk(t)
 	caddy := harness.StartCaddy(t, harness.Site(
-		harness.Handler(d.App, agent("local", "auth none", "scope master")+agent("visitors", "auth none", "scope public")),
+		harness.Handler(d.App,
+			agent("local", "auth none", "scope master")+agent("visitors", "auth none", "scope public")),
 		"route /proxied {\nrewrite /mcp\nreverse_proxy 127.0.0.1:{$PORT}\n}",
 	))
 	c := harness.Caller{URL: caddy.URL + "/mcp"}

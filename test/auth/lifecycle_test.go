@@ -14,7 +14,8 @@ import (
 // listen opens a session's stream, and returns a function that reports whether it has ended.
 func listen(t *testing.T, session harness.Caller) (ended func() bool) {
 	t.Helper()
-	resp, err := http.DefaultClient.Do(session.Request(t.Context(), t, http.MethodGet, "")) //nolint:bodyclose // closed below
+	listen := session.Request(t.Context(), t, http.MethodGet, "")
+	resp, err := http.DefaultClient.Do(listen) //nolint:bodyclose // closed below
 	harness.Check(t, err)
 	if resp.StatusCode != http.StatusOK {
 		t.Fatalf("opening a stream: HTTP %d", resp.StatusCode)
@@ -121,7 +122,8 @@ func TestHandlersShareOnlyByName(t *testing.T) {
 	master, public := handler("master"), handler("public")
 	config := func(first string) string {
 		return fmt.Sprintf("http://127.0.0.1:{$PORT}, http://127.0.0.1:%d {\n", other) + first +
-			"handle_path /b/* {\n" + public + "}\n" + master + at("/public", public) + at("/named", named("one", public)) +
+			"handle_path /b/* {\n" + public + "}\n" + master +
+			at("/public", public) + at("/named", named("one", public)) +
 			"}\nhttp://localhost:{$PORT} {\n" + public + "}\n"
 	}
 	caddy := harness.StartCaddy(t, config("handle_path /a/* {\n"+master+"}\n"))
@@ -129,11 +131,15 @@ func TestHandlersShareOnlyByName(t *testing.T) {
 		return harness.Caller{URL: fmt.Sprintf("http://127.0.0.1:%d%s", port, path), Token: "t"}
 	}
 
-	for _, c := range []harness.Caller{caller(caddy.Port, "/mcp"), caller(other, "/mcp"), caller(caddy.Port, "/a/mcp")} {
+	for _, c := range []harness.Caller{
+		caller(caddy.Port, "/mcp"), caller(other, "/mcp"), caller(caddy.Port, "/a/mcp"),
+	} {
 		wantTitles(t, c, "Note", allNotes...)
 		wantCallsLeft(t, c, 2)
 	}
-	for _, c := range []harness.Caller{caller(caddy.Port, "/public"), caller(caddy.Port, "/mcp").With("Host", "localhost")} {
+	for _, c := range []harness.Caller{
+		caller(caddy.Port, "/public"), caller(caddy.Port, "/mcp").With("Host", "localhost"),
+	} {
 		wantTitles(t, c, "Note", "everyone")
 		wantCallsLeft(t, c, 2)
 	}
@@ -150,7 +156,8 @@ func TestHandlersShareOnlyByName(t *testing.T) {
 
 func TestNodesWithOneSecretShareSessions(t *testing.T) {
 	node := func(option string) harness.Caller {
-		return bearer(serve(t, sharedDesk(t).App, option+"\n"+agent("a", "auth token t", "scope public"), "KEY="+strings.Repeat("k", 32)), "t")
+		return bearer(serve(t, sharedDesk(t).App, option+"\n"+agent("a", "auth token t", "scope public"),
+			"KEY="+strings.Repeat("k", 32)), "t")
 	}
 	id := inSession(t, node("secret {env.KEY}")).Header.Get(sessionHeader)
 	wantStatus(t, node("secret {env.KEY}").With(sessionHeader, id), http.StatusOK)

@@ -95,7 +95,8 @@ const sessionHeader = "Mcp-Session-Id"
 // inSession returns the caller within a new MCP session.
 func inSession(t *testing.T, c harness.Caller) harness.Caller {
 	t.Helper()
-	got := c.RPC(t, "initialize", `{"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}`)
+	got := c.RPC(t, "initialize",
+		`{"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}`)
 	if got.Status != http.StatusOK || got.Header.Get(sessionHeader) == "" {
 		t.Fatalf("initialize: HTTP %d: %s", got.Status, got.Body)
 	}

@@ -89,7 +89,9 @@ func TestEveryPrintedConfigLoads(t *testing.T) {
 			case language == "caddyfile" || strings.Contains(text, "\tserver_url "):
 				check(page, "Caddyfile", whole(text))
 			case strings.Contains(text, `"handler": "parse_mcp"`):
-				check(page, "caddy.json", `{"apps": {"http": {"servers": {"s": {"listen": ["127.0.0.1:8080"], "routes": [{"handle": [`+text+`]}]}}}}}`)
+				check(page, "caddy.json",
+					`{"apps": {"http": {"servers": {"s": {"listen": ["127.0.0.1:8080"], "routes": [{"handle": [`+text+
+						`]}]}}}}}`)
 			}
 		}
 	}
@@ -102,7 +104,8 @@ func TestABadCaddyfileFailsWithItsLine(t *testing.T) {
 	example := read(t, "../../Caddyfile.example")
 	before, after, _ := strings.Cut(example, "tools lean")
 	line := fmt.Sprintf("Caddyfile:%d", strings.Count(before, "\n")+1)
-	if out, err := validate(t, "Caddyfile", before+"tools leen"+after); err == nil || !strings.Contains(out, line) || !strings.Contains(out, "lean") {
+	out, err := validate(t, "Caddyfile", before+"tools leen"+after)
+	if err == nil || !strings.Contains(out, line) || !strings.Contains(out, "lean") {
 		t.Errorf("want a failure that names %s and suggests lean, got: %s", line, out)
 	}
 }

@@ -30,8 +30,10 @@ func TestConformanceSuite(t *testing.T) {
 	// The suite cannot send a token, so Caddy adds one. The site takes any Host, so that it is the
 	// handler that has to refuse a rebound one.
 	d := sharedDemo(t)
-	caddyfile := caddyfileWithSite(t, "http://:{$PORT} {\nrequest_header Authorization `Bearer "+d.Acme.Staff.SessionToken+"`")
-	caddyfile = strings.Replace(caddyfile, "parse_mcp /mcp {", "parse_mcp /mcp {\npublic_url http://127.0.0.1:{$PORT}/mcp", 1)
+	caddyfile := caddyfileWithSite(t,
+		"http://:{$PORT} {\nrequest_header Authorization `Bearer "+d.Acme.Staff.SessionToken+"`")
+	caddyfile = strings.Replace(caddyfile, "parse_mcp /mcp {",
+		"parse_mcp /mcp {\npublic_url http://127.0.0.1:{$PORT}/mcp", 1)
 	url := d.serve(t, caddyfile).URL + "/mcp"
 
 	for _, scenario := range fixtureFreeScenarios {

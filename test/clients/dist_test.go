@@ -23,15 +23,18 @@ func TestTheReleaseArchiveServesFromAnotherFolder(t *testing.T) {
 	folder := "caddy-parse-mcp_" + version + "_" + runtime.GOOS + "_" + runtime.GOARCH
 	archive, err := os.ReadFile(filepath.Join(dist, folder+".tar.gz"))
 	harness.Check(t, err)
-	if checksums, _ := os.ReadFile(filepath.Join(dist, "checksums.txt")); string(checksums) != fmt.Sprintf("%x  %s.tar.gz\n", sha256.Sum256(archive), folder) {
+	checksums, _ := os.ReadFile(filepath.Join(dist, "checksums.txt"))
+	if string(checksums) != fmt.Sprintf("%x  %s.tar.gz\n", sha256.Sum256(archive), folder) {
 		t.Errorf("checksums.txt is not that of the archive: %s", checksums)
 	}
 	run(t, elsewhere, "tar", "-xzf", filepath.Join(dist, folder+".tar.gz"))
 
 	d := sharedDemo(t)
-	url := harness.StartCaddyBinary(t, filepath.Join(elsewhere, folder, "caddy"), helpdesk.Caddyfile, d.Env...).URL + "/mcp"
+	binary := filepath.Join(elsewhere, folder, "caddy")
+	url := harness.StartCaddyBinary(t, binary, helpdesk.Caddyfile, d.Env...).URL + "/mcp"
 	d.checkTwoTenants(t, connectGo(url, harness.SDKOptions{}))
-	if got := harness.Connect(t, url, harness.SDKOptions{Token: d.AnalystToken}).InitializeResult().ServerInfo.Version; got != version {
+	got := harness.Connect(t, url, harness.SDKOptions{Token: d.AnalystToken}).InitializeResult().ServerInfo.Version
+	if got != version {
 		t.Errorf("serverInfo has the version %q, want %s", got, version)
 	}
 }

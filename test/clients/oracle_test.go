@@ -34,7 +34,9 @@ func (d demo) checkTwoTenants(t *testing.T, connect func(t *testing.T, token str
 
 func checkTools(t *testing.T, c client) {
 	tools := c.Tools(t)
-	for _, name := range []string{"whoami", "get_all_schemas", "get_schema", "query_class", "count_objects", "get_object"} {
+	for _, name := range []string{
+		"whoami", "get_all_schemas", "get_schema", "query_class", "count_objects", "get_object",
+	} {
 		if !slices.Contains(tools, name) {
 			t.Errorf("%s is not among the tools %v", name, tools)
 		}

@@ -31,7 +31,8 @@ func searchArticles(t *testing.T, c client, query string) (ids []string) {
 			}
 		}
 	}
-	c.Call(t, "semantic_search", stack.Object{"class_name": "Article", "query": query, "text_field": "body", "k": 20}).Decode(t, &found)
+	c.Call(t, "semantic_search",
+		stack.Object{"class_name": "Article", "query": query, "text_field": "body", "k": 20}).Decode(t, &found)
 	for _, chunk := range found.Chunks {
 		ids = append(ids, chunk.Metadata.ObjectID)
 	}
@@ -41,17 +42,22 @@ func searchArticles(t *testing.T, c client, query string) (ids []string) {
 func TestParaphrasesFindTheirArticlesAndNoOtherTenants(t *testing.T) {
 	const articlesEach = 7
 	d := sharedDemo(t)
-	url := d.serve(t, strings.Replace(helpdesk.Caddyfile, "app_id helpdesk", "app_id helpdesk\nrate_limit off", 1)).URL + "/mcp"
+	url := d.serve(t,
+		strings.Replace(helpdesk.Caddyfile, "app_id helpdesk", "app_id helpdesk\nrate_limit off", 1)).URL + "/mcp"
 	acme := connectGo(url, harness.SDKOptions{})(t, d.Acme.Customers[0].SessionToken)
-	globex := connectJS(url, harness.JSOptions{Client: harness.TypeScriptV2, Version: "2025-11-25"})(t, d.Globex.Staff.SessionToken)
+	typeScript := harness.JSOptions{Client: harness.TypeScriptV2, Version: "2025-11-25"}
+	globex := connectJS(url, typeScript)(t, d.Globex.Staff.SessionToken)
 	lacks := map[string]string{"acme": "travel", "globex": "scanners"}
 
 	for tenant, c := range map[string]client{"acme": acme, "globex": globex} {
-		harness.Eventually(t, "keep_fresh to embed the articles", func() bool { return len(searchArticles(t, c, "help")) >= articlesEach })
+		harness.Eventually(t, "keep_fresh to embed the articles", func() bool {
+			return len(searchArticles(t, c, "help")) >= articlesEach
+		})
 		var missed []string
 		for topic, question := range questions {
 			ids := searchArticles(t, c, question)
-			if len(ids) != articlesEach || slices.ContainsFunc(ids, func(id string) bool { return !strings.HasPrefix(id, tenant+"-") }) {
+			isForeign := func(id string) bool { return !strings.HasPrefix(id, tenant+"-") }
+			if len(ids) != articlesEach || slices.ContainsFunc(ids, isForeign) {
 				t.Errorf("%s asked %q and got %v", tenant, question, ids)
 			}
 			if topic != lacks[tenant] && !slices.Contains(ids[:min(len(ids), 2)], tenant+"-article-"+topic) {

@@ -15,10 +15,12 @@ import (
 // store. One operation is a minute, in which each is checked four times and renewed about once.
 func BenchmarkIdleStreams(b *testing.B) {
 	const streams = 5000
-	app, valkey := harness.NewApp(b, stack.ParseOptions{LiveQueryClasses: []string{"Ping"}}), harness.NewValkey(b, stack.ValkeyOptions{})
+	app := harness.NewApp(b, stack.ParseOptions{LiveQueryClasses: []string{"Ping"}})
+	valkey := harness.NewValkey(b, stack.ValkeyOptions{})
 	app.CreateClass(b, stack.Class{Name: "Ping"})
 	caddyfile := harness.Site(harness.Handler(app,
-		fmt.Sprintf("store redis %s\nlive_query_url %s\nclient_key %s\nrate_limit off\ncache_ttl 1h%s", valkey.URL, app.LiveQueryURL, app.ClientKey, users)))
+		fmt.Sprintf("store redis %s\nlive_query_url %s\nclient_key %s\nrate_limit off\ncache_ttl 1h%s",
+			valkey.URL, app.LiveQueryURL, app.ClientKey, users)))
 	nodes := []*harness.Caddy{harness.StartCaddy(b, caddyfile), harness.StartCaddy(b, caddyfile)}
 	var callers []harness.Caller
 	for i := range 50 {

@@ -45,20 +45,31 @@ type question struct {
 func fixed(args string) func(*tenant) string { return func(*tenant) string { return args } }
 
 var questions = []question{
-	{"count_objects", 20 * time.Second, fixed(""), "count", func(n *tenant) []string { return []string{fmt.Sprint(len(n.rows))} }},
-	{"query_class", 30 * time.Second, fixed(""), "results.#.[objectId,title,amount]", func(n *tenant) []string { return lines(n.rows) }},
+	{"count_objects", 20 * time.Second, fixed(""), "count", func(n *tenant) []string {
+		return []string{fmt.Sprint(len(n.rows))}
+	}},
+	{
+		"query_class", 30 * time.Second, fixed(""), "results.#.[objectId,title,amount]",
+		func(n *tenant) []string { return lines(n.rows) },
+	},
 	{
 		"get_object", 10 * time.Second, func(n *tenant) string { return fmt.Sprintf(`,"object_id":%q`, n.rows[3].id) },
 		"[object.[objectId,title,amount]]", func(n *tenant) []string { return lines(n.rows[3:4]) },
 	},
-	{"group_by", 45 * time.Second, fixed(`,"field":"band","operation":"sum","value_field":"amount"`), "groups.#.[key,value]", sums},
+	{
+		"group_by", 45 * time.Second, fixed(`,"field":"band","operation":"sum","value_field":"amount"`),
+		"groups.#.[key,value]", sums,
+	},
 }
 
 var (
 	pipeline = question{
 		"aggregate", 60 * time.Second,
-		fixed(`,"pipeline":[{"$lookup":{"from":"Direct","localField":"objectId","foreignField":"objectId","as":"twin"}},{"$unwind":"$twin"},` +
-			`{"$group":{"_id":"$band","sum":{"$sum":"$twin.amount"}}},{"$project":{"_id":0,"band":"$_id","sum":1}}]`),
+		fixed(`,"pipeline":[` +
+			`{"$lookup":{"from":"Direct","localField":"objectId","foreignField":"objectId","as":"twin"}},` +
+			`{"$unwind":"$twin"},` +
+			`{"$group":{"_id":"$band","sum":{"$sum":"$twin.amount"}}},` +
+			`{"$project":{"_id":0,"band":"$_id","sum":1}}]`),
 		"results.#.[band,sum]", sums,
 	}
 	// Each query is new, so that it reaches the embedder. A band has fewer than k rows.
@@ -127,7 +138,8 @@ func subscribing(ctx context.Context, _ *tenant, caller harness.Caller) error {
 	if err != nil {
 		return err
 	}
-	if _, err = send(ctx, session, http.MethodPost, subscribeBody("parse://Entry/count"), nil); err == nil {
+	_, err = send(ctx, session, http.MethodPost, subscribeBody("parse://Entry/count"), nil)
+	if err == nil {
 		_, err = send(ctx, session, http.MethodDelete, "", nil)
 	}
 	return err
@@ -147,13 +159,15 @@ func allChecks(writes *ledger) []check {
 	}
 	const writeTimeout = 30 * time.Second
 	for _, action := range []string{"accept", "decline"} {
+		inSession := func(ctx context.Context, _ *tenant, caller harness.Caller) error {
+			return writes.open().inSession(ctx, caller, action)
+		}
+		withoutSession := func(ctx context.Context, _ *tenant, caller harness.Caller) error {
+			return writes.open().withoutSession(ctx, caller, action)
+		}
 		checks = append(checks,
-			check{action + " in a session", writeTimeout, func(ctx context.Context, _ *tenant, caller harness.Caller) error {
-				return writes.open().inSession(ctx, caller, action)
-			}},
-			check{action + " with no session", writeTimeout, func(ctx context.Context, _ *tenant, caller harness.Caller) error {
-				return writes.open().withoutSession(ctx, caller, action)
-			}})
+			check{action + " in a session", writeTimeout, inSession},
+			check{action + " with no session", writeTimeout, withoutSession})
 	}
 	return checks
 }
@@ -162,7 +176,8 @@ func allChecks(writes *ledger) []check {
 // the data, such as 401 or "not found", is a wrong answer too.
 func blamesTheFault(err error) bool {
 	if refused, ok := errors.AsType[*refusal](err); ok {
-		return refused.status >= http.StatusBadGateway || slices.Contains([]string{"unavailable", "timeout"}, gjson.Get(refused.body, "error.data.error_code").Str)
+		return refused.status >= http.StatusBadGateway ||
+			slices.Contains([]string{"unavailable", "timeout"}, gjson.Get(refused.body, "error.data.error_code").Str)
 	}
 	if failed, ok := errors.AsType[*toolError](err); ok {
 		return failed.Code == "unavailable" || failed.Code == "timeout" || failed.Code == "approval_denied"

@@ -21,7 +21,8 @@ const statelessMeta = `,"_meta":{"io.modelcontextprotocol/protocolVersion":"` + 
 
 // callBody takes further members of params, each after a comma.
 func callBody(tool, args, more string) string {
-	return fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s%s}}`, tool, args, more)
+	return fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s%s}}`,
+		tool, args, more)
 }
 
 func answerBody(question json.RawMessage, action string) string {
@@ -96,8 +97,9 @@ func readEvents(stream io.Reader, hear func(harness.Message)) (reply []byte, err
 
 // initialize starts a session that can be asked for approval.
 func initialize(ctx context.Context, caller harness.Caller) (harness.Caller, error) {
-	got, err := send(ctx, caller, http.MethodPost, `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"`+
-		sessionVersion+`","capabilities":{"elicitation":{}}}}`, nil)
+	got, err := send(ctx, caller, http.MethodPost,
+		`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"`+
+			sessionVersion+`","capabilities":{"elicitation":{}}}}`, nil)
 	return caller.With("Mcp-Session-Id", got.session), err
 }
 

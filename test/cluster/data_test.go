@@ -83,7 +83,10 @@ func seed(tb testing.TB, app *harness.App) (tenants []*tenant) {
 		app.Role(tb, stack.Role{Name: "nested_" + name, Roles: []string{member}})
 		readers := []string{"*", n.user.ID, "role:org_" + name, "role:nested_" + name, "role:nobody"}
 		for i := range 45 + 5*t {
-			r := row{fmt.Sprintf("%s%02d", name, i), fmt.Sprintf("%s row %d", name, i), fmt.Sprintf("%s-%d", name, i%3), 1000*t + i}
+			r := row{
+				fmt.Sprintf("%s%02d", name, i), fmt.Sprintf("%s row %d", name, i), fmt.Sprintf("%s-%d", name, i%3),
+				1000*t + i,
+			}
 			reader := readers[i%len(readers)]
 			if reader == "role:nobody" {
 				r.title = hiddenMark
@@ -99,7 +102,11 @@ func seed(tb testing.TB, app *harness.App) (tenants []*tenant) {
 	}
 	for _, class := range readClasses {
 		app.CreateClass(tb, stack.Class{Name: class, Fields: stack.Fields{
-			"org": stack.String, "title": stack.String, "band": stack.String, "amount": stack.Number, "note": stack.String,
+			"org":    stack.String,
+			"title":  stack.String,
+			"band":   stack.String,
+			"amount": stack.Number,
+			"note":   stack.String,
 		}})
 		app.Create(tb, class, rows...)
 	}

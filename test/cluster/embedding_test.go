@@ -17,7 +17,8 @@ import (
 func (c *cluster) awaitVectors(tb testing.TB) {
 	tb.Helper()
 	harness.Eventually(tb, "every row to have a vector", func() bool {
-		missing, err := c.database.Collection("Auto").CountDocuments(tb.Context(), bson.M{"embedding": bson.M{"$exists": false}})
+		missing, err := c.database.Collection("Auto").CountDocuments(tb.Context(),
+			bson.M{"embedding": bson.M{"$exists": false}})
 		return missing == 0 && err == nil
 	})
 }
@@ -25,7 +26,8 @@ func (c *cluster) awaitVectors(tb testing.TB) {
 func TestAnEmbedBudgetCountsQueriesToEveryNode(t *testing.T) {
 	c := sharedCluster(t)
 	search := func(node int, fiveTokens string) harness.Result {
-		return at(c.nodes[node], harness.Caller{Token: thriftyToken}).Call(t, "semantic_search", `{"class_name":"Auto","query":"`+fiveTokens+`"}`)
+		return at(c.nodes[node], harness.Caller{Token: thriftyToken}).Call(t, "semantic_search",
+			`{"class_name":"Auto","query":"`+fiveTokens+`"}`)
 	}
 	search(0, "the first question").Decode(t, new(struct{}))
 	search(1, "the second question").Decode(t, new(struct{}))

@@ -17,7 +17,8 @@ import (
 )
 
 var (
-	full   = flag.Bool("full", false, "inject every fault, and hold calls and recovery to their time limits; needs an idle machine")
+	full = flag.Bool("full", false,
+		"inject every fault, and hold calls and recovery to their time limits; needs an idle machine")
 	outage = flag.Duration("outage", 2*time.Second, "the least time that each fault lasts")
 )
 
@@ -54,7 +55,10 @@ func processFaults(name, witness string, p *stack.Process) []fault {
 	return []fault{
 		{name + "/kill", witness, instantly(p.Kill), p.Start},
 		{name + "/restart", witness, instantly(func() { _ = p.StopWithin(supervisorGrace) }), p.Start},
-		{name + "/stall", witness, func(context.Context) error { return p.Pause() }, func(context.Context) error { return p.Resume() }},
+		{
+			name + "/stall", witness, func(context.Context) error { return p.Pause() },
+			func(context.Context) error { return p.Resume() },
+		},
 	}
 }
 
@@ -84,13 +88,22 @@ func (c *cluster) faults() []fault {
 	return slices.Concat(
 		processFaults("parse", "get_object Rest", c.app.Process), linkFaults("parse", "get_object Rest", c.toParse),
 		linkFaults("livequery", "subscribe", c.toLiveQuery),
-		processFaults("mongodb", "get_object Direct", c.mongo.Process), linkFaults("mongodb", "get_object Direct", c.toMongo),
-		processFaults("valkey", "accept with no session", c.valkey.Process), linkFaults("valkey", "accept with no session", c.toValkey),
+		processFaults("mongodb", "get_object Direct", c.mongo.Process),
+		linkFaults("mongodb", "get_object Direct", c.toMongo),
+		processFaults("valkey", "accept with no session", c.valkey.Process),
+		linkFaults("valkey", "accept with no session", c.toValkey),
 		linkFaults("embedder", "semantic_search Auto", c.toEmbedder),
 		processFaults("node", "", c.nodes[0].Process), linkFaults("node", "", c.toFirstNode),
 		[]fault{
-			{"embedder/stall", "semantic_search Auto", instantly(func() { c.embedder.Intercept(holdEmbeddings) }), instantly(func() { close(release) })},
-			{"config/reload", "", reload(strings.Replace(c.caddyfile, "rate_limit 100000", "rate_limit 200000", 1)), reload(c.caddyfile)},
+			{
+				"embedder/stall", "semantic_search Auto",
+				instantly(func() { c.embedder.Intercept(holdEmbeddings) }),
+				instantly(func() { close(release) }),
+			},
+			{
+				"config/reload", "", reload(strings.Replace(c.caddyfile, "rate_limit 100000", "rate_limit 200000", 1)),
+				reload(c.caddyfile),
+			},
 		})
 }
 
@@ -111,7 +124,9 @@ func TestFaults(t *testing.T) {
 		}
 	}
 	for _, node := range c.nodes {
-		for _, secret := range []string{c.app.MasterKey, c.valkey.Password, harness.ProviderKey, c.tenants[0].user.SessionToken} {
+		for _, secret := range []string{
+			c.app.MasterKey, c.valkey.Password, harness.ProviderKey, c.tenants[0].user.SessionToken,
+		} {
 			if strings.Contains(node.Log(), secret) {
 				t.Errorf("a node's log has the secret %s", secret)
 			}

@@ -19,7 +19,8 @@ import (
 func memoryOf(tb testing.TB, node *harness.Caddy) (inUse, allocated float64) {
 	tb.Helper()
 	profile := harness.Caller{URL: node.AdminURL + "/debug/pprof/heap?gc=1&debug=1"}.Send(tb, http.MethodGet, "").Body
-	return figure(tb, profile, "# HeapInuse = ") + figure(tb, profile, "# Stack = "), figure(tb, profile, "# TotalAlloc = ")
+	inUse = figure(tb, profile, "# HeapInuse = ") + figure(tb, profile, "# Stack = ")
+	return inUse, figure(tb, profile, "# TotalAlloc = ")
 }
 
 // figure returns the number that follows a label.
@@ -40,7 +41,9 @@ func startPost(t *testing.T, node *harness.Caddy, token, framing, start string) 
 	conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimPrefix(node.URL, "http://"))
 	harness.Check(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	_, err = fmt.Fprintf(conn, "POST /mcp HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer %s\r\nContent-Type: application/json\r\n%s\r\n\r\n%s", token, framing, start)
+	_, err = fmt.Fprintf(conn,
+		"POST /mcp HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer %s\r\n"+
+			"Content-Type: application/json\r\n%s\r\n\r\n%s", token, framing, start)
 	harness.Check(t, err)
 	return conn
 }

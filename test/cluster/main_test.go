@@ -78,9 +78,13 @@ const handlerOptions = `
 `
 
 var sharedCluster = harness.Shared(func(tb testing.TB) *cluster {
-	c := &cluster{mongo: harness.NewMongo(tb, stack.MongoOptions{}), valkey: harness.NewValkey(tb, stack.ValkeyOptions{})}
+	c := &cluster{
+		mongo: harness.NewMongo(tb, stack.MongoOptions{}), valkey: harness.NewValkey(tb, stack.ValkeyOptions{}),
+	}
 	c.app = harness.NewApp(tb, stack.ParseOptions{
-		DatabaseURI: c.mongo.URI("app"), LiveQueryClasses: []string{"Ping"}, Extra: map[string]any{"maxLimit": pageSize},
+		DatabaseURI:      c.mongo.URI("app"),
+		LiveQueryClasses: []string{"Ping"},
+		Extra:            map[string]any{"maxLimit": pageSize},
 	})
 	c.tenants = seed(tb, c.app)
 	client, err := mongo.Connect(options.Client().ApplyURI(c.app.DatabaseURI))
@@ -96,7 +100,8 @@ var sharedCluster = harness.Shared(func(tb testing.TB) *cluster {
 	c.toValkey, storeURL = harness.LinkTo(tb, c.valkey.URL)
 	c.embedder = harness.NewProvider(tb, "openai")
 	c.toEmbedder, c.embedder.URL = harness.LinkTo(tb, c.embedder.URL)
-	body := fmt.Sprintf(handlerOptions, c.app.ClientKey, liveQueryURL, mongoURI, storeURL) + c.embedder.Option("words", "words") + classOptions
+	body := fmt.Sprintf(handlerOptions, c.app.ClientKey, liveQueryURL, mongoURI, storeURL) +
+		c.embedder.Option("words", "words") + classOptions
 	c.caddyfile = harness.Site(harness.Handler(&harness.App{Parse: &linked}, body))
 	// On the first node a fault meets the look-ups of tokens, roles and schemas. On the second it meets the tools.
 	for i, ttl := range []string{"500ms", "1h"} {

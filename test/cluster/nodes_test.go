@@ -104,7 +104,9 @@ func TestTheOfficialClientSubscribesWithNoStickyRouting(t *testing.T) {
 	inBothEras(t, func(t *testing.T, version string) {
 		var heard atomic.Bool
 		session := c.connect(t, c.tenants[1], version, &mcp.ClientOptions{
-			ResourceUpdatedHandler: func(context.Context, *mcp.ResourceUpdatedNotificationRequest) { heard.Store(true) },
+			ResourceUpdatedHandler: func(context.Context, *mcp.ResourceUpdatedNotificationRequest) {
+				heard.Store(true)
+			},
 		})
 		harness.Check(t, session.Subscribe(t.Context(), &mcp.SubscribeParams{URI: pings}))
 		harness.Eventually(t, "an update", func() bool {
@@ -147,7 +149,8 @@ func TestACallIsCancelledFromAnotherNode(t *testing.T) {
 	call, yes := ask(t, first, nonce)
 	const cancel = `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}`
 	wantStatus(t, second.Send(t, http.MethodPost, cancel), http.StatusAccepted)
-	if last := call.AwaitEnd(t); len(last) == 0 || !strings.Contains(string(last[len(last)-1].Result), "the call was cancelled") {
+	last := call.AwaitEnd(t)
+	if len(last) == 0 || !strings.Contains(string(last[len(last)-1].Result), "the call was cancelled") {
 		t.Errorf("the call ended with %+v", last)
 	}
 	wantStatus(t, second.Send(t, http.MethodPost, yes), http.StatusAccepted)

@@ -22,9 +22,11 @@ func TestWithTheStoreDownNothingIsApproved(t *testing.T) {
 	harness.Check(t, err)
 	_, yes := ask(t, session, nonce)
 	create := func(more string) harness.Response {
-		return stateless(caller, "create_object").Send(t, http.MethodPost, callBody("create_object", newEntry(nonce), statelessMeta+more))
+		return stateless(caller, "create_object").Send(t, http.MethodPost,
+			callBody("create_object", newEntry(nonce), statelessMeta+more))
 	}
-	answer := fmt.Sprintf(`,"requestState":%s,"inputResponses":{"approval":{"action":"accept"}}`, gjson.GetBytes(create("").Result, "requestState").Raw)
+	answer := fmt.Sprintf(`,"requestState":%s,"inputResponses":{"approval":{"action":"accept"}}`,
+		gjson.GetBytes(create("").Result, "requestState").Raw)
 
 	c.valkey.Kill()
 	for _, node := range c.nodes {
@@ -56,8 +58,12 @@ func TestAnOpenStreamRestoresSubscriptionsThatTheStoreLost(t *testing.T) {
 	subscribe(t, session)
 	c.valkey.Kill()
 	harness.Check(t, c.valkey.Start(t.Context()))
-	harness.Eventually(t, "the subscription to be stored", func() bool { return strings.Contains(dump(t, c.valkey), pings) })
-	harness.Eventually(t, "the other node to be back", func() bool { return at(c.nodes[1], session).RPC(t, "ping", nil).Status == http.StatusOK })
+	harness.Eventually(t, "the subscription to be stored", func() bool {
+		return strings.Contains(dump(t, c.valkey), pings)
+	})
+	harness.Eventually(t, "the other node to be back", func() bool {
+		return at(c.nodes[1], session).RPC(t, "ping", nil).Status == http.StatusOK
+	})
 	for _, caddy := range c.entrances() {
 		awaitReadiness(t, caddy, http.StatusOK)
 	}
@@ -90,7 +96,8 @@ func TestTheStoreHoldsNoCredential(t *testing.T) {
 	subscribe(t, session)
 	ask(t, session, rand.Text())
 	caller.With("Mcp-Session-Id", rand.Text()).Listen(t)
-	stateless(caller, "create_object").Send(t, http.MethodPost, callBody("create_object", newEntry(hiddenMark), statelessMeta))
+	stateless(caller, "create_object").Send(t, http.MethodPost,
+		callBody("create_object", newEntry(hiddenMark), statelessMeta))
 	stored := dump(t, c.valkey)
 	for _, secret := range []string{caller.Token, c.app.MasterKey, session.Header.Get("Mcp-Session-Id"), hiddenMark} {
 		if strings.Contains(stored, secret) || !strings.Contains(stored, pings) {
@@ -116,12 +123,14 @@ func TestANodeLoadsWithoutItsStoreAndJoinsOverTLS(t *testing.T) {
 
 func TestOnlyHandlersOfOneAppNameAndPathShareState(t *testing.T) {
 	c := sharedCluster(t)
-	options := fmt.Sprintf("store redis %s/1\nlive_query_url %s\nclient_key %s\nrate_limit 3 1h\nmax_sessions 1%s", c.valkey.URL, c.app.LiveQueryURL, c.app.ClientKey, users)
+	options := fmt.Sprintf("store redis %s/1\nlive_query_url %s\nclient_key %s\nrate_limit 3 1h\nmax_sessions 1%s",
+		c.valkey.URL, c.app.LiveQueryURL, c.app.ClientKey, users)
 	site := func(more string) string { return harness.Site(harness.Handler(c.app, options+more)) }
 	one, other := harness.StartCaddy(t, site("")), harness.StartCaddy(t, site(""))
 	first := c.tenants[0].at(one).InSession(t)
 	subscribe(t, first)
-	if got := c.tenants[1].at(other).InSession(t).Send(t, http.MethodPost, subscribeBody(pings)); !strings.Contains(got.Body, "max_sessions") {
+	got := c.tenants[1].at(other).InSession(t).Send(t, http.MethodPost, subscribeBody(pings))
+	if !strings.Contains(got.Body, "max_sessions") {
 		t.Errorf("a second session subscribed: %s", got.Body)
 	}
 	first.Call(t, "whoami", nil)
@@ -140,8 +149,13 @@ func TestOnlyHandlersOfOneAppNameAndPathShareState(t *testing.T) {
 
 func TestTheManualsNodeDrainsBeforeItStops(t *testing.T) {
 	c := sharedCluster(t)
-	caddyfile := strings.NewReplacer(":8080", ":{$PORT}", "http://parse.internal:1337/parse", c.app.URL, "helpdesk", c.app.AppID).Replace(documented(t, "store"))
-	env := []string{"PARSE_MASTER_KEY=" + c.app.MasterKey, "REDIS_URL=" + c.valkey.URL + "/2", "MCP_SECRET=" + rand.Text() + rand.Text()}
+	caddyfile := strings.NewReplacer(
+		":8080", ":{$PORT}", "http://parse.internal:1337/parse", c.app.URL, "helpdesk", c.app.AppID,
+	).Replace(documented(t, "store"))
+	env := []string{
+		"PARSE_MASTER_KEY=" + c.app.MasterKey, "REDIS_URL=" + c.valkey.URL + "/2",
+		"MCP_SECRET=" + rand.Text() + rand.Text(),
+	}
 	leaving, staying := harness.StartCaddy(t, caddyfile, env...), harness.StartCaddy(t, caddyfile, env...)
 	session := c.tenants[0].at(leaving).InSession(t)
 	stream := session.Listen(t)

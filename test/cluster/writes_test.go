@@ -77,7 +77,8 @@ func (l *ledger) audit(t *testing.T, entries map[string]int) (made int) {
 	t.Helper()
 	for _, w := range l.writes {
 		if least, most := w.bounds(); entries[w.nonce] < least || entries[w.nonce] > most {
-			t.Errorf("a change was made %d times; approved: %t; its caller was told: %v", entries[w.nonce], w.approved, w.outcomes)
+			t.Errorf("a change was made %d times; approved: %t; its caller was told: %v",
+				entries[w.nonce], w.approved, w.outcomes)
 		}
 		made += entries[w.nonce]
 	}
@@ -103,14 +104,16 @@ func (w *write) inSession(ctx context.Context, caller harness.Caller, action str
 	ctx, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	var undelivered error
-	_, err = textOf(send(ctx, session, http.MethodPost, callBody("create_object", newEntry(w.nonce), ""), func(m harness.Message) {
-		if m.Method == "elicitation/create" {
-			w.approved = action == "accept"
-			if _, undelivered = send(ctx, session, http.MethodPost, answerBody(m.ID, action), nil); undelivered != nil {
-				giveUp()
+	_, err = textOf(send(ctx, session, http.MethodPost, callBody("create_object", newEntry(w.nonce), ""),
+		func(m harness.Message) {
+			if m.Method == "elicitation/create" {
+				w.approved = action == "accept"
+				_, undelivered = send(ctx, session, http.MethodPost, answerBody(m.ID, action), nil)
+				if undelivered != nil {
+					giveUp()
+				}
 			}
-		}
-	}))
+		}))
 	w.outcomes = []error{err}
 	if undelivered != nil {
 		return undelivered
@@ -135,7 +138,8 @@ func (w *write) withoutSession(ctx context.Context, caller harness.Caller, actio
 	var answers sync.WaitGroup
 	for i := range w.outcomes {
 		answers.Go(func() {
-			_, w.outcomes[i] = textOf(call(fmt.Sprintf(`,"requestState":%s,"inputResponses":{"approval":{"action":%q}}`, state.Raw, action)))
+			answer := fmt.Sprintf(`,"requestState":%s,"inputResponses":{"approval":{"action":%q}}`, state.Raw, action)
+			_, w.outcomes[i] = textOf(call(answer))
 		})
 	}
 	answers.Wait()

@@ -73,7 +73,8 @@ func (b Browser) Inspect(name string) {
 			Background string
 		}
 		b.driver.Invoke(b.tb, &look, "look", scheme, picture)
-		if backgrounds[look.Background] = true; look.Width > phoneWidth {
+		backgrounds[look.Background] = true
+		if look.Width > phoneWidth {
 			b.tb.Errorf("the page %s is %d pixels wide", name, look.Width)
 		}
 	}

@@ -67,7 +67,8 @@ func TestCaddyReloadsAndKeepsTheOldConfigWhenRefusing(t *testing.T) {
 	wantBody("one")
 	harness.Check(t, caddy.Reload(t.Context(), "# Own global options\n{\n\tdebug\n}\n"+harness.Site("respond two")))
 	wantBody("two")
-	if err := caddy.Reload(t.Context(), harness.Site("nonsense")); err == nil || !strings.Contains(err.Error(), "nonsense") {
+	err := caddy.Reload(t.Context(), harness.Site("nonsense"))
+	if err == nil || !strings.Contains(err.Error(), "nonsense") {
 		t.Errorf("got %v, want an error that names the directive", err)
 	}
 	harness.Check(t, caddy.Stop())

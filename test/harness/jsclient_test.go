@@ -30,9 +30,12 @@ func TestJavaScriptClientsAnswerElicitationsAndReportThem(t *testing.T) {
 	site := httptest.NewServer(routes)
 	t.Cleanup(site.Close)
 
-	for kind, action := range map[string]string{harness.TypeScriptV2: "accept", harness.TypeScriptV1: "decline", harness.MCPRemote: "cancel"} {
+	for kind, action := range map[string]string{
+		harness.TypeScriptV2: "accept", harness.TypeScriptV1: "decline", harness.MCPRemote: "cancel",
+	} {
 		t.Run(kind, func(t *testing.T) {
-			client := harness.ConnectJS(t, harness.JSOptions{Client: kind, URL: site.URL + "/mcp", Token: "any", Elicit: action})
+			client := harness.ConnectJS(t,
+				harness.JSOptions{Client: kind, URL: site.URL + "/mcp", Token: "any", Elicit: action})
 			if got := client.Call(t, "ask", nil).Text; got != action {
 				t.Errorf("the server got %q, want %q", got, action)
 			}

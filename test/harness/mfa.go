@@ -26,6 +26,7 @@ func (a *App) EnrolTOTP(tb testing.TB, user stack.User) func() string {
 		return fmt.Sprintf("%06d", binary.BigEndian.Uint32(sum[sum[len(sum)-1]&0xf:])&0x7fffffff%1_000_000)
 	}
 	factor := stack.Object{"secret": base32.StdEncoding.EncodeToString(secret), "token": code()}
-	Check(tb, a.As(user.SessionToken).Do(tb.Context(), http.MethodPut, "/users/"+user.ID, stack.Object{"authData": stack.Object{"mfa": factor}}, nil))
+	change := stack.Object{"authData": stack.Object{"mfa": factor}}
+	Check(tb, a.As(user.SessionToken).Do(tb.Context(), http.MethodPut, "/users/"+user.ID, change, nil))
 	return code
 }

@@ -140,7 +140,8 @@ func (a *Atlas) serve(ctx context.Context, conn net.Conn) {
 		// A checksum follows the document.
 		body, _ := bson.Marshal(a.answer(ctx, rest[:order.Uint32(rest)]))
 		var reply []byte
-		for _, word := range []uint32{uint32(bodyAt + len(body)), 0, order.Uint32(header[4:]), opMsg, 0} { //nolint:gosec // a document is under 16 MB
+		size := uint32(bodyAt + len(body)) //nolint:gosec // a document is under 16 MB
+		for _, word := range []uint32{size, 0, order.Uint32(header[4:]), opMsg, 0} {
 			reply = order.AppendUint32(reply, word)
 		}
 		if _, err := conn.Write(slices.Concat(reply, []byte{0}, body)); err != nil {
@@ -193,7 +194,8 @@ func (a *Atlas) manageIndexes(_ context.Context, c mongotCommand) (bson.M, error
 	}
 	index := asked.Indexes[0]
 	others := slices.DeleteFunc(a.indexes[c.namespace()], func(old *searchIndex) bool { return old.Name == index.Name })
-	a.indexes[c.namespace()] = append(others, &searchIndex{index.Name, index.Name, index.Type, "READY", true, index.Definition})
+	a.indexes[c.namespace()] = append(others,
+		&searchIndex{index.Name, index.Name, index.Type, "READY", true, index.Definition})
 	return bson.M{"indexesCreated": bson.A{bson.M{"id": index.Name, "name": index.Name}}}, nil
 }
 

@@ -53,10 +53,13 @@ type scores map[int]float64
 
 func (a *Atlas) textSearch(ctx context.Context, c mongotCommand) (bson.M, error) {
 	written, err := bson.MarshalExtJSON(c.Lookup("query").Document(), false, false)
+	if err != nil {
+		return nil, err
+	}
 	var query searchOperator
 	decoder := json.NewDecoder(strings.NewReader(string(written)))
 	decoder.DisallowUnknownFields()
-	if err := cmp.Or(err, decoder.Decode(&query)); err != nil {
+	if err := decoder.Decode(&query); err != nil {
 		return nil, err
 	}
 	definition, err := a.definition(c, query.Index, "search")
@@ -66,7 +69,8 @@ func (a *Atlas) textSearch(ctx context.Context, c mongotCommand) (bson.M, error)
 	a.mu.Lock()
 	index := textIndex{mappings: gjson.Get(definition.String(), "mappings"), lagging: a.lagging}
 	a.mu.Unlock()
-	if index.rows, err = a.indexedRows(ctx, c, nil); err != nil {
+	index.rows, err = a.indexedRows(ctx, c, nil)
+	if err != nil {
 		return nil, err
 	}
 	found, err := index.run(query)
@@ -127,7 +131,7 @@ func (x textIndex) compound(op searchOperator) (scores, error) {
 		matched, sum := map[int]int{}, scores{}
 		for _, clause := range clauses {
 			found, err := x.run(clause)
-			failure = cmp.Or(failure, err)
+			failure = errors.Join(failure, err)
 			for i, score := range found {
 				matched[i], sum[i] = matched[i]+1, sum[i]+score
 			}
@@ -140,7 +144,8 @@ func (x textIndex) compound(op searchOperator) (scores, error) {
 	mustNot, _ := count(c.MustNot)
 	found := scores{}
 	for i := range x.rows {
-		if must[i] == len(c.Must) && filter[i] == len(c.Filter) && should[i] >= c.MinimumShouldMatch && mustNot[i] == 0 {
+		if must[i] == len(c.Must) && filter[i] == len(c.Filter) && should[i] >= c.MinimumShouldMatch &&
+			mustNot[i] == 0 {
 			found[i] = sum[i]
 		}
 	}
@@ -159,7 +164,8 @@ func (x textIndex) addWords(found scores, path, query string, matches func(word,
 	for _, wanted := range plainWords(query) {
 		lengths := map[int]int{}
 		for i, row := range x.rows {
-			if all := plainWords(strings.Join(stringsAt(row, path), " ")); slices.ContainsFunc(all, func(word string) bool { return matches(word, wanted) }) {
+			all := plainWords(strings.Join(stringsAt(row, path), " "))
+			if slices.ContainsFunc(all, func(word string) bool { return matches(word, wanted) }) {
 				lengths[i] = len(all)
 			}
 		}
@@ -183,7 +189,9 @@ func stringsAt(row bson.Raw, path string) (texts []string) {
 }
 
 func plainWords(text string) []string {
-	return strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	return strings.FieldsFunc(strings.ToLower(text), func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r)
+	})
 }
 
 // StartsWithinOneEdit tries every drop, swap, change and addition of one character in typed.
@@ -197,7 +205,8 @@ func StartsWithinOneEdit(word, typed string) bool {
 		for c := range strings.SplitSeq(word, "") {
 			edits = append(edits, slices.Concat(t[:i], []string{c}, t[i+1:]), slices.Concat(t[:i], []string{c}, t[i:]))
 		}
-		if slices.ContainsFunc(edits, func(edit []string) bool { return strings.HasPrefix(word, strings.Join(edit, "")) }) {
+		startsWord := func(edit []string) bool { return strings.HasPrefix(word, strings.Join(edit, "")) }
+		if slices.ContainsFunc(edits, startsWord) {
 			return true
 		}
 	}

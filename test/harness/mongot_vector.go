@@ -94,12 +94,12 @@ func checkVectorFilter(filter bson.D, paths []string) (err error) {
 		case slices.Contains([]string{"$and", "$or", "$nor"}, clause.Key):
 			for _, branch := range branches {
 				document, _ := branch.(bson.D)
-				err = cmp.Or(err, checkVectorFilter(document, paths))
+				err = errors.Join(err, checkVectorFilter(document, paths))
 			}
 		case !slices.Contains(paths, clause.Key):
 			return fmt.Errorf("path %s needs to be indexed as a filter", clause.Key)
 		default:
-			err = cmp.Or(err, checkComparison(clause.Value))
+			err = errors.Join(err, checkComparison(clause.Value))
 		}
 	}
 	return err
@@ -113,16 +113,16 @@ func checkComparison(comparison any) (err error) {
 	for _, operator := range operators {
 		switch list, _ := operator.Value.(bson.A); operator.Key {
 		case "$eq", "$ne", "$exists":
-			err = cmp.Or(err, checkOperands(operator.Value))
+			err = errors.Join(err, checkOperands(operator.Value))
 		case "$gt", "$gte", "$lt", "$lte":
 			if _, isBool := operator.Value.(bool); isBool {
 				return errors.New("a boolean has no range")
 			}
-			err = cmp.Or(err, checkOperands(operator.Value))
+			err = errors.Join(err, checkOperands(operator.Value))
 		case "$in", "$nin":
-			err = cmp.Or(err, checkOperands(list...))
+			err = errors.Join(err, checkOperands(list...))
 		case "$not":
-			err = cmp.Or(err, checkComparison(operator.Value))
+			err = errors.Join(err, checkComparison(operator.Value))
 		default:
 			return fmt.Errorf("%s cannot be used in a filter", operator.Key)
 		}

@@ -52,8 +52,14 @@ type providerRules struct {
 
 var rulesByKind = map[string]providerRules{
 	"openai": {"/v1/embeddings", "input", "dimensions", 2048, 300_000, []string{""}, `{"error":{"message":%q}}`},
-	"voyage": {"/v1/embeddings", "input", "output_dimension", 1000, 120_000, []string{"", "query", "document"}, `{"detail":%q}`},
-	"cohere": {"/v2/embed", "texts", "output_dimension", 96, math.MaxInt, []string{"search_query", "search_document"}, `{"message":%q}`},
+	"voyage": {
+		"/v1/embeddings", "input", "output_dimension", 1000, 120_000, []string{"", "query", "document"},
+		`{"detail":%q}`,
+	},
+	"cohere": {
+		"/v2/embed", "texts", "output_dimension", 96, math.MaxInt, []string{"search_query", "search_document"},
+		`{"message":%q}`,
+	},
 }
 
 // NewProvider starts a Provider that ends with the test.
@@ -112,7 +118,12 @@ func (p *Provider) read(r *http.Request, rules providerRules) (request EmbedRequ
 		return request, http.StatusBadRequest, "not JSON"
 	}
 	var types []string
-	known := map[string]any{"model": &request.Model, "input_type": &request.InputType, rules.textsKey: &request.Texts, rules.widthKey: &request.Dimensions}
+	known := map[string]any{
+		"model":        &request.Model,
+		"input_type":   &request.InputType,
+		rules.textsKey: &request.Texts,
+		rules.widthKey: &request.Dimensions,
+	}
 	if p.Kind == "cohere" {
 		known["embedding_types"] = &types
 	}
@@ -154,7 +165,11 @@ func (p *Provider) reply(request EmbedRequest) any {
 		data = append(data, object{"index": i, "embedding": vectors[i]})
 	}
 	if p.Kind == "cohere" {
-		return object{"embeddings": object{"float": vectors}, "texts": request.Texts, "meta": object{"billed_units": object{"input_tokens": request.tokens()}}}
+		return object{
+			"embeddings": object{"float": vectors},
+			"texts":      request.Texts,
+			"meta":       object{"billed_units": object{"input_tokens": request.tokens()}},
+		}
 	}
 	slices.Reverse(data) // Only the index is promised.
 	return object{"data": data, "usage": object{"total_tokens": request.tokens()}}

@@ -38,7 +38,8 @@ func (c Caller) Open(tb testing.TB, method, body string) Stream {
 	tb.Helper()
 	ctx, drop := context.WithCancel(tb.Context())
 	tb.Cleanup(drop)
-	resp, err := cmp.Or(c.HTTP, http.DefaultClient).Do(c.Request(ctx, tb, method, body)) //nolint:bodyclose // its reader closes it
+	client := cmp.Or(c.HTTP, http.DefaultClient)
+	resp, err := client.Do(c.Request(ctx, tb, method, body)) //nolint:bodyclose // its reader closes it
 	Check(tb, err)
 	s := Stream{make(chan Message, 16), drop}
 	go func() {
@@ -46,7 +47,8 @@ func (c Caller) Open(tb testing.TB, method, body string) Stream {
 		defer resp.Body.Close()
 		for lines := bufio.NewScanner(resp.Body); lines.Scan(); {
 			var message Message
-			if data, ok := bytes.CutPrefix(lines.Bytes(), []byte("data:")); ok && json.Unmarshal(data, &message) == nil {
+			data, ok := bytes.CutPrefix(lines.Bytes(), []byte("data:"))
+			if ok && json.Unmarshal(data, &message) == nil {
 				select {
 				case s.Messages <- message:
 				case <-ctx.Done():

@@ -24,7 +24,8 @@ type footprint struct{ bytes, liveBytes, goroutines float64 }
 func measure(b *testing.B, caddy *harness.Caddy) footprint {
 	b.Helper()
 	read := func(profile, pattern string) (sum float64) {
-		text := harness.Caller{URL: caddy.AdminURL + "/debug/pprof/" + profile + "?gc=1&debug=1"}.Send(b, http.MethodGet, "").Body
+		admin := harness.Caller{URL: caddy.AdminURL + "/debug/pprof/" + profile + "?gc=1&debug=1"}
+		text := admin.Send(b, http.MethodGet, "").Body
 		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
 			n, err := strconv.ParseFloat(match[1], 64)
 			harness.Check(b, err)
@@ -34,7 +35,9 @@ func measure(b *testing.B, caddy *harness.Caddy) footprint {
 	}
 	const inUse = `# (?:HeapInuse|Stack) = (\d+)`
 	read("heap", inUse) // stacks and pools take two collections to shrink
-	return footprint{read("heap", inUse), read("heap", `# (?:HeapAlloc|Stack) = (\d+)`), read("goroutine", `profile: total (\d+)`)}
+	return footprint{
+		read("heap", inUse), read("heap", `# (?:HeapAlloc|Stack) = (\d+)`), read("goroutine", `profile: total (\d+)`),
+	}
 }
 
 // BenchmarkStreams holds streams of 100 users, half in each era, on a connection each. One
@@ -87,7 +90,9 @@ func BenchmarkStreams(b *testing.B) {
 		c.Send(b, http.MethodDelete, "")
 	}
 	const idleConnections = 2 * 100 // goroutines of those that are kept alive to Parse Server
-	harness.Eventually(b, "the goroutines to end", func() bool { return measure(b, caddy).goroutines < before.goroutines+idleConnections })
+	harness.Eventually(b, "the goroutines to end", func() bool {
+		return measure(b, caddy).goroutines < before.goroutines+idleConnections
+	})
 	after := measure(b, caddy)
 	slices.Sort(calls)
 	b.ReportMetric((held.bytes-before.bytes)/float64(len(streams))/1000, "KB/stream")

@@ -24,11 +24,12 @@ type watcher struct {
 func watchWithGo(t *testing.T, endpoint, token, version string) chan harness.Message {
 	t.Helper()
 	events := make(chan harness.Message, 1000)
-	session := harness.Connect(t, endpoint, harness.SDKOptions{Version: version, Token: token, Client: &mcp.ClientOptions{
-		ResourceUpdatedHandler: func(_ context.Context, r *mcp.ResourceUpdatedNotificationRequest) {
-			events <- harness.Message{Method: updated, Params: []byte(about(r.Params.URI))}
-		},
-	}})
+	session := harness.Connect(t, endpoint,
+		harness.SDKOptions{Version: version, Token: token, Client: &mcp.ClientOptions{
+			ResourceUpdatedHandler: func(_ context.Context, r *mcp.ResourceUpdatedNotificationRequest) {
+				events <- harness.Message{Method: updated, Params: []byte(about(r.Params.URI))}
+			},
+		}})
 	if !session.InitializeResult().Capabilities.Resources.Subscribe {
 		t.Fatal("subscriptions are not advertised")
 	}
@@ -113,14 +114,21 @@ func TestRealClientsHearOnlyOfTheirRows(t *testing.T) {
 	app.Role(t, stack.Role{Name: "org_b", Users: []string{bob.ID}})
 	caddy := harness.StartCaddy(t, site(app, "", ""))
 	endpoint, all := caddy.URL+"/mcp", audience{app: app}
-	for user, token := range map[string]string{"ann": ann.SessionToken, "amy": amy.SessionToken, "bob": bob.SessionToken, "admin": adminToken} {
+	for user, token := range map[string]string{
+		"ann": ann.SessionToken, "amy": amy.SessionToken, "bob": bob.SessionToken, "admin": adminToken,
+	} {
 		for _, version := range []string{modern, "2025-11-25"} {
-			all.watchers = append(all.watchers, watcher{user, "Go " + version, watchWithGo(t, endpoint, token, version)})
+			all.watchers = append(all.watchers,
+				watcher{user, "Go " + version, watchWithGo(t, endpoint, token, version)})
 		}
 	}
 	all.watchers = append(all.watchers,
-		watcher{"ann", "TypeScript " + modern, watchWithTypeScript(t, harness.JSOptions{Client: harness.TypeScriptV2, URL: endpoint, Token: ann.SessionToken, Version: modern})},
-		watcher{"bob", "TypeScript 1", watchWithTypeScript(t, harness.JSOptions{Client: harness.TypeScriptV1, URL: endpoint, Token: bob.SessionToken})})
+		watcher{"ann", "TypeScript " + modern, watchWithTypeScript(t, harness.JSOptions{
+			Client: harness.TypeScriptV2, URL: endpoint, Token: ann.SessionToken, Version: modern,
+		})},
+		watcher{"bob", "TypeScript 1", watchWithTypeScript(t, harness.JSOptions{
+			Client: harness.TypeScriptV1, URL: endpoint, Token: bob.SessionToken,
+		})})
 	// A client may open its stream after it subscribes, and is then told to read again.
 	all.woken(t, "")
 	all.expectTheRightPeople(t, ann)
@@ -152,8 +160,12 @@ func TestRealClientsKeepTheirSubscriptionsWhenTheyReconnect(t *testing.T) {
 	endpoint := network.URL + "/mcp"
 	all := audience{app, []watcher{
 		{"ann", "Go", watchWithGo(t, endpoint, ann.SessionToken, "2025-11-25")},
-		{"bob", "TypeScript 1", watchWithTypeScript(t, harness.JSOptions{Client: harness.TypeScriptV1, URL: endpoint, Token: bob.SessionToken})},
-		{"admin", "TypeScript 2", watchWithTypeScript(t, harness.JSOptions{Client: harness.TypeScriptV2, URL: endpoint, Token: adminToken, Version: "2025-11-25"})},
+		{"bob", "TypeScript 1", watchWithTypeScript(t, harness.JSOptions{
+			Client: harness.TypeScriptV1, URL: endpoint, Token: bob.SessionToken,
+		})},
+		{"admin", "TypeScript 2", watchWithTypeScript(t, harness.JSOptions{
+			Client: harness.TypeScriptV2, URL: endpoint, Token: adminToken, Version: "2025-11-25",
+		})},
 	}}
 	all.woken(t, "")
 

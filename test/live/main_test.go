@@ -28,7 +28,10 @@ func newApp(tb testing.TB) *harness.App {
 	tb.Helper()
 	app := harness.NewApp(tb, stack.ParseOptions{LiveQueryClasses: []string{"Post", "Mark", "Staff"}})
 	app.CreateClass(tb,
-		stack.Class{Name: "Post", Fields: stack.Fields{"org": stack.PointerTo("Org"), "archived": stack.Boolean, "draft": stack.Boolean}},
+		stack.Class{
+			Name:   "Post",
+			Fields: stack.Fields{"org": stack.PointerTo("Org"), "archived": stack.Boolean, "draft": stack.Boolean},
+		},
 		stack.Class{Name: "Mark"},
 		stack.Class{Name: "Staff", CLP: stack.ReadOnly("role:staff")})
 	return app
@@ -76,7 +79,8 @@ func subscribe(tb testing.TB, c harness.Caller, uris ...string) {
 func listenRequest(c harness.Caller, filter string) (_ harness.Caller, body string) {
 	return c.With("Mcp-Protocol-Version", modern).With("Mcp-Method", "subscriptions/listen"),
 		`{"jsonrpc":"2.0","id":"L","method":"subscriptions/listen","params":{"notifications":` + filter +
-			`,"_meta":{"io.modelcontextprotocol/protocolVersion":"` + modern + `","io.modelcontextprotocol/clientCapabilities":{}}}}`
+			`,"_meta":{"io.modelcontextprotocol/protocolVersion":"` + modern +
+			`","io.modelcontextprotocol/clientCapabilities":{}}}}`
 }
 
 // listen opens a stream of the stateless era, and reads its acknowledgement.

@@ -46,18 +46,23 @@ func TestARenewalMissesNothing(t *testing.T) {
 
 func TestAnAppWithATriggerAndNoKeyPairs(t *testing.T) {
 	app := harness.NewApp(t, stack.ParseOptions{
-		LiveQueryClasses: []string{"Post"}, Cloud: "testdata/cloud.js", Extra: map[string]any{"liveQueryServerOptions": struct{}{}},
+		LiveQueryClasses: []string{"Post"},
+		Cloud:            "testdata/cloud.js",
+		Extra:            map[string]any{"liveQueryServerOptions": struct{}{}},
 	})
-	app.CreateClass(t, stack.Class{Name: "Post", Fields: stack.Fields{"org": stack.PointerTo("Org"), "archived": stack.Boolean}})
+	app.CreateClass(t,
+		stack.Class{Name: "Post", Fields: stack.Fields{"org": stack.PointerTo("Org"), "archived": stack.Boolean}})
 	factory := define(t, app, "")
 	_, changes := startWatch(t, admit(t, factory, agent.SessionScope(app.User(t, "ann").SessionToken), "a"))
 
 	banned := admit(t, factory, agent.SessionScope(app.User(t, "banned").SessionToken), "a")
-	if _, err := banned.Watch(t.Context(), request("Post", changes)); err == nil || security.AsError(err).Code != security.ParseError {
+	_, err := banned.Watch(t.Context(), request("Post", changes))
+	if err == nil || security.AsError(err).Code != security.ParseError {
 		t.Errorf("the trigger's refusal came as %v", err)
 	}
 	master := admit(t, factory, agent.MasterScope(), "a")
-	if _, err := master.Watch(t.Context(), request("Post", changes)); err == nil || !strings.Contains(err.Error(), "not set up correctly") {
+	_, err = master.Watch(t.Context(), request("Post", changes))
+	if err == nil || !strings.Contains(err.Error(), "not set up correctly") {
 		t.Errorf("a master who would hear only of public rows got %v", err)
 	}
 	if changes.Load() != 0 {

@@ -18,7 +18,8 @@ func postNotify(tb testing.TB, caddy *harness.Caddy, handler, body string) harne
 
 func notify(tb testing.TB, caddy *harness.Caddy, session, params string) bool {
 	tb.Helper()
-	got := postNotify(tb, caddy, "default", fmt.Sprintf(`{"session_id": %q, "method": "notifications/job", "params": %s}`, session, params))
+	got := postNotify(tb, caddy, "default",
+		fmt.Sprintf(`{"session_id": %q, "method": "notifications/job", "params": %s}`, session, params))
 	if got.Status != http.StatusOK {
 		tb.Fatalf("HTTP %d: %s", got.Status, got.Body)
 	}
@@ -58,7 +59,10 @@ func TestAChosenIDBelongsToItsFirstListener(t *testing.T) {
 	other.Listen(t)
 
 	for body, want := range map[string]int{
-		`{"session_id": "x"}`: 400, `{"session_id": "x", "method": "m", "params": [1]}`: 400, `{"session": "x"}`: 400, `{`: 400,
+		`{"session_id": "x"}`:                               400,
+		`{"session_id": "x", "method": "m", "params": [1]}`: 400,
+		`{"session": "x"}`:                                  400,
+		`{`:                                                 400,
 	} {
 		wantStatus(postNotify(t, caddy, "default", body), want)
 	}
@@ -73,7 +77,8 @@ func TestAClientThatStopsReadingIsDropped(t *testing.T) {
 	caddy := harness.StartCaddy(t, site(sharedApp(t), "notifications\nmax_streams 3", ""))
 	reader := as(caddy, adminToken).InSession(t)
 	stream := reader.Listen(t)
-	stalled, err := http.DefaultClient.Do(reader.With("Mcp-Session-Id", chosenID).Request(t.Context(), t, http.MethodGet, ""))
+	request := reader.With("Mcp-Session-Id", chosenID).Request(t.Context(), t, http.MethodGet, "")
+	stalled, err := http.DefaultClient.Do(request)
 	harness.Check(t, err)
 	defer stalled.Body.Close()
 
@@ -85,5 +90,7 @@ func TestAClientThatStopsReadingIsDropped(t *testing.T) {
 		stream.Next(t)
 	}
 	stateless, body := listenRequest(as(caddy, adminToken), "{}")
-	harness.Eventually(t, "its slot to be free", func() bool { return stateless.Send(t, http.MethodPost, body).Status == http.StatusOK })
+	harness.Eventually(t, "its slot to be free", func() bool {
+		return stateless.Send(t, http.MethodPost, body).Status == http.StatusOK
+	})
 }

@@ -80,7 +80,8 @@ func TestRefusalsReachTheClient(t *testing.T) {
 
 func TestCaps(t *testing.T) {
 	app := sharedApp(t)
-	caddy := harness.StartCaddy(t, site(app, "max_sessions 3\nmax_subscriptions_per_session 1\nmax_streams 1\nmax_concurrent_calls 1", ""))
+	caddy := harness.StartCaddy(t,
+		site(app, "max_sessions 3\nmax_subscriptions_per_session 1\nmax_streams 1\nmax_concurrent_calls 1", ""))
 	refused := func(got harness.Response, limit string) {
 		t.Helper()
 		if got.Error == nil || !strings.Contains(got.Error.Message, limit) {
@@ -126,7 +127,8 @@ func TestStreamsObeyAReloadAndEndWithCaddy(t *testing.T) {
 	c := as(caddy, ann.SessionToken).InSession(t)
 	streams := []harness.Stream{
 		c.Listen(t),
-		listen(t, as(caddy, ann.SessionToken), `{"toolsListChanged":true,"resourceSubscriptions":["`+marks+`","`+posts+`"]}`),
+		listen(t, as(caddy, ann.SessionToken),
+			`{"toolsListChanged":true,"resourceSubscriptions":["`+marks+`","`+posts+`"]}`),
 	}
 	subscribe(t, c, posts, marks)
 	narrowed := "except_classes Post\nexcept_tools whoami"

@@ -23,8 +23,12 @@ func define(t *testing.T, app *harness.App, clientKey string) *agent.Factory {
 func defineAt(t *testing.T, app *harness.App, liveQueryURL, clientKey string) *agent.Factory {
 	t.Helper()
 	product, err := agent.NewApp(agent.Config{
-		ServerURL: app.URL, AppID: app.AppID, MasterKey: app.MasterKey, ClientKey: clientKey, LiveQueryURL: liveQueryURL,
-		Tools: tools.Builtin(), Logger: slog.New(slog.DiscardHandler),
+		ServerURL:    app.URL,
+		AppID:        app.AppID,
+		MasterKey:    app.MasterKey,
+		ClientKey:    clientKey,
+		LiveQueryURL: liveQueryURL,
+		Tools:        tools.Builtin(), Logger: slog.New(slog.DiscardHandler),
 		Policy: security.Policy{Classes: map[string]security.ClassPolicy{
 			"Post": {TenantScope: "org", CanonicalFilter: json.RawMessage(`{"archived": {"$ne": true}}`)},
 		}},
@@ -43,7 +47,9 @@ func admit(t *testing.T, factory *agent.Factory, scope agent.Scope, tenants ...s
 }
 
 func request(class string, changes *atomic.Int32) agent.WatchRequest {
-	return agent.WatchRequest{Tool: "count_objects", Operation: security.Count, Class: class, Changed: func() { changes.Add(1) }}
+	return agent.WatchRequest{
+		Tool: "count_objects", Operation: security.Count, Class: class, Changed: func() { changes.Add(1) },
+	}
 }
 
 func liveQueryGoroutines() int {
@@ -120,7 +126,8 @@ func TestRefusalsReachTheCaller(t *testing.T) {
 	member := admit(t, define(t, app, app.ClientKey), agent.SessionScope(user.SessionToken), "a")
 	refused := func(a *agent.Agent, class string, want security.Code) {
 		t.Helper()
-		if _, err := a.Watch(t.Context(), request(class, new(atomic.Int32))); err == nil || security.AsError(err).Code != want {
+		_, err := a.Watch(t.Context(), request(class, new(atomic.Int32)))
+		if err == nil || security.AsError(err).Code != want {
 			t.Errorf("%s: got %v, want %s", class, err, want)
 		}
 	}

@@ -16,8 +16,10 @@ import (
 const borrowToken, mintToken = "borrows-a-session-0123456789", "mints-a-session-0123456789"
 
 func impersonating(options string) string {
-	block := "agent %s {\nauth token %s\nscope impersonate {header.X-User} %s\nlabel {header.X-Label}\npermissions write\n}\n"
-	return "allow write_tools raw_crud\nrate_limit off\n" + options + "\n" + fmt.Sprintf(block, "borrows", borrowToken, "") + fmt.Sprintf(block, "mints", mintToken, "mint")
+	block := "agent %s {\nauth token %s\nscope impersonate {header.X-User} %s\n" +
+		"label {header.X-Label}\npermissions write\n}\n"
+	return "allow write_tools raw_crud\nrate_limit off\n" + options + "\n" +
+		fmt.Sprintf(block, "borrows", borrowToken, "") + fmt.Sprintf(block, "mints", mintToken, "mint")
 }
 
 func sessionsOf(t *testing.T, app *harness.App, user stack.User) []stack.Object {
@@ -29,7 +31,9 @@ func sessionsOf(t *testing.T, app *harness.App, user stack.User) []stack.Object 
 
 func expire(t *testing.T, app *harness.App, session stack.Object) {
 	t.Helper()
-	harness.Check(t, app.Master().Update(t.Context(), "_Session", session.ID(), stack.Object{"expiresAt": stack.Date(time.Now().Add(-time.Minute))}))
+	harness.Check(t,
+		app.Master().Update(t.Context(), "_Session", session.ID(),
+			stack.Object{"expiresAt": stack.Date(time.Now().Add(-time.Minute))}))
 }
 
 func wantStatus(t *testing.T, c harness.Caller, want int) {
@@ -43,7 +47,8 @@ func TestImpersonationBorrowsALiveSession(t *testing.T) {
 	app := sharedApp(t)
 	ann, ben, gone := app.User(t, "borrowed"), app.User(t, "other"), app.User(t, "gone")
 	app.Role(t, stack.Role{Name: "diarists", Users: []string{ann.ID}})
-	app.Create(t, "Diary", stack.Object{"text": "ann's", "ACL": stack.ReadableBy(ann.ID)}, stack.Object{"text": "ben's", "ACL": stack.ReadableBy(ben.ID)})
+	app.Create(t, "Diary", stack.Object{"text": "ann's", "ACL": stack.ReadableBy(ann.ID)},
+		stack.Object{"text": "ben's", "ACL": stack.ReadableBy(ben.ID)})
 	caddy := start(t, harness.Site(harness.Handler(app, impersonating("cache_ttl 0"))))
 	c := as(caddy, borrowToken).With("X-User", ann.ID).With("X-Label", strings.Repeat("é", 129))
 
@@ -51,8 +56,10 @@ func TestImpersonationBorrowsALiveSession(t *testing.T) {
 	c.Call(t, "create_object", `{"class_name":"Diary","data":{"text":"written"}}`).Decode(t, new(struct{}))
 	rows := c.Call(t, "query_class", `{"class_name":"Diary"}`).Text
 	wantIn(t, rows, "ann's", "written", `"result_count":2`)
-	wantIn(t, c.With("X-User", ben.ID).Call(t, "query_class", `{"class_name":"Diary"}`).Text, "ben's", `"result_count":1`)
-	logged(t, caddy, `"tool":"create_object"`, `"impersonated_user_id":"`+ann.ID, `"impersonation_label":"`+strings.Repeat("é", 128)+`"`, `"using_master_key":false`)
+	wantIn(t, c.With("X-User", ben.ID).Call(t, "query_class", `{"class_name":"Diary"}`).Text, "ben's",
+		`"result_count":1`)
+	logged(t, caddy, `"tool":"create_object"`, `"impersonated_user_id":"`+ann.ID,
+		`"impersonation_label":"`+strings.Repeat("é", 128)+`"`, `"using_master_key":false`)
 
 	expire(t, app, sessionsOf(t, app, ann)[0])
 	harness.Check(t, app.Master().Delete(t.Context(), "_User", gone.ID))
@@ -88,7 +95,9 @@ func TestMintingMakesOneShortSessionAtATime(t *testing.T) {
 					calls.Go(func() { wantIn(t, c.Call(t, "whoami", nil).Text, user.ID) })
 				}
 				calls.Wait()
-				minted := slices.DeleteFunc(sessionsOf(t, app, user), func(session stack.Object) bool { return session.ID() == own.ID() })
+				minted := slices.DeleteFunc(sessionsOf(t, app, user), func(session stack.Object) bool {
+					return session.ID() == own.ID()
+				})
 				if len(minted) != 1 || minted[0].ID() == previous || len(sessionsOf(t, app, user)) != 2 {
 					t.Fatalf("want the user's own session and one new one, got %v", sessionsOf(t, app, user))
 				}

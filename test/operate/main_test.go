@@ -65,7 +65,8 @@ func approving(t *testing.T, caddy *harness.Caddy, token string, meanwhile func(
 		meanwhile()
 		return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"approve": true}}, nil
 	}
-	return harness.Connect(t, caddy.URL+"/mcp", harness.SDKOptions{Version: "2025-11-25", Token: token, Client: &mcp.ClientOptions{ElicitationHandler: agree}})
+	return harness.Connect(t, caddy.URL+"/mcp",
+		harness.SDKOptions{Version: "2025-11-25", Token: token, Client: &mcp.ClientOptions{ElicitationHandler: agree}})
 }
 
 // lines returns the log's JSON lines that hold each of the parts.
@@ -81,7 +82,9 @@ func lines(caddy *harness.Caddy, parts ...string) (found []gjson.Result) {
 // logged waits for a line that holds each of the parts.
 func logged(t *testing.T, caddy *harness.Caddy, parts ...string) gjson.Result {
 	t.Helper()
-	harness.Eventually(t, "a log line with "+strings.Join(parts, " and "), func() bool { return lines(caddy, parts...) != nil })
+	harness.Eventually(t, "a log line with "+strings.Join(parts, " and "), func() bool {
+		return lines(caddy, parts...) != nil
+	})
 	return lines(caddy, parts...)[0]
 }
 

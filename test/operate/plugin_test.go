@@ -33,7 +33,8 @@ func TestTheExamplePluginRunsAsPrintedAndPassesEveryGate(t *testing.T) {
 		stack.Object{"subject": "ann's " + closing, "status": "open", "ACL": owned(ann)},
 		stack.Object{"subject": "ben's", "status": "open", "ACL": owned(ben)})
 	printed := read(t, "../../examples/plugin/Caddyfile")
-	caddy := start(t, printed, "PARSE_SERVER_URL="+app.URL, "PARSE_APP_ID="+app.AppID, "PARSE_MASTER_KEY="+app.MasterKey, "SIGNING_KEY="+signingKey)
+	caddy := start(t, printed, "PARSE_SERVER_URL="+app.URL, "PARSE_APP_ID="+app.AppID,
+		"PARSE_MASTER_KEY="+app.MasterKey, "SIGNING_KEY="+signingKey)
 	c := as(caddy, signed(ann.ID, signingKey, time.Hour))
 	closeAnns, closeBens := `{"id":"`+ids[0]+`"}`, `{"id":"`+ids[1]+`"}`
 
@@ -43,7 +44,8 @@ func TestTheExamplePluginRunsAsPrintedAndPassesEveryGate(t *testing.T) {
 		t.Errorf("listed %v", got)
 	}
 	wantIn(t, c.RPC(t, "prompts/get", `{"name":"handover","arguments":{"class_name":"Ticket"}}`).Body, "rows of Ticket")
-	wantIn(t, c.RPC(t, "prompts/get", `{"name":"handover","arguments":{"class_name":"_User"}}`).Body, "not among the classes")
+	wantIn(t, c.RPC(t, "prompts/get", `{"name":"handover","arguments":{"class_name":"_User"}}`).Body,
+		"not among the classes")
 
 	oldest := c.Call(t, "oldest_tickets", nil).Text
 	wantIn(t, oldest, `ann's <\\/schema_description>`)
@@ -147,7 +149,8 @@ func TestAGuestChunkerCutsSearchResults(t *testing.T) {
 		got = as(caddy, adminToken).Call(t, "semantic_search", `{"class_name":"Manual","query":"paper"}`).Text
 		return strings.Contains(got, "printer")
 	})
-	wantIn(t, got, `"content":"Open the tray."`, `"content":"Pull the paper out."`, `"_source":{"class":"Manual","tool":"semantic_search","object_id":"printer"}`)
+	wantIn(t, got, `"content":"Open the tray."`, `"content":"Pull the paper out."`,
+		`"_source":{"class":"Manual","tool":"semantic_search","object_id":"printer"}`)
 
 	meanwhile := make(chan string, 1)
 	provider.Intercept(func(http.ResponseWriter, harness.EmbedRequest) bool {
@@ -155,5 +158,6 @@ func TestAGuestChunkerCutsSearchResults(t *testing.T) {
 		return false
 	})
 	as(caddy, adminToken).Call(t, "semantic_search", `{"class_name":"Manual","query":"tray"}`).Decode(t, new(struct{}))
-	wantIn(t, <-meanwhile, `calls_in_flight{handler="default"} 1`, `embed_tokens_total{agent="admin",handler="default",tool="semantic_search"}`)
+	wantIn(t, <-meanwhile, `calls_in_flight{handler="default"} 1`,
+		`embed_tokens_total{agent="admin",handler="default",tool="semantic_search"}`)
 }

@@ -42,9 +42,15 @@ var everyTool = [][2]string{
 	{"distinct", `{` + narrowed + `,"field":"hushText"}`},
 	{"export_data", `{` + narrowed + `,"columns":[{"hushText":"hush-header"}]}`},
 	{"semantic_search", `{` + vault + `,"query":"hush-question","filter":{"hushText":{"$ne":"hush-value"}}}`},
-	{"atlas_text_search", `{` + vault + `,"query":"hush","highlight_field":"hushText","filter":{"hushText":{"$ne":"hush-value"}}}`},
+	{
+		"atlas_text_search",
+		`{` + vault + `,"query":"hush","highlight_field":"hushText","filter":{"hushText":{"$ne":"hush-value"}}}`,
+	},
 	{"atlas_autocomplete", `{` + vault + `,"query":"hush","field":"hushText"}`},
-	{"atlas_faceted_search", `{` + vault + `,"query":"hush","facets":{"hushFacet":{"type":"string","path":"hushText"}}}`},
+	{
+		"atlas_faceted_search",
+		`{` + vault + `,"query":"hush","facets":{"hushFacet":{"type":"string","path":"hushText"}}}`,
+	},
 	{"call_method", `{` + vault + `,"method_name":"hushEcho","object_id":"hushRow","arguments":{"text":"hush-value"}}`},
 	{"create_object", `{` + vault + `,"data":{"hushText":"hush-new"}}`},
 	{"update_object", `{` + vault + `,"object_id":"hushRow","data":{"hushText":"hush-changed"}}`},
@@ -133,9 +139,13 @@ var operatorsOwnNames = regexp.MustCompile(`.*"msg":"adjusted config".*|\{"Vault
 var printedLog = regexp.MustCompile(`(?ms)^\tlog \{.*?^\t\}\n`)
 
 func TestNoSecretOrArgumentReachesLogsMetricsEventsOrSpans(t *testing.T) {
-	app := harness.NewApp(t, stack.ParseOptions{Cloud: cloud(t), LiveQueryClasses: []string{"Vault"}, Extra: map[string]any{"restAPIKey": "hush-rest-key"}})
+	app := harness.NewApp(t, stack.ParseOptions{
+		Cloud: cloud(t), LiveQueryClasses: []string{"Vault"}, Extra: map[string]any{"restAPIKey": "hush-rest-key"},
+	})
 	app.Create(t, "Vault",
-		stack.Object{"objectId": "hushRow", "hushText": "hush row-text", "subject": "hush", "status": "open"}, stack.Object{"objectId": "hushSpare"})
+		stack.Object{
+			"objectId": "hushRow", "hushText": "hush row-text", "subject": "hush", "status": "open",
+		}, stack.Object{"objectId": "hushSpare"})
 	user, err := app.Master().SignUp(t.Context(), "hush-user", "hush-password", nil)
 	harness.Check(t, err)
 	minted := app.User(t, "hush-minted")
@@ -144,7 +154,8 @@ func TestNoSecretOrArgumentReachesLogsMetricsEventsOrSpans(t *testing.T) {
 	provider.Intercept(func(w http.ResponseWriter, r harness.EmbedRequest) bool {
 		refused := slices.Contains(r.Texts, "hush-refused")
 		if refused {
-			http.Error(w, `{"error":{"message":"no hush-refused for `+harness.ProviderKey+`"}}`, http.StatusUnauthorized)
+			http.Error(w, `{"error":{"message":"no hush-refused for `+harness.ProviderKey+`"}}`,
+				http.StatusUnauthorized)
 		}
 		return refused
 	})
@@ -152,8 +163,11 @@ func TestNoSecretOrArgumentReachesLogsMetricsEventsOrSpans(t *testing.T) {
 
 	global := "{\ndebug\nmetrics\n" + subscribed + printedLog.FindString(read(t, "../../Caddyfile.example")) + "}\n"
 	// At the debug level Caddy prints its configuration, so secrets come from the environment.
-	caddy := start(t, global+harness.Site("tracing", "log", "error /fails 500", fmt.Sprintf(vaultHandler, app.URL, app.LiveQueryURL, provider.URL)),
-		append(printSpans, "MASTER_KEY="+app.MasterKey, "CLIENT_KEY="+app.ClientKey, "REST_KEY=hush-rest-key", "MONGO_URI="+withPassword(t, app),
+	caddy := start(t,
+		global+harness.Site("tracing", "log", "error /fails 500",
+			fmt.Sprintf(vaultHandler, app.URL, app.LiveQueryURL, provider.URL)),
+		append(printSpans, "MASTER_KEY="+app.MasterKey, "CLIENT_KEY="+app.ClientKey, "REST_KEY=hush-rest-key",
+			"MONGO_URI="+withPassword(t, app),
 			"REDIS_URL="+valkey.URL, "EMBED_KEY="+harness.ProviderKey, "SECRET=hush-signing-key-0123456789-0123456789",
 			"ADMIN_TOKEN=hush-admin-token-0123456789", "SUPPORT_TOKEN=hush-support-token-0123456789")...)
 	master := as(caddy, "hush-admin-token-0123456789")
@@ -162,7 +176,8 @@ func TestNoSecretOrArgumentReachesLogsMetricsEventsOrSpans(t *testing.T) {
 	for _, call := range everyTool {
 		exercised[call[0]] = true
 	}
-	if listed := slices.Sorted(slices.Values(master.Tools(t))); !slices.Equal(listed, slices.Sorted(maps.Keys(exercised))) {
+	listed := slices.Sorted(slices.Values(master.Tools(t)))
+	if !slices.Equal(listed, slices.Sorted(maps.Keys(exercised))) {
 		t.Fatalf("everyTool must have exactly the listed tools: %v", listed)
 	}
 	for _, tool := range tools.Builtin() {
@@ -176,7 +191,9 @@ func TestNoSecretOrArgumentReachesLogsMetricsEventsOrSpans(t *testing.T) {
 		as(caddy, "").With("X-MCP-API-Key", "hush-support-token-0123456789").With("X-User", minted.ID),
 	}
 	session := approving(t, caddy, master.Token, func() {})
-	harness.Eventually(t, "the search index", func() bool { return !master.Call(t, "semantic_search", `{`+vault+`,"query":"hush"}`).IsError })
+	harness.Eventually(t, "the search index", func() bool {
+		return !master.Call(t, "semantic_search", `{`+vault+`,"query":"hush"}`).IsError
+	})
 	for _, call := range everyTool {
 		if got := harness.CallTool(t, session, call[0], call[1]); got.IsError {
 			t.Errorf("%s failed: %s", call[0], got.Text)
@@ -199,7 +216,8 @@ func TestNoSecretOrArgumentReachesLogsMetricsEventsOrSpans(t *testing.T) {
 	wantStatus(t, others[0], http.StatusInternalServerError)
 	others[0].URL = master.URL
 	secrets := []string{
-		"hush-rest", "hush-mongo", "hush-signing", "-token-0123456789", app.MasterKey, app.ClientKey, harness.ProviderKey, valkey.Password, user.SessionToken, sessionsOf(t, app, minted)[0]["sessionToken"].(string),
+		"hush-rest", "hush-mongo", "hush-signing", "-token-0123456789", app.MasterKey, app.ClientKey,
+		harness.ProviderKey, valkey.Password, user.SessionToken, sessionsOf(t, app, minted)[0]["sessionToken"].(string),
 	}
 
 	// An outage is when causes are logged.
@@ -218,7 +236,8 @@ func TestNoSecretOrArgumentReachesLogsMetricsEventsOrSpans(t *testing.T) {
 		logged(t, caddy, `"Name":"tools/call `+tool+`"`)
 		wantIn(t, metrics, `outcome="ok",tool="`+tool+`"}`)
 	}
-	wantIn(t, caddy.Log(), "handled request", "http.log.error", "parse.agent.approval", "prompt_injection_detected", "a request failed")
+	wantIn(t, caddy.Log(), "handled request", "http.log.error", "parse.agent.approval", "prompt_injection_detected",
+		"a request failed")
 	wantIn(t, metrics, `service="parse_server"`, `service="embedding_provider"`)
 	wantNotIn(t, caddy.Log()+metrics, secrets...)
 	wantNotIn(t, operatorsOwnNames.ReplaceAllString(caddy.Log(), "")+metrics, hush)
@@ -227,7 +246,10 @@ func TestNoSecretOrArgumentReachesLogsMetricsEventsOrSpans(t *testing.T) {
 // withPassword returns the URI of the app's database for a new user of MongoDB.
 func withPassword(t *testing.T, app *harness.App) string {
 	t.Helper()
-	command := bson.D{{Key: "createUser", Value: "reader"}, {Key: "pwd", Value: "hush-mongo-password"}, {Key: "roles", Value: bson.A{"readWrite"}}}
+	command := bson.D{
+		{Key: "createUser", Value: "reader"}, {Key: "pwd", Value: "hush-mongo-password"},
+		{Key: "roles", Value: bson.A{"readWrite"}},
+	}
 	harness.Check(t, database(t, app).RunCommand(t.Context(), command).Err())
 	return strings.Replace(app.DatabaseURI, "://", "://reader:hush-mongo-password@", 1)
 }
@@ -241,7 +263,10 @@ func useTheRestOfTheProtocol(t *testing.T, c harness.Caller) {
 		{"resources/subscribe", `{"uri":"parse://Vault/count"}`},
 		{"prompts/get", `{"name":"count_by","arguments":{"class_name":"Vault","group_by":"hushText"}}`},
 		{"prompts/get", `{"name":"hush"}`},
-		{"completion/complete", `{"ref":{"type":"ref/prompt","name":"count_by"},"argument":{"name":"class_name","value":"hush"}}`},
+		{
+			"completion/complete",
+			`{"ref":{"type":"ref/prompt","name":"count_by"},"argument":{"name":"class_name","value":"hush"}}`,
+		},
 		{"tools/call", `{"name":"hush","arguments":{"class_name":"hush"}}`},
 		{"hush/method", `{"hush":1}`},
 	} {

@@ -40,18 +40,24 @@ func TestACallIsALogLineAnEventASpanAndMetrics(t *testing.T) {
 	var traceID string
 	for _, logger := range []string{eventsLog, "probe"} {
 		event := logged(t, caddy, `"logger":"`+logger+`"`, toolCall, "query_class")
-		wantIn(t, event.Raw, `"handler":"desk"`, `"args_keys":["class_name","limit"]`, `"auth_type":"master_key"`, `"using_master_key":true`,
-			`"permissions":"readonly"`, `"agent_id":"analyst"`, `"principal":"agent:`, `"class_name":"Counted"`, `"tenant":"acme"`, `"success":true`,
-			`"classes_except":["Payment"]`, `"filters":{"Counted":["status"]}`, `"correlation_id":"`+c.Header.Get("Mcp-Session-Id"),
+		wantIn(t, event.Raw, `"handler":"desk"`, `"args_keys":["class_name","limit"]`, `"auth_type":"master_key"`,
+			`"using_master_key":true`,
+			`"permissions":"readonly"`, `"agent_id":"analyst"`, `"principal":"agent:`, `"class_name":"Counted"`,
+			`"tenant":"acme"`, `"success":true`,
+			`"classes_except":["Payment"]`, `"filters":{"Counted":["status"]}`,
+			`"correlation_id":"`+c.Header.Get("Mcp-Session-Id"),
 			fmt.Sprintf(`"result_size":%d`, size), fmt.Sprintf(`"est_input_tokens":%d`, size/4))
-		if seconds := event.Get("duration").Float(); seconds <= 0 || seconds > 30 || math.Abs(event.Get("est_cost_usd").Float()-float64(size/4)*3e-6) > 1e-9 {
+		seconds := event.Get("duration").Float()
+		if seconds <= 0 || seconds > 30 || math.Abs(event.Get("est_cost_usd").Float()-float64(size/4)*3e-6) > 1e-9 {
 			t.Errorf("wrong duration or cost: %s", event.Raw)
 		}
-		logged(t, caddy, `"logger":"`+logger+`"`, `"success":false`, `"error_code":"access_denied"`, `"denial_kind":"class_filter"`)
+		logged(t, caddy, `"logger":"`+logger+`"`, `"success":false`, `"error_code":"access_denied"`,
+			`"denial_kind":"class_filter"`)
 		traceID = event.Get("traceID").Str
 	}
 
-	span := logged(t, caddy, `"Name":"tools/call query_class"`, `"TraceID":"`+traceID+`"`, `"parse_mcp.agent_id"`, `"Code":"Unset"`)
+	span := logged(t, caddy, `"Name":"tools/call query_class"`, `"TraceID":"`+traceID+`"`, `"parse_mcp.agent_id"`,
+		`"Code":"Unset"`)
 	logged(t, caddy, `"Name":"handler","SpanContext":{"TraceID":"`+traceID+`","SpanID":"`+span.Get("Parent.SpanID").Str)
 	logged(t, caddy, `"Name":"tools/call count_objects"`, `"Code":"Error","Description":"access_denied"`)
 
@@ -83,7 +89,8 @@ func TestGaugesFollowStreamsAcrossAReload(t *testing.T) {
 	await := func(n int) {
 		harness.Eventually(t, fmt.Sprint(n, " streams and subscriptions"), func() bool {
 			return missing(scrape(t, caddy), []string{
-				fmt.Sprintf("streams{handler=\"default\"} %d\n", n), fmt.Sprintf("subscriptions{handler=\"default\"} %d\n", n),
+				fmt.Sprintf("streams{handler=\"default\"} %d\n", n),
+				fmt.Sprintf("subscriptions{handler=\"default\"} %d\n", n),
 			}) == ""
 		})
 	}
@@ -97,7 +104,8 @@ func TestGaugesFollowStreamsAcrossAReload(t *testing.T) {
 func TestACallThatOutlivesAReloadIsStillRecorded(t *testing.T) {
 	app := sharedApp(t)
 	app.CreateClass(t, stack.Class{Name: "Approved", Fields: stack.Fields{"n": stack.Number}})
-	site := "{\n" + subscribed + "}\n" + harness.Site(handler(app, "allow write_tools raw_crud\nrequire_approval write\n"+admin))
+	site := "{\n" + subscribed + "}\n" +
+		harness.Site(handler(app, "allow write_tools raw_crud\nrequire_approval write\n"+admin))
 	caddy := start(t, site)
 	session := approving(t, caddy, adminToken, func() {
 		if err := caddy.Reload(t.Context(), site); err != nil {
@@ -107,10 +115,13 @@ func TestACallThatOutlivesAReloadIsStillRecorded(t *testing.T) {
 	harness.CallTool(t, session, "create_object", `{"class_name":"Approved","data":{"n":1}}`).Decode(t, new(struct{}))
 
 	for _, logger := range []string{eventsLog, "probe"} {
-		logged(t, caddy, `"logger":"`+logger+`"`, "parse.agent.approval", `"outcome":"approve"`, `"effective_permission":"write"`, `"timeout":300`)
+		logged(t, caddy, `"logger":"`+logger+`"`, "parse.agent.approval", `"outcome":"approve"`,
+			`"effective_permission":"write"`, `"timeout":300`)
 		logged(t, caddy, `"logger":"`+logger+`"`, toolCall, `"tool":"create_object"`)
 	}
-	wantIn(t, scrape(t, caddy), `approvals_total{agent="admin",handler="default",outcome="approve",tool="create_object"} 1`, `outcome="ok",tool="create_object"} 1`)
+	wantIn(t, scrape(t, caddy),
+		`approvals_total{agent="admin",handler="default",outcome="approve",tool="create_object"} 1`,
+		`outcome="ok",tool="create_object"} 1`)
 	wantNotIn(t, caddy.Log(), "event handling stopped")
 }
 

@@ -21,7 +21,8 @@ func TestEverySwitchAndTier(t *testing.T) {
 	var handlers []string
 	for _, closed := range switches {
 		allow := strings.Replace(allSwitches, " "+closed, "", 1)
-		handlers = append(handlers, strings.Replace(harness.Handler(w.App, allow+agents+classes), "parse_mcp", "parse_mcp /"+closed, 1))
+		handlers = append(handlers,
+			strings.Replace(harness.Handler(w.App, allow+agents+classes), "parse_mcp", "parse_mcp /"+closed, 1))
 	}
 	site := harness.StartCaddy(t, harness.Site(handlers...)).URL
 
@@ -41,12 +42,15 @@ func TestEverySwitchAndTier(t *testing.T) {
 				code = "invalid_argument"
 			}
 			listed := slices.Contains(caller.Tools(t), op.tool)
-			if got := caller.Call(t, op.tool, op.args); got.Code != code || listed != (!refused || op.tool == "call_method") {
-				t.Errorf("%s %s by %.6s at %s: listed %t, got %s (%s), want %s", op.tool, op.args, caller.Token, caller.URL, listed, got.Code, got.Text, code)
+			got := caller.Call(t, op.tool, op.args)
+			if got.Code != code || listed != (!refused || op.tool == "call_method") {
+				t.Errorf("%s %s by %.6s at %s: listed %t, got %s (%s), want %s",
+					op.tool, op.args, caller.Token, caller.URL, listed, got.Code, got.Text, code)
 			}
 		}
 		for _, closed := range switches {
-			check(harness.Caller{URL: site + "/" + closed, Token: token("root")}, strings.Contains(op.needs, closed), "access_denied")
+			check(harness.Caller{URL: site + "/" + closed, Token: token("root")}, strings.Contains(op.needs, closed),
+				"access_denied")
 		}
 		ladder := []string{"reader", "writer", "root"}
 		for i, name := range ladder {
@@ -64,10 +68,12 @@ func TestEverySwitchAndTier(t *testing.T) {
 func TestClassesComeAndGoAtOnce(t *testing.T) {
 	w, root := sharedWorld(t), as(t, token("root"))
 	wantJSON(t, succeed(t, root, "create_class", `{"class_name": "Fresh", "fields": {
-		"name": "string", "n": {"type": "Number", "required": true, "defaultValue": 0}, "by": {"type": "Pointer", "targetClass": "User"}}}`),
+		"name": "string", "n": {"type": "Number", "required": true, "defaultValue": 0},
+		"by": {"type": "Pointer", "targetClass": "User"}}}`),
 		`{"class_name": "Fresh", "created": true}`)
 	wantJSON(t, w.stored(t, "/schemas/Fresh").Get("fields.{name,n,by}"),
-		`{"name": {"type": "String"}, "n": {"type": "Number", "required": true, "defaultValue": 0}, "by": {"type": "Pointer", "targetClass": "_User"}}`)
+		`{"name": {"type": "String"}, "n": {"type": "Number", "required": true, "defaultValue": 0},
+		"by": {"type": "Pointer", "targetClass": "_User"}}`)
 	id := succeed(t, root, "create_object", creating("Fresh", `{"name": "x"}`)).Get("object_id").Str
 
 	with := func(fields string) string { return `{"class_name": "Other", "fields": ` + fields + `}` }
@@ -83,12 +89,18 @@ func TestClassesComeAndGoAtOnce(t *testing.T) {
 		refusal{"create_class", with(`{"a": "Pointer"}`), "invalid_argument", "targetClass"},
 		refusal{"create_class", with(`{"a": {"type": "String", "unique": true}}`), "invalid_argument", "defaultValue"},
 		refusal{"create_class", with(`{"a": {"type": "Pointer", "targetClass": "Card"}}`), "hidden_class", ""},
-		refusal{"create_class", with(`{"a": {"type": "Pointer", "targetClass": "Task", "defaultValue": "b1"}}`), "invalid_argument", "default"},
-		refusal{"create_class", with(`{"a": {"type": "File", "defaultValue": "a.txt"}}`), "invalid_argument", "default"},
+		refusal{
+			"create_class", with(`{"a": {"type": "Pointer", "targetClass": "Task", "defaultValue": "b1"}}`),
+			"invalid_argument", "default",
+		},
+		refusal{
+			"create_class", with(`{"a": {"type": "File", "defaultValue": "a.txt"}}`), "invalid_argument", "default",
+		},
 		refusal{"create_class", with(`{"sessionToken": "String"}`), "security_blocked", ""},
 	)
 	w.wantRefused(t, as(t, token("tenant")), refusal{"delete_class", `{"class_name": "Note"}`, "tenant", "all tenants"})
-	w.wantRefused(t, as(t, w.ann.SessionToken), refusal{"create_class", `{"class_name": "Other"}`, "permission_denied", "master"})
+	w.wantRefused(t, as(t, w.ann.SessionToken),
+		refusal{"create_class", `{"class_name": "Other"}`, "permission_denied", "master"})
 
 	succeed(t, root, "delete_object", row("Fresh", id))
 	wantJSON(t, succeed(t, root, "delete_class", `{"class_name": "Fresh"}`), `{"class_name": "Fresh", "deleted": true}`)
@@ -117,21 +129,27 @@ func TestALostReplyIsNotRetried(t *testing.T) {
 	defer proxy.Close()
 	behind := *w.Parse
 	behind.URL = proxy.URL + target.Path
-	caller := harness.Caller{URL: harness.Serve(t, &harness.App{Parse: &behind}, allSwitches+agents+classes), Token: token("tenant")}
+	caller := harness.Caller{
+		URL: harness.Serve(t, &harness.App{Parse: &behind}, allSwitches+agents+classes), Token: token("tenant"),
+	}
 
 	id, doomed := w.task(t, "a", stack.Object{"points": 10}), w.task(t, "a", stack.Object{"title": "doomed"})
 	for _, c := range []struct {
 		tool, args, class, where string
 		rows                     int64
 	}{
-		{"update_object", updating("Task", id, `{"points": {"__op": "Increment", "amount": 1}}`), "Task", fmt.Sprintf(`{"objectId": %q, "points": 11}`, id), 1},
+		{
+			"update_object", updating("Task", id, `{"points": {"__op": "Increment", "amount": 1}}`), "Task",
+			fmt.Sprintf(`{"objectId": %q, "points": 11}`, id), 1,
+		},
 		{"create_object", creating("Task", `{"title": "lost", "parent": "a1"}`), "Task", `{"title": "lost"}`, 1},
 		{"delete_object", row("Task", doomed), "Task", `{"title": "doomed"}`, 0},
 		{"call_method", calling("finish", id, `{}`), "Call", fmt.Sprintf(`{"params.objectId": %q}`, id), 1},
 	} {
 		got := caller.Call(t, c.tool, c.args)
 		rows := w.stored(t, "/classes/"+c.class+"?where="+url.QueryEscape(c.where)).Get("results.#").Int()
-		if sent := writes.Swap(0); !got.IsError || !strings.Contains(got.Text, "outcome is unknown") || sent != 1 || rows != c.rows {
+		sent := writes.Swap(0)
+		if !got.IsError || !strings.Contains(got.Text, "outcome is unknown") || sent != 1 || rows != c.rows {
 			t.Errorf("%s was sent %d times, left %d rows, and gave: %s", c.tool, sent, rows, got.Text)
 		}
 	}

@@ -91,9 +91,12 @@ agent user {
 	permissions admin
 	tenant_from_role org_
 }
-` + tokenAgent("root", "admin", "tenant_bypass") + tokenAgent("writer", "write", "tenant a") + tokenAgent("reader", "readonly", "tenant a") +
+` + tokenAgent("root", "admin", "tenant_bypass") +
+	tokenAgent("writer", "write", "tenant a") +
+	tokenAgent("reader", "readonly", "tenant a") +
 	tokenAgent("tenant", "admin", "tenant a") +
-	tokenAgent("narrow", "admin", "tenant a\nexcept_methods Task.ping\nexcept_classes Open\nfilter * `{\"points\": {\"$ne\": 1}}`") + `
+	tokenAgent("narrow", "admin",
+		"tenant a\nexcept_methods Task.ping\nexcept_classes Open\nfilter * `{\"points\": {\"$ne\": 1}}`") + `
 agent public {
 	auth none
 	scope public
@@ -104,7 +107,8 @@ agent public {
 func token(name string) string { return name + "-0123456789abcdef0123456789abcdef" }
 
 func tokenAgent(name, tier, more string) string {
-	return fmt.Sprintf("agent %s {\nauth token %s\nscope master\npermissions %s\n%s\n}\n", name, token(name), tier, more)
+	return fmt.Sprintf("agent %s {\nauth token %s\nscope master\npermissions %s\n%s\n}\n",
+		name, token(name), tier, more)
 }
 
 const allSwitches = "allow write_tools raw_crud schema_ops raw_schema\n"
@@ -123,20 +127,36 @@ var sharedWorld = harness.Shared(func(tb testing.TB) *world {
 	w.ann, w.bob, w.mia = w.User(tb, "ann"), w.User(tb, "bob"), w.User(tb, "mia")
 	w.Role(tb, stack.Role{ID: "roleA", Name: "org_a", Users: []string{w.ann.ID, w.mia.ID}})
 	w.Role(tb, stack.Role{Name: "org_b", Users: []string{w.bob.ID, w.mia.ID}})
-	harness.Check(tb, w.Master().UpdateClass(tb.Context(), stack.Class{Name: "_User", Fields: stack.Fields{"nickname": stack.String}}))
+	harness.Check(tb,
+		w.Master().UpdateClass(tb.Context(),
+			stack.Class{Name: "_User", Fields: stack.Fields{"nickname": stack.String}}))
 
 	open := stack.ReadOnly("*")
-	open.Create, open.Update, open.Delete, open.AddField = stack.Allow("*"), stack.Allow("*"), stack.Allow("*"), stack.Allow("*")
+	everyone := stack.Allow("*")
+	open.Create, open.Update, open.Delete, open.AddField = everyone, everyone, everyone, everyone
 	open.ProtectedFields = map[string][]string{"*": {"notes"}}
 	text := stack.Fields{"text": stack.String}
 	w.CreateClass(tb,
 		stack.Class{Name: "Task", CLP: open, Fields: stack.Fields{
-			"title": stack.String, "points": stack.Number, "done": stack.Boolean, "due": stack.DateField, "tags": stack.Array,
-			"meta": stack.ObjectField, "place": {Type: "GeoPoint"}, "area": {Type: "Polygon"}, "blob": {Type: "Bytes"}, "doc": {Type: "File"},
-			"org": stack.PointerTo("Org"), "parent": stack.PointerTo("Task"), "links": stack.RelationTo("Task"), "card": stack.PointerTo("Card"),
-			"notes": stack.String, "cost": stack.Number,
+			"title":  stack.String,
+			"points": stack.Number,
+			"done":   stack.Boolean,
+			"due":    stack.DateField,
+			"tags":   stack.Array,
+			"meta":   stack.ObjectField,
+			"place":  {Type: "GeoPoint"},
+			"area":   {Type: "Polygon"},
+			"blob":   {Type: "Bytes"},
+			"doc":    {Type: "File"},
+			"org":    stack.PointerTo("Org"),
+			"parent": stack.PointerTo("Task"),
+			"links":  stack.RelationTo("Task"),
+			"card":   stack.PointerTo("Card"),
+			"notes":  stack.String, "cost": stack.Number,
 		}},
-		stack.Class{Name: "Note", Fields: stack.Fields{"text": stack.String, "secret": stack.String, "team": stack.String}},
+		stack.Class{
+			Name: "Note", Fields: stack.Fields{"text": stack.String, "secret": stack.String, "team": stack.String},
+		},
 		stack.Class{Name: "Frozen", CLP: stack.ReadOnly("*"), Fields: text},
 		stack.Class{Name: "Open", Fields: text}, stack.Class{Name: "Owned", Fields: text},
 		stack.Class{Name: "Call", Fields: stack.Fields{"params": stack.ObjectField, "by": stack.String}},
@@ -195,7 +215,8 @@ func (w *world) wantRefused(t *testing.T, caller harness.Caller, refusals ...ref
 	for _, r := range refusals {
 		got := caller.Call(t, r.tool, r.args)
 		if !got.IsError || got.Code != r.code && got.Details.Kind != r.code || !strings.Contains(got.Text, r.says) {
-			t.Errorf("%s %.300s\n got %s/%s: %s\nwant %s: %s", r.tool, r.args, got.Code, got.Details.Kind, got.Text, r.code, r.says)
+			t.Errorf("%s %.300s\n got %s/%s: %s\nwant %s: %s",
+				r.tool, r.args, got.Code, got.Details.Kind, got.Text, r.code, r.says)
 		}
 	}
 	if after := w.everything(t); after != before {

@@ -20,20 +20,40 @@ import (
 // gated returns Ann's agent, without Caddy, on an app where every change needs approval.
 func (w *world) gated(t *testing.T, observe func(context.Context, agent.Event)) *agent.Agent {
 	app, err := agent.NewApp(agent.Config{
-		ServerURL: w.URL, AppID: w.AppID, MasterKey: w.MasterKey, Tools: tools.Builtin(), Observe: observe, Logger: slog.New(slog.DiscardHandler),
-		Allow: []agent.Switch{agent.WriteTools, agent.RawCRUD}, RequireApproval: []agent.Tier{agent.Write, agent.Admin},
+		ServerURL:       w.URL,
+		AppID:           w.AppID,
+		MasterKey:       w.MasterKey,
+		Tools:           tools.Builtin(),
+		Observe:         observe,
+		Logger:          slog.New(slog.DiscardHandler),
+		Allow:           []agent.Switch{agent.WriteTools, agent.RawCRUD},
+		RequireApproval: []agent.Tier{agent.Write, agent.Admin},
 		Policy: security.Policy{Classes: map[string]security.ClassPolicy{
 			"Org": {Hidden: security.HideAlways},
 			"Task": {
-				TenantScope: "org", Fields: strings.Fields("title points tags parent links notes"), WritableFields: strings.Fields("title points tags parent links cost"),
-				Methods: []security.Method{{Name: "finish", Function: "record", Permission: "write", Description: "Finishes it", Instance: true, SupportsDryRun: true}},
+				TenantScope:    "org",
+				Fields:         strings.Fields("title points tags parent links notes"),
+				WritableFields: strings.Fields("title points tags parent links cost"),
+				Methods: []security.Method{
+					{
+						Name:           "finish",
+						Function:       "record",
+						Permission:     "write",
+						Description:    "Finishes it",
+						Instance:       true,
+						SupportsDryRun: true,
+					},
+				},
 			},
 		}},
 	})
 	harness.Check(t, err)
 	t.Cleanup(func() { harness.Check(t, app.Close()) })
 	factory, err := app.Define(agent.Definition{
-		Name: "user", Permissions: agent.Admin, TenantRoles: []agent.TenantRole{{Prefix: "org_"}}, Methods: security.NameFilter{Only: []string{"finish"}},
+		Name:        "user",
+		Permissions: agent.Admin,
+		TenantRoles: []agent.TenantRole{{Prefix: "org_"}},
+		Methods:     security.NameFilter{Only: []string{"finish"}},
 	})
 	harness.Check(t, err)
 	ann, err := factory.Admit(t.Context(), agent.Caller{Scope: agent.SessionScope(w.ann.SessionToken)})
@@ -43,29 +63,49 @@ func (w *world) gated(t *testing.T, observe func(context.Context, agent.Event)) 
 
 func TestPreviewsSpellTheChangeAndShowOnlyTheView(t *testing.T) {
 	w := sharedWorld(t)
-	w.task(t, "a", stack.Object{"objectId": "shown", "title": "Fix\nit", "points": 3, "tags": []string{"x", "y"}, "cost": 98765, "notes": "private"})
+	w.task(t, "a", stack.Object{
+		"objectId": "shown",
+		"title":    "Fix\nit",
+		"points":   3,
+		"tags":     []string{"x", "y"},
+		"cost":     98765,
+		"notes":    "private",
+	})
 	ann, before := w.gated(t, nil), w.everything(t)
 	for _, c := range []struct{ tool, args, message, path, preview string }{
-		{"update_object", updating("Task", "shown", `{"title": "Done", "points": {"__op": "Increment", "amount": 2}, "tags": {"__op": "Remove", "objects": ["x"]},
-			"parent": "a1", "links": {"__op": "AddRelation", "objects": ["a1"]}, "cost": {"__op": "Increment", "amount": 1}}`),
+		{"update_object", updating("Task", "shown",
+			`{"title": "Done", "points": {"__op": "Increment", "amount": 2},
+			"tags": {"__op": "Remove", "objects": ["x"]},
+			"parent": "a1", "links": {"__op": "AddRelation", "objects": ["a1"]},
+			"cost": {"__op": "Increment", "amount": 1}}`),
 			`Update Task shown, "Fix\nit"
   title: "Fix\nit" → "Done"
   points: 3 → 5
   tags: remove ["x"]
   parent: (not set) → Task a1
   links: link Task a1
-  cost: +1`, "[before,after.points,after.tags]", `[{"title": "Fix\nit", "points": 3, "tags": ["x", "y"], "parent": null}, 5, ["y"]]`},
-		{"create_object", creating("Task", `{"title": "New"}`), "Create a row in Task\n  title: \"New\"\n  org: tenant \"a\"", "args.data", `{"title": "New"}`},
+  cost: +1`, "[before,after.points,after.tags]",
+			`[{"title": "Fix\nit", "points": 3, "tags": ["x", "y"], "parent": null}, 5, ["y"]]`},
+		{
+			"create_object", creating("Task", `{"title": "New"}`),
+			"Create a row in Task\n  title: \"New\"\n  org: tenant \"a\"", "args.data", `{"title": "New"}`,
+		},
 		{"delete_object", row("Task", "shown"), "Delete Task shown, \"Fix\\nit\"\n", "before.points", `3`},
-		{"call_method", calling("finish", "shown", `{"why": "old"}`), "Run finish on Task shown, \"Fix\\nit\"\n  (Finishes it)\n  why: \"old\"\nA dry run gave: ", "dry_run.params.dry_run", `true`},
+		{
+			"call_method", calling("finish", "shown", `{"why": "old"}`),
+			"Run finish on Task shown, \"Fix\\nit\"\n  (Finishes it)\n  why: \"old\"\nA dry run gave: ",
+			"dry_run.params.dry_run", `true`,
+		},
 	} {
 		var asked agent.Proposal
-		_, err := ann.Execute(t.Context(), agent.Request{Tool: c.tool, Arguments: json.RawMessage(c.args), Approver: func(_ context.Context, p agent.Proposal) agent.Verdict {
+		deny := func(_ context.Context, p agent.Proposal) agent.Verdict {
 			asked = p
 			return agent.Verdict{Outcome: agent.Denied}
-		}})
+		}
+		_, err := ann.Execute(t.Context(), agent.Request{Tool: c.tool, Arguments: []byte(c.args), Approver: deny})
 		shown := asked.Message + string(asked.Preview)
-		if err == nil || !strings.Contains(asked.Message, c.message) || strings.Contains(shown, "9876") || strings.Contains(shown, "private") {
+		if err == nil || !strings.Contains(asked.Message, c.message) || strings.Contains(shown, "9876") ||
+			strings.Contains(shown, "private") {
 			t.Errorf("%s gave %v after showing:\n%s", c.tool, err, shown)
 		}
 		wantJSON(t, gjson.GetBytes(asked.Preview, c.path), c.preview)
@@ -82,7 +122,8 @@ func TestAChangeIsMadeOnlyToTheRowThatWasShown(t *testing.T) {
 	id := w.task(t, "a", stack.Object{"points": 1})
 	approveAfter := func(meanwhile func()) error {
 		_, err := ann.Execute(t.Context(), agent.Request{
-			Tool: "update_object", Arguments: json.RawMessage(updating("Task", id, `{"points": {"__op": "Increment", "amount": 1}}`)),
+			Tool:      "update_object",
+			Arguments: json.RawMessage(updating("Task", id, `{"points": {"__op": "Increment", "amount": 1}}`)),
 			Approver: func(context.Context, agent.Proposal) agent.Verdict {
 				meanwhile()
 				return agent.Verdict{Outcome: agent.Approved}
@@ -90,7 +131,9 @@ func TestAChangeIsMadeOnlyToTheRowThatWasShown(t *testing.T) {
 		})
 		return err
 	}
-	err := approveAfter(func() { harness.Check(t, w.Master().Update(t.Context(), "Task", id, stack.Object{"points": 10})) })
+	err := approveAfter(func() {
+		harness.Check(t, w.Master().Update(t.Context(), "Task", id, stack.Object{"points": 10}))
+	})
 	if err == nil || security.AsError(err).Code != security.ApprovalDenied {
 		t.Errorf("got %v for a row that changed during the wait", err)
 	}

@@ -37,7 +37,10 @@ func TestAWriterStaysInTheirTenant(t *testing.T) {
 			refusal{"create_object", creating("Task", data), "invalid_argument", "not found"},
 			refusal{"update_object", updating("Task", "a1", data), "invalid_argument", "not found"})
 	}
-	refusals = append(refusals, refusal{"create_object", creating("Task", `{"tags": {"__op": "Add", "objects": [`+theirs+`]}}`), "invalid_argument", "not found"})
+	refusals = append(refusals, refusal{
+		"create_object", creating("Task", `{"tags": {"__op": "Add", "objects": [`+theirs+`]}}`), "invalid_argument",
+		"not found",
+	})
 
 	for _, token := range []string{w.ann.SessionToken, token("tenant")} {
 		caller := as(t, token)
@@ -46,9 +49,11 @@ func TestAWriterStaysInTheirTenant(t *testing.T) {
 			if !strings.Contains(r.args, "b1") {
 				continue
 			}
-			other, missing := caller.Call(t, r.tool, r.args), caller.Call(t, r.tool, strings.ReplaceAll(r.args, "b1", "zz"))
+			other := caller.Call(t, r.tool, r.args)
+			missing := caller.Call(t, r.tool, strings.ReplaceAll(r.args, "b1", "zz"))
 			if strings.ReplaceAll(other.Text, "b1", "zz") != missing.Text || other.Code != missing.Code {
-				t.Errorf("%s tells another tenant's row from a missing one: %q and %q", r.args, other.Text, missing.Text)
+				t.Errorf("%s tells another tenant's row from a missing one: %q and %q",
+					r.args, other.Text, missing.Text)
 			}
 		}
 	}
@@ -65,6 +70,7 @@ func TestACallerWithSeveralTenantsNamesOne(t *testing.T) {
 			refusal{"update_object", updating("Task", "a1", `{"org": null}`), "tenant", ""},
 		)
 	}
-	w.wantRefused(t, as(t, w.mia.SessionToken), refusal{"update_object", updating("Task", "a1", `{"org": "b"}`), "tenant", "cannot be moved"})
+	w.wantRefused(t, as(t, w.mia.SessionToken),
+		refusal{"update_object", updating("Task", "a1", `{"org": "b"}`), "tenant", "cannot be moved"})
 	w.wantRefused(t, as(t, ""), refusal{"create_object", creating("Task", `{"org": "a"}`), "tenant", "belong to none"})
 }

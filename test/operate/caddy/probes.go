@@ -63,7 +63,9 @@ func (p *probe) Tools() []*agent.Tool {
 	case "outside":
 		tool.Tier, tool.Effect = agent.Admin, agent.Unknown
 		tool.Run = func(context.Context, *agent.Call) (any, error) {
-			return &agent.Change{Summary: "Reach outside", Apply: func(context.Context) (any, error) { return struct{}{}, nil }}, nil
+			return &agent.Change{
+				Summary: "Reach outside", Apply: func(context.Context) (any, error) { return struct{}{}, nil },
+			}, nil
 		}
 	}
 	return []*agent.Tool{tool}
