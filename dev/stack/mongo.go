@@ -14,8 +14,13 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 )
 
+// tooOldForDriver runs only as a standalone server, since the driver cannot set it up.
+const tooOldForDriver = "4.2"
+
 // MongoOptions configures StartMongo. The zero value is a standalone server.
 type MongoOptions struct {
+	// Version is "5.0", "6.0", "7.0" or "8.0". It defaults to $PARSE_MCP_MONGO_VERSION, or else the newest.
+	Version string
 	// ReplicaSet runs a replica set of one member, for change streams and transactions.
 	ReplicaSet bool
 	// CacheGB is the size of the storage engine's cache, 0.25 by default.
@@ -29,11 +34,17 @@ type Mongo struct {
 	*Process
 	// Addr is the host and port.
 	Addr string
+	// Version is the one that runs, as MongoOptions names it.
+	Version string
 }
 
 // StartMongo starts an empty MongoDB.
 func StartMongo(ctx context.Context, opts MongoOptions) (*Mongo, error) {
-	mongod, err := Mongod.Path(ctx)
+	version, program, err := chooseRelease(mongoReleases, opts.Version, MongoVersionVariable, NewestMongo)
+	if err != nil {
+		return nil, err
+	}
+	mongod, err := program.Path(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +56,7 @@ func StartMongo(ctx context.Context, opts MongoOptions) (*Mongo, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Mongo{Process: process, Addr: loopback(port)}
+	m := &Mongo{Process: process, Addr: loopback(port), Version: version}
 	m.Ready = m.writable
 	m.Command = append([]string{
 		mongod, "--bind_ip", "127.0.0.1", "--port", strconv.Itoa(port), "--dbpath", m.Dir, "--quiet",
@@ -77,6 +88,9 @@ func (m *Mongo) writable(ctx context.Context) error {
 		return err
 	}
 	_ = conn.Close()
+	if m.Version == tooOldForDriver {
+		return nil
+	}
 	client, err := mongo.Connect(options.Client().ApplyURI(m.URI("admin")))
 	if err != nil {
 		return err

@@ -15,6 +15,8 @@ import (
 
 // ParseOptions configures StartParse.
 type ParseOptions struct {
+	// Version is "5.6", "6.5", "7.5", "8" or "9". It defaults to $PARSE_MCP_PARSE_VERSION, or else the newest.
+	Version string
 	// DatabaseURI is the app's database, such as Mongo.URI gives.
 	DatabaseURI string
 	// AppID defaults to "app".
@@ -31,6 +33,8 @@ type ParseOptions struct {
 // Parse is a running Parse Server. Its keys are random.
 type Parse struct {
 	*Process
+	// Version is the one that runs, as ParseOptions names it.
+	Version string
 	// URL is the REST root, ending in /parse.
 	URL          string
 	LiveQueryURL string
@@ -40,6 +44,7 @@ type Parse struct {
 	// ClientKey admits a client to LiveQuery. REST asks for it only if Extra sets it as "clientKey".
 	ClientKey string
 
+	// maintenanceKey is empty before version 6, which has none.
 	maintenanceKey string
 	// clientHeader carries the client keys that Extra makes necessary.
 	clientHeader http.Header
@@ -47,11 +52,15 @@ type Parse struct {
 
 // StartParse starts Parse Server.
 func StartParse(ctx context.Context, opts ParseOptions) (*Parse, error) {
-	node, err := Node.Path(ctx)
+	version, release, err := chooseRelease(parseReleases, opts.Version, ParseVersionVariable, NewestParse)
 	if err != nil {
 		return nil, err
 	}
-	modules, err := NodeModules(ctx, "dev/stack/parseserver")
+	node, err := release.node.Path(ctx)
+	if err != nil {
+		return nil, err
+	}
+	modules, err := NodeModules(ctx, "dev/stack/parseserver/parse-"+version)
 	if err != nil {
 		return nil, err
 	}
@@ -60,6 +69,10 @@ func StartParse(ctx context.Context, opts ParseOptions) (*Parse, error) {
 		return nil, err
 	}
 	p := newParse(port, opts)
+	p.Version = version
+	if release.hasMaintenanceKey {
+		p.maintenanceKey = rand.Text()
+	}
 	config, err := p.config(port, opts)
 	if err != nil {
 		return nil, err
@@ -79,14 +92,13 @@ func StartParse(ctx context.Context, opts ParseOptions) (*Parse, error) {
 
 func newParse(port int, opts ParseOptions) *Parse {
 	p := &Parse{
-		URL:            "http://" + loopback(port) + "/parse",
-		LiveQueryURL:   "ws://" + loopback(port) + "/parse",
-		DatabaseURI:    opts.DatabaseURI,
-		AppID:          cmp.Or(opts.AppID, "app"),
-		MasterKey:      rand.Text(),
-		ClientKey:      rand.Text(),
-		maintenanceKey: rand.Text(),
-		clientHeader:   http.Header{},
+		URL:          "http://" + loopback(port) + "/parse",
+		LiveQueryURL: "ws://" + loopback(port) + "/parse",
+		DatabaseURI:  opts.DatabaseURI,
+		AppID:        cmp.Or(opts.AppID, "app"),
+		MasterKey:    rand.Text(),
+		ClientKey:    rand.Text(),
+		clientHeader: http.Header{},
 	}
 	if key, ok := opts.Extra["masterKey"].(string); ok {
 		p.MasterKey = key
@@ -104,9 +116,12 @@ func newParse(port int, opts ParseOptions) *Parse {
 
 func (p *Parse) config(port int, opts ParseOptions) ([]byte, error) {
 	config := map[string]any{
-		"appId": p.AppID, "masterKey": p.MasterKey, "maintenanceKey": p.maintenanceKey,
+		"appId": p.AppID, "masterKey": p.MasterKey,
 		"host": "127.0.0.1", "port": port, "serverURL": p.URL, "databaseURI": p.DatabaseURI,
 		"logsFolder": nil, "allowCustomObjectId": true,
+	}
+	if p.maintenanceKey != "" {
+		config["maintenanceKey"] = p.maintenanceKey
 	}
 	if opts.Cloud != "" {
 		cloud, err := filepath.Abs(opts.Cloud)

@@ -19,6 +19,9 @@ import (
 // /batch, because Parse Server does not log the failure of a part, and because the part that shows
 // the version also proves that the others ran with the master key.
 
+// codeInternalError is Parse Server's code for a failure of its own or of its database.
+const codeInternalError = 1
+
 // controlClass stands for a class with no trigger. No probe creates it.
 const controlClass = "ParseMcpTriggerProbe"
 
@@ -183,7 +186,7 @@ func (r probeReplies) read() finding {
 		found.triggers.Doubt = "its beforeFind keeps the probe from showing whether it has an afterFind too"
 	case !known:
 		found.triggers.Doubt = "Parse Server gave no query plan, which would show whether it has an afterFind"
-		found.failed = true
+		found.failed = r.plan.Error != nil && r.plan.Error.Code <= codeInternalError
 	case !found.triggers.Before:
 		found.pageLimit = int(min(max(plan.Get("command.limit").Int(), 0), maxPageRows))
 	}

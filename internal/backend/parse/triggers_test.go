@@ -1,0 +1,162 @@
+package parse
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// slowProber takes a second for each probe.
+type slowProber struct {
+	probes         atomic.Int32
+	deployed, down atomic.Bool
+}
+
+func (s *slowProber) probe(context.Context, string) finding {
+	s.probes.Add(1)
+	found := finding{triggers: Triggers{Before: s.deployed.Load()}}
+	if s.down.Load() {
+		found = failedProbe("down")
+	}
+	time.Sleep(time.Second)
+	return found
+}
+
+func TestProbesAreSharedAndRenewedInTheBackground(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var server slowProber
+		cache := newProbeCache(0)
+		var callers sync.WaitGroup
+		for range 20 {
+			callers.Go(func() { cache.get(t.Context(), "C", server.probe) })
+		}
+		callers.Wait()
+		if got := server.probes.Load(); got != 1 {
+			t.Fatalf("20 callers made %d probes", got)
+		}
+
+		start := time.Now()
+		for range 160 {
+			cache.get(t.Context(), "C", server.probe)
+			time.Sleep(time.Second)
+		}
+		if took := time.Since(start); took != 160*time.Second || server.probes.Load() != 4 {
+			t.Errorf("calls waited %s, and made %d probes; want 0s and 4", took-160*time.Second, server.probes.Load())
+		}
+	})
+}
+
+func TestAFindingEndsOnTimeAndAFailureIsRetried(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var server slowProber
+		cache := newProbeCache(0)
+		present := func() bool { return cache.get(t.Context(), "C", server.probe).triggers.Any() }
+		start := time.Now()
+		present()
+		server.down.Store(true)
+		for !present() {
+			time.Sleep(100 * time.Millisecond)
+		}
+		// The call that met the end waited for one more probe.
+		if held := time.Since(start); held < DefaultTriggerTTL || held > DefaultTriggerTTL+time.Second {
+			t.Errorf("the finding held for %s", held)
+		}
+		server.down.Store(false)
+		if !present() {
+			t.Error("a failure was retried at once")
+		}
+		time.Sleep(probeRetry)
+		if present() {
+			t.Error("a failure was not retried")
+		}
+	})
+}
+
+func TestACallDoesNotJoinAProbeThatIsTooOld(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var server slowProber
+		cache := newProbeCache(-1)
+		go cache.get(t.Context(), "C", server.probe)
+		time.Sleep(time.Second / 2)
+		server.deployed.Store(true)
+		if !cache.get(t.Context(), "C", server.probe).triggers.Before {
+			t.Error("the trigger was missed")
+		}
+	})
+}
+
+func TestACallThatEndsAssumesTriggers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var server slowProber
+		cache := newProbeCache(0)
+		ctx, cancel := context.WithCancel(t.Context())
+		cancel()
+		if found := cache.get(ctx, "C", server.probe).triggers; !found.Before || !found.After {
+			t.Errorf("got %+v", found)
+		}
+		if found := cache.get(t.Context(), "C", server.probe).triggers; found.Any() {
+			t.Errorf("the next caller got %+v", found)
+		}
+	})
+}
+
+func TestTheProbeCacheIsBounded(t *testing.T) {
+	cache := newProbeCache(0)
+	for i := range maxProbedClasses + 10 {
+		cache.get(t.Context(), strconv.Itoa(i), func(context.Context, string) finding { return finding{} })
+	}
+	if got := cache.classes.Len(); got != maxProbedClasses {
+		t.Errorf("it holds %d classes", got)
+	}
+}
+
+func TestRepliesThatAreNotUnderstoodCountAsTriggers(t *testing.T) {
+	const (
+		stumble = `{"error": {"error": "Cannot read properties of null (reading 'objectId')"}}`
+		vague   = `{"error": {"error": "Internal server error"}}`
+		empty   = `{"success": {"results": []}}`
+		plan    = `{"success": {"results": {"queryPlanner": {}}}}`
+	)
+	batch := func(version string, replies ...string) string {
+		return fmt.Sprintf(`[{"success": {"parseServerVersion": %q}}, %s]`, version, strings.Join(replies, ","))
+	}
+	for _, test := range []struct {
+		name, reply   string
+		before, after bool
+		doubt         string
+	}{
+		{"no trigger", batch("9.1.0-alpha.2", stumble, stumble, plan), false, false, ""},
+		{"too old", batch("5.5.6", stumble, stumble, plan), true, true, `"5.5.6"`},
+		{"too new", batch("10.0.0", stumble, stumble, plan), true, true, `"10.0.0"`},
+		{"no version", batch("custom", stumble, stumble, plan), true, true, `"custom"`},
+		{"null is accepted", batch("9.0.0", empty, empty, plan), true, true, "not known"},
+		{"errors are masked", batch("9.0.0", vague, vague, plan), true, true, "not known"},
+		{"no plan", batch("9.0.0", stumble, stumble, vague), false, true, "no query plan"},
+		{"an empty plan", batch("9.0.0", stumble, stumble, empty), false, true, "no query plan"},
+		{"a reply is missing", batch("9.0.0", stumble, stumble), true, true, "3 replies"},
+		{"not JSON", "<html>", true, true, "/batch"},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				fmt.Fprint(w, test.reply)
+			}))
+			defer server.Close()
+			client, err := New(Config{ServerURL: server.URL, AppID: "app", MasterKey: "key"})
+			if err != nil {
+				t.Fatal(err)
+			}
+			got := client.Triggers(t.Context(), "C")
+			if got.Before != test.before || got.After != test.after || !strings.Contains(got.Doubt, test.doubt) {
+				t.Errorf("got %+v", got)
+			}
+		})
+	}
+}

@@ -1,0 +1,46 @@
+// One class for each way in which an app's find triggers could get past a probe.
+const { beforeFind, afterFind, define } = Parse.Cloud;
+
+beforeFind('Idle', () => {});
+beforeFind('Narrows', ({ query, master }) => {
+  if (!master) query.equalTo('tenant', 'mine');
+});
+beforeFind('Skips', () => {}, { skipWithMasterKey: true });
+beforeFind('Replaces', () => new Parse.Query('Replaces'));
+beforeFind('Copies', ({ query }) => Parse.Query.fromJSON('Copies', { where: query.toJSON().where }));
+beforeFind('Raises', ({ query }) => {
+  query.limit(5000).ascending('createdAt');
+});
+beforeFind('Throws', ({ user }) => user.id);
+beforeFind('Mimics', () => {
+  throw new TypeError("Cannot read properties of null (reading 'objectId')");
+});
+beforeFind('Validates', () => {}, { requireUser: true, validateMasterKey: true });
+beforeFind('Answers', () => []);
+
+afterFind('AfterIdle', () => {});
+afterFind('AfterKeeps', ({ objects }) => objects);
+afterFind('AfterDrops', () => []);
+afterFind('AfterSkips', () => [], { skipWithMasterKey: true });
+afterFind('AfterThrows', ({ user }) => user.id);
+afterFind('AfterFlattens', ({ objects }) => objects.map((object) => object.toJSON()));
+
+beforeFind('Both', () => {});
+afterFind('Both', ({ objects }) => objects);
+
+beforeFind(Parse.User, () => {});
+afterFind(Parse.Role, ({ objects }) => objects);
+
+Parse.Cloud.beforeSave('Saves', () => {});
+
+// Audited shows whether a probe hands the app's code a row.
+let audited = 0;
+beforeFind('Audited', () => {});
+afterFind('Audited', ({ objects }) => {
+  audited += objects.filter((object) => object.id).length;
+});
+define('audited', () => audited);
+
+define('deploy', ({ params }) => {
+  beforeFind(params.className, () => {});
+});

@@ -1,0 +1,180 @@
+package versions
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
+	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
+)
+
+// answer is what is known of a class: "none", "before", "after" or "both", and "?" if part is assumed.
+func answer(found parse.Triggers) string {
+	text := "none"
+	switch {
+	case found.Before && found.After:
+		text = "both"
+	case found.Before:
+		text = "before"
+	case found.After:
+		text = "after"
+	}
+	if found.Doubt != "" {
+		text += "?"
+	}
+	return text
+}
+
+func newClient(t *testing.T, app *harness.App, masterKey string, ttl time.Duration) *parse.Client {
+	t.Helper()
+	client, err := parse.New(parse.Config{ServerURL: app.URL, AppID: app.AppID, MasterKey: masterKey, TriggerTTL: ttl})
+	harness.Check(t, err)
+	t.Cleanup(client.Close)
+	return client
+}
+
+// answersOnMongoDB has the classes of testdata/triggers.js.
+func answersOnMongoDB(version string) map[string]string {
+	want := map[string]string{
+		"Plain": "none", "Saves": "none", "_Session": "none", "_Installation": "none",
+		"Idle": "before", "Narrows": "before", "Skips": "before", "Replaces": "before", "Copies": "before",
+		"Raises": "before", "Answers": "before", "_User": "before",
+		"Throws": "both?", "Mimics": "both?", "Validates": "both?",
+		"AfterIdle": "after", "AfterKeeps": "after", "AfterDrops": "after", "AfterSkips": "after",
+		"AfterThrows": "after", "AfterFlattens": "after", "_Role": "after",
+		"Both": "both", "Audited": "both",
+	}
+	if isRecent(version) {
+		// These let a beforeFind answer in the database's place.
+		want["Answers"] = "both?"
+	}
+	return want
+}
+
+func isRecent(version string) bool { return version == "8" || version == "9" }
+
+func answersOnPostgres(version string) map[string]string {
+	want := answersOnMongoDB(version)
+	// These leave no plan to look at.
+	want["AfterThrows"] = "after?"
+	if isRecent(version) {
+		want["AfterDrops"], want["AfterFlattens"] = "after?", "after?"
+		return want
+	}
+	for class, onMongoDB := range want {
+		if onMongoDB == "before" || onMongoDB == "both" {
+			want[class] = "both?"
+		}
+	}
+	return want
+}
+
+func testProbes(t *testing.T, app *harness.App, want map[string]string) {
+	t.Helper()
+	app.User(t, "probed")
+	app.Create(t, "_Installation", stack.Object{"installationId": "probed", "deviceType": "ios"})
+	for class := range want {
+		if !strings.HasPrefix(class, "_") {
+			app.Create(t, class, stack.Object{"tenant": "theirs"})
+		}
+	}
+	logged := len(app.Log())
+	client := newClient(t, app, app.MasterKey, 0)
+	for class, want := range want {
+		if found := client.Triggers(t.Context(), class); answer(found) != want {
+			t.Errorf("%s: got %+v, want %s", class, found, want)
+		}
+	}
+
+	var audited struct{ Result int }
+	harness.Check(t, app.Master().Do(t.Context(), http.MethodPost, "/functions/audited", stack.Object{}, &audited))
+	if audited.Result != 0 {
+		t.Errorf("the probes gave an afterFind %d rows", audited.Result)
+	}
+	if log := app.Log()[logged:]; strings.Contains(strings.ToLower(log), "error") {
+		t.Errorf("the probes left errors in Parse Server's log:\n%s", log)
+	}
+	if err := app.Master().Do(t.Context(), http.MethodGet, "/schemas/ParseMcpTriggerProbe", nil, nil); err == nil {
+		t.Error("the probes created a class")
+	}
+}
+
+func TestProbesOnMongoDB(t *testing.T) {
+	eachPair(t, func(t *testing.T, p pair) {
+		app := p.app(t)
+		testProbes(t, app, answersOnMongoDB(p.parse))
+		client := newClient(t, app, app.MasterKey, 0)
+		if got := client.PageLimit(t.Context()); got != maxLimit {
+			t.Errorf("the page limit is %d, want %d", got, maxLimit)
+		}
+		if found := client.Triggers(t.Context(), "NotCreatedYet"); answer(found) != "none" {
+			t.Errorf("a class that does not exist: got %+v", found)
+		}
+	})
+}
+
+func TestProbesOnPostgres(t *testing.T) {
+	eachPair(t, func(t *testing.T, p pair) {
+		app := newApp(t, p.parse, harness.NewPostgres(t).URI)
+		testProbes(t, app, answersOnPostgres(p.parse))
+		if got := newClient(t, app, app.MasterKey, 0).PageLimit(t.Context()); got != 0 {
+			t.Errorf("the page limit is %d, want unknown", got)
+		}
+	})
+}
+
+func TestWebhookTriggersAreFound(t *testing.T) {
+	hook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"success": {}}`)
+	}))
+	defer hook.Close()
+	eachPair(t, func(t *testing.T, p pair) {
+		app := p.app(t)
+		client := newClient(t, app, app.MasterKey, 0)
+		for trigger, want := range map[string]string{"beforeFind": "before", "afterFind": "after"} {
+			class := "Hooked_" + trigger
+			body := stack.Object{"className": class, "triggerName": trigger, "url": hook.URL}
+			harness.Check(t, app.Master().Do(t.Context(), http.MethodPost, "/hooks/triggers", body, nil))
+			if found := client.Triggers(t.Context(), class); answer(found) != want {
+				t.Errorf("%s: got %+v, want %s", class, found, want)
+			}
+		}
+	})
+}
+
+func TestWithoutTheMasterKeyEveryClassHasTriggers(t *testing.T) {
+	eachPair(t, func(t *testing.T, p pair) {
+		for _, key := range []string{"", "wrong"} {
+			client := newClient(t, p.app(t), key, 0)
+			found := client.Triggers(t.Context(), "Plain")
+			if answer(found) != "both?" || !strings.Contains(found.Doubt, "master_key") {
+				t.Errorf("with the key %q: got %+v", key, found)
+			}
+			if got := client.PageLimit(t.Context()); got != 0 {
+				t.Errorf("with the key %q: the page limit is %d", key, got)
+			}
+		}
+	})
+}
+
+func TestADeployedTriggerIsSeenWithinTheInterval(t *testing.T) {
+	const ttl = 300 * time.Millisecond
+	eachPair(t, func(t *testing.T, p pair) {
+		app := p.app(t)
+		client := newClient(t, app, app.MasterKey, ttl)
+		if found := client.Triggers(t.Context(), "Later"); found.Any() {
+			t.Fatalf("got %+v before the deployment", found)
+		}
+		body := stack.Object{"className": "Later"}
+		harness.Check(t, app.Master().Do(t.Context(), http.MethodPost, "/functions/deploy", body, nil))
+		time.Sleep(ttl)
+		if found := client.Triggers(t.Context(), "Later"); answer(found) != "before" {
+			t.Errorf("got %+v after it", found)
+		}
+	})
+}
