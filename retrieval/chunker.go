@@ -25,7 +25,9 @@ type Window struct {
 
 func (w Window) validate() error {
 	if w.Size <= 0 || w.Overlap < 0 || w.Overlap >= w.Size {
-		return security.Errorf(security.InvalidArgument, "A chunk's size must be above 0, and its overlap from 0 to less than the size: got %d and %d.", w.Size, w.Overlap)
+		return security.Errorf(security.InvalidArgument,
+			"A chunk's size must be above 0, and its overlap from 0 to less than the size: got %d and %d.",
+			w.Size, w.Overlap)
 	}
 	return nil
 }
@@ -35,8 +37,10 @@ func (w Window) prepare(text string) string {
 	if !w.Words {
 		return text
 	}
-	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || '\t' <= r && r <= '\r' }), " ")
+	return strings.Join(strings.FieldsFunc(text, isASCIISpace), " ")
 }
+
+func isASCIISpace(r rune) bool { return r == ' ' || ('\t' <= r && r <= '\r') }
 
 // advance returns the offset of a prepared text's unit n, or its length if it has no more.
 func (w Window) advance(text string, n int) (offset int) {
@@ -62,14 +66,19 @@ func (FixedChunker) Chunks(text string, w Window) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		text := w.prepare(text)
 		stride := w.Size - w.Overlap
-		for start, end := 0, w.advance(text, w.Size); ; start, end = start+w.advance(text[start:], stride), end+w.advance(text[end:], stride) {
+		start := 0
+		end := w.advance(text, w.Size)
+		for {
 			chunk := text[start:end]
 			if w.Words {
 				chunk = strings.TrimSuffix(chunk, " ")
 			}
-			if !yield(chunk) || end == len(text) {
+			wantsMore := yield(chunk)
+			if !wantsMore || end == len(text) {
 				return
 			}
+			start += w.advance(text[start:], stride)
+			end += w.advance(text[end:], stride)
 		}
 	}
 }

@@ -40,7 +40,13 @@ func TestChunkers(t *testing.T) {
 
 // No chunk is empty or too long, and without overlap the chunks hold the text once.
 func FuzzChunkers(f *testing.F) {
-	for _, text := range []string{"a", "One. Two three!  Four\n\nfive? 六。", "  x  \r\n", "Aaaaaaaaaaaa. b. C.", "A.\u00a0B.\u2029C"} {
+	for _, text := range []string{
+		"a",
+		"One. Two three!  Four\n\nfive? 六。",
+		"  x  \r\n",
+		"Aaaaaaaaaaaa. b. C.",
+		"A.\u00a0B.\u2029C",
+	} {
 		for size := range uint8(8) {
 			f.Add(text, size, size/2, size%3 == 0)
 			f.Add(text, size, uint8(0), size%2 == 0)
@@ -52,7 +58,8 @@ func FuzzChunkers(f *testing.F) {
 		}
 		squeeze := func(text string) string { return strings.Join(strings.Fields(text), "") }
 		for _, chunker := range []retrieval.Chunker{retrieval.FixedChunker{}, retrieval.SentenceChunker{}} {
-			chunks := slices.Collect(chunker.Chunks(text, retrieval.Window{Size: int(size), Overlap: int(overlap), Words: words}))
+			chunks := slices.Collect(chunker.Chunks(text,
+				retrieval.Window{Size: int(size), Overlap: int(overlap), Words: words}))
 			for _, chunk := range chunks {
 				units := utf8.RuneCountInString(chunk)
 				if words {

@@ -48,7 +48,8 @@ func (m Model) Check(vectors [][]float32, texts int) error {
 	}
 	for _, vector := range vectors {
 		if len(vector) != m.Dimensions {
-			return fmt.Errorf("a vector of %s has %d dimensions, but the embedder declares %d: correct dimensions", m.Name, len(vector), m.Dimensions)
+			return fmt.Errorf("a vector of %s has %d dimensions, but the embedder declares %d: correct dimensions",
+				m.Name, len(vector), m.Dimensions)
 		}
 		var squares float64
 		for _, x := range vector {

@@ -11,7 +11,11 @@ import (
 )
 
 func ExampleRetriever_Retrieve() {
-	embedder, err := embedders.OpenAI(embedders.Config{URL: "http://127.0.0.1:11434/v1", Model: "nomic-embed-text", Dimensions: 768})
+	embedder, err := embedders.OpenAI(embedders.Config{
+		URL:        "http://127.0.0.1:11434/v1",
+		Model:      "nomic-embed-text",
+		Dimensions: 768,
+	})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -30,7 +34,8 @@ func ExampleRetriever_Retrieve() {
 	defer retriever.Close()
 
 	ctx, meter := retrieval.Measure(context.Background())
-	access, err := retriever.Access(ctx, security.Principal{UserID: "u1", Tenancy: []security.Tenancy{{Tenants: []string{"acme"}}}})
+	user := security.Principal{UserID: "u1", Tenancy: []security.Tenancy{{Tenants: []string{"acme"}}}}
+	access, err := retriever.Access(ctx, user)
 	if err != nil {
 		log.Print(err)
 		return
@@ -47,7 +52,8 @@ func ExampleRetriever_Retrieve() {
 }
 
 func ExampleSentenceChunker() {
-	for chunk := range (retrieval.SentenceChunker{}).Chunks("It rained. We stayed in. The end.", retrieval.Window{Size: 25}) {
+	var chunker retrieval.SentenceChunker
+	for chunk := range chunker.Chunks("It rained. We stayed in. The end.", retrieval.Window{Size: 25}) {
 		fmt.Println(chunk)
 	}
 	// Output:

@@ -4,25 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
-	"slices"
-	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/bridge"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/search"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/index"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
-)
-
-const (
-	defaultMaxRows = 1_000_000
-	maxDimensions  = 8192
-	atlasIndexTTL  = 30 * time.Second
-	lookupTimeout  = 8 * time.Second
 )
 
 // Config describes a Retriever.
@@ -54,28 +44,12 @@ type Indexes struct{ pool index.Pool }
 
 // Retriever searches one Parse app. It is safe for concurrent use.
 type Retriever struct {
-	policy      *security.Policy
-	logger      *slog.Logger
-	mongo       *mongodb.Client
-	classes     map[string]*searchable
-	backend     *backend.Backend
+	policy   *security.Policy
+	engine   *search.Engine
+	chunkers map[string]Chunker
+	backend  *backend.Backend
+	// ownsBackend is false where the Backend is an App's.
 	ownsBackend bool
-	// atlasIndexes holds nil for a class whose MongoDB has no search.
-	atlasIndexes *cache.Cache[*atlasIndex]
-
-	keywords    map[string]*keywordClass
-	textIndexes *cache.Cache[[]*textIndex]
-}
-
-// searchable is what a Retriever holds for one class.
-type searchable struct {
-	security.Searchable
-	embed    security.Embed
-	embedder Embedder
-	reranker Reranker // or nil
-	chunker  Chunker
-	vectors  *index.Lease
-	keywords *keywordClass // nil unless Hybrid
 }
 
 // New checks a Config and returns its Retriever. It dials nothing: an embedded index loads when
@@ -104,67 +78,65 @@ func newOn(config Config, on *backend.Backend) (*Retriever, error) {
 	if err := config.Policy.Validate(); err != nil {
 		return nil, err
 	}
-	mongo := on.Mongo
-	database := mongo.Config()
-	config.Indexes, config.Logger = cmp.Or(config.Indexes, new(Indexes)), cmp.Or(config.Logger, slog.Default())
-	r := &Retriever{
-		policy: config.Policy, logger: config.Logger, mongo: mongo, classes: map[string]*searchable{},
-		backend:      on,
-		atlasIndexes: cache.New[*atlasIndex](len(config.Policy.Classes)+1, atlasIndexTTL, lookupTimeout),
-	}
-	for _, name := range slices.Sorted(maps.Keys(config.Policy.Classes)) {
-		if config.Policy.Classes[name].Searchable == nil {
-			continue
-		}
-		class, err := newSearchable(config, database, name)
-		if err != nil {
-			r.Close()
-			return nil, fmt.Errorf("class %s: %w", name, err)
-		}
-		r.classes[name] = class
-	}
-	if err := cmp.Or(r.addKeywordClasses(config, database), r.addKeywordBranches(config, database)); err != nil {
-		r.Close()
+	indexes := cmp.Or(config.Indexes, new(Indexes))
+	engine, err := search.New(search.Config{
+		Mongo:     on.Mongo,
+		Policy:    config.Policy,
+		Embedders: engineEmbedders(config),
+		Rerankers: engineRerankers(config.Rerankers),
+		Indexes:   &indexes.pool,
+		Logger:    cmp.Or(config.Logger, slog.Default()),
+	})
+	if err != nil {
 		return nil, err
 	}
-	return r, nil
+	return &Retriever{policy: config.Policy, engine: engine, chunkers: maps.Clone(config.Chunkers), backend: on}, nil
 }
 
-func newSearchable(config Config, database mongodb.Config, name string) (s *searchable, err error) {
-	policy := config.Policy.Classes[name]
-	s = &searchable{Searchable: *policy.Searchable, chunker: config.Chunkers[name]}
-	s.MaxRows, s.Similarity = cmp.Or(s.MaxRows, defaultMaxRows), cmp.Or(s.Similarity, index.Cosine)
-	s.RankConstant = cmp.Or(s.RankConstant, defaultRankConstant)
-	if s.chunker == nil {
-		s.chunker = FixedChunker{}
+// engineEmbedders returns those that a searchable class names. No other is asked for its Model.
+func engineEmbedders(config Config) map[string]*search.Embedder {
+	adapted := map[string]*search.Embedder{}
+	for _, class := range config.Policy.Classes {
+		embed, isSearched := class.SearchedEmbed()
+		embedder := config.Embedders[embed.Embedder]
+		if !isSearched || embedder == nil {
+			continue
+		}
+		model := embedder.Model()
+		adapted[embed.Embedder] = &search.Embedder{
+			Provider:    model.Provider,
+			Model:       model.Name,
+			Dimensions:  model.Dimensions,
+			Description: model.String(),
+			EmbedQuery: func(ctx context.Context, text string) ([][]float32, error) {
+				return embedder.Embed(ctx, ForQuery, []string{text})
+			},
+		}
 	}
-	s.embed, _ = policy.SearchedEmbed()
-	if s.embedder = config.Embedders[s.embed.Embedder]; s.embedder == nil {
-		return nil, fmt.Errorf("there is no embedder %q", s.embed.Embedder)
+	return adapted
+}
+
+func engineRerankers(rerankers map[string]Reranker) map[string]search.Reranker {
+	adapted := map[string]search.Reranker{}
+	for name, reranker := range rerankers {
+		if reranker == nil {
+			continue
+		}
+		adapted[name] = func(ctx context.Context, query string, texts []string) ([]search.Relevance, error) {
+			judged, err := reranker.Rerank(ctx, query, texts)
+			scores := make([]search.Relevance, len(judged))
+			for i, relevance := range judged {
+				scores[i] = search.Relevance(relevance)
+			}
+			return scores, err
+		}
 	}
-	if s.reranker = config.Rerankers[s.Rerank]; s.reranker == nil && s.Rerank != "" {
-		return nil, fmt.Errorf("there is no reranker %q", s.Rerank)
-	}
-	model := s.embedder.Model()
-	if model.Dimensions < 1 || model.Dimensions > maxDimensions {
-		return nil, fmt.Errorf("searchable takes vectors of 1 to %d dimensions, and the embedder is %s", maxDimensions, model)
-	}
-	settings := [...]any{"vectors", name, policy.TenantScope, s.embed.Into, model, s.Similarity, s.MaxRows}
-	s.vectors, err = config.Indexes.pool.Hold(index.Key{Database: database, Settings: settings}, config.Logger)
-	return s, err
+	return adapted
 }
 
 // Close releases the embedded indexes and the connections. Searches under way still finish.
 func (r *Retriever) Close() {
-	for _, class := range r.classes {
-		class.vectors.Release()
-		if class.keywords != nil {
-			class.keywords.embedded.Release()
-		}
-	}
-	for _, class := range r.keywords {
-		class.embedded.Release()
-	}
+	r.engine.Close()
 	if r.ownsBackend {
 		r.backend.Close()
 	}

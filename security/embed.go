@@ -62,9 +62,13 @@ func (e EmbedColumns) Exposure(class *Class) string {
 	protected := class.Permissions.protectedFields
 	for _, who := range slices.Sorted(maps.Keys(protected)) {
 		fields := protected[who]
+		if slices.Contains(fields, e.Vector) && slices.Contains(fields, e.Digest) {
+			continue
+		}
 		for _, source := range e.Sources {
-			if slices.Contains(fields, source) && (!slices.Contains(fields, e.Vector) || !slices.Contains(fields, e.Digest)) {
-				return fmt.Sprintf("Parse Server protects %s from %s, but not %s and %s, which give its text away: add them to the class's protectedFields",
+			if slices.Contains(fields, source) {
+				return fmt.Sprintf("Parse Server protects %s from %s, but not %s and %s, which give its text away: "+
+					"add them to the class's protectedFields",
 					source, who, e.Vector, e.Digest)
 			}
 		}
@@ -103,7 +107,10 @@ func (c ClassPolicy) validateEmbeds() error {
 		case e.Embedder == "":
 			return errors.New("embed needs embedder, the name of one of the handler's embedders")
 		}
-		if err := cmp.Or(checkFieldNames("embed", e.Fields), checkFieldNames("into", []string{e.Into})); err != nil {
+		if err := checkFieldNames("embed", e.Fields); err != nil {
+			return err
+		}
+		if err := checkFieldNames("into", []string{e.Into}); err != nil {
 			return err
 		}
 		written := vectorColumns([]Embed{e})

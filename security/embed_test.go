@@ -11,7 +11,8 @@ func TestVectorColumnsAreOutsideEveryView(t *testing.T) {
 	fields := []Field{{Name: "objectId", Type: TypeString}, {Name: "body", Type: TypeString}}
 	before := NewSchema([]Class{{Name: "Article", Fields: fields}})
 	after := NewSchema([]Class{{Name: "Article", Fields: append(fields[:2:2],
-		Field{Name: "bodyVector", Type: TypeArray}, Field{Name: "bodyVectorDigest", Type: TypeString}, Field{Name: "bodyVectorMeta", Type: TypeObject})}})
+		Field{Name: "bodyVector", Type: TypeArray}, Field{Name: "bodyVectorDigest", Type: TypeString},
+		Field{Name: "bodyVectorMeta", Type: TypeObject})}})
 	policy := &Policy{Classes: map[string]ClassPolicy{"Article": {
 		Fields: append([]string{"body"}, vectorColumns...),
 		Embeds: []Embed{{Fields: []string{"body"}, Into: "body_vector", Embedder: "local"}},
@@ -25,7 +26,8 @@ func TestVectorColumnsAreOutsideEveryView(t *testing.T) {
 			}
 		}
 		row := `{"__type":"Object","className":"Article","objectId":"a","body":"hi","bodyVector":[1],"bodyVectorDigest":"d","bodyVectorMeta":{}}`
-		if shaped := string(access.Shape(json.RawMessage(row))); strings.Contains(shaped, "bodyVector") || !strings.Contains(shaped, "hi") {
+		shaped := string(access.Shape(json.RawMessage(row)))
+		if strings.Contains(shaped, "bodyVector") || !strings.Contains(shaped, "hi") {
 			t.Errorf("%s: shaped as %s", name, shaped)
 		}
 	}
@@ -47,7 +49,8 @@ func TestEmbedCannotOverwriteAColumnInUse(t *testing.T) {
 			t.Errorf("%+v: %v", embeds, err)
 		}
 	}
-	if err := (ClassPolicy{Embeds: []Embed{embed("a", "title"), embed("b", "title", "body")}}).Validate("Article"); err != nil {
+	apart := ClassPolicy{Embeds: []Embed{embed("a", "title"), embed("b", "title", "body")}}
+	if err := apart.Validate("Article"); err != nil {
 		t.Error(err)
 	}
 }

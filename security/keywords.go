@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/tuning"
 )
 
 // TextSearch opens a class to keyword search.
@@ -34,15 +35,16 @@ func (t *TextSearch) validate() error {
 	if len(t.Fields) == 0 {
 		return errors.New("text_search needs at least one field")
 	}
-	shared := Searchable{Index: t.Index, IndexName: t.IndexName, MaxRows: t.MaxRows}
-	return errors.Join(shared.validate(), checkFieldNames("text_search", t.Fields))
+	options := tuning.Options{Index: t.Index, IndexName: t.IndexName, MaxRows: t.MaxRows}
+	return errors.Join(options.Validate(), checkFieldNames("text_search", t.Fields))
 }
 
 // KeywordFields returns all the columns of a TextSearch, which are the same for every caller, and
 // those of them whose words the View may search: the ones that it shows on every row.
 func (v *View) KeywordFields(search *TextSearch) (indexed, usable []string, err error) {
 	if search == nil {
-		return nil, nil, Errorf(InvalidArgument, "Class %s is not set up for keyword search.%s", v.Class(), v.access.suggestTextSearch())
+		others := v.access.suggestClasses(func(c ClassPolicy) bool { return c.TextSearch != nil })
+		return nil, nil, Errorf(InvalidArgument, "Class %s is not set up for keyword search.%s", v.Class(), others)
 	}
 	if err := v.checkRanking(nil); err != nil {
 		return nil, nil, err
@@ -50,7 +52,8 @@ func (v *View) KeywordFields(search *TextSearch) (indexed, usable []string, err 
 	for _, name := range search.Fields {
 		field, _ := v.anyColumn(name)
 		if field.Type != TypeString && field.Type != TypeArray {
-			return nil, nil, v.unenforceable(fmt.Errorf("text_search names %s, which is not a String or Array column", name))
+			cause := fmt.Errorf("text_search names %s, which is not a String or Array column", name)
+			return nil, nil, v.unenforceable(cause)
 		}
 		if slices.Contains(indexed, field.Name) {
 			continue
@@ -61,7 +64,8 @@ func (v *View) KeywordFields(search *TextSearch) (indexed, usable []string, err 
 		}
 	}
 	if usable == nil {
-		return nil, nil, Denied(FieldDenied, "Class %s cannot be searched: its rows are ranked by fields that are not available to you.", v.Class())
+		return nil, nil, Denied(FieldDenied,
+			"Class %s cannot be searched: its rows are ranked by fields that are not available to you.", v.Class())
 	}
 	return indexed, usable, nil
 }
@@ -72,20 +76,8 @@ func (v *View) KeywordField(name string, usable []string) (string, error) {
 	if err != nil || slices.Contains(usable, field.Name) {
 		return field.Name, err
 	}
-	refusal := Errorf(InvalidArgument, "Field %s is not set up for keyword search. These are: %s.", names.Quote(name), strings.Join(usable, ", "))
+	refusal := Errorf(InvalidArgument, "Field %s is not set up for keyword search. These are: %s.", names.Quote(name),
+		strings.Join(usable, ", "))
 	refusal.Details = &Details{AllowedFields: usable[:min(len(usable), maxFieldsInDetails)]}
 	return "", refusal
-}
-
-func (a *Access) suggestTextSearch() string {
-	var classes []string
-	for _, view := range a.Listed() {
-		if view.policy.TextSearch != nil {
-			classes = append(classes, view.Class())
-		}
-	}
-	if classes == nil {
-		return ""
-	}
-	return " These are: " + strings.Join(classes, ", ") + "."
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/tuning"
 )
 
 // Searchable opens a class to semantic search. The zero Searchable suits a class with one [Embed].
@@ -49,8 +50,11 @@ func (c ClassPolicy) SearchedEmbed() (Embed, bool) {
 	if c.Searchable == nil {
 		return Embed{}, false
 	}
+	if c.Searchable.Vector == "" && len(c.Embeds) == 1 {
+		return c.Embeds[0], true
+	}
 	for _, embed := range c.Embeds {
-		if c.Searchable.Vector == "" && len(c.Embeds) == 1 || names.Camel(embed.Into) == names.Camel(c.Searchable.Vector) {
+		if names.Camel(embed.Into) == names.Camel(c.Searchable.Vector) {
 			return embed, true
 		}
 	}
@@ -65,25 +69,26 @@ func (p *Policy) ValidateSearch(class string) error {
 	case c.Searchable == nil, found:
 		return nil
 	case len(c.Embeds) == 0:
-		return errors.New("searchable needs an embed, which names the source fields, the vector's column and the embedder")
+		return errors.New(
+			"searchable needs an embed, which names the source fields, the vector's column and the embedder")
 	}
 	return errors.New("searchable must name the vector to search, which is the into of one of the class's embeds")
 }
 
 func (s *Searchable) validate() error {
-	switch {
-	case s == nil:
+	if s == nil {
 		return nil
-	case !slices.Contains([]string{"", "auto", "embedded", "atlas"}, s.Index):
-		return fmt.Errorf("index is %q: use auto, embedded or atlas", s.Index)
-	case s.IndexName != "" && s.Index == "embedded":
-		return errors.New("an embedded index has no name")
-	case !slices.Contains([]string{"", "cosine", "euclidean", "dotProduct"}, s.Similarity):
-		return fmt.Errorf("similarity is %q: use cosine, euclidean or dotProduct", s.Similarity)
-	case s.RankConstant < 0 || s.RankConstant > 0 && !s.Hybrid:
-		return errors.New("rank_constant takes a positive number, and needs hybrid")
-	case s.MaxRows < 0:
-		return errors.New("max_rows cannot be negative")
+	}
+	options := tuning.Options{
+		Index:        s.Index,
+		IndexName:    s.IndexName,
+		MaxRows:      s.MaxRows,
+		Similarity:   s.Similarity,
+		Hybrid:       s.Hybrid,
+		RankConstant: s.RankConstant,
+	}
+	if err := options.Validate(); err != nil {
+		return err
 	}
 	return checkFieldNames("filter_fields", s.FilterFields)
 }
@@ -92,24 +97,30 @@ func (s *Searchable) validate() error {
 func (v *View) CheckSearchable() error {
 	embed, ok := v.policy.SearchedEmbed()
 	if !ok {
-		return Errorf(InvalidArgument, "Class %s is not set up for semantic search.%s", v.Class(), v.access.suggestSearchable())
+		others := v.access.suggestClasses(func(c ClassPolicy) bool { return c.Searchable != nil })
+		return Errorf(InvalidArgument, "Class %s is not set up for semantic search.%s", v.Class(), others)
 	}
 	return v.checkRanking(embed.Fields)
 }
 
 // checkRanking refuses to rank a View's rows by the text of fields that the operator named.
 func (v *View) checkRanking(fields []string) error {
-	if err := cmp.Or(v.CheckDirect(), v.CheckAsClient()); err != nil {
+	if err := v.CheckDirect(); err != nil {
+		return err
+	}
+	if err := v.CheckAsClient(); err != nil {
 		return err
 	}
 	for _, class := range v.access.policy.Classes {
 		if class.TenantScope != "" && v.policy.TenantScope == "" {
-			return Denied(MissingTenantScope, "Class %s cannot be searched: other classes are scoped by tenant, and the operator gave it no tenant_scope.", v.Class())
+			return Denied(MissingTenantScope, "Class %s cannot be searched: other classes are scoped by tenant, "+
+				"and the operator gave it no tenant_scope.", v.Class())
 		}
 	}
 	for _, name := range fields {
 		if _, err := v.Comparable(name); err != nil {
-			denial := Denied(FieldDenied, "Class %s cannot be searched: its rows are ranked by a field that is not available to you.", v.Class())
+			denial := Denied(FieldDenied,
+				"Class %s cannot be searched: its rows are ranked by a field that is not available to you.", v.Class())
 			if _, exists := v.anyColumn(name); !exists {
 				denial.Cause = fmt.Errorf("class %s is searched by %s, which is not a column", v.Class(), name)
 			}
@@ -119,10 +130,11 @@ func (v *View) checkRanking(fields []string) error {
 	return nil
 }
 
-func (a *Access) suggestSearchable() string {
+// suggestClasses returns a sentence that lists the classes that can be searched in some way, or "".
+func (a *Access) suggestClasses(isSearched func(ClassPolicy) bool) string {
 	var searchable []string
 	for _, view := range a.Listed() {
-		if view.policy.Searchable != nil {
+		if isSearched(view.policy) {
 			searchable = append(searchable, view.Class())
 		}
 	}
@@ -151,30 +163,44 @@ func (v *View) FilterFields() []string {
 func (v *View) SearchWhere(where json.RawMessage) (Filter, error) {
 	root := gjson.ParseBytes(where)
 	if key, found := underscoreKey(root, 0); found {
-		return nil, Errorf(InvalidArgument, "Key %s cannot be used: a search filter takes no key that starts with _.", names.Quote(key))
+		return nil, Errorf(InvalidArgument, "Key %s cannot be used: a search filter takes no key that starts with _.",
+			names.Quote(key))
 	}
-	allowed := v.Named(v.FilterFields())
-	var refused []string
-	for _, name := range fieldsNamed(root, 0) {
-		if field, _ := v.anyColumn(name); !slices.Contains(allowed, field.Name) && !slices.Contains(refused, names.Quote(name)) {
-			if refused = append(refused, names.Quote(name)); len(refused) == maxFieldsInDetails {
-				break
-			}
-		}
-	}
-	if refused != nil {
-		err := Errorf(InvalidArgument, "A search of %s cannot filter on %s. Its filter fields: %s.", v.Class(), strings.Join(refused, ", "), cmp.Or(strings.Join(allowed, ", "), "none"))
-		err.Details = &Details{AllowedFields: allowed[:min(len(allowed), maxFieldsInDetails)]}
+	if err := v.checkFilterFields(root); err != nil {
 		return nil, err
 	}
 	filter, err := v.Where(where)
 	for _, leaf := range leaves(filter) {
 		switch leaf.(type) {
 		case SubQuery, RelatedTo, Text:
-			return nil, Errorf(InvalidArgument, "A search filter takes no sub-query and no $text. Compare fields with values.")
+			return nil, Errorf(InvalidArgument,
+				"A search filter takes no sub-query and no $text. Compare fields with values.")
 		}
 	}
 	return filter, err
+}
+
+// checkFilterFields refuses a filter that names any field but the class's filter fields.
+func (v *View) checkFilterFields(filter gjson.Result) error {
+	allowed := v.Named(v.FilterFields())
+	var refused []string
+	for _, name := range fieldsNamed(filter, 0) {
+		field, _ := v.anyColumn(name)
+		if slices.Contains(allowed, field.Name) || slices.Contains(refused, names.Quote(name)) {
+			continue
+		}
+		refused = append(refused, names.Quote(name))
+		if len(refused) == maxFieldsInDetails {
+			break
+		}
+	}
+	if len(refused) == 0 {
+		return nil
+	}
+	err := Errorf(InvalidArgument, "A search of %s cannot filter on %s. Its filter fields: %s.",
+		v.Class(), strings.Join(refused, ", "), cmp.Or(strings.Join(allowed, ", "), "none"))
+	err.Details = &Details{AllowedFields: allowed[:min(len(allowed), maxFieldsInDetails)]}
+	return err
 }
 
 // underscoreKey and fieldsNamed stop at a depth that [View.Where] refuses.

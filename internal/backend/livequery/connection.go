@@ -30,12 +30,15 @@ const (
 // stayConnected connects again and again, until the socket has no subscriptions.
 func (s *socket) stayConnected(ctx context.Context, l *link) {
 	pauses := backoff.NewExponentialBackOff()
-	pauses.InitialInterval, pauses.MaxInterval = firstBackOff, longestPause
-	for reported := false; ; {
+	pauses.InitialInterval = firstBackOff
+	pauses.MaxInterval = longestPause
+	reported := false
+	for {
 		conn, err := s.connect(ctx)
 		if err == nil {
 			opened := time.Now()
-			err, reported = s.serve(ctx, l, conn), false
+			reported = false
+			err = s.serve(ctx, l, conn)
 			if time.Since(opened) > longestPause {
 				pauses.Reset()
 			}
@@ -70,11 +73,15 @@ func (s *socket) connect(ctx context.Context) (*websocket.Conn, error) {
 		return nil, err
 	}
 	conn.SetReadLimit(maxFrameBytes)
-	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	if err = s.greet(conn); err == nil && !keep() {
-		err = ctx.Err()
+	// The end of the context closes the connection, unless the greeting has succeeded by then.
+	cancelClose := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	if err := s.greet(conn); err != nil {
+		return nil, err
 	}
-	return conn, err
+	if !cancelClose() {
+		return nil, ctx.Err()
+	}
+	return conn, nil
 }
 
 func (s *socket) greet(conn *websocket.Conn) error {
@@ -86,7 +93,8 @@ func (s *socket) greet(conn *websocket.Conn) error {
 			return err
 		}
 		if reply.code() != codeBadKey {
-			return misconfigured("it has no keyPairs, and so ignores master_key: list that as masterKey in liveQueryServerOptions.keyPairs")
+			return misconfigured("it has no keyPairs, and so ignores master_key: " +
+				"list that as masterKey in liveQueryServerOptions.keyPairs")
 		}
 	}
 	reply, err := ask(conn, s.hello)
@@ -97,9 +105,10 @@ func (s *socket) greet(conn *websocket.Conn) error {
 }
 
 func ask(conn *websocket.Conn, hello connectFrame) (reply serverFrame, err error) {
-	if err = conn.WriteJSON(hello); err == nil {
-		err = conn.ReadJSON(&reply)
+	if err := conn.WriteJSON(hello); err != nil {
+		return reply, err
 	}
+	err = conn.ReadJSON(&reply)
 	return reply, err
 }
 
@@ -125,7 +134,7 @@ func (s *socket) read(l *link, conn *websocket.Conn) error {
 			return err
 		}
 		var frame serverFrame
-		if json.Unmarshal(data, &frame) != nil {
+		if err := json.Unmarshal(data, &frame); err != nil {
 			return errors.New("a frame is not LiveQuery's JSON")
 		}
 		s.receive(l, frame)
@@ -135,9 +144,13 @@ func (s *socket) read(l *link, conn *websocket.Conn) error {
 func (s *socket) write(ctx context.Context, l *link, conn *websocket.Conn) error {
 	beat := time.NewTicker(beatInterval)
 	defer beat.Stop()
-	for resend := true; ; {
+	resend := true
+	for {
 		for _, frame := range s.takeOutbox(l, resend) {
-			if err := errors.Join(conn.SetWriteDeadline(time.Now().Add(writeTimeout)), conn.WriteJSON(frame)); err != nil {
+			if err := conn.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
+				return err
+			}
+			if err := conn.WriteJSON(frame); err != nil {
 				return err
 			}
 		}

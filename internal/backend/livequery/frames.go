@@ -61,7 +61,8 @@ func (f serverFrame) code() int {
 func (f serverFrame) refusal() error {
 	cause := "The app's beforeSubscribe trigger may forbid it; Parse Server's log says why."
 	if f.code() == codeNotFound || f.code() == codeForbidden {
-		cause = "It needs the class's find permission to be public or given to you by id: it ignores roles and the master key there."
+		cause = "It needs the class's find permission to be public or given to you by id: " +
+			"it ignores roles and the master key there."
 	}
 	return fault.Errorf(fault.ParseError, "LiveQuery refused the subscription (code %d). %s", f.code(), cause)
 }
@@ -76,6 +77,7 @@ func (f serverFrame) rejection() error {
 
 func misconfigured(cause string) error {
 	err := fault.LiveQuery.Outage(fmt.Errorf("livequery: %s", cause))
-	err.Message = "This server is not set up correctly for LiveQuery. Your credentials are not the cause; the operator's log says what is."
+	err.Message = "This server is not set up correctly for LiveQuery. " +
+		"Your credentials are not the cause; the operator's log says what is."
 	return err
 }

@@ -40,7 +40,12 @@ func New(config Config) (*Client, error) {
 		return nil, errors.New("live_query_url " + err.Error())
 	}
 	// A token on connect would widen every subscription of the socket, so none is ever put there.
-	asUser := connectFrame{Op: "connect", AppID: config.AppID, ClientKey: config.ClientKey, RESTAPIKey: config.RESTAPIKey}
+	asUser := connectFrame{
+		Op:         "connect",
+		AppID:      config.AppID,
+		ClientKey:  config.ClientKey,
+		RESTAPIKey: config.RESTAPIKey,
+	}
 	// With no other key beside it, a master key that LiveQuery does not list is refused, not ignored.
 	asMaster := connectFrame{Op: "connect", AppID: config.AppID, MasterKey: config.MasterKey}
 	return &Client{user: newSocket(config, asUser), master: newSocket(config, asMaster)}, nil
@@ -49,11 +54,13 @@ func New(config Config) (*Client, error) {
 // CheckURL reports what is wrong with a LiveQuery address.
 func CheckURL(address string) error {
 	parsed, err := url.Parse(address)
-	if err != nil || parsed.Scheme != "ws" && parsed.Scheme != "wss" || parsed.Host == "" || parsed.User != nil {
+	if err != nil || !isWebSocket(parsed.Scheme) || parsed.Host == "" || parsed.User != nil {
 		return errors.New("must be a ws:// or wss:// address, such as ws://127.0.0.1:1337/parse")
 	}
 	return nil
 }
+
+func isWebSocket(scheme string) bool { return scheme == "ws" || scheme == "wss" }
 
 // Event is a change, with the row after it, before it, or both. With neither, it stands for
 // whatever happened while the connection was down.
@@ -61,7 +68,11 @@ type Event struct{ After, Before security.Row }
 
 // Within reports whether the event may have changed what a View shows.
 func (e Event) Within(view *security.View) bool {
-	return e == Event{} || e.After != "" && view.Admits(e.After) || e.Before != "" && view.Admits(e.Before)
+	if e == (Event{}) {
+		return true
+	}
+	shows := func(row security.Row) bool { return row != "" && view.Admits(row) }
+	return shows(e.After) || shows(e.Before)
 }
 
 // Subscription is one listener's share of a LiveQuery subscription.

@@ -32,10 +32,12 @@ type pointer struct {
 // differently from the database. So it gets only lists of ids and strings, such as tenants, and
 // [Event.Within] decides.
 func NewQuery(view *security.View, master bool, sessionToken string) (Query, error) {
-	where, keys := map[string]constraint{}, []string{"objectId"}
+	where := map[string]constraint{}
+	keys := []string{"objectId"}
 	for _, column := range view.NarrowingColumns() {
 		// Naming a column makes LiveQuery refuse if it would strip that column from its events.
-		where[column], keys = constraint{}, append(keys, column)
+		where[column] = constraint{}
+		keys = append(keys, column)
 	}
 	conditions, isAll := view.Narrowing().(security.All)
 	if !isAll {
@@ -66,7 +68,7 @@ func NewQuery(view *security.View, master bool, sessionToken string) (Query, err
 // listedValues returns the values of a plain list on a String or Pointer column, and else nil.
 func listedValues(c security.Condition) []any {
 	plainColumn := c.Path.Field.Type == security.TypeString || c.Path.Field.Type == security.TypePointer
-	if !plainColumn || c.Op != security.In && c.Op != security.Equal {
+	if !plainColumn || (c.Op != security.In && c.Op != security.Equal) {
 		return nil
 	}
 	var values []any

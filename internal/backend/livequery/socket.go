@@ -68,18 +68,21 @@ func (s *socket) join(q Query, listener *Subscription) {
 	if sub == nil {
 		s.lastID++
 		sub = &shared{id: s.lastID, query: q, listeners: map[*Subscription]struct{}{}, settled: make(chan struct{})}
-		s.byQuery[q], s.byID[sub.id] = sub, sub
+		s.byQuery[q] = sub
+		s.byID[sub.id] = sub
 		s.link.post(sub.subscribeFrame())
 	}
-	sub.listeners[listener], listener.shared = struct{}{}, sub
+	sub.listeners[listener] = struct{}{}
+	listener.shared = sub
 }
 
-// leave reports whether the listener leaves during a gap, which it will now not be told of.
+// leave reports whether the listener leaves during a gap, which it will not be told of.
 func (s *socket) leave(listener *Subscription) (inGap bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	sub := listener.shared
-	if delete(sub.listeners, listener); len(sub.listeners) == 0 && s.byID[sub.id] == sub {
+	delete(sub.listeners, listener)
+	if len(sub.listeners) == 0 && s.byID[sub.id] == sub {
 		s.drop(sub)
 	}
 	return !sub.accepted
@@ -134,7 +137,8 @@ func (s *socket) takeOutbox(l *link, resend bool) (frames []requestFrame) {
 				}
 			}
 		}
-		frames, l.outbox = slices.Collect(maps.Values(l.outbox)), map[int64]requestFrame{}
+		frames = slices.Collect(maps.Values(l.outbox))
+		l.outbox = map[int64]requestFrame{}
 	})
 	return frames
 }
@@ -164,7 +168,8 @@ func (s *socket) askForWholeRows(sub *shared) {
 	delete(s.byID, sub.id)
 	delete(s.link.outbox, sub.id)
 	s.lastID++
-	sub.id, sub.wholeRows = s.lastID, true
+	sub.id = s.lastID
+	sub.wholeRows = true
 	s.byID[sub.id] = sub
 	s.link.post(sub.subscribeFrame())
 }

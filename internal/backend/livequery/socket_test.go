@@ -74,7 +74,8 @@ func TestFrames(t *testing.T) {
 		for _, frame := range r.socket.takeOutbox(r.link, true) {
 			owed += string(frame.Query)
 		}
-		if refusal := r.listener.shared.refusal; !slices.Equal(r.events, test.events) || (refusal != nil) != test.refused || owed != test.owed {
+		refusal := r.listener.shared.refusal
+		if !slices.Equal(r.events, test.events) || (refusal != nil) != test.refused || owed != test.owed {
 			t.Errorf("%s: events %v, refusal %v, owed %s", test.name, r.events, refusal, owed)
 		}
 	}
@@ -88,7 +89,8 @@ func TestARetiredSubscriptionHandlesWhatWasOnItsWay(t *testing.T) {
 		r.play(created)
 		time.Sleep(overlap)
 		synctest.Wait()
-		if r.play(created); len(r.events) != 1 || r.socket.link != nil {
+		r.play(created)
+		if len(r.events) != 1 || r.socket.link != nil {
 			t.Errorf("events %v, link %v", r.events, r.socket.link)
 		}
 	})

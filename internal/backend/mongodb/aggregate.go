@@ -25,9 +25,8 @@ var serverFaults = []int32{
 // Aggregate runs stages that begin with a View, and yields each result in Parse's JSON until yield
 // returns false. A result is valid only during its yield.
 func (c *Client) Aggregate(ctx context.Context, class string, stages bson.A, yield func(json.RawMessage) bool) error {
-	command := bson.D{{Key: "aggregate", Value: c.Collection(class)}, {Key: "pipeline", Value: stages}, {Key: "cursor", Value: bson.D{}}}
 	var result []byte
-	err := c.each(ctx, class, command, func(stored bson.Raw) bool {
+	err := c.each(ctx, class, c.aggregateCommand(class, stages), func(stored bson.Raw) bool {
 		result = appendValue(result[:0], bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: stored})
 		return yield(result)
 	})
@@ -37,8 +36,17 @@ func (c *Client) Aggregate(ctx context.Context, class string, stages bson.A, yie
 	return failure(ctx, err)
 }
 
+func (c *Client) aggregateCommand(class string, stages bson.A) bson.D {
+	return bson.D{
+		{Key: "aggregate", Value: c.Collection(class)},
+		{Key: "pipeline", Value: stages},
+		{Key: "cursor", Value: bson.D{}},
+	}
+}
+
 func rejectsPipeline(refused mongo.CommandError) bool {
-	return refused.Code != 0 && !slices.Contains(serverFaults, refused.Code) && !refused.HasErrorLabel(driver.NetworkError)
+	return refused.Code != 0 && !slices.Contains(serverFaults, refused.Code) &&
+		!refused.HasErrorLabel(driver.NetworkError)
 }
 
 // rejectionText can quote values, but only the caller's stages can fail and those see only the View.

@@ -36,13 +36,15 @@ type SearchIndex struct {
 func (c *Client) SearchIndexes(ctx context.Context, class string) ([]SearchIndex, error) {
 	var indexes []SearchIndex
 	var malformed error
-	err := c.each(ctx, class, c.aggregateCommand(class, doc("$listSearchIndexes", bson.D{})), func(listed bson.Raw) bool {
+	command := c.aggregateCommand(class, bson.A{doc("$listSearchIndexes", bson.D{})})
+	err := c.each(ctx, class, command, func(listed bson.Raw) bool {
 		var index SearchIndex
 		malformed = bson.Unmarshal(slices.Clone(listed), &index)
 		indexes = append(indexes, index)
 		return malformed == nil
 	})
-	switch refused, _ := errors.AsType[mongo.CommandError](err); {
+	refused, _ := errors.AsType[mongo.CommandError](err)
+	switch {
 	case slices.Contains(noSearchCodes, refused.Code):
 		return nil, ErrNoSearch
 	case refused.Code == codeMongotDown:
@@ -51,10 +53,6 @@ func (c *Client) SearchIndexes(ctx context.Context, class string) ([]SearchIndex
 		return nil, failure(ctx, err)
 	}
 	return indexes, malformed
-}
-
-func (c *Client) aggregateCommand(class string, stages ...bson.D) bson.D {
-	return bson.D{{Key: "aggregate", Value: c.Collection(class)}, {Key: "pipeline", Value: stages}, {Key: "cursor", Value: bson.D{}}}
 }
 
 // VectorSearch is a $vectorSearch stage.
@@ -69,7 +67,7 @@ type VectorSearch struct {
 
 // Nearest returns the ids that a stage finds. They have passed no View.
 func (c *Client) Nearest(ctx context.Context, class string, search VectorSearch) ([]string, error) {
-	return c.ids(ctx, class, doc("$vectorSearch", search))
+	return c.aggregateIDs(ctx, class, bson.A{doc("$vectorSearch", search)})
 }
 
 // NearestMatching returns the first n ids that a stage finds among some rows.
@@ -78,11 +76,12 @@ func (c *Client) NearestMatching(ctx context.Context, m Matching, search VectorS
 	if err != nil {
 		return nil, err
 	}
-	return c.ids(ctx, m.View.Class(), doc("$vectorSearch", search), doc("$match", filter), doc("$limit", n))
+	stages := bson.A{doc("$vectorSearch", search), doc("$match", filter), doc("$limit", n)}
+	return c.aggregateIDs(ctx, m.View.Class(), stages)
 }
 
-func (c *Client) ids(ctx context.Context, class string, stages ...bson.D) (ids []string, err error) {
-	command := c.aggregateCommand(class, append(stages, doc("$project", doc("_id", 1)))...)
+func (c *Client) aggregateIDs(ctx context.Context, class string, stages bson.A) (ids []string, err error) {
+	command := c.aggregateCommand(class, append(stages, doc("$project", doc("_id", 1))))
 	err = c.eachWithID(ctx, class, command, func(id string, _ bson.Raw) { ids = append(ids, id) })
 	return ids, err
 }
@@ -107,10 +106,11 @@ func preFilter(filter security.Filter, indexed []string) (bson.D, bool) {
 	logical := func(operator string, members []security.Filter) (bson.D, bool) {
 		parts := make(bson.A, len(members))
 		for i, member := range members {
-			var ok bool
-			if parts[i], ok = preFilter(member, indexed); !ok {
+			part, ok := preFilter(member, indexed)
+			if !ok {
 				return nil, false
 			}
+			parts[i] = part
 		}
 		return doc(operator, parts), len(parts) > 0
 	}
@@ -123,7 +123,9 @@ func preFilter(filter security.Filter, indexed []string) (bson.D, bool) {
 		return logical("$nor", node)
 	case security.ACL:
 		// Parse's own spelling has a null in the list, which Atlas refuses.
-		return doc("$or", bson.A{doc("_rperm", doc("$in", node.Subjects)), doc("_rperm", doc("$exists", false))}), slices.Contains(indexed, "_rperm")
+		granted := doc("_rperm", doc("$in", node.Subjects))
+		public := doc("_rperm", doc("$exists", false))
+		return doc("$or", bson.A{granted, public}), slices.Contains(indexed, "_rperm")
 	case security.Condition:
 		return condition(node), slices.Contains(indexed, compared(node.Path)) && atlasCompares(node)
 	}
@@ -135,11 +137,18 @@ func atlasCompares(c security.Condition) bool {
 	if len(c.Values) == 0 || slices.Contains(unsupported, c.Op) || c.Path.Field.Type == security.TypeRelation {
 		return false
 	}
-	return !slices.ContainsFunc(c.Values, func(value security.Value) bool {
-		switch stored(c.Path, value).(type) {
-		case string, float64, bool, time.Time:
-			return reflect.TypeOf(value) != reflect.TypeOf(c.Values[0])
+	for _, value := range c.Values {
+		if !isAtlasScalar(stored(c.Path, value)) || reflect.TypeOf(value) != reflect.TypeOf(c.Values[0]) {
+			return false
 		}
+	}
+	return true
+}
+
+func isAtlasScalar(value any) bool {
+	switch value.(type) {
+	case string, float64, bool, time.Time:
 		return true
-	})
+	}
+	return false
 }

@@ -21,7 +21,9 @@ type TextSearch struct {
 
 // SearchText yields the ids and scores of the n best matches among some rows. The stage's filter
 // only saves work: the View is matched after it, on the rows as they are now.
-func (c *Client) SearchText(ctx context.Context, m Matching, search TextSearch, n int, yield func(id string, score float64)) error {
+func (c *Client) SearchText(
+	ctx context.Context, m Matching, search TextSearch, n int, yield func(id string, score float64),
+) error {
 	filter, err := c.matching(ctx, m)
 	if err != nil {
 		return err
@@ -30,9 +32,12 @@ func (c *Client) SearchText(ctx context.Context, m Matching, search TextSearch, 
 	if clauses := search.filter(m.View); clauses != nil {
 		compound = append(compound, bson.E{Key: "filter", Value: clauses})
 	}
-	command := c.aggregateCommand(m.View.Class(),
+	command := c.aggregateCommand(m.View.Class(), bson.A{
 		doc("$search", bson.D{{Key: "index", Value: search.Index}, {Key: "compound", Value: compound}}),
-		doc("$match", filter), doc("$limit", n), doc("$project", doc("score", doc("$meta", "searchScore"))))
+		doc("$match", filter),
+		doc("$limit", n),
+		doc("$project", doc("score", doc("$meta", "searchScore"))),
+	})
 	return c.eachWithID(ctx, m.View.Class(), command, func(id string, row bson.Raw) {
 		score, _ := row.Lookup("score").AsFloat64OK()
 		yield(id, score)
@@ -56,14 +61,16 @@ func (s TextSearch) filter(view *security.View) (clauses bson.A) {
 	for _, rule := range Conjuncts(view.Rows()) {
 		if acl, ok := rule.(security.ACL); ok && s.Tokens("_rperm") {
 			public := doc("compound", doc("mustNot", bson.A{doc("exists", doc("path", "_rperm"))}))
-			clauses = append(clauses, doc("compound", bson.M{"should": bson.A{in("_rperm", acl.Subjects), public}, "minimumShouldMatch": 1}))
+			either := bson.M{"should": bson.A{in("_rperm", acl.Subjects), public}, "minimumShouldMatch": 1}
+			clauses = append(clauses, doc("compound", either))
 		}
 	}
 	column, tenants := view.TenantScope()
 	if path := mongolayout.Column(security.Path{Field: column}); len(tenants) > 0 && s.Tokens(path) {
 		stored := make([]string, len(tenants))
 		for i, tenant := range tenants {
-			if stored[i] = tenant; column.Type == security.TypePointer {
+			stored[i] = tenant
+			if column.Type == security.TypePointer {
 				stored[i] = column.TargetClass + "$" + tenant
 			}
 		}

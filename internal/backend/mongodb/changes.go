@@ -30,7 +30,9 @@ var (
 
 // Scan yields the given stored columns of every row that matches, from the primary, until yield
 // returns false. A row is valid only during its yield.
-func (c *Client) Scan(ctx context.Context, class string, filter bson.D, columns []string, yield func(bson.Raw) bool) error {
+func (c *Client) Scan(
+	ctx context.Context, class string, filter bson.D, columns []string, yield func(bson.Raw) bool,
+) error {
 	if err := c.requireClass(ctx, class); err != nil {
 		return err
 	}
@@ -40,32 +42,28 @@ func (c *Client) Scan(ctx context.Context, class string, filter bson.D, columns 
 // Watch reports the ids of a class's changed rows, from a position or else from now, until it
 // fails. It calls handle as soon as the stream is open, and then every second or so at least.
 // A later Watch can go on from the position of the last call that succeeded.
-func (c *Client) Watch(ctx context.Context, class string, from bson.Raw, handle func(ids []string, position bson.Raw) error) error {
+func (c *Client) Watch(
+	ctx context.Context, class string, from bson.Raw, handle func(ids []string, position bson.Raw) error,
+) error {
+	// The handler's error is returned as it is, and only the driver's is translated.
 	var handled error
 	err := c.use(ctx, func(l *link) error {
-		settings := options.ChangeStream().SetBatchSize(maxChangeBatch)
-		if len(from) > 0 {
-			settings.SetResumeAfter(from)
-		}
-		collection := l.db.Collection(c.Collection(class), options.Collection().SetReadPreference(readpref.Primary()))
-		stream, err := collection.Watch(ctx, bson.A{doc("$project", bson.D{{Key: "documentKey", Value: 1}, {Key: "operationType", Value: 1}})}, settings)
+		stream, err := l.openChangeStream(ctx, c.Collection(class), from)
 		if err != nil {
 			return err
 		}
-		defer func() {
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
-			defer cancel()
-			// A cursor that cannot be killed times out on the server.
-			_ = stream.Close(ctx)
-		}()
+		defer closeChangeStream(ctx, stream)
 		var ids []string
-		for err == nil {
-			if handled = handle(ids, slices.Clone(stream.ResumeToken())); handled != nil {
-				break
+		for {
+			handled = handle(ids, slices.Clone(stream.ResumeToken()))
+			if handled != nil {
+				return nil
 			}
 			ids, err = nextChanges(ctx, stream)
+			if err != nil {
+				return err
+			}
 		}
-		return err
 	})
 	refused, _ := errors.AsType[mongo.CommandError](err)
 	switch {
@@ -77,6 +75,23 @@ func (c *Client) Watch(ctx context.Context, class string, from bson.Raw, handle 
 		return ErrHistoryLost
 	}
 	return failure(ctx, err)
+}
+
+func (l *link) openChangeStream(ctx context.Context, collection string, from bson.Raw) (*mongo.ChangeStream, error) {
+	settings := options.ChangeStream().SetBatchSize(maxChangeBatch)
+	if len(from) > 0 {
+		settings.SetResumeAfter(from)
+	}
+	onPrimary := l.db.Collection(collection, options.Collection().SetReadPreference(readpref.Primary()))
+	idsOnly := doc("$project", bson.D{{Key: "documentKey", Value: 1}, {Key: "operationType", Value: 1}})
+	return onPrimary.Watch(ctx, bson.A{idsOnly}, settings)
+}
+
+func closeChangeStream(ctx context.Context, stream *mongo.ChangeStream) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+	defer cancel()
+	// A cursor that cannot be killed times out on the server.
+	_ = stream.Close(ctx)
 }
 
 // nextChanges returns the ids in the server's next batch, which may be empty.

@@ -90,7 +90,8 @@ func DatabaseOf(uri string) (string, error) {
 	}
 	parsed, err := connstring.ParseAndValidate(uri)
 	if err != nil {
-		return "", errors.New("must be like mongodb://user:password@host:27017/database, with valid options and with any punctuation in the password percent-encoded")
+		return "", errors.New("must be like mongodb://user:password@host:27017/database, " +
+			"with valid options and with any punctuation in the password percent-encoded")
 	}
 	if parsed.Database == "" {
 		return "", errors.New("must name the app's database after the host, as Parse Server's databaseURI does")
@@ -133,7 +134,8 @@ func (c *Client) dropIfDone() {
 }
 
 func (l *link) disconnect() {
-	if <-l.ready; l.err != nil {
+	<-l.ready
+	if l.err != nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), cleanupTimeout)
@@ -183,7 +185,8 @@ func (c *Client) connect(l *link, reserved uint64) {
 	settings.SetMaxPoolSize(poolSize(settings.MaxPoolSize, reserved))
 	client, err := mongo.Connect(settings)
 	if err == nil {
-		l.db, l.rowsFrom = client.Database(c.database), cmp.Or(settings.ReadPreference, readpref.Primary())
+		l.db = client.Database(c.database)
+		l.rowsFrom = cmp.Or(settings.ReadPreference, readpref.Primary())
 		return
 	}
 	l.err = setupFailed(err)
@@ -230,7 +233,10 @@ func (l *link) stream(ctx context.Context, from *readpref.ReadPref, command bson
 		return err
 	}
 	defer closeCursor(ctx, cursor)
-	for cursor.Next(ctx) && yield(cursor.Current) {
+	for cursor.Next(ctx) {
+		if !yield(cursor.Current) {
+			break
+		}
 		// Next does not look at the context while it has rows in hand.
 		if err := ctx.Err(); err != nil {
 			return err

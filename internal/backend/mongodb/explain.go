@@ -15,7 +15,10 @@ func (c *Client) Explain(ctx context.Context, view *security.View, where securit
 	if err != nil {
 		return nil, err
 	}
-	command := append(doc("explain", c.findCommand(view.Class(), filter)), bson.E{Key: "verbosity", Value: "queryPlanner"})
+	command := bson.D{
+		{Key: "explain", Value: c.findCommand(view.Class(), filter)},
+		{Key: "verbosity", Value: "queryPlanner"},
+	}
 	var plan bson.Raw
 	err = c.use(ctx, func(l *link) (err error) {
 		plan, err = l.db.RunCommand(ctx, command).Raw()

@@ -64,16 +64,19 @@ func (r renderer) render(ctx context.Context, filter security.Filter) (bson.D, e
 	return nil, fmt.Errorf("a %T cannot be sent to MongoDB", filter)
 }
 
-func (r renderer) logical(ctx context.Context, operator string, members []security.Filter, ifEmpty bson.D) (bson.D, error) {
+func (r renderer) logical(
+	ctx context.Context, operator string, members []security.Filter, ifEmpty bson.D,
+) (bson.D, error) {
 	if len(members) == 0 {
 		return ifEmpty, nil
 	}
 	parts := make(bson.A, len(members))
 	for i, member := range members {
-		var err error
-		if parts[i], err = r.render(ctx, member); err != nil {
+		part, err := r.render(ctx, member)
+		if err != nil {
 			return nil, err
 		}
+		parts[i] = part
 	}
 	return doc(operator, parts), nil
 }
@@ -141,12 +144,20 @@ func stored(path security.Path, value security.Value) any {
 		}
 	case security.Pointer:
 		if inside {
-			return bson.D{{Key: "__type", Value: "Pointer"}, {Key: "className", Value: v.Class}, {Key: "objectId", Value: v.ID}}
+			return bson.D{
+				{Key: "__type", Value: "Pointer"},
+				{Key: "className", Value: v.Class},
+				{Key: "objectId", Value: v.ID},
+			}
 		}
 		return v.Class + "$" + v.ID
 	case security.GeoPoint:
 		if inside {
-			return bson.D{{Key: "__type", Value: "GeoPoint"}, {Key: "latitude", Value: v.Latitude}, {Key: "longitude", Value: v.Longitude}}
+			return bson.D{
+				{Key: "__type", Value: "GeoPoint"},
+				{Key: "latitude", Value: v.Latitude},
+				{Key: "longitude", Value: v.Longitude},
+			}
 		}
 		return position(v)
 	case security.File:
@@ -177,7 +188,8 @@ func (r renderer) geo(geo security.Geo) bson.D {
 	case geo.Shape == security.WithinPolygon:
 		return doc("$geoWithin", doc("$polygon", points))
 	}
-	return doc("$geoIntersects", doc("$geometry", bson.D{{Key: "type", Value: "Point"}, {Key: "coordinates", Value: points[0]}}))
+	point := bson.D{{Key: "type", Value: "Point"}, {Key: "coordinates", Value: points[0]}}
+	return doc("$geoIntersects", doc("$geometry", point))
 }
 
 func textSearch(text security.Text) bson.D {

@@ -17,13 +17,18 @@ func plainGet(q security.Query) (id string, acl security.ACL, ok bool) {
 }
 
 // get checks the ACL here, because MongoDB skips its query planner only for a bare _id.
-func (r Reader) get(ctx context.Context, rows *rowWriter, id string, acl security.ACL, yield func(security.Row) bool) error {
+func (r Reader) get(
+	ctx context.Context, rows *rowWriter, id string, acl security.ACL, yield func(security.Row) bool,
+) error {
 	if err := rows.view.CheckDirect(); err != nil {
 		return err
 	}
 	class := rows.view.Class()
 	return failure(ctx, r.client.each(ctx, class, r.client.findCommand(class, doc("_id", id)), func(row bson.Raw) bool {
-		return !admits(acl, row.Lookup("_rperm")) || yield(security.Row(rows.write(row)))
+		if !admits(acl, row.Lookup("_rperm")) {
+			return true
+		}
+		return yield(security.Row(rows.write(row)))
 	}))
 }
 
@@ -31,7 +36,7 @@ func (r Reader) get(ctx context.Context, rows *rowWriter, id string, acl securit
 func admits(acl security.ACL, readers bson.RawValue) bool {
 	matches := func(reader bson.RawValue) bool {
 		text, isText := textOf(reader)
-		return reader.Type == bson.TypeNull || isText && slices.Contains(acl.Subjects, string(text))
+		return reader.Type == bson.TypeNull || (isText && slices.Contains(acl.Subjects, string(text)))
 	}
 	if readers.Type != bson.TypeArray {
 		return readers.IsZero() || matches(readers)

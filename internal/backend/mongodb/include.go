@@ -20,30 +20,61 @@ const (
 	maxIncludedBytes = 32 << 20
 )
 
-func (r Reader) findIncluding(ctx context.Context, rows *rowWriter, command bson.D, includes []security.Include, yield func(security.Row) bool) error {
-	var group []string
-	var failed error
-	size := 0
-	flush := func() bool {
-		full := group
-		group, size = nil, 0
-		for _, include := range includes {
-			if failed = r.follow(ctx, rows.view.Access(), include, full); failed != nil {
-				return false
-			}
-		}
-		return !slices.ContainsFunc(full, func(row string) bool { return !yield(security.Row(row)) })
-	}
+// A rowGroup holds rows that wait for their includes.
+type rowGroup struct {
+	reader   Reader
+	access   *security.Access
+	includes []security.Include
+	yield    func(security.Row) bool
+
+	rows  []string
+	bytes int
+	err   error
+}
+
+func (r Reader) findIncluding(
+	ctx context.Context, rows *rowWriter, command bson.D, includes []security.Include, yield func(security.Row) bool,
+) error {
+	group := rowGroup{reader: r, access: rows.view.Access(), includes: includes, yield: yield}
 	err := r.client.each(ctx, rows.view.Class(), command, func(raw bson.Raw) bool {
-		row := string(rows.write(raw))
-		group, size = append(group, row), size+len(row)
-		return len(group) < maxGroupRows && size < maxGroupBytes || flush()
+		return group.add(ctx, string(rows.write(raw)))
 	})
 	if err != nil {
 		return failure(ctx, err)
 	}
-	flush()
-	return failed
+	if group.err == nil {
+		group.flush(ctx)
+	}
+	return group.err
+}
+
+// add reports whether more rows are wanted.
+func (g *rowGroup) add(ctx context.Context, row string) bool {
+	g.rows = append(g.rows, row)
+	g.bytes += len(row)
+	if len(g.rows) < maxGroupRows && g.bytes < maxGroupBytes {
+		return true
+	}
+	return g.flush(ctx)
+}
+
+// flush yields the rows with their includes, and reports whether more are wanted.
+func (g *rowGroup) flush(ctx context.Context) bool {
+	rows := g.rows
+	g.rows = nil
+	g.bytes = 0
+	for _, include := range g.includes {
+		g.err = g.reader.follow(ctx, g.access, include, rows)
+		if g.err != nil {
+			return false
+		}
+	}
+	for _, row := range rows {
+		if !g.yield(security.Row(row)) {
+			return false
+		}
+	}
+	return true
 }
 
 // follow replaces the pointers at one path by their rows. As in Parse Server, a pointer to a row
@@ -88,7 +119,8 @@ func splice(access *security.Access, rows, path []string, targets map[security.P
 	}
 	fill := splicer{access: access, replace: func(pointer security.Pointer, raw string) string {
 		row, followed := targets[pointer]
-		if room -= len(row); !followed || room < 0 {
+		room -= len(row)
+		if !followed || room < 0 {
 			return raw
 		}
 		return row
@@ -103,11 +135,16 @@ func splice(access *security.Access, rows, path []string, targets map[security.P
 }
 
 func errIncludesTooLarge() error {
-	return fault.Errorf(fault.InvalidQuery, "The includes come to more than %d rows or %d MiB. Lower the limit, or include less.", maxFoundValues, maxIncludedBytes>>20)
+	return fault.Errorf(fault.InvalidQuery,
+		"The includes come to more than %d rows or %d MiB. Lower the limit, or include less.", maxFoundValues,
+		maxIncludedBytes>>20)
 }
 
 // fetch yields the rows of one class that a hop reaches, in the form of included rows.
-func (r Reader) fetch(ctx context.Context, access *security.Access, include security.Include, class string, ids []string, yield func(id, row string) bool) error {
+func (r Reader) fetch(
+	ctx context.Context, access *security.Access, include security.Include, class string, ids []string,
+	yield func(id, row string) bool,
+) error {
 	view, err := access.Included(class, len(ids))
 	if view == nil {
 		return err
@@ -122,8 +159,10 @@ func (r Reader) fetch(ctx context.Context, access *security.Access, include secu
 	if err != nil {
 		return err
 	}
-	command := append(r.client.findCommand(class, filter, columns...), bson.E{Key: "batchSize", Value: len(ids) + 1})
-	rows, ending := newRowWriter(view), `,"__type":"Object","className":"`+class+`"}`
+	command := r.client.findCommand(class, filter, columns...)
+	command = append(command, bson.E{Key: "batchSize", Value: len(ids) + 1})
+	rows := newRowWriter(view)
+	ending := `,"__type":"Object","className":"` + class + `"}`
 	return failure(ctx, r.client.each(ctx, class, command, func(raw bson.Raw) bool {
 		row := rows.write(raw)
 		return yield(raw.Lookup("_id").StringValue(), string(row[:len(row)-1])+ending)
@@ -174,7 +213,9 @@ func (s *splicer) value(value gjson.Result, path []string) {
 			if key.Str == path[0] {
 				s.member(key.Raw+":", child, path[1:])
 			} else {
-				s.out = append(append(append(separate(s.out), key.Raw...), ':'), child.Raw...)
+				s.out = append(separate(s.out), key.Raw...)
+				s.out = append(s.out, ':')
+				s.out = append(s.out, child.Raw...)
 			}
 		}
 		s.out = append(s.out, '}')
@@ -203,7 +244,8 @@ func (s *splicer) member(label string, value gjson.Result, path []string) {
 	start := len(s.out)
 	s.out = append(separate(s.out), label...)
 	labelled := len(s.out)
-	if s.value(value, path); len(s.out) == labelled {
+	s.value(value, path)
+	if len(s.out) == labelled {
 		s.out = s.out[:start]
 	}
 }

@@ -24,13 +24,15 @@ func (c *Client) Reader(vet func(*security.View) error) Reader { return Reader{c
 // Find yields the query's rows until yield returns false.
 func (r Reader) Find(ctx context.Context, q security.Query, yield func(security.Row) bool) error {
 	if q.View.Operation() == security.Get {
-		q.Order, q.Limit = nil, 1
+		q.Order = nil
+		q.Limit = 1
 	}
 	// To MongoDB a limit of 0 is no limit.
 	if q.Limit <= 0 {
 		return nil
 	}
-	rows, includes := newRowWriter(q.View), q.Select.Includes()
+	rows := newRowWriter(q.View)
+	includes := q.Select.Includes()
 	if id, acl, ok := plainGet(q); ok && len(includes) == 0 {
 		return r.get(ctx, rows, id, acl, yield)
 	}
@@ -73,11 +75,7 @@ func (r Reader) Count(ctx context.Context, view *security.View, where security.F
 	if err != nil {
 		return 0, err
 	}
-	command := bson.D{
-		{Key: "aggregate", Value: r.client.Collection(view.Class())},
-		{Key: "pipeline", Value: bson.A{doc("$match", filter), doc("$count", "rows")}},
-		{Key: "cursor", Value: bson.D{}},
-	}
+	command := r.client.aggregateCommand(view.Class(), bson.A{doc("$match", filter), doc("$count", "rows")})
 	var count int64
 	err = r.client.each(ctx, view.Class(), command, func(result bson.Raw) bool {
 		count = result.Lookup("rows").AsInt64()

@@ -211,7 +211,9 @@ func pair(value bson.RawValue) (first, second bson.RawValue, ok bool) {
 	count := 0
 	if value.Type == bson.TypeArray {
 		for _, item := range members(value.Value) {
-			first, second, count = second, item, count+1
+			first = second
+			second = item
+			count++
 		}
 	}
 	return first, second, count == 2

@@ -34,7 +34,8 @@ func FuzzValuesSurviveAsJSON(f *testing.F) {
 		}
 		encoded := appendObject(nil, raw)
 		err = json.Unmarshal(encoded, &got)
-		if err != nil || !utf8.Valid(encoded) || utf8.ValidString(text) && got.Text != text || got.Number != number || got.At.ISO != security.FormatTime(at) {
+		if err != nil || !utf8.Valid(encoded) || utf8.ValidString(text) && got.Text != text || got.Number != number ||
+			got.At.ISO != security.FormatTime(at) {
 			t.Errorf("%q, %v and %v became %s (%v)", text, number, at, encoded, err)
 		}
 	})
@@ -60,14 +61,17 @@ func BenchmarkRowToJSON(b *testing.B) {
 		field, _ := mongolayout.Field(name, kind)
 		class.Fields = append(class.Fields, field)
 	}
-	view, err := new(security.Policy).For(security.NewSchema([]security.Class{class}), security.Principal{UserID: "u1"}).View("Ticket", security.Find)
+	schema := security.NewSchema([]security.Class{class})
+	view, err := new(security.Policy).For(schema, security.Principal{UserID: "u1"}).View("Ticket", security.Find)
 	if err != nil {
 		b.Fatal(err)
 	}
 	now := time.Now()
 	row, err := bson.Marshal(bson.M{
-		"_id": "aB3dE5gH7j", "_created_at": now, "_updated_at": now, "_rperm": bson.A{"u1", "role:staff"}, "_wperm": bson.A{"u1"},
-		"subject": "The printer is offline", "body": strings.Repeat("It stopped this morning. ", 12), "priority": 2.5, "open": true, "due": now,
+		"_id": "aB3dE5gH7j", "_created_at": now, "_updated_at": now, "_rperm": bson.A{"u1", "role:staff"},
+		"_wperm":  bson.A{"u1"},
+		"subject": "The printer is offline", "body": strings.Repeat("It stopped this morning. ", 12), "priority": 2.5,
+		"open": true, "due": now,
 		"_p_owner": "_User$u1", "tags": bson.A{"hardware", "office"}, "meta": bson.M{"source": "email", "replies": 3},
 	})
 	if err != nil {

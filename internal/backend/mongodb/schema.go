@@ -40,8 +40,9 @@ func (c *Client) requireClass(ctx context.Context, class string) error {
 }
 
 func (c *Client) wrongDatabase(missing string) error {
-	return misconfigured(fmt.Sprintf("mongodb: database %s, with the collection prefix %q, lacks %s: check that mongo_uri and collection_prefix match Parse Server's databaseURI and collectionPrefix",
-		c.database, c.config.CollectionPrefix, missing))
+	before := fmt.Sprintf("mongodb: database %s, with the collection prefix %q, lacks %s: check that ",
+		c.database, c.config.CollectionPrefix, missing)
+	return wrongURI(before, " and collection_prefix match Parse Server's databaseURI and collectionPrefix")
 }
 
 // Schema reads every class as Parse Server's schema API gives it, but with the indexes that
@@ -58,7 +59,7 @@ func (c *Client) Schema(ctx context.Context) (*security.Schema, error) {
 	case len(entries) == 0:
 		return nil, c.wrongDatabase("a Parse schema")
 	case len(entries) > maxClasses:
-		return nil, misconfigured(fmt.Sprintf("mongodb: the schema has more than %d classes", maxClasses))
+		return nil, misconfigured(fmt.Errorf("mongodb: the schema has more than %d classes", maxClasses))
 	}
 	classes := make([]security.Class, len(entries))
 	readers, readCtx := errgroup.WithContext(ctx)
@@ -83,7 +84,7 @@ func (c *Client) classOf(ctx context.Context, entry gjson.Result) (security.Clas
 	}
 	err := json.Unmarshal([]byte(permissions), &class.Permissions)
 	if err != nil {
-		return class, misconfigured(fmt.Sprintf("mongodb: the schema of class %s cannot be read: %v", class.Name, err))
+		return class, misconfigured(fmt.Errorf("mongodb: the schema of class %s cannot be read: %w", class.Name, err))
 	}
 	// An index made through Parse Server changes the key, and so shows at once.
 	key := class.Name + " " + entry.Get("_metadata.indexes").Raw
@@ -105,7 +106,8 @@ func fieldsOf(entry gjson.Result) []security.Field {
 		if value := options[name.Str].Get("defaultValue"); value.Exists() {
 			field.Default = json.RawMessage(value.Raw)
 		}
-		switch i := slices.IndexFunc(fields, func(f security.Field) bool { return f.Name == field.Name }); {
+		i := slices.IndexFunc(fields, func(f security.Field) bool { return f.Name == field.Name })
+		switch {
 		case i < 0:
 			fields = append(fields, field)
 		case i >= mongolayout.CommonFields:

@@ -32,16 +32,28 @@ func (c *Client) matching(ctx context.Context, m Matching) (bson.D, error) {
 
 // Stored yields the id and some stored columns of up to limit rows, or with 0, of all. The
 // columns may lie outside the View: they are for ranking, never for a caller.
-func (c *Client) Stored(ctx context.Context, m Matching, limit int, columns []string, yield func(id string, row bson.Raw)) error {
+func (c *Client) Stored(
+	ctx context.Context, m Matching, limit int, columns []string, yield func(id string, row bson.Raw),
+) error {
 	filter, err := c.matching(ctx, m)
 	if err != nil {
 		return err
 	}
-	command := append(c.findCommand(m.View.Class(), filter, append([]string{"_id"}, columns...)...), bson.E{Key: "limit", Value: limit})
+	command := c.findCommand(m.View.Class(), filter, append([]string{"_id"}, columns...)...)
+	command = append(command, bson.E{Key: "limit", Value: limit})
 	return c.eachWithID(ctx, m.View.Class(), command, yield)
 }
 
-func (c *Client) eachWithID(ctx context.Context, class string, command bson.D, yield func(id string, row bson.Raw)) error {
+// IDs returns those of up to limit rows, or with 0, of all.
+func (c *Client) IDs(ctx context.Context, m Matching, limit int) ([]string, error) {
+	var ids []string
+	err := c.Stored(ctx, m, limit, nil, func(id string, _ bson.Raw) { ids = append(ids, id) })
+	return ids, err
+}
+
+func (c *Client) eachWithID(
+	ctx context.Context, class string, command bson.D, yield func(id string, row bson.Raw),
+) error {
 	return failure(ctx, c.each(ctx, class, command, func(row bson.Raw) bool {
 		if id, ok := row.Lookup("_id").StringValueOK(); ok {
 			yield(id, row)
@@ -66,7 +78,9 @@ func (c *Client) Documents(ctx context.Context, m Matching, yield func(id string
 		command = append(command, bson.E{Key: "projection", Value: vectors})
 	}
 	rows := newRowWriter(m.View)
-	return c.eachWithID(ctx, m.View.Class(), command, func(id string, row bson.Raw) { yield(id, security.Row(rows.write(row))) })
+	return c.eachWithID(ctx, m.View.Class(), command, func(id string, row bson.Raw) {
+		yield(id, security.Row(rows.write(row)))
+	})
 }
 
 // Conjuncts returns the filters that must all hold for this one to.

@@ -18,13 +18,15 @@ const (
 	maxFoundBytes  = 4 << 20
 )
 
+var objectIDPath = security.Path{Field: security.Field{Name: "objectId"}}
+
 // resolve runs a sub-query, and returns the condition that it comes to.
 func (c *Client) resolve(ctx context.Context, sub security.SubQuery) (security.Condition, error) {
 	resolved := security.Condition{Path: sub.Path, Op: security.In}
 	if sub.Negated {
 		resolved.Op = security.NotIn
 	}
-	key := security.Path{Field: security.Field{Name: "objectId"}}
+	key := objectIDPath
 	if sub.Key != nil {
 		key = *sub.Key
 	}
@@ -36,7 +38,9 @@ func (c *Client) resolve(ctx context.Context, sub security.SubQuery) (security.C
 		}
 		value, ok := filterValue(item)
 		if !ok {
-			return resolved, fault.Errorf(fault.InvalidQuery, "%s of class %s holds a whole list or object, which cannot be compared. Select a key inside it.", key, sub.View.Class())
+			return resolved, fault.Errorf(fault.InvalidQuery,
+				"%s of class %s holds a whole list or object, which cannot be compared. Select a key inside it.", key,
+				sub.View.Class())
 		}
 		resolved.Values = append(resolved.Values, value)
 	}
@@ -45,13 +49,17 @@ func (c *Client) resolve(ctx context.Context, sub security.SubQuery) (security.C
 
 // distinct returns the values that rows hold at a key. As in Parse Server, a list gives its
 // members, and a row without the key gives null.
-func (c *Client) distinct(ctx context.Context, view *security.View, where security.Filter, key security.Path) ([]gjson.Result, error) {
+func (c *Client) distinct(
+	ctx context.Context, view *security.View, where security.Filter, key security.Path,
+) ([]gjson.Result, error) {
 	filter, err := renderer{client: c}.within(ctx, view, where)
 	if err != nil {
 		return nil, err
 	}
 	var found []gjson.Result
-	seen, size, rows := map[string]bool{}, 0, newRowWriter(view)
+	seen := map[string]bool{}
+	size := 0
+	rows := newRowWriter(view)
 	withinBounds := func() bool { return len(found) <= maxFoundValues && size <= maxFoundBytes }
 	command := c.findCommand(view.Class(), filter, projection(view, []string{key.Field.Name})...)
 	err = c.each(ctx, view.Class(), command, func(raw bson.Raw) bool {
@@ -63,14 +71,17 @@ func (c *Client) distinct(ctx context.Context, view *security.View, where securi
 		}
 		for _, item := range items {
 			if !seen[item.Raw] {
-				seen[item.Raw], size = true, size+len(item.Raw)
+				seen[item.Raw] = true
+				size += len(item.Raw)
 				found = append(found, item)
 			}
 		}
 		return withinBounds()
 	})
 	if !withinBounds() {
-		return nil, fault.Errorf(fault.InvalidQuery, "The sub-query on %s finds more than %d values or %d MiB. Narrow its where.", view.Class(), maxFoundValues, maxFoundBytes>>20)
+		return nil, fault.Errorf(fault.InvalidQuery,
+			"The sub-query on %s finds more than %d values or %d MiB. Narrow its where.", view.Class(), maxFoundValues,
+			maxFoundBytes>>20)
 	}
 	return found, failure(ctx, err)
 }
@@ -123,7 +134,9 @@ func (c *Client) across(ctx context.Context, r relation, from string, ids []stri
 		return len(found) <= maxFoundValues
 	})
 	if len(found) > maxFoundValues {
-		return nil, fault.Errorf(fault.InvalidQuery, "The Relation %s of class %s links more than %d rows here, which is too many to filter by.", r.field, r.class, maxFoundValues)
+		return nil, fault.Errorf(fault.InvalidQuery,
+			"The Relation %s of class %s links more than %d rows here, which is too many to filter by.", r.field,
+			r.class, maxFoundValues)
 	}
 	return found, failure(ctx, err)
 }
@@ -147,7 +160,7 @@ func (c *Client) holding(ctx context.Context, test security.Condition) (bson.D, 
 
 // relatedTo matches the members of one row's Relation, and nothing if its View hides that row.
 func (c *Client) relatedTo(ctx context.Context, node security.RelatedTo) (bson.D, error) {
-	owners, err := c.distinct(ctx, node.Owner, security.IDs(node.OwnerID), security.Path{Field: security.Field{Name: "objectId"}})
+	owners, err := c.distinct(ctx, node.Owner, security.IDs(node.OwnerID), objectIDPath)
 	var members []string
 	if len(owners) > 0 {
 		members, err = c.across(ctx, relation{node.Owner.Class(), node.Field.Name}, owningID, []string{node.OwnerID})

@@ -12,7 +12,8 @@ import (
 // Survey returns the indexes and the estimated size of a class, or of a relation's collection.
 // One that does not exist has neither.
 func (c *Client) Survey(ctx context.Context, class string) (indexes []security.Index, rows int64, err error) {
-	if indexes, err = c.indexesOf(ctx, class); err != nil {
+	indexes, err = c.indexesOf(ctx, class)
+	if err != nil {
 		return nil, 0, err
 	}
 	err = c.use(ctx, func(l *link) (err error) {

@@ -23,7 +23,8 @@ func members(document []byte) iter.Seq2[[]byte, bson.RawValue] {
 		_, rest, ok := bsoncore.ReadLength(document)
 		for ok && len(rest) > 1 {
 			var element bsoncore.Element
-			if element, rest, ok = bsoncore.ReadElement(rest); !ok {
+			element, rest, ok = bsoncore.ReadElement(rest)
+			if !ok {
 				return
 			}
 			key := element.KeyBytes()
@@ -65,7 +66,9 @@ func appendValue(out []byte, v bson.RawValue) []byte {
 		return appendDate(out, v.Time())
 	case bson.TypeBinary:
 		_, data := v.Binary()
-		return append(base64.StdEncoding.AppendEncode(append(out, `{"__type":"Bytes","base64":"`...), data), `"}`...)
+		out = append(out, `{"__type":"Bytes","base64":"`...)
+		out = base64.StdEncoding.AppendEncode(out, data)
+		return append(out, `"}`...)
 	case bson.TypeObjectID:
 		return append(hex.AppendEncode(append(out, '"'), v.Value), '"')
 	case bson.TypeArray:
@@ -150,7 +153,8 @@ func appendString(out, text []byte) []byte {
 		if c >= ' ' && c != '"' && c != '\\' {
 			continue
 		}
-		out, copied = append(out, text[copied:i]...), i+1
+		out = append(out, text[copied:i]...)
+		copied = i + 1
 		if short := shortEscapes[c]; short != 0 {
 			out = append(out, '\\', short)
 		} else {

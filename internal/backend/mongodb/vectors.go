@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
@@ -16,7 +15,9 @@ import (
 // This file reads and writes under no View, to keep stored vectors up to date.
 
 // ScanComputed is [Client.Scan] with a projection that may hold expressions.
-func (c *Client) ScanComputed(ctx context.Context, class string, filter, projection bson.D, yield func(bson.Raw) bool) error {
+func (c *Client) ScanComputed(
+	ctx context.Context, class string, filter, projection bson.D, yield func(bson.Raw) bool,
+) error {
 	command := append(c.findCommand(class, filter), bson.E{Key: "projection", Value: projection})
 	return failure(ctx, c.lookUp(ctx, command, yield))
 }
@@ -39,7 +40,8 @@ func (c *Client) Update(ctx context.Context, class string, updates []Update) (Up
 	}
 	var updated Updated
 	err := c.use(ctx, func(l *link) error {
-		result, err := l.db.Collection(c.Collection(class)).BulkWrite(ctx, models, options.BulkWrite().SetOrdered(false))
+		rows := l.db.Collection(c.Collection(class))
+		result, err := rows.BulkWrite(ctx, models, options.BulkWrite().SetOrdered(false))
 		if partial, ok := errors.AsType[mongo.BulkWriteException](err); ok && partial.WriteConcernError == nil {
 			for _, rejection := range partial.WriteErrors {
 				updated.Rejected = append(updated.Rejected, rejection.Index)
@@ -57,10 +59,12 @@ func (c *Client) Update(ctx context.Context, class string, updates []Update) (Up
 func (c *Client) AddColumns(ctx context.Context, class string, types bson.D) error {
 	var unlessPresent bson.D
 	for _, column := range types {
-		unlessPresent = append(unlessPresent, bson.E{Key: column.Key, Value: doc("$ifNull", bson.A{"$" + column.Key, column.Value})})
+		keptOrNew := doc("$ifNull", bson.A{"$" + column.Key, column.Value})
+		unlessPresent = append(unlessPresent, bson.E{Key: column.Key, Value: keptOrNew})
 	}
 	return writeFailure(ctx, c.use(ctx, func(l *link) error {
-		result, err := l.db.Collection(c.Collection(schemaCollection)).UpdateOne(ctx, doc("_id", class), bson.A{doc("$set", unlessPresent)})
+		schemas := l.db.Collection(c.Collection(schemaCollection))
+		result, err := schemas.UpdateOne(ctx, doc("_id", class), bson.A{doc("$set", unlessPresent)})
 		if err == nil && result.MatchedCount == 0 {
 			return c.wrongDatabase("class " + class)
 		}
@@ -68,22 +72,23 @@ func (c *Client) AddColumns(ctx context.Context, class string, types bson.D) err
 	}))
 }
 
+// writeFailure is [failure] for a write.
 func writeFailure(ctx context.Context, err error) error {
-	if refused, ok := errors.AsType[mongo.ServerError](err); ok && len(refused.ErrorCodes()) > 0 && ctx.Err() == nil {
+	refused, ok := errors.AsType[mongo.ServerError](err)
+	if ok && len(refused.ErrorCodes()) > 0 && ctx.Err() == nil {
 		if refused.HasErrorCode(codeUnauthorized) {
-			return misconfigured("mongodb refused a write: set mongo_write_uri to a user with the readWrite role on the app's database")
+			return misconfigured(errors.New(
+				"mongodb refused a write: set mongo_write_uri to a user with the readWrite role on the app's database"))
 		}
 		// MongoDB's own text may quote a row.
 		if _, isCommand := refused.(mongo.CommandError); !isCommand {
 			return fault.MongoDB.Outage(fmt.Errorf("mongodb: a write failed with error %v", refused.ErrorCodes()))
 		}
 	}
-	known, ok := errors.AsType[*fault.Error](failure(ctx, err))
-	if !ok {
-		return nil
+	err = failure(ctx, err)
+	if cause, inURI := errors.AsType[uriError](err); inURI {
+		cause.option = writeOption
+		return misconfigured(cause)
 	}
-	if known.Cause != nil && strings.Contains(known.Cause.Error(), "mongo_uri") {
-		return misconfigured(strings.ReplaceAll(known.Cause.Error(), "mongo_uri", "mongo_write_uri (by default mongo_uri)"))
-	}
-	return known
+	return err
 }

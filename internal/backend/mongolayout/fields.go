@@ -19,7 +19,8 @@ func Field(name, storedType string) (security.Field, bool) {
 		return security.Field{Name: name, Type: security.TypePointer, TargetClass: target}, true
 	}
 	if target, ok := strings.CutPrefix(storedType, "relation<"); ok {
-		return security.Field{Name: name, Type: security.TypeRelation, TargetClass: strings.TrimSuffix(target, ">")}, true
+		target = strings.TrimSuffix(target, ">")
+		return security.Field{Name: name, Type: security.TypeRelation, TargetClass: target}, true
 	}
 	kind, ok := storedTypes[storedType]
 	return security.Field{Name: name, Type: kind}, ok
@@ -33,8 +34,9 @@ var systemFields = map[string]string{
 	"_Installation": "installationId:string deviceToken:string channels:array deviceType:string pushType:string " +
 		"GCMSenderId:string timeZone:string localeIdentifier:string badge:number appVersion:string appName:string " +
 		"appIdentifier:string parseVersion:string",
-	"_Session":   "user:*_User installationId:string sessionToken:string expiresAt:date createdWith:object",
-	"_Product":   "productIdentifier:string download:file downloadName:string icon:file order:number title:string subtitle:string",
+	"_Session": "user:*_User installationId:string sessionToken:string expiresAt:date createdWith:object",
+	"_Product": "productIdentifier:string download:file downloadName:string icon:file " +
+		"order:number title:string subtitle:string",
 	"_Audience":  "name:string query:string lastUsed:date timesUsed:number",
 	"_JobStatus": "jobName:string source:string status:string message:string params:object finishedAt:date",
 	"_JobSchedule": "jobName:string description:string params:string startAfter:string daysOfWeek:array " +

@@ -35,6 +35,9 @@ const Connections = 2
 // ErrLoading means that the first load has not ended.
 var ErrLoading = errors.New("still loading")
 
+// errClientChanged ends a change stream, so that it goes on through another client.
+var errClientChanged = errors.New("the client has changed")
+
 // Sink holds the copy. Its methods are called from one goroutine.
 type Sink interface {
 	// Put takes a row that is new, changed or only read again. The row is valid during the call.
@@ -49,7 +52,10 @@ type Sink interface {
 // Config says what to follow.
 type Config struct {
 	Client *mongodb.Client
-	Class  string
+	// CurrentClient takes the place of Client for a follower that outlives a configuration. The
+	// follower moves to the client that it returns, and loads nothing again.
+	CurrentClient func() *mongodb.Client
+	Class         string
 	// Columns are the stored columns that the Sink gets, beside _id.
 	Columns []string
 	// Stamps are stored paths that, like _updated_at, hold the time of a write. Polling watches them.
@@ -88,7 +94,13 @@ func Start(config Config) *Follower {
 	config.Stamps = append([]string{"_updated_at"}, config.Stamps...)
 	config.Pace = cmp.Or(config.Pace, defaultPace)
 	ctx, stop := context.WithCancel(context.Background())
-	f := &Follower{config: config, stop: stop, stopped: make(chan struct{}), settled: make(chan struct{}), retry: backoff.NewExponentialBackOff()}
+	f := &Follower{
+		config:  config,
+		stop:    stop,
+		stopped: make(chan struct{}),
+		settled: make(chan struct{}),
+		retry:   backoff.NewExponentialBackOff(),
+	}
 	f.settle = sync.OnceFunc(func() { close(f.settled) })
 	f.retry.MaxInterval = maxRetryDelay
 	go f.run(ctx)
@@ -111,9 +123,9 @@ func (f *Follower) Ready(ctx context.Context) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch {
-	case !f.loaded:
-		return cmp.Or(f.failure, ErrLoading)
-	case time.Since(f.failingSince) > maxOutage:
+	case !f.loaded && f.failure == nil:
+		return ErrLoading
+	case !f.loaded, time.Since(f.failingSince) > maxOutage:
 		return f.failure
 	}
 	return nil
@@ -131,6 +143,8 @@ func (f *Follower) run(ctx context.Context) {
 		switch {
 		case ctx.Err() != nil:
 			return
+		case errors.Is(err, errClientChanged):
+			continue
 		case errors.Is(err, mongodb.ErrHistoryLost):
 			f.position = nil
 		default:
@@ -146,29 +160,42 @@ func (f *Follower) run(ctx context.Context) {
 	}
 }
 
+func (f *Follower) client() *mongodb.Client {
+	if f.config.CurrentClient != nil {
+		return f.config.CurrentClient()
+	}
+	return f.config.Client
+}
+
 // watch opens the stream before it loads, so that no change falls between the two.
 func (f *Follower) watch(ctx context.Context) error {
+	client := f.client()
 	mustLoad := f.position == nil
-	return f.config.Client.Watch(ctx, f.config.Class, f.position, func(ids []string, position bson.Raw) (err error) {
-		if mustLoad {
-			err = f.load(ctx)
-		} else {
-			err = f.reread(ctx, ids)
+	return client.Watch(ctx, f.config.Class, f.position, func(ids []string, position bson.Raw) error {
+		if err := f.update(ctx, mustLoad, ids); err != nil {
+			return err
 		}
-		if err == nil {
-			f.position, mustLoad = position, false
-			f.caughtUp()
+		mustLoad = false
+		f.position = position
+		f.caughtUp()
+		if f.client() != client {
+			return errClientChanged
 		}
-		return err
+		return nil
 	})
 }
 
-func (f *Follower) load(ctx context.Context) error {
-	found, err := f.read(ctx, bson.D{})
-	if err == nil {
-		f.config.Sink.Keep(func(id string) bool { return found[id] })
+// update reads every row, or else only those that have changed.
+func (f *Follower) update(ctx context.Context, everything bool, changed []string) error {
+	if !everything {
+		return f.reread(ctx, changed)
 	}
-	return err
+	found, err := f.read(ctx, bson.D{})
+	if err != nil {
+		return err
+	}
+	f.config.Sink.Keep(func(id string) bool { return found[id] })
+	return nil
 }
 
 func (f *Follower) reread(ctx context.Context, ids []string) error {
@@ -189,29 +216,37 @@ func (f *Follower) reread(ctx context.Context, ids []string) error {
 // read puts the rows that match, and returns their ids.
 func (f *Follower) read(ctx context.Context, filter bson.D) (map[string]bool, error) {
 	found := map[string]bool{}
-	return found, f.scan(ctx, filter, f.config.Columns, func(id string, row bson.Raw) error {
+	err := f.scan(ctx, filter, f.config.Columns, func(id string, row bson.Raw) error {
 		found[id] = true
 		return f.config.Sink.Put(ctx, id, row)
 	})
+	return found, err
 }
 
 // scan leaves out rows whose id is no string, which Parse Server cannot address.
-func (f *Follower) scan(ctx context.Context, filter bson.D, columns []string, take func(id string, row bson.Raw) error) error {
+func (f *Follower) scan(
+	ctx context.Context, filter bson.D, columns []string, take func(id string, row bson.Raw) error,
+) error {
 	var refusal error
-	err := f.config.Client.Scan(ctx, f.config.Class, filter, columns, func(row bson.Raw) bool {
+	err := f.client().Scan(ctx, f.config.Class, filter, columns, func(row bson.Raw) bool {
 		if id, ok := row.Lookup("_id").StringValueOK(); ok {
-			f.gotRows, refusal = true, take(id, row)
+			f.gotRows = true
+			refusal = take(id, row)
 		}
 		return refusal == nil
 	})
-	return cmp.Or(refusal, err)
+	if refusal != nil {
+		return refusal
+	}
+	return err
 }
 
 func (f *Follower) caughtUp() {
 	f.retry.Reset()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.loaded, f.failure = true, nil
+	f.loaded = true
+	f.failure = nil
 	f.settle()
 }
 
@@ -220,7 +255,8 @@ func (f *Follower) failed(err error) {
 	defer f.mu.Unlock()
 	if f.failure == nil {
 		f.failingSince = time.Now()
-		f.config.Logger().Warn("cannot follow a class's changes; retrying", "class", f.config.Class, "cause", cmp.Or(fault.AsError(err).Cause, err).Error())
+		f.config.Logger().Warn("cannot follow a class's changes; retrying",
+			"class", f.config.Class, "cause", fault.Cause(err).Error())
 	}
 	f.failure = err
 	f.settle()

@@ -79,8 +79,9 @@ func TestCopyFollowsEveryKindOfChange(t *testing.T) {
 			full := errors.New("full")
 			sink := &titles{byID: map[string]string{}, puts: map[string]int{}, refusal: full}
 			follower := follow.Start(follow.Config{
-				Client: client, Class: "Note", Columns: []string{"title"}, Stamps: []string{"meta.at"}, Sink: sink, Logger: slog.Default,
-				Pace: follow.Pace{Poll: 20 * time.Millisecond, Sweep: 200 * time.Millisecond, Reload: time.Hour},
+				Client: client, Class: "Note", Columns: []string{"title"}, Stamps: []string{"meta.at"}, Sink: sink,
+				Logger: slog.Default,
+				Pace:   follow.Pace{Poll: 20 * time.Millisecond, Sweep: 200 * time.Millisecond, Reload: time.Hour},
 			})
 			defer follower.Stop()
 			harness.Eventually(t, "the sink's refusal", func() bool { return errors.Is(follower.Ready(ctx), full) })

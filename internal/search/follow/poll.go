@@ -47,7 +47,8 @@ func (f *Follower) poll(ctx context.Context) error {
 		f.caughtUp()
 		if took > slowPoll && !f.poller.advised {
 			f.poller.advised = true
-			f.config.Logger().Warn("polling for changes is slow: give each of these columns an index, or run MongoDB as a replica set",
+			f.config.Logger().Warn("polling for changes is slow: "+
+				"give each of these columns an index, or run MongoDB as a replica set",
 				"class", f.config.Class, "columns", f.config.Stamps)
 		}
 		if err := sleep(ctx, max(f.config.Pace.Poll, min(restFactor*took, overlap))); err != nil {
@@ -59,7 +60,9 @@ func (f *Follower) poll(ctx context.Context) error {
 // pollOnce returns how long the search for new stamps took. Stamps are read before rows, so that
 // a write in between is found again.
 func (f *Follower) pollOnce(ctx context.Context) (took time.Duration, err error) {
-	p, pace, now := &f.poller, f.config.Pace, time.Now()
+	p := &f.poller
+	pace := f.config.Pace
+	now := time.Now()
 	mustLoad := now.Sub(p.loaded) >= pace.Reload
 	if mustLoad {
 		p.polled = now
@@ -67,7 +70,8 @@ func (f *Follower) pollOnce(ctx context.Context) (took time.Duration, err error)
 	stamps := map[string]string{}
 	var changed []string
 	err = f.scan(ctx, f.stampedSince(p.polled.Add(-overlap)), f.config.Stamps, func(id string, row bson.Raw) error {
-		if stamps[id] = string(row); stamps[id] != p.stamps[id] {
+		stamps[id] = string(row)
+		if stamps[id] != p.stamps[id] {
 			changed = append(changed, id)
 		}
 		return nil
@@ -76,28 +80,30 @@ func (f *Follower) pollOnce(ctx context.Context) (took time.Duration, err error)
 		return 0, err
 	}
 	took = time.Since(now)
-	if mustLoad {
-		if err = f.load(ctx); err == nil {
-			p.loaded, p.swept = now, now
-		}
-	} else {
-		err = f.reread(ctx, changed)
-	}
-	if err != nil {
+	if err := f.update(ctx, mustLoad, changed); err != nil {
 		return 0, err
 	}
-	p.polled, p.stamps = now, stamps
-	if now.Sub(p.swept) >= pace.Sweep {
-		p.swept, err = now, f.sweep(ctx)
+	if mustLoad {
+		p.loaded = now
+		p.swept = now
 	}
-	return took, err
+	p.polled = now
+	p.stamps = stamps
+	if now.Sub(p.swept) < pace.Sweep {
+		return took, nil
+	}
+	p.swept = now
+	return took, f.sweep(ctx)
 }
 
 // stampedSince takes ISO text too, which is how some writers store a time inside an Object.
 func (f *Follower) stampedSince(since time.Time) bson.D {
 	var either bson.A
 	for _, stamp := range f.config.Stamps {
-		either = append(either, bson.M{stamp: bson.M{"$gte": since}}, bson.M{stamp: bson.M{"$gte": since.UTC().Format(isoLayout)}})
+		either = append(either,
+			bson.M{stamp: bson.M{"$gte": since}},
+			bson.M{stamp: bson.M{"$gte": since.UTC().Format(isoLayout)}},
+		)
 	}
 	return bson.D{{Key: "$or", Value: either}}
 }

@@ -48,7 +48,8 @@ func (a *audiences) join(row bson.Raw, tenantColumn string) int32 {
 		}
 		key := string(hashes)
 		at = takeSlot(&a.list, &a.free)
-		a.byKey[key], a.list[at].key = at, key
+		a.byKey[key] = at
+		a.list[at].key = key
 	}
 	a.list[at].rows++
 	return at
@@ -57,7 +58,11 @@ func (a *audiences) join(row bson.Raw, tenantColumn string) int32 {
 // readersOf takes a row with no ACL, or one of a shape that Parse never writes, for public.
 func readersOf(row bson.Raw) []string {
 	var readers []string
-	if stored := row.Lookup("_rperm"); stored.Type != bson.TypeArray || stored.Unmarshal(&readers) != nil {
+	stored := row.Lookup("_rperm")
+	if stored.Type != bson.TypeArray {
+		return []string{"*"}
+	}
+	if err := stored.Unmarshal(&readers); err != nil {
 		return []string{"*"}
 	}
 	slices.Sort(readers)
@@ -65,9 +70,11 @@ func readersOf(row bson.Raw) []string {
 }
 
 func (a *audiences) leave(at int32) {
-	if a.list[at].rows--; a.list[at].rows == 0 {
+	a.list[at].rows--
+	if a.list[at].rows == 0 {
 		delete(a.byKey, a.list[at].key)
-		a.list[at], a.free = audience{}, append(a.free, at)
+		a.list[at] = audience{}
+		a.free = append(a.free, at)
 	}
 }
 
@@ -87,7 +94,10 @@ func (a *audiences) admittedBy(view *security.View) []bool {
 	tenants := setOf(prefix, limit)
 	admitted := make([]bool, len(a.list))
 	for i, audience := range a.list {
-		admitted[i] = audience.rows > 0 && tenants.holdsAny(audience.key[:hashSize]) && subjects.holdsAny(audience.key[hashSize:])
+		if audience.rows == 0 {
+			continue
+		}
+		admitted[i] = tenants.holdsAny(audience.key[:hashSize]) && subjects.holdsAny(audience.key[hashSize:])
 	}
 	return admitted
 }
@@ -105,19 +115,25 @@ func setOf(prefix string, names []string) *nameSet {
 	set := new(nameSet)
 	for _, name := range names {
 		hash := maphash.String(seed, prefix+name)
-		set.sieve[hash%sieveSize], set.hashes = true, append(set.hashes, hash)
+		set.sieve[hash%sieveSize] = true
+		set.hashes = append(set.hashes, hash)
 	}
 	slices.Sort(set.hashes)
 	return set
 }
 
 func (s *nameSet) holdsAny(hashes string) bool {
-	for ; s != nil && hashes != ""; hashes = hashes[hashSize:] {
-		if hash := binary.LittleEndian.Uint64([]byte(hashes[:hashSize])); s.sieve[hash%sieveSize] {
-			if _, found := slices.BinarySearch(s.hashes, hash); found {
-				return true
-			}
+	if s == nil {
+		return true
+	}
+	for ; hashes != ""; hashes = hashes[hashSize:] {
+		hash := binary.LittleEndian.Uint64([]byte(hashes[:hashSize]))
+		if !s.sieve[hash%sieveSize] {
+			continue
+		}
+		if _, found := slices.BinarySearch(s.hashes, hash); found {
+			return true
 		}
 	}
-	return s == nil
+	return false
 }

@@ -35,10 +35,10 @@ type Keywords struct {
 	fields   []*field
 
 	// slotOf holds each version's slot, or dead.
-	slotOf []int32
-	live   []version // by slot
-	dead   int
-	bytes  int
+	slotOf  []int32
+	current []version // by slot
+	dead    int
+	bytes   int
 
 	seed   maphash.Seed
 	inHand uint64
@@ -89,10 +89,15 @@ func (l *Lease) Keywords(source Source, columns []string, language words.Languag
 }
 
 func newKeywords(source Source, columns []string, language words.Language) *Keywords {
-	k := &Keywords{table: table{source: source, slots: map[string]int32{}}, language: language, seed: maphash.MakeSeed()}
+	k := &Keywords{
+		table:    table{source: source, slots: map[string]int32{}},
+		language: language,
+		seed:     maphash.MakeSeed(),
+	}
 	k.contents = k
 	for _, column := range columns {
-		k.fields = append(k.fields, &field{column: column, byText: map[string]*word{}, byStem: map[string][]*word{}})
+		f := &field{column: column, byText: map[string]*word{}, byStem: map[string][]*word{}}
+		k.fields = append(k.fields, f)
 	}
 	return k
 }
@@ -118,7 +123,8 @@ func (f *field) read(stored bson.RawValue) {
 		values, _ = array.Values() // MongoDB stores only valid BSON
 	}
 	// Clearing a map takes as long as the largest text that it has held.
-	if clear(f.inHand); f.inHand == nil || f.inHandLength > 1000 {
+	clear(f.inHand)
+	if f.inHand == nil || f.inHandLength > 1000 {
 		f.inHand = map[string]int{}
 	}
 	f.inHandLength = 0
@@ -132,24 +138,20 @@ func (f *field) read(stored bson.RawValue) {
 }
 
 func (k *Keywords) store(slot int) {
-	if slot == len(k.live) {
-		k.live = append(k.live, version{number: dead})
+	if slot == len(k.current) {
+		k.current = append(k.current, version{number: dead})
 	}
-	if was := k.live[slot]; was.number != dead && was.digest == k.inHand {
+	if was := k.current[slot]; was.number != dead && was.digest == k.inHand {
 		return
 	}
 	k.clear(slot)
-	if room := max(minRoom, k.source.MaxRows*roomPerRow); k.bytes > room || k.overflowed {
-		if k.dead > 0 && !k.overflowed {
-			k.compact()
-		}
-		if k.overflowed = k.overflowed || k.bytes > room; k.overflowed {
-			return
-		}
+	if !k.makeRoom() {
+		k.overflowed = true
+		return
 	}
 	number := int32(len(k.slotOf))           //nolint:gosec // see MaxKeywordRows
 	k.slotOf = append(k.slotOf, int32(slot)) //nolint:gosec // likewise
-	k.live[slot] = version{number, k.inHand}
+	k.current[slot] = version{number, k.inHand}
 	for _, f := range k.fields {
 		f.lengths = append(f.lengths, f.inHandLength)
 		for text, count := range f.inHand {
@@ -164,20 +166,36 @@ func (k *Keywords) store(slot int) {
 	}
 }
 
+// makeRoom reports whether another row fits, once dead versions have been dropped if need be.
+func (k *Keywords) makeRoom() bool {
+	if k.overflowed {
+		return false
+	}
+	room := max(minRoom, k.source.MaxRows*roomPerRow)
+	if k.bytes > room && k.dead > 0 {
+		k.compact()
+	}
+	return k.bytes <= room
+}
+
 func (f *field) addWord(text string, language words.Language) *word {
 	w := &word{text: strings.Clone(text)}
 	stem := language.Stem(w.text)
-	f.words, f.byText[w.text], f.byStem[stem] = append(f.words, w), w, append(f.byStem[stem], w)
+	f.words = append(f.words, w)
+	f.byText[w.text] = w
+	f.byStem[stem] = append(f.byStem[stem], w)
 	return w
 }
 
 func (k *Keywords) clear(slot int) {
-	number := k.live[slot].number
+	number := k.current[slot].number
 	if number == dead {
 		return
 	}
-	k.slotOf[number], k.live[slot].number = dead, dead
-	if k.dead++; k.dead > max(minDead, len(k.slotOf)/5) {
+	k.slotOf[number] = dead
+	k.current[slot].number = dead
+	k.dead++
+	if k.dead > max(minDead, len(k.slotOf)/5) {
 		k.compact()
 	}
 }
@@ -187,19 +205,26 @@ func (k *Keywords) compact() {
 	renumbered := make([]int32, len(k.slotOf))
 	var kept int32
 	for number, slot := range k.slotOf {
-		if renumbered[number] = dead; slot != dead {
-			renumbered[number], k.slotOf[kept], k.live[slot].number = kept, slot, kept
-			for _, f := range k.fields {
-				f.lengths[kept] = f.lengths[number]
-			}
-			kept++
+		if slot == dead {
+			renumbered[number] = dead
+			continue
 		}
+		renumbered[number] = kept
+		k.slotOf[kept] = slot
+		k.current[slot].number = kept
+		for _, f := range k.fields {
+			f.lengths[kept] = f.lengths[number]
+		}
+		kept++
 	}
-	k.slotOf, k.dead, k.bytes = k.slotOf[:kept], 0, 0
+	k.slotOf = k.slotOf[:kept]
+	k.dead = 0
+	k.bytes = 0
 	for _, f := range k.fields {
 		f.lengths = f.lengths[:kept]
 		f.words = slices.DeleteFunc(f.words, func(w *word) bool {
-			if w.renumber(renumbered); len(w.postings) == 0 {
+			w.renumber(renumbered)
+			if len(w.postings) == 0 {
 				f.removeWord(w, k.language)
 				return true
 			}
@@ -216,7 +241,8 @@ func (w *word) renumber(renumbered []int32) {
 			kept = append(kept, newPosting(number, p.count()))
 		}
 	}
-	if w.postings = kept; cap(kept) > 2*len(kept) {
+	w.postings = kept
+	if cap(kept) > 2*len(kept) {
 		w.postings = slices.Clone(kept)
 	}
 }
@@ -224,7 +250,8 @@ func (w *word) renumber(renumbered []int32) {
 func (f *field) removeWord(w *word, language words.Language) {
 	stem := language.Stem(w.text)
 	delete(f.byText, w.text)
-	if f.byStem[stem] = slices.DeleteFunc(f.byStem[stem], func(form *word) bool { return form == w }); len(f.byStem[stem]) == 0 {
+	f.byStem[stem] = slices.DeleteFunc(f.byStem[stem], func(form *word) bool { return form == w })
+	if len(f.byStem[stem]) == 0 {
 		delete(f.byStem, stem)
 	}
 }

@@ -46,9 +46,11 @@ func (k *Keywords) search(columns []string, among Selection, n int, add func(*ta
 	k.mu.RLock()
 	defer k.mu.RUnlock()
 	versions := len(k.slotOf)
-	t.score, t.part, t.selected = zeros(t.score, versions), zeros(t.part, versions), t.selected[:0]
+	t.score = zeros(t.score, versions)
+	t.part = zeros(t.part, versions)
+	t.selected = t.selected[:0]
 	for _, slot := range among(&k.table) {
-		if number := k.live[slot].number; number != dead {
+		if number := k.current[slot].number; number != dead {
 			t.selected = append(t.selected, number)
 		}
 	}
@@ -76,11 +78,15 @@ func (k *Keywords) best(t *tally, n int) []Match {
 		if score == 0 || score < floor.Score {
 			continue
 		}
-		if match := (Match{k.rows[k.slotOf[number]].id, score}); byRank(match, floor) < 0 {
-			if matches = append(matches, match); len(matches) == 2*n {
-				slices.SortFunc(matches, byRank)
-				matches, floor = matches[:n], matches[n-1]
-			}
+		match := Match{ID: k.rows[k.slotOf[number]].id, Score: score}
+		if byRank(match, floor) >= 0 {
+			continue
+		}
+		matches = append(matches, match)
+		if len(matches) == 2*n {
+			slices.SortFunc(matches, byRank)
+			matches = matches[:n]
+			floor = matches[n-1]
 		}
 	}
 	slices.SortFunc(matches, byRank)
@@ -112,7 +118,9 @@ func (t *tally) weighByLength(f *field) (rows int) {
 	total := 0
 	for _, number := range t.selected {
 		total += int(f.lengths[number])
-		rows += int(min(f.lengths[number], 1))
+		if f.lengths[number] > 0 {
+			rows++
+		}
 	}
 	perWord := float32(saturation * lengthBias * float64(rows) / float64(max(total, 1)))
 	for _, number := range t.selected {
@@ -123,7 +131,10 @@ func (t *tally) weighByLength(f *field) (rows int) {
 
 // count adds up how often each selected row has the forms of one word.
 func (t *tally) count(forms []*word) {
-	touched, weight, part := t.touched[:0], t.weight, t.part
+	// Local copies stay in registers through the loop.
+	touched := t.touched[:0]
+	weight := t.weight
+	part := t.part
 	for _, form := range forms {
 		for _, p := range form.postings {
 			if number := p.version(); weight[number] != 0 {

@@ -53,7 +53,8 @@ func TestScoresAreBM25OverTheSelectionThroughEditsAndDeletes(t *testing.T) {
 	sentence := func(most int) string {
 		var text []string
 		for range random.IntN(most + 1) {
-			text = append(text, []string{"run", "runs", "running", "the", "order", "orders", fmt.Sprint("e", random.IntN(2000))}[random.IntN(7)])
+			choices := []string{"run", "runs", "running", "the", "order", "orders", fmt.Sprint("e", random.IntN(2000))}
+			text = append(text, choices[random.IntN(len(choices))])
 		}
 		return strings.Join(text, " ")
 	}
@@ -81,7 +82,8 @@ func TestScoresAreBM25OverTheSelectionThroughEditsAndDeletes(t *testing.T) {
 		}
 		query := sentence(4)
 		want, got := plainBM25(selected, query), k.Search(query, []string{"body"}, Only(ids), 1000)
-		if len(got) != len(want) || slices.ContainsFunc(got, func(m Match) bool { return math.Abs(m.Score-want[m.ID]) > 1e-5 }) {
+		isOff := func(m Match) bool { return math.Abs(m.Score-want[m.ID]) > 1e-5 }
+		if len(got) != len(want) || slices.ContainsFunc(got, isOff) {
 			t.Fatalf("step %d, %q: got %v, want %v", step, query, got, want)
 		}
 		if best := k.Search(query, []string{"body"}, Only(ids), 3); !slices.Equal(best, got[:min(3, len(got))]) {

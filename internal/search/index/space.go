@@ -7,13 +7,8 @@ import (
 
 	"github.com/tphakala/simd/f32"
 	"go.mongodb.org/mongo-driver/v2/bson"
-)
 
-// The similarities, as Atlas spells them.
-const (
-	Cosine     = "cosine"
-	Euclidean  = "euclidean"
-	DotProduct = "dotProduct"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/tuning"
 )
 
 // Space says which stored vectors can be compared with a query, and how.
@@ -44,14 +39,21 @@ func (s Space) Read(row bson.Raw, vector []float32) bool {
 		return isSet && stored != want
 	}
 	stored := row.Lookup(s.Column)
-	return stored.Type == bson.TypeArray && !differs("provider", s.Provider) && !differs("model", s.Model) &&
-		readNumbers(stored.Value, vector) && s.Holds(vector)
+	if stored.Type != bson.TypeArray || differs("provider", s.Provider) || differs("model", s.Model) {
+		return false
+	}
+	if !readNumbers(stored.Value, vector) {
+		return false
+	}
+	return s.Holds(vector)
 }
 
 // Holds reports whether a vector has the Space's width, finite members and, for cosine, a direction.
 func (s Space) Holds(vector []float32) bool {
 	squares := f32.SumOfSquares(vector)
-	return len(vector) == s.Dimensions && squares <= math.MaxFloat32 && (squares > 0 || s.Similarity != Cosine)
+	isFinite := squares <= math.MaxFloat32
+	isComparable := squares > 0 || s.Similarity != tuning.Cosine
+	return len(vector) == s.Dimensions && isFinite && isComparable
 }
 
 // readNumbers walks a BSON array of exactly len(into) numbers. The driver's decoder takes several
@@ -63,14 +65,18 @@ func readNumbers(array []byte, into []float32) bool {
 		if keyEnd < 1 {
 			return false
 		}
-		kind, value := bson.Type(rest[0]), rest[keyEnd+1:]
+		kind := bson.Type(rest[0])
+		value := rest[keyEnd+1:]
 		switch {
 		case kind == bson.TypeDouble && len(value) >= 8:
-			into[i], rest = float32(math.Float64frombits(binary.LittleEndian.Uint64(value))), value[8:]
+			into[i] = float32(math.Float64frombits(binary.LittleEndian.Uint64(value)))
+			rest = value[8:]
 		case kind == bson.TypeInt64 && len(value) >= 8:
-			into[i], rest = float32(bson.RawValue{Type: kind, Value: value}.Int64()), value[8:]
+			into[i] = float32(bson.RawValue{Type: kind, Value: value}.Int64())
+			rest = value[8:]
 		case kind == bson.TypeInt32 && len(value) >= 4:
-			into[i], rest = float32(bson.RawValue{Type: kind, Value: value}.Int32()), value[4:]
+			into[i] = float32(bson.RawValue{Type: kind, Value: value}.Int32())
+			rest = value[4:]
 		default:
 			return false
 		}
@@ -81,9 +87,9 @@ func readNumbers(array []byte, into []float32) bool {
 // Score is higher for nearer vectors. It lies in 0 to 1, save for the dot product of long vectors.
 func (s Space) Score(a, b []float32) float64 {
 	switch s.Similarity {
-	case Euclidean:
+	case tuning.Euclidean:
 		return 1 / (1 + float64(f32.EuclideanDistance(a, b)))
-	case DotProduct:
+	case tuning.DotProduct:
 		return (1 + float64(f32.DotProduct(a, b))) / 2
 	}
 	return (1 + float64(f32.DotProduct(a, b))/(length(a)*length(b))) / 2

@@ -6,9 +6,11 @@ import (
 	"testing"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/tuning"
 )
 
-var plane = Space{Column: "v", Meta: "vMeta", Provider: "p", Model: "m", Dimensions: 2, Similarity: Cosine}
+var plane = Space{Column: "v", Meta: "vMeta", Provider: "p", Model: "m", Dimensions: 2, Similarity: tuning.Cosine}
 
 func marshal(tb testing.TB, row bson.M) bson.Raw {
 	tb.Helper()
@@ -29,9 +31,11 @@ func TestReadTakesOnlyVectorsOfTheSpace(t *testing.T) {
 		}
 	}
 	for _, row := range []bson.M{
-		{}, {"v": nil}, {"v": bson.M{"0": 1, "1": 2}}, {"v": bson.A{}}, {"v": bson.A{1}}, {"v": bson.A{1, 2, 3}}, {"v": bson.A{1, "2"}},
+		{}, {"v": nil}, {"v": bson.M{"0": 1, "1": 2}}, {"v": bson.A{}}, {"v": bson.A{1}}, {"v": bson.A{1, 2, 3}},
+		{"v": bson.A{1, "2"}},
 		{"v": bson.A{0, 0}}, {"v": bson.A{1, math.NaN()}}, {"v": bson.A{1, 1e300}},
-		{"v": bson.A{1, 2}, "vMeta": bson.M{"model": "other"}}, {"v": bson.A{1, 2}, "vMeta": bson.M{"provider": "other"}},
+		{"v": bson.A{1, 2}, "vMeta": bson.M{"model": "other"}},
+		{"v": bson.A{1, 2}, "vMeta": bson.M{"provider": "other"}},
 	} {
 		if plane.Read(marshal(t, row), vector) {
 			t.Errorf("%v is taken for a vector", row)
@@ -46,7 +50,11 @@ func FuzzReadNumbersAgreesWithTheDriver(f *testing.F) {
 	f.Fuzz(func(t *testing.T, array []byte) {
 		got := make([]float32, 2)
 		var want []float64
-		if readNumbers(array, got) && (bson.RawValue{Type: bson.TypeArray, Value: array}).Unmarshal(&want) == nil && len(want) == 2 {
+		if !readNumbers(array, got) {
+			return
+		}
+		err := bson.RawValue{Type: bson.TypeArray, Value: array}.Unmarshal(&want)
+		if err == nil && len(want) == 2 {
 			for i, x := range want {
 				if math.Abs(float64(got[i]-float32(x))) > 1e-6*math.Abs(x) {
 					t.Errorf("got %v, want %v", got, want)

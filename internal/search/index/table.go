@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	// loadPatience is how long a search waits for the first load.
-	loadPatience   = 5 * time.Second
+	// firstLoadWait is how long a search waits for the first load.
+	firstLoadWait  = 5 * time.Second
 	loadRetryAfter = 5 * time.Second
 )
 
@@ -75,7 +75,14 @@ func (t *table) follow(e *entry, columns, stamps []string) {
 	if t.source.Tenant != "" {
 		columns = append(columns, t.source.Tenant)
 	}
-	t.follower = follow.Start(follow.Config{Client: e.client, Class: t.source.Class, Columns: columns, Stamps: stamps, Sink: t, Logger: e.logger})
+	t.follower = follow.Start(follow.Config{
+		CurrentClient: e.currentClient,
+		Class:         t.source.Class,
+		Columns:       columns,
+		Stamps:        stamps,
+		Sink:          t,
+		Logger:        e.logger,
+	})
 }
 
 func (t *table) stop() { t.follower.Stop() }
@@ -83,18 +90,22 @@ func (t *table) stop() { t.follower.Stop() }
 // Ready waits a little for the first load, and says why the index cannot be searched, if so. It
 // tells a caller no count, which would include rows outside their view.
 func (t *table) Ready(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, loadPatience)
+	ctx, cancel := context.WithTimeout(ctx, firstLoadWait)
 	defer cancel()
 	err := t.follower.Ready(ctx)
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	switch {
 	case t.overflowed:
-		refusal := fault.SearchIndex.Outage(fmt.Errorf("class %s has more than %d rows to index: raise max_rows, or use Atlas", t.source.Class, t.source.MaxRows))
-		refusal.Message = "Class " + t.source.Class + " is too large for this server's search index. The operator can raise max_rows."
+		cause := fmt.Errorf("class %s has more than %d rows to index: raise max_rows, or use Atlas",
+			t.source.Class, t.source.MaxRows)
+		refusal := fault.SearchIndex.Outage(cause)
+		refusal.Message = "Class " + t.source.Class + " is too large for this server's search index. " +
+			"The operator can raise max_rows."
 		return refusal
 	case errors.Is(err, follow.ErrLoading):
-		refusal := fault.Errorf(fault.Unavailable, "The search index of class %s is still loading. Try again shortly.", t.source.Class)
+		refusal := fault.Errorf(fault.Unavailable,
+			"The search index of class %s is still loading. Try again shortly.", t.source.Class)
 		refusal.RetryAfter = loadRetryAfter
 		return refusal
 	}
@@ -118,7 +129,8 @@ func (t *table) Put(_ context.Context, id string, stored bson.Raw) error {
 		return nil
 	default:
 		slot = takeSlot(&t.rows, &t.free)
-		t.slots[id], t.rows[slot].id = slot, id
+		t.slots[id] = slot
+		t.rows[slot].id = id
 	}
 	t.rows[slot].audience = t.audiences.join(stored, t.source.Tenant)
 	t.contents.store(int(slot))
@@ -132,7 +144,8 @@ func takeSlot[T any](list *[]T, free *[]int32) int32 {
 		*free = (*free)[:last]
 		return slot
 	}
-	*list = append(*list, *new(T))
+	var zero T
+	*list = append(*list, zero)
 	return int32(len(*list) - 1) //nolint:gosec // memory ends first
 }
 
@@ -161,7 +174,8 @@ func (t *table) remove(id string) {
 	}
 	t.audiences.leave(t.rows[slot].audience)
 	t.contents.clear(int(slot))
-	t.rows[slot], t.free = row{audience: noAudience}, append(t.free, slot)
+	t.rows[slot] = row{audience: noAudience}
+	t.free = append(t.free, slot)
 	delete(t.slots, id)
 }
 

@@ -10,6 +10,8 @@ import (
 	"github.com/tphakala/simd/f32"
 	"github.com/tphakala/simd/i8"
 	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/tuning"
 )
 
 // blockRows keeps growth from copying the index, or from holding room for twice its rows.
@@ -43,7 +45,8 @@ func newVectors(source Source, space Space, logger func() *slog.Logger) *Vectors
 	v := &Vectors{table: table{source: source}, space: space, inHand: make([]float32, space.Dimensions)}
 	v.contents = v
 	v.warnOfStray = sync.OnceFunc(func() {
-		logger().Warn("some vectors are malformed or of another model or width, and are left out of search: run caddy parse-mcp embed",
+		logger().Warn("some vectors are malformed or of another model or width, and are left out of search: "+
+			"run caddy parse-mcp embed",
 			"class", source.Class, "column", space.Column, "model", space.Model, "dimensions", space.Dimensions)
 	})
 	return v
@@ -66,9 +69,9 @@ func (v *Vectors) store(slot int) {
 	}
 	t := terms{scale: quantize(v.bytesOf(slot), v.inHand)}
 	switch v.space.Similarity {
-	case Cosine:
+	case tuning.Cosine:
 		t.scale /= float32(length(v.inHand))
-	case Euclidean:
+	case tuning.Euclidean:
 		// |q-v|² is |q|² - 2(q·v - |v|²/2), and |q| is the same for every row.
 		t.bias = -f32.SumOfSquares(v.inHand) / 2
 	}
@@ -79,7 +82,8 @@ func (v *Vectors) clear(int) {}
 
 func (v *Vectors) bytesOf(slot int) []int8 {
 	width := v.space.Dimensions
-	return v.blocks[slot/blockRows][slot%blockRows*width:][:width]
+	start := slot % blockRows * width
+	return v.blocks[slot/blockRows][start : start+width]
 }
 
 // quantize returns what one unit of the bytes stands for.
@@ -144,7 +148,8 @@ type ranked struct {
 }
 
 func (l *leaders) add(slot int32, rank float32) {
-	if l.rows = append(l.rows, ranked{slot, rank}); len(l.rows) == 2*l.n {
+	l.rows = append(l.rows, ranked{slot, rank})
+	if len(l.rows) == 2*l.n {
 		l.trim()
 	}
 }
@@ -152,6 +157,7 @@ func (l *leaders) add(slot int32, rank float32) {
 func (l *leaders) trim() {
 	if len(l.rows) > l.n {
 		slices.SortFunc(l.rows, func(a, b ranked) int { return cmp.Compare(b.rank, a.rank) })
-		l.rows, l.floor = l.rows[:l.n], l.rows[l.n-1].rank
+		l.rows = l.rows[:l.n]
+		l.floor = l.rows[l.n-1].rank
 	}
 }

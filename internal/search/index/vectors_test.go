@@ -15,8 +15,15 @@ import (
 // After any run of writes, a View selects exactly its rows, and nothing is kept of those that are gone.
 func TestSelectionFollowsWrites(t *testing.T) {
 	policy := &security.Policy{Classes: map[string]security.ClassPolicy{"Note": {TenantScope: "org"}}}
-	schema := security.NewSchema([]security.Class{{Name: "Note", Fields: []security.Field{{Name: "org", Type: security.TypeString}}}})
-	view, err := policy.For(schema, security.Principal{UserID: "u1", Roles: []string{"r"}, Tenancy: []security.Tenancy{{Tenants: []string{"a"}}}}).View("Note", security.Find)
+	schema := security.NewSchema([]security.Class{
+		{Name: "Note", Fields: []security.Field{{Name: "org", Type: security.TypeString}}},
+	})
+	user := security.Principal{
+		UserID:  "u1",
+		Roles:   []string{"r"},
+		Tenancy: []security.Tenancy{{Tenants: []string{"a"}}},
+	}
+	view, err := policy.For(schema, user).View("Note", security.Find)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -31,7 +38,11 @@ func TestSelectionFollowsWrites(t *testing.T) {
 			v.Delete(id)
 			continue
 		}
-		row := marshal(t, bson.M{"v": bson.A{1, step}, "org": org, "_rperm": bson.A{fmt.Sprint("other", step%700), reader}})
+		row := marshal(t, bson.M{
+			"v":      bson.A{1, step},
+			"org":    org,
+			"_rperm": bson.A{fmt.Sprint("other", step%700), reader},
+		})
 		if err := v.Put(t.Context(), id, row); err != nil {
 			t.Fatal(err)
 		}

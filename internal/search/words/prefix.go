@@ -47,17 +47,33 @@ func (p Prefix) Fit(word string) float32 {
 // changed, added, or swapped with the next.
 func startsAfterEdit(word, typed string) bool {
 	for typed != "" {
-		var wanted, got string
-		wanted, typed = cutCharacter(typed)
-		if got, word = cutCharacter(word); got == wanted {
-			continue
+		wanted, typedRest := cutCharacter(typed)
+		got, wordRest := cutCharacter(word)
+		if got != wanted {
+			return mendsAt(wanted, typedRest, got, wordRest)
 		}
-		afterGot, hasGot := strings.CutPrefix(typed, got)
-		afterWanted, hasWanted := strings.CutPrefix(word, wanted)
-		return typed == "" || got != "" && (strings.HasPrefix(word, typed) || hasGot && strings.HasPrefix(word, afterGot) ||
-			hasWanted && (strings.HasPrefix(afterWanted, typed) || hasGot && strings.HasPrefix(afterWanted, afterGot)))
+		typed = typedRest
+		word = wordRest
 	}
 	return true
+}
+
+// mendsAt takes the first characters that differ, each with what follows it. It reports whether one
+// edit there makes the word start with what was typed.
+func mendsAt(wanted, typedRest, got, wordRest string) bool {
+	if typedRest == "" {
+		return true
+	}
+	if got == "" {
+		return false
+	}
+	afterGot, gotIsTypedNext := strings.CutPrefix(typedRest, got)
+	afterWanted, wantedComesNext := strings.CutPrefix(wordRest, wanted)
+	changed := strings.HasPrefix(wordRest, typedRest)
+	dropped := gotIsTypedNext && strings.HasPrefix(wordRest, afterGot)
+	added := wantedComesNext && strings.HasPrefix(afterWanted, typedRest)
+	swapped := gotIsTypedNext && wantedComesNext && strings.HasPrefix(afterWanted, afterGot)
+	return changed || dropped || added || swapped
 }
 
 func cutCharacter(text string) (first, rest string) {

@@ -28,15 +28,19 @@ type Word struct {
 // In yields the words of a text, by Unicode's rules for word boundaries.
 func In(text string) iter.Seq[Word] {
 	return func(yield func(Word) bool) {
-		for parts := segments.FromString(text); parts.Next(); {
-			if part := parts.Value(); strings.ContainsFunc(part, isWordly) && !yield(Word{fold(part), parts.Start(), parts.End()}) {
+		parts := segments.FromString(text)
+		for parts.Next() {
+			if !strings.ContainsFunc(parts.Value(), isLetterOrNumber) {
+				continue
+			}
+			if !yield(Word{Folded: fold(parts.Value()), Start: parts.Start(), End: parts.End()}) {
 				return
 			}
 		}
 	}
 }
 
-func isWordly(r rune) bool { return unicode.IsLetter(r) || unicode.IsNumber(r) }
+func isLetterOrNumber(r rune) bool { return unicode.IsLetter(r) || unicode.IsNumber(r) }
 
 // Distinct returns the folded words of a text, sorted and once each.
 func Distinct(text string) []string {
@@ -50,9 +54,11 @@ func Distinct(text string) []string {
 
 func fold(word string) string {
 	if strings.ContainsFunc(word, func(r rune) bool { return r >= utf8.RuneSelf }) {
-		word = norm.NFC.String(withoutAccents(cases.Fold().String(norm.NFKD.String(word))))
+		decomposed := cases.Fold().String(norm.NFKD.String(word))
+		word = norm.NFC.String(withoutAccents(decomposed))
 	}
-	if word = strings.ToLower(word); len(word) > maxWordBytes {
+	word = strings.ToLower(word)
+	if len(word) > maxWordBytes {
 		return strings.ToValidUTF8(word[:maxWordBytes], "")
 	}
 	return word

@@ -30,7 +30,11 @@ func TestWordsAreFolded(t *testing.T) {
 }
 
 func TestFormsShareAStem(t *testing.T) {
-	for language, forms := range map[Language]string{"english": "Refund refunds REFUNDED refund's", "german": "Haus Häuser", "russian": "новый новой"} {
+	for language, forms := range map[Language]string{
+		"english": "Refund refunds REFUNDED refund's",
+		"german":  "Haus Häuser",
+		"russian": "новый новой",
+	} {
 		if stems := language.Stems(forms); len(stems) != 1 {
 			t.Errorf("%s: %q", language, stems)
 		}
@@ -60,13 +64,16 @@ func TestFuzzyPrefixesAllowExactlyOneEdit(t *testing.T) {
 }
 
 func FuzzWords(f *testing.F) {
-	for _, seed := range []string{"", "plain text", "\xff\xfea\u0301", strings.Repeat("é", 200), "ﷺ ㈱ ͺ", "الكتاب kitaplarımız புத்தகங்கள்"} {
+	for _, seed := range []string{
+		"", "plain text", "\xff\xfea\u0301", strings.Repeat("é", 200), "ﷺ ㈱ ͺ", "الكتاب kitaplarımız புத்தகங்கள்",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		end := 0
 		for word := range In(text) {
-			if word.Start < end || word.End <= word.Start || len(word.Folded) > maxWordBytes || utf8.ValidString(text) && !utf8.ValidString(word.Folded) {
+			if word.Start < end || word.End <= word.Start || len(word.Folded) > maxWordBytes ||
+				utf8.ValidString(text) && !utf8.ValidString(word.Folded) {
 				t.Fatalf("%+v", word)
 			}
 			end = word.End

@@ -1,4 +1,4 @@
-package retrieval
+package search
 
 import (
 	"cmp"
@@ -17,20 +17,22 @@ const (
 	passageWords = 40
 	// maxGapBytes ends a passage at a long run of anything but words.
 	maxGapBytes = 200
+	// notInQuery is the stem of a word that is no hit.
+	notInQuery = -1
 )
 
 // Highlight is a passage of a field that has words of the query.
 type Highlight struct {
-	Path string `json:"path"`
+	Path string
 	// Texts are the passage, in order and unchanged.
-	Texts []Span `json:"texts"`
+	Texts []Span
 }
 
 // Span is a part of a passage.
 type Span struct {
-	Value string `json:"value"`
+	Value string
 	// Type is "hit" for a word of the query, and otherwise "text".
-	Type string `json:"type"`
+	Type string
 }
 
 // textsOf returns a row's string, or the strings of its array.
@@ -59,7 +61,7 @@ func completions(values []string, prefixes []words.Prefix) []string {
 	})
 }
 
-// A passage is some words of one text, each with the place of its stem in the query, or -1.
+// A passage is some words of one text, each with the place of its stem in the query, or notInQuery.
 type passage struct {
 	text  string
 	words []markedWord
@@ -72,10 +74,13 @@ type markedWord struct {
 	start, end, stem int
 }
 
+func (w markedWord) isHit() bool { return w.stem != notInQuery }
+
 // highlights returns the best passages in the order of the text.
 func highlights(field string, texts []string, language words.Language, query string) (found []Highlight) {
 	stems := language.Stems(query)
-	places, counts := map[string]int{}, make([]int, len(stems))
+	places := map[string]int{}
+	counts := make([]int, len(stems))
 	var passages []passage
 	for _, text := range texts {
 		var marked []markedWord
@@ -85,7 +90,8 @@ func highlights(field string, texts []string, language words.Language, query str
 				place = slices.Index(stems, language.Stem(word.Folded))
 				places[word.Folded] = place
 			}
-			if marked = append(marked, markedWord{word.Start, word.End, place}); place >= 0 {
+			marked = append(marked, markedWord{word.Start, word.End, place})
+			if place != notInQuery {
 				counts[place]++
 			}
 		}
@@ -103,48 +109,75 @@ func highlights(field string, texts []string, language words.Language, query str
 	return found
 }
 
+// appendPassages cuts a text into passages around its hits. No word is in two of them.
 func appendPassages(passages []passage, text string, marked []markedWord) []passage {
-	joins := func(i int) bool { return marked[i].start-marked[i-1].end <= maxGapBytes }
-	for at, free := 0, 0; at < len(marked); at++ {
-		if marked[at].stem < 0 {
+	firstUnused := 0
+	for i, word := range marked {
+		if i < firstUnused || !word.isHit() {
 			continue
 		}
-		from, lastHit := at, at
-		for from > max(free, lastHit-contextWords) && joins(from) {
-			from--
-		}
-		for at+1 < min(len(marked), lastHit+contextWords+1, from+passageWords) && joins(at+1) {
-			if at++; marked[at].stem >= 0 {
-				lastHit = at
-			}
-		}
-		free = at + 1
-		passages = append(passages, passage{text: text, words: marked[from:free], order: len(passages)})
+		start := passageStart(marked, i, firstUnused)
+		end := passageEnd(marked, i, start)
+		passages = append(passages, passage{text: text, words: marked[start:end], order: len(passages)})
+		firstUnused = end
 	}
 	return passages
 }
 
+// followsClosely reports whether a word is near enough to the one before to share its passage.
+func followsClosely(marked []markedWord, i int) bool {
+	return marked[i].start-marked[i-1].end <= maxGapBytes
+}
+
+func passageStart(marked []markedWord, firstHit, firstUnused int) int {
+	start := firstHit
+	for start > max(firstUnused, firstHit-contextWords) && followsClosely(marked, start) {
+		start--
+	}
+	return start
+}
+
+// passageEnd returns the place after the passage's last word. Each further hit extends it.
+func passageEnd(marked []markedWord, firstHit, start int) int {
+	lastHit := firstHit
+	end := firstHit + 1
+	for end < min(len(marked), lastHit+contextWords+1, start+passageWords) && followsClosely(marked, end) {
+		if marked[end].isHit() {
+			lastHit = end
+		}
+		end++
+	}
+	return end
+}
+
+// weigh counts each of the query's words once, by how seldom the whole field has it.
 func (p *passage) weigh(counts []int) {
-	for i, word := range p.words {
-		if word.stem >= 0 && !slices.ContainsFunc(p.words[:i], func(earlier markedWord) bool { return earlier.stem == word.stem }) {
+	var counted []int
+	for _, word := range p.words {
+		if word.isHit() && !slices.Contains(counted, word.stem) {
+			counted = append(counted, word.stem)
 			p.rarity += 1 / float64(counts[word.stem])
 		}
 	}
 }
 
-func (p *passage) spans() (spans []Span) {
+func (p *passage) spans() []Span {
+	var spans []Span
 	at := p.words[0].start
-	add := func(end int, kind string) {
-		if end > at {
-			spans, at = append(spans, Span{p.text[at:end], kind}), end
-		}
-	}
 	for _, word := range p.words {
-		if word.stem >= 0 {
-			add(word.start, "text")
-			add(word.end, "hit")
+		if word.isHit() {
+			spans = appendSpan(spans, p.text[at:word.start], "text")
+			spans = appendSpan(spans, p.text[word.start:word.end], "hit")
+			at = word.end
 		}
 	}
-	add(p.words[len(p.words)-1].end, "text")
-	return spans
+	end := p.words[len(p.words)-1].end
+	return appendSpan(spans, p.text[at:end], "text")
+}
+
+func appendSpan(spans []Span, value, kind string) []Span {
+	if value == "" {
+		return spans
+	}
+	return append(spans, Span{Value: value, Type: kind})
 }

@@ -1,0 +1,206 @@
+package search
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/search/index"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/search/words"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+const (
+	defaultKeywordRows = 10
+	maxKeywordLength   = 1000
+	// maxPrefixes bounds the scans of the vocabulary.
+	maxPrefixes = 16
+)
+
+// KeywordQuery is one search by words. The KeywordQuery of package retrieval has the same fields,
+// and describes them.
+type KeywordQuery struct {
+	Text          string
+	Fields        []string
+	Prefix, Fuzzy bool
+	Match         json.RawMessage
+	K             int
+	Highlight     string
+	RoundScores   bool
+}
+
+// KeywordResult is what a search by words found.
+type KeywordResult struct {
+	// Fields are those that were searched, as the schema spells them.
+	Fields []string
+	// Rows are best first.
+	Rows []KeywordRow
+	// Incomplete is a notice for the caller, or empty.
+	Incomplete string
+}
+
+// KeywordRow is a row that a search by words found.
+type KeywordRow struct {
+	// Source is the row as the caller may see it.
+	Source      json.RawMessage
+	Score       float64
+	Highlights  []Highlight
+	Completions []string
+}
+
+// keywordSearch is a KeywordQuery whose fields policy has approved and resolved.
+type keywordSearch struct {
+	engine *Engine
+	query  KeywordQuery
+	class  *keywordClass
+	rows   mongodb.Matching
+	// indexed are all the class's searched columns, whether or not the caller sees them.
+	indexed []string
+
+	onAtlas bool
+	// selection is kept between the tries of a search on the embedded index.
+	selection index.Selection
+	// sources, unless nil, collects the rows that have been read, as the caller may see them.
+	sources map[string]json.RawMessage
+}
+
+// SearchKeywords returns the rows of a Find View that best match some words. The View must come
+// from the Engine's Policy.
+func (e *Engine) SearchKeywords(ctx context.Context, view *security.View, query KeywordQuery) (*KeywordResult, error) {
+	s, err := e.approveKeywords(ctx, view, query)
+	if err != nil {
+		return nil, err
+	}
+	s.sources = map[string]json.RawMessage{}
+	ranked, err := s.rank(ctx, Clamp(query.K, defaultKeywordRows, maxK))
+	if err != nil {
+		return nil, err
+	}
+	rows, err := s.fetch(ctx, ranked.hits)
+	if err != nil {
+		return nil, err
+	}
+	return &KeywordResult{Fields: s.query.Fields, Rows: rows, Incomplete: ranked.incomplete}, nil
+}
+
+// KeywordFilter returns a filter that, under the same View, selects every row that has some of a
+// text's words.
+func (e *Engine) KeywordFilter(ctx context.Context, view *security.View, text string) (security.Filter, error) {
+	s, err := e.approveKeywords(ctx, view, KeywordQuery{Text: text})
+	if err != nil {
+		return nil, err
+	}
+	hits, err := s.candidates(ctx, maxMatches+1)
+	if len(hits) > maxMatches {
+		return nil, fault.Errorf(fault.InvalidArgument,
+			"The query matches more than %d rows, which is too many to count. Use rarer words, or none.", maxMatches)
+	}
+	return security.IDs(idsIn(hits)...), err
+}
+
+func (e *Engine) approveKeywords(ctx context.Context, view *security.View, query KeywordQuery) (*keywordSearch, error) {
+	if view.Operation() != security.Find {
+		return nil, errors.New("keyword search takes a Find View")
+	}
+	var class *keywordClass
+	if view.Policy().TextSearch != nil {
+		class = settingsOf(e.keywords, view)
+	}
+	s, err := e.newKeywordSearch(class, mongodb.Matching{View: view}, query)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkQueryText(query.Text, maxKeywordLength); err != nil {
+		return nil, err
+	}
+	if query.Prefix && (len(s.query.Fields) != 1 || len(words.Distinct(query.Text)) > maxPrefixes) {
+		return nil, fault.Errorf(fault.InvalidArgument,
+			"Completion takes one field, and a query of at most %d words.", maxPrefixes)
+	}
+	if query.Match != nil {
+		// A mistake must show even if no row has the words.
+		if _, err := s.compile(ctx, nil); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// newKeywordSearch refuses a nil class, which is one without text_search.
+func (e *Engine) newKeywordSearch(
+	class *keywordClass, rows mongodb.Matching, query KeywordQuery,
+) (*keywordSearch, error) {
+	var settings *security.TextSearch
+	if class != nil {
+		settings = &class.TextSearch
+	}
+	indexed, usable, err := rows.View.KeywordFields(settings)
+	if err != nil {
+		return nil, err
+	}
+	query.Fields, err = resolveKeywordFields(rows.View, query.Fields, usable)
+	if err != nil {
+		return nil, err
+	}
+	if query.Highlight != "" {
+		query.Highlight, err = rows.View.KeywordField(query.Highlight, usable)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return &keywordSearch{engine: e, query: query, class: class, rows: rows, indexed: indexed}, nil
+}
+
+// resolveKeywordFields returns the usable fields that the caller named or, if they named none, all.
+func resolveKeywordFields(view *security.View, named, usable []string) ([]string, error) {
+	if len(named) == 0 {
+		return usable, nil
+	}
+	var fields []string
+	for _, name := range named {
+		field, err := view.KeywordField(name, usable)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.Contains(fields, field) {
+			fields = append(fields, field)
+		}
+	}
+	return fields, nil
+}
+
+// fetch keeps the order of the hits, and leaves out those that are no longer within reach.
+func (s *keywordSearch) fetch(ctx context.Context, hits []hit) ([]KeywordRow, error) {
+	unread := slices.DeleteFunc(idsIn(hits), func(id string) bool { return s.sources[id] != nil })
+	if err := s.engine.readShaped(ctx, s.rows, unread, s.sources); err != nil {
+		return nil, err
+	}
+	var rows []KeywordRow
+	for _, h := range hits {
+		if source := s.sources[h.id]; source != nil {
+			rows = append(rows, s.row(source, h.score))
+		}
+	}
+	return rows, nil
+}
+
+// row takes its highlights and completions from what the caller sees, so they can show no more.
+func (s *keywordSearch) row(shaped json.RawMessage, score float64) KeywordRow {
+	query := &s.query
+	scale := 1e4
+	if s.onAtlas && query.RoundScores {
+		scale = 10
+	}
+	row := KeywordRow{Source: shaped, Score: max(math.Round(score*scale), 1) / scale}
+	if query.Highlight != "" {
+		row.Highlights = highlights(query.Highlight, textsOf(shaped, query.Highlight), s.class.language, query.Text)
+	}
+	if query.Prefix {
+		row.Completions = completions(textsOf(shaped, query.Fields[0]), words.Prefixes(query.Text, query.Fuzzy))
+	}
+	return row
+}

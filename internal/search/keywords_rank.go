@@ -1,0 +1,231 @@
+package search
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/pipeline"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/search/index"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/search/words"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+const (
+	// maxMatches is as deep as a search goes. So many of Parse's ids fit in one MongoDB command.
+	maxMatches = 250_000
+	// screenBatch is how many suggested rows are put to MongoDB at once.
+	screenBatch = 5000
+)
+
+// rank goes deeper until k suggested rows have passed the View and the filters, or none are left.
+func (s *keywordSearch) rank(ctx context.Context, k int) (ranking, error) {
+	var passed []hit
+	seen := map[string]bool{}
+	for _, depth := range []int{k + k/2, max(2*k, screenBatch/2), maxMatches} {
+		hits, err := s.candidates(ctx, depth)
+		if err != nil {
+			return ranking{}, err
+		}
+		isAll := len(hits) < depth
+		unseen := slices.DeleteFunc(hits, func(h hit) bool { return seen[h.id] })
+		for batch := range slices.Chunk(unseen, screenBatch) {
+			for _, h := range batch {
+				seen[h.id] = true
+			}
+			kept, err := s.screen(ctx, batch)
+			if err != nil {
+				return ranking{}, err
+			}
+			passed = append(passed, kept...)
+			if len(passed) >= k {
+				return ranking{hits: passed[:k]}, nil
+			}
+		}
+		if isAll {
+			return ranking{hits: passed}, nil
+		}
+	}
+	return ranking{hits: passed, incomplete: gaveUp}, nil
+}
+
+// screen keeps the hits that MongoDB finds among the search's rows.
+func (s *keywordSearch) screen(ctx context.Context, hits []hit) ([]hit, error) {
+	if s.onAtlas && s.query.Match == nil {
+		return hits, nil
+	}
+	ids, err := s.passing(ctx, idsIn(hits))
+	if err != nil {
+		return nil, err
+	}
+	passes := make(map[string]bool, len(ids))
+	for _, id := range ids {
+		passes[id] = true
+	}
+	return slices.DeleteFunc(hits, func(h hit) bool { return !passes[h.id] }), nil
+}
+
+// passing returns those of the ids whose rows pass the View and the filters.
+func (s *keywordSearch) passing(ctx context.Context, ids []string) ([]string, error) {
+	switch {
+	case s.query.Match != nil:
+		return s.passingMatch(ctx, ids)
+	case s.sources != nil && len(ids) <= 2*maxK:
+		// Reading a few rows whole saves asking twice.
+		if err := s.engine.readShaped(ctx, s.rows, ids, s.sources); err != nil {
+			return nil, err
+		}
+		return slices.DeleteFunc(ids, func(id string) bool { return s.sources[id] == nil }), nil
+	}
+	return s.engine.mongo.IDs(ctx, s.rows.Among(ids), 0)
+}
+
+func (s *keywordSearch) passingMatch(ctx context.Context, ids []string) ([]string, error) {
+	plan, err := s.compile(ctx, s.rows.Among(ids).Where)
+	if err != nil {
+		return nil, err
+	}
+	var passed []string
+	err = s.engine.mongo.Aggregate(ctx, s.rows.View.Class(), plan.Stages, func(row json.RawMessage) bool {
+		passed = append(passed, gjson.GetBytes(row, "objectId").Str)
+		return true
+	})
+	return passed, err
+}
+
+// compile returns a pipeline over the View that yields the ids of the rows that pass Match.
+func (s *keywordSearch) compile(ctx context.Context, where security.Filter) (*pipeline.Plan, error) {
+	if !json.Valid(s.query.Match) {
+		return nil, fault.Errorf(fault.InvalidQuery, "The filter is not valid JSON.")
+	}
+	type stage struct {
+		Match   json.RawMessage `json:"$match,omitempty"`
+		Project map[string]int  `json:"$project,omitempty"`
+	}
+	stages, err := compactjson.Marshal([]stage{{Match: s.query.Match}, {Project: map[string]int{"objectId": 1}}})
+	if err != nil {
+		return nil, err
+	}
+	return pipeline.Compile(ctx, s.engine.mongo, pipeline.Request{
+		View:     s.rows.View,
+		Where:    where,
+		Stages:   stages,
+		Joinable: (*security.View).CheckDirect,
+	})
+}
+
+// candidates returns up to n suggested rows, best first. Those of Atlas have passed the View.
+func (s *keywordSearch) candidates(ctx context.Context, n int) ([]hit, error) {
+	if len(words.Distinct(s.query.Text)) == 0 {
+		return nil, nil
+	}
+	cached, err := s.atlasTextIndex(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if cached == nil {
+		return s.embeddedCandidates(ctx, n)
+	}
+	hits, err := s.atlasCandidates(ctx, cached, n)
+	if err != nil || len(hits) > 0 {
+		return hits, err
+	}
+
+	// Atlas finds nothing in an index that has been dropped since it was last looked at.
+	s.engine.textIndexes.Forget(s.rows.View.Class())
+	current, err := s.atlasTextIndex(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case current == nil:
+		return s.embeddedCandidates(ctx, n)
+	case current.name != cached.name:
+		return s.atlasCandidates(ctx, current, n)
+	}
+	return nil, nil
+}
+
+// storedColumn returns the name under which MongoDB holds a column.
+func storedColumn(view *security.View, name string) string {
+	field, _ := view.Schema().Field(name)
+	return mongolayout.Column(security.Path{Field: field})
+}
+
+func (s *keywordSearch) stored(fields []string) []string {
+	columns := make([]string, len(fields))
+	for i, name := range fields {
+		columns[i] = storedColumn(s.rows.View, name)
+	}
+	return columns
+}
+
+func (s *keywordSearch) embeddedCandidates(ctx context.Context, n int) ([]hit, error) {
+	s.onAtlas = false
+	source := index.SourceOf(s.rows.View, s.class.MaxRows)
+	keywords, err := s.class.embedded.Keywords(source, s.stored(s.indexed), s.class.language)
+	if err != nil {
+		return nil, err
+	}
+	if err := keywords.Ready(ctx); err != nil {
+		return nil, err
+	}
+	if s.selection == nil {
+		s.selection, err = s.findable(ctx)
+		if err != nil {
+			return nil, err
+		}
+	}
+	columns := s.stored(s.query.Fields)
+	var matches []index.Match
+	if s.query.Prefix {
+		matches = keywords.Complete(words.Prefixes(s.query.Text, s.query.Fuzzy), columns[0], s.selection, n)
+	} else {
+		matches = keywords.Search(s.query.Text, columns, s.selection, n)
+	}
+	hits := make([]hit, len(matches))
+	for i, match := range matches {
+		hits[i] = hit{match.ID, match.Score}
+	}
+	return hits, nil
+}
+
+// findable selects the rows from which word statistics may come: those that the caller can find,
+// with or without the canonical filter.
+func (s *keywordSearch) findable(ctx context.Context) (index.Selection, error) {
+	view, err := s.rows.View.Access().WithoutCanonicalFilters().View(s.rows.View.Class(), security.Find)
+	if err != nil {
+		return nil, err
+	}
+	if indexKnowsEveryRule(view) {
+		return index.Readable(view), nil
+	}
+	ids, err := s.engine.mongo.IDs(ctx, mongodb.Matching{View: view}, s.class.MaxRows+1)
+	if err != nil {
+		return nil, err
+	}
+	if len(ids) > s.class.MaxRows {
+		return nil, unavailable(view.Class(),
+			"it is too large for this server's search index. The operator can raise max_rows.")
+	}
+	return index.Only(ids), nil
+}
+
+// indexKnowsEveryRule reports whether only the ACL and the tenant limit a View's rows.
+func indexKnowsEveryRule(view *security.View) bool {
+	besidesACL := 0
+	for _, rule := range mongodb.Conjuncts(view.Rows()) {
+		if _, isACL := rule.(security.ACL); rule != nil && !isACL {
+			besidesACL++
+		}
+	}
+	if _, tenants := view.TenantScope(); len(tenants) > 0 {
+		return besidesACL == 1
+	}
+	return besidesACL == 0
+}
