@@ -131,6 +131,7 @@ linters:
             - github.com/parse-mcp/caddy-parse-mcp/internal/fault
             - github.com/parse-mcp/caddy-parse-mcp/internal/names
             - github.com/parse-mcp/caddy-parse-mcp/internal/tokens
+            - github.com/parse-mcp/caddy-parse-mcp/internal/tuning
           deny:
             - pkg: github.com/parse-mcp/caddy-parse-mcp
               desc: security decides, and depends on no other layer

@@ -12,7 +12,11 @@ import (
 // serveNotes serves a class of the test's own, with one row and no Atlas index.
 func (b *backEnd) serveNotes(t *testing.T, class, options string, handlerOptions ...string) harness.Caller {
 	b.app.Create(t, class, stack.Object{"objectId": "n1", "body": "Alte Häuser", "views": 1, "org": "a"})
-	return harness.Caller{Token: "operator", URL: harness.Serve(t, b.app, b.config(fmt.Sprintf("class %s {\ntenant_scope org\n%s\n}\n%s", class, options, strings.Join(handlerOptions, "\n"))))}
+	return harness.Caller{
+		Token: "operator",
+		URL: harness.Serve(t, b.app, b.config(fmt.Sprintf("class %s {\ntenant_scope org\n%s\n}\n%s", class, options,
+			strings.Join(handlerOptions, "\n")))),
+	}
 }
 
 // With no Atlas index, Atlas too is searched in memory, which there follows a change stream.
@@ -21,7 +25,9 @@ func TestTheEmbeddedIndexFollowsChanges(t *testing.T) {
 		operator := b.serveNotes(t, "Fresh", "text_search body {\nlanguage german\n}")
 		finds := func(query, ids string) {
 			t.Helper()
-			harness.Eventually(t, query+" to find "+ids, func() bool { return decode(t, call(t, operator, textSearch, "Fresh", query)).ids() == ids })
+			harness.Eventually(t, query+" to find "+ids, func() bool {
+				return decode(t, call(t, operator, textSearch, "Fresh", query)).ids() == ids
+			})
 		}
 		finds("haus", "n1")
 		b.app.Create(t, "Fresh", stack.Object{"objectId": "n2", "body": "neu", "org": "a"})
@@ -43,17 +49,21 @@ func TestAFilterReachesPastThousandsOfBetterMatches(t *testing.T) {
 	}
 	b.app.Create(t, "Deep", rows...)
 	wantRows(t, call(t, operator, textSearch, "Deep", "alte", `"filter": {"views": 1}`), "n1")
-	if found := decode(t, call(t, operator, facetedSearch, "Deep", "alte", toolArgs[facetedSearch])); found.TotalCount != len(rows)+1 {
+	found := decode(t, call(t, operator, facetedSearch, "Deep", "alte", toolArgs[facetedSearch]))
+	if found.TotalCount != len(rows)+1 {
 		t.Errorf("counted %d", found.TotalCount)
 	}
 }
 
 func TestWhatTheOperatorGotWrongIsAnError(t *testing.T) {
 	b := plain(t)
-	wantError(t, call(t, b.serveNotes(t, "Typo", "text_search body bdy"), textSearch, "Typo", "alte"), "access_denied", "operator's log")
-	wantError(t, call(t, b.serveNotes(t, "NoAtlas", "text_search body {\nindex atlas\n}"), textSearch, "NoAtlas", "alte"), "unavailable", "set index auto")
+	wantError(t, call(t, b.serveNotes(t, "Typo", "text_search body bdy"), textSearch, "Typo", "alte"), "access_denied",
+		"operator's log")
+	wantError(t, call(t, b.serveNotes(t, "NoAtlas", "text_search body {\nindex atlas\n}"), textSearch, "NoAtlas",
+		"alte"), "unavailable", "set index auto")
 	b.app.Create(t, "Full", stack.Object{"body": "more", "org": "a"})
-	wantError(t, call(t, b.serveNotes(t, "Full", "text_search body {\nmax_rows 1\n}"), textSearch, "Full", "alte"), "unavailable", "max_rows")
+	wantError(t, call(t, b.serveNotes(t, "Full", "text_search body {\nmax_rows 1\n}"), textSearch, "Full", "alte"),
+		"unavailable", "max_rows")
 }
 
 func TestAnAtlasIndexThatCannotAnswerIsNeverAnEmptyResult(t *testing.T) {
@@ -84,7 +94,8 @@ func TestAnAtlasIndexThatCannotAnswerIsNeverAnEmptyResult(t *testing.T) {
 func TestRowsCarryTheirProvenance(t *testing.T) {
 	operator := plain(t).serveNotes(t, "Cited", "text_search body", "provenance")
 	for tool, args := range toolArgs {
-		if text := call(t, operator, tool, "Cited", "alte", args).Text; !strings.Contains(text, `"_source":{"class":"Cited","tool":"`+tool+`","object_id":"n1"}`) {
+		text := call(t, operator, tool, "Cited", "alte", args).Text
+		if !strings.Contains(text, `"_source":{"class":"Cited","tool":"`+tool+`","object_id":"n1"}`) {
 			t.Errorf("got %s", text)
 		}
 	}

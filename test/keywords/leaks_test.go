@@ -11,18 +11,24 @@ import (
 
 // toolArgs are what each tool needs to search a class with a body.
 var toolArgs = map[string]string{
-	textSearch: `"limit": 5`, autocomplete: `"field": "body"`, facetedSearch: `"facets": {"a": {"type": "string", "path": "objectId"}}`,
+	textSearch: `"limit": 5`, autocomplete: `"field": "body"`,
+	facetedSearch: `"facets": {"a": {"type": "string", "path": "objectId"}}`,
 }
 
 func TestBetterRowsOfOthersNeitherShowNorCrowdOut(t *testing.T) {
 	probe := func(t *testing.T, b *backEnd) {
 		for tool, args := range toolArgs {
 			wantRows(t, call(t, b.asAnn(), tool, "Diary", "diary", args), "anns")
-			wantRows(t, call(t, b.asAnn(), tool, "Ticket", "password", args), map[bool]string{true: "reset", false: "reset twin change"}[tool == autocomplete])
+			want := "reset twin change"
+			if tool == autocomplete {
+				want = "reset"
+			}
+			wantRows(t, call(t, b.asAnn(), tool, "Ticket", "password", args), want)
 		}
 		// These words are only in a protected column, one outside the allowlist, and others' rows.
 		wantRows(t, call(t, b.asAnn(), textSearch, "Ticket", "zebra yak secret"), "")
-		wantRows(t, call(t, b.as("narrowed"), textSearch, "Ticket", "password", `"fields": "subject", "filter": {"total": 50}`), "change")
+		wantRows(t, call(t, b.as("narrowed"), textSearch, "Ticket", "password",
+			`"fields": "subject", "filter": {"total": 50}`), "change")
 	}
 	onBoth(t, probe)
 	t.Run("a lagging Atlas index", func(t *testing.T) {
@@ -37,12 +43,14 @@ func TestClassesThatCannotBeSearched(t *testing.T) {
 		stray := b.as(b.app.User(t, "stray").SessionToken)
 		for tool, args := range toolArgs {
 			for class, kind := range map[string]string{
-				"Card": "hidden_class", "Vault": "clp_denied", "Logbook": "unenforceable_scope", "Notice": "missing_tenant_scope",
+				"Card": "hidden_class", "Vault": "clp_denied", "Logbook": "unenforceable_scope",
+				"Notice": "missing_tenant_scope",
 				// Their field is protected on the rows of others, and outside the allowlist.
 				"Memo": "field_denied", "Draft": "field_denied",
 			} {
 				result := call(t, b.asAnn(), tool, class, "anything", args)
-				if wantError(t, result, "access_denied", ""); result.Details.Kind != kind {
+				wantError(t, result, "access_denied", "")
+				if result.Details.Kind != kind {
 					t.Errorf("%s on %s: the kind is %q, want %s", tool, class, result.Details.Kind, kind)
 				}
 			}
@@ -54,16 +62,20 @@ func TestClassesThatCannotBeSearched(t *testing.T) {
 func TestArgumentsAreNoOracle(t *testing.T) {
 	onBoth(t, func(t *testing.T, b *backEnd) {
 		for _, c := range []struct{ tool, args string }{
-			{textSearch, `"fields": ["subject", "FIELD"]`}, {textSearch, `"highlight_field": "FIELD"`}, {autocomplete, `"field": "FIELD"`},
-			{textSearch, `"filter": {"$nor": [{"FIELD": {"$regex": "^S"}}]}`}, {textSearch, `"filter": {"$expr": {"$eq": ["$FIELD", "x"]}}`},
+			{textSearch, `"fields": ["subject", "FIELD"]`}, {textSearch, `"highlight_field": "FIELD"`},
+			{autocomplete, `"field": "FIELD"`},
+			{textSearch, `"filter": {"$nor": [{"FIELD": {"$regex": "^S"}}]}`},
+			{textSearch, `"filter": {"$expr": {"$eq": ["$FIELD", "x"]}}`},
 			{facetedSearch, `"facets": {"a": {"type": "string", "path": "FIELD"}}`},
 		} {
 			ask := func(field string) harness.Result {
 				return call(t, b.asAnn(), c.tool, "Ticket", "password", strings.Replace(c.args, "FIELD", field, 1))
 			}
 			hidden := ask("memo")
-			if wantError(t, hidden, "access_denied", ""); strings.ReplaceAll(hidden.Text, "memo", "zzzz") != ask("zzzz").Text {
-				t.Errorf("%s: a hidden column gives %q, and one that does not exist %q", c.args, hidden.Text, ask("zzzz").Text)
+			wantError(t, hidden, "access_denied", "")
+			if strings.ReplaceAll(hidden.Text, "memo", "zzzz") != ask("zzzz").Text {
+				t.Errorf("%s: a hidden column gives %q, and one that does not exist %q", c.args, hidden.Text,
+					ask("zzzz").Text)
 			}
 			if !ask("_rperm").IsError {
 				t.Errorf("%s takes _rperm", c.args)
@@ -72,11 +84,15 @@ func TestArgumentsAreNoOracle(t *testing.T) {
 		for _, args := range []string{`"fields": ["notes"]`, `"highlight_field": "notes"`} {
 			wantError(t, call(t, b.asAnn(), textSearch, "Ticket", "zebra", args), "access_denied", "protected")
 		}
-		wantRows(t, call(t, b.asAnn(), textSearch, "Ticket", "password", `"filter": {"$expr": {"$gt": ["$notes", "R"]}}`), "change")
-		wantError(t, call(t, b.asAnn(), textSearch, "Ticket", "password", `"filter": {"org": "b"}`), "access_denied", "tenant")
-		wantError(t, call(t, b.asAnn(), textSearch, "Ticket", "password", `"filter": {"$where": "true"}`), "security_blocked", "")
+		wantRows(t, call(t, b.asAnn(), textSearch, "Ticket", "password",
+			`"filter": {"$expr": {"$gt": ["$notes", "R"]}}`), "change")
+		wantError(t, call(t, b.asAnn(), textSearch, "Ticket", "password", `"filter": {"org": "b"}`), "access_denied",
+			"tenant")
+		wantError(t, call(t, b.asAnn(), textSearch, "Ticket", "password", `"filter": {"$where": "true"}`),
+			"security_blocked", "")
 		// This expression fails on any row but her own, and would quote it.
-		const fails = `"filter": {"$expr": {"$toInt": {"$cond": [{"$in": ["$status", ["open", "closed"]]}, "1", "$status"]}}}`
+		const fails = `"filter": {"$expr": {"$toInt": {"$cond": [{"$in": ["$status", ["open", "closed"]]}, "1", ` +
+			`"$status"]}}}`
 		wantRows(t, call(t, b.asAnn(), textSearch, "Ticket", "password reset", fails), "reset twin change")
 	})
 }
@@ -86,7 +102,8 @@ func TestScoresIgnoreWhatIsOutsideTheView(t *testing.T) {
 	replies := func(caller harness.Caller, class string) (text string) {
 		for _, tool := range []string{textSearch, autocomplete, facetedSearch} {
 			result := call(t, caller, tool, class, "diary rained password link", toolArgs[tool])
-			if text += result.Text; decode(t, result).Count == 0 {
+			text += result.Text
+			if decode(t, result).Count == 0 {
 				t.Fatalf("%s finds nothing", tool)
 			}
 		}
@@ -107,7 +124,8 @@ func TestScoresIgnoreWhatIsOutsideTheView(t *testing.T) {
 		}
 	}
 	const body = "marker link rained rained"
-	ignores(b.asAnn(), "Ticket", ticket("x1", "link", body, "org", "b"), ticket("x2", "link", body, "ACL", stack.ReadableBy(b.bob.ID)))
+	ignores(b.asAnn(), "Ticket", ticket("x1", "link", body, "org", "b"),
+		ticket("x2", "link", body, "ACL", stack.ReadableBy(b.bob.ID)))
 	ignores(b.as("narrowed"), "Ticket", ticket("x3", "link", body, "status", "closed", "ACL", stack.ACL{}))
 	ignores(b.asAnn(), "Diary", b.entry("x4", body, b.bob))
 }

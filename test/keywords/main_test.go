@@ -59,8 +59,9 @@ const ticketClass = `
 
 // otherClasses have a body, and these further options.
 var otherClasses = map[string]string{
-	"Diary": "tenant_scope team", "Game": "tenant_scope org", "Vault": "tenant_scope org", "Memo": "tenant_scope org", "Notice": "",
-	"Draft": "tenant_scope org\nfields org", "Logbook": "tenant_scope org\nreads rest",
+	"Diary": "tenant_scope team", "Game": "tenant_scope org", "Vault": "tenant_scope org", "Memo": "tenant_scope org",
+	"Notice": "",
+	"Draft":  "tenant_scope org\nfields org", "Logbook": "tenant_scope org\nreads rest",
 }
 
 // A backEnd is a Parse app, with the same rows, on one kind of MongoDB.
@@ -118,35 +119,52 @@ func ticket(id, subject, body string, more ...any) stack.Object {
 func (b *backEnd) seedTickets(tb testing.TB) {
 	clp := stack.ReadOnly("*")
 	clp.ProtectedFields = map[string][]string{"*": {"notes"}, "userField:owner": {}}
-	b.app.CreateClass(tb, stack.Class{Name: "Ticket", CLP: clp, Fields: stack.Fields{"owner": stack.PointerTo("_User"), "notes": stack.String}})
+	b.app.CreateClass(tb, stack.Class{
+		Name:   "Ticket",
+		CLP:    clp,
+		Fields: stack.Fields{"owner": stack.PointerTo("_User"), "notes": stack.String},
+	})
 	day := func(n int) stack.Object { return stack.Date(time.Date(2025, time.August, n, 0, 0, 0, 0, time.UTC)) }
 	card := func(n int) stack.Object { return stack.Pointer("Card", fmt.Sprint(secret, n)) }
 	b.app.Create(tb, "Card", stack.Object{})
 	rows := []stack.Object{
-		ticket("reset", "Password reset", "I cannot reset my password, and the link has expired.", "tags", []string{"login", "email", "login"},
-			"total", 5, "due", day(1), "card", card(1), "notes", secret+" zebra", "memo", secret+" yak", "details", stack.Object{"size": 3}),
-		ticket("change", "Changing a password on the settings page", "Where is it?", "tags", []string{"login", "settings"},
-			"total", 50, "due", day(20), "card", card(2), "owner", b.ann.Pointer(), "notes", "mine", "ACL", stack.ReadableBy(b.ann.ID)),
-		ticket("refund", "Refund for ORD-20931", "Zoë was charged twice, with error E4012.", "status", "closed", "total", 500, "ACL", stack.ReadableBy("role:org_a")),
-		ticket("twin", "Password reset", "Again, and with many more words than the first one had in it.", "status", "closed"),
-		ticket("long", "Minutes", strings.Repeat("Nothing to see in this part. ", 50)+"The giraffe is here. "+strings.Repeat("Nor in this one. ", 50)),
+		ticket("reset", "Password reset", "I cannot reset my password, and the link has expired.", "tags",
+			[]string{"login", "email", "login"},
+			"total", 5, "due", day(1), "card", card(1), "notes", secret+" zebra", "memo", secret+" yak", "details",
+			stack.Object{"size": 3}),
+		ticket("change", "Changing a password on the settings page", "Where is it?", "tags",
+			[]string{"login", "settings"},
+			"total", 50, "due", day(20), "card", card(2), "owner", b.ann.Pointer(), "notes", "mine", "ACL",
+			stack.ReadableBy(b.ann.ID)),
+		ticket("refund", "Refund for ORD-20931", "Zoë was charged twice, with error E4012.", "status", "closed",
+			"total", 500, "ACL", stack.ReadableBy("role:org_a")),
+		ticket("twin", "Password reset", "Again, and with many more words than the first one had in it.", "status",
+			"closed"),
+		ticket("long", "Minutes", strings.Repeat("Nothing to see in this part. ",
+			50)+"The giraffe is here. "+strings.Repeat("Nor in this one. ", 50)),
 	}
 	for i := range crowd {
 		hidden := func(rule string, more ...any) stack.Object {
-			return with(ticket(fmt.Sprint(secret, rule, i), "Password "+secret, "password reset password reset", "status", secret, "tags", []string{secret}, "total", 7, "due", day(2)), more...)
+			return with(ticket(fmt.Sprint(secret, rule, i), "Password "+secret, "password reset password reset",
+				"status", secret, "tags", []string{secret}, "total", 7, "due", day(2)), more...)
 		}
-		rows = append(rows, hidden("tenant", "org", "b"), hidden("acl", "ACL", stack.ReadableBy(b.bob.ID)), hidden("locked", "ACL", stack.ACL{}), hidden("archived", "archived", true))
+		rows = append(rows, hidden("tenant", "org", "b"), hidden("acl", "ACL", stack.ReadableBy(b.bob.ID)),
+			hidden("locked", "ACL", stack.ACL{}), hidden("archived", "archived", true))
 	}
 	b.app.Create(tb, "Ticket", rows...)
 	const both = `[{"type": "string"}, {"type": "autocomplete"}]`
-	b.createIndex(tb, "Ticket", `{"dynamic": true, "fields": {"_rperm": {"type": "token"}, "org": {"type": "token"}, "subject": `+both+`, "tags": `+both+`}}`)
+	b.createIndex(tb, "Ticket",
+		`{"dynamic": true, "fields": {"_rperm": {"type": "token"}, "org": {"type": "token"}, `+
+			`"subject": `+both+`, "tags": `+both+`}}`)
 }
 
 func (b *backEnd) seedOthers(tb testing.TB) {
-	protected, owned := stack.ReadOnly("*"), &stack.CLP{ReadUserFields: []string{"owner"}, Find: stack.Grant{}, Get: stack.Grant{}}
+	protected := stack.ReadOnly("*")
+	owned := &stack.CLP{ReadUserFields: []string{"owner"}, Find: stack.Grant{}, Get: stack.Grant{}}
 	protected.ProtectedFields = map[string][]string{"*": {"body"}, "userField:owner": {}}
 	fields := stack.Fields{"owner": stack.PointerTo("_User"), "body": stack.String}
-	b.app.CreateClass(tb, stack.Class{Name: "Memo", Fields: fields, CLP: protected}, stack.Class{Name: "Diary", Fields: fields, CLP: owned},
+	b.app.CreateClass(tb, stack.Class{Name: "Memo", Fields: fields, CLP: protected},
+		stack.Class{Name: "Diary", Fields: fields, CLP: owned},
 		stack.Class{Name: "Vault", CLP: stack.ReadOnly("role:org_b")})
 	for _, class := range []string{"Memo", "Draft", "Vault", "Logbook", "Notice"} {
 		b.app.Create(tb, class, stack.Object{"body": secret, "org": "a"})
@@ -222,7 +240,8 @@ func (a answer) ids() string {
 func wantRows(tb testing.TB, result harness.Result, ids string) answer {
 	tb.Helper()
 	found := decode(tb, result)
-	if found.ids() != ids || found.Count != len(found.Results) || found.Incomplete != "" || strings.Contains(result.Text, secret) {
+	if found.ids() != ids || found.Count != len(found.Results) || found.Incomplete != "" ||
+		strings.Contains(result.Text, secret) {
 		tb.Errorf("want the rows %q, got %.1500s", ids, result.Text)
 	}
 	return found
@@ -230,7 +249,8 @@ func wantRows(tb testing.TB, result harness.Result, ids string) answer {
 
 func wantError(tb testing.TB, result harness.Result, code, words string) {
 	tb.Helper()
-	if !result.IsError || result.Code != code || !strings.Contains(result.Text, words) || strings.Contains(result.Text, secret) {
+	if !result.IsError || result.Code != code || !strings.Contains(result.Text, words) ||
+		strings.Contains(result.Text, secret) {
 		tb.Errorf("want error %s with %q, got %q: %.600s", code, words, result.Code, result.Text)
 	}
 }

@@ -29,13 +29,17 @@ func TestTextSearch(t *testing.T) {
 		} {
 			wantRows(t, call(t, b.asAnn(), textSearch, "Ticket", c.query, c.more), c.want)
 		}
-		if found := decode(t, call(t, b.asAnn(), textSearch, "Ticket", "password", `"limit": 99, "apply_canonical_filter": false`)); found.Count != 20 {
+		found := decode(t,
+			call(t, b.asAnn(), textSearch, "Ticket", "password", `"limit": 99, "apply_canonical_filter": false`))
+		if found.Count != 20 {
 			t.Errorf("without the canonical filter, got %s", found.ids())
 		}
-		if game := call(t, b.asAnn(), textSearch, "Game", "game").Text; !strings.Contains(game, `"score":1200`) || !strings.Contains(game, `"_score":`) {
+		game := call(t, b.asAnn(), textSearch, "Game", "game").Text
+		if !strings.Contains(game, `"score":1200`) || !strings.Contains(game, `"_score":`) {
 			t.Errorf("a column named score gives %s", game)
 		}
-		if schema := b.asAnn().Call(t, "get_schema", `{"class_name": "Ticket"}`).Text; !strings.Contains(schema, `"text_search_fields":["subject","body","tags"]`) {
+		schema := b.asAnn().Call(t, "get_schema", `{"class_name": "Ticket"}`).Text
+		if !strings.Contains(schema, `"text_search_fields":["subject","body","tags"]`) {
 			t.Errorf("the schema is %s", schema)
 		}
 	})
@@ -52,7 +56,8 @@ func TestHighlights(t *testing.T) {
 			"email expired": "body: my password, and the link has [expired]",
 		} {
 			got := ""
-			for _, passage := range decode(t, call(t, b.asAnn(), textSearch, "Ticket", query, `"highlight_field": "body"`)).Results[0].Highlights {
+			for _, passage := range decode(t,
+				call(t, b.asAnn(), textSearch, "Ticket", query, `"highlight_field": "body"`)).Results[0].Highlights {
 				got += passage.Path + ": "
 				for _, text := range passage.Texts {
 					got += fmt.Sprintf(map[string]string{"hit": "[%s]", "text": "%s"}[text.Type], text.Value)
@@ -63,7 +68,8 @@ func TestHighlights(t *testing.T) {
 			}
 		}
 		passages := call(t, b.asAnn(), textSearch, "Ticket", "nothing giraffe nor", `"highlight_field": "body"`)
-		if n := len(decode(t, passages).Results[0].Highlights); n != 3 || !strings.Contains(passages.Text, `{"value":"giraffe","type":"hit"}`) {
+		n := len(decode(t, passages).Results[0].Highlights)
+		if n != 3 || !strings.Contains(passages.Text, `{"value":"giraffe","type":"hit"}`) {
 			t.Errorf("%d passages, which must include the rare word: %s", n, passages.Text)
 		}
 	})
@@ -102,15 +108,18 @@ func TestFacets(t *testing.T) {
 			{"", `"type": "number", "path": "total", "boundaries": [0, 1e1, 20, 100]`, `0 1, 1e1 0, 20 1`},
 			{"", `"type": "number", "path": "total", "boundaries": [0, 10], "default": "$rest"`, `0 1, "$rest" 2`},
 			{"", `"type": "number", "path": "details.size", "boundaries": [0, 10]`, `0 1`},
-			{"password", `"type": "date", "path": "due", "boundaries": ["2025-08-01", "Aug 15, 2025", {"__type": "Date", "iso": "2025-08-20T00:00:00.000Z"}], "default": "later"`,
+			{"password", `"type": "date", "path": "due", "boundaries": ["2025-08-01", "Aug 15, 2025", {"__type": ` +
+				`"Date", "iso": "2025-08-20T00:00:00.000Z"}], "default": "later"`,
 				`"2025-08-01T00:00:00.000Z" 1, "2025-08-15T00:00:00.000Z" 0, "later" 1`},
 			{"unheardof", `"type": "string", "path": "status"`, ``},
 			// Only her own row shows its notes, and no bucket tells two hidden cards apart.
 			{"", `"type": "string", "path": "notes"`, `"mine" 1`},
 			{"", `"type": "string", "path": "card"`, `{"className":"Card","__redacted":true} 2`},
 		} {
-			rows, total := map[string]string{"password": "reset twin change"}[c.query], map[string]int{"password": 3, "": 5}[c.query]
-			found := wantRows(t, call(t, b.asAnn(), facetedSearch, "Ticket", c.query, `"facets": {"$a.b": {`+c.facet+`}}`), rows)
+			rows := map[string]string{"password": "reset twin change"}[c.query]
+			total := map[string]int{"password": 3, "": 5}[c.query]
+			found := wantRows(t,
+				call(t, b.asAnn(), facetedSearch, "Ticket", c.query, `"facets": {"$a.b": {`+c.facet+`}}`), rows)
 			if got := printBuckets(found); got != c.want || found.TotalCount != total {
 				t.Errorf("%s: got %s of %d", c.facet, got, found.TotalCount)
 			}
@@ -119,7 +128,8 @@ func TestFacets(t *testing.T) {
 }
 
 func printBuckets(found answer) string {
-	return strings.NewReplacer(`{"$a.b":{"buckets":[`, "", `}]}}`, "", `]}}`, "", `},{"value":`, ", ", `{"value":`, "", `,"count":`, " ").Replace(string(found.Facets))
+	return strings.NewReplacer(`{"$a.b":{"buckets":[`, "", `}]}}`, "", `]}}`, "", `},{"value":`, ", ", `{"value":`, "",
+		`,"count":`, " ").Replace(string(found.Facets))
 }
 
 func TestMistakes(t *testing.T) {
@@ -131,8 +141,22 @@ func TestMistakes(t *testing.T) {
 		{textSearch, "Ticket", "a", `"fields": ["status"]`, "invalid_argument", "These are: subject, body, tags."},
 		{textSearch, "Game", "a", `"fields": ["bdy"]`, "invalid_argument", "Did you mean: body"},
 		{textSearch, "Game", "unheardof", `"filter": {"scor": 1}`, "invalid_argument", "Did you mean: score"},
-		{autocomplete, "Ticket", "a b c d e f g h i j k l m n o p q", `"field": "subject"`, "invalid_argument", "at most 16 words"},
-		{facetedSearch, "_User", "", `"facets": {"a": {"type": "string", "path": "username"}}`, "invalid_argument", "not set up"},
+		{
+			autocomplete,
+			"Ticket",
+			"a b c d e f g h i j k l m n o p q",
+			`"field": "subject"`,
+			"invalid_argument",
+			"at most 16 words",
+		},
+		{
+			facetedSearch,
+			"_User",
+			"",
+			`"facets": {"a": {"type": "string", "path": "username"}}`,
+			"invalid_argument",
+			"not set up",
+		},
 	} {
 		wantError(t, call(t, ann, c.tool, c.class, c.query, c.more), c.code, c.want)
 	}
@@ -156,10 +180,12 @@ func TestToolsAreListedOnlyWhereAClassHasTextSearch(t *testing.T) {
 	listed := func(url string) string {
 		return string(harness.Caller{URL: url, Token: "operator"}.RPC(t, "tools/list", nil).Result)
 	}
-	if tools := listed(b.url); strings.Count(tools, `"name":"atlas_`) != 3 || strings.Contains(tools, "semantic_search") {
+	tools := listed(b.url)
+	if strings.Count(tools, `"name":"atlas_`) != 3 || strings.Contains(tools, "semantic_search") {
 		t.Errorf("got %s", tools)
 	}
-	if tools := listed(harness.Serve(t, b.app, b.config("class Ticket {\ntenant_scope org\n}"))); strings.Contains(tools, "atlas_") {
+	tools = listed(harness.Serve(t, b.app, b.config("class Ticket {\ntenant_scope org\n}")))
+	if strings.Contains(tools, "atlas_") {
 		t.Errorf("got %s", tools)
 	}
 }

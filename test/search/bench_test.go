@@ -79,7 +79,12 @@ func (c *corpus) store(b *testing.B, db *mongo.Database, body func() string) {
 				readers = append(readers, fmt.Sprint("role:every", n))
 			}
 		}
-		batch = append(batch, bson.M{"_id": fmt.Sprintf("%010d", i), "body": body(), "embedding": c.vector(i), "_rperm": readers})
+		batch = append(batch, bson.M{
+			"_id":       fmt.Sprintf("%010d", i),
+			"body":      body(),
+			"embedding": c.vector(i),
+			"_rperm":    readers,
+		})
 		if len(batch) == 1000 {
 			_, err := db.Collection("Passage").InsertMany(b.Context(), batch)
 			harness.Check(b, err)
@@ -122,9 +127,15 @@ func quantileMS(times []time.Duration, q float64) float64 {
 // BenchmarkVectorSearch times Retrieve on the embedded index, with MongoDB's fetches and without
 // the embedder. Run it with -benchtime 200x: each query is new.
 func BenchmarkVectorSearch(b *testing.B) {
-	mongod := harness.NewMongo(b, stack.MongoOptions{ReplicaSet: true, Flags: []string{"--wiredTigerEngineConfigString", "cache_size=2G"}})
+	mongod := harness.NewMongo(b, stack.MongoOptions{
+		ReplicaSet: true,
+		Flags:      []string{"--wiredTigerEngineConfigString", "cache_size=2G"},
+	})
 	app := harness.NewApp(b, stack.ParseOptions{DatabaseURI: mongod.URI(database)})
-	app.CreateClass(b, stack.Class{Name: "Passage", Fields: stack.Fields{"body": stack.String, "embedding": stack.Array}})
+	app.CreateClass(b, stack.Class{
+		Name:   "Passage",
+		Fields: stack.Fields{"body": stack.String, "embedding": stack.Array},
+	})
 	c := newCorpus(1000)
 	c.store(b, connect(b, mongod), func() string { return longBody[:880] })
 
@@ -132,17 +143,20 @@ func BenchmarkVectorSearch(b *testing.B) {
 	retriever, err := retrieval.New(retrieval.Config{
 		MongoURI: app.DatabaseURI, Embedders: map[string]retrieval.Embedder{"corpus": c},
 		Policy: &security.Policy{Classes: map[string]security.ClassPolicy{"Passage": {
-			Embeds: []security.Embed{{Fields: []string{"body"}, Into: "embedding", Embedder: "corpus"}}, Searchable: &security.Searchable{},
+			Embeds:     []security.Embed{{Fields: []string{"body"}, Into: "embedding", Embedder: "corpus"}},
+			Searchable: &security.Searchable{},
 		}}},
 	})
 	harness.Check(b, err)
 	defer retriever.Close()
 	retrieve := func(query, every int) (*retrieval.Result, error) {
-		access, err := retriever.Access(b.Context(), security.Principal{UserID: "reader", Roles: []string{fmt.Sprint("every", every)}})
+		access, err := retriever.Access(b.Context(),
+			security.Principal{UserID: "reader", Roles: []string{fmt.Sprint("every", every)}})
 		if err != nil {
 			return nil, err
 		}
-		return retriever.Retrieve(b.Context(), access, retrieval.Query{Class: "Passage", Text: strconv.Itoa(query), K: benchK})
+		return retriever.Retrieve(b.Context(), access,
+			retrieval.Query{Class: "Passage", Text: strconv.Itoa(query), K: benchK})
 	}
 	harness.Eventually(b, "the index to load", func() bool { _, err := retrieve(0, 1); return err == nil })
 	loaded, rowBytes := time.Since(started), (liveBytes()-before)/benchRows

@@ -25,16 +25,19 @@ func TestResultHoldsChunksAndProjectedDocuments(t *testing.T) {
 		for key := range gjson.ParseBytes(found.Documents["reset"]).ForEach {
 			keys = append(keys, key.Str)
 		}
-		if slices.Sort(keys); strings.Join(keys, " ") != "card createdAt objectId org title topic updatedAt" {
+		slices.Sort(keys)
+		if strings.Join(keys, " ") != "card createdAt objectId org title topic updatedAt" {
 			t.Errorf("the document is %s", found.Documents["reset"])
 		}
 		got := gjson.Get(call(t, ann, "Article", "reset password", inBody, `"k": 1`).Text, "[count,chunks]").Raw
 		want := `[1,[{"id":"reset#0","score":0.9,"content":"reset password by email",` +
-			`"metadata":{"chunk_index":0,"chunk_count":1,"chunks_truncated":false,"object_id":"reset","class":"Article"}}]]`
+			`"metadata":{"chunk_index":0,"chunk_count":1,"chunks_truncated":false,` +
+			`"object_id":"reset","class":"Article"}}]]`
 		if got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
-		if byTitle := search(t, ann, "Article", "reset password", `"text_field": "title"`); byTitle.Chunks[0].Content != "About reset" {
+		byTitle := search(t, ann, "Article", "reset password", `"text_field": "title"`)
+		if byTitle.Chunks[0].Content != "About reset" {
 			t.Errorf("the title's chunk is %q", byTitle.Chunks[0].Content)
 		}
 	})
@@ -43,7 +46,8 @@ func TestResultHoldsChunksAndProjectedDocuments(t *testing.T) {
 func TestOnlyAdminsGetExactScores(t *testing.T) {
 	onBoth(t, func(t *testing.T, b *backEnd) {
 		got := search(t, b.as("operator"), "Article", "refund", inBody).Chunks[0].Score
-		if want := harness.VectorScore("cosine", vectorOf("refund"), vectorOf("refund invoice")); math.Abs(got-want) > 1e-6 {
+		want := harness.VectorScore("cosine", vectorOf("refund"), vectorOf("refund invoice"))
+		if math.Abs(got-want) > 1e-6 {
 			t.Errorf("the score is %v, want %v", got, want)
 		}
 	})
@@ -86,10 +90,12 @@ func TestChunksAndBudget(t *testing.T) {
 			t.Errorf("%s: got %s, want %s", arguments, got, want)
 		}
 	}
-	if cut := search(t, b.as(b.ann.SessionToken), "Article", "reset password", inBody, `"max_total_tokens": 1`); len(cut.Documents) != 1 {
+	cut := search(t, b.as(b.ann.SessionToken), "Article", "reset password", inBody, `"max_total_tokens": 1`)
+	if len(cut.Documents) != 1 {
 		t.Errorf("the budget keeps one chunk, and %d documents", len(cut.Documents))
 	}
-	tiny := call(t, b.as(b.ann.SessionToken), "Article", "anything", inBody, longOnly, `"size": 1, "max_chunks_per_document": 9999, "max_total_tokens": 0`)
+	tiny := call(t, b.as(b.ann.SessionToken), "Article", "anything", inBody, longOnly,
+		`"size": 1, "max_chunks_per_document": 9999, "max_total_tokens": 0`)
 	if len(tiny.Text) > 80_000 || !strings.Contains(tiny.Text, `"budget_truncated":true`) {
 		t.Errorf("max_result_tokens does not hold: the result has %d bytes", len(tiny.Text))
 	}
@@ -98,7 +104,8 @@ func TestChunksAndBudget(t *testing.T) {
 func TestSentenceChunker(t *testing.T) {
 	b := plain(t)
 	found := search(t, b.as(b.ann.SessionToken), "Diary", "rain", `"size": 26, "overlap": 0`)
-	if found.Count != 2 || found.Chunks[0].Content != "It rained. We stayed in." || found.Chunks[1].Content != "The end." {
+	if found.Count != 2 || found.Chunks[0].Content != "It rained. We stayed in." ||
+		found.Chunks[1].Content != "The end." {
 		t.Errorf("got %+v", found.Chunks)
 	}
 }
@@ -108,7 +115,8 @@ func TestNoMatchIsAnEmptyList(t *testing.T) {
 		for _, topic := range []string{"none", "blank"} {
 			filter := fmt.Sprintf(`"filter": {"topic": %q}`, topic)
 			search(t, b.as("operator"), "Article", "anything", inBody, filter)
-			if got := call(t, b.as("operator"), "Article", "anything", inBody, filter).Text; got != `{"chunks":[],"documents":{},"count":0}` {
+			got := call(t, b.as("operator"), "Article", "anything", inBody, filter).Text
+			if got != `{"chunks":[],"documents":{},"count":0}` {
 				t.Errorf("%s: got %s", topic, got)
 			}
 		}
@@ -141,14 +149,19 @@ func TestBadArgumentsAreNamedAndCostNothing(t *testing.T) {
 	if after := len(b.provider.Requests()); after != before {
 		t.Errorf("refused searches made %d calls to the embedder", after-before)
 	}
-	if aliased := ann.Call(t, "semantic_search", `{"klass": "Post", "query": "post"}`); aliased.Code == "invalid_argument" {
+	aliased := ann.Call(t, "semantic_search", `{"klass": "Post", "query": "post"}`)
+	if aliased.Code == "invalid_argument" {
 		t.Errorf("klass is refused: %s", aliased.Text)
 	}
 }
 
 func TestSchemaSaysWhatCanBeSearched(t *testing.T) {
 	b := plain(t)
-	for class, want := range map[string]string{"Article": `{"text_fields":["title","body"],"filter_fields":["topic","org"]}`, "Memo": "", "_User": ""} {
+	for class, want := range map[string]string{
+		"Article": `{"text_fields":["title","body"],"filter_fields":["topic","org"]}`,
+		"Memo":    "",
+		"_User":   "",
+	} {
 		schema := b.as(b.ann.SessionToken).Call(t, "get_schema", fmt.Sprintf(`{"class_name": %q}`, class))
 		if got := gjson.Get(schema.Text, "semantic_search").Raw; got != want || schema.IsError {
 			t.Errorf("%s: got %s, want %s", class, schema.Text, want)

@@ -64,7 +64,8 @@ func TestHybridAndRerankedSearchesKeepToTheView(t *testing.T) {
 		b.createTextIndex(t, "Diary")
 		j := newJudge(t, "cohere")
 		for _, policy := range []string{libraryPolicy, j.policy("")} {
-			policy = strings.NewReplacer("searchable {", "searchable {\nhybrid", "searchable\n", "searchable {\nhybrid\n}\n").Replace(policy)
+			policy = strings.NewReplacer("searchable {", "searchable {\nhybrid", "searchable\n",
+				"searchable {\nhybrid\n}\n").Replace(policy)
 			s := b.serve(t, policy)
 			wantOnlyAnnsArticles(t, s.ann)
 			wantIDs(t, search(t, s.ann, "Diary", "dear diary"), "anns")

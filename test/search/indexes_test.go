@@ -25,7 +25,11 @@ func (b *backEnd) site(policy string) string {
 func (b *backEnd) serve(t *testing.T, policy string) server {
 	caddy := harness.StartCaddy(t, b.site(policy))
 	url := caddy.URL + "/mcp"
-	return server{caddy, harness.Caller{URL: url, Token: "operator"}, harness.Caller{URL: url, Token: b.ann.SessionToken}}
+	return server{
+		caddy,
+		harness.Caller{URL: url, Token: "operator"},
+		harness.Caller{URL: url, Token: b.ann.SessionToken},
+	}
 }
 
 // The plain back end polls, and the other has change streams.
@@ -49,7 +53,8 @@ func TestEmbeddedIndexFollowsChanges(t *testing.T) {
 		wantIDs(t, search(t, s.ann, "Fresh", "pear plum"), "new")
 		harness.Check(t, master.Delete(t.Context(), "Fresh", "new"))
 		wantIDs(t, search(t, s.ann, "Fresh", "pear plum"), "")
-		harness.Check(t, master.Update(t.Context(), "Fresh", "old", stack.Object{"ACL": stack.ReadableBy("role:org_a")}))
+		harness.Check(t,
+			master.Update(t.Context(), "Fresh", "old", stack.Object{"ACL": stack.ReadableBy("role:org_a")}))
 		await("old")
 	})
 }
@@ -58,15 +63,18 @@ func TestVectorsOfAnotherKindAreNeverMixedIn(t *testing.T) {
 	onBoth(t, func(t *testing.T, b *backEnd) {
 		made := func(model string) stack.Object { return stack.Object{"provider": "openai", "model": model} }
 		rows := []stack.Object{
-			with(row("ours", "apple pear"), "embeddingMeta", made("words-1"), "kind", "good"), with(row("apps", "apple pear plum"), "kind", "good"),
-			with(row("narrow", "apple"), "embedding", []int{1, 2}), with(row("text", "apple"), "embedding", []string{"1"}), {"body": "apple"},
+			with(row("ours", "apple pear"), "embeddingMeta", made("words-1"), "kind", "good"),
+			with(row("apps", "apple pear plum"), "kind", "good"),
+			with(row("narrow", "apple"), "embedding", []int{1, 2}),
+			with(row("text", "apple"), "embedding", []string{"1"}), {"body": "apple"},
 		}
 		b.app.Create(t, "Mixed", rows...)
 		b.multiply(t, "Mixed", with(row("theirs", "apple"), "embeddingMeta", made("words-0")), crowd)
 		b.createIndex(t, "Mixed", "cosine", "kind")
 		s := b.serve(t, searchable("Mixed", "filter_fields kind"))
 		wantIDs(t, search(t, s.ann, "Mixed", "apple"), "ours apps")
-		if none := search(t, s.ann, "Mixed", "apple", `"filter": {"kind": null}`); none.Count != 0 || !strings.Contains(none.Incomplete, "caddy parse-mcp embed") {
+		none := search(t, s.ann, "Mixed", "apple", `"filter": {"kind": null}`)
+		if none.Count != 0 || !strings.Contains(none.Incomplete, "caddy parse-mcp embed") {
 			t.Errorf("rows without a usable vector pass for no match: %+v", none)
 		}
 		if b.atlas == nil && strings.Count(s.Log(), "another model") != 1 {
@@ -82,7 +90,11 @@ func TestSimilarities(t *testing.T) {
 		}
 		return vector
 	}
-	vectors := map[string][]float32{"aligned": scaled("apple", 0.1), "close": scaled("apple apple apple pear", 0.8), "long": scaled("apple pear", 1.3)}
+	vectors := map[string][]float32{
+		"aligned": scaled("apple", 0.1),
+		"close":   scaled("apple apple apple pear", 0.8),
+		"long":    scaled("apple pear", 1.3),
+	}
 	winners := map[string]string{"cosine": "aligned", "euclidean": "close", "dotProduct": "long"}
 	onBoth(t, func(t *testing.T, b *backEnd) {
 		policy := ""
@@ -102,7 +114,8 @@ func TestSimilarities(t *testing.T) {
 		for similarity, winner := range winners {
 			found := search(t, s.operator, "By"+similarity, "apple", `"k": 1`)
 			wantIDs(t, found, winner)
-			if want := harness.VectorScore(similarity, vectorOf("apple"), vectors[winner]); math.Abs(found.Chunks[0].Score-want) > 1e-5 {
+			want := harness.VectorScore(similarity, vectorOf("apple"), vectors[winner])
+			if math.Abs(found.Chunks[0].Score-want) > 1e-5 {
 				t.Errorf("%s: the score is %v, want %v", similarity, found.Chunks[0].Score, want)
 			}
 		}
@@ -111,12 +124,27 @@ func TestSimilarities(t *testing.T) {
 
 func TestEmbeddedIndexLoadsOnceAndSaysSo(t *testing.T) {
 	// Only a test command can hold up a read.
-	mongod := harness.NewMongo(t, stack.MongoOptions{ReplicaSet: true, Flags: []string{"--setParameter", "enableTestCommands=1"}})
-	b := &backEnd{provider: plain(t).provider, app: harness.NewApp(t, stack.ParseOptions{DatabaseURI: mongod.URI(database)})}
+	mongod := harness.NewMongo(t, stack.MongoOptions{
+		ReplicaSet: true,
+		Flags:      []string{"--setParameter", "enableTestCommands=1"},
+	})
+	b := &backEnd{
+		provider: plain(t).provider,
+		app:      harness.NewApp(t, stack.ParseOptions{DatabaseURI: mongod.URI(database)}),
+	}
 	admin := connect(t, mongod).Client().Database("admin")
 	holdLoads := func(mode string) {
-		data := bson.M{"failCommands": bson.A{"aggregate"}, "namespace": database + ".Slow", "blockConnection": true, "blockTimeMS": 7000}
-		harness.Check(t, admin.RunCommand(t.Context(), bson.D{{Key: "configureFailPoint", Value: "failCommand"}, {Key: "mode", Value: mode}, {Key: "data", Value: data}}).Err())
+		data := bson.M{
+			"failCommands":    bson.A{"aggregate"},
+			"namespace":       database + ".Slow",
+			"blockConnection": true,
+			"blockTimeMS":     7000,
+		}
+		harness.Check(t, admin.RunCommand(t.Context(), bson.D{
+			{Key: "configureFailPoint", Value: "failCommand"},
+			{Key: "mode", Value: mode},
+			{Key: "data", Value: data},
+		}).Err())
 	}
 	b.app.Create(t, "Slow", row("one", "apple"), row("two", "pear"))
 	s := b.serve(t, searchable("Slow", "index embedded"))
@@ -127,7 +155,8 @@ func TestEmbeddedIndexLoadsOnceAndSaysSo(t *testing.T) {
 
 	holdLoads("alwaysOn")
 	loading := call(t, s.operator, "Slow", "apple")
-	if wantError(t, loading, "unavailable", "still loading"); loading.RetryAfter <= 0 {
+	wantError(t, loading, "unavailable", "still loading")
+	if loading.RetryAfter <= 0 {
 		t.Error("the error does not say when to try again")
 	}
 	wantIDs(t, search(t, s.operator, "Slow", "apple"), "one two")
@@ -139,23 +168,29 @@ func TestEmbeddedIndexLoadsOnceAndSaysSo(t *testing.T) {
 
 	holdLoads("off")
 	reload("max_rows 1")
-	harness.Eventually(t, "the index to overflow", func() bool { return strings.Contains(call(t, s.operator, "Slow", "apple").Text, "raise max_rows") })
+	harness.Eventually(t, "the index to overflow", func() bool {
+		return strings.Contains(call(t, s.operator, "Slow", "apple").Text, "raise max_rows")
+	})
 	reload()
 	wantIDs(t, search(t, s.operator, "Slow", "apple"), "one two")
 
 	mongod.Kill()
 	wantError(t, call(t, s.operator, "Slow", "apple"), "unavailable")
 	harness.Check(t, mongod.Start(t.Context()))
-	_, err := connect(t, mongod).Collection("Slow").InsertOne(t.Context(), bson.M{"_id": "three", "body": "plum", "embedding": vectorOf("plum")})
+	_, err := connect(t, mongod).Collection("Slow").InsertOne(t.Context(),
+		bson.M{"_id": "three", "body": "plum", "embedding": vectorOf("plum")})
 	harness.Check(t, err)
-	harness.Eventually(t, "a row from after the outage", func() bool { return strings.Contains(call(t, s.operator, "Slow", "plum").Text, "three#0") })
+	harness.Eventually(t, "a row from after the outage", func() bool {
+		return strings.Contains(call(t, s.operator, "Slow", "plum").Text, "three#0")
+	})
 }
 
 func TestAtlasIndexFaultsAreErrorsWithTheirCure(t *testing.T) {
 	b := atlas(t)
 	b.app.Create(t, "Guide", with(row("one", "apple"), "topic", "fruit"))
 	b.app.Create(t, "Ledger", with(row("one", "apple"), secret, 1))
-	hiddenFilter := strings.Replace(searchable("Ledger", "filter_fields "+secret, "index atlas books"), "{", "{\nfields body", 1)
+	hiddenFilter := strings.Replace(searchable("Ledger", "filter_fields "+secret, "index atlas books"), "{",
+		"{\nfields body", 1)
 	s := b.serve(t, searchable("Guide", "filter_fields topic")+hiddenFilter)
 	refused := func(words ...string) harness.Result {
 		t.Helper()
@@ -165,8 +200,14 @@ func TestAtlasIndexFaultsAreErrorsWithTheirCure(t *testing.T) {
 	}
 
 	_, definition, _ := strings.Cut(refused("is missing").Text, "with this definition: ")
-	for _, mistake := range [][2]string{{":32", ":16"}, {"cosine", "euclidean"}, {"_rperm", "_wperm"}, {"topic", "other"}} {
-		b.atlas.CreateIndex(t, database, "Guide", "mine", "vectorSearch", strings.Replace(definition, mistake[0], mistake[1], 1))
+	for _, mistake := range [][2]string{
+		{":32", ":16"},
+		{"cosine", "euclidean"},
+		{"_rperm", "_wperm"},
+		{"topic", "other"},
+	} {
+		b.atlas.CreateIndex(t, database, "Guide", "mine", "vectorSearch",
+			strings.Replace(definition, mistake[0], mistake[1], 1))
 		refused("another width or similarity, or lacks a filter path", definition)
 	}
 	b.atlas.CreateIndex(t, database, "Guide", "mine", "vectorSearch", definition)
@@ -203,10 +244,12 @@ func TestAtlasSaysWhenItGivesUp(t *testing.T) {
 	b.multiply(t, "Haystack", with(row("far", "pear"), "kind", "needle"), 2001)
 	b.createIndex(t, "Haystack", "cosine", "kind")
 	s := b.serve(t, searchable("Haystack", "filter_fields kind"))
-	if found := search(t, s.ann, "Haystack", "apple", `"filter": {"kind": "needle"}`); found.Count != 5 || found.Incomplete != "" {
+	found := search(t, s.ann, "Haystack", "apple", `"filter": {"kind": "needle"}`)
+	if found.Count != 5 || found.Incomplete != "" {
 		t.Errorf("a filter that Atlas applies gives %+v", found)
 	}
-	if found := search(t, s.ann, "Haystack", "apple", `"filter": {"kind": {"$regex": "^n"}}`); !strings.Contains(found.Incomplete, "Narrow the filter") {
+	found = search(t, s.ann, "Haystack", "apple", `"filter": {"kind": {"$regex": "^n"}}`)
+	if !strings.Contains(found.Incomplete, "Narrow the filter") {
 		t.Errorf("one that it cannot apply gives %+v", found)
 	}
 }

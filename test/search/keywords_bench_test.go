@@ -33,9 +33,15 @@ func (p prose) text(words int) string {
 // BenchmarkKeywordSearch times a keyword and a vector search in turn over the same rows, with
 // MongoDB's fetches and without the embedder. Run it with -benchtime 200x: each query is new.
 func BenchmarkKeywordSearch(b *testing.B) {
-	mongod := harness.NewMongo(b, stack.MongoOptions{ReplicaSet: true, Flags: []string{"--wiredTigerEngineConfigString", "cache_size=2G"}})
+	mongod := harness.NewMongo(b, stack.MongoOptions{
+		ReplicaSet: true,
+		Flags:      []string{"--wiredTigerEngineConfigString", "cache_size=2G"},
+	})
 	app := harness.NewApp(b, stack.ParseOptions{DatabaseURI: mongod.URI(database)})
-	app.CreateClass(b, stack.Class{Name: "Passage", Fields: stack.Fields{"body": stack.String, "embedding": stack.Array}})
+	app.CreateClass(b, stack.Class{
+		Name:   "Passage",
+		Fields: stack.Fields{"body": stack.String, "embedding": stack.Array},
+	})
 	c, p := newCorpus(1000), prose{rand.NewZipf(rand.New(rand.NewPCG(8, 8)), 1.05, 1, vocabulary)}
 
 	c.store(b, connect(b, mongod), func() string { return p.text(rowWords) })
@@ -43,14 +49,16 @@ func BenchmarkKeywordSearch(b *testing.B) {
 	retriever, err := retrieval.New(retrieval.Config{
 		MongoURI: app.DatabaseURI, Embedders: map[string]retrieval.Embedder{"corpus": c},
 		Policy: &security.Policy{Classes: map[string]security.ClassPolicy{"Passage": {
-			Embeds: []security.Embed{{Fields: []string{"body"}, Into: "embedding", Embedder: "corpus"}}, Searchable: &security.Searchable{},
+			Embeds:     []security.Embed{{Fields: []string{"body"}, Into: "embedding", Embedder: "corpus"}},
+			Searchable: &security.Searchable{},
 			TextSearch: &security.TextSearch{Fields: []string{"body"}},
 		}}},
 	})
 	harness.Check(b, err)
 	defer retriever.Close()
 	accessTo := func(every int) *security.Access {
-		access, err := retriever.Access(b.Context(), security.Principal{UserID: "reader", Roles: []string{fmt.Sprint("every", every)}})
+		access, err := retriever.Access(b.Context(),
+			security.Principal{UserID: "reader", Roles: []string{fmt.Sprint("every", every)}})
 		harness.Check(b, err)
 		return access
 	}
@@ -64,7 +72,8 @@ func BenchmarkKeywordSearch(b *testing.B) {
 		return err
 	}
 	byVector := func(every, query int) error {
-		_, err := retriever.Retrieve(b.Context(), accessTo(every), retrieval.Query{Class: "Passage", Text: strconv.Itoa(query), K: benchK})
+		_, err := retriever.Retrieve(b.Context(), accessTo(every),
+			retrieval.Query{Class: "Passage", Text: strconv.Itoa(query), K: benchK})
 		return err
 	}
 	before, started := liveBytes(), time.Now()

@@ -24,7 +24,8 @@ func TestNearerRowsOfOthersNeitherShowNorCrowdOut(t *testing.T) {
 func wantOnlyAnnsArticles(t *testing.T, ann harness.Caller) {
 	t.Helper()
 	found := search(t, ann, "Article", "reset password", inBody, `"k": 20`)
-	if text := fmt.Sprintf("%+v %s", found.Chunks, found.Documents); len(found.Documents) != 4 || strings.Contains(text, secret) {
+	text := fmt.Sprintf("%+v %s", found.Chunks, found.Documents)
+	if len(found.Documents) != 4 || strings.Contains(text, secret) {
 		t.Errorf("got %s", text)
 	}
 }
@@ -40,7 +41,8 @@ func TestClassesThatCannotBeSearched(t *testing.T) {
 	onBoth(t, func(t *testing.T, b *backEnd) {
 		wantClosedClasses(t, b.as(b.ann.SessionToken))
 		stray := call(t, b.as(b.app.User(t, "stray"+t.Name()).SessionToken), "Post", "anything")
-		if wantError(t, stray, "access_denied"); stray.Details.Kind != "tenant" {
+		wantError(t, stray, "access_denied")
+		if stray.Details.Kind != "tenant" {
 			t.Errorf("a user of no tenant gets the kind %q", stray.Details.Kind)
 		}
 	})
@@ -49,12 +51,14 @@ func TestClassesThatCannotBeSearched(t *testing.T) {
 func wantClosedClasses(t *testing.T, ann harness.Caller) {
 	t.Helper()
 	for class, kind := range map[string]string{
-		"Card": "hidden_class", "Vault": "clp_denied", "Logbook": "unenforceable_scope", "Notice": "missing_tenant_scope",
+		"Card": "hidden_class", "Vault": "clp_denied", "Logbook": "unenforceable_scope",
+		"Notice": "missing_tenant_scope",
 		// Their source is protected on the rows of others, and outside the allowlist.
 		"Memo": "field_denied", "Draft": "field_denied",
 	} {
 		result := call(t, ann, class, "anything")
-		if wantError(t, result, "access_denied"); result.Details.Kind != kind {
+		wantError(t, result, "access_denied")
+		if result.Details.Kind != kind {
 			t.Errorf("%s: the kind is %q, want %s", class, result.Details.Kind, kind)
 		}
 	}
@@ -79,14 +83,17 @@ func wantNoOracle(t *testing.T, ann harness.Caller) {
 		`{"topic": {"$select": {"key": "org", "query": {"className": "Draft", "where": {}}}}}`: "invalid_argument",
 	} {
 		for _, argument := range []string{"filter", "vector_filter"} {
-			wantError(t, call(t, ann, "Article", "reset password", inBody, fmt.Sprintf("%q: %s", argument, filter)), code)
+			wantError(t, call(t, ann, "Article", "reset password", inBody, fmt.Sprintf("%q: %s", argument, filter)),
+				code)
 		}
 	}
 	hidden := call(t, ann, "Article", "x", inBody, `"filter": {"cost": 1}`).Text
-	if absent := call(t, ann, "Article", "x", inBody, `"filter": {"nope": 1}`).Text; strings.Replace(hidden, "cost", "nope", 1) != absent {
+	absent := call(t, ann, "Article", "x", inBody, `"filter": {"nope": 1}`).Text
+	if strings.Replace(hidden, "cost", "nope", 1) != absent {
 		t.Errorf("a hidden column gives %q, and one that does not exist %q", hidden, absent)
 	}
-	if rows := ann.Call(t, "query_class", `{"class_name": "Post", "limit": 1}`); rows.IsError || strings.Contains(rows.Text, "embedding") {
+	rows := ann.Call(t, "query_class", `{"class_name": "Post", "limit": 1}`)
+	if rows.IsError || strings.Contains(rows.Text, "embedding") {
 		t.Errorf("query_class gives %s", rows.Text)
 	}
 }
@@ -94,9 +101,12 @@ func wantNoOracle(t *testing.T, ann harness.Caller) {
 // Parse Server says which rows match for the user, and arithmetic says which of those are nearest.
 func TestSearchEqualsExactSearchOverParseServersAnswer(t *testing.T) {
 	filters := []string{
-		`{}`, `{"rank": {"$lt": 100}}`, `{"rank": {"$gte": 196}}`, `{"rank": {"$in": [1, 2, 3.5]}}`, `{"rank": {"$in": []}}`,
-		`{"topic": "t1"}`, `{"topic": {"$ne": "t1"}}`, `{"topic": {"$nin": ["t1", "t2"]}}`, `{"topic": null}`, `{"topic": {"$in": [null, "t3"]}}`,
-		`{"topic": {"$exists": false}}`, `{"topic": {"$regex": "^t2"}}`, `{"tags": 3}`, `{"tags": {"$all": [1, 2]}}`, `{"tags": {"$in": [1, "two"]}}`,
+		`{}`, `{"rank": {"$lt": 100}}`, `{"rank": {"$gte": 196}}`, `{"rank": {"$in": [1, 2, 3.5]}}`,
+		`{"rank": {"$in": []}}`,
+		`{"topic": "t1"}`, `{"topic": {"$ne": "t1"}}`, `{"topic": {"$nin": ["t1", "t2"]}}`, `{"topic": null}`,
+		`{"topic": {"$in": [null, "t3"]}}`,
+		`{"topic": {"$exists": false}}`, `{"topic": {"$regex": "^t2"}}`, `{"tags": 3}`, `{"tags": {"$all": [1, 2]}}`,
+		`{"tags": {"$in": [1, "two"]}}`,
 		`{"pinned": true, "rank": {"$gt": 20, "$lte": 90}}`, `{"pinned": {"$ne": false}}`,
 		`{"due": {"$gte": {"__type": "Date", "iso": "2025-08-27T00:00:00.000Z"}}}`,
 		`{"author": {"__type": "Pointer", "className": "Author", "objectId": "u3"}}`,
@@ -107,8 +117,10 @@ func TestSearchEqualsExactSearchOverParseServersAnswer(t *testing.T) {
 			for i, filter := range filters {
 				query, k := fmt.Sprint("word", i, " of ", teams), 1+i%20
 				argument := []string{"filter", "vector_filter"}[i%2]
-				found := search(t, b.as(user.SessionToken), "Post", query, fmt.Sprintf(`"k": %d, %q: %s`, k, argument, filter))
-				if want := b.nearestPosts(t, user, teams, filter, query, k); found.ids() != want || found.Incomplete != "" {
+				found := search(t, b.as(user.SessionToken), "Post", query,
+					fmt.Sprintf(`"k": %d, %q: %s`, k, argument, filter))
+				want := b.nearestPosts(t, user, teams, filter, query, k)
+				if found.ids() != want || found.Incomplete != "" {
 					t.Errorf("%s in %s: got %q (%s), want %q", filter, teams, found.ids(), found.Incomplete, want)
 				}
 			}
@@ -117,7 +129,8 @@ func TestSearchEqualsExactSearchOverParseServersAnswer(t *testing.T) {
 }
 
 func (b *backEnd) nearestPosts(t *testing.T, user stack.User, teams, filter, query string, k int) string {
-	rows, err := b.app.As(user.SessionToken).Find(t.Context(), "Post", stack.Query{Where: json.RawMessage(filter), Limit: 1000})
+	rows, err := b.app.As(user.SessionToken).Find(t.Context(), "Post",
+		stack.Query{Where: json.RawMessage(filter), Limit: 1000})
 	harness.Check(t, err)
 	type post struct {
 		ObjectID  string
@@ -127,11 +140,15 @@ func (b *backEnd) nearestPosts(t *testing.T, user stack.User, teams, filter, que
 	}
 	var posts []post
 	encoded, err := json.Marshal(rows)
-	harness.Check(t, cmp.Or(err, json.Unmarshal(encoded, &posts)))
-	posts = slices.DeleteFunc(posts, func(p post) bool { return p.Archived || !strings.Contains(teams, p.Team.ObjectID) })
+	harness.Check(t, err)
+	harness.Check(t, json.Unmarshal(encoded, &posts))
+	posts = slices.DeleteFunc(posts, func(p post) bool {
+		return p.Archived || !strings.Contains(teams, p.Team.ObjectID)
+	})
 	vector := vectorOf(query)
 	slices.SortFunc(posts, func(a, b post) int {
-		return cmp.Compare(harness.VectorScore("cosine", vector, b.Embedding), harness.VectorScore("cosine", vector, a.Embedding))
+		return cmp.Compare(harness.VectorScore("cosine", vector, b.Embedding),
+			harness.VectorScore("cosine", vector, a.Embedding))
 	})
 	var ids []string
 	for _, p := range posts[:min(k, len(posts))] {

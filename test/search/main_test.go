@@ -88,7 +88,8 @@ func (b *backEnd) config(rest string) string {
 
 // searchable returns a class whose body is searched, with further lines for searchable.
 func searchable(class string, lines ...string) string {
-	return fmt.Sprintf("class %s {\nembed body {\ninto embedding\nembedder words\n}\nsearchable {\n%s\n}\n}\n", class, strings.Join(lines, "\n"))
+	return fmt.Sprintf("class %s {\nembed body {\ninto embedding\nembedder words\n}\nsearchable {\n%s\n}\n}\n", class,
+		strings.Join(lines, "\n"))
 }
 
 // createIndex gives a class the index that it needs on Atlas.
@@ -96,7 +97,8 @@ func (b *backEnd) createIndex(tb testing.TB, class, similarity string, filterPat
 	if b.atlas == nil {
 		return
 	}
-	fields := fmt.Sprintf(`{"type": "vector", "path": "embedding", "numDimensions": %d, "similarity": %q}`, harness.ProviderDimensions, similarity)
+	fields := fmt.Sprintf(`{"type": "vector", "path": "embedding", "numDimensions": %d, "similarity": %q}`,
+		harness.ProviderDimensions, similarity)
 	for _, path := range append(filterPaths, "_rperm") {
 		fields += fmt.Sprintf(`, {"type": "filter", "path": %q}`, path)
 	}

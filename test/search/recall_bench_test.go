@@ -41,7 +41,8 @@ func passages(b *testing.B) (all []passage) {
 		if year := addressFile.FindStringSubmatch(entry.Name); year != nil {
 			address, err := io.ReadAll(archive)
 			harness.Check(b, err)
-			for i, text := range slices.Collect((retrieval.SentenceChunker{}).Chunks(string(address), retrieval.Window{Size: 500})) {
+			for i, text := range slices.Collect((retrieval.SentenceChunker{}).Chunks(string(address),
+				retrieval.Window{Size: 500})) {
 				all = append(all, passage{fmt.Sprintf("%s-%d", year[1], i), text})
 			}
 		}
@@ -58,7 +59,9 @@ func labelledQueries(b *testing.B, corpus []passage, file string) (queries []lab
 			continue
 		}
 		cells := strings.Split(strings.TrimSpace(line), "\t")
-		answers := slices.DeleteFunc(slices.Clone(corpus), func(p passage) bool { return !strings.HasPrefix(p.id, cells[2]) || !strings.Contains(p.text, cells[3]) })
+		answers := slices.DeleteFunc(slices.Clone(corpus), func(p passage) bool {
+			return !strings.HasPrefix(p.id, cells[2]) || !strings.Contains(p.text, cells[3])
+		})
 		if len(answers) != 1 {
 			b.Fatalf("%d passages fit the label %q", len(answers), line)
 		}
@@ -71,7 +74,10 @@ func labelledQueries(b *testing.B, corpus []passage, file string) (queries []lab
 // and the demo's model. Run it with -benchtime 1x.
 func BenchmarkRecall(b *testing.B) {
 	corpus := passages(b)
-	sets := map[string][]labelledQuery{"tuning": labelledQueries(b, corpus, "sotu_queries.tsv"), "held-out": labelledQueries(b, corpus, "sotu_held_out.tsv")}
+	sets := map[string][]labelledQuery{
+		"tuning":   labelledQueries(b, corpus, "sotu_queries.tsv"),
+		"held-out": labelledQueries(b, corpus, "sotu_held_out.tsv"),
+	}
 	app, port := harness.NewApp(b, stack.ParseOptions{}), harness.Port(b)
 	var rows []stack.Object
 	for _, p := range corpus {
@@ -83,8 +89,10 @@ func BenchmarkRecall(b *testing.B) {
 	harness.Check(b, err)
 	defer model.Close()
 	settings := func(lines ...string) string {
-		embedder := fmt.Sprintf("embedder words openai {\nurl %s\nmodel use-lite\ndimensions 512\nbatch_size 16\n}\n", stack.EmbedderURL(port))
-		return "mongo_uri " + app.DatabaseURI + "\n" + embedder + agents + strings.Replace(searchable("Passage", lines...), "{", "{\ntext_search body", 1)
+		embedder := fmt.Sprintf("embedder words openai {\nurl %s\nmodel use-lite\ndimensions 512\nbatch_size 16\n}\n",
+			stack.EmbedderURL(port))
+		class := strings.Replace(searchable("Passage", lines...), "{", "{\ntext_search body", 1)
+		return "mongo_uri " + app.DatabaseURI + "\n" + embedder + agents + class
 	}
 	caddyfile := filepath.Join(b.TempDir(), "Caddyfile")
 	harness.Check(b, os.WriteFile(caddyfile, []byte(harness.Site(harness.Handler(app, settings()))), 0o600))
@@ -92,7 +100,10 @@ func BenchmarkRecall(b *testing.B) {
 	harness.Check(b, err)
 	single := harness.Caller{URL: harness.Serve(b, app, settings()), Token: "operator"}
 	hybrid := func(rankConstant string) func(*testing.B, string) []string {
-		caller := harness.Caller{URL: harness.Serve(b, app, settings("hybrid", "rank_constant "+rankConstant)), Token: "operator"}
+		caller := harness.Caller{
+			URL:   harness.Serve(b, app, settings("hybrid", "rank_constant "+rankConstant)),
+			Token: "operator",
+		}
 		return func(b *testing.B, query string) []string {
 			return strings.Fields(search(b, caller, "Passage", query).ids())
 		}
@@ -107,7 +118,8 @@ func BenchmarkRecall(b *testing.B) {
 		}},
 		{"keyword", func(b *testing.B, query string) (ids []string) {
 			var found struct{ Results []struct{ ObjectID string } }
-			single.Call(b, "atlas_text_search", fmt.Sprintf(`{"class_name": "Passage", "query": %q, "limit": 5}`, query)).Decode(b, &found)
+			single.Call(b, "atlas_text_search",
+				fmt.Sprintf(`{"class_name": "Passage", "query": %q, "limit": 5}`, query)).Decode(b, &found)
 			for _, row := range found.Results {
 				ids = append(ids, row.ObjectID)
 			}
@@ -127,7 +139,8 @@ func reportRecall(b *testing.B, queries []labelledQuery, find func(*testing.B, s
 		for _, query := range queries {
 			isFound := slices.Contains(find(b, query.text), query.answer)
 			for _, group := range []string{"all", query.kind} {
-				if asked[group]++; isFound {
+				asked[group]++
+				if isFound {
 					found[group]++
 				}
 			}

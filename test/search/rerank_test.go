@@ -45,7 +45,8 @@ func (j *judge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if j.kind == "voyage" {
 		top, foreign, list = request.TopK, request.TopN, "data"
 	}
-	if err != nil || foreign != 0 || request.Model == "" || request.Query == "" || len(request.Documents) == 0 || r.Header.Get("Authorization") != "Bearer "+secret {
+	if err != nil || foreign != 0 || request.Model == "" || request.Query == "" || len(request.Documents) == 0 ||
+		r.Header.Get("Authorization") != "Bearer "+secret {
 		http.Error(w, "bad request", http.StatusBadRequest)
 		return
 	}
@@ -66,7 +67,10 @@ func (j *judge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		results = append(results, result{i, 10 / float64(10+len(text))})
 	}
 	slices.SortStableFunc(results, func(a, b result) int { return cmp.Compare(b.Score, a.Score) })
-	_ = json.NewEncoder(w).Encode(map[string][]result{list: results[:min(len(results), cmp.Or(top, len(results)))]}) // The client may have left.
+	if top != 0 {
+		results = results[:min(len(results), top)]
+	}
+	_ = json.NewEncoder(w).Encode(map[string][]result{list: results}) // The client may have left.
 }
 
 func (j *judge) failWith(fault http.HandlerFunc) {
@@ -92,7 +96,8 @@ func TestRerankerOrdersOnlyWhatTheCallerCanRead(t *testing.T) {
 		j := newJudge(t, kind)
 		s := b.serve(t, j.policy("top_n 3"))
 		found := search(t, s.ann, "Article", "reset password", inBody, `"k": 1`)
-		if wantIDs(t, found, "refund"); found.Chunks[0].Score != 0.4 || found.NotReranked != "" {
+		wantIDs(t, found, "refund")
+		if found.Chunks[0].Score != 0.4 || found.NotReranked != "" {
 			t.Errorf("%s: got %+v", kind, found)
 		}
 		if sent := j.sent(); len(sent) != 4 || slices.Contains(sent, "reset password") {
@@ -126,7 +131,8 @@ func TestAFailingRerankerLeavesTheOrderAndSaysSo(t *testing.T) {
 	for name, fault := range faults {
 		j.failWith(fault)
 		found := search(t, s.ann, "Article", "reset password", inBody, `"k": 2`)
-		if found.ids() != "reset change" || found.Chunks[0].Score != 0.9 || !strings.Contains(found.NotReranked, "reranker failed") {
+		if found.ids() != "reset change" || found.Chunks[0].Score != 0.9 ||
+			!strings.Contains(found.NotReranked, "reranker failed") {
 			t.Errorf("after %s: got %+v", name, found)
 		}
 	}

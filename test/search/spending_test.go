@@ -14,14 +14,16 @@ func TestEmbedBudgetIsPerTenantAndNeedsNoMasterKey(t *testing.T) {
 	b := plain(t)
 	budgeted := strings.ReplaceAll(agents, "\n\t}", "\nembed_budget 10\n}")
 	budgeted = strings.Replace(budgeted, "scope master", "scope role org_a", 1)
-	caddy := harness.StartCaddy(t, harness.Site(fmt.Sprintf("parse_mcp {\nserver_url %s\napp_id %s\n%s\n}", b.app.URL, b.app.AppID, b.config(budgeted+libraryPolicy))))
+	caddy := harness.StartCaddy(t, harness.Site(fmt.Sprintf("parse_mcp {\nserver_url %s\napp_id %s\n%s\n}", b.app.URL,
+		b.app.AppID, b.config(budgeted+libraryPolicy))))
 	as := func(token string) harness.Caller { return harness.Caller{URL: caddy.URL + "/mcp", Token: token} }
 	const sixTokens = "reset password by email"
 
 	wantError(t, call(t, as(b.ann.SessionToken), "Post", strings.Repeat("x", 41)+" "), "invalid_argument", "Shorten it")
 	wantIDs(t, search(t, as(b.ann.SessionToken), "Article", sixTokens, inBody, `"k": 1`), "reset")
 	over := call(t, as(b.ann.SessionToken), "Article", sixTokens, inBody)
-	if wantError(t, over, "rate_limited"); over.RetryAfter < 3000 {
+	wantError(t, over, "rate_limited")
+	if over.RetryAfter < 3000 {
 		t.Errorf("retry_after is %v", over.RetryAfter)
 	}
 	search(t, as(b.both.SessionToken), "Article", sixTokens, inBody)
@@ -30,7 +32,8 @@ func TestEmbedBudgetIsPerTenantAndNeedsNoMasterKey(t *testing.T) {
 		search(t, as("operator"), "Article", sixTokens, inBody)
 	}
 	// The repeats came from the cache of queries.
-	if log := caddy.Log(); strings.Count(log, `"embed_calls":1,"embed_tokens":4`) != 1 || strings.Contains(log, sixTokens) {
+	log := caddy.Log()
+	if strings.Count(log, `"embed_calls":1,"embed_tokens":4`) != 1 || strings.Contains(log, sixTokens) {
 		t.Errorf("the log should count one call to the embedder, and hold no query:\n%s", log)
 	}
 }
@@ -52,7 +55,8 @@ func TestAFailingEmbedderIsAnError(t *testing.T) {
 func TestToolIsListedOnlyWithASearchableClass(t *testing.T) {
 	b := plain(t)
 	s := b.serve(t, "")
-	if slices.Contains(s.ann.Tools(t), "semantic_search") || !slices.Contains(b.as(b.ann.SessionToken).Tools(t), "semantic_search") {
+	if slices.Contains(s.ann.Tools(t), "semantic_search") ||
+		!slices.Contains(b.as(b.ann.SessionToken).Tools(t), "semantic_search") {
 		t.Error("semantic_search should be listed where, and only where, a class is searchable")
 	}
 	wantError(t, call(t, s.ann, "Post", "post"), "invalid_argument", "No class is set up")

@@ -1,7 +1,6 @@
 package index
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -17,7 +16,10 @@ import (
 func putText(t *testing.T, k *Keywords, id, title, body string) {
 	t.Helper()
 	stored, err := bson.Marshal(bson.M{"title": title, "body": body})
-	if err := cmp.Or(err, k.Put(t.Context(), id, stored)); err != nil {
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := k.Put(t.Context(), id, stored); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -42,7 +44,9 @@ func plainBM25(texts map[string]string, query string) map[string]float64 {
 		}
 		having := float64(len(counts))
 		for id, count := range counts {
-			scores[id] += math.Log(1+(rows-having+0.5)/(having+0.5)) * count / (count + 1.2*(0.25+0.75*float64(len(stems[id]))*rows/total))
+			rarity := math.Log(1 + (rows-having+0.5)/(having+0.5))
+			relativeLength := float64(len(stems[id])) * rows / total
+			scores[id] += rarity * count / (count + 1.2*(0.25+0.75*relativeLength))
 		}
 	}
 	return scores

@@ -34,7 +34,8 @@ func TestSelectionFollowsWrites(t *testing.T) {
 	for step := range 5000 {
 		id, org := fmt.Sprint(random.IntN(ids)), []string{"a", "b"}[random.IntN(2)]
 		reader := []string{"*", "u1", "role:r", "u2", "role:s", "r"}[random.IntN(6)]
-		if readable[id] = false; random.IntN(4) == 0 {
+		readable[id] = false
+		if random.IntN(4) == 0 {
 			v.Delete(id)
 			continue
 		}

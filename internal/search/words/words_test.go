@@ -65,7 +65,8 @@ func TestFuzzyPrefixesAllowExactlyOneEdit(t *testing.T) {
 
 func FuzzWords(f *testing.F) {
 	for _, seed := range []string{
-		"", "plain text", "\xff\xfea\u0301", strings.Repeat("é", 200), "ﷺ ㈱ ͺ", "الكتاب kitaplarımız புத்தகங்கள்",
+		"", "plain text", "\xff\xfea\u0301", strings.Repeat("é", 200), "ﷺ ㈱ ͺ",
+		"الكتاب kitaplarımız புத்தகங்கள்",
 	} {
 		f.Add(seed)
 	}
