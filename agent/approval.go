@@ -138,16 +138,16 @@ func (c *Call) ask(ctx context.Context, change *Change) (Verdict, error) {
 // replan passes every gate again: the caller, the policy and the row may all have changed while a
 // person was deciding.
 func (c *Call) replan(ctx context.Context, approved *Change) (*Change, error) {
-	const credentialEnded = "your credential ended during the wait"
+	const signedOut = "your credential ended during the wait"
 	readmitted, err := c.readmit(ctx)
 	if errors.Is(err, ErrUnauthenticated) {
-		return nil, notApproved(credentialEnded)
+		return nil, notApproved(signedOut)
 	}
 	if err != nil {
 		return nil, err
 	}
 	if readmitted.owner != c.agent.owner || readmitted.principal.UserID != c.agent.principal.UserID {
-		return nil, notApproved(credentialEnded)
+		return nil, notApproved(signedOut)
 	}
 	value, err := readmitted.newCall(c.request).plan(ctx)
 	if err != nil {

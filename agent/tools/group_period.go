@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	_ "time/tzdata" // Minimal images have no zone files.
 
 	"github.com/tidwall/gjson"
-	_ "time/tzdata" // Minimal images have no zone files.
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
