@@ -14,6 +14,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/bridge"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -148,8 +149,8 @@ func newAppOn(config Config, shared *backend.Backend) (*App, error) {
 
 // buildApp takes a Config that is valid.
 func buildApp(config Config, on *backend.Backend) (*App, error) {
-	if on.Mongo == nil && config.readsDirect() {
-		return nil, errors.New("reads direct needs mongo_uri")
+	if err := option.CheckDirectReads(&config.Policy, on.Mongo != nil); err != nil {
+		return nil, err
 	}
 	config = config.withDefaults()
 	canaries, err := security.NewCanaries(config.Hardening.Canaries, config.Hardening.CanaryRegexps)
@@ -179,16 +180,13 @@ func buildApp(config Config, on *backend.Backend) (*App, error) {
 }
 
 func (c Config) validate() error {
-	if c.MaxResultTokens < 0 {
-		return errors.New("max_result_tokens must be positive")
-	}
-	if c.MaxScanRows < 0 {
-		return errors.New("max_scan_rows must be positive")
-	}
-	if c.ScanGuard != nil && c.MasterKey == "" && c.MongoURI == "" {
-		return errors.New("refuse_collscan needs master_key or mongo_uri, to ask for a query's plan")
-	}
-	if err := validateTools(c.Tools); err != nil {
+	err := option.First(
+		option.NotNegative("max_result_tokens", c.MaxResultTokens),
+		option.NotNegative("max_scan_rows", c.MaxScanRows),
+		option.CheckScanGuard(c.ScanGuard != nil, c.MasterKey != "" || c.MongoURI != ""),
+		validateTools(c.Tools),
+	)
+	if err != nil {
 		return err
 	}
 	return errors.Join(
@@ -196,9 +194,9 @@ func (c Config) validate() error {
 		c.RateLimit.validate(),
 		validateProfiles(c.Profiles, c.Tools),
 		validatePrompts(c.Prompts),
-		validateSwitches(c.Allow),
+		option.CheckSwitches(c.Allow),
 		c.validateApproval(),
-		c.validateEmbedders(),
+		option.CheckEmbedders(&c.Policy, c.embedderNames()),
 		c.Hardening.Check(&c.Policy),
 	)
 }
@@ -216,16 +214,6 @@ func (c Config) backendConfig() backend.Config {
 		SchemaTTL:        c.CacheTTL,
 		Logger:           c.Logger,
 	}
-}
-
-// readsDirect reports whether the policy insists on direct reads for any class.
-func (c Config) readsDirect() bool {
-	for _, class := range c.Policy.Classes {
-		if class.Reads == security.ReadsDirect {
-			return true
-		}
-	}
-	return c.Policy.Reads == security.ReadsDirect
 }
 
 func (c Config) withDefaults() Config {

@@ -1,25 +1,22 @@
 package agent
 
 import (
-	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 )
 
-func (c Config) validateEmbedders() error {
-	for _, class := range slices.Sorted(maps.Keys(c.Policy.Classes)) {
-		for _, embed := range c.Policy.Classes[class].Embeds {
-			if c.Embedders[embed.Embedder] == nil {
-				return fmt.Errorf("class %s: there is no embedder %s.%s", class, names.Quote(embed.Embedder),
-					names.DidYouMean(embed.Embedder, slices.Collect(maps.Keys(c.Embedders))))
-			}
+// embedderNames leaves out a name that has no Embedder behind it.
+func (c Config) embedderNames() []string {
+	var defined []string
+	for _, name := range slices.Sorted(maps.Keys(c.Embedders)) {
+		if c.Embedders[name] != nil {
+			defined = append(defined, name)
 		}
 	}
-	return nil
+	return defined
 }
 
 func (l *attrList) embedding(spent retrieval.Usage) {
