@@ -15,25 +15,59 @@ type Pipeline struct {
 	call *Call
 	view *security.View
 	plan *pipeline.Plan
+	// limits are applied once the plan has its rows.
+	limits []int
 }
 
 // CanAggregate reports whether [Call.Pipeline] can reach the View's class.
-func (c *Call) CanAggregate(view *security.View) bool { return c.direct(view) == nil }
+func (c *Call) CanAggregate(view *security.View) bool {
+	return c.requireDatabase() == nil && (c.canUseREST() || view.CheckDirect() == nil)
+}
+
+// AggregatesDirectly reports whether MongoDB alone can answer a pipeline over the rows of a View that
+// match a filter. If not, [Call.Pipeline] first reads them all as [Call.Find] would.
+func (c *Call) AggregatesDirectly(ctx context.Context, view *security.View, where security.Filter) bool {
+	for _, read := range (security.Query{View: view, Where: where}).Views() {
+		if c.direct(ctx, read) != nil {
+			return false
+		}
+	}
+	return true
+}
 
 // Pipeline checks a JSON array of MongoDB stages, in API names and values, to run over a Find
 // View after an optional filter. It reads nothing but the filters' sub-queries.
 func (c *Call) Pipeline(
 	ctx context.Context, view *security.View, where security.Filter, stages json.RawMessage,
 ) (*Pipeline, error) {
-	if err := c.direct(view); err != nil {
+	if err := c.requireDatabase(); err != nil {
 		return nil, err
 	}
-	request := pipeline.Request{View: view, Where: where, Stages: stages, Joinable: c.direct}
+	request := pipeline.Request{View: view, Where: where, Stages: stages, Rows: callRows{c}}
 	plan, err := pipeline.Compile(ctx, c.agent.app.mongo, request)
 	if err != nil {
 		return nil, err
 	}
 	return &Pipeline{call: c, view: view, plan: plan}, nil
+}
+
+// callRows gives a pipeline the caller's rows.
+type callRows struct{ call *Call }
+
+func (r callRows) Origin(ctx context.Context, view *security.View) (pipeline.Origin, error) {
+	return r.call.origin(ctx, view)
+}
+
+func (r callRows) FromParse(ctx context.Context, q security.Query, yield func(security.Row) bool) error {
+	rest, err := r.call.rest()
+	if err != nil {
+		return err
+	}
+	return rest.Scan(ctx, q, func(row security.Row) bool { return !q.View.Admits(row) || yield(row) })
+}
+
+func (r callRows) FromDatabase(ctx context.Context, q security.Query, yield func(security.Row) bool) error {
+	return r.call.directReader(ctx).Find(ctx, q, yield)
 }
 
 // Filter returns the part of the caller's filter that can use an index.
@@ -43,18 +77,27 @@ func (p *Pipeline) Filter() security.Filter { return p.plan.Filter }
 func (p *Pipeline) CheckPath(path string) error { return p.plan.CheckPath(path) }
 
 // Limit ends the pipeline after n results.
-func (p *Pipeline) Limit(n int) { p.plan.Limit(n) }
+func (p *Pipeline) Limit(n int) { p.limits = append(p.limits, n) }
 
 // Rows runs the pipeline, and returns its normalised results as [Call.Find] returns rows.
 func (p *Pipeline) Rows(ctx context.Context) iter.Seq2[json.RawMessage, error] {
 	return func(yield func(json.RawMessage, error) bool) {
-		err := p.call.agent.app.mongo.Aggregate(ctx, p.view.Class(), p.plan.Stages, func(result json.RawMessage) bool {
-			return yield(p.shape(result), nil)
-		})
+		err := p.run(ctx, func(result json.RawMessage) bool { return yield(p.shape(result), nil) })
 		if err != nil {
 			yield(nil, err)
 		}
 	}
+}
+
+func (p *Pipeline) run(ctx context.Context, yield func(json.RawMessage) bool) error {
+	plan, err := p.plan.Supply(ctx)
+	if err != nil {
+		return err
+	}
+	for _, n := range p.limits {
+		plan.Limit(n)
+	}
+	return p.call.agent.app.mongo.Aggregate(ctx, plan.Class, plan.Stages, yield)
 }
 
 // shape normalises one result, which is always given as an object.

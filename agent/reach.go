@@ -57,7 +57,8 @@ func (r *Reach) ReadsDirectly(view *security.View) (bool, error) {
 	if err := view.CheckAsClient(); err != nil {
 		return false, err
 	}
-	return r.call.readsDirectly(security.Query{View: view})
+	// The only request is a probe for triggers, which has its own deadline.
+	return r.call.readsDirectly(context.Background(), security.Query{View: view})
 }
 
 // Methods returns the methods of a class that the caller may call, given the tool for that.

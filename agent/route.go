@@ -3,9 +3,12 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/pipeline"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -20,28 +23,81 @@ func (c *Call) rest() (parse.Reader, error) {
 		return parse.Reader{}, security.Denied(security.UnenforceableScope,
 			"This call needs Parse Server, and you have no Parse session.")
 	}
-	return c.agent.app.parse.As(parse.Credential{Master: scope.kind == masterScope, SessionToken: scope.token}), nil
+	credential := parse.Credential{Master: scope.kind == masterScope, SessionToken: scope.token}
+	return c.agent.app.parse.As(credential).WithMaxScanRows(c.MaxScanRows()), nil
 }
 
-// direct refuses a View whose class cannot be read from MongoDB.
-func (c *Call) direct(view *security.View) error {
+// origin says who chooses the rows of a View, or why the caller cannot have them. Whatever would read
+// a class from MongoDB asks here first.
+func (c *Call) origin(ctx context.Context, view *security.View) (pipeline.Origin, error) {
+	origin := c.originOf(ctx, view)
+	if origin == pipeline.Stored || c.canUseREST() {
+		return origin, nil
+	}
+	if err := view.CheckDirect(); err != nil {
+		return origin, err
+	}
+	err := security.Denied(security.UnenforceableScope,
+		"Parse Server may decide what each user sees of class %s, and you have no Parse session to ask it with.",
+		view.Class())
+	err.Cause = fmt.Errorf("class %s %s, and the agent acts as a user or a role with no session: "+
+		"use scope session, or set reads direct on the class if its triggers hide nothing",
+		view.Class(), c.agent.app.parse.Triggers(ctx, view.Class()))
+	return origin, err
+}
+
+func (c *Call) originOf(ctx context.Context, view *security.View) pipeline.Origin {
+	switch {
+	case view.Route() == security.ReadsREST:
+		return pipeline.OnlyFromParse
+	case view.Route() == security.ReadsAuto && c.hasTrigger(ctx, view):
+		return pipeline.ChosenByParse
+	}
+	return pipeline.Stored
+}
+
+func (c *Call) hasTrigger(ctx context.Context, view *security.View) bool {
+	return c.agent.app.parse.Triggers(ctx, view.Class()).Any()
+}
+
+func (c *Call) requireDatabase() error {
 	if c.agent.app.mongo == nil {
 		return security.Denied(security.UnenforceableScope,
 			"This call needs the app's database, which this server is not connected to.")
 	}
-	return view.CheckDirect()
+	return nil
+}
+
+// direct refuses a View whose class cannot be read from MongoDB. It returns errNeedsREST if Parse
+// Server can answer instead.
+func (c *Call) direct(ctx context.Context, view *security.View) error {
+	if err := c.requireDatabase(); err != nil {
+		return err
+	}
+	origin, err := c.origin(ctx, view)
+	if err == nil && origin != pipeline.Stored {
+		return errNeedsREST
+	}
+	return err
 }
 
 // readsDirectly chooses the route of a query's rows or count.
-func (c *Call) readsDirectly(q security.Query) (bool, error) {
+func (c *Call) readsDirectly(ctx context.Context, q security.Query) (bool, error) {
 	views := q.Views()
 	if c.canUseREST() && (slices.ContainsFunc(views, prefersREST) || selectsFile(q)) {
 		return false, nil
 	}
 	for _, view := range views {
+		err := c.direct(ctx, view)
+		if errors.Is(err, errNeedsREST) {
+			return false, nil
+		}
+		if err != nil {
+			return false, err
+		}
 		// A direct read withholds what Parse Server would, so the same policies are unenforceable.
-		if err := errors.Join(c.direct(view), view.CheckAsClient()); err != nil {
-			return false, security.AsError(err)
+		if err := view.CheckAsClient(); err != nil {
+			return false, err
 		}
 	}
 	return true, nil
@@ -83,23 +139,26 @@ func showsFile(view *security.View, columns []string) bool {
 	return false
 }
 
-// vetIncluded is readsDirectly for a class that only a stored pointer names.
-func (c *Call) vetIncluded(view *security.View) error {
-	if c.canUseREST() && (prefersREST(view) || showsFile(view, nil)) {
-		return errNeedsREST
-	}
-	return c.direct(view)
+// directReader returns the reader of MongoDB. Where an include reaches a class that only a stored
+// pointer names, it asks what readsDirectly would.
+func (c *Call) directReader(ctx context.Context) mongodb.Reader {
+	return c.agent.app.mongo.Reader(func(view *security.View) error {
+		if c.canUseREST() && (prefersREST(view) || showsFile(view, nil)) {
+			return errNeedsREST
+		}
+		return c.direct(ctx, view)
+	})
 }
 
 // find yields what Parse Server would give the caller, within the View, by either route.
 func (c *Call) find(ctx context.Context, q security.Query, yield func(security.Row) bool) error {
-	direct, err := c.readsDirectly(q)
+	direct, err := c.readsDirectly(ctx, q)
 	if err != nil {
 		return err
 	}
 	if direct {
 		given := 0
-		err := c.agent.app.mongo.Reader(c.vetIncluded).Find(ctx, q, func(row security.Row) bool {
+		err := c.directReader(ctx).Find(ctx, q, func(row security.Row) bool {
 			given++
 			return yield(row)
 		})
@@ -119,12 +178,12 @@ func (c *Call) find(ctx context.Context, q security.Query, yield func(security.R
 
 // Count returns the exact number of rows in a View that match a filter.
 func (c *Call) Count(ctx context.Context, view *security.View, where security.Filter) (int64, error) {
-	direct, err := c.readsDirectly(security.Query{View: view, Where: where})
+	direct, err := c.readsDirectly(ctx, security.Query{View: view, Where: where})
 	if err != nil {
 		return 0, err
 	}
 	if direct {
-		return c.agent.app.mongo.Reader(c.vetIncluded).Count(ctx, view, where)
+		return c.directReader(ctx).Count(ctx, view, where)
 	}
 	rest, err := c.rest()
 	if err != nil {

@@ -15,15 +15,17 @@ import (
 // But rows that share no timestamp have only one order. So the page is first read without
 // objectId, and is read again in the full order only if two rows turn out to tie.
 func (c *Call) findInOrder(ctx context.Context, q security.Query, yield func(security.Row) bool) error {
-	direct, err := c.readsDirectly(q)
+	direct, err := c.readsDirectly(ctx, q)
 	if err != nil {
 		return err
 	}
 	timestamp := lastTimestamp(q.Order)
 	isPage := q.Limit > 0 && q.View.Operation() != security.Get
-	// The short cut needs the row before the page, which a trigger could drop.
-	seesRowBefore := q.Skip == 0 || direct
-	if timestamp == "" || !isPage || !seesRowBefore {
+	if timestamp == "" || !isPage {
+		return c.find(ctx, q, yield)
+	}
+	// The short cut needs to see both rows of a tie, and a trigger could drop one.
+	if !direct && (q.Skip > 0 || c.hasTrigger(ctx, q.View)) {
 		return c.find(ctx, q, yield)
 	}
 	return findAvoidingSort(q, timestamp, yield, func(q security.Query, yield func(security.Row) bool) error {

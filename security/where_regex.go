@@ -36,7 +36,7 @@ func (p whereParser) regex(path Path, pattern, options gjson.Result) (Filter, er
 		return nil, err
 	}
 	if p.byOperator {
-		compiled, err := regexp.Compile("(?" + regex.Options + ":" + regex.Pattern + ")")
+		compiled, err := regex.compile()
 		if err != nil {
 			return nil, Errorf(InvalidQuery,
 				"A $regex in a policy filter must be in RE2 syntax, without the x option: %v.", err)

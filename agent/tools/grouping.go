@@ -130,7 +130,7 @@ func (g *grouping) direction() int {
 func (g *grouping) run(ctx context.Context, call *agent.Call) ([]*group, error) {
 	totals := newTally(g)
 	fill := g.scan
-	if call.CanAggregate(g.view) {
+	if call.AggregatesDirectly(ctx, g.view, g.where) {
 		fill = g.aggregate
 	}
 	if err := fill(ctx, call, totals); err != nil {
@@ -185,8 +185,7 @@ func (g *grouping) scanQuery() (security.Query, error) {
 func (g *grouping) errTooManyRows(limit int) error {
 	return security.Errorf(security.InvalidQuery,
 		"More than %d rows of %s match, which is more than one call can group here. "+
-			"Narrow where, for instance to a range of createdAt, and combine the answers. "+
-			"count_objects has no such limit.",
+			"Narrow where, for instance to a range of createdAt, and combine the answers.",
 		limit, g.view.Class())
 }
 

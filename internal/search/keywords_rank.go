@@ -113,10 +113,9 @@ func (s *keywordSearch) compile(ctx context.Context, where security.Filter) (*pi
 		return nil, err
 	}
 	return pipeline.Compile(ctx, s.engine.mongo, pipeline.Request{
-		View:     s.rows.View,
-		Where:    where,
-		Stages:   stages,
-		Joinable: (*security.View).CheckDirect,
+		View:   s.rows.View,
+		Where:  where,
+		Stages: stages,
 	})
 }
 

@@ -60,9 +60,8 @@ func TestLeadingStagesAndJoinsUseIndexes(t *testing.T) {
 		view, err := policy.For(schema, user).View(c.class, security.Find)
 		harness.Check(t, err)
 		plan, err := pipeline.Compile(t.Context(), client, pipeline.Request{
-			View:     view,
-			Stages:   json.RawMessage("[" + c.stages + "]"),
-			Joinable: func(*security.View) error { return nil },
+			View:   view,
+			Stages: json.RawMessage("[" + c.stages + "]"),
 		})
 		harness.Check(t, err)
 		aggregate := bson.D{

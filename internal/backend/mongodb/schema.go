@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	schemaCollection = "_SCHEMA"
+	schemaCollection = mongolayout.SchemaCollection
 	indexReaders     = 8
 	// openPermissions is what Parse Server assumes of a class that stores none. The empty
 	// protected set counts: it is intersected with those of the server's option.
@@ -29,6 +29,9 @@ const (
 
 // requireClass keeps a wrong database or prefix from passing for an app with no rows.
 func (c *Client) requireClass(ctx context.Context, class string) error {
+	if class == schemaCollection {
+		return nil
+	}
 	_, err := c.classes.Get(ctx, class, func(ctx context.Context) (struct{}, error) {
 		exists, err := c.exists(ctx, schemaCollection, class)
 		if err == nil && !exists {

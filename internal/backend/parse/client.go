@@ -28,6 +28,8 @@ const (
 	maxQueryInURL = 4 << 10
 	// maxValueBytes bounds one row, or one whole reply that holds no rows.
 	maxValueBytes = 32 << 20
+
+	exampleURL = "http://127.0.0.1:1337/parse"
 )
 
 // Config names a Parse app and its keys.
@@ -57,15 +59,14 @@ type Client struct {
 	probes *probeCache
 	// largestPage is the most rows that one reply has held: see [Client.mayBeClamped].
 	largestPage atomic.Int64
-	// database is the one behind Parse Server, once a reply has shown it: see [Reader.onPostgres].
+	// database is the one behind Parse Server, once a reply has shown it: see [search.onPostgres].
 	database atomic.Int32
 }
 
 // New returns a Client. It dials nothing.
 func New(config Config) (*Client, error) {
-	base, err := url.Parse(config.ServerURL)
-	if err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Host == "" || base.RawQuery != "" || base.Fragment != "" {
-		return nil, errors.New("server_url must be Parse Server's http or https address, such as http://127.0.0.1:1337/parse")
+	if !isServerURL(config.ServerURL) {
+		return nil, errors.New("server_url must be Parse Server's http or https address, such as " + exampleURL)
 	}
 	if config.AppID == "" {
 		return nil, errors.New("app_id is required")
@@ -85,6 +86,15 @@ func New(config Config) (*Client, error) {
 	}}, nil
 }
 
+func isServerURL(text string) bool {
+	base, err := url.Parse(text)
+	if err != nil {
+		return false
+	}
+	isHTTP := base.Scheme == "http" || base.Scheme == "https"
+	return isHTTP && base.Host != "" && base.RawQuery == "" && base.Fragment == ""
+}
+
 // Close releases idle connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 
@@ -92,22 +102,20 @@ func (c *Client) Close() { c.http.CloseIdleConnections() }
 func (c *Client) HasMasterKey() bool { return c.config.MasterKey != "" }
 
 // read sends a GET and hands the body of a successful reply to consume.
-func (c *Client) read(ctx context.Context, as Credential, path string, params url.Values, consume func(io.Reader) error) error {
+func (c *Client) read(
+	ctx context.Context, as Credential, path string, params url.Values, consume func(io.Reader) error,
+) error {
 	request, err := c.newRead(ctx, path, params)
 	if err != nil {
 		return err
 	}
-	err = c.send(request, as, consume)
-	if where := params.Get("where"); errors.Is(err, errInternal) && (strings.Contains(where, `"$regex"`) || strings.Contains(where, `"$text"`)) {
-		// This is how Parse passes on the database's refusal of a pattern or a language.
-		return fault.Errorf(fault.InvalidQuery, `Parse Server failed on this filter. Check its $text or $regex, which is PCRE: é is \x{e9}, not \u00e9.`)
-	}
-	return err
+	return c.send(request, as, consume)
 }
 
 func (c *Client) newRead(ctx context.Context, path string, params url.Values) (*http.Request, error) {
 	if query := params.Encode(); len(query) <= maxQueryInURL {
-		return http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(c.config.ServerURL+path+"?"+query, "?"), http.NoBody)
+		address := strings.TrimSuffix(c.config.ServerURL+path+"?"+query, "?")
+		return http.NewRequestWithContext(ctx, http.MethodGet, address, http.NoBody)
 	}
 	fields := map[string]string{"_method": http.MethodGet}
 	for name := range params {
@@ -116,16 +124,21 @@ func (c *Client) newRead(ctx context.Context, path string, params url.Values) (*
 	return c.newWithBody(ctx, http.MethodPost, path, fields)
 }
 
+// newWithBody returns a request with a JSON body, or with none if body is nil.
 func (c *Client) newWithBody(ctx context.Context, method, path string, body any) (*http.Request, error) {
+	if body == nil {
+		return http.NewRequestWithContext(ctx, method, c.config.ServerURL+path, http.NoBody)
+	}
 	encoded, err := json.Marshal(body)
 	if err != nil {
 		return nil, err
 	}
 	request, err := http.NewRequestWithContext(ctx, method, c.config.ServerURL+path, bytes.NewReader(encoded))
-	if err == nil {
-		request.Header.Set("Content-Type", "application/json")
+	if err != nil {
+		return nil, err
 	}
-	return request, err
+	request.Header.Set("Content-Type", "application/json")
+	return request, nil
 }
 
 func (c *Client) send(request *http.Request, as Credential, consume func(io.Reader) error) error {
@@ -136,7 +149,7 @@ func (c *Client) send(request *http.Request, as Credential, consume func(io.Read
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode/100 != 2 {
-		return refusal(response, as)
+		return failure(response, as)
 	}
 	if err := consume(response.Body); err != nil {
 		return broken(request.Context(), err)
@@ -180,7 +193,8 @@ type boundedReader struct {
 
 func (b *boundedReader) Read(p []byte) (int, error) {
 	if b.left <= 0 {
-		return 0, fault.Errorf(fault.InvalidQuery, "Parse Server sent a row or reply of more than %d MiB. Ask for fewer fields with keys.", maxValueBytes>>20)
+		return 0, fault.Errorf(fault.InvalidQuery,
+			"Parse Server sent a row or reply of more than %d MiB. Ask for fewer fields with keys.", maxValueBytes>>20)
 	}
 	n, err := b.reader.Read(p[:min(len(p), b.left)])
 	b.left -= n

@@ -3,12 +3,10 @@ package parse
 import (
 	"context"
 	"errors"
-	"net/url"
 	"time"
 
 	"github.com/tidwall/gjson"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -22,13 +20,13 @@ func (c *Client) UserOf(ctx context.Context, token string) (string, error) {
 		ObjectID string `json:"objectId"`
 	}
 	err := c.read(ctx, as, "/users/me", nil, into(&user))
-	if err != nil && !errors.Is(err, errorCode(codeInvalidSession)) && fault.AsError(err).Code == fault.ParseError {
+	if isRefusal(err) && !hasCode(err, codeInvalidSession) {
 		// The token passed, but the app does not let users get _User. /sessions/me cannot be
 		// asked first, because it also answers for an expired token or a deleted user.
 		user.ObjectID, err = c.sessionUser(ctx, as)
 	}
 	switch {
-	case errors.Is(err, errorCode(codeInvalidSession)), errors.Is(err, ErrInvalidSession):
+	case hasCode(err, codeInvalidSession), errors.Is(err, ErrInvalidSession):
 		return "", ErrInvalidSession
 	case err != nil:
 		return "", lookupFailed("a session", err)
@@ -73,14 +71,10 @@ func (c *Client) rolesHolding(ctx context.Context, relation, class string, ids [
 		members[i] = newPointer(class, id)
 	}
 	var roles []security.Role
-	search := pager{
-		client: c, as: master, class: "_Role", byID: true,
-		where:  clause{relation: clause{"$in": members}},
-		params: url.Values{"keys": {"name"}, "order": {"objectId"}},
-	}
-	err := search.each(ctx, 0, security.MaxRoles+1, func(row security.Row) bool {
+	holding := c.lookUp(ctx, "_Role", clause{relation: clause{"$in": members}})
+	holding = holding.with("order", "objectId").with("keys", "name")
+	err := holding.eachExactly(ctx, security.MaxRoles+1, func(row security.Row) {
 		roles = append(roles, security.Role{ID: row.ID(), Name: gjson.Get(string(row), "name").Str})
-		return true
 	})
 	if err != nil {
 		return nil, lookupFailed("roles", err)

@@ -7,8 +7,6 @@ import (
 	"errors"
 	"net/http"
 	"strings"
-
-	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 const (
@@ -80,13 +78,13 @@ func (c *Client) LogIn(ctx context.Context, login Login) (Account, error) {
 
 // loginFailure goes by the text, since Parse's MFA adapter has no codes of its own.
 func loginFailure(err error) error {
-	code, refused := errors.AsType[errorCode](err)
-	if !refused {
+	refused, ok := errors.AsType[*Refusal](err)
+	if !ok {
 		return err
 	}
-	_, text, _ := strings.Cut(fault.AsError(err).Message, ": ")
+	text := refused.Text
 	switch {
-	case code == codeObjectNotFound && !strings.HasPrefix(text, "Your password has expired"):
+	case refused.Code == codeObjectNotFound && !strings.HasPrefix(text, "Your password has expired"):
 		return ErrWrongLogin
 	case strings.HasPrefix(text, "Missing additional authData") && strings.Contains(text, "mfa"):
 		return ErrNeedsCode
@@ -101,10 +99,11 @@ func loginFailure(err error) error {
 // LogOut ends a session. One that has ended already is no error.
 func (c *Client) LogOut(ctx context.Context, token string) error {
 	request, err := c.newWithBody(ctx, http.MethodPost, "/logout", struct{}{})
-	if err == nil {
-		err = c.send(request, Credential{SessionToken: token}, into(new(struct{})))
+	if err != nil {
+		return err
 	}
-	if errors.Is(err, errorCode(codeInvalidSession)) {
+	err = c.send(request, Credential{SessionToken: token}, into(new(struct{})))
+	if hasCode(err, codeInvalidSession) {
 		return nil
 	}
 	return err
@@ -124,7 +123,7 @@ func (c *Client) AccountOf(ctx context.Context, token string) (Account, error) {
 		Email    string `json:"email"`
 	}
 	err = c.read(ctx, Credential{SessionToken: token}, "/users/me", nil, into(&row))
-	if _, refused := errors.AsType[errorCode](err); err != nil && !refused {
+	if err != nil && !isRefusal(err) {
 		return Account{}, err
 	}
 	// The usernames of social logins are random.

@@ -21,13 +21,13 @@ import (
 func forPostgres(q security.Query) (security.Filter, error) {
 	where, err := adapter{}.adapt(q.Where)
 	if err != nil {
-		return nil, fault.Errorf(fault.InvalidQuery, "Parse Server on PostgreSQL cannot evaluate %v. Leave that condition out, or test for equality.", err)
+		return nil, fault.Errorf(fault.InvalidQuery,
+			"Parse Server on PostgreSQL cannot evaluate %v. Leave that condition out, or test for equality.", err)
 	}
 	narrowing, err := adapter{policy: true}.adapt(q.View.Narrowing())
 	if err != nil {
-		closed := fault.Denied(fault.UnenforceableScope, "The policy of class %s cannot be applied, so it is closed. The operator's log says why.", q.View.Class())
-		closed.Cause = fmt.Errorf("class %s: Parse Server on PostgreSQL cannot evaluate %w", q.View.Class(), err)
-		return nil, closed
+		cause := fmt.Errorf("the PostgreSQL adapter of Parse Server cannot evaluate %w", err)
+		return nil, errClosed(q.View.Class(), cause)
 	}
 	return security.And(where, narrowing), nil
 }
@@ -67,10 +67,11 @@ func (a adapter) adapt(filter security.Filter) (security.Filter, error) {
 func (a adapter) each(filters []security.Filter) ([]security.Filter, error) {
 	adapted := slices.Clone(filters)
 	for i, filter := range filters {
-		var err error
-		if adapted[i], err = a.adapt(filter); err != nil {
+		member, err := a.adapt(filter)
+		if err != nil {
 			return nil, err
 		}
+		adapted[i] = member
 	}
 	return adapted, nil
 }
@@ -141,7 +142,8 @@ func (a adapter) oneOf(c security.Condition) (security.Filter, error) {
 		if file, ok := value.(security.File); ok {
 			value = file.Name
 		}
-		switch _, isBytes := value.([]byte); {
+		_, isBytes := value.([]byte)
+		switch {
 		case isBytes:
 			return nil, errors.New("a comparison of Bytes")
 		case len(c.Path.Inside) > 0 || c.Path.Field.Type == security.TypeObject:
@@ -179,7 +181,8 @@ func either(branches security.Any) security.Filter {
 }
 
 func (a adapter) exists(c security.Condition) (security.Filter, error) {
-	switch wanted := c.Values[0] == true; {
+	wanted := c.Values[0] == true
+	switch {
 	case len(c.Path.Inside) == 0:
 		return c, nil
 	case a.policy && wanted == a.negated:
@@ -255,7 +258,8 @@ func (a adapter) checkAsText(path security.Path, value security.Value) error {
 }
 
 func (a adapter) subQuery(node security.SubQuery) (security.Filter, error) {
-	if len(node.Path.Inside) > 0 || node.Path.Field.Type == security.TypeObject || node.Key != nil && node.Key.Nested() {
+	isInside := len(node.Path.Inside) > 0 || node.Path.Field.Type == security.TypeObject
+	if isInside || node.Key != nil && node.Key.Nested() {
 		return nil, fmt.Errorf("a sub-query on %s that reaches inside an Object or Array", node.Path)
 	}
 	if node.Key != nil && node.Key.Field.Name != "objectId" {
@@ -276,4 +280,6 @@ func (a adapter) subQuery(node security.SubQuery) (security.Filter, error) {
 	return found, nil
 }
 
-var listableTypes = []security.FieldType{security.TypeString, security.TypeNumber, security.TypeBoolean, security.TypePointer}
+var listableTypes = []security.FieldType{
+	security.TypeString, security.TypeNumber, security.TypeBoolean, security.TypePointer,
+}

@@ -18,15 +18,8 @@ var byCodePoint = strings.NewReplacer(`\\`, `\u005c`, `\'`, `\u0027`, `'`, `\u00
 
 // adaptRegex rewrites a pattern from MongoDB's dialect into PostgreSQL's.
 func adaptRegex(c security.Condition, regex security.Regex) security.Filter {
-	pattern := byCodePoint.Replace(regexTokens.ReplaceAllStringFunc(regex.Pattern, func(token string) string {
-		if literal, quoted := strings.CutPrefix(token, `\Q`); quoted {
-			return strings.ReplaceAll(regexp.QuoteMeta(strings.TrimSuffix(literal, `\E`)), " ", `\u0020`)
-		}
-		if spelling, differs := postgresTokens[token]; differs {
-			return spelling
-		}
-		return token
-	}))
+	pattern := regexTokens.ReplaceAllStringFunc(regex.Pattern, adaptToken)
+	pattern = byCodePoint.Replace(pattern)
 	if pattern == "" {
 		return notNull(c.Path)
 	}
@@ -35,4 +28,15 @@ func adaptRegex(c security.Condition, regex security.Regex) security.Filter {
 	}
 	regex.Pattern = pattern
 	return compare(c.Path, security.Matches, regex)
+}
+
+func adaptToken(token string) string {
+	if literal, quoted := strings.CutPrefix(token, `\Q`); quoted {
+		escaped := regexp.QuoteMeta(strings.TrimSuffix(literal, `\E`))
+		return strings.ReplaceAll(escaped, " ", `\u0020`)
+	}
+	if spelling, differs := postgresTokens[token]; differs {
+		return spelling
+	}
+	return token
 }

@@ -3,162 +3,252 @@ package parse
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-// Reader reads rows as one caller, so that Parse Server applies its own rules and triggers.
+// DefaultMaxScanRows is the most rows that are paged through to compute one answer.
+const DefaultMaxScanRows = 50_000
+
+// Reader reads rows as one caller, so that Parse Server applies its own rules and triggers. It does
+// not trust a trigger with the query: the rows that it yields match the filter and the View.
 type Reader struct {
-	client *Client
-	as     Credential
+	client      *Client
+	as          Credential
+	maxScanRows int
 }
 
 // As returns a Reader with the given rights.
-func (c *Client) As(credential Credential) Reader { return Reader{c, credential} }
+func (c *Client) As(credential Credential) Reader {
+	return Reader{client: c, as: credential, maxScanRows: DefaultMaxScanRows}
+}
+
+// WithMaxScanRows returns the Reader with another bound than [DefaultMaxScanRows].
+func (r Reader) WithMaxScanRows(rows int) Reader {
+	r.maxScanRows = rows
+	return r
+}
 
 // Find yields the query's rows until yield returns false.
 func (r Reader) Find(ctx context.Context, q security.Query, yield func(security.Row) bool) error {
+	if q.Limit <= 0 && q.View.Operation() != security.Get {
+		return nil
+	}
 	params, err := selectionParams(q.Select)
 	if err != nil {
 		return err
 	}
-	if q.View.Operation() == security.Get {
-		id, _ := security.OnlyID(q.Where)
-		row, found, err := r.get(ctx, q.View, id, params)
-		if found && q.Skip == 0 {
-			yield(row)
+	includes := r.newIncludeCheck(q.View)
+	give := func(row security.Row) (bool, error) {
+		row, err := includes.vet(ctx, row)
+		if err != nil {
+			return false, err
 		}
+		return yield(row), nil
+	}
+	if q.View.Operation() != security.Get {
+		return r.find(ctx, q, params, give)
+	}
+	id, _ := security.OnlyID(q.Where)
+	row, found, err := r.get(ctx, q.View, id, params)
+	if err != nil || !found || q.Skip > 0 {
 		return err
 	}
-	where, err := r.where(ctx, q)
+	_, err = give(row)
+	return err
+}
+
+// rowFunc takes a row, and reports whether it wants more.
+type rowFunc = func(security.Row) (bool, error)
+
+// find yields the rows of a query, with the keys and includes that params names.
+func (r Reader) find(ctx context.Context, q security.Query, params url.Values, yield rowFunc) error {
+	s, err := r.search(ctx, q, params)
 	if err != nil {
 		return err
 	}
-	setOrder(params, q.Order)
-	search := pager{client: r.client, as: r.as, class: q.View.Class(), where: where, params: params, byID: params.Get("order") == "objectId"}
-	return search.each(ctx, q.Skip, q.Limit, yield)
+	if !s.triggers.Any() {
+		return s.each(ctx, q.Skip, q.Limit, upTo(q.Limit, yield))
+	}
+	if followsAny(params, slices.Concat(q.View.NarrowingColumns(), columnsOf(q.Where))) {
+		return r.findThenInclude(ctx, s, q, yield)
+	}
+	return r.findScreened(ctx, s, q, yield)
 }
 
-// get reads one row under the get permission. Sending the View's filter along would make it a
-// find, so the row is checked here instead.
-func (r Reader) get(ctx context.Context, view *security.View, id string, params url.Values) (security.Row, bool, error) {
-	if err := view.CheckAsClient(); err != nil {
-		return "", false, err
+// search renders a query.
+func (r Reader) search(ctx context.Context, q security.Query, params url.Values) (search, error) {
+	class := q.View.Class()
+	s := search{client: r.client, as: r.as, class: class, triggers: r.client.Triggers(ctx, class), params: params}
+	if len(q.Order) > 0 {
+		s = s.with("order", orderParam(q.Order))
 	}
-	if view.Narrowing() == nil || !params.Has("include") {
-		row, found, err := r.fetch(ctx, view, id, params)
-		return row, found && view.Admits(row), err
-	}
-	// An include changes the columns that it follows, and can fail on a row outside the View.
-	if _, found, err := r.get(ctx, view, id, url.Values{}); !found {
-		return "", false, err
-	}
-	return r.fetch(ctx, view, id, params)
+	s = s.unprojected()
+	var err error
+	s.where, err = r.where(ctx, s, q)
+	return s, err
 }
 
-func (r Reader) fetch(ctx context.Context, view *security.View, id string, params url.Values) (security.Row, bool, error) {
-	if !names.IsObjectID(id) {
-		return "", false, fault.Errorf(fault.InvalidArgument, "%s is not an object id.", names.Quote(id))
+// unprojected drops the keys if the class has a trigger. An afterFind may decide by any column, and
+// keys would add to the columns that a beforeFind selects.
+func (s search) unprojected() search {
+	if s.triggers.Any() {
+		return s.without("keys")
 	}
-	var reply json.RawMessage
-	err := r.client.read(ctx, r.as, "/classes/"+view.Class()+"/"+id, params, into(&reply))
-	if errors.Is(err, errorCode(codeObjectNotFound)) {
-		return "", false, nil
-	}
-	if err != nil {
-		return "", false, err
-	}
-	row := security.Row(reply)
-	if row.ID() == "" {
-		return "", false, fault.ParseServer.Outage(errors.New("parse server: the reply to a get is not a row"))
-	}
-	return row, true, nil
+	return s
 }
 
-// Count returns the exact number of rows that match.
+// findScreened is find on a class with a trigger.
+func (r Reader) findScreened(ctx context.Context, s search, q security.Query, yield rowFunc) error {
+	screen := newScreen(s, q)
+	// Parse Server skips stored rows, which are the answer's only if none is dropped later.
+	storedSkip := 0
+	if q.Skip > 0 && !s.triggers.After {
+		replaced, err := screen.isReplaced(ctx)
+		if err != nil {
+			return err
+		}
+		if !replaced {
+			storedSkip = q.Skip
+		}
+	}
+	toSkip := q.Skip - storedSkip
+	passed := 0
+	give := upTo(q.Limit, yield)
+	return s.each(ctx, storedSkip, min(toSkip, everyRow-q.Limit)+q.Limit, func(row security.Row) (bool, error) {
+		admitted, err := screen.admits(ctx, row)
+		if err != nil {
+			return false, err
+		}
+		if admitted && toSkip == 0 {
+			return give(row)
+		}
+		if admitted {
+			toSkip--
+		}
+		passed++
+		if passed > r.maxScanRows {
+			return false, r.errTooMany(s.class)
+		}
+		return true, nil
+	})
+}
+
+// findThenInclude chooses the rows before it asks for their includes, which change or remove the
+// pointers that a screen reads.
+func (r Reader) findThenInclude(ctx context.Context, s search, q security.Query, yield rowFunc) error {
+	var ids []string
+	missing := map[string]bool{}
+	err := r.findScreened(ctx, s.without("include"), q, func(row security.Row) (bool, error) {
+		id := strings.Clone(row.ID())
+		ids = append(ids, id)
+		missing[id] = true
+		if len(ids) > r.maxScanRows {
+			return false, r.errTooMany(s.class)
+		}
+		return true, nil
+	})
+	if err != nil || len(ids) == 0 {
+		return err
+	}
+	return s.and(idIn(ids)).each(ctx, 0, len(ids), func(row security.Row) (bool, error) {
+		if !missing[row.ID()] {
+			return true, nil
+		}
+		delete(missing, row.ID())
+		wanted, err := yield(row)
+		return wanted && len(missing) > 0, err
+	})
+}
+
+// upTo ends a read after limit rows.
+func upTo(limit int, yield rowFunc) rowFunc {
+	given := 0
+	return func(row security.Row) (bool, error) {
+		given++
+		wanted, err := yield(row)
+		return wanted && given < limit, err
+	}
+}
+
+// Scan yields all the rows of a query, and fails if they are more than the Reader's bound.
+func (r Reader) Scan(ctx context.Context, q security.Query, yield func(security.Row) bool) error {
+	q.Limit = everyRow
+	scanned := 0
+	err := r.Find(ctx, q, func(row security.Row) bool {
+		scanned++
+		return scanned <= r.maxScanRows && yield(row)
+	})
+	if scanned > r.maxScanRows {
+		return r.errTooMany(q.View.Class())
+	}
+	return err
+}
+
+// Count returns the exact number of rows that match. Where a trigger makes Parse Server's own count
+// unfit, it counts the rows that a find gives.
 func (r Reader) Count(ctx context.Context, view *security.View, filter security.Filter) (int64, error) {
-	// For an anonymous caller under pointer permissions, Parse would answer with a list.
 	if security.MatchesNothing(view.Rows()) {
 		return 0, nil
 	}
-	where, err := r.where(ctx, security.Query{View: view, Where: filter})
+	q := security.Query{View: view, Where: filter, Limit: everyRow}
+	s, err := r.search(ctx, q, url.Values{"order": {"objectId"}})
 	if err != nil {
 		return 0, err
 	}
-	if len(where) == 0 && r.as.Master {
-		// With no filter at all, the database answers with an estimate.
-		where = clause{"objectId": clause{"$exists": true}}
+	if !s.triggers.Any() {
+		return s.count(ctx)
 	}
-	params := url.Values{"count": {"1"}, "limit": {"0"}}
-	if err := setWhere(params, where); err != nil {
+	// A count of no rows has Parse Server check the permission, and shows if the where is replaced.
+	stray, err := s.and(nothing()).count(ctx)
+	if err != nil && !isNoCount(err) {
 		return 0, err
 	}
-	var reply struct {
-		Count json.RawMessage `json:"count"`
+	keepsWhere := err == nil && stray == 0
+	if keepsWhere && !s.triggers.After {
+		return s.count(ctx)
 	}
-	if err := r.client.read(ctx, r.as, "/classes/"+view.Class(), params, into(&reply)); err != nil {
-		return 0, err
+	count, err := r.countFound(ctx, s, q)
+	if keepsWhere && hasCode(err, codeForbidden) {
+		// The caller may count rows and find none, so no afterFind has a say.
+		return s.count(ctx)
 	}
-	count, err := json.Number(reply.Count).Int64()
-	if err != nil && string(reply.Count) != "[]" {
-		return 0, fault.ParseServer.Outage(errors.New("parse server: the reply holds no count"))
-	}
-	return count, nil
+	return count, err
+}
+
+func (r Reader) countFound(ctx context.Context, s search, q security.Query) (int64, error) {
+	count := 0
+	err := r.findScreened(ctx, s, q, func(security.Row) (bool, error) {
+		count++
+		if count > r.maxScanRows {
+			return false, r.errTooMany(s.class)
+		}
+		return true, nil
+	})
+	return int64(count), err
+}
+
+func (r Reader) errTooMany(class string) error {
+	return fault.Errorf(fault.InvalidQuery,
+		"More than %d rows of %s would have to be read through Parse Server, which decides what you see of them. "+
+			"Narrow where or the first $match, for instance to a range of createdAt, and combine the answers.",
+		r.maxScanRows, class)
 }
 
 // Explain returns the database's plan for a query. It holds the View's filter, values and all.
 func (r Reader) Explain(ctx context.Context, q security.Query) (json.RawMessage, error) {
-	where, err := r.where(ctx, q)
+	s, err := r.search(ctx, q, nil)
 	if err != nil {
 		return nil, err
 	}
-	params := url.Values{"explain": {"queryPlanner"}}
-	if err := setWhere(params, where); err != nil {
-		return nil, err
-	}
+	s.params = url.Values{"explain": {"queryPlanner"}}
 	var reply struct {
 		Results json.RawMessage `json:"results"`
 	}
-	err = r.client.read(ctx, r.as, "/classes/"+q.View.Class(), params, into(&reply))
+	err = s.send(ctx, into(&reply))
 	return reply.Results, err
-}
-
-func selectionParams(selection *security.Selection) (url.Values, error) {
-	params := url.Values{}
-	// Parse loses these two columns from any read that names its keys.
-	keys := selection.Fetch()
-	if keys != nil && !slices.Contains(keys, "lastUsed") && !slices.Contains(keys, "timesUsed") {
-		params.Set("keys", strings.Join(keys, ","))
-	}
-	var paths []string
-	for _, include := range selection.Includes() {
-		if include.View != nil {
-			if err := include.View.CheckAsClient(); err != nil {
-				return nil, err
-			}
-		}
-		paths = append(paths, strings.Join(include.Path, "."))
-	}
-	if paths != nil {
-		params.Set("include", strings.Join(paths, ","))
-	}
-	return params, nil
-}
-
-func setOrder(params url.Values, order []security.Sort) {
-	keys := make([]string, len(order))
-	for i, key := range order {
-		if keys[i] = key.Path.String(); key.Descending {
-			keys[i] = "-" + keys[i]
-		}
-	}
-	if len(keys) > 0 {
-		params.Set("order", strings.Join(keys, ","))
-	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 
 	"github.com/tidwall/gjson"
 
@@ -60,13 +59,4 @@ func fieldsOf(object json.RawMessage) []security.Field {
 		fields = append(fields, field)
 	}
 	return fields
-}
-
-// lookupFailed reports a look-up of our own as an outage, whatever stopped it: the caller did
-// nothing wrong and can only wait.
-func lookupFailed(what string, err error) error {
-	if known, ok := errors.AsType[*fault.Error](err); ok && known.Code != fault.ParseError {
-		return known
-	}
-	return fault.ParseServer.Outage(fmt.Errorf("reading %s: %w", what, err))
 }

@@ -30,16 +30,11 @@ const (
 
 // SessionOf returns the token of the user's most recently updated session that lasts past a time.
 func (c *Client) SessionOf(ctx context.Context, userID string, until time.Time) (string, error) {
-	live := []clause{{"expiresAt": clause{"$gt": typed(until)}}, {"expiresAt": clause{"$exists": false}}}
-	search := pager{
-		client: c, as: master, class: sessionClass,
-		where:  clause{"user": newPointer("_User", userID), "$or": live},
-		params: url.Values{"order": {"-updatedAt"}},
-	}
+	lasting := []clause{{"expiresAt": clause{"$gt": typed(until)}}, {"expiresAt": clause{"$exists": false}}}
+	sessions := c.lookUp(ctx, sessionClass, clause{"user": newPointer("_User", userID), "$or": lasting})
 	var token string
-	err := search.each(ctx, 0, 1, func(row security.Row) bool {
+	err := sessions.with("order", "-updatedAt").eachExactly(ctx, 1, func(row security.Row) {
 		token = gjson.Get(string(row), "sessionToken").Str
-		return false
 	})
 	switch {
 	case err != nil:
@@ -63,8 +58,9 @@ type mintedSession struct {
 // MintSession creates a session for a user, and returns its token. It writes the row itself:
 // /loginAs would make one that lasts a year, and answer with the user's MFA secret.
 func (c *Client) MintSession(ctx context.Context, userID string, expiry time.Time) (string, error) {
-	err := c.read(ctx, master, "/classes/_User/"+userID, url.Values{"keys": {"objectId"}}, into(new(struct{})))
-	if errors.Is(err, errorCode(codeObjectNotFound)) {
+	path := "/classes/_User/" + url.PathEscape(userID)
+	err := c.read(ctx, master, path, url.Values{"keys": {"objectId"}}, into(new(struct{})))
+	if hasCode(err, codeObjectNotFound) {
 		return "", ErrNoSession
 	}
 	if err != nil {
@@ -72,12 +68,18 @@ func (c *Client) MintSession(ctx context.Context, userID string, expiry time.Tim
 	}
 	var secret [16]byte
 	rand.Read(secret[:])
-	session := mintedSession{User: newPointer("_User", userID), Token: "r:" + hex.EncodeToString(secret[:]), ExpiresAt: typed(expiry)}
-	session.CreatedWith.Action, session.CreatedWith.AuthProvider = "impersonate", mintedBy
-	request, err := c.newWithBody(ctx, http.MethodPost, sessionsPath, session)
-	if err == nil {
-		err = c.send(request, master, into(new(struct{})))
+	session := mintedSession{
+		User:      newPointer("_User", userID),
+		Token:     "r:" + hex.EncodeToString(secret[:]),
+		ExpiresAt: typed(expiry),
 	}
+	session.CreatedWith.Action = "impersonate"
+	session.CreatedWith.AuthProvider = mintedBy
+	request, err := c.newWithBody(ctx, http.MethodPost, sessionsPath, session)
+	if err != nil {
+		return "", err
+	}
+	err = c.send(request, master, into(new(struct{})))
 	if err != nil {
 		return "", lookupFailed("a new session", err)
 	}
@@ -87,18 +89,19 @@ func (c *Client) MintSession(ctx context.Context, userID string, expiry time.Tim
 // DropExpiredMinted deletes a few of the user's expired sessions from [Client.MintSession], which
 // Parse Server would keep for ever.
 func (c *Client) DropExpiredMinted(ctx context.Context, userID string) error {
-	search := pager{
-		client: c, as: master, class: sessionClass,
-		where:  clause{"user": newPointer("_User", userID), "createdWith.authProvider": mintedBy, "expiresAt": clause{"$lt": typed(time.Now())}},
-		params: url.Values{"keys": {"objectId"}},
-	}
+	expired := c.lookUp(ctx, sessionClass, clause{
+		"user":                     newPointer("_User", userID),
+		"createdWith.authProvider": mintedBy,
+		"expiresAt":                clause{"$lt": typed(time.Now())},
+	})
 	var ids []string
-	err := search.each(ctx, 0, maxDropped, func(row security.Row) bool {
+	err := expired.with("keys", "objectId").eachExactly(ctx, maxDropped, func(row security.Row) {
 		ids = append(ids, row.ID())
-		return true
 	})
 	for _, id := range ids {
-		err = errors.Join(err, c.As(master).Write(ctx, http.MethodDelete, sessionsPath+"/"+url.PathEscape(id), nil, new(struct{})))
+		path := sessionsPath + "/" + url.PathEscape(id)
+		dropErr := c.As(master).Write(ctx, http.MethodDelete, path, nil, new(struct{}))
+		err = errors.Join(err, dropErr)
 	}
 	return err
 }

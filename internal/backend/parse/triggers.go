@@ -30,6 +30,21 @@ type Triggers struct {
 // Any reports whether only Parse Server can say which rows and values a caller gets.
 func (t Triggers) Any() bool { return t.Before || t.After }
 
+// String completes a sentence for the operator that begins with the class.
+func (t Triggers) String() string {
+	switch {
+	case t.Doubt != "":
+		return "may have a find trigger (" + t.Doubt + ")"
+	case t.Before && t.After:
+		return "has a beforeFind and an afterFind trigger"
+	case t.Before:
+		return "has a beforeFind trigger"
+	case t.After:
+		return "has an afterFind trigger"
+	}
+	return "has no find trigger"
+}
+
 // Triggers reports the find triggers of a class. It never fails: what cannot be ruled out is present.
 // The answer is no older than [Config.TriggerTTL].
 func (c *Client) Triggers(ctx context.Context, class string) Triggers {

@@ -3,55 +3,90 @@ package parse
 import (
 	"context"
 	"fmt"
-	"maps"
-	"net/url"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-// clause is an object in Parse's query language, whose keys are field names and operators.
-type clause map[string]any
-
-// where renders a query's filter together with its View's narrowing.
-func (r Reader) where(ctx context.Context, q security.Query) (clause, error) {
+// where renders a query's filter together with its View's narrowing, for the database that is
+// behind Parse Server.
+func (r Reader) where(ctx context.Context, s search, q security.Query) (criteria, error) {
 	if err := q.View.CheckAsClient(); err != nil {
-		return nil, err
+		return criteria{}, err
 	}
-	byCreation := slices.ContainsFunc(q.Order, func(key security.Sort) bool { return key.Path.Field.Name == "createdAt" })
-	writer := renderer{reader: r, class: q.View.Class(), byCreation: byCreation}
+	writer := newRenderer(r, q)
 	filter := security.And(q.Where, q.View.Narrowing())
 	database := r.client.database.Load()
 	if database == mongoDatabase {
-		return writer.render(ctx, filter)
+		return writer.criteria(ctx, filter)
 	}
 	adapted, unsupported := forPostgres(q)
 	if database == unknownDatabase {
-		where, err := writer.render(ctx, filter)
-		if err != nil || unsupported == nil && reflect.DeepEqual(adapted, filter) {
-			return where, err
+		var err error
+		s.where, err = writer.criteria(ctx, filter)
+		readAlike := unsupported == nil && reflect.DeepEqual(adapted, filter)
+		if err != nil || readAlike {
+			return s.where, err
 		}
-		if postgres, err := r.onPostgres(ctx, q.View, where); !postgres {
-			return where, err
+		postgres, err := s.onPostgres(ctx, q.View.Operation())
+		if !postgres {
+			return s.where, err
 		}
 	}
 	if unsupported != nil {
-		return nil, unsupported
+		return criteria{}, unsupported
 	}
-	return writer.render(ctx, adapted)
+	return writer.criteria(ctx, adapted)
 }
 
 // renderer writes the filter of one class.
 type renderer struct {
 	reader Reader
-	class  string
+	view   *security.View
 	// byCreation marks a query sorted by createdAt. Parse then pages a $relatedTo's join table
 	// before it applies any other filter, which gives the wrong rows.
 	byCreation bool
 	// negated marks the inside of a $nor, where Parse does not resolve Relation columns.
 	negated bool
+}
+
+func newRenderer(reader Reader, q security.Query) renderer {
+	isCreation := func(key security.Sort) bool { return key.Path.Field.Name == "createdAt" }
+	return renderer{reader: reader, view: q.View, byCreation: slices.ContainsFunc(q.Order, isCreation)}
+}
+
+// criteria renders a whole filter.
+func (r renderer) criteria(ctx context.Context, filter security.Filter) (criteria, error) {
+	members, isConjunction := filter.(security.All)
+	if !isConjunction && filter != nil {
+		members = security.All{filter}
+	}
+	where := criteria{isPolicy: r.view.Narrowing() != nil, hasPattern: hasPattern(filter)}
+	for _, member := range members {
+		rendered, err := r.render(ctx, member)
+		if err != nil {
+			return criteria{}, err
+		}
+		switch member.(type) {
+		case security.Geo, security.Text:
+			where.unique = append(where.unique, rendered)
+			continue
+		}
+		if len(rendered) > 0 {
+			where.conditions = append(where.conditions, rendered)
+		}
+		if isPlain(member) {
+			where.plain = append(where.plain, rendered)
+		}
+	}
+	return where, nil
+}
+
+// isPlain reports whether a filter is one condition that Parse Server passes on to its database.
+func isPlain(filter security.Filter) bool {
+	condition, ok := filter.(security.Condition)
+	return ok && condition.Op != security.ContainedBy && condition.Path.Field.Type != security.TypeRelation
 }
 
 func (r renderer) render(ctx context.Context, filter security.Filter) (clause, error) {
@@ -72,7 +107,7 @@ func (r renderer) render(ctx context.Context, filter security.Filter) (clause, e
 		parts, err := r.each(ctx, node)
 		return clause{"$nor": parts}, err
 	case security.Condition:
-		return r.onPath(node.Path, constraint(node)), nil
+		return r.onPath(ctx, node.Path, constraint(node))
 	case security.Geo:
 		return clause{node.Field.Name: geoConstraint(node)}, nil
 	case security.Text:
@@ -88,86 +123,34 @@ func (r renderer) render(ctx context.Context, filter security.Filter) (clause, e
 func (r renderer) each(ctx context.Context, filters []security.Filter) ([]clause, error) {
 	parts := make([]clause, len(filters))
 	for i, filter := range filters {
-		var err error
-		if parts[i], err = r.render(ctx, filter); err != nil {
+		part, err := r.render(ctx, filter)
+		if err != nil {
 			return nil, err
 		}
+		parts[i] = part
 	}
 	return parts, nil
 }
 
-// conjoin merges clauses into one object where that is safe, since triggers expect it. Elsewhere
-// it keeps them apart: Parse skips the siblings of some operators and overwrites those of others.
-func conjoin(parts []clause) clause {
-	parts = slices.DeleteFunc(parts, func(part clause) bool { return len(part) == 0 })
-	merged := clause{}
-	for _, part := range parts {
-		for key, value := range part {
-			operators, _ := value.(clause)
-			_, taken := merged[key]
-			if len(parts) > 1 && (taken || strings.HasPrefix(key, "$") || operators["$containedBy"] != nil) {
-				return clause{"$and": parts}
-			}
-		}
-		maps.Copy(merged, part)
-	}
-	return merged
-}
-
-func nothing() clause { return clause{"objectId": clause{"$in": []string{}}} }
-
-func (r renderer) onPath(path security.Path, constraint any) clause {
+func (r renderer) onPath(ctx context.Context, path security.Path, constraint any) (clause, error) {
 	rendered := clause{path.String(): constraint}
 	if path.Field.Type == security.TypeRelation && r.negated {
-		return r.apart(rendered)
+		return r.apart(ctx, rendered)
 	}
-	return rendered
-}
-
-// apart has Parse evaluate a clause in a query of its own.
-func (r renderer) apart(where clause) clause {
-	return clause{"objectId": clause{"$select": selection{subQuery{r.class, where}, "objectId"}}}
-}
-
-type subQuery struct {
-	ClassName string `json:"className"`
-	Where     clause `json:"where"`
-}
-
-type selection struct {
-	Query subQuery `json:"query"`
-	Key   string   `json:"key"`
-}
-
-func (r renderer) subQuery(ctx context.Context, node security.SubQuery) (clause, error) {
-	where, err := r.reader.where(ctx, security.Query{View: node.View, Where: node.Where})
-	if err != nil {
-		return nil, err
-	}
-	query := subQuery{node.View.Class(), where}
-	var operators clause
-	switch {
-	case node.Key == nil && node.Negated:
-		operators = clause{"$notInQuery": query}
-	case node.Key == nil:
-		operators = clause{"$inQuery": query}
-	case node.Negated:
-		operators = clause{"$dontSelect": selection{query, node.Key.String()}}
-	default:
-		operators = clause{"$select": selection{query, node.Key.String()}}
-	}
-	return r.onPath(node.Path, operators), nil
+	return rendered, nil
 }
 
 // relatedTo reads the owner under its own View first, since $relatedTo takes no filter.
 func (r renderer) relatedTo(ctx context.Context, node security.RelatedTo) (clause, error) {
-	_, found, err := r.reader.get(ctx, node.Owner, node.OwnerID, url.Values{})
+	_, found, err := r.reader.get(ctx, node.Owner, node.OwnerID, nil)
 	if err != nil || !found {
 		return nothing(), err
 	}
-	related := clause{"$relatedTo": clause{"object": newPointer(node.Owner.Class(), node.OwnerID), "key": node.Field.Name}}
-	if r.byCreation {
-		return r.apart(related), nil
+	owner := newPointer(node.Owner.Class(), node.OwnerID)
+	related := clause{"$relatedTo": clause{"object": owner, "key": node.Field.Name}}
+	// A beforeFind may set the order.
+	if r.byCreation || r.reader.client.Triggers(ctx, r.view.Class()).Before {
+		return r.apart(ctx, related)
 	}
 	return related, nil
 }

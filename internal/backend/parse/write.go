@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net/http"
 	"net/http/httptrace"
 	"sync/atomic"
 
@@ -16,27 +15,25 @@ import (
 func (r Reader) Write(ctx context.Context, method, path string, body, reply any) error {
 	var sent atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { sent.Store(true) }})
-	request, err := http.NewRequestWithContext(ctx, method, r.client.config.ServerURL+path, http.NoBody)
-	if body != nil {
-		request, err = r.client.newWithBody(ctx, method, path, body)
-	}
+	request, err := r.client.newWithBody(ctx, method, path, body)
 	if err != nil {
 		return err
 	}
 	// Over HTTP/2, Go repeats any request whose stream the peer resets with a protocol error, unless
 	// it has a body that cannot be rewound.
-	request.Body, request.GetBody = io.NopCloser(request.Body), nil
+	request.Body = io.NopCloser(request.Body)
+	request.GetBody = nil
 	err = r.client.send(request, r.as, into(reply))
 	if err == nil || !sent.Load() || wasRefused(err) {
 		return err
 	}
 	unknown := *fault.AsError(err)
-	unknown.Message = "No answer came from Parse Server, so the outcome is unknown: the change may or may not have been made. It was not retried. Read the data before you try again."
+	unknown.Message = "No answer came from Parse Server, so the outcome is unknown: " +
+		"the change may or may not have been made. It was not retried. Read the data before you try again."
 	return &unknown
 }
 
 // wasRefused reports whether Parse Server answered that it did not take a request.
 func wasRefused(err error) bool {
-	_, coded := errors.AsType[errorCode](err)
-	return coded || errors.Is(err, errTurnedAway)
+	return isRefusal(err) || errors.Is(err, errTurnedAway)
 }

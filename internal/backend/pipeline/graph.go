@@ -75,6 +75,12 @@ func (f *flow) graphSearch(src *source, as string, given map[string]gjson.Result
 	if err != nil {
 		return nil, err
 	}
+	if src.origin == OnlyFromParse || src.isInline() {
+		return nil, fault.Denied(fault.UnenforceableScope,
+			"$graphLookup cannot follow class %s, whose values only Parse Server can give. "+
+				"Use a $lookup for each level.",
+			src.view.Class())
+	}
 	search := document(
 		"from", f.db.Collection(src.view.Class()),
 		"startWith", start,
@@ -110,5 +116,6 @@ func (s *source) graphKey(written string, alsoAllowed ...security.FieldType) (st
 	if err != nil {
 		return "", err
 	}
+	s.compared = append(s.compared, field)
 	return storedName(field), nil
 }

@@ -32,9 +32,6 @@ func (c *compiler) joined(stage string, class gjson.Result) (*source, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.joinable(view); err != nil {
-		return nil, err
-	}
 	return c.newSource(view), nil
 }
 
@@ -105,6 +102,7 @@ func (j *join) onFields(doc *shape, localField, foreignField string) error {
 		return nil
 	}
 	j.foreignField = storedName(foreign.column)
+	j.compared = append(j.compared, foreign.column)
 	switch {
 	case foreign.is(security.TypePointer):
 		j.computedKey = eachOf(ids("$"+localPath, foreign.column.TargetClass), storedForm("$$this", foreign))
@@ -177,6 +175,7 @@ func (j *join) onEquality() {
 		if i < 0 || !j.matchesStored(path, column) {
 			continue
 		}
+		j.compared = append(j.compared, column.column)
 		key := let("key", j.variables[i].Value, storedForm("$$key", column))
 		j.variables = with(j.variables, joinKey, key)
 		j.correlation = bson.A{op("$match", op("$expr", op("$eq", j.stored(column.column), "$$"+joinKey)))}
@@ -214,7 +213,10 @@ func (j *join) emitInto(f *flow) error {
 		}
 		f.emit("$set", document(j.localField, j.computedKey))
 	}
-	collection := f.db.Collection(j.view.Class())
+	if j.foreignField != "" && j.isInline() {
+		sub.stages = j.matchInline(sub.stages)
+	}
+	collection := f.db.Collection(j.class())
 	compiled := document("from", collection, "let", j.variables, "pipeline", sub.stages, "as", j.as)
 	if j.foreignField != "" {
 		compiled = append(compiled, document("localField", j.localField, "foreignField", j.foreignField)...)
@@ -225,4 +227,15 @@ func (j *join) emitInto(f *flow) error {
 	}
 	f.doc = f.doc.set(j.as, sub.doc)
 	return nil
+}
+
+// matchInline does the work of localField and foreignField, which would apply to the collection
+// that the given rows stand in for. As there, null and an empty list match a missing value.
+func (j *join) matchInline(stages bson.A) bson.A {
+	keys := asList(op("$ifNull", "$"+j.localField, nil))
+	keys = let("keys", keys, op("$cond", op("$eq", "$$keys", bson.A{}), bson.A{nil}, "$$keys"))
+	j.variables = with(j.variables, joinKey, keys)
+	match := op("$match", op("$expr", op("$in", op("$ifNull", "$"+j.foreignField, nil), "$$"+joinKey)))
+	j.foreignField = ""
+	return slices.Insert(stages, len(j.inlineStages()), any(match))
 }

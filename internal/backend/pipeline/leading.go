@@ -98,6 +98,7 @@ func (s *source) storedSortKeys(spec gjson.Result) (bson.D, bool) {
 		if err != nil || !isDirection(e.value) || !s.matchesStored(name, value) {
 			return nil, false
 		}
+		s.compared = append(s.compared, value.column)
 		keys = with(keys, storedName(value.column), e.value.Int())
 	}
 	return keys, keys != nil

@@ -40,17 +40,22 @@ type Request struct {
 	Where security.Filter
 	// Stages is the caller's JSON array.
 	Stages json.RawMessage
-	// Joinable refuses a class that must not be read from the database.
-	Joinable func(*security.View) error
+	// Rows says which classes are read through Parse Server, and reads them. With none, each class is
+	// read from the database, unless the operator forbids that.
+	Rows Rows
 }
 
-// Plan is a compiled pipeline.
+// Plan is a compiled pipeline. It finds no rows that must come from Parse Server: see [Plan.Supply].
 type Plan struct {
+	// Class names the collection to run Stages on.
+	Class  string
 	Stages bson.A
 	// Filter is the part of the caller's filter that can use an index.
 	Filter security.Filter
 
-	output *shape
+	output   *shape
+	request  Request
+	compiled *compiler
 }
 
 // Limit ends the plan after n results.
@@ -58,6 +63,11 @@ func (p *Plan) Limit(n int) { p.Stages = append(p.Stages, op("$limit", n)) }
 
 // Compile checks a pipeline and returns its Plan. It runs only the sub-queries of filters.
 func Compile(ctx context.Context, db Database, request Request) (*Plan, error) {
+	return compile(ctx, db, request, nil)
+}
+
+// compile takes a supply for each source that has one, in the order in which the sources are made.
+func compile(ctx context.Context, db Database, request Request, supplies []*supply) (*Plan, error) {
 	if !json.Valid(request.Stages) {
 		return nil, invalid("The pipeline is not valid JSON.")
 	}
@@ -69,7 +79,7 @@ func Compile(ctx context.Context, db Database, request Request) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &compiler{ctx: ctx, db: db, access: request.View.Access(), joinable: request.Joinable}
+	c := &compiler{ctx: ctx, db: db, access: request.View.Access(), rows: request.Rows, supplies: supplies}
 	src := c.newSource(request.View)
 	src.where = request.Where
 	f, err := c.over(src, stages, nil)
@@ -80,7 +90,14 @@ func Compile(ctx context.Context, db Database, request Request) (*Plan, error) {
 	for _, src := range c.sources {
 		src.project()
 	}
-	return &Plan{Stages: f.stages, Filter: src.where, output: f.doc}, nil
+	return &Plan{
+		Class:    src.class(),
+		Stages:   f.stages,
+		Filter:   src.where,
+		output:   f.doc,
+		request:  request,
+		compiled: c,
+	}, nil
 }
 
 // compiler holds what the pipelines of one call share.
@@ -88,7 +105,8 @@ type compiler struct {
 	ctx      context.Context
 	db       Database
 	access   *security.Access
-	joinable func(*security.View) error
+	rows     Rows
+	supplies []*supply
 	// sources are projected last, once it is known which of their columns are used.
 	sources    []*source
 	subQueries int
@@ -133,8 +151,8 @@ func (c *compiler) over(src *source, stages []stage, variables map[string]*shape
 
 func (f *flow) add(stages []stage) error {
 	for _, s := range stages {
-		compile := stageCompilers[s.name]
-		if err := compile(f, s.spec); err != nil {
+		compileStage := stageCompilers[s.name]
+		if err := compileStage(f, s.spec); err != nil {
 			return err
 		}
 	}

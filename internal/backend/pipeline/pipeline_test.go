@@ -70,9 +70,8 @@ func compileOnOrder(tb testing.TB, stages string) (*Plan, error) {
 		tb.Fatal(err)
 	}
 	return Compile(tb.Context(), scopeMarker{}, Request{
-		View:     view,
-		Stages:   json.RawMessage(stages),
-		Joinable: func(*security.View) error { return nil },
+		View:   view,
+		Stages: json.RawMessage(stages),
 	})
 }
 

@@ -22,6 +22,12 @@ type source struct {
 	where       security.Filter
 	correlation bson.A
 	ahead       bson.A
+	// compared are the stored columns that correlation, ahead and a join read.
+	compared []security.Field
+
+	// origin is known once where is. given is nil until the rows of a supplied source are read.
+	origin Origin
+	given  *supply
 
 	// projection is filled in by project. prefix is how it refers to the stored row.
 	projection *bson.D
@@ -37,6 +43,9 @@ func (c *compiler) newSource(view *security.View) *source {
 			src.row.members[column.Name] = &shape{column: column, needed: new(bool)}
 		}
 	}
+	if c.supplies != nil {
+		src.given = c.supplies[len(c.sources)]
+	}
 	c.sources = append(c.sources, src)
 	return src
 }
@@ -46,6 +55,14 @@ func (s *source) filter() (bson.D, error) {
 	s.subQueries += countSubQueries(s.where)
 	if s.subQueries > maxSubQueries {
 		return nil, blocked("The pipeline has more than %d sub-queries and conditions on Relations.", maxSubQueries)
+	}
+	var err error
+	s.origin, err = s.findOrigin()
+	if err != nil {
+		return nil, err
+	}
+	if s.isSupplied() || s.given != nil {
+		return s.db.Filter(s.ctx, s.suppliedFilter())
 	}
 	return s.db.Filter(s.ctx, security.And(s.where, s.view.Rows()))
 }
@@ -79,7 +96,11 @@ func (s *source) stages() (bson.A, error) {
 	if err != nil {
 		return nil, err
 	}
-	stages := bson.A{op("$match", filter)}
+	var stages bson.A
+	if s.isInline() {
+		stages = s.inlineStages()
+	}
+	stages = append(stages, op("$match", filter))
 	stages = append(stages, s.correlation...)
 	stages = append(stages, s.ahead...)
 	stages = append(stages, op("$limit", int64(barrierLimit)))

@@ -27,7 +27,7 @@ func (f *flow) unionWith(spec gjson.Result) error {
 		return err
 	}
 	f.doc = unite(f, other)
-	f.emit("$unionWith", document("coll", f.db.Collection(src.view.Class()), "pipeline", other.stages))
+	f.emit("$unionWith", document("coll", f.db.Collection(src.class()), "pipeline", other.stages))
 	return nil
 }
 

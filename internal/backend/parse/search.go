@@ -1,0 +1,164 @@
+package parse
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/url"
+	"strconv"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+// errNoCount is the cause when a count is answered with rows, as by a beforeFind that returns objects.
+var errNoCount = errors.New("parse server: the reply holds no count")
+
+func isNoCount(err error) bool { return errors.Is(err, errNoCount) }
+
+// search is one query of a class, as one caller. Each of its methods makes one request.
+type search struct {
+	client   *Client
+	as       Credential
+	class    string
+	triggers Triggers
+	where    criteria
+	// params holds keys, include and order.
+	params url.Values
+}
+
+// and returns the search with one more condition.
+func (s search) and(condition clause) search {
+	s.where = s.where.and(condition)
+	return s
+}
+
+// with returns the search with one parameter set.
+func (s search) with(name, value string) search {
+	params := url.Values{}
+	maps.Copy(params, s.params)
+	params.Set(name, value)
+	s.params = params
+	return s
+}
+
+// without returns the search less the named parameters.
+func (s search) without(names ...string) search {
+	s.params = maps.Clone(s.params)
+	for _, name := range names {
+		s.params.Del(name)
+	}
+	return s
+}
+
+func (s search) send(ctx context.Context, consume func(io.Reader) error) error {
+	where, err := json.Marshal(s.where.clause(s.triggers))
+	if err != nil {
+		return err
+	}
+	params := s.with("where", string(where)).params
+	err = s.client.read(ctx, s.as, "/classes/"+s.class, params, consume)
+	if s.where.hasPattern && errors.Is(err, errInternal) {
+		// This is how Parse passes on the database's refusal of a pattern or a language.
+		return fault.Errorf(fault.InvalidQuery,
+			`Parse Server failed on this filter. Check its $text or $regex, which is PCRE: é is \x{e9}, not \u00e9.`)
+	}
+	return err
+}
+
+// page yields the rows of one reply until yield returns false.
+func (s search) page(ctx context.Context, skip, limit int, yield func(security.Row) bool) error {
+	s = s.with("limit", strconv.Itoa(limit))
+	if skip > 0 {
+		s = s.with("skip", strconv.Itoa(skip))
+	}
+	return s.send(ctx, func(body io.Reader) error { return streamRows(body, yield) })
+}
+
+// firstID returns the id of a page's first row, or "" if it has none.
+func (s search) firstID(ctx context.Context, skip, limit int) (string, error) {
+	var id string
+	err := s.page(ctx, skip, limit, func(row security.Row) bool {
+		id = row.ID()
+		return false
+	})
+	return id, err
+}
+
+// count returns how many stored rows match. An afterFind has no say in that.
+func (s search) count(ctx context.Context) (int64, error) {
+	if s.where.isEmpty() && s.as.Master {
+		// With no filter at all, the database answers with an estimate.
+		s = s.and(clause{"objectId": clause{"$exists": true}})
+	}
+	s.params = url.Values{"count": {"1"}, "limit": {"0"}}
+	var reply struct {
+		Count json.RawMessage `json:"count"`
+	}
+	if err := s.send(ctx, into(&reply)); err != nil {
+		return 0, err
+	}
+	// Where pointer permissions leave the caller nothing, Parse answers with an empty list.
+	if string(reply.Count) == "[]" {
+		return 0, nil
+	}
+	count, err := json.Number(reply.Count).Int64()
+	if err != nil {
+		return 0, fault.ParseServer.Outage(errNoCount)
+	}
+	return count, nil
+}
+
+// countIfAble is count for a search that can do without: the app may not let the caller count.
+func (s search) countIfAble(ctx context.Context) (count int, known bool, err error) {
+	counted, err := s.count(ctx)
+	if isRefusal(err) || isNoCount(err) {
+		return 0, false, nil
+	}
+	return int(counted), err == nil, err
+}
+
+// streamRows reads {"results":[…]} a row at a time, so that a result limit stops the read.
+func streamRows(body io.Reader, yield func(security.Row) bool) error {
+	bounded := &boundedReader{body, maxValueBytes}
+	decoder := json.NewDecoder(bounded)
+	if err := expect(decoder, json.Delim('{'), "results", json.Delim('[')); err != nil {
+		return err
+	}
+	var row json.RawMessage
+	for decoder.More() {
+		if err := decoder.Decode(&row); err != nil {
+			return err
+		}
+		if row[0] != '{' {
+			return errors.New("a result is not a row")
+		}
+		bounded.left = maxValueBytes
+		wanted := yield(security.Row(row))
+		if !wanted && decoder.More() {
+			return nil
+		}
+	}
+	if err := expect(decoder, json.Delim(']')); err != nil {
+		return err
+	}
+	// Reading to the end frees the connection for the next request.
+	_, err := io.Copy(io.Discard, bounded)
+	return err
+}
+
+func expect(decoder *json.Decoder, tokens ...json.Token) error {
+	for _, want := range tokens {
+		got, err := decoder.Token()
+		if err != nil {
+			return err
+		}
+		if got != want {
+			return fmt.Errorf("the reply is not a list of results: %v is missing", want)
+		}
+	}
+	return nil
+}

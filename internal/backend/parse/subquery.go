@@ -1,0 +1,172 @@
+package parse
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/url"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+// Parse Server cuts the rows of a sub-query without a word, at its subqueryLimit or a trigger's
+// limit, and a trigger can replace its where. So sub-queries are run from here, and their results
+// sent as lists. Only one that is large, and shown to be whole, is left to Parse Server.
+
+// maxListBytes bounds the values of one sub-query, well under the 20 MB that Parse Server accepts.
+const maxListBytes = 4 << 20
+
+// errLongList stops the read of a sub-query that has more results than were asked for.
+var errLongList = errors.New("the sub-query has more results")
+
+type subQuery struct {
+	ClassName string `json:"className"`
+	Where     clause `json:"where"`
+}
+
+type selection struct {
+	Query subQuery `json:"query"`
+	Key   string   `json:"key"`
+}
+
+// inner is a sub-query.
+type inner struct {
+	search
+	// read yields its rows, of which want are likely to be taken.
+	read func(want int, yield rowFunc) error
+	// key is the dotted path of the value taken from each row. With none, it is a pointer to the row.
+	key     string
+	negated bool
+}
+
+func (r renderer) subQuery(ctx context.Context, node security.SubQuery) (clause, error) {
+	q := security.Query{View: node.View, Where: node.Where, Limit: everyRow}
+	sub := inner{negated: node.Negated}
+	keys := append(node.View.NarrowingColumns(), "objectId")
+	if node.Key != nil {
+		sub.key = node.Key.String()
+		keys = append(keys, node.Key.Field.Name)
+	}
+	params := url.Values{"order": {"objectId"}}
+	setKeys(params, keys)
+	var err error
+	sub.search, err = r.reader.search(ctx, q, params)
+	if err != nil {
+		return nil, err
+	}
+	sub.read = func(want int, yield rowFunc) error {
+		if sub.triggers.Any() {
+			return r.reader.findScreened(ctx, sub.search, q, yield)
+		}
+		return sub.each(ctx, 0, want, yield)
+	}
+	operators, err := r.resolve(ctx, sub)
+	if err != nil {
+		return nil, err
+	}
+	return r.onPath(ctx, node.Path, operators)
+}
+
+// apart has Parse evaluate a clause in a query of its own.
+func (r renderer) apart(ctx context.Context, where clause) (clause, error) {
+	class := r.view.Class()
+	own := search{
+		client:   r.reader.client,
+		as:       r.reader.as,
+		class:    class,
+		triggers: r.reader.client.Triggers(ctx, class),
+		where:    criteria{}.and(where),
+		params:   url.Values{"order": {"objectId"}, "keys": {"objectId"}},
+	}
+	sub := inner{search: own.unprojected(), key: "objectId"}
+	sub.read = func(want int, yield rowFunc) error { return sub.each(ctx, 0, want, yield) }
+	operators, err := r.resolve(ctx, sub)
+	return clause{"objectId": operators}, err
+}
+
+// resolve returns the operators that compare a field with a sub-query's results.
+func (r renderer) resolve(ctx context.Context, sub inner) (clause, error) {
+	if !sub.triggers.Any() {
+		// No limit cuts a sub-query of the master key.
+		if sub.as.Master {
+			return sub.delegated(), nil
+		}
+		operators, err := sub.listed(maxPageRows - 1)
+		if !errors.Is(err, errLongList) {
+			return operators, err
+		}
+		whole, err := sub.isWhole(ctx)
+		if err != nil || whole {
+			return sub.delegated(), err
+		}
+	}
+	operators, err := sub.listed(r.reader.maxScanRows)
+	if errors.Is(err, errLongList) {
+		return nil, fault.Errorf(fault.InvalidQuery,
+			"A sub-query or Relation finds more of %s than one call can take here: %d rows, or %d MiB. Narrow it.",
+			sub.class, r.reader.maxScanRows, maxListBytes>>20)
+	}
+	return operators, err
+}
+
+// listed runs the sub-query, and returns its results as $in or $nin.
+func (sub inner) listed(maxRows int) (clause, error) {
+	values := []any{}
+	size := 0
+	want := maxRows + 1
+	if maxRows >= maxPageRows {
+		want = everyRow
+	}
+	err := sub.read(want, func(row security.Row) (bool, error) {
+		value, bytes := sub.valueOf(row)
+		values = append(values, value)
+		size += bytes
+		if len(values) > maxRows || size > maxListBytes {
+			return false, errLongList
+		}
+		return true, nil
+	})
+	if sub.negated {
+		return clause{"$nin": values}, err
+	}
+	return clause{"$in": values}, err
+}
+
+// valueOf returns what the sub-query takes from a row, and its size as JSON.
+func (sub inner) valueOf(row security.Row) (value any, bytes int) {
+	if sub.key == "" {
+		id := strings.Clone(row.ID())
+		return newPointer(sub.class, id), len(`{"__type":"Pointer","className":"","objectId":""},`) + len(sub.class+id)
+	}
+	found := gjson.Get(string(row), sub.key)
+	if !found.Exists() {
+		return nil, len("null,")
+	}
+	return json.RawMessage(found.Raw), len(found.Raw)
+}
+
+// delegated returns the operators that have Parse Server run the sub-query.
+func (sub inner) delegated() clause {
+	query := subQuery{sub.class, sub.where.clause(sub.triggers)}
+	switch {
+	case sub.key == "" && sub.negated:
+		return clause{"$notInQuery": query}
+	case sub.key == "":
+		return clause{"$inQuery": query}
+	case sub.negated:
+		return clause{"$dontSelect": selection{query, sub.key}}
+	}
+	return clause{"$select": selection{query, sub.key}}
+}
+
+// isWhole reports whether Parse Server would run the sub-query to its end. If not, some row matches
+// the where, and yet is not among the sub-query's results.
+func (sub inner) isWhole(ctx context.Context) (bool, error) {
+	others := inner{search: sub.search, key: "objectId", negated: true}.delegated()
+	missed, err := sub.and(clause{"objectId": others}).firstID(ctx, 0, 1)
+	return missed == "", err
+}
