@@ -1,13 +1,15 @@
 package caddymodule
 
 import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 
-	"github.com/caddyserver/caddy/v2"
-
-	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/oauth"
 )
 
 const authNamespace = "http.handlers.parse_mcp.auth"
@@ -33,54 +35,74 @@ type Identity struct {
 	// no ID is refused.
 	ID string
 
-	anonymous    bool   // the request has no credential
-	sessionToken string // Parse Server has yet to say whose this is
-	granted      bool   // the session token came out of a grant, so it is no guess
-	readonly     bool   // the user did not consent to changes
+	credential admit.Credential
 }
 
-// userAuthenticator marks the kinds whose callers are Parse users, and so bring their own scope.
-type userAuthenticator interface{ signsInParseUsers() }
-
-func authModule(kind string) (caddy.Module, error) { return guestModule(authNamespace, kind) }
-
-// notOneOf does not repeat the word, which may be a secret that has slipped into its place.
-func notOneOf(what, word string, valid []string) error {
-	return fmt.Errorf("the %s must be one of %s.%s", what, strings.Join(valid, ", "), names.DidYouMean(word, valid))
+func identityOf(found admit.Identity) Identity {
+	return Identity{ID: found.ID, credential: found.Credential}
 }
 
-//nolint:gosec // the names of headers
-const (
-	apiKeyHeader       = "X-Mcp-Api-Key"
-	sessionTokenHeader = "X-Parse-Session-Token"
-)
-
-// hasCredential is true of a blank credential too, which must not pass for none.
-func hasCredential(r *http.Request) bool {
-	return hasAnyHeader(r, "Authorization", apiKeyHeader, sessionTokenHeader)
+// auth describes an agent's auth as far as shows before its module is provisioned.
+func (r *reader) auth(raw json.RawMessage) admit.Auth {
+	auth, err := describeAuth(raw)
+	r.fail(option.In("auth", err))
+	return auth
 }
 
-func hasAnyHeader(r *http.Request, canonicalNames ...string) bool {
-	for _, name := range canonicalNames {
-		if _, present := r.Header[name]; present {
-			return true
-		}
+func describeAuth(raw json.RawMessage) (admit.Auth, error) {
+	if raw == nil {
+		return admit.Auth{}, errors.New(option.Required)
 	}
-	return false
+	var written struct {
+		Kind string `json:"kind"`
+	}
+	if err := json.Unmarshal(raw, &written); err != nil {
+		return admit.Auth{}, errors.New(`must be an object with a "kind"`)
+	}
+	module, err := guestModule(authNamespace, written.Kind)
+	if err != nil {
+		return admit.Auth{}, err
+	}
+	auth := admit.Auth{Kind: written.Kind}
+	switch module.(type) {
+	case *noAuth:
+		auth.Anonymous = true
+	case *sessionAuth:
+		auth.OwnScope = true
+	case *loginAuth:
+		auth.OwnScope = true
+		auth.Login = new(oauth.Login)
+	}
+	auth.Digest, err = digestOf(raw)
+	return auth, err
 }
 
-// soleHeader returns "" for a repeated header, since a proxy may have judged the other value.
-func soleHeader(r *http.Request, canonicalName string) string {
-	if values := r.Header[canonicalName]; len(values) == 1 {
-		return strings.TrimSpace(values[0])
+// digestOf is the same for JSON that differs only in its spacing or the order of its members.
+func digestOf(raw json.RawMessage) (digest [sha256.Size]byte, err error) {
+	var value any
+	if err := json.Unmarshal(raw, &value); err != nil {
+		return digest, err
 	}
-	return ""
+	canonical, err := json.Marshal(value)
+	return sha256.Sum256(canonical), err
 }
 
-func bearerToken(r *http.Request) string {
-	scheme, token, _ := strings.Cut(soleHeader(r, "Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		return ""
+// bindAuth completes an auth with its provisioned module.
+func bindAuth(auth *admit.Auth, module any) error {
+	switch module := module.(type) {
+	case *loginAuth:
+		auth.Login = module.login()
+		return nil
+	case *jwtAuth:
+		auth.Issuer = &module.authority
 	}
-	return strings.TrimSpace(token)
+	authenticator, ok := module.(Authenticator)
+	if !ok {
+		return fmt.Errorf("%T is not an Authenticator", module)
+	}
+	auth.Authenticate = func(r *http.Request) (admit.Identity, bool, error) {
+		id, accepted, err := authenticator.Authenticate(r)
+		return admit.Identity{ID: id.ID, Credential: id.credential}, accepted, err
+	}
+	return nil
 }

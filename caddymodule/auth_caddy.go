@@ -7,6 +7,8 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
 )
 
 const defaultIdentity = "{http.auth.user.id}"
@@ -38,7 +40,7 @@ func (a *caddyAuth) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	}
 	a.Identity = args[0]
 	if err := checkIdentity(a.Identity); err != nil {
-		return d.WrapErr(inOption("auth caddy", err))
+		return d.WrapErr(option.In("auth caddy", err))
 	}
 	return nil
 }
@@ -47,7 +49,7 @@ func (a *caddyAuth) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 func (a *caddyAuth) Provision(caddy.Context) (err error) {
 	text := cmp.Or(a.Identity, defaultIdentity)
 	if err := checkIdentity(text); err != nil {
-		return inOption("identity", err)
+		return option.In("identity", err)
 	}
 	a.identity, err = loadTemplate(text)
 	return err
@@ -56,7 +58,8 @@ func (a *caddyAuth) Provision(caddy.Context) (err error) {
 func checkIdentity(text string) error {
 	t, err := parseTemplate(text)
 	if err == nil && !t.perRequest() {
-		return errors.New("would let everyone in, as it is the same for every request: use a placeholder such as " + defaultIdentity)
+		return errors.New("would let everyone in, as it is the same for every request: " +
+			"use a placeholder such as " + defaultIdentity)
 	}
 	return err
 }

@@ -1,17 +1,17 @@
 package caddymodule
 
 import (
-	"cmp"
 	"errors"
 	"log/slog"
 	"net/http"
 	"regexp"
-	"slices"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/oauth"
 )
 
@@ -47,7 +47,7 @@ func (jwtAuth) CaddyModule() caddy.ModuleInfo {
 	return caddy.ModuleInfo{ID: authNamespace + ".jwt", New: func() caddy.Module { return new(jwtAuth) }}
 }
 
-var jwtOptions = options[jwtAuth]{
+var jwtOptions = grammar[jwtAuth]{
 	"issuer":   text("<url>", func(a *jwtAuth) *string { return &a.Issuer }),
 	"audience": text("<text>", func(a *jwtAuth) *string { return &a.Audience }),
 	"jwks_url": text("<url>", func(a *jwtAuth) *string { return &a.JWKSURL }),
@@ -63,49 +63,37 @@ var jwtOptions = options[jwtAuth]{
 //		scopes   <scope>...
 //	}
 func (a *jwtAuth) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
-	return parseAuthBlock(d, jwtOptions, a, func() error { return a.check(setting.check) })
+	return jwtOptions.parseModule(d, a, a.read)
 }
 
-func parseAuthBlock[T any](d *caddyfile.Dispenser, table options[T], target *T, check func() error) error {
-	d.Next()
-	l := newLine(d)
-	if _, err := readArgs(d, "{…}"); err != nil {
-		return err
+// read checks the options, and replaces each address by what the reader makes of it.
+func (a *jwtAuth) read(r *reader) error {
+	const noAudience = "is required, or a token for any other service would do: use the endpoint's URL"
+	r.fail(option.FailIf(a.Issuer == "", "issuer", option.Required))
+	r.fail(option.FailIf(a.Audience == "", "audience", noAudience))
+	for _, scope := range a.Scopes {
+		r.fail(option.FailIf(!scopePattern.MatchString(scope), "scopes", "takes words of plain ASCII, with no quotes"))
 	}
-	if err := table.parseBlock(l, target); err != nil {
-		return err
-	}
-	return l.where.wrap(check())
-}
-
-// check also takes each setting through step, which checks or resolves it.
-func (a *jwtAuth) check(step func(setting) error) error {
-	err := cmp.Or(
-		failIf(a.Issuer == "", "issuer", required),
-		failIf(a.Audience == "", "audience", "is required, or a token for any other service would do: use the endpoint's URL"),
-		failIf(slices.ContainsFunc(a.Scopes, func(s string) bool { return !scopePattern.MatchString(s) }), "scopes", "takes words of plain ASCII, with no quotes"),
-		step(setting{"issuer", &a.Issuer, vetURL}),
-		step(setting{"audience", &a.Audience, nil}),
-	)
-	if a.JWKSURL != "" {
-		err = cmp.Or(err, step(setting{"jwks_url", &a.JWKSURL, vetURLWithQuery}))
-	}
-	return err
+	a.Issuer = r.checked("issuer", a.Issuer, option.CheckURL)
+	a.Audience = r.fixed("audience", a.Audience)
+	a.JWKSURL = r.checked("jwks_url", a.JWKSURL, option.CheckURLWithQuery)
+	return r.err
 }
 
 // Provision dials nothing: the first token has the keys fetched.
 func (a *jwtAuth) Provision(ctx caddy.Context) error {
-	if err := a.check(setting.resolve); err != nil {
+	if err := a.read(new(reader)); err != nil {
 		return err
 	}
 	a.authority = oauth.Authority{Issuer: a.Issuer, Scopes: a.Scopes}
-	a.verifier, a.logger = oauth.NewVerifier(a.authority, a.Audience, a.JWKSURL), newLogger(ctx)
+	a.verifier = oauth.NewVerifier(a.authority, a.Audience, a.JWKSURL)
+	a.logger = newLogger(ctx)
 	return nil
 }
 
 // Authenticate checks the bearer token.
 func (a *jwtAuth) Authenticate(r *http.Request) (Identity, bool, error) {
-	token := bearerToken(r)
+	token := admit.BearerToken(r)
 	if token == "" {
 		return Identity{}, false, nil
 	}

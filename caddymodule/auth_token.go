@@ -1,21 +1,18 @@
 package caddymodule
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"net/http"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
 )
 
-const (
-	advisedTokenLength = 16
-	fingerprintSize    = 8
-)
+const advisedTokenLength = 16
 
 func init() { caddy.RegisterModule(tokenAuth{}) }
 
@@ -24,7 +21,7 @@ type tokenAuth struct {
 	// Tokens are the secrets, which take {env.X} and {file.X}. Each is its own principal.
 	Tokens []string `json:"tokens,omitempty"`
 
-	digests [][sha256.Size]byte
+	loaded admit.Tokens
 }
 
 // CaddyModule returns the Caddy module information.
@@ -37,12 +34,13 @@ func (tokenAuth) CaddyModule() caddy.ModuleInfo {
 //	token <secret>...
 func (a *tokenAuth) UnmarshalCaddyfile(d *caddyfile.Dispenser) (err error) {
 	d.Next()
-	if a.Tokens, err = readArgs(d, "<secret>..."); err != nil {
+	a.Tokens, err = readArgs(d, "<secret>...")
+	if err != nil {
 		return err
 	}
 	for _, token := range a.Tokens {
 		if err := checkFixed(token); err != nil {
-			return d.WrapErr(inOption("auth token", err))
+			return d.WrapErr(option.In("auth token", err))
 		}
 	}
 	return nil
@@ -58,31 +56,20 @@ func (a *tokenAuth) Provision(ctx caddy.Context) error {
 		if err != nil {
 			return fmt.Errorf("token %d: %w", i+1, err)
 		}
-		digest := sha256.Sum256([]byte(token))
 		if len(token) < advisedTokenLength {
-			ctx.Slogger().Warn("this token is short enough to guess: make one with `openssl rand -hex 32`", "position", i+1)
+			const message = "this token is short enough to guess: make one with `openssl rand -hex 32`"
+			ctx.Slogger().Warn(message, "position", i+1)
 		}
-		a.digests = append(a.digests, digest)
+		a.loaded.Add(token)
 	}
 	a.Tokens = nil
 	return nil
 }
 
-// Authenticate compares digests, so that the time it takes tells nothing of a token, even its length.
+// Authenticate looks for one of the tokens.
 func (a *tokenAuth) Authenticate(r *http.Request) (Identity, bool, error) {
-	for _, token := range [...]string{bearerToken(r), soleHeader(r, apiKeyHeader)} {
-		if token == "" {
-			continue
-		}
-		digest, known := sha256.Sum256([]byte(token)), 0
-		for i := range a.digests {
-			known |= subtle.ConstantTimeCompare(digest[:], a.digests[i][:])
-		}
-		if known == 1 {
-			return Identity{ID: "token:" + hex.EncodeToString(digest[:fingerprintSize])}, true, nil
-		}
-	}
-	return Identity{}, false, nil
+	found, accepted := a.loaded.FindIn(r)
+	return identityOf(found), accepted, nil
 }
 
 var (

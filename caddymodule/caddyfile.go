@@ -1,10 +1,11 @@
 package caddymodule
 
 import (
-	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -25,16 +27,10 @@ func init() {
 	httpcaddyfile.RegisterDirectiveOrder(directive, httpcaddyfile.Before, "respond")
 }
 
-// parseDirective takes only @name and * for a matcher, since a path is the handler's own.
 func parseDirective(h httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error) {
-	var matchers caddy.ModuleMap
-	h.Next()
-	if h.NextArg() && (h.Val() == "*" || strings.HasPrefix(h.Val(), "@")) {
-		h.Prev()
-		var err error
-		if matchers, err = h.ExtractMatcherSet(); err != nil {
-			return nil, h.WrapErr(err)
-		}
+	matchers, err := extractMatcher(h)
+	if err != nil {
+		return nil, err
 	}
 	h.Reset()
 	handler := new(Handler)
@@ -42,6 +38,21 @@ func parseDirective(h httpcaddyfile.Helper) ([]httpcaddyfile.ConfigValue, error)
 		return nil, err
 	}
 	return h.NewRoute(matchers, handler), nil
+}
+
+// extractMatcher takes only @name and * for a matcher, since a path is the handler's own.
+func extractMatcher(h httpcaddyfile.Helper) (caddy.ModuleMap, error) {
+	h.Next()
+	hasArgument := h.NextArg()
+	if !hasArgument || (h.Val() != "*" && !strings.HasPrefix(h.Val(), "@")) {
+		return nil, nil
+	}
+	h.Prev()
+	matchers, err := h.ExtractMatcherSet()
+	if err != nil {
+		return nil, h.WrapErr(err)
+	}
+	return matchers, nil
 }
 
 // UnmarshalCaddyfile reads the directive, whose options are in docs/configuration.md:
@@ -72,63 +83,11 @@ func (h *Handler) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	return l.where.wrap(h.check())
 }
 
-var handlerOptions = options[Handler]{
-	"server_url":           text("<url>", func(h *Handler) *string { return &h.ServerURL }),
-	"app_id":               text("<id>", func(h *Handler) *string { return &h.AppID }),
-	"master_key":           text("<key>", func(h *Handler) *string { return &h.MasterKey }),
-	"rest_api_key":         text("<key>", func(h *Handler) *string { return &h.RESTAPIKey }),
-	"client_key":           text("<key>", func(h *Handler) *string { return &h.ClientKey }),
-	"mongo_uri":            text("<uri>", func(h *Handler) *string { return &h.MongoURI }),
-	"collection_prefix":    text("<prefix>", func(h *Handler) *string { return &h.CollectionPrefix }),
-	"reads":                reads(func(h *Handler) *security.Route { return &h.Reads }),
-	"name":                 text("<name>", func(h *Handler) *string { return &h.Name }),
-	"store":                {"redis <url> {…}", once, parseStore},
-	"secret":               text("<key>", func(h *Handler) *string { return &h.Secret }),
-	"public_url":           text("<url>", func(h *Handler) *string { return &h.PublicURL }),
-	"allowed_origins":      list("<origin>...", func(h *Handler) *[]string { return &h.AllowedOrigins }),
-	"live_query_url":       text("<url>", func(h *Handler) *string { return &h.LiveQueryURL }),
-	"notifications":        toggle(func(h *Handler) *bool { return &h.Notifications }),
-	"max_sessions":         number(func(h *Handler) *int { return &h.MaxSessions }),
-	"max_streams":          number(func(h *Handler) *int { return &h.MaxStreams }),
-	"max_concurrent_calls": number(func(h *Handler) *int { return &h.MaxConcurrentCalls }),
-	"max_result_tokens":    number(func(h *Handler) *int { return &h.MaxResultTokens }),
-	"max_scan_rows":        number(func(h *Handler) *int { return &h.MaxScanRows }),
-	"refuse_collscan":      {"[show_plan]", once, parseRefuseCollscan},
-	"rate_limit":           rateLimit(func(h *Handler) **RateLimit { return &h.RateLimit }),
-	"allow":                list("<switch>...", func(h *Handler) *[]string { return &h.Allow }),
-	"require_approval":     list("<tier>...", func(h *Handler) *[]string { return &h.RequireApproval }),
-	"approval_timeout":     {"<duration>", once, parseApprovalTimeout},
-	"approval_page":        {"[on|off]", once, parseApprovalPage},
-	"max_body_size":        {"<size>", once, parseMaxBodySize},
-	"cache_ttl":            {"<duration>", once, parseCacheTTL},
-	"structured_content":   {"on|off", once, parseStructuredContent},
-	"protect_own_user":     {"", once, parseProtectOwnUser},
-	"protected_fields":     {"<class> <who> [<field>...]", freely, parseProtectedFields},
-	"profile":              {"<name> <tool>...", perName, parseProfile},
-	"agent":                {"<name> {…}", perName, parseAgent},
-	"class":                {"<name> {…}", perName, parseClass},
-
-	"tool":                    guest(toolNamespace, func(h *Handler) *[]json.RawMessage { return &h.ToolsRaw }),
-	"prompt":                  guest(promptNamespace, func(h *Handler) *[]json.RawMessage { return &h.PromptsRaw }),
-	"provenance":              toggle(func(h *Handler) *bool { return &h.Provenance }),
-	"strict_markers":          toggle(func(h *Handler) *bool { return &h.StrictMarkers }),
-	"canary":                  {"<phrase>...", freely, parseCanary},
-	"canary_regexp":           {"<pattern>", freely, parseCanaryRegexp},
-	"canary_action":           text("log|refuse", func(h *Handler) *string { return &h.CanaryAction }),
-	"cost_per_million_tokens": {"<dollars>", once, parsePrice},
-
-	"reranker":                      {"<name> <kind> [<argument>...] {…}", perName, parseReranker},
-	"embedder":                      {"<name> <kind> [<argument>...] {…}", perName, parseEmbedder},
-	"allowed_llm_endpoints":         list("<url>...", func(h *Handler) *[]string { return &h.AllowedLLMEndpoints }),
-	"mongo_write_uri":               text("<uri>", func(h *Handler) *string { return &h.MongoWriteURI }),
-	"max_subscriptions_per_session": number(func(h *Handler) *int { return &h.MaxSubscriptionsPerSession }),
-}
-
-func reads[T any](field func(*T) *security.Route) option[T] {
+func reads[T any](field func(*T) *security.Route) syntax[T] {
 	routes := []string{string(security.ReadsAuto), string(security.ReadsDirect), string(security.ReadsREST)}
-	return option[T]{strings.Join(routes, "|"), once, func(target *T, l *line) error {
+	return syntax[T]{strings.Join(routes, "|"), once, func(target *T, l *line) error {
 		if !slices.Contains(routes, l.args[0]) {
-			return notOneOf("route", l.args[0], routes)
+			return option.NotOneOf("route", l.args[0], routes)
 		}
 		*field(target) = security.Route(l.args[0])
 		return nil
@@ -151,25 +110,46 @@ func parseCacheTTL(h *Handler, l *line) error {
 	return err
 }
 
-func parseStructuredContent(h *Handler, l *line) error {
-	on := l.args[0] == "on"
-	if !on && l.args[0] != "off" {
-		return notOneOf("value", l.args[0], []string{"on", "off"})
+func parseApprovalTimeout(h *Handler, l *line) error {
+	timeout, err := parseDuration(l.args[0])
+	if err == nil && timeout == 0 {
+		return errors.New("must be longer than 0")
 	}
-	h.StructuredContent = &on
-	return nil
+	h.ApprovalTimeout = timeout
+	return err
+}
+
+func parseStructuredContent(h *Handler, l *line) (err error) {
+	h.StructuredContent, err = parseOnOff(l)
+	return err
 }
 
 func parseRefuseCollscan(h *Handler, l *line) error {
 	if len(l.args) > 0 && l.args[0] != "show_plan" {
-		return notOneOf("value", l.args[0], []string{"show_plan"})
+		return option.NotOneOf("value", l.args[0], []string{"show_plan"})
 	}
 	h.RefuseCollscan = &agent.ScanGuard{ShowPlan: len(l.args) > 0}
 	return nil
 }
 
-func parseProtectOwnUser(h *Handler, _ *line) error {
-	h.ProtectOwnUser = true
+func parseCanary(h *Handler, l *line) error {
+	h.Canaries = append(h.Canaries, l.args...)
+	_, err := security.NewCanaries(l.args, nil)
+	return err
+}
+
+func parseCanaryRegexp(h *Handler, l *line) error {
+	h.CanaryRegexps = append(h.CanaryRegexps, l.args...)
+	_, err := security.NewCanaries(nil, l.args)
+	return err
+}
+
+func parsePrice(h *Handler, l *line) error {
+	price, err := strconv.ParseFloat(l.args[0], 64)
+	if err != nil || math.IsNaN(price) || math.IsInf(price, 0) {
+		return fmt.Errorf("%s is not a number of US dollars, such as 3 or 0.25", names.Quote(l.args[0]))
+	}
+	h.CostPerMillionTokens = price
 	return nil
 }
 

@@ -12,12 +12,14 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
 )
 
-// options is the grammar of a block that fills a T.
-type options[T any] map[string]option[T]
+// A grammar is the options of a block that fills a T, by name.
+type grammar[T any] map[string]syntax[T]
 
-type option[T any] struct {
+// A syntax is how one option is written and read.
+type syntax[T any] struct {
 	// usage is what follows the name, and is enforced: <required> [<optional>] <many>... {block}.
 	usage  string
 	repeat repetition
@@ -52,14 +54,21 @@ func newLine(d *caddyfile.Dispenser) *line {
 // A lineError already names its line.
 type lineError struct{ error }
 
+func hasLine(err error) bool {
+	_, found := errors.AsType[lineError](err)
+	return found
+}
+
 // wrap adds the line of the innermost option that err names.
 func (p *position) wrap(err error) error {
-	if _, done := errors.AsType[lineError](err); done || err == nil {
+	if err == nil || hasLine(err) {
 		return err
 	}
-	for inner, ok := errors.AsType[*optionError](err); ok && p.inside[inner.option] != nil; {
-		p = p.inside[inner.option]
-		inner, ok = errors.AsType[*optionError](inner.err)
+	for _, name := range option.Path(err) {
+		if p.inside[name] == nil {
+			break
+		}
+		p = p.inside[name]
 	}
 	d := caddyfile.NewDispenser([]caddyfile.Token{p.token})
 	d.Next()
@@ -67,7 +76,7 @@ func (p *position) wrap(err error) error {
 }
 
 // parseBlock fills target from the block that follows parent's arguments.
-func (table options[T]) parseBlock(parent *line, target *T) error {
+func (table grammar[T]) parseBlock(parent *line, target *T) error {
 	for nesting := parent.Nesting(); parent.NextBlock(nesting); {
 		d := parent.NewFromNextSegment()
 		d.Next()
@@ -79,7 +88,21 @@ func (table options[T]) parseBlock(parent *line, target *T) error {
 	return nil
 }
 
-func (table options[T]) parseLine(l *line, block *position, target *T) (err error) {
+// parseModule fills target from the block of a built-in module, at whose kind d is about to stand.
+// The mistake that check then finds is given its line.
+func (table grammar[T]) parseModule(d *caddyfile.Dispenser, target *T, check func(*reader) error) error {
+	d.Next()
+	l := newLine(d)
+	if _, err := readArgs(d, "{…}"); err != nil {
+		return err
+	}
+	if err := table.parseBlock(l, target); err != nil {
+		return err
+	}
+	return l.where.wrap(check(&reader{draft: true}))
+}
+
+func (table grammar[T]) parseLine(l *line, block *position, target *T) (err error) {
 	name := l.Val()
 	opt, known := table[name]
 	if !known {
@@ -90,7 +113,8 @@ func (table options[T]) parseLine(l *line, block *position, target *T) (err erro
 		}
 		return fmt.Errorf("unknown option %s.%s", names.Quote(name), hint)
 	}
-	if l.args, err = readArgs(l.Dispenser, opt.usage); err != nil {
+	l.args, err = readArgs(l.Dispenser, opt.usage)
+	if err != nil {
 		return lineError{err}
 	}
 	id := name
@@ -100,32 +124,43 @@ func (table options[T]) parseLine(l *line, block *position, target *T) (err erro
 	if first := block.inside[id]; first != nil && opt.repeat != freely {
 		return fmt.Errorf("%s is already set on line %d", id, first.token.Line)
 	}
-	block.inside[name], block.inside[id] = l.where, l.where
+	block.inside[name] = l.where
+	block.inside[id] = l.where
 
 	err = opt.parse(target, l)
-	if _, done := errors.AsType[lineError](err); done {
+	if hasLine(err) {
 		return err
 	}
-	return inOption(id, err)
+	return option.In(id, err)
 }
 
 // readArgs reads the arguments after the current token and holds them to usage. It never repeats
 // one in an error, since it may be a secret.
 func readArgs(d *caddyfile.Dispenser, usage string) ([]string, error) {
-	name, args := d.Val(), d.RemainingArgs()
-	grammar, _, takesBlock := strings.Cut(usage, "{")
-	words := strings.Fields(grammar)
-	least := len(slices.DeleteFunc(slices.Clone(words), func(word string) bool { return word[0] == '[' }))
+	name := d.Val()
+	args := d.RemainingArgs()
+	arguments, _, takesBlock := strings.Cut(usage, "{")
+	words := strings.Fields(arguments)
+	least := 0
+	for _, word := range words {
+		if !strings.HasPrefix(word, "[") {
+			least++
+		}
+	}
 	form := strings.TrimSpace(name + " " + usage)
 
 	switch {
 	case len(args) < least:
 		return nil, d.Errf("too few arguments: write %s", form)
-	case len(args) > len(words) && !strings.Contains(grammar, "..."):
+	case len(args) > len(words) && !strings.Contains(arguments, "..."):
 		return nil, d.Errf("too many arguments: write %s, with `backticks` around a value that has spaces", form)
 	case slices.ContainsFunc(args, func(arg string) bool { return strings.TrimSpace(arg) == "" }):
 		return nil, d.Errf("an argument is empty: write %s", form)
-	case !takesBlock && d.NextBlock(d.Nesting()):
+	case takesBlock:
+		return args, nil
+	}
+	hasBlock := d.NextBlock(d.Nesting())
+	if hasBlock {
 		d.Prev()
 		return nil, d.Errf("unexpected block: write %s", form)
 	}
@@ -133,46 +168,51 @@ func readArgs(d *caddyfile.Dispenser, usage string) ([]string, error) {
 }
 
 // text is an option that sets a string.
-func text[T any](usage string, field func(*T) *string) option[T] {
-	return option[T]{usage, once, func(target *T, l *line) error {
+func text[T any](usage string, field func(*T) *string) syntax[T] {
+	return syntax[T]{usage, once, func(target *T, l *line) error {
 		*field(target) = l.args[0]
 		return nil
 	}}
 }
 
 // list is an option that sets a list of strings.
-func list[T any](usage string, field func(*T) *[]string) option[T] {
-	return option[T]{usage, once, func(target *T, l *line) error {
+func list[T any](usage string, field func(*T) *[]string) syntax[T] {
+	return syntax[T]{usage, once, func(target *T, l *line) error {
 		*field(target) = l.args
 		return nil
 	}}
 }
 
 // number is an option that sets a positive int.
-func number[T any](field func(*T) *int) option[T] {
-	return option[T]{"<number>", once, func(target *T, l *line) (err error) {
+func number[T any](field func(*T) *int) syntax[T] {
+	return syntax[T]{"<number>", once, func(target *T, l *line) (err error) {
 		*field(target), err = parsePositive(l.args[0])
 		return err
 	}}
 }
 
-// rateLimit is the rate_limit option.
-func rateLimit[T any](field func(*T) **RateLimit) option[T] {
-	return option[T]{"<calls>|off [<window>]", once, func(target *T, l *line) (err error) {
-		limit := &RateLimit{Off: slices.Equal(l.args, []string{"off"})}
-		*field(target) = limit
-		switch {
-		case limit.Off:
-			return nil
-		case len(l.args) == 1:
-			return errors.New("write calls and a window, such as 60 1m, or else off")
-		}
-		if limit.Calls, err = parsePositive(l.args[0]); err == nil {
-			limit.Window, err = parseDuration(l.args[1])
-		}
-		return err
+// flag is an option that turns something on by its name alone.
+func flag[T any](field func(*T) *bool) syntax[T] {
+	return syntax[T]{"", once, func(target *T, _ *line) error {
+		*field(target) = true
+		return nil
 	}}
 }
+
+// toggle is a flag that also takes on or off.
+func toggle[T any](field func(*T) *bool) syntax[T] {
+	return syntax[T]{"[on|off]", once, func(target *T, l *line) error {
+		*field(target) = l.arg(0) != "off"
+		return option.AllAmong("setting", l.args, onOff)
+	}}
+}
+
+// parseOnOff reads an option that is on unless it is written as off.
+func parseOnOff(l *line) (*bool, error) {
+	return new(l.args[0] == "on"), option.AllAmong("value", l.args, onOff)
+}
+
+var onOff = []string{"on", "off"}
 
 func parsePositive(text string) (int, error) {
 	n, err := strconv.Atoi(text)
@@ -200,3 +240,21 @@ func put[V any](m *map[string]V, key string, value V) {
 
 // from returns the arguments from position i on, or nil if there are none.
 func (l *line) from(i int) []string { return append([]string(nil), l.args[i:]...) }
+
+// arg returns the argument at position i, or "" if there is none.
+func (l *line) arg(i int) string {
+	if i >= len(l.args) {
+		return ""
+	}
+	return l.args[i]
+}
+
+// noArguments gives a module that has no options its Caddyfile form.
+type noArguments struct{}
+
+// UnmarshalCaddyfile accepts the kind alone.
+func (noArguments) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
+	d.Next()
+	_, err := readArgs(d, "")
+	return err
+}

@@ -13,13 +13,13 @@ type class struct {
 	chunker json.RawMessage
 }
 
-var classOptions = validatedAtEachLine(options[class]{
+var classOptions = validatedAtEachLine(grammar[class]{
 	"description":      text("<text>", func(c *class) *string { return &c.Description }),
 	"usage":            text("<text>", func(c *class) *string { return &c.Usage }),
 	"field":            {"<name> <description> {…}", perName, parseField},
 	"hidden":           {"[except_master]", once, parseHidden},
 	"unhidden":         {"", once, func(c *class, _ *line) error { return setHiding(c, security.HideNever) }},
-	"visible":          {"", once, parseVisible},
+	"visible":          flag(func(c *class) *bool { return &c.Visible }),
 	"fields":           list("<name>...", func(c *class) *[]string { return &c.Fields }),
 	"large_fields":     list("<name>...", func(c *class) *[]string { return &c.LargeFields }),
 	"join_fields":      list("<name>...", func(c *class) *[]string { return &c.JoinFields }),
@@ -31,19 +31,19 @@ var classOptions = validatedAtEachLine(options[class]{
 	"searchable":       {"[<vector>] {…}", once, parseSearchable},
 	"text_search":      {"<field>... {…}", once, parseTextSearch},
 	"tenant_scope":     text("<field>", func(c *class) *string { return &c.TenantScope }),
-	"allow_collscan":   {"", once, func(c *class, _ *line) error { c.AllowCollscan = true; return nil }},
+	"allow_collscan":   flag(func(c *class) *bool { return &c.AllowCollscan }),
 	"reads":            reads(func(c *class) *security.Route { return &c.Reads }),
 })
 
-var fieldOptions = options[security.FieldDoc]{
+var fieldOptions = grammar[security.FieldDoc]{
 	"value": {"<value> <description>", perName, parseValue},
 }
 
 // validatedAtEachLine reports a mistake on the line that makes it. What depends on the class's
 // name has to wait for the whole block.
-func validatedAtEachLine(table options[class]) options[class] {
+func validatedAtEachLine(table grammar[class]) grammar[class] {
 	for name, opt := range table {
-		table[name] = option[class]{opt.usage, opt.repeat, func(c *class, l *line) error {
+		table[name] = syntax[class]{opt.usage, opt.repeat, func(c *class, l *line) error {
 			if err := opt.parse(c, l); err != nil {
 				return err
 			}
@@ -93,9 +93,13 @@ func setHiding(c *class, hiding security.Hiding) error {
 	return nil
 }
 
-func parseVisible(c *class, _ *line) error {
-	c.Visible = true
-	return nil
+// parseCreateACL takes JSON, or a bare word that stands for a JSON string.
+func parseCreateACL(c *class, l *line) (err error) {
+	c.CreateACL = json.RawMessage(l.args[0])
+	if !json.Valid(c.CreateACL) {
+		c.CreateACL, err = json.Marshal(l.args[0])
+	}
+	return err
 }
 
 func parseCanonicalFilter(c *class, l *line) (err error) {

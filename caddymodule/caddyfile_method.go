@@ -1,19 +1,17 @@
 package caddymodule
 
 import (
-	"cmp"
-
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 type method = security.Method
 
-var methodOptions = options[method]{
+var methodOptions = grammar[method]{
 	"function":         text("<name>", func(m *method) *string { return &m.Function }),
 	"permission":       text("readonly|write|admin", func(m *method) *string { return &m.Permission }),
 	"description":      text("<text>", func(m *method) *string { return &m.Description }),
-	"instance":         {"", once, func(m *method, _ *line) error { m.Instance = true; return nil }},
-	"supports_dry_run": {"", once, func(m *method, _ *line) error { m.SupportsDryRun = true; return nil }},
+	"instance":         flag(func(m *method) *bool { return &m.Instance }),
+	"supports_dry_run": flag(func(m *method) *bool { return &m.SupportsDryRun }),
 	"param":            {"<name> <type> [<description>]", perName, parseParam},
 }
 
@@ -23,14 +21,6 @@ func parseMethod(c *class, l *line) error {
 }
 
 func parseParam(m *method, l *line) error {
-	m.Params = append(m.Params, security.Param{Name: l.args[0], Type: l.args[1], Description: cmp.Or(l.from(2)...)})
+	m.Params = append(m.Params, security.Param{Name: l.args[0], Type: l.args[1], Description: l.arg(2)})
 	return nil
-}
-
-func (a *Agent) checkMethods(h *Handler) error {
-	return cmp.Or(
-		inOption("methods", h.ValidateMethodNames(a.Methods.Only)),
-		inOption("except_methods", h.ValidateMethodNames(a.Methods.Except)),
-		checkNameFilter("methods", a.Methods),
-	)
 }

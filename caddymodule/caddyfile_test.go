@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -21,6 +22,18 @@ func readFile(tb testing.TB, path string) string {
 		tb.Fatal(err)
 	}
 	return string(data)
+}
+
+func sameJSON(t *testing.T, a, b []byte) bool {
+	t.Helper()
+	var x, y any
+	if err := json.Unmarshal(a, &x); err != nil {
+		t.Fatal(err)
+	}
+	if err := json.Unmarshal(b, &y); err != nil {
+		t.Fatal(err)
+	}
+	return reflect.DeepEqual(x, y)
 }
 
 // adapt returns the first route of a Caddyfile's only server.
@@ -51,7 +64,7 @@ func TestCaddyfileFillsTheJSON(t *testing.T) {
 		"trailing spaces": strings.ReplaceAll(clean, "\n", "  \n\n"),
 	} {
 		got, err := adapt(text)
-		if err != nil || !sameJSON(got, json.RawMessage(want)) {
+		if err != nil || !sameJSON(t, got, []byte(want)) {
 			t.Errorf("%s: got %s (%v), want testdata/every_option.json", name, got, err)
 		}
 	}
@@ -132,7 +145,10 @@ var mistakes = []struct{ caddyfile, want string }{
 	{inHandler(theApp + "!agent a {; scope public; }"), "auth: is required"},
 	{inHandler(theApp + "!agent a {; auth token t; }"), "scope: is required"},
 	{inHandler("server_url http://localhost; app_id a; agent a {; auth none; !scope master; }"), "master_key"},
-	{inHandler("server_url http://localhost; app_id a; agent a {; auth parse_session; !tenant_from_role o; }"), "master"},
+	{
+		inHandler("server_url http://localhost; app_id a; agent a {; auth parse_session; !tenant_from_role o; }"),
+		"master",
+	},
 	{inHandler(sensible + "!approval_page"), "without require_approval"},
 	{inAgent("!auth jwt {; issuer https://id.example.com; }; scope public"), "audience: is required"},
 	{inAgent("auth jwt {; !issuer id.example.com; audience a; }; scope public"), "starting with http://"},
@@ -141,7 +157,10 @@ var mistakes = []struct{ caddyfile, want string }{
 	{inAgent("auth parse_login {; !login_url http://app.example.com/in; }"), "must be https"},
 	{inAgent("auth parse_login {; !allowed_redirects claude.ai; }"), "such as https://claude.ai"},
 	{inAgent("auth parse_login {; !allowed_redirects https://claude.ai/api; }"), "with no path"},
-	{inHandler(theApp + "agent a {; auth parse_login; }; agent b {; !auth parse_login {; app_name B; }; }"), "one sign-in"},
+	{
+		inHandler(theApp + "agent a {; auth parse_login; }; agent b {; !auth parse_login {; app_name B; }; }"),
+		"one sign-in",
+	},
 	{inHandler(sensible + "!reads direct"), "direct needs the handler's mongo_uri"},
 	{inClass("!reads direct"), "direct needs the handler's mongo_uri"},
 	{inClass("!reads drect"), "Did you mean: direct"},
@@ -192,6 +211,8 @@ var mistakes = []struct{ caddyfile, want string }{
 	{inMaster("!filter Note `{\"a\": \"{http.auth.user.id}\"}`"), "cannot take a placeholder"},
 	{inMaster("!filter No-te `{\"a\": 1}`"), "No-te"},
 	{inMaster("!tenant a Note; tenant b"), `"Note" has no tenant_scope`},
+	{inHandler(sensible + "!refuse_collscan now"), "one of show_plan"},
+	{inHandler("server_url http://localhost; app_id a; " + anAgent + "!refuse_collscan"), "needs master_key or"},
 	{inMaster("!tenant_bypass Note"), `"Note" has no tenant_scope`},
 	{inMaster("!tenant_from_role org_"), "needs a user"},
 	{inClass("!hiden"), "Did you mean: hidden"},
@@ -240,7 +261,10 @@ func FuzzCaddyfile(f *testing.F) {
 		// Tokenize, unlike the adapter, follows no import.
 		tokens, err := caddyfile.Tokenize([]byte(text), "Caddyfile")
 		var parsed, decoded Handler
-		if err != nil || parsed.UnmarshalCaddyfile(caddyfile.NewDispenser(tokens)) != nil {
+		if err == nil {
+			err = parsed.UnmarshalCaddyfile(caddyfile.NewDispenser(tokens))
+		}
+		if err != nil {
 			return
 		}
 		data, err := json.Marshal(parsed)

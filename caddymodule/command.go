@@ -19,6 +19,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/endpoint"
 )
 
 func init() {
@@ -37,7 +38,7 @@ func init() {
 
 // onEndpoint makes cmd take --config, --adapter and --name, and run on the handler that they choose.
 // That handler is provisioned but not started, so it has no live state. The context ends at Ctrl-C.
-func onEndpoint(cmd *cobra.Command, run func(context.Context, *endpoint) error) *cobra.Command {
+func onEndpoint(cmd *cobra.Command, run func(context.Context, *endpoint.Endpoint) error) *cobra.Command {
 	file := cmd.Flags().StringP("config", "c", "", "The configuration file (default: Caddyfile in this folder)")
 	adapter := cmd.Flags().StringP("adapter", "a", "", "The config adapter, if the file's name does not show it")
 	name := cmd.Flags().String("name", "", "The handler's name, if the configuration has several")
@@ -57,7 +58,7 @@ func onEndpoint(cmd *cobra.Command, run func(context.Context, *endpoint) error) 
 
 // loadEndpoint provisions one handler alone. The rest of the configuration would open the running
 // server's log files and certificates, and need the secrets of every other site.
-func loadEndpoint(file, adapter, name string) (*endpoint, context.CancelFunc, error) {
+func loadEndpoint(file, adapter, name string) (*endpoint.Endpoint, context.CancelFunc, error) {
 	quiet := &caddy.CustomLog{BaseLog: caddy.BaseLog{Level: "WARN"}}
 	root, err := caddy.ProvisionContext(&caddy.Config{Logging: &caddy.Logging{Logs: map[string]*caddy.CustomLog{caddy.DefaultLoggerName: quiet}}})
 	if err != nil {
@@ -110,7 +111,7 @@ func chooseHandler(handlers []gjson.Result, name string) (json.RawMessage, error
 	var chosen []gjson.Result
 	known := map[string]bool{}
 	for _, handler := range handlers {
-		own := cmp.Or(handler.Get("name").Str, defaultName)
+		own := cmp.Or(handler.Get("name").Str, endpoint.DefaultName)
 		if known[own] = true; name == "" || name == own {
 			chosen = append(chosen, handler)
 		}

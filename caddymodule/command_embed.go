@@ -14,6 +14,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/embedding"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/endpoint"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/tokens"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 )
@@ -32,8 +33,8 @@ It is safe to run beside the app. If it is stopped, run it again: it goes on whe
 	cmd.Flags().StringVar(&fill.Class, "class", "", "Only this class")
 	cmd.Flags().BoolVar(&fill.DryRun, "dry-run", false, "Count the work, and neither call the provider nor write")
 	cmd.Flags().BoolVar(&fill.Overwrite, "overwrite", false, "Also replace vectors that the app wrote itself")
-	return onEndpoint(cmd, func(ctx context.Context, e *endpoint) error {
-		return e.vectors.jobs.Fill(ctx, fill, &embedPrinter{out: cmd.OutOrStdout(), dryRun: fill.DryRun})
+	return onEndpoint(cmd, func(ctx context.Context, e *endpoint.Endpoint) error {
+		return e.Jobs.Fill(ctx, fill, &embedPrinter{out: cmd.OutOrStdout(), dryRun: fill.DryRun})
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/inspect"
 )
 
@@ -32,15 +33,15 @@ set PARSE_REST_API_KEY or PARSE_CLIENT_KEY. The Caddyfile names these variables,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		_, siteErr := httpcaddyfile.ParseAddress(*site)
 		err := cmp.Or(
-			failIf(app.ServerURL == "", "--server-url", "is required, as in http://127.0.0.1:1337/parse"),
-			inOption("--server-url", cmp.Or(vetURL(app.ServerURL), vetPrintable(app.ServerURL))),
-			failIf(strings.TrimSpace(app.AppID) == "", "--app-id", required),
-			inOption("--app-id", vetPrintable(app.AppID)),
-			failIf(siteErr != nil || vetPrintable(*site) != nil || strings.ContainsAny(*site, ` ,#"`), "--site", "must be one address, such as mcp.example.com"),
+			option.FailIf(app.ServerURL == "", "--server-url", "is required, as in http://127.0.0.1:1337/parse"),
+			option.In("--server-url", cmp.Or(option.CheckURL(app.ServerURL), vetPrintable(app.ServerURL))),
+			option.FailIf(strings.TrimSpace(app.AppID) == "", "--app-id", option.Required),
+			option.In("--app-id", vetPrintable(app.AppID)),
+			option.FailIf(siteErr != nil || vetPrintable(*site) != nil || strings.ContainsAny(*site, ` ,#"`), "--site", "must be one address, such as mcp.example.com"),
 			readKey(&app.MasterKey, "PARSE_MASTER_KEY"),
 			readKey(&app.RESTAPIKey, "PARSE_REST_API_KEY"),
 			readKey(&app.ClientKey, "PARSE_CLIENT_KEY"),
-			failIf(app.MasterKey == "", "PARSE_MASTER_KEY", "set this variable to the app's master key, which reading the schema takes"),
+			option.FailIf(app.MasterKey == "", "PARSE_MASTER_KEY", "set this variable to the app's master key, which reading the schema takes"),
 		)
 		if err != nil {
 			return err

@@ -6,8 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/endpoint"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/inspect"
-	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 func checkCommand() *cobra.Command {
@@ -18,8 +19,8 @@ func checkCommand() *cobra.Command {
 It changes nothing in the app. A fault gives the exit status 1; a warning does not.`,
 	}
 	user := cmd.Flags().String("user", "", "Also compare direct reads with Parse Server's for this user id or username")
-	return onEndpoint(cmd, func(ctx context.Context, e *endpoint) error {
-		return inspect.Check(ctx, cmd.OutOrStdout(), e.deployment(), *user)
+	return onEndpoint(cmd, func(ctx context.Context, e *endpoint.Endpoint) error {
+		return inspect.Check(ctx, cmd.OutOrStdout(), deployment(e), *user)
 	})
 }
 
@@ -34,8 +35,8 @@ func describeCommand() *cobra.Command {
 	cmd.Flags().StringVar(&caller.User, "user", "", "The user's id or username (default: a new user, with no roles)")
 	cmd.Flags().StringVar(&caller.Role, "role", "", "The role, for a scope that takes one from each request")
 	asJSON := cmd.Flags().Bool("json", false, "Print JSON")
-	return onEndpoint(cmd, func(ctx context.Context, e *endpoint) error {
-		description, err := inspect.Describe(ctx, e.deployment(), caller)
+	return onEndpoint(cmd, func(ctx context.Context, e *endpoint.Endpoint) error {
+		description, err := inspect.Describe(ctx, deployment(e), caller)
 		if err != nil {
 			return err
 		}
@@ -50,28 +51,20 @@ func describeCommand() *cobra.Command {
 }
 
 // inspectedScopes leaves out the scopes of a signed-in user.
-var inspectedScopes = map[string]inspect.ScopeKind{
-	scopeMaster: inspect.Master, scopePublic: inspect.Public, scopeUser: inspect.ActAsUser, scopeRole: inspect.ActAsRole,
+var inspectedScopes = map[admit.ScopeKind]inspect.ScopeKind{
+	admit.ScopeMaster: inspect.Master, admit.ScopePublic: inspect.Public,
+	admit.ScopeUser: inspect.ActAsUser, admit.ScopeRole: inspect.ActAsRole,
 }
 
-func (e *endpoint) deployment() *inspect.Deployment {
-	d := &inspect.Deployment{Config: e.appConfig(), MongoWriteURI: e.settings.MongoWriteURI}
-	if e.redis != nil {
-		d.Redis = &e.redis.config
-	}
-	for i, c := range e.agents {
-		a := inspect.Agent{Definition: e.settings.Agents[i].definition(), Scope: inspectedScopes[c.scope], Mint: c.mint}
-		if !c.scopeValue.perRequest() {
-			if a.Subject = c.scopeValue.expand(nil); c.scope == scopeSession {
-				a.Scope = inspect.Session
-			}
+func deployment(e *endpoint.Endpoint) *inspect.Deployment {
+	d := &inspect.Deployment{Config: e.Spec.App, MongoWriteURI: e.Spec.MongoWriteURI, Redis: e.Redis}
+	for _, rule := range e.Rules {
+		a := inspect.Agent{
+			Definition: rule.Definition, Scope: inspectedScopes[rule.Scope.Kind], Mint: rule.Scope.Mint,
+			Subject: rule.Scope.Value.Fixed, Tenancy: rule.WrittenTenancy(),
 		}
-		for _, grant := range c.tenants {
-			tenant := grant.Value // A tenant that comes with each request is shown as its placeholder.
-			if !grant.value.perRequest() {
-				tenant = grant.value.expand(nil)
-			}
-			a.Tenancy = append(a.Tenancy, security.Tenancy{Tenants: []string{tenant}, Bypass: grant.Bypass, Classes: grant.Classes})
+		if rule.Scope.Kind == admit.ScopeSession && !rule.Scope.Value.PerRequest() {
+			a.Scope = inspect.Session
 		}
 		d.Agents = append(d.Agents, a)
 	}

@@ -2,12 +2,20 @@ package caddymodule
 
 import (
 	"encoding/json"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/agent/prompts"
+	"github.com/parse-mcp/caddy-parse-mcp/agent/tools"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/endpoint"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/mcp"
+	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -158,104 +166,144 @@ type Handler struct {
 	// Store makes several nodes one server. Default: this process's memory.
 	Store *Store `json:"store,omitempty"`
 
-	// Secret signs session ids and sign-in tokens, and has at least 32 characters. Default: a generated key, kept
-	// in Store if that is set, and otherwise in Caddy's storage.
+	// Secret signs session ids and sign-in tokens, and has at least 32 characters. Default: a
+	// generated key, kept in Store if that is set, and otherwise in Caddy's storage.
 	Secret string `json:"secret,omitempty"`
 
-	endpoint *endpoint
+	endpoint  *endpoint.Endpoint
+	telemetry *telemetry
+	server    *caddyhttp.Server // nil outside an HTTP server, as in a command
 }
 
-// Agent says who a kind of caller is, whose rights they have, and how far those are narrowed.
-type Agent struct {
-	// Name appears in logs and in whoami. Required, and unique in the handler.
-	Name string `json:"name,omitempty"`
+var handlerOptions = grammar[Handler]{
+	"server_url":           text("<url>", func(h *Handler) *string { return &h.ServerURL }),
+	"app_id":               text("<id>", func(h *Handler) *string { return &h.AppID }),
+	"master_key":           text("<key>", func(h *Handler) *string { return &h.MasterKey }),
+	"rest_api_key":         text("<key>", func(h *Handler) *string { return &h.RESTAPIKey }),
+	"client_key":           text("<key>", func(h *Handler) *string { return &h.ClientKey }),
+	"mongo_uri":            text("<uri>", func(h *Handler) *string { return &h.MongoURI }),
+	"collection_prefix":    text("<prefix>", func(h *Handler) *string { return &h.CollectionPrefix }),
+	"reads":                reads(func(h *Handler) *security.Route { return &h.Reads }),
+	"name":                 text("<name>", func(h *Handler) *string { return &h.Name }),
+	"store":                {"redis <url> {…}", once, parseStore},
+	"secret":               text("<key>", func(h *Handler) *string { return &h.Secret }),
+	"public_url":           text("<url>", func(h *Handler) *string { return &h.PublicURL }),
+	"allowed_origins":      list("<origin>...", func(h *Handler) *[]string { return &h.AllowedOrigins }),
+	"live_query_url":       text("<url>", func(h *Handler) *string { return &h.LiveQueryURL }),
+	"notifications":        toggle(func(h *Handler) *bool { return &h.Notifications }),
+	"max_sessions":         number(func(h *Handler) *int { return &h.MaxSessions }),
+	"max_streams":          number(func(h *Handler) *int { return &h.MaxStreams }),
+	"max_concurrent_calls": number(func(h *Handler) *int { return &h.MaxConcurrentCalls }),
+	"max_result_tokens":    number(func(h *Handler) *int { return &h.MaxResultTokens }),
+	"max_scan_rows":        number(func(h *Handler) *int { return &h.MaxScanRows }),
+	"refuse_collscan":      {"[show_plan]", once, parseRefuseCollscan},
+	"rate_limit":           rateLimit(func(h *Handler) **RateLimit { return &h.RateLimit }),
+	"allow":                list("<switch>...", func(h *Handler) *[]string { return &h.Allow }),
+	"require_approval":     list("<tier>...", func(h *Handler) *[]string { return &h.RequireApproval }),
+	"approval_timeout":     {"<duration>", once, parseApprovalTimeout},
+	"approval_page":        toggle(func(h *Handler) *bool { return &h.ApprovalPage }),
+	"max_body_size":        {"<size>", once, parseMaxBodySize},
+	"cache_ttl":            {"<duration>", once, parseCacheTTL},
+	"structured_content":   {"on|off", once, parseStructuredContent},
+	"protect_own_user":     flag(func(h *Handler) *bool { return &h.ProtectOwnUser }),
+	"protected_fields":     {"<class> <who> [<field>...]", freely, parseProtectedFields},
+	"profile":              {"<name> <tool>...", perName, parseProfile},
+	"agent":                {"<name> {…}", perName, parseAgent},
+	"class":                {"<name> {…}", perName, parseClass},
 
-	// AuthRaw is the [Authenticator] that recognises the caller. Required.
-	AuthRaw json.RawMessage `json:"auth,omitempty" caddy:"namespace=http.handlers.parse_mcp.auth inline_key=kind"`
+	"tool":                    guest(toolNamespace, func(h *Handler) *[]json.RawMessage { return &h.ToolsRaw }),
+	"prompt":                  guest(promptNamespace, func(h *Handler) *[]json.RawMessage { return &h.PromptsRaw }),
+	"provenance":              toggle(func(h *Handler) *bool { return &h.Provenance }),
+	"strict_markers":          toggle(func(h *Handler) *bool { return &h.StrictMarkers }),
+	"canary":                  {"<phrase>...", freely, parseCanary},
+	"canary_regexp":           {"<pattern>", freely, parseCanaryRegexp},
+	"canary_action":           text("log|refuse", func(h *Handler) *string { return &h.CanaryAction }),
+	"cost_per_million_tokens": {"<dollars>", once, parsePrice},
 
-	// MatchRaw is a further condition: any one of these sets of request matchers must hold.
-	MatchRaw caddyhttp.RawMatcherSets `json:"match,omitempty" caddy:"namespace=http.matchers"`
-
-	// Scope says whose rights apply. Required, except where the caller signs in as a Parse user:
-	// there it is that user's, and must be left out.
-	Scope *Scope `json:"scope,omitempty"`
-
-	// Permissions is readonly, write or admin. Default: readonly.
-	Permissions string `json:"permissions,omitempty"`
-
-	// Tools narrows the tools, by the names of tools and profiles.
-	Tools security.NameFilter `json:"tools,omitzero"`
-
-	// Classes narrows the classes.
-	Classes security.NameFilter `json:"classes,omitzero"`
-
-	// Methods narrows the classes' methods, each known as name and as Class.name.
-	Methods security.NameFilter `json:"methods,omitzero"`
-
-	// Filters holds a where that is always ANDed in, by class name or under "*" for every class.
-	// Placeholders are not allowed in it.
-	Filters map[string]json.RawMessage `json:"filters,omitempty"`
-
-	// Tenants opens rows of the classes that have a tenant scope.
-	Tenants []Tenant `json:"tenants,omitempty"`
-
-	// TenantRoles makes a tenant of the rest of each of the user's role names that has a prefix.
-	// It needs the master key or mongo_uri.
-	TenantRoles []agent.TenantRole `json:"tenant_roles,omitempty"`
-
-	// Principal names the owner of sessions and rate limits, and takes request placeholders. If
-	// it comes out empty, the request is refused. Default: this agent and the caller's identity.
-	Principal string `json:"principal,omitempty"`
-
-	// Label marks the agent's calls in the log, and takes request placeholders.
-	Label string `json:"label,omitempty"`
-
-	// EmbedBudget caps the query tokens that each tenant's searches send to embedders in an hour,
-	// or each principal's where no tenant applies. The admin tier is exempt. Default: no cap.
-	EmbedBudget int `json:"embed_budget,omitempty"`
-
-	// RateLimit replaces the handler's.
-	RateLimit *RateLimit `json:"rate_limit,omitempty"`
+	"reranker":                      {"<name> <kind> [<argument>...] {…}", perName, parseReranker},
+	"embedder":                      {"<name> <kind> [<argument>...] {…}", perName, parseEmbedder},
+	"allowed_llm_endpoints":         list("<url>...", func(h *Handler) *[]string { return &h.AllowedLLMEndpoints }),
+	"mongo_write_uri":               text("<uri>", func(h *Handler) *string { return &h.MongoWriteURI }),
+	"max_subscriptions_per_session": number(func(h *Handler) *int { return &h.MaxSubscriptionsPerSession }),
 }
 
-// Scope says whose rights apply in Parse Server.
-type Scope struct {
-	// Kind is master, public (a client that is not signed in), session, impersonate, user or
-	// role. Impersonate needs the handler's master_key, and the last two its mongo_uri.
-	Kind string `json:"kind"`
-
-	// Value is the session token, the user's id or the role's name. It takes request placeholders.
-	// If it comes out empty, the request is refused.
-	Value string `json:"value,omitempty"`
-
-	// Mint lets impersonate create a session, for an hour, where the user has none.
-	Mint bool `json:"mint,omitempty"`
-}
-
-// Tenant opens the rows of one tenant, or of all.
-type Tenant struct {
-	// Value is what the class's tenant column must hold, and takes request placeholders.
-	// If it comes out empty, it opens nothing.
-	Value string `json:"value,omitempty"`
-
-	// Bypass, in place of a value, opens the rows of every tenant.
-	Bypass bool `json:"bypass,omitempty"`
-
-	// Classes limits the grant to these classes. Grants that name no class then stop counting
-	// for them. Default: every class.
-	Classes []string `json:"classes,omitempty"`
-}
-
-// RateLimit allows so many calls in any one window, or is off.
-type RateLimit struct {
-	Calls  int            `json:"calls,omitempty"`
-	Window caddy.Duration `json:"window,omitempty"`
-	Off    bool           `json:"off,omitempty"`
-}
-
-func (l *RateLimit) orDefault() agent.RateLimit {
-	if l == nil {
-		return agent.RateLimit{}
+// spec returns what the options describe, without the guest modules that [Handler.loadGuests] adds.
+func (h *Handler) spec(r *reader) (endpoint.Spec, error) {
+	spec := endpoint.Spec{
+		Name: h.Name,
+		Path: h.Path,
+		App: agent.Config{
+			ServerURL:            r.fixed("server_url", h.ServerURL),
+			AppID:                r.fixed("app_id", h.AppID),
+			MasterKey:            r.fixed("master_key", h.MasterKey),
+			RESTAPIKey:           r.fixed("rest_api_key", h.RESTAPIKey),
+			ClientKey:            r.fixed("client_key", h.ClientKey),
+			MongoURI:             r.fixed("mongo_uri", h.MongoURI),
+			CollectionPrefix:     r.fixed("collection_prefix", h.CollectionPrefix),
+			LiveQueryURL:         r.fixed("live_query_url", h.LiveQueryURL),
+			Policy:               r.policy(h.Policy),
+			Tools:                tools.Builtin(),
+			Prompts:              prompts.Builtin(),
+			Profiles:             h.Profiles,
+			Embedders:            unloaded[retrieval.Embedder](h.EmbeddersRaw),
+			Rerankers:            unloaded[retrieval.Reranker](h.RerankersRaw),
+			Chunkers:             unloaded[retrieval.Chunker](h.ChunkersRaw),
+			Allow:                convert[agent.Switch](h.allowedSwitches()),
+			RequireApproval:      convert[agent.Tier](h.RequireApproval),
+			ApprovalTimeout:      time.Duration(h.ApprovalTimeout),
+			RateLimit:            r.rateLimit(h.RateLimit),
+			MaxResultTokens:      h.MaxResultTokens,
+			MaxScanRows:          h.MaxScanRows,
+			ScanGuard:            h.RefuseCollscan,
+			Hardening:            h.Hardening,
+			CostPerMillionTokens: h.CostPerMillionTokens,
+		},
+		Wire: mcp.Config{
+			Version:               version(),
+			AllowedOrigins:        r.fixedList("allowed_origins", h.AllowedOrigins),
+			PublicURL:             r.fixed("public_url", h.PublicURL),
+			MaxBodySize:           h.MaxBodySize,
+			MaxSessions:           h.MaxSessions,
+			MaxSubscriptions:      h.MaxSubscriptionsPerSession,
+			MaxStreams:            h.MaxStreams,
+			MaxConcurrentCalls:    h.MaxConcurrentCalls,
+			Notifications:         h.Notifications,
+			OmitStructuredContent: h.StructuredContent != nil && !*h.StructuredContent,
+		},
+		Rules:               r.rules(h.Agents),
+		MongoWriteURI:       r.fixed("mongo_write_uri", h.MongoWriteURI),
+		AllowedLLMEndpoints: r.fixedList("allowed_llm_endpoints", h.AllowedLLMEndpoints),
+		CacheTTL:            (*time.Duration)(h.CacheTTL),
+		ApprovalPage:        h.ApprovalPage,
+		Store:               r.store(h.Store),
+		Secret:              r.fixed("secret", h.Secret),
 	}
-	return agent.RateLimit{Calls: l.Calls, Window: time.Duration(l.Window), Off: l.Off}
+	if r.draft {
+		spec.Draft = &endpoint.Draft{Unread: hasPlaceholder, HasGuestTools: len(h.ToolsRaw) > 0}
+	}
+	return spec, r.err
+}
+
+// allowedSwitches returns the allow option or, if that was left out, what the environment allows.
+func (h *Handler) allowedSwitches() []string {
+	if h.Allow != nil {
+		return h.Allow
+	}
+	var allowed []string
+	for _, name := range option.Switches() {
+		value := os.Getenv("PARSE_AGENT_ALLOW_" + strings.ToUpper(name))
+		switch strings.ToLower(strings.TrimSpace(value)) {
+		case "1", "true", "yes", "on":
+			allowed = append(allowed, name)
+		}
+	}
+	return allowed
+}
+
+func convert[Word ~string](texts []string) []Word {
+	var converted []Word
+	for _, text := range texts {
+		converted = append(converted, Word(text))
+	}
+	return converted
 }

@@ -1,7 +1,9 @@
-// Package caddymodule is parse_mcp's Caddy side: the http.handlers.parse_mcp [Handler], its JSON
-// and Caddyfile configuration, its life across reloads, and the choice of an agent for each request.
+// Package caddymodule is parse_mcp's Caddy side: the http.handlers.parse_mcp [Handler], its JSON and
+// Caddyfile configuration, its guest modules, and its place in Caddy's lifecycle, logs and metrics.
 //
-// It is the only package that imports Caddy. It decides who is calling, never what they may see:
-// that is for packages agent and security. To add a way of telling who is calling, implement
-// [Authenticator].
+// It is the only package that imports Caddy. It describes an endpoint and hands it requests, and
+// must not decide what a caller may see: that is for packages agent and security.
+//
+// Plugins implement [Authenticator], [ToolProvider], [PromptProvider], [Embedder] or [Reranker], and
+// may call [Notify]. The other exported types are the JSON configuration.
 package caddymodule

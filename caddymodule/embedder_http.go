@@ -1,7 +1,6 @@
 package caddymodule
 
 import (
-	"cmp"
 	"fmt"
 	"strconv"
 
@@ -9,6 +8,7 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval/embedders"
 )
@@ -39,12 +39,12 @@ func (e httpEmbedder) CaddyModule() caddy.ModuleInfo {
 // Model settles which of the two embedded ones is meant.
 func (e *httpEmbedder) Model() retrieval.Model { return e.Embedder.Model() }
 
-var httpEmbedderOptions = options[embedders.Config]{
+var httpEmbedderOptions = grammar[embedders.Config]{
 	"url":                     text("<url>", func(c *embedders.Config) *string { return &c.URL }),
 	"api_key":                 text("<key>", func(c *embedders.Config) *string { return &c.APIKey }),
 	"model":                   text("<name>", func(c *embedders.Config) *string { return &c.Model }),
 	"dimensions":              number(func(c *embedders.Config) *int { return &c.Dimensions }),
-	"shorten":                 {"", once, func(c *embedders.Config, _ *line) error { c.Shorten = true; return nil }},
+	"shorten":                 flag(func(c *embedders.Config) *bool { return &c.Shorten }),
 	"query_prefix":            text("<text>", func(c *embedders.Config) *string { return &c.QueryPrefix }),
 	"document_prefix":         text("<text>", func(c *embedders.Config) *string { return &c.DocumentPrefix }),
 	"batch_size":              number(func(c *embedders.Config) *int { return &c.BatchSize }),
@@ -52,7 +52,8 @@ var httpEmbedderOptions = options[embedders.Config]{
 }
 
 func parseEmbeddingCost(c *embedders.Config, l *line) (err error) {
-	if c.CostPerMillionTokens, err = strconv.ParseFloat(l.args[0], 64); err != nil {
+	c.CostPerMillionTokens, err = strconv.ParseFloat(l.args[0], 64)
+	if err != nil {
 		return fmt.Errorf("%s is not a price in plain digits, such as 0.02", names.Quote(l.args[0]))
 	}
 	return nil
@@ -66,28 +67,26 @@ func parseEmbeddingCost(c *embedders.Config, l *line) (err error) {
 //		...
 //	}
 func (e *httpEmbedder) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
-	d.Next()
-	l := newLine(d)
-	if _, err := readArgs(d, "{…}"); err != nil {
+	return httpEmbedderOptions.parseModule(d, &e.Config, func(r *reader) error {
+		r.fail(e.Validate())
+		_, err := e.read(r)
 		return err
-	}
-	if err := httpEmbedderOptions.parseBlock(l, &e.Config); err != nil {
-		return err
-	}
-	err := e.Validate()
-	for _, s := range providerSettings(&e.URL, &e.APIKey) {
-		err = cmp.Or(err, s.check())
-	}
-	return l.where.wrap(err)
+	})
 }
 
-// Provision reads the key into a copy, since Caddy's trace log prints the module.
-func (e *httpEmbedder) Provision(caddy.Context) (err error) {
+// read returns a copy with the key in it, since Caddy's trace log prints the module.
+func (e *httpEmbedder) read(r *reader) (embedders.Config, error) {
 	config := e.Config
-	for _, s := range providerSettings(&config.URL, &config.APIKey) {
-		if err := s.resolve(); err != nil {
-			return err
-		}
+	config.URL = r.checked("url", config.URL, option.CheckURL)
+	config.APIKey = r.fixed("api_key", config.APIKey)
+	return config, r.err
+}
+
+// Provision reads the key, and dials nothing.
+func (e *httpEmbedder) Provision(caddy.Context) error {
+	config, err := e.read(new(reader))
+	if err != nil {
+		return err
 	}
 	e.Embedder, err = e.build(config)
 	return err

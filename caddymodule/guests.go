@@ -1,32 +1,25 @@
 package caddymodule
 
 import (
-	"cmp"
-	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"reflect"
-	"runtime/debug"
 	"slices"
 
 	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
-	"github.com/parse-mcp/caddy-parse-mcp/agent/prompts"
-	"github.com/parse-mcp/caddy-parse-mcp/agent/tools"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/endpoint"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 )
 
 const (
 	toolNamespace   = "http.handlers.parse_mcp.tools"
 	promptNamespace = "http.handlers.parse_mcp.prompts"
-
-	builtinProfile = "lean"
-	guestCategory  = "custom"
 )
 
 // ToolProvider is a Caddy module in the namespace http.handlers.parse_mcp.tools that adds tools.
@@ -46,8 +39,8 @@ type PromptProvider interface {
 }
 
 // guest is an option that adds a module of the namespace to a list.
-func guest(namespace string, field func(*Handler) *[]json.RawMessage) option[Handler] {
-	return option[Handler]{"<kind> [<argument>...] {…}", freely, func(h *Handler, l *line) error {
+func guest(namespace string, field func(*Handler) *[]json.RawMessage) syntax[Handler] {
+	return syntax[Handler]{"<kind> [<argument>...] {…}", freely, func(h *Handler, l *line) error {
 		module, err := l.module(namespace, 0)
 		*field(h) = append(*field(h), module)
 		return err
@@ -63,31 +56,95 @@ func guestModule(namespace, kind string) (caddy.Module, error) {
 		kinds = append(kinds, module.ID.Name())
 	}
 	if kinds == nil {
-		return nil, fmt.Errorf("this Caddy has no module in %s: build it with the plugin, by xcaddy's --with", namespace)
+		const message = "this Caddy has no module in %s: build it with the plugin, by xcaddy's --with"
+		return nil, fmt.Errorf(message, namespace)
 	}
-	return nil, notOneOf("kind", kind, kinds)
+	return nil, option.NotOneOf("kind", kind, kinds)
 }
 
-// loadGuests puts the guests' tools and prompts after the built-in ones.
-func (e *endpoint) loadGuests(ctx caddy.Context) error {
-	e.tools, e.prompts = tools.Builtin(), prompts.Builtin()
-	return cmp.Or(
-		inOption("tool", eachGuest(ctx, &e.settings, "ToolsRaw", e.addTools)),
-		inOption("prompt", eachGuest(ctx, &e.settings, "PromptsRaw", e.addPrompts)),
-	)
+// unloaded names the modules that a Spec will have, so that it can be validated without them.
+func unloaded[Module any](raw map[string]json.RawMessage) map[string]Module {
+	var none Module
+	named := make(map[string]Module, len(raw))
+	for name := range raw {
+		named[name] = none
+	}
+	return named
 }
 
-func eachGuest[T any](ctx caddy.Context, h *Handler, field string, add func(T) error) (err error) {
-	defer contain(&err)
+// loadGuests provisions the modules that the handler names, and puts them in its Spec.
+func (h *Handler) loadGuests(ctx caddy.Context, spec *endpoint.Spec) error {
+	// Caddy clears each field that it loads, and those of the handler itself stay as written.
+	raw := *h
+	if err := loadModels(ctx, &raw, "embedder", "EmbeddersRaw", spec.App.Embedders); err != nil {
+		return err
+	}
+	if err := loadModels(ctx, &raw, "reranker", "RerankersRaw", spec.App.Rerankers); err != nil {
+		return err
+	}
+	if err := loadChunkers(ctx, &raw, spec.App.Chunkers); err != nil {
+		return option.In("chunker", err)
+	}
+	addTools := func(provider ToolProvider) error { return spec.AddTools(provider.Tools()) }
+	if err := loadProviders(ctx, &raw, "ToolsRaw", addTools); err != nil {
+		return option.In("tool", err)
+	}
+	addPrompts := func(provider PromptProvider) error { return spec.AddPrompts(provider.Prompts()) }
+	if err := loadProviders(ctx, &raw, "PromptsRaw", addPrompts); err != nil {
+		return option.In("prompt", err)
+	}
+	for i := range h.Agents {
+		if err := h.Agents[i].loadGuests(ctx, &spec.Rules[i]); err != nil {
+			return option.In("agent "+h.Agents[i].Name, err)
+		}
+	}
+	return nil
+}
+
+func loadModels[Model any](ctx caddy.Context, h *Handler, kind, field string, into map[string]Model) error {
+	loaded, err := ctx.LoadModule(h, field)
+	if err != nil {
+		return option.In(kind, err)
+	}
+	modules, _ := loaded.(map[string]any)
+	for _, name := range slices.Sorted(maps.Keys(modules)) {
+		model, isModel := modules[name].(Model)
+		_, hasEndpoint := modules[name].(endpoint.RemoteModel)
+		if !isModel || !hasEndpoint {
+			return fmt.Errorf("%s %s: %T lacks the methods that every %[1]s has", kind, name, modules[name])
+		}
+		into[name] = model
+	}
+	return nil
+}
+
+func loadChunkers(ctx caddy.Context, h *Handler, into map[string]retrieval.Chunker) error {
+	loaded, err := ctx.LoadModule(h, "ChunkersRaw")
+	if err != nil {
+		return err
+	}
+	modules, _ := loaded.(map[string]any)
+	for class, module := range modules {
+		chunker, ok := module.(retrieval.Chunker)
+		if !ok {
+			return fmt.Errorf("%T is not a retrieval.Chunker", module)
+		}
+		into[class] = chunker
+	}
+	return nil
+}
+
+func loadProviders[Provider any](ctx caddy.Context, h *Handler, field string, add func(Provider) error) (err error) {
+	defer admit.ContainPanic(&err)
 	loaded, err := ctx.LoadModule(h, field)
 	if err != nil {
 		return err
 	}
 	modules, _ := loaded.([]any)
 	for _, module := range modules {
-		provider, ok := module.(T)
+		provider, ok := module.(Provider)
 		if !ok {
-			return fmt.Errorf("%s does not implement %s", caddy.GetModuleName(module), reflect.TypeFor[T]())
+			return fmt.Errorf("%s does not implement %s", caddy.GetModuleName(module), reflect.TypeFor[Provider]())
 		}
 		if err := add(provider); err != nil {
 			return fmt.Errorf("%s: %w", caddy.GetModuleName(module), err)
@@ -96,76 +153,23 @@ func eachGuest[T any](ctx caddy.Context, h *Handler, field string, add func(T) e
 	return nil
 }
 
-var guestSwitches = map[agent.Tier][]agent.Switch{agent.Write: {agent.WriteTools}, agent.Admin: {agent.SchemaOps}}
-
-func (e *endpoint) addTools(provider ToolProvider) error {
-	for _, declared := range provider.Tools() {
-		tool := *declared
-		changes := guestSwitches[tool.Tier] != nil
-		switch {
-		case tool.Name == builtinProfile || slices.ContainsFunc(e.tools, func(other *agent.Tool) bool { return other.Name == tool.Name }):
-			return fmt.Errorf("the name %s is taken, and a plugin cannot replace a tool", tool.Name)
-		case changes && tool.Effect == agent.Reads:
-			return errors.New(tool.Name + " is above the readonly tier, so it must declare its Effect: clients would be told that it only reads")
-		case !changes && tool.Effect != agent.Reads && tool.Effect != agent.Unknown:
-			return errors.New(tool.Name + " changes data, so it must declare the write or admin Tier")
-		}
-		if len(tool.Switches) == 0 {
-			tool.Switches = guestSwitches[tool.Tier]
-		}
-		tool.Category = cmp.Or(tool.Category, guestCategory)
-		e.tools = append(e.tools, &tool)
+// loadGuests provisions the agent's authenticator and matchers, and puts them in its rule.
+func (a *Agent) loadGuests(ctx caddy.Context, rule *admit.Rule) error {
+	module, err := ctx.LoadModule(a, "AuthRaw")
+	if err != nil {
+		return option.In("auth", err)
 	}
+	if err := bindAuth(&rule.Auth, module); err != nil {
+		return option.In("auth", err)
+	}
+	loaded, err := ctx.LoadModule(a, "MatchRaw")
+	if err != nil {
+		return option.In("match", err)
+	}
+	var matchers caddyhttp.MatcherSets
+	if err := matchers.FromInterface(loaded); err != nil {
+		return option.In("match", err)
+	}
+	rule.Match = matchers.AnyMatchWithError
 	return nil
-}
-
-func (e *endpoint) addPrompts(provider PromptProvider) error {
-	for _, prompt := range provider.Prompts() {
-		if slices.ContainsFunc(e.prompts, func(other *agent.Prompt) bool { return other.Name == prompt.Name }) {
-			return fmt.Errorf("the name %s is taken, and a plugin cannot replace a prompt", prompt.Name)
-		}
-		e.prompts = append(e.prompts, prompt)
-	}
-	return nil
-}
-
-// presumedTools are the tools as far as shows before guests are provisioned. If there are guests,
-// any name may be one of theirs, and it is Provision that refuses those that are not.
-func (h *Handler) presumedTools() []*agent.Tool {
-	presumed := tools.Builtin()
-	if len(h.ToolsRaw) == 0 {
-		return presumed
-	}
-	named := slices.Concat(slices.Collect(maps.Values(h.Profiles))...)
-	for _, a := range h.Agents {
-		named = slices.Concat(named, a.Tools.Only, a.Tools.Except)
-	}
-	for _, name := range named {
-		_, isProfile := h.Profiles[name]
-		known := slices.ContainsFunc(presumed, func(tool *agent.Tool) bool { return tool.Name == name })
-		if !known && !isProfile && name != builtinProfile && names.IsField(name) {
-			presumed = append(presumed, &agent.Tool{Name: name, Run: presumed[0].Run})
-		}
-	}
-	return presumed
-}
-
-// contain, when deferred, turns a guest's panic into an error.
-func contain(err *error) {
-	if cause := recover(); cause != nil {
-		*err = fmt.Errorf("a module panicked: %v\n%s", cause, debug.Stack())
-	}
-}
-
-func authenticate(auth Authenticator, r *http.Request) (id Identity, ok bool, err error) {
-	defer contain(&err)
-	return auth.Authenticate(r)
-}
-
-// containedEmbedder matters in the background, where a panic would end the process.
-type containedEmbedder struct{ retrieval.Embedder }
-
-func (c containedEmbedder) Embed(ctx context.Context, purpose retrieval.Purpose, texts []string) (vectors [][]float32, err error) {
-	defer contain(&err)
-	return c.Embedder.Embed(ctx, purpose, texts)
 }

@@ -3,6 +3,7 @@ package caddymodule
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
 )
 
 // provision loads a handler from JSON members, for a Parse Server that fails the test if it is called.
@@ -49,8 +51,16 @@ func TestJSONIsCheckedLikeTheCaddyfile(t *testing.T) {
 		{`"agents": []`, "at least one"},
 		{publicAgent("") + `, "max_stream": 1`, `unknown field "max_stream"`},
 		{publicAgent("") + `, "store": {"kind": "redis"}`, "store: is empty"},
-		{publicAgent("") + `, "store": {"kind": "redis", "url": "rediss://a", "ca_file": "doc.go"}`, "no certificate in PEM"},
+		{
+			publicAgent("") + `, "store": {"kind": "redis", "url": "rediss://a", "ca_file": "doc.go"}`,
+			"no certificate in PEM",
+		},
 		{publicAgent("") + `, "max_streams": -1`, "negative"},
+		{publicAgent("") + `, "cache_ttl": -1`, "cache_ttl: cannot be negative"},
+		{publicAgent("") + `, "rate_limit": {}`, "rate_limit: takes a positive"},
+		{publicAgent("") + `, "allowed_origins": [""]`, "allowed_origins: is empty"},
+		{`"agents": [{"name": "a", "auth": {"kind": "none"}, "scope": {}}]`, "scope: the kind must be"},
+		{`"agents": [{"name": "a", "auth": {"kind": "parse_session"}, "scope": {}}]`, "the user's own"},
 		{publicAgent("") + `, "rate_limit": {"off": true, "calls": 1}`, "rate_limit"},
 		{publicAgent("") + `, "master_key": "{env.PARSE_MCP_UNSET}"`, "master_key: {env.PARSE_MCP_UNSET} is empty"},
 		{publicAgent("") + `, "classes": {"A": {"hidden": "yes"}}`, "class A"},
@@ -61,7 +71,11 @@ func TestJSONIsCheckedLikeTheCaddyfile(t *testing.T) {
 		{publicAgent(`, "filters": {"A": {"$where": "1"}}`), "$where"},
 		{publicAgent(`, "filters": {"A": null}`), "filter A"},
 		{publicAgent(`, "tenants": [{}]`), "a value or bypass"},
-		{publicAgent(`, "tenants": [{"value": "{env.PARSE_MCP_UNSET}"}]`) + `, "classes": {"A": {"tenant_scope": "org"}}`, "is empty"},
+		{
+			publicAgent(`, "tenants": [{"value": "{env.PARSE_MCP_UNSET}"}]`) +
+				`, "classes": {"A": {"tenant_scope": "org"}}`,
+			"is empty",
+		},
 		{publicAgent(`, "match": [{}]`), "always hold"},
 		{publicAgent(`}, {"name": "a", "auth": {"kind": "parse_session"}`), "has this name"},
 		{withAuth(`null`), "the kind must be"},
@@ -92,7 +106,7 @@ func TestSecretFilesAsPeopleSaveThem(t *testing.T) {
 			t.Fatal(err)
 		}
 		got, err := loadFixed("{file." + path + "}")
-		if wantErr == "" && got != secret || !strings.Contains(fmt.Sprint(err), wantErr) {
+		if (wantErr == "" && got != secret) || !strings.Contains(fmt.Sprint(err), wantErr) {
 			t.Errorf("%q: got %q (%v), want the error %q", content, got, err, wantErr)
 		}
 	}
@@ -102,31 +116,12 @@ func TestSecretFilesAsPeopleSaveThem(t *testing.T) {
 func request(t *testing.T, peer, host string, headers ...string) *http.Request {
 	t.Helper()
 	r := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/mcp", nil)
-	r.RemoteAddr, r.Host = peer, host
+	r.RemoteAddr = peer
+	r.Host = host
 	for header := range slices.Chunk(headers, 2) {
 		r.Header.Add(header[0], header[1])
 	}
 	return caddyhttp.PrepareRequest(r, caddy.NewReplacer(), httptest.NewRecorder(), new(caddyhttp.Server))
-}
-
-func TestOnlyARequestFromThisMachineIsLocal(t *testing.T) {
-	for i, c := range []struct {
-		r    *http.Request
-		want bool
-	}{
-		{request(t, "127.0.0.1:9", "localhost:8080"), true},
-		{request(t, "[::1]:9", "[::1]:8080"), true},
-		{request(t, "127.0.0.1:9", "mcp.localhost"), true},
-		{request(t, "192.0.2.1:9", "localhost"), false},
-		{request(t, "@", "localhost"), false},
-		{request(t, "127.0.0.1:9", "localhost.example.com"), false},
-		{request(t, "127.0.0.1:9", "localhost", "X-Forwarded-For", "127.0.0.1"), false},
-		{request(t, "127.0.0.1:9", "localhost", "Forwarded", ""), false},
-	} {
-		if got := isLocal(c.r); got != c.want {
-			t.Errorf("case %d: got %t", i, got)
-		}
-	}
 }
 
 // badgeAuth is a third party's Authenticator.
@@ -150,17 +145,22 @@ func TestGuestAuthenticatorsFailClosed(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	d := door{agents: h.endpoint.agents, throttle: newThrottle(), logger: quiet}
-	admit := func(badge string) (*agent.Agent, error) {
-		return d.admit(request(t, "192.0.2.1:9", "example.com", "Badge", badge))
+	admitter := admit.Admitter{
+		Rules:    h.endpoint.Rules,
+		Throttle: admit.NewThrottle(),
+		ClientIP: clientIP,
+		Logger:   slog.New(slog.DiscardHandler),
 	}
-	if admitted, err := admit("b17"); err != nil || !strings.Contains(admitted.Principal(), "b17") {
+	show := func(badge string) (*agent.Agent, error) {
+		return admitter.Admit(request(t, "192.0.2.1:9", "example.com", "Badge", badge))
+	}
+	if admitted, err := show("b17"); err != nil || !strings.Contains(admitted.Principal(), "b17") {
 		t.Errorf("a good badge: got %v, want a principal that names it", err)
 	}
-	if _, err := admit(""); !errors.Is(err, agent.ErrUnauthenticated) {
+	if _, err := show(""); !errors.Is(err, agent.ErrUnauthenticated) {
 		t.Errorf("an identity with no ID: got %v", err)
 	}
-	if _, err := admit("unreadable"); err == nil || fault.AsError(err).Code != fault.Unavailable {
+	if _, err := show("unreadable"); err == nil || fault.AsError(err).Code != fault.Unavailable {
 		t.Errorf("a failing authenticator: got %v", err)
 	}
 }

@@ -1,7 +1,6 @@
 package caddymodule
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,13 +10,11 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/endpoint"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/mcp"
 )
 
 const adminPrefix = "/parse_mcp/"
-
-var errNoHandler = errors.New("no parse_mcp handler is running under that name")
 
 // Notify sends a JSON-RPC notification to the client that listens on a session, and reports
 // whether a stream took it. Nothing is kept for a client that is not listening.
@@ -29,32 +26,7 @@ func Notify(ctx context.Context, name, sessionID, method string, params any) (de
 	if err != nil {
 		return false, fmt.Errorf("%w: %w", mcp.ErrBadNotification, err)
 	}
-	// Several handlers may go by the default name, and only some may take notifications.
-	err = fmt.Errorf("%w: %s", errNoHandler, names.Quote(name))
-	for _, server := range serversNamed(name) {
-		delivered, failure := server.Notify(ctx, sessionID, method, encoded)
-		switch {
-		case errors.Is(failure, mcp.ErrNotificationsOff):
-			if err != nil {
-				err = failure
-			}
-		case delivered || failure != nil:
-			return delivered, failure
-		default:
-			err = nil
-		}
-	}
-	return false, err
-}
-
-func serversNamed(name string) (servers []*mcp.Server) {
-	livePool.Range(func(_, value any) bool {
-		if l, ok := value.(*live); ok && cmp.Or(l.key.name, defaultName) == name {
-			servers = append(servers, l.server)
-		}
-		return true
-	})
-	return servers
+	return endpoint.Notify(ctx, name, sessionID, method, encoded)
 }
 
 func init() { caddy.RegisterModule(adminAPI{}) }
@@ -75,7 +47,8 @@ func (adminAPI) Routes() []caddy.AdminRoute {
 func serveNotify(w http.ResponseWriter, r *http.Request) error {
 	name, isNotify := strings.CutSuffix(strings.TrimPrefix(r.URL.Path, adminPrefix), "/notify")
 	if !isNotify {
-		return caddy.APIError{HTTPStatus: http.StatusNotFound, Err: errors.New("the only route here is /parse_mcp/<name>/notify")}
+		err := errors.New("the only route here is /parse_mcp/<name>/notify")
+		return caddy.APIError{HTTPStatus: http.StatusNotFound, Err: err}
 	}
 	if r.Method != http.MethodPost {
 		return caddy.APIError{HTTPStatus: http.StatusMethodNotAllowed, Err: errors.New("use POST")}
@@ -88,7 +61,8 @@ func serveNotify(w http.ResponseWriter, r *http.Request) error {
 	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, 2*mcp.MaxNotificationSize))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&request); err != nil {
-		return caddy.APIError{HTTPStatus: http.StatusBadRequest, Err: fmt.Errorf(`send {"session_id", "method", "params"} as JSON: %w`, err)}
+		err = fmt.Errorf(`send {"session_id", "method", "params"} as JSON: %w`, err)
+		return caddy.APIError{HTTPStatus: http.StatusBadRequest, Err: err}
 	}
 	delivered, err := Notify(r.Context(), name, request.SessionID, request.Method, request.Params)
 	if err != nil {
@@ -104,7 +78,7 @@ func notifyStatus(err error) int {
 	switch {
 	case errors.Is(err, mcp.ErrBadNotification):
 		return http.StatusBadRequest
-	case errors.Is(err, errNoHandler), errors.Is(err, mcp.ErrNotificationsOff):
+	case errors.Is(err, endpoint.ErrNotRunning), errors.Is(err, mcp.ErrNotificationsOff):
 		return http.StatusNotFound
 	}
 	return http.StatusServiceUnavailable

@@ -1,18 +1,35 @@
 package caddymodule
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 )
 
-var placeholderPattern = regexp.MustCompile(`\{[^{}]+\}`)
+var (
+	placeholderPattern = regexp.MustCompile(`\{[^{}]+\}`)
+	placeholderInJSON  = regexp.MustCompile(`\{(http|env|file|parse_mcp)\.[^{}"]+\}`)
+)
+
+func hasPlaceholder(text string) bool { return placeholderPattern.MatchString(text) }
+
+// checkNoPlaceholder guards against a filter such as {"owner": {"$ne": "{http.auth.user.id}"}},
+// which would be taken literally and let every row through.
+func checkNoPlaceholder(filter json.RawMessage) error {
+	if found := placeholderInJSON.Find(filter); found != nil {
+		return fmt.Errorf("a filter cannot take a placeholder such as %s: use tenant and tenant_scope", found)
+	}
+	return nil
+}
 
 // A template is an option's text, cut at its placeholders once, at load. What a placeholder yields
 // is never scanned again, so neither a request nor a secret can smuggle one in.
@@ -39,7 +56,8 @@ func parseTemplate(text string) (template, error) {
 	for _, p := range t {
 		// The Caddyfile rewrites {file.name} to this, which the caller's URL would fill in.
 		if name, ok := strings.CutPrefix(p.key, "http.request.uri.path.file."); ok {
-			return nil, fmt.Errorf("the Caddyfile takes {file.%s} for a part of the request's URL: write {file../%[1]s}", name)
+			const message = "the Caddyfile takes {file.%s} for a part of the request's URL: write {file../%[1]s}"
+			return nil, fmt.Errorf(message, name)
 		}
 	}
 	return t, nil
@@ -110,12 +128,15 @@ func loadFixed(text string) (string, error) {
 func (t template) expand(r *http.Request) string {
 	var value strings.Builder
 	for _, p := range t {
-		if p.key != "" {
-			if p.text = placeholder(r, p.key); strings.TrimSpace(p.text) == "" {
-				return ""
-			}
+		if p.key == "" {
+			value.WriteString(p.text)
+			continue
 		}
-		value.WriteString(p.text)
+		text := placeholder(r, p.key)
+		if strings.TrimSpace(text) == "" {
+			return ""
+		}
+		value.WriteString(text)
 	}
 	return value.String()
 }
@@ -131,3 +152,13 @@ func placeholder(r *http.Request, key string) string {
 	}
 	return caddy.ToString(value)
 }
+
+// clientIP is Caddy's client IP, which believes trusted_proxies only. It is the zero Addr for a
+// caller on a Unix socket.
+func clientIP(r *http.Request) netip.Addr {
+	text, _ := caddyhttp.GetVar(r.Context(), caddyhttp.ClientIPVarKey).(string)
+	ip, _ := netip.ParseAddr(text)
+	return ip.Unmap()
+}
+
+func isShuttingDown(r *http.Request) bool { return placeholder(r, "http.shutting_down") == "true" }

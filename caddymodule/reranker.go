@@ -1,14 +1,10 @@
 package caddymodule
 
 import (
-	"cmp"
-	"maps"
-	"slices"
-
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval/rerankers"
 )
@@ -35,20 +31,6 @@ func parseReranker(h *Handler, l *line) error {
 	return err
 }
 
-func (h *Handler) checkRerankers() (err error) {
-	defined := slices.Sorted(maps.Keys(h.RerankersRaw))
-	for _, name := range defined {
-		err = cmp.Or(err, failIf(!names.IsObjectID(name), "reranker "+name, badName))
-	}
-	for _, class := range slices.Sorted(maps.Keys(h.Classes)) {
-		if search := h.Classes[class].Searchable; search != nil && search.Rerank != "" {
-			unknown := "the handler has no reranker " + names.Quote(search.Rerank) + "." + names.DidYouMean(search.Rerank, defined)
-			err = cmp.Or(err, inOption("class "+class, failIf(!slices.Contains(defined, search.Rerank), "searchable", unknown)))
-		}
-	}
-	return err
-}
-
 // httpReranker is each of the built-in kinds. Its url and api_key take {env.X} and {file.X}.
 type httpReranker struct {
 	rerankers.Config
@@ -59,14 +41,14 @@ type httpReranker struct {
 }
 
 // CaddyModule returns the Caddy module information.
-func (r httpReranker) CaddyModule() caddy.ModuleInfo {
+func (m httpReranker) CaddyModule() caddy.ModuleInfo {
 	return caddy.ModuleInfo{
-		ID:  caddy.ModuleID(rerankerNamespace + "." + r.kind),
-		New: func() caddy.Module { return &httpReranker{kind: r.kind, build: r.build} },
+		ID:  caddy.ModuleID(rerankerNamespace + "." + m.kind),
+		New: func() caddy.Module { return &httpReranker{kind: m.kind, build: m.build} },
 	}
 }
 
-var httpRerankerOptions = options[rerankers.Config]{
+var httpRerankerOptions = grammar[rerankers.Config]{
 	"url":     text("<url>", func(c *rerankers.Config) *string { return &c.URL }),
 	"api_key": text("<key>", func(c *rerankers.Config) *string { return &c.APIKey }),
 	"model":   text("<name>", func(c *rerankers.Config) *string { return &c.Model }),
@@ -81,31 +63,29 @@ var httpRerankerOptions = options[rerankers.Config]{
 //		url     <url>
 //		top_n   <number>
 //	}
-func (r *httpReranker) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
-	d.Next()
-	l := newLine(d)
-	if _, err := readArgs(d, "{…}"); err != nil {
+func (m *httpReranker) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
+	return httpRerankerOptions.parseModule(d, &m.Config, func(r *reader) error {
+		r.fail(m.Validate())
+		_, err := m.read(r)
 		return err
-	}
-	if err := httpRerankerOptions.parseBlock(l, &r.Config); err != nil {
-		return err
-	}
-	err := r.Validate()
-	for _, s := range providerSettings(&r.URL, &r.APIKey) {
-		err = cmp.Or(err, s.check())
-	}
-	return l.where.wrap(err)
+	})
 }
 
-// Provision reads the key into a copy, since Caddy's trace log prints the module.
-func (r *httpReranker) Provision(caddy.Context) (err error) {
-	config := r.Config
-	for _, s := range providerSettings(&config.URL, &config.APIKey) {
-		if err := s.resolve(); err != nil {
-			return err
-		}
+// read returns a copy with the key in it, since Caddy's trace log prints the module.
+func (m *httpReranker) read(r *reader) (rerankers.Config, error) {
+	config := m.Config
+	config.URL = r.checked("url", config.URL, option.CheckURL)
+	config.APIKey = r.fixed("api_key", config.APIKey)
+	return config, r.err
+}
+
+// Provision reads the key, and dials nothing.
+func (m *httpReranker) Provision(caddy.Context) error {
+	config, err := m.read(new(reader))
+	if err != nil {
+		return err
 	}
-	r.Reranker, err = r.build(config)
+	m.Reranker, err = m.build(config)
 	return err
 }
 

@@ -15,7 +15,10 @@ func init() {
 		{inSearchable("", anEmbed+"!searchable {; index embedded mine; }"), "has no name"},
 		{inSearchable("", anEmbed+"!searchable {; similarity dot; }"), "use cosine, euclidean or dotProduct"},
 		{inSearchable("", anEmbed+"searchable {; !chunker sentence; }"), "Did you mean: sentences?"},
-		{inSearchable("reranker judge voyage {; api_key k; model m; }; ", anEmbed+"!searchable {; rerank juge; }"), "Did you mean: judge?"},
+		{
+			inSearchable("reranker judge voyage {; api_key k; model m; }; ", anEmbed+"!searchable {; rerank juge; }"),
+			"Did you mean: judge?",
+		},
 		{inHandler(sensible + "!reranker r openai"), "one of cohere, voyage"},
 		{inHandler(sensible + "!reranker r cohere {; api_key k; }"), "model is required"},
 		{inHandler(sensible + "!reranker r cohere {; model m; }"), "api_key is required"},

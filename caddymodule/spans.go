@@ -11,26 +11,31 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/outcome"
 )
 
 // recordSpan adds a finished span under that of Caddy's tracing directive. A failure gives its code
 // and not its message, which may repeat an argument.
 func recordSpan(ctx context.Context, provider trace.TracerProvider, event agent.Event, attrs []slog.Attr) {
-	name, end := event.Name(), time.Now()
-	start, failure := end, ""
+	name := event.Name()
+	end := time.Now()
+	start := end
+	failure := ""
 	attributes := spanAttributes(attrs)
 	switch e := event.(type) {
 	case *agent.ToolCall:
-		name, start = strings.TrimSpace("tools/call "+e.Tool), end.Add(-e.Duration)
+		name = strings.TrimSpace("tools/call " + e.Tool)
+		start = end.Add(-e.Duration)
 		attributes = append(attributes, attribute.String("gen_ai.tool.name", e.Tool))
-		if outcome := outcomeOf(e); outcome != succeeded && outcome != approvalPending {
-			failure = outcome
+		if ended := outcome.Of(e.Failure); ended != outcome.OK && ended != outcome.ApprovalPending {
+			failure = string(ended)
 			attributes = append(attributes, attribute.String("error.type", failure))
 		}
 	case *agent.Approval:
 		start = end.Add(-e.Duration)
 	}
-	_, span := provider.Tracer(modulePath).Start(ctx, name, trace.WithTimestamp(start), trace.WithAttributes(attributes...))
+	tracer := provider.Tracer(modulePath)
+	_, span := tracer.Start(ctx, name, trace.WithTimestamp(start), trace.WithAttributes(attributes...))
 	if failure != "" {
 		span.SetStatus(codes.Error, failure)
 	}

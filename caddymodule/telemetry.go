@@ -22,31 +22,39 @@ type telemetry struct {
 	metrics *metrics
 }
 
-func newTelemetry(ctx caddy.Context, handler string, metrics *metrics) (*telemetry, error) {
-	events, err := loadApp[*caddyevents.App](ctx, "events")
-	return &telemetry{handler: handler, ctx: ctx, logger: ctx.Logger().Named("events"), events: events, metrics: metrics}, err
+func newTelemetry(ctx caddy.Context, handler string, app *lifecycle) *telemetry {
+	return &telemetry{
+		handler: handler,
+		ctx:     ctx,
+		logger:  ctx.Logger().Named("events"),
+		events:  app.events,
+		metrics: app.metrics,
+	}
 }
 
 // observe hands the event of a call that outlived a reload to the new config: Caddy drops an old
 // config's events, and no longer serves its metrics.
-func (e *endpoint) observe(ctx context.Context, event agent.Event) {
-	if e.telemetry.ctx.Err() != nil {
-		e = e.successor()
+func (h *Handler) observe(ctx context.Context, event agent.Event) {
+	recorder := h
+	if h.telemetry.ctx.Err() != nil {
+		recorder = h.successor()
 	}
-	e.telemetry.record(ctx, event)
+	recorder.telemetry.record(ctx, event)
 }
 
-// successor returns the endpoint that has this one's live state now, or else this one.
-func (e *endpoint) successor() *endpoint {
-	app, _ := caddy.ActiveContext().AppIfConfigured(rosterID)
-	if active, ok := app.(*roster); ok {
-		for _, next := range active.endpoints {
-			if next.live == e.live {
-				return next
-			}
+// successor returns the handler of the active config that shares this one's server, or else this one.
+func (h *Handler) successor() *Handler {
+	app, _ := caddy.ActiveContext().AppIfConfigured(lifecycleID)
+	active, ok := app.(*lifecycle)
+	if !ok {
+		return h
+	}
+	for _, next := range active.handlers {
+		if next.endpoint.Server() == h.endpoint.Server() {
+			return next
 		}
 	}
-	return e
+	return h
 }
 
 // scratch is the room in which one event is spelled out.

@@ -19,8 +19,13 @@ import (
 func sampleEvent(b *testing.B) (event agent.Event) {
 	tool := &agent.Tool{
 		Name: "query_class",
-		Args: []agent.Arg{{Name: "class_name"}, {Name: "where", Type: agent.Object}, {Name: "limit", Type: agent.Integer}, {Name: "order"}},
-		Run:  func(context.Context, *agent.Call) (any, error) { return struct{}{}, nil },
+		Args: []agent.Arg{
+			{Name: "class_name"},
+			{Name: "where", Type: agent.Object},
+			{Name: "limit", Type: agent.Integer},
+			{Name: "order"},
+		},
+		Run: func(context.Context, *agent.Call) (any, error) { return struct{}{}, nil },
 	}
 	app, err := agent.NewApp(agent.Config{
 		ServerURL: "http://127.0.0.1:1/parse", AppID: "a", Tools: []*agent.Tool{tool},
@@ -33,7 +38,8 @@ func sampleEvent(b *testing.B) (event agent.Event) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	caller, err := factory.Admit(b.Context(), agent.Caller{Scope: agent.PublicScope(), Tenancy: []security.Tenancy{{Tenants: []string{"acme"}}}})
+	tenancy := []security.Tenancy{{Tenants: []string{"acme"}}}
+	caller, err := factory.Admit(b.Context(), agent.Caller{Scope: agent.PublicScope(), Tenancy: tenancy})
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -59,8 +65,9 @@ func BenchmarkTelemetry(b *testing.B) {
 	}
 	event := sampleEvent(b)
 	for name, level := range map[string]zapcore.Level{"metrics": zap.WarnLevel, "metrics and log": zap.InfoLevel} {
-		core := zapcore.NewCore(zapcore.NewJSONEncoder(zap.NewProductionEncoderConfig()), zapcore.AddSync(io.Discard), level)
-		sink := &telemetry{handler: defaultName, ctx: ctx, logger: zap.New(core), events: events, metrics: counts}
+		encoder := zapcore.NewJSONEncoder(zap.NewProductionEncoderConfig())
+		core := zapcore.NewCore(encoder, zapcore.AddSync(io.Discard), level)
+		sink := &telemetry{handler: "sample", ctx: ctx, logger: zap.New(core), events: events, metrics: counts}
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {

@@ -62,9 +62,9 @@ func (g *Group) Add(e *Endpoint) error {
 }
 
 // Start gives each endpoint its node state. Call [Group.Release] even if it fails.
-func (g *Group) Start(storage node.Storage, locate func(*Endpoint) Location) error {
+func (g *Group) Start(storage node.Storage, locations map[*Endpoint]Location) error {
 	keys := &node.SigningKeys{Storage: storage}
-	for key, site := range g.sites(locate) {
+	for key, site := range g.sites(locations) {
 		first := site.endpoints[0]
 		secret, err := first.signingKey(g.lifetime, keys)
 		if err != nil {
@@ -99,11 +99,9 @@ type site struct {
 	hosts     []string
 }
 
-func (g *Group) sites(locate func(*Endpoint) Location) map[node.Key]site {
-	locations := map[*Endpoint]Location{}
+func (g *Group) sites(locations map[*Endpoint]Location) map[node.Key]site {
 	uses := map[node.Key]int{}
 	for _, e := range g.endpoints {
-		locations[e] = locate(e)
 		uses[e.stateKey(locations[e])]++
 	}
 	sites := map[node.Key]site{}
