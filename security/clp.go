@@ -50,7 +50,7 @@ type grant struct {
 // UnmarshalJSON reads Parse's classLevelPermissions. An operation that is left out is denied.
 func (p *ClassPermissions) UnmarshalJSON(data []byte) error {
 	var entries map[string]json.RawMessage
-	if err := json.Unmarshal(data, &entries); err != nil || entries == nil {
+	if err := json.Unmarshal(asObject(data), &entries); err != nil || entries == nil {
 		return err
 	}
 	*p = ClassPermissions{grants: map[Operation]grant{}}
@@ -62,7 +62,7 @@ func (p *ClassPermissions) UnmarshalJSON(data []byte) error {
 		case key == "writeUserFields":
 			err = json.Unmarshal(entry, &p.writeUserFields)
 		case key == "protectedFields":
-			err = json.Unmarshal(entry, &p.protectedFields)
+			err = json.Unmarshal(asObject(entry), &p.protectedFields)
 		case slices.Contains(operations, op):
 			p.grants[op], err = parseGrant(entry)
 		}
@@ -73,10 +73,19 @@ func (p *ClassPermissions) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
+// asObject reads [] as {}, as Parse Server does. PHP, for one, writes an empty map that way.
+func asObject(data []byte) []byte {
+	var list []json.RawMessage
+	if json.Unmarshal(data, &list) == nil && list != nil && len(list) == 0 {
+		return []byte("{}")
+	}
+	return data
+}
+
 func parseGrant(data []byte) (grant, error) {
 	var entries map[string]json.RawMessage
 	var g grant
-	if err := json.Unmarshal(data, &entries); err != nil {
+	if err := json.Unmarshal(asObject(data), &entries); err != nil {
 		return g, err
 	}
 	for key, value := range entries {
