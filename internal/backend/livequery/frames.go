@@ -44,6 +44,7 @@ func (f serverFrame) event() Event {
 
 // The error codes that we act on.
 const (
+	codeBadFrame     = 1
 	codeBadKey       = 4
 	codeNotFound     = 101
 	codeForbidden    = 119

@@ -17,6 +17,8 @@ type socket struct {
 	byQuery map[Query]*shared
 	byID    map[int64]*shared
 	lastID  int64
+	// refusesKeys is set once LiveQuery has shown that it takes no list of keys, as before version 6.1.
+	refusesKeys bool
 	// link is nil while there are no subscriptions.
 	link *link
 }
@@ -68,6 +70,7 @@ func (s *socket) join(q Query, listener *Subscription) {
 	if sub == nil {
 		s.lastID++
 		sub = &shared{id: s.lastID, query: q, listeners: map[*Subscription]struct{}{}, settled: make(chan struct{})}
+		sub.wholeRows = s.refusesKeys
 		s.byQuery[q] = sub
 		s.byID[sub.id] = sub
 		s.link.post(sub.subscribeFrame())
@@ -174,6 +177,16 @@ func (s *socket) askForWholeRows(sub *shared) {
 	s.link.post(sub.subscribeFrame())
 }
 
+// giveUpKeys answers the refusal of a frame's form, which names no subscription.
+func (s *socket) giveUpKeys() {
+	s.refusesKeys = true
+	for _, sub := range s.byQuery {
+		if !sub.accepted && !sub.wholeRows {
+			s.askForWholeRows(sub)
+		}
+	}
+}
+
 func (s *socket) receive(l *link, frame serverFrame) {
 	var listeners []*Subscription
 	s.on(l, func() {
@@ -194,6 +207,8 @@ func (s *socket) apply(l *link, frame serverFrame) *shared {
 	case sub == nil && frame.Op == "subscribed":
 		// It was given up before LiveQuery had accepted it.
 		l.post(requestFrame{Op: "unsubscribe", RequestID: frame.RequestID})
+	case sub == nil && frame.RequestID == 0 && frame.code() == codeBadFrame:
+		s.giveUpKeys()
 	case sub == nil:
 	case frame.code() == codeScriptFailed && !sub.accepted && !sub.wholeRows:
 		s.askForWholeRows(sub)
