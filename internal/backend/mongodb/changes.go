@@ -3,6 +3,7 @@ package mongodb
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -71,7 +72,9 @@ func (c *Client) Watch(
 		return handled
 	case slices.Contains(noStreamCodes, refused.Code):
 		return ErrNoChangeStreams
-	case slices.Contains(historyLostCodes, refused.Code), errors.Is(err, ErrHistoryLost):
+	case slices.Contains(historyLostCodes, refused.Code):
+		return fmt.Errorf("%w: error %d", ErrHistoryLost, refused.Code)
+	case errors.Is(err, ErrHistoryLost):
 		return ErrHistoryLost
 	}
 	return failure(ctx, err)

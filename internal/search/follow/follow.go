@@ -137,7 +137,14 @@ func (f *Follower) run(ctx context.Context) {
 	for {
 		f.gotRows = false
 		err := f.watch(ctx)
-		if errors.Is(err, mongodb.ErrNoChangeStreams) {
+		switch {
+		case errors.Is(err, mongodb.ErrNoChangeStreams):
+			err = f.poll(ctx)
+		case errors.Is(err, mongodb.ErrHistoryLost) && f.position == nil:
+			// There was no history to lose, so asking again would fail again.
+			f.config.Logger().Warn("cannot open a change stream, and polls instead: "+
+				"on Amazon DocumentDB, turn change streams on with modifyChangeStreams",
+				"class", f.config.Class, "cause", err.Error())
 			err = f.poll(ctx)
 		}
 		switch {
@@ -146,6 +153,8 @@ func (f *Follower) run(ctx context.Context) {
 		case errors.Is(err, errClientChanged):
 			continue
 		case errors.Is(err, mongodb.ErrHistoryLost):
+			f.config.Logger().Warn("a change stream cannot go on, so the class is loaded again",
+				"class", f.config.Class, "cause", err.Error())
 			f.position = nil
 		default:
 			f.failed(err)
