@@ -24,6 +24,8 @@ const (
 	// LookupTimeout is under the timeout of every tool that needs a look-up, so that a silent
 	// server is reported as such.
 	LookupTimeout = 8 * time.Second
+	// minTriggerTTL keeps a server with no caching from probing for triggers on every read.
+	minTriggerTTL = time.Second
 )
 
 // The keys of the cached schemas.
@@ -52,8 +54,9 @@ type Config struct {
 	LiveQueryURL string
 
 	// SchemaTTL is how long a schema is remembered. Default: [DefaultCacheTTL]. Negative turns caching off.
+	// It also bounds how long a new find trigger goes unnoticed, down to [minTriggerTTL].
 	SchemaTTL time.Duration
-	// Logger is told of LiveQuery's trouble. Default: [slog.Default].
+	// Logger is told of LiveQuery's trouble, and of failed probes. Default: [slog.Default].
 	Logger *slog.Logger
 }
 
@@ -79,6 +82,8 @@ func Open(config Config) (*Backend, error) {
 		MasterKey:  config.MasterKey,
 		RESTAPIKey: config.RESTAPIKey,
 		ClientKey:  config.ClientKey,
+		TriggerTTL: max(cmp.Or(config.SchemaTTL, DefaultCacheTTL), minTriggerTTL),
+		Logger:     config.Logger,
 	})
 	if err != nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
@@ -42,6 +43,8 @@ type Config struct {
 	// TriggerTTL is the longest that a newly deployed find trigger can go unnoticed.
 	// Zero is [DefaultTriggerTTL]. If it is negative, every call asks afresh.
 	TriggerTTL time.Duration
+	// Logger is told of triggers that cannot be ruled out. Default: [slog.Default].
+	Logger *slog.Logger
 }
 
 // Credential is whose rights a request has. The zero Credential is an anonymous client's.
@@ -72,7 +75,7 @@ func New(config Config) (*Client, error) {
 		return nil, errors.New("app_id is required")
 	}
 	config.ServerURL = strings.TrimRight(config.ServerURL, "/")
-	return &Client{config: config, probes: newProbeCache(config.TriggerTTL), http: &http.Client{
+	return &Client{config: config, probes: newProbeCache(config.TriggerTTL, config.Logger), http: &http.Client{
 		Transport: &http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
 			DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,

@@ -1,7 +1,9 @@
 package parse
 
 import (
+	"cmp"
 	"context"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -11,6 +13,8 @@ import (
 const (
 	// DefaultTriggerTTL is the default of [Config.TriggerTTL].
 	DefaultTriggerTTL = time.Minute
+	// minIntrusiveTTL spaces out the probes that run the app's own code, whatever TriggerTTL is.
+	minIntrusiveTTL = time.Minute
 	// probeRetry is how long a failed probe stands before the next is made.
 	probeRetry   = 3 * time.Second
 	probeTimeout = 5 * time.Second
@@ -46,7 +50,7 @@ func (t Triggers) String() string {
 }
 
 // Triggers reports the find triggers of a class. It never fails: what cannot be ruled out is present.
-// The answer is no older than [Config.TriggerTTL].
+// The answer is no older than [Config.TriggerTTL], or a minute where asking runs a trigger.
 func (c *Client) Triggers(ctx context.Context, class string) Triggers {
 	return c.findings(ctx, class).triggers
 }
@@ -66,7 +70,8 @@ func (c *Client) findings(ctx context.Context, class string) finding {
 
 // probeCache keeps the last finding of each class, and renews it before it expires.
 type probeCache struct {
-	ttl time.Duration
+	ttl    time.Duration
+	logger *slog.Logger
 
 	mu      sync.Mutex
 	classes *simplelru.LRU[string, *probedClass]
@@ -89,13 +94,13 @@ type probeRun struct {
 
 type probeFunc func(ctx context.Context, class string) finding
 
-func newProbeCache(ttl time.Duration) *probeCache {
+func newProbeCache(ttl time.Duration, logger *slog.Logger) *probeCache {
 	if ttl == 0 {
 		ttl = DefaultTriggerTTL
 	}
 	// It fails only for a size under 1.
 	classes, _ := simplelru.NewLRU[string, *probedClass](maxProbedClasses, nil)
-	return &probeCache{ttl: max(ttl, 0), classes: classes}
+	return &probeCache{ttl: max(ttl, 0), logger: cmp.Or(logger, slog.Default()), classes: classes}
 }
 
 func (p *probeCache) get(ctx context.Context, class string, probe probeFunc) finding {
@@ -148,11 +153,16 @@ func (p *probeCache) run(ctx context.Context, class string, entry *probedClass, 
 	defer close(run.done)
 	entry.running = nil
 	now := time.Now()
+	doubted := entry.finding.triggers.Doubt
 	switch {
 	case !run.finding.failed:
+		ttl := p.ttl
+		if run.finding.intrusive {
+			ttl = max(ttl, minIntrusiveTTL)
+		}
 		entry.finding = run.finding
-		entry.renew = run.started.Add(p.ttl - p.ttl/4)
-		entry.expires = run.started.Add(p.ttl)
+		entry.renew = run.started.Add(ttl - ttl/4)
+		entry.expires = run.started.Add(ttl)
 	case now.Before(entry.expires):
 		// A renewal that fails takes nothing from a finding that still holds.
 		entry.renew = now.Add(min(probeRetry, entry.expires.Sub(now)))
@@ -160,5 +170,9 @@ func (p *probeCache) run(ctx context.Context, class string, entry *probedClass, 
 		entry.finding = run.finding
 		entry.expires = now.Add(min(probeRetry, p.ttl))
 		entry.renew = entry.expires
+	}
+	if doubt := entry.finding.triggers.Doubt; doubt != "" && doubt != doubted && class != pageLimitClass {
+		p.logger.WarnContext(ctx, "cannot rule out a find trigger, so the class is read as if it had one",
+			"class", class, "cause", doubt)
 	}
 }

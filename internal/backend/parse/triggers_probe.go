@@ -32,6 +32,9 @@ var marksAfterFind = Version{Major: 8, Minor: 3}
 type finding struct {
 	triggers  Triggers
 	pageLimit int
+	version   Version
+	// intrusive is set if the probe may have run a trigger.
+	intrusive bool
 	// failed is set if asking again soon may give a better answer.
 	failed bool
 }
@@ -155,32 +158,34 @@ func (c *Client) sendProbeBatch(ctx context.Context, parts []probeRequest) ([]pr
 	return replies, nil
 }
 
-// causeOf prefers the words for the operator to those for the caller.
+// causeOf prefers the words for the operator, unless they are only a Parse error's code.
 func causeOf(err error) error {
-	if known, ok := errors.AsType[*fault.Error](err); ok && known.Code != fault.ParseError && known.Cause != nil {
-		return known.Cause
+	if fault.AsError(err).Code == fault.ParseError {
+		return err
 	}
-	return err
+	return fault.Cause(err)
 }
 
 func (r probeReplies) read() finding {
 	version := r.info.version()
 	if !version.Tested() {
-		doubt := fmt.Sprintf("the probes are tested on Parse Server %s to %d, and this is %.20q",
-			oldestTested, firstUntested.Major-1, r.info.Version)
-		return finding{triggers: Triggers{Before: true, After: true, Doubt: doubt}}
+		doubt := fmt.Sprintf("the probes are tested on Parse Server %s, and this is %.20q",
+			TestedVersions(), r.info.Version)
+		return finding{triggers: Triggers{Before: true, After: true, Doubt: doubt}, version: version, intrusive: true}
 	}
 	stumble := r.control.exception()
 	if !strings.Contains(stumble, "null") {
 		return failedProbe("Parse Server " + version.String() + " answered the probe in a way that is not known")
 	}
 
-	var found finding
+	found := finding{version: version}
 	plan := r.plan.results()
 	// A Parse.Query also turns any kind of explain into the fullest.
 	found.triggers.Before = r.noWhere.exception() != stumble || plan.Get("executionStats").Exists()
 	after, known := r.afterFind(version)
 	found.triggers.After = after || !known
+	// On MongoDB the exception comes before an afterFind is called.
+	found.intrusive = found.triggers.Before || found.triggers.After && r.plan.exception() == ""
 	switch {
 	case !known && found.triggers.Before:
 		found.triggers.Doubt = "its beforeFind keeps the probe from showing whether it has an afterFind too"

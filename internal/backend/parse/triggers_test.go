@@ -33,7 +33,7 @@ func (s *slowProber) probe(context.Context, string) finding {
 func TestProbesAreSharedAndRenewedInTheBackground(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var server slowProber
-		cache := newProbeCache(0)
+		cache := newProbeCache(0, nil)
 		var callers sync.WaitGroup
 		for range 20 {
 			callers.Go(func() { cache.get(t.Context(), "C", server.probe) })
@@ -57,7 +57,7 @@ func TestProbesAreSharedAndRenewedInTheBackground(t *testing.T) {
 func TestAFindingEndsOnTimeAndAFailureIsRetried(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var server slowProber
-		cache := newProbeCache(0)
+		cache := newProbeCache(0, nil)
 		present := func() bool { return cache.get(t.Context(), "C", server.probe).triggers.Any() }
 		start := time.Now()
 		present()
@@ -83,7 +83,7 @@ func TestAFindingEndsOnTimeAndAFailureIsRetried(t *testing.T) {
 func TestACallDoesNotJoinAProbeThatIsTooOld(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var server slowProber
-		cache := newProbeCache(-1)
+		cache := newProbeCache(-1, nil)
 		go cache.get(t.Context(), "C", server.probe)
 		time.Sleep(time.Second / 2)
 		server.deployed.Store(true)
@@ -93,10 +93,28 @@ func TestACallDoesNotJoinAProbeThatIsTooOld(t *testing.T) {
 	})
 }
 
+func TestAProbeThatRunsATriggerIsRare(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var probes atomic.Int32
+		probe := func(context.Context, string) finding {
+			probes.Add(1)
+			return finding{triggers: Triggers{Before: true}, intrusive: true}
+		}
+		cache := newProbeCache(time.Second, nil)
+		for range 60 {
+			cache.get(t.Context(), "C", probe)
+			time.Sleep(time.Second)
+		}
+		if got := probes.Load(); got != 2 {
+			t.Errorf("a minute took %d probes, want the first and its renewal", got)
+		}
+	})
+}
+
 func TestACallThatEndsAssumesTriggers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var server slowProber
-		cache := newProbeCache(0)
+		cache := newProbeCache(0, nil)
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel()
 		if found := cache.get(ctx, "C", server.probe).triggers; !found.Before || !found.After {
@@ -109,7 +127,7 @@ func TestACallThatEndsAssumesTriggers(t *testing.T) {
 }
 
 func TestTheProbeCacheIsBounded(t *testing.T) {
-	cache := newProbeCache(0)
+	cache := newProbeCache(0, nil)
 	for i := range maxProbedClasses + 10 {
 		cache.get(t.Context(), strconv.Itoa(i), func(context.Context, string) finding { return finding{} })
 	}

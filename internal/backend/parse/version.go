@@ -28,6 +28,12 @@ func (v Version) Before(other Version) bool {
 // Tested reports whether the release is within the range that the tests run on.
 func (v Version) Tested() bool { return !v.Before(oldestTested) && v.Before(firstUntested) }
 
+// TooOld reports whether the release is known to be older than any that is supported.
+func (v Version) TooOld() bool { return v != Version{} && v.Before(oldestTested) }
+
+// TestedVersions names the range that the tests run on.
+func TestedVersions() string { return fmt.Sprintf("%s to %d", oldestTested, firstUntested.Major-1) }
+
 // serverInfo is the reply to /serverInfo, which only the master key may read.
 type serverInfo struct {
 	Version string `json:"parseServerVersion"`
