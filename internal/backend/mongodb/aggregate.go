@@ -10,8 +10,6 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver"
-
-	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 const maxRejectionText = 400
@@ -31,7 +29,7 @@ func (c *Client) Aggregate(ctx context.Context, class string, stages bson.A, yie
 		return yield(result)
 	})
 	if refused, ok := errors.AsType[mongo.CommandError](err); ok && ctx.Err() == nil && rejectsPipeline(refused) {
-		return fault.Errorf(fault.InvalidQuery, "MongoDB rejected the pipeline: %s", rejectionText(refused.Message))
+		return c.rejection(ctx, refused)
 	}
 	return failure(ctx, err)
 }

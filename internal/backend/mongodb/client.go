@@ -45,6 +45,8 @@ type Client struct {
 	database string
 	classes  *cache.Cache[struct{}]
 	indexes  *cache.Cache[[]security.Index]
+	// pipelines holds the one answer of [Client.RunsPipelines].
+	pipelines *cache.Cache[bool]
 
 	mu    sync.Mutex
 	link  *link // nil until first used, and again once closed and idle
@@ -73,10 +75,11 @@ func New(config Config) (*Client, error) {
 		return nil, errors.New("collection_prefix cannot hold a $, which MongoDB refuses in names")
 	}
 	return &Client{
-		config:   config,
-		database: database,
-		classes:  cache.New[struct{}](maxClasses, layoutTTL, lookupTimeout),
-		indexes:  cache.New[[]security.Index](maxClasses, layoutTTL, lookupTimeout),
+		config:    config,
+		database:  database,
+		classes:   cache.New[struct{}](maxClasses, layoutTTL, lookupTimeout),
+		indexes:   cache.New[[]security.Index](maxClasses, layoutTTL, lookupTimeout),
+		pipelines: cache.New[bool](1, layoutTTL, lookupTimeout),
 	}, nil
 }
 

@@ -63,6 +63,9 @@ func failure(ctx context.Context, err error) error {
 	if _, ok := errors.AsType[*auth.Error](err); ok {
 		return wrongURI("mongodb did not accept the sign-in: check the user, the password and authSource in ", "")
 	}
+	if isTooOld(err) {
+		return tooOldToRead.failure()
+	}
 	if errors.Is(err, driver.ErrDocumentTooLarge) {
 		return fault.Errorf(fault.InvalidQuery, tooLarge)
 	}
