@@ -7,7 +7,8 @@ import (
 )
 
 func TestFiltersFindTheRightRows(t *testing.T) {
-	const favourites = `{"$relatedTo": {"object": {"__type": "Pointer", "className": "Customer", "objectId": "%s"}, "key": "favourites"}}`
+	const favourites = `{"$relatedTo": {"object": {"__type": "Pointer", "className": "Customer", "objectId": ` +
+		`"%s"}, "key": "favourites"}}`
 	manyIDs := strings.Repeat(`"no-such-row-0123456789",`, 1000)
 	cases := []struct{ class, where, ids string }{
 		{"Order", `null`, "o1 o2 o3"},
@@ -38,9 +39,11 @@ func TestFiltersFindTheRightRows(t *testing.T) {
 		{"Order", `{"objectId": {"$in": [` + manyIDs + `"o3"]}}`, "o3"},
 		{"Order", `{"customer": {"$inQuery": {"className": "Customer", "where": {}}}}`, "o1 o2"},
 		{"Order", `{"customer": {"$notInQuery": {"className": "Customer", "where": {"name": "First"}}}}`, "o2 o3"},
-		{"Order", `{"customer": {"$in": ["c2"], "$inQuery": {"className": "Customer", "where": {"name": "First"}}}}`, ""},
+		{"Order", `{"customer": {"$in": ["c2"], "$inQuery": {"className": "Customer", "where": {"name": "First"}}}}`,
+			""},
 		{"Order", `{"customer": {"$select": {"query": {"className": "Customer"}, "key": "friend"}}}`, "o1 o3"},
-		{"Customer", `{"objectId": {"$select": {"query": {"className": "Order", "where": {"total": 20}}, "key": "customer.objectId"}}}`, "c2"},
+		{"Customer", `{"objectId": {"$select": {"query": {"className": "Order", "where": {"total": 20}}, "key": ` +
+			`"customer.objectId"}}}`, "c2"},
 		{"Order", `{"watchers": "c1"}`, "o1"},
 		{"Order", `{"$nor": [{"watchers": "c1"}]}`, "o2 o3"},
 		{"Order", fmt.Sprintf(favourites, "c1"), "o1 o2 o3"},
@@ -48,9 +51,11 @@ func TestFiltersFindTheRightRows(t *testing.T) {
 		{"Order", `{"$or": [{"total": 10}, {"total": 20}], "$and": [` + fmt.Sprintf(favourites, "c2") + `]}`, ""},
 		{"Thing", `{"play_count": 3, "done": false}`, "t1"},
 		{"Thing", `{"where": {"$nearSphere": {"latitude": 10, "longitude": 20}}}`, "t1 t0"},
-		{"Thing", `{"where": {"$nearSphere": {"latitude": 11, "longitude": 20}, "$maxDistanceInKilometers": 50}}`, "t0"},
+		{"Thing", `{"where": {"$nearSphere": {"latitude": 11, "longitude": 20}, "$maxDistanceInKilometers": 50}}`,
+			"t0"},
 		{"Thing", `{"where": {"$geoWithin": {"$centerSphere": [[20, 10], 0.001]}}}`, "t1"},
-		{"Thing", `{"where": {"$within": {"$box": [{"latitude": 10.5, "longitude": 19}, {"latitude": 12, "longitude": 21}]}}}`, "t0"},
+		{"Thing", `{"where": {"$within": {"$box": [{"latitude": 10.5, "longitude": 19}, {"latitude": 12, ` +
+			`"longitude": 21}]}}}`, "t0"},
 		{"Thing", `{"title": {"$text": {"$search": {"$term": "kettles"}}}}`, "t1"},
 		{"Inbox", `{}`, "mine"},
 	}
@@ -76,19 +81,28 @@ func TestEachCallerHasItsOwnView(t *testing.T) {
 		want(t, "master with tenant and filter", query(t, as.support, allOrders).ids(), "o1 o2 o3")
 		want(t, "anonymous under pointer permissions", query(t, as.visitor, `{"class_name": "Inbox"}`).ids(), "")
 		wantIn(t, as.visitor.Call(t, "count_objects", `{"class_name": "Inbox"}`).Text, `"count":0`)
-		want(t, "get-only class by id", query(t, as.ann, `{"class_name": "ByIdOnly", "where": {"objectId": "known"}}`).ids(), "known")
+		want(t, "get-only class by id",
+			query(t, as.ann, `{"class_name": "ByIdOnly", "where": {"objectId": "known"}}`).ids(), "known")
 		want(t, "no tenant", as.visitor.Call(t, "query_class", orders).Details.Kind, "tenant")
-		want(t, "filtered class", as.support.Call(t, "query_class", `{"class_name": "Thing"}`).Details.Kind, "class_filter")
+		want(t, "filtered class", as.support.Call(t, "query_class", `{"class_name": "Thing"}`).Details.Kind,
+			"class_filter")
 		as.support.Call(t, "get_object", `{"class_name": "Order", "object_id": "o5"}`).WantError(t, "parse_error")
-		wantIn(t, as.ann.Call(t, "count_objects", `{"class_name": "Order", "where": {"total": 10}}`).Text, `"constraints":{"archived":{"$ne":true},"total":10}`)
-		wantIn(t, as.ann.Call(t, "whoami", nil).Text, `"agent":"user"`, `"auth_type":"session_token"`, `"roles":["org_a","team"]`, `"tenants":["a"]`)
+		wantIn(t, as.ann.Call(t, "count_objects", `{"class_name": "Order", "where": {"total": 10}}`).Text,
+			`"constraints":{"archived":{"$ne":true},"total":10}`)
+		wantIn(t, as.ann.Call(t, "whoami", nil).Text, `"agent":"user"`, `"auth_type":"session_token"`,
+			`"roles":["org_a","team"]`, `"tenants":["a"]`)
 	})
 }
 
 func TestBadCallsAreRefusedWithTheCause(t *testing.T) {
 	order := func(rest string) string { return `{"class_name": "Order", ` + rest + `}` }
 	deep := strings.Repeat(`{"$or": [`, 8) + `{"total": 1}` + strings.Repeat(`]}`, 8)
-	const denied, blocked, badQuery, badArgument = "access_denied", "security_blocked", "invalid_query", "invalid_argument"
+	const (
+		denied      = "access_denied"
+		blocked     = "security_blocked"
+		badQuery    = "invalid_query"
+		badArgument = "invalid_argument"
+	)
 	cases := []struct{ tool, args, code, kind, says string }{
 		{"count_objects", order(`"filter": {"status": "open"}`), badArgument, "", "Did you mean: where?"},
 		{"query_class", order(`"master": true`), badArgument, "", "Unknown argument"},
@@ -121,19 +135,25 @@ func TestBadCallsAreRefusedWithTheCause(t *testing.T) {
 		{"query_class", order(`"keys": ["cost"]`), denied, "field_denied", "cost"},
 		{"query_class", order(`"order": "cost"`), denied, "field_denied", "cost"},
 		{"count_objects", order(`"where": {"cost": {"$gt": 5}}`), denied, "field_denied", "cost"},
-		{"query_class", order(`"where": {"$or": [{"total": 1}, {"$nor": [{"cost.x": 5}]}]}`), denied, "field_denied", "cost"},
-		{"query_class", order(`"where": {"customer": {"$inQuery": {"className": "Customer", "where": {"ssn": {"$regex": "^S"}}}}}`), denied, "field_denied", "ssn"},
-		{"query_class", order(`"where": {"note": {"$select": {"query": {"className": "Customer"}, "key": "ssn"}}}`), denied, "field_denied", "ssn"},
+		{"query_class", order(`"where": {"$or": [{"total": 1}, {"$nor": [{"cost.x": 5}]}]}`), denied, "field_denied",
+			"cost"},
+		{"query_class", order(`"where": {"customer": {"$inQuery": {"className": "Customer", "where": {"ssn": ` +
+			`{"$regex": "^S"}}}}}`), denied, "field_denied", "ssn"},
+		{"query_class", order(`"where": {"note": {"$select": {"query": {"className": "Customer"}, "key": "ssn"}}}`),
+			denied, "field_denied", "ssn"},
 		{"query_class", order(`"keys": ["customer.ssn"]`), denied, "field_denied", "ssn"},
 		{"export_data", order(`"columns": ["cost"]`), denied, "field_denied", "cost"},
-		{"count_objects", `{"class_name": "Note", "where": {"pin": {"$regex": "^S"}}}`, denied, "field_denied", "protected"},
+		{"count_objects", `{"class_name": "Note", "where": {"pin": {"$regex": "^S"}}}`, denied, "field_denied",
+			"protected"},
 		{"query_class", `{"class_name": "_User", "order": "email"}`, denied, "field_denied", "protected"},
 		{"query_class", order(`"include": ["card"]`), denied, "hidden_class", "card"},
 		{"query_class", order(`"keys": ["card.number"]`), denied, "hidden_class", "card"},
 		{"query_class", order(`"order": "card"`), denied, "hidden_class", "card"},
 		{"query_class", order(`"where": {"card": "k1"}`), denied, "hidden_class", "card"},
-		{"query_class", order(`"where": {"items": {"__type": "Pointer", "className": "Card", "objectId": "k1"}}`), denied, "hidden_class", "items"},
-		{"query_class", order(`"where": {"note": {"$select": {"query": {"className": "Card"}, "key": "number"}}}`), denied, "hidden_class", "Card"},
+		{"query_class", order(`"where": {"items": {"__type": "Pointer", "className": "Card", "objectId": "k1"}}`),
+			denied, "hidden_class", "items"},
+		{"query_class", order(`"where": {"note": {"$select": {"query": {"className": "Card"}, "key": "number"}}}`),
+			denied, "hidden_class", "Card"},
 		{"query_class", order(`"where": {"org": "b"}`), denied, "tenant", "tenant"},
 		{"get_schema", `{"class_name": "Card"}`, denied, "hidden_class", ""},
 		{"query_class", `{"class_name": "Session"}`, denied, "hidden_class", ""},
@@ -146,8 +166,10 @@ func TestBadCallsAreRefusedWithTheCause(t *testing.T) {
 		{"query_class", order(`"where": {"$or": [{"__type": "Date"}]}`), blocked, "", "__type"},
 		{"query_class", order(`"where": {"nope": 1, "_rperm": "*"}`), blocked, "", "_rperm"},
 		{"query_class", order(`"where": {"note": {"$regex": "(a+)+$"}}`), blocked, "", "group"},
-		{"query_class", `{"class_name": "_User", "where": {"authData.anonymous.id": {"$regex": "^a"}}}`, blocked, "", "authData"},
-		{"query_class", `{"class_name": "_User", "where": {"sessionToken": {"$regex": "^r"}}}`, blocked, "", "sessionToken"},
+		{"query_class", `{"class_name": "_User", "where": {"authData.anonymous.id": {"$regex": "^a"}}}`, blocked, "",
+			"authData"},
+		{"query_class", `{"class_name": "_User", "where": {"sessionToken": {"$regex": "^r"}}}`, blocked, "",
+			"sessionToken"},
 		{"query_class", `{"class_name": "_User", "where": {"password": {"$regex": "^."}}}`, blocked, "", "password"},
 		{"explain_query", `{"class_name": "Order"}`, "permission_denied", "", "master"},
 	}

@@ -16,12 +16,15 @@ func TestIncludingAPointerDoesNotChangeWhichRowsShow(t *testing.T) {
 	app.CreateClass(t, stack.Class{Name: "Locked", CLP: stack.ReadOnly("role:staff")})
 	app.Create(t, "Org", stack.Object{"objectId": "a", "ACL": stack.ACL{}})
 	app.Create(t, "Memo", stack.Object{"objectId": "held", "text": secret, "heldBy": org})
-	app.Create(t, "Ref", stack.Object{"memo": stack.Pointer("Memo", "held"), "memos": []any{stack.Pointer("Memo", "held")}})
+	app.Create(t, "Ref", stack.Object{"memo": stack.Pointer("Memo", "held"),
+		"memos": []any{stack.Pointer("Memo", "held")}})
 	app.Create(t, "Project",
 		stack.Object{"objectId": "ours", "org": org},
-		stack.Object{"objectId": "theirs", "org": stack.Pointer("Org", "b"), "items": []any{stack.Pointer("Locked", "x")}})
+		stack.Object{"objectId": "theirs", "org": stack.Pointer("Org", "b"),
+			"items": []any{stack.Pointer("Locked", "x")}})
 
-	for name, options := range map[string]string{"rest": "", "direct": "mongo_uri " + app.DatabaseURI + "\nreads direct"} {
+	for name, options := range map[string]string{"rest": "",
+		"direct": "mongo_uri " + app.DatabaseURI + "\nreads direct"} {
 		t.Run(name, func(t *testing.T) {
 			caller := harness.Caller{Token: user.SessionToken, URL: harness.Serve(t, app, options+`
 				agent user {
@@ -32,13 +35,18 @@ func TestIncludingAPointerDoesNotChangeWhichRowsShow(t *testing.T) {
 				class Project {
 					tenant_scope org
 				}`)}
-			caller.Call(t, "get_object", `{"class_name": "Memo", "object_id": "held", "include": "heldBy"}`).WantError(t, "parse_error")
-			caller.Call(t, "query_class", `{"class_name": "Ref", "include": "memo.heldBy"}`).WantError(t, "access_denied")
-			wantIn(t, caller.Call(t, "query_class", `{"class_name": "Ref", "include": "memos.heldBy"}`).Text, `"memos":[]`)
+			caller.Call(t, "get_object",
+				`{"class_name": "Memo", "object_id": "held", "include": "heldBy"}`).WantError(t, "parse_error")
+			caller.Call(t, "query_class", `{"class_name": "Ref", "include": "memo.heldBy"}`).WantError(t,
+				"access_denied")
+			wantIn(t, caller.Call(t, "query_class", `{"class_name": "Ref", "include": "memos.heldBy"}`).Text,
+				`"memos":[]`)
 
 			want(t, "rows", query(t, caller, `{"class_name": "Project", "include": "org"}`).ids(), "ours")
-			wantIn(t, caller.Call(t, "get_object", `{"class_name": "Project", "object_id": "ours", "include": "org"}`).Text, `"object_id":"ours"`)
-			wantIn(t, caller.Call(t, "get_object", `{"class_name": "Project", "object_id": "theirs", "include": "items"}`).Text, "not found")
+			wantIn(t, caller.Call(t, "get_object",
+				`{"class_name": "Project", "object_id": "ours", "include": "org"}`).Text, `"object_id":"ours"`)
+			wantIn(t, caller.Call(t, "get_object",
+				`{"class_name": "Project", "object_id": "theirs", "include": "items"}`).Text, "not found")
 		})
 	}
 }
@@ -63,7 +71,8 @@ func TestATriggerThatDropsRowsLosesNoOthers(t *testing.T) {
 			for id := range strings.FieldsSeq(page.ids()) {
 				seen[id] = true
 			}
-			if next = ""; page.NextCall != nil {
+			next = ""
+			if page.NextCall != nil {
 				next = string(page.NextCall.Arguments)
 			}
 		}

@@ -42,7 +42,8 @@ func TestAServerWithMaxLimitStillGivesEveryRowAndRole(t *testing.T) {
 		rows[i] = stack.Object{"org": "49", "n": i, "ACL": stack.ReadableBy("role:org_49")}
 	}
 	app.Create(t, "Row", rows...)
-	caller := harness.Caller{URL: harness.Serve(t, app, plainAgents+"class Row {\n tenant_scope org\n}"), Token: user.SessionToken}
+	caller := harness.Caller{URL: harness.Serve(t, app, plainAgents+"class Row {\n tenant_scope org\n}"),
+		Token: user.SessionToken}
 
 	var who struct{ Roles []string }
 	caller.Call(t, "whoami", nil).Decode(t, &who)
@@ -83,11 +84,13 @@ func TestWithNoMasterKeyPolicyStillHolds(t *testing.T) {
 	all := ann.Call(t, "query_class", `{"class_name": "Order", "include": "customer,card,items"}`).Text
 	wantIn(t, all, `"result_count":4`, `"name":"First"`, `"placedAt"`)
 	wantNotIn(t, all, secret, "cost")
-	want(t, "typed date", query(t, ann, `{"class_name": "Order", "where": {"placedAt": {"$gt": {"__type": "Date", "iso": "2025-08-03"}}}}`).ids(), "o3")
+	want(t, "typed date", query(t, ann,
+		`{"class_name": "Order", "where": {"placedAt": {"$gt": {"__type": "Date", "iso": "2025-08-03"}}}}`).ids(), "o3")
 	want(t, "bare id", query(t, ann, `{"class_name": "Order", "where": {"customer": "c2"}}`).ids(), "o2")
 	ann.Call(t, "query_class", `{"class_name": "Order", "where": {"cost": 1}}`).WantError(t, "access_denied")
 	ann.Call(t, "get_object", `{"class_name": "Order", "object_id": "ob"}`).WantError(t, "parse_error")
-	want(t, "a name that needs the schema", ann.Call(t, "query_class", `{"class_name": "Thing"}`).Details.Kind, "unenforceable_scope")
+	want(t, "a name that needs the schema", ann.Call(t, "query_class", `{"class_name": "Thing"}`).Details.Kind,
+		"unenforceable_scope")
 	ann.Call(t, "query_class", `{"class_name": "Locked"}`).WantError(t, "parse_error")
 }
 
@@ -104,7 +107,8 @@ func TestAPolicyThatCannotBeAppliedClosesTheClass(t *testing.T) {
 			canonical_filter "{\"gruop\": {\"$ne\": 1}}"
 		}`)
 	for _, class := range []string{"Order", "Note", "Row"} {
-		result := harness.Caller{URL: url, Token: s.ann.SessionToken}.Call(t, "query_class", `{"class_name": "`+class+`"}`)
+		result := harness.Caller{URL: url, Token: s.ann.SessionToken}.Call(t, "query_class",
+			`{"class_name": "`+class+`"}`)
 		want(t, class, result.Details.Kind, "unenforceable_scope")
 	}
 }
@@ -112,16 +116,19 @@ func TestAPolicyThatCannotBeAppliedClosesTheClass(t *testing.T) {
 func TestSessionsAreCheckedEvenWhereUsersCannotBeRead(t *testing.T) {
 	app := harness.NewApp(t, stack.ParseOptions{})
 	live, expired, deleted := app.User(t, "live"), app.User(t, "expired"), app.User(t, "deleted")
-	sessions, err := app.Master().Find(t.Context(), "_Session", stack.Query{Where: stack.Object{"sessionToken": expired.SessionToken}})
+	sessions, err := app.Master().Find(t.Context(), "_Session",
+		stack.Query{Where: stack.Object{"sessionToken": expired.SessionToken}})
 	harness.Check(t, err)
 	harness.Check(t, app.Master().Update(t.Context(), "_Session", sessions[0].ID(), stack.Object{"expiresAt": day(1)}))
 	harness.Check(t, app.Master().Delete(t.Context(), "_User", deleted.ID))
-	harness.Check(t, app.Master().UpdateClass(t.Context(), stack.Class{Name: "_User", CLP: &stack.CLP{Create: stack.Allow("*")}}))
+	harness.Check(t, app.Master().UpdateClass(t.Context(),
+		stack.Class{Name: "_User", CLP: &stack.CLP{Create: stack.Allow("*")}}))
 	url := harness.Serve(t, app, plainAgents)
 
 	wantIn(t, harness.Caller{URL: url, Token: live.SessionToken}.Call(t, "whoami", nil).Text, live.ID)
 	for _, user := range []stack.User{expired, deleted} {
-		want(t, "status", harness.Caller{URL: url, Token: user.SessionToken}.RPC(t, "tools/list", nil).Status, http.StatusUnauthorized)
+		want(t, "status", harness.Caller{URL: url, Token: user.SessionToken}.RPC(t, "tools/list", nil).Status,
+			http.StatusUnauthorized)
 	}
 
 	operator := harness.Caller{URL: url, Token: "operator-token-for-tests"}

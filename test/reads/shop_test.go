@@ -92,27 +92,36 @@ func (s *shop) seedOrders(tb testing.TB) {
 			"friend": stack.PointerTo("Customer"), "favourites": stack.RelationTo("Order"),
 		}},
 		stack.Class{Name: "Order", Fields: stack.Fields{
-			"org": stack.String, "status": stack.String, "total": stack.Number, "note": stack.String, "cost": stack.Number,
+			"org": stack.String, "status": stack.String, "total": stack.Number, "note": stack.String,
+			"cost":     stack.Number,
 			"customer": stack.PointerTo("Customer"), "card": stack.PointerTo("Card"), "items": stack.Array,
-			"meta": stack.ObjectField, "placedAt": stack.DateField, "archived": stack.Boolean, "watchers": stack.RelationTo("Customer"),
+			"meta": stack.ObjectField, "placedAt": stack.DateField, "archived": stack.Boolean,
+			"watchers": stack.RelationTo("Customer"),
 		}, Indexes: map[string]any{"by_cost": stack.Object{"cost": 1}, "by_status": stack.Object{"status": 1}}},
 	)
-	card, c1, c2, cb := stack.Pointer("Card", "k"+secret), stack.Pointer("Customer", "c1"), stack.Pointer("Customer", "c2"), stack.Pointer("Customer", "cb")
+	card := stack.Pointer("Card", "k"+secret)
+	c1, c2, cb := stack.Pointer("Customer", "c1"), stack.Pointer("Customer", "c2"), stack.Pointer("Customer", "cb")
 	s.app.Create(tb, "Card", stack.Object{"objectId": "k" + secret, "number": "4111" + secret})
 	s.app.Create(tb, "Order",
 		stack.Object{
-			"objectId": "o1", "org": "a", "status": "open", "total": 10, "cost": 1, "customer": c1, "card": card, "placedAt": day(1),
-			"note": "=SUM(A1)", "items": []any{"pen", c2, cb, card}, "archived": false, "watchers": stack.AddRelation("Customer", "c1"),
-			"meta": stack.Object{"paid": card, "ref": "Card$k" + secret, "sessionToken": secret, "ACL": secret, "rank": 2, "due": day(20)},
+			"objectId": "o1", "org": "a", "status": "open", "total": 10, "cost": 1, "customer": c1, "card": card,
+			"placedAt": day(1),
+			"note":     "=SUM(A1)", "items": []any{"pen", c2, cb, card}, "archived": false,
+			"watchers": stack.AddRelation("Customer", "c1"),
+			"meta": stack.Object{"paid": card, "ref": "Card$k" + secret, "sessionToken": secret, "ACL": secret,
+				"rank": 2, "due": day(20)},
 		},
-		stack.Object{"objectId": "o2", "org": "a", "status": "open", "total": 20, "cost": 9, "customer": c2, "placedAt": day(2), "ACL": stack.ReadableBy("role:org_a")},
-		stack.Object{"objectId": "o3", "org": "a", "status": "shipped", "total": -3, "cost": 7, "customer": cb, "placedAt": day(3), "note": "a|b\nc"},
+		stack.Object{"objectId": "o2", "org": "a", "status": "open", "total": 20, "cost": 9, "customer": c2,
+			"placedAt": day(2), "ACL": stack.ReadableBy("role:org_a")},
+		stack.Object{"objectId": "o3", "org": "a", "status": "shipped", "total": -3, "cost": 7, "customer": cb,
+			"placedAt": day(3), "note": "a|b\nc"},
 		stack.Object{"objectId": "o4", "org": "a", "status": "shipped", "total": 40, "archived": true},
 		stack.Object{"objectId": "o5", "org": "a", "status": "open", "total": 50, "note": secret, "ACL": stack.ACL{}},
 		stack.Object{"objectId": "ob", "org": "b", "status": "open", "total": 60, "note": secret, "customer": c1},
 	)
 	s.app.Create(tb, "Customer",
-		stack.Object{"objectId": "c1", "org": "a", "name": "First", "bio": "Long", "ssn": secret, "friend": cb, "favourites": stack.AddRelation("Order", "ob", "o5", "o1", "o2", "o3")},
+		stack.Object{"objectId": "c1", "org": "a", "name": "First", "bio": "Long", "ssn": secret, "friend": cb,
+			"favourites": stack.AddRelation("Order", "ob", "o5", "o1", "o2", "o3")},
 		stack.Object{"objectId": "c2", "org": "a", "name": "Second", "friend": c1},
 		stack.Object{"objectId": "cb", "org": "b", "name": secret, "favourites": stack.AddRelation("Order", "o1")},
 	)
@@ -123,18 +132,24 @@ func (s *shop) seedPermissions(tb testing.TB) {
 	notes := stack.ReadOnly("*")
 	notes.ProtectedFields = map[string][]string{"*": {"pin"}, "userField:owner": {}}
 	s.app.CreateClass(tb,
-		stack.Class{Name: "Note", Fields: stack.Fields{"pin": stack.String, "owner": stack.PointerTo("_User")}, CLP: notes},
+		stack.Class{Name: "Note", Fields: stack.Fields{"pin": stack.String, "owner": stack.PointerTo("_User")},
+			CLP: notes},
 		stack.Class{Name: "Locked", Fields: stack.Fields{"text": stack.String}, CLP: stack.ReadOnly("role:staff")},
-		stack.Class{Name: "ByIdOnly", Fields: stack.Fields{"text": stack.String}, CLP: &stack.CLP{Get: stack.Allow("*")}},
-		stack.Class{Name: "Inbox", Fields: stack.Fields{"owner": stack.PointerTo("_User")}, CLP: &stack.CLP{ReadUserFields: []string{"owner"}}},
+		stack.Class{Name: "ByIdOnly", Fields: stack.Fields{"text": stack.String},
+			CLP: &stack.CLP{Get: stack.Allow("*")}},
+		stack.Class{Name: "Inbox", Fields: stack.Fields{"owner": stack.PointerTo("_User")},
+			CLP: &stack.CLP{ReadUserFields: []string{"owner"}}},
 	)
 	ann, bob := stack.Pointer("_User", s.ann.ID), stack.Pointer("_User", s.bob.ID)
-	s.app.Create(tb, "Note", stack.Object{"objectId": "mine", "pin": "1234", "owner": ann}, stack.Object{"objectId": "theirs", "pin": secret, "owner": bob})
+	s.app.Create(tb, "Note", stack.Object{"objectId": "mine", "pin": "1234", "owner": ann},
+		stack.Object{"objectId": "theirs", "pin": secret, "owner": bob})
 	s.app.Create(tb, "Locked", stack.Object{"text": secret})
 	s.app.Create(tb, "ByIdOnly", stack.Object{"objectId": "known", "text": "hello"})
-	s.app.Create(tb, "Inbox", stack.Object{"objectId": "mine", "owner": ann}, stack.Object{"objectId": "theirs", "owner": bob})
+	s.app.Create(tb, "Inbox", stack.Object{"objectId": "mine", "owner": ann},
+		stack.Object{"objectId": "theirs", "owner": bob})
 	for user, email := range map[string]string{s.ann.ID: "ann@example.com", s.bob.ID: secret + "@example.com"} {
-		harness.Check(tb, s.app.Master().Update(tb.Context(), "_User", user, stack.Object{"email": email, "ACL": stack.ReadableBy("*")}))
+		harness.Check(tb, s.app.Master().Update(tb.Context(), "_User", user,
+			stack.Object{"email": email, "ACL": stack.ReadableBy("*")}))
 	}
 }
 
@@ -151,7 +166,8 @@ func (s *shop) seedShapes(tb testing.TB) {
 			"area":  stack.Object{"__type": "Polygon", "coordinates": [][]int{{0, 0}, {0, 1}, {1, 1}, {0, 0}}},
 			"blob":  stack.Object{"__type": "Bytes", "base64": strings.Repeat("QUJD", 20)},
 		},
-		stack.Object{"objectId": "t0", "title": "blue teapot", "where": stack.Object{"__type": "GeoPoint", "latitude": 11, "longitude": 20}},
+		stack.Object{"objectId": "t0", "title": "blue teapot",
+			"where": stack.Object{"__type": "GeoPoint", "latitude": 11, "longitude": 20}},
 	)
 	rows := make([]stack.Object, 120)
 	for i := range rows {
@@ -175,7 +191,8 @@ func serveShop(route func(testing.TB, *harness.App) (app *harness.App, options s
 		app, options := route(tb, s.app)
 		url := harness.Serve(tb, app, options+shopPolicy)
 		as := func(token string) harness.Caller { return harness.Caller{URL: url, Token: token} }
-		return callers{as(s.ann.SessionToken), as(s.bob.SessionToken), as("operator-token-for-tests"), as("support-token-for-tests"), as("")}
+		return callers{as(s.ann.SessionToken), as(s.bob.SessionToken), as("operator-token-for-tests"),
+			as("support-token-for-tests"), as("")}
 	})
 }
 
@@ -188,7 +205,8 @@ var routes = map[string]func(testing.TB) callers{
 
 // readsNoRows is all that the direct route may ask Parse Server, so its rows cannot come from there.
 func readsNoRows(r *http.Request) bool {
-	return !strings.Contains(r.URL.Path, "/classes/") || strings.HasSuffix(r.URL.Path, "/_Role") || r.URL.Query().Has("explain")
+	return !strings.Contains(r.URL.Path, "/classes/") || strings.HasSuffix(r.URL.Path,
+		"/_Role") || r.URL.Query().Has("explain")
 }
 
 // onEachRoute runs one test against every read route.
