@@ -2,10 +2,16 @@
 PKGS =
 TESTFLAGS =
 BENCHFLAGS =
+# How many packages make test runs at once. Each starts servers of its own, and spends time waiting for them.
+JOBS = 3
 DEMO_PORT = 8642
 # Narrow dist with TARGETS, as in: make dist TARGETS=linux/amd64
 TARGETS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 VERSION = $(shell git describe --tags --always --dirty)
+
+# The settings of xcaddy and of dist. The targets that use them share one compilation of Caddy.
+STATIC = CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
+TEST_CADDY = $(CURDIR)/.cache/test/caddy
 
 .PHONY: build dist docs demo quick test fixtures knockouts bench lint
 
@@ -31,11 +37,18 @@ QUICK = $(shell go list -test -f '{{.ImportPath}} {{.Deps}}' $(or $(PKGS),./...)
 	grep -v /dev/stack | sed -n 's/^\([^ ]*\)\.test .*/\1/p')
 
 quick:
-	@go test $(TESTFLAGS) $(or $(QUICK),$(error each of these packages needs a server: use make test))
+	@$(STATIC) go test -vet=off $(TESTFLAGS) $(or $(QUICK),$(error each of these packages needs a server: use make test))
 
-# Each package starts servers of its own, hence -p. A first run also installs them and builds Caddy.
+# A whole run builds Caddy once, on every core. A first run also installs the servers. Vetting is lint's job.
+TEST = go test -race -vet=off -p $(JOBS) -timeout 45m $(TESTFLAGS)
+
 test:
-	go test -race -p 2 -timeout 45m $(TESTFLAGS) $(or $(PKGS),./...)
+ifeq ($(PKGS),)
+	go build -race -ldflags='-s -w' -o "$(TEST_CADDY)" ./cmd/caddy
+	PARSE_MCP_CADDY="$(TEST_CADDY)" $(TEST) ./...
+else
+	$(TEST) $(PKGS)
+endif
 
 # Records a release for test/release, as in: make fixtures RELEASE=v1.1.0 SOURCE=../v1.1.0
 RECORD = -release $(or $(RELEASE),$(error set RELEASE)) -source $(abspath $(or $(SOURCE),$(error set SOURCE)))
@@ -53,4 +66,4 @@ bench:
 	go run ./dev/bench $(BENCHFLAGS)
 
 lint:
-	go run ./dev/lint $(PKGS)
+	$(STATIC) go run ./dev/lint $(PKGS)

@@ -18,7 +18,8 @@ func TestTheReleaseArchiveServesFromAnotherFolder(t *testing.T) {
 	root, err := stack.Root()
 	harness.Check(t, err)
 	dist, elsewhere := t.TempDir(), t.TempDir()
-	run(t, root, "go", "run", "./dev/dist", "-version", version, "-output", dist, runtime.GOOS+"/"+runtime.GOARCH)
+	target := runtime.GOOS + "/" + runtime.GOARCH
+	run(t, root, "go", "run", "-trimpath", "./dev/dist", "-version", version, "-output", dist, target)
 
 	folder := "caddy-parse-mcp_" + version + "_" + runtime.GOOS + "_" + runtime.GOARCH
 	archive, err := os.ReadFile(filepath.Join(dist, folder+".tar.gz"))

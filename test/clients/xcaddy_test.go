@@ -1,6 +1,7 @@
 package clients
 
 import (
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -18,7 +19,7 @@ func TestXcaddyBuildsAWorkingCaddyFromAFreshClone(t *testing.T) {
 	clone, elsewhere := t.TempDir(), t.TempDir()
 	run(t, root, "git", "clone", "--quiet", ".", clone)
 	xcaddy := filepath.Join(elsewhere, stack.Executable("xcaddy"))
-	run(t, root, "go", "build", "-o", xcaddy, "github.com/caddyserver/xcaddy/cmd/xcaddy")
+	run(t, root, "go", "build", "-trimpath", "-o", xcaddy, "github.com/caddyserver/xcaddy/cmd/xcaddy")
 	caddyVersion := run(t, root, "go", "list", "-m", "-f", "{{.Version}}", "github.com/caddyserver/caddy/v2")
 
 	run(t, elsewhere, xcaddy, "build", caddyVersion, "--with", "github.com/parse-mcp/caddy-parse-mcp@v0.0.0="+clone)
@@ -40,6 +41,8 @@ func run(t *testing.T, dir, program string, args ...string) string {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), program, args...)
 	cmd.Dir = dir
+	// With -trimpath, this lets the build tools share the compiled packages of what they build.
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	out, err := stack.Run(cmd)
 	harness.Check(t, err)
 	return strings.TrimSpace(out)

@@ -3,6 +3,7 @@ package harness
 import (
 	"fmt"
 	"io/fs"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime/debug"
@@ -14,7 +15,20 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
 )
 
-var caddyBinary = Shared(func(tb testing.TB) string { return BuildCaddy(tb, "./cmd/caddy") })
+// caddyBinary is the one that make test built for all packages, or else a build for this package.
+var caddyBinary = Shared(func(tb testing.TB) string {
+	if binary := os.Getenv("PARSE_MCP_CADDY"); binary != "" {
+		dependOnCheckout(tb)
+		return binary
+	}
+	return BuildCaddy(tb, "./cmd/caddy")
+})
+
+// CaddyBinary returns the path of this checkout's Caddy.
+func CaddyBinary(tb testing.TB) string {
+	tb.Helper()
+	return caddyBinary(tb)
+}
 
 // BuildCaddy builds a main package of the checkout, with the race detector if the test has it.
 func BuildCaddy(tb testing.TB, main string) string {

@@ -49,10 +49,10 @@ func TestAReleasesCaddyfilesAdaptToTheSameJSONWhichStillLoads(t *testing.T) {
 		for _, caddyfile := range caddyfiles {
 			t.Run(filepath.Base(caddyfile), func(t *testing.T) {
 				released := readFile(t, strings.TrimSuffix(caddyfile, ".caddyfile")+".json")
-				if got := adapt(t, currentCaddy(t), caddyfile); canonical(t, got) != canonical(t, released) {
+				if got := adapt(t, harness.CaddyBinary(t), caddyfile); canonical(t, got) != canonical(t, released) {
 					t.Errorf("it adapts to other JSON than it did:\n%s", got)
 				}
-				validate(t, currentCaddy(t), released)
+				validate(t, harness.CaddyBinary(t), released)
 			})
 		}
 	})

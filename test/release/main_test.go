@@ -26,8 +26,6 @@ const (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-var currentCaddy = harness.Shared(func(tb testing.TB) string { return harness.BuildCaddy(tb, "./cmd/caddy") })
-
 // forEachRelease runs a subtest with the folder of each recording.
 func forEachRelease(t *testing.T, test func(t *testing.T, folder string)) {
 	t.Helper()

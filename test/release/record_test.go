@@ -56,7 +56,7 @@ func TestARecordingOfThisCheckoutHasAllThatEachReleaseHad(t *testing.T) {
 		recordConfigs(t, binary, *source, filepath.Join(folder, configFolder))
 	}
 	current := t.TempDir()
-	record(t, currentCaddy(t), current)
+	record(t, harness.CaddyBinary(t), current)
 
 	forEachRelease(t, func(t *testing.T, released string) {
 		t.Run("store keys", func(t *testing.T) {

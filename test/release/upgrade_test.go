@@ -13,7 +13,7 @@ import (
 // This checkout takes over a release's Caddyfile, storage, store and database, and then its clients.
 func TestAnUpgradeKeepsAllThatAReleaseIssuedAndStored(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, folder string) {
-		d := newDeployment(t, currentCaddy(t), filepath.Join(folder, deploymentFile))
+		d := newDeployment(t, harness.CaddyBinary(t), filepath.Join(folder, deploymentFile))
 		d.restore(t, folder)
 		d.startParse(t)
 		d.startCaddy(t)

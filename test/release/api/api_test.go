@@ -58,7 +58,14 @@ type api map[string]*types.Package
 
 func load(t *testing.T, dir string) api {
 	t.Helper()
-	config := &packages.Config{Context: t.Context(), Dir: dir, Mode: packages.NeedName | packages.NeedTypes}
+	config := &packages.Config{
+		Context: t.Context(),
+		Dir:     dir,
+		Mode:    packages.NeedName | packages.NeedTypes,
+		// These are the settings of a release's build, whose compiled packages it shares.
+		BuildFlags: []string{"-trimpath"},
+		Env:        append(os.Environ(), "CGO_ENABLED=0"),
+	}
 	loaded, err := packages.Load(config, publicPackages...)
 	check(t, err)
 	public := api{}
