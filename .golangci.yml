@@ -172,3 +172,6 @@ linters:
         text: ^G(101|107|117|204|304|404|70\d)\b
       - path: _test\.go$
         linters: [unparam]
+      # A struct tag cannot be split, and Caddy's module fields have long ones.
+      - source: 'caddy:"namespace='
+        linters: [lll]
