@@ -1,7 +1,6 @@
 package caddymodule
 
 import (
-	"cmp"
 	"errors"
 	"os"
 	"strings"
@@ -10,7 +9,7 @@ import (
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
 	"github.com/spf13/cobra"
 
-	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/inspect"
 )
@@ -26,42 +25,73 @@ set PARSE_REST_API_KEY or PARSE_CLIENT_KEY. The Caddyfile names these variables,
 		Example: "  caddy parse-mcp init --server-url http://127.0.0.1:1337/parse --app-id myapp > Caddyfile",
 		Args:    cobra.NoArgs,
 	}
-	var app agent.Config
+	var app backend.Config
 	cmd.Flags().StringVar(&app.ServerURL, "server-url", "", "Where Parse Server's REST API is mounted")
 	cmd.Flags().StringVar(&app.AppID, "app-id", "", "The application id")
-	site := cmd.Flags().String("site", "", "The public address, such as mcp.example.com (default: port 8642, for this machine only)")
+	site := cmd.Flags().String("site", "",
+		"The public address, such as mcp.example.com (default: port 8642, for this machine only)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		_, siteErr := httpcaddyfile.ParseAddress(*site)
-		err := cmp.Or(
-			option.FailIf(app.ServerURL == "", "--server-url", "is required, as in http://127.0.0.1:1337/parse"),
-			option.In("--server-url", cmp.Or(option.CheckURL(app.ServerURL), vetPrintable(app.ServerURL))),
-			option.FailIf(strings.TrimSpace(app.AppID) == "", "--app-id", option.Required),
-			option.In("--app-id", vetPrintable(app.AppID)),
-			option.FailIf(siteErr != nil || vetPrintable(*site) != nil || strings.ContainsAny(*site, ` ,#"`), "--site", "must be one address, such as mcp.example.com"),
-			readKey(&app.MasterKey, "PARSE_MASTER_KEY"),
-			readKey(&app.RESTAPIKey, "PARSE_REST_API_KEY"),
-			readKey(&app.ClientKey, "PARSE_CLIENT_KEY"),
-			option.FailIf(app.MasterKey == "", "PARSE_MASTER_KEY", "set this variable to the app's master key, which reading the schema takes"),
-		)
+		if err := checkInitFlags(app, *site); err != nil {
+			return err
+		}
+		if err := readKeys(&app); err != nil {
+			return err
+		}
+		opened, err := backend.Open(app)
 		if err != nil {
 			return err
 		}
-		return inspect.Starter(cmd.Context(), cmd.OutOrStdout(), &app, *site)
+		defer opened.Close()
+		return inspect.Starter(cmd.Context(), cmd.OutOrStdout(), opened, app, *site)
 	}
 	return cmd
 }
 
-// readKey reads a variable, if it is set, as the printed Caddyfile will.
-func readKey(key *string, variable string) (err error) {
-	if strings.TrimSpace(os.Getenv(variable)) != "" {
-		*key, err = loadFixed("{env." + variable + "}")
-	}
-	return err
+func checkInitFlags(app backend.Config, site string) error {
+	return option.First(
+		option.FailIf(app.ServerURL == "", "--server-url", "is required, as in http://127.0.0.1:1337/parse"),
+		option.In("--server-url", option.CheckURL(app.ServerURL)),
+		option.In("--server-url", checkPrintable(app.ServerURL)),
+		option.FailIf(strings.TrimSpace(app.AppID) == "", "--app-id", option.Required),
+		option.In("--app-id", checkPrintable(app.AppID)),
+		option.FailIf(!isOneAddress(site), "--site", "must be one address, such as mcp.example.com"),
+	)
 }
 
-func vetPrintable(text string) error {
+func isOneAddress(site string) bool {
+	if _, err := httpcaddyfile.ParseAddress(site); err != nil {
+		return false
+	}
+	return checkPrintable(site) == nil && !strings.ContainsAny(site, ` ,#"`)
+}
+
+// checkPrintable refuses text that a Caddyfile cannot hold as it is.
+func checkPrintable(text string) error {
 	if strings.ContainsAny(text, "{}`") || strings.ContainsFunc(text, unicode.IsControl) {
 		return errors.New("cannot hold a brace, a backtick or a control character")
 	}
 	return nil
+}
+
+// readKeys reads the variables that are set, as the printed Caddyfile will.
+func readKeys(app *backend.Config) error {
+	for _, key := range []struct {
+		variable string
+		into     *string
+	}{
+		{"PARSE_MASTER_KEY", &app.MasterKey},
+		{"PARSE_REST_API_KEY", &app.RESTAPIKey},
+		{"PARSE_CLIENT_KEY", &app.ClientKey},
+	} {
+		if strings.TrimSpace(os.Getenv(key.variable)) == "" {
+			continue
+		}
+		value, err := loadFixed("{env." + key.variable + "}")
+		if err != nil {
+			return err
+		}
+		*key.into = value
+	}
+	return option.FailIf(app.MasterKey == "", "PARSE_MASTER_KEY",
+		"set this variable to the app's master key, which reading the schema takes")
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/endpoint"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/inspect"
 )
@@ -18,9 +17,10 @@ func checkCommand() *cobra.Command {
 		Long: `Tries the keys and every service, and looks for classes, fields and indexes that are missing.
 It changes nothing in the app. A fault gives the exit status 1; a warning does not.`,
 	}
-	user := cmd.Flags().String("user", "", "Also compare direct reads with Parse Server's for this user id or username")
+	user := cmd.Flags().String("user", "",
+		"Also compare direct reads with Parse Server's for this user id or username")
 	return onEndpoint(cmd, func(ctx context.Context, e *endpoint.Endpoint) error {
-		return inspect.Check(ctx, cmd.OutOrStdout(), deployment(e), *user)
+		return inspect.Check(ctx, cmd.OutOrStdout(), e, *user)
 	})
 }
 
@@ -32,11 +32,12 @@ func describeCommand() *cobra.Command {
 	}
 	var caller inspect.Caller
 	cmd.Flags().StringVar(&caller.Agent, "agent", "", "The agent, if the handler has several")
-	cmd.Flags().StringVar(&caller.User, "user", "", "The user's id or username (default: a new user, with no roles)")
+	cmd.Flags().StringVar(&caller.User, "user", "",
+		"The user's id or username (default: a new user, with no roles)")
 	cmd.Flags().StringVar(&caller.Role, "role", "", "The role, for a scope that takes one from each request")
 	asJSON := cmd.Flags().Bool("json", false, "Print JSON")
 	return onEndpoint(cmd, func(ctx context.Context, e *endpoint.Endpoint) error {
-		description, err := inspect.Describe(ctx, deployment(e), caller)
+		description, err := inspect.Describe(ctx, e, caller)
 		if err != nil {
 			return err
 		}
@@ -48,25 +49,4 @@ func describeCommand() *cobra.Command {
 		encoder.SetEscapeHTML(false)
 		return encoder.Encode(description)
 	})
-}
-
-// inspectedScopes leaves out the scopes of a signed-in user.
-var inspectedScopes = map[admit.ScopeKind]inspect.ScopeKind{
-	admit.ScopeMaster: inspect.Master, admit.ScopePublic: inspect.Public,
-	admit.ScopeUser: inspect.ActAsUser, admit.ScopeRole: inspect.ActAsRole,
-}
-
-func deployment(e *endpoint.Endpoint) *inspect.Deployment {
-	d := &inspect.Deployment{Config: e.Spec.App, MongoWriteURI: e.Spec.MongoWriteURI, Redis: e.Redis}
-	for _, rule := range e.Rules {
-		a := inspect.Agent{
-			Definition: rule.Definition, Scope: inspectedScopes[rule.Scope.Kind], Mint: rule.Scope.Mint,
-			Subject: rule.Scope.Value.Fixed, Tenancy: rule.WrittenTenancy(),
-		}
-		if rule.Scope.Kind == admit.ScopeSession && !rule.Scope.Value.PerRequest() {
-			a.Scope = inspect.Session
-		}
-		d.Agents = append(d.Agents, a)
-	}
-	return d
 }

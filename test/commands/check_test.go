@@ -14,7 +14,8 @@ import (
 )
 
 func handler(url, appID string, lines ...string) string {
-	return fmt.Sprintf("parse_mcp {\nserver_url %s\napp_id %s\n%s\n%s}", url, appID, strings.Join(lines, "\n"), members("classes _User"))
+	options := strings.Join(lines, "\n")
+	return fmt.Sprintf("parse_mcp {\nserver_url %s\napp_id %s\n%s\n%s}", url, appID, options, members("classes _User"))
 }
 
 func TestCheckTellsKeyMistakesApart(t *testing.T) {
@@ -22,22 +23,31 @@ func TestCheckTellsKeyMistakesApart(t *testing.T) {
 	master := "master_key " + l.MasterKey
 	on(t, handler(l.URL, "another-app", master), "check").want(t, 1, "refuses the app id", "Fix: Check app_id")
 	on(t, handler(l.URL, "another-app"), "check").want(t, 1, "refuses the app id")
-	on(t, handler(l.URL, l.AppID, "master_key wrong"), "check").want(t, 1, "the master key is wrong").lacks(t, "masterKeyIps")
+	on(t, handler(l.URL, l.AppID, "master_key wrong"), "check").
+		want(t, 1, "the master key is wrong").lacks(t, "masterKeyIps")
 	on(t, handler(strings.TrimSuffix(l.URL, "/parse"), l.AppID, master), "check").want(t, 1, "HTTP 404", "mount path")
-	on(t, handler(fmt.Sprintf("http://127.0.0.1:%d/parse", harness.Port(t)), l.AppID, master), "check").want(t, 1, "cannot be reached")
+	nowhere := fmt.Sprintf("http://127.0.0.1:%d/parse", harness.Port(t))
+	on(t, handler(nowhere, l.AppID, master), "check").want(t, 1, "cannot be reached")
 	on(t, handler(l.URL, l.AppID), "check").want(t, 0, "were not checked", "0 faults, 1 warning")
 
-	strict := harness.NewApp(t, stack.ParseOptions{Extra: map[string]any{"masterKeyIps": []string{"192.0.2.1"}, "restAPIKey": "rest"}})
+	strict := harness.NewApp(t, stack.ParseOptions{
+		Extra: map[string]any{"masterKeyIps": []string{"192.0.2.1"}, "restAPIKey": "rest"},
+	})
 	master = "master_key " + strict.MasterKey
-	on(t, handler(strict.URL, strict.AppID, master, "rest_api_key rest"), "check").want(t, 1, "The master key is right", "masterKeyIps. It is 127.0.0.1")
-	on(t, handler(strict.URL, strict.AppID, "master_key wrong", "rest_api_key rest"), "check").want(t, 1, "the master key is wrong")
+	on(t, handler(strict.URL, strict.AppID, master, "rest_api_key rest"), "check").
+		want(t, 1, "The master key is right", "masterKeyIps. It is 127.0.0.1")
+	on(t, handler(strict.URL, strict.AppID, "master_key wrong", "rest_api_key rest"), "check").
+		want(t, 1, "the master key is wrong")
 	on(t, handler(strict.URL, strict.AppID), "check").want(t, 1, "set rest_api_key or client_key")
 }
 
 func TestCheckFindsNamesThatTheAppLacks(t *testing.T) {
 	l := sharedLibrary(t)
-	l.run(t, members("classes Book Laon", "except_classes _Product Fines", "filter Book `{\"$or\": [{\"withdrwn\": false}, {\"title\": \"x\"}]}`",
-		"filter * `{\"archivd\": {\"$ne\": true}}`", "filter Loan `{\"due\": \"soon\"}`")+
+	agents := members("classes Book Laon", "except_classes _Product Fines",
+		"filter Book `{\"$or\": [{\"withdrwn\": false}, {\"title\": \"x\"}]}`",
+		"filter * `{\"archivd\": {\"$ne\": true}}`",
+		"filter Loan `{\"due\": \"soon\"}`")
+	l.run(t, agents+
 		"protected_fields Book * purchasPrice\n"+
 		class("Book", "fields titel purchase_price", "tenant_scope withdrawn")+
 		class("Ledgr", "hidden")+class("_Installation", "hidden")+class("User", "fields username")+
@@ -60,12 +70,26 @@ func TestCheckFindsNamesThatTheAppLacks(t *testing.T) {
 
 func TestCheckTriesFixedScopes(t *testing.T) {
 	l := sharedLibrary(t)
-	l.run(t, l.mongo()+tokenAgent("a", "scope role branch_east")+tokenAgent("b", "scope user nobody")+tokenAgent("c", "scope session "+l.gone.SessionToken)+
-		tokenAgent("d", "scope role branch_north")+tokenAgent("e", "scope session "+l.ada.SessionToken)+tokenAgent("f", "scope user {header.User}")+
-		tokenAgent("g", "scope impersonate "+l.gone.ID)+tokenAgent("h", "scope impersonate ada")+tokenAgent("i", "scope impersonate "+l.gone.ID+" mint"),
-		"check").want(t, 1, `agent a admits nobody: the app has no user or role "branch_east"`, "agent b admits nobody", "agent c admits nobody",
-		"agent g admits nobody: the user has no live session", "that of ada is "+l.ada.ID, "5 faults").
-		lacks(t, l.gone.SessionToken)
+	agents := tokenAgent("a", "scope role branch_east") +
+		tokenAgent("b", "scope user nobody") +
+		tokenAgent("c", "scope session "+l.gone.SessionToken) +
+		tokenAgent("d", "scope role branch_north") +
+		tokenAgent("e", "scope session "+l.ada.SessionToken) +
+		tokenAgent("f", "scope user {header.User}") +
+		tokenAgent("g", "scope impersonate "+l.gone.ID) +
+		tokenAgent("h", "scope impersonate ada") +
+		tokenAgent("i", "scope impersonate "+l.gone.ID+" mint")
+	checked := l.run(t, l.mongo()+agents, "check").want(t, 1,
+		`agent a admits nobody: the app has no user or role "branch_east"`,
+		"agent b admits nobody",
+		"agent c admits nobody",
+		"agent g admits nobody: the user has no live session",
+		"that of ada is "+l.ada.ID,
+		"5 faults",
+	)
+	checked.lacks(t, l.gone.SessionToken)
+	// The gates would log these mistakes too.
+	checked.lacks(t, "agent_id")
 }
 
 func TestAdviceDoesNotFailTheCheck(t *testing.T) {
@@ -109,9 +133,11 @@ func TestEachFixEndsItsFinding(t *testing.T) {
 		_, err := db.Collection(collection).InsertMany(t.Context(), filler)
 		harness.Check(t, err)
 	}
-	config := harness.Handler(app, "client_key client\nmongo_uri "+app.DatabaseURI+"\n"+harness.NewProvider(t, "openai").Option("e", "m")+
+	embedder := harness.NewProvider(t, "openai").Option("e", "m")
+	config := harness.Handler(app, "client_key client\nmongo_uri "+app.DatabaseURI+"\n"+embedder+
 		members("tenant_from_role org_")+class("Note", "tenant_scope org", "embed text {\ninto vector\nembedder e\n}"))
-	advice := on(t, config, "check").want(t, 0, "can create a role", "sends the vectors in vector", `createIndex({"_p_org": 1})`,
+	advice := on(t, config, "check").want(t, 0,
+		"can create a role", "sends the vectors in vector", `createIndex({"_p_org": 1})`,
 		`db.getCollection("_Join:users:_Role").createIndex({"relatedId": 1})`)
 
 	for line := range strings.Lines(advice.stdout) {
@@ -119,7 +145,8 @@ func TestEachFixEndsItsFinding(t *testing.T) {
 		if _, command, found := strings.Cut(line, "run "); found {
 			_, err := fmt.Sscanf(command, "db.getCollection(%q).createIndex({%q: 1})", &collection, &column)
 			harness.Check(t, err)
-			_, err = db.Collection(collection).Indexes().CreateOne(t.Context(), mongo.IndexModel{Keys: bson.D{{Key: column, Value: 1}}})
+			index := mongo.IndexModel{Keys: bson.D{{Key: column, Value: 1}}}
+			_, err = db.Collection(collection).Indexes().CreateOne(t.Context(), index)
 			harness.Check(t, err)
 		}
 	}
@@ -135,18 +162,21 @@ func TestCheckKnowsTheAppFromAnotherAndFromACopy(t *testing.T) {
 	check := func(lines string, args ...string) outcome {
 		return l.run(t, lines+"\n"+members("classes Loan"), append([]string{"check"}, args...)...)
 	}
-	check(l.mongo()+"mongo_write_uri "+l.DatabaseURI).want(t, 0, "mongo_uri is the same app", "mongo_write_uri is the same app", "Add --user")
+	check(l.mongo()+"mongo_write_uri "+l.DatabaseURI).
+		want(t, 0, "mongo_uri is the same app", "mongo_write_uri is the same app", "Add --user")
 	check(l.mongo()+"collection_prefix old_").want(t, 1, "lacks a Parse schema", "collectionPrefix")
-	check(fmt.Sprintf("mongo_uri mongodb://reader:hunter2@127.0.0.1:%d/app?serverSelectionTimeoutMS=200", harness.Port(t))).
-		want(t, 1, "mongo_uri does not work").lacks(t, "hunter2")
+	nowhere := fmt.Sprintf("mongodb://reader:hunter2@127.0.0.1:%d/app?serverSelectionTimeoutMS=200", harness.Port(t))
+	check("mongo_uri "+nowhere).want(t, 1, "mongo_uri does not work").lacks(t, "hunter2")
 
 	staging := harness.SharedMongo(t).URI("staging")
 	for _, collection := range []string{"_SCHEMA", "_User", "Loan"} {
-		_, err := database(t, l.DatabaseURI).Collection(collection).Aggregate(t.Context(), bson.A{bson.M{"$out": bson.M{"db": "staging", "coll": collection}}})
+		copyOut := bson.A{bson.M{"$out": bson.M{"db": "staging", "coll": collection}}}
+		_, err := database(t, l.DatabaseURI).Collection(collection).Aggregate(t.Context(), copyOut)
 		harness.Check(t, err)
 	}
 	copied := database(t, staging)
-	_, err := copied.Collection("Loan").UpdateOne(t.Context(), bson.M{}, bson.M{"$currentDate": bson.M{"_updated_at": true}})
+	touch := bson.M{"$currentDate": bson.M{"_updated_at": true}}
+	_, err := copied.Collection("Loan").UpdateOne(t.Context(), bson.M{}, touch)
 	harness.Check(t, err)
 	check("mongo_uri "+staging).want(t, 1, "or an old copy of this one: rows of Loan")
 	elsewhere := harness.NewMongo(t, stack.MongoOptions{}).URI(database(t, l.DatabaseURI).Name())
@@ -159,9 +189,12 @@ func TestCheckKnowsTheAppFromAnotherAndFromACopy(t *testing.T) {
 func TestCheckTriesLiveQuery(t *testing.T) {
 	l := sharedLibrary(t)
 	agents := members("classes Loan") + tokenAgent("ops", "scope master", "classes Loan")
-	l.run(t, "live_query_url "+l.LiveQueryURL+"\nclient_key "+l.ClientKey+"\n"+agents, "check").want(t, 0, "LiveQuery accepts our keys")
-	l.run(t, "live_query_url "+l.LiveQueryURL+"\n"+agents, "check").want(t, 1, "LiveQuery does not work", "keyPairs must list")
-	l.run(t, fmt.Sprintf("live_query_url ws://127.0.0.1:%d\n", harness.Port(t))+agents, "check").want(t, 1, "LiveQuery does not work", "refused")
+	l.run(t, "live_query_url "+l.LiveQueryURL+"\nclient_key "+l.ClientKey+"\n"+agents, "check").
+		want(t, 0, "LiveQuery accepts our keys")
+	l.run(t, "live_query_url "+l.LiveQueryURL+"\n"+agents, "check").
+		want(t, 1, "LiveQuery does not work", "keyPairs must list")
+	l.run(t, fmt.Sprintf("live_query_url ws://127.0.0.1:%d\n", harness.Port(t))+agents, "check").
+		want(t, 1, "LiveQuery does not work", "refused")
 }
 
 func TestCheckTriesTheStore(t *testing.T) {
@@ -182,16 +215,20 @@ func TestComparingReadsRevealsTriggersAndProtectedFields(t *testing.T) {
 	}
 	before := digest()
 	l.run(t, l.mongo()+members(), "check", "--user", "ada").want(t, 1,
-		"class Review: a direct read shows 1 row that Parse Server keeps from this user (draft)", "Put reads rest in class Review",
-		"class Book: a direct read shows fields that Parse Server withholds from this user: purchasePrice.", "protected_fields Book * purchasePrice",
+		"class Review: a direct read shows 1 row that Parse Server keeps from this user (draft)",
+		"Put reads rest in class Review",
+		"class Book: a direct read shows fields that Parse Server withholds from this user: purchasePrice.",
+		"protected_fields Book * purchasePrice",
 		"class Author: Parse Server gives other values than are stored for phone.",
 		"class Ledger: a direct read answers where Parse Server does not",
 		"Comparing Empty, Fine, of which",
 		"4 faults",
 	)
-	mended := l.mongo() + members() + "protected_fields Book * purchasePrice\n" + class("Review", "reads rest") + class("Author", "fields name") + class("Ledger", "hidden")
+	mended := l.mongo() + members() + "protected_fields Book * purchasePrice\n" +
+		class("Review", "reads rest") + class("Author", "fields name") + class("Ledger", "hidden")
 	l.run(t, mended, "check", "--user", l.ada.ID).want(t, 0, "Direct reads equal Parse Server's")
-	on(t, "parse_mcp {\nserver_url "+l.URL+"\napp_id library\n"+mended+"}", "check", "--user", "bob").want(t, 0, "Direct reads equal Parse Server's for bob")
+	keyless := "parse_mcp {\nserver_url " + l.URL + "\napp_id library\n" + mended + "}"
+	on(t, keyless, "check", "--user", "bob").want(t, 0, "Direct reads equal Parse Server's for bob")
 	minting := tokenAgent("support", "scope impersonate "+l.gone.ID+" mint")
 	l.run(t, minting, "check").want(t, 0)
 	l.run(t, minting, "describe").want(t, 0, "the user "+l.gone.ID)

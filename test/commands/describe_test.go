@@ -10,18 +10,22 @@ import (
 
 func (l library) policy() string {
 	return l.mongo() + "allow write_tools raw_crud\nrequire_approval write\nrate_limit off\n" +
-		members("permissions write", "except_classes Ledger", "tenant_from_role branch_", "filter Review `{\"published\": true}`") +
+		members("permissions write", "except_classes Ledger", "tenant_from_role branch_",
+			"filter Review `{\"published\": true}`") +
 		tokenAgent("ops", "scope master", "tools lean", "tenant_bypass") +
 		tokenAgent("desk", "scope role {header.Role}", "tenant {header.Branch}") +
 		tokenAgent("kiosk", "scope public", "tenant north") +
-		class("Book", "fields title branch", "tenant_scope branch", "writable_fields title", "canonical_filter `{\"withdrawn\": {\"$ne\": true}}`",
+		class("Book", "fields title branch", "tenant_scope branch", "writable_fields title",
+			"canonical_filter `{\"withdrawn\": {\"$ne\": true}}`",
 			"method suggest {\npermission readonly\n}", "method burn {\npermission admin\n}") +
 		class("Review", "reads rest") + class("Fine", "hidden except_master") + class("AccessToken", "hidden")
 }
 
 func TestDescribeShowsOneCaller(t *testing.T) {
 	l := sharedLibrary(t)
-	describe := func(args ...string) outcome { return l.run(t, l.policy(), append([]string{"describe"}, args...)...) }
+	describe := func(args ...string) outcome {
+		return l.run(t, l.policy(), append([]string{"describe"}, args...)...)
+	}
 	describe("--agent", "members", "--user", "ada").want(t, 0,
 		"Roles branch_north Tenants north Tier write",
 		`Book find, get, count rows where the ACL grants read and branch in ["north"]`,
@@ -31,12 +35,15 @@ func TestDescribeShowsOneCaller(t *testing.T) {
 		"on some rows only email", "Shelf get rows",
 		"Fine hidden", "Ledger not among the agent's classes",
 	).lacks(t, "burn")
-	describe("--agent", "members").want(t, 0, "any user who has signed up", "member = the user", "Book scoped by tenant, and this caller has none")
+	describe("--agent", "members").want(t, 0,
+		"any user who has signed up", "member = the user", "Book scoped by tenant, and this caller has none")
 	describe("--agent", "members", "--user", "gone").want(t, 0, "the user "+l.gone.ID)
-	describe("--agent", "ops").want(t, 0, "the master key", "Fine find, get, count any row").lacks(t, "whoami", "create ")
+	describe("--agent", "ops").want(t, 0, "the master key", "Fine find, get, count any row").
+		lacks(t, "whoami", "create ", "agent_id")
 	describe("--agent", "kiosk").want(t, 0, "not signed in", "Loan its pointer permissions need a user")
 	describe("--agent", "desk", "--role", "branch_north").want(t, 0,
-		`branch in ["{http.request.header.Branch}"]`, "read from MongoDB", "Review Class Review can only be read through Parse Server")
+		`branch in ["{http.request.header.Branch}"]`, "read from MongoDB",
+		"Review Class Review can only be read through Parse Server")
 
 	describe().want(t, 1, "choose one of members, ops, desk, kiosk with --agent")
 	describe("--agent", "member").want(t, 1, `no agent "member"`)
@@ -67,7 +74,8 @@ func TestDescribeAgreesWithTheRunningServer(t *testing.T) {
 		printed := l.run(t, l.policy(), append([]string{"describe", "--json"}, args...)...)
 		harness.Check(t, json.Unmarshal([]byte(printed.stdout), &described))
 		caller := harness.Caller{URL: url, Token: token}
-		if served := caller.Tools(t); !slices.Equal(described.Tools, served) || len(described.Classes) < 3 || len(described.Closed) == 0 {
+		served := caller.Tools(t)
+		if !slices.Equal(described.Tools, served) || len(described.Classes) < 3 || len(described.Closed) == 0 {
 			t.Errorf("%v: the server lists %v, and describe prints:\n%s", args, served, printed.stdout)
 		}
 		for _, open := range described.Classes {
@@ -85,10 +93,13 @@ func TestDescribeAgreesWithTheRunningServer(t *testing.T) {
 		}
 		for _, closed := range described.Closed {
 			var counted struct{ Count int }
-			if result := caller.Call(t, "count_objects", map[string]string{"class_name": closed.Name}); !result.IsError {
-				if result.Decode(t, &counted); counted.Count > 0 {
-					t.Errorf("%v: %s is described as closed, and has %d rows", args, closed.Name, counted.Count)
-				}
+			result := caller.Call(t, "count_objects", map[string]string{"class_name": closed.Name})
+			if result.IsError {
+				continue
+			}
+			result.Decode(t, &counted)
+			if counted.Count > 0 {
+				t.Errorf("%v: %s is described as closed, and has %d rows", args, closed.Name, counted.Count)
 			}
 		}
 	}

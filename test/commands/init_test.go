@@ -11,11 +11,14 @@ func TestInitPrintsAFormattedCaddyfileThatLoads(t *testing.T) {
 	env := []string{"PARSE_MASTER_KEY=" + l.MasterKey + "\r\n", "PARSE_CLIENT_KEY=" + l.ClientKey}
 	for _, site := range []string{"", "mcp.example.com"} {
 		dir := t.TempDir()
-		printed := run(t, dir, env, "parse-mcp", "init", "--server-url", l.URL+"/", "--app-id", l.AppID, "--site", site).want(t, 0,
+		args := []string{"parse-mcp", "init", "--server-url", l.URL + "/", "--app-id", l.AppID, "--site", site}
+		printed := run(t, dir, env, args...).want(t, 0,
 			"classes Author Book Empty Ledger Loan Review Shelf _User }",
-			"class Book { fields branch cover purchasePrice title withdrawn # Left out as likely secrets: supplierApiKey # Left out as vectors: embedding }",
+			"class Book { fields branch cover purchasePrice title withdrawn "+
+				"# Left out as likely secrets: supplierApiKey # Left out as vectors: embedding }",
 			"class Empty { fields objectId }",
-			"class _User { fields username # Left out as likely secrets: resetToken # Left out as personal: email emailVerified }",
+			"class _User { fields username # Left out as likely secrets: resetToken "+
+				"# Left out as personal: email emailVerified }",
 			"lets no client read it", "its name suggests secrets",
 			"client_key {env.PARSE_CLIENT_KEY}",
 		)
@@ -23,13 +26,15 @@ func TestInitPrintsAFormattedCaddyfileThatLoads(t *testing.T) {
 		if err := os.WriteFile(filepath.Join(dir, "Caddyfile"), []byte(printed.stdout), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		run(t, dir, env, "validate", "--config", "Caddyfile").want(t, 0, "Valid configuration").lacks(t, "not formatted")
+		run(t, dir, env, "validate", "--config", "Caddyfile").want(t, 0, "Valid configuration").
+			lacks(t, "not formatted")
 	}
 }
 
 func TestInitPrintsNothingAfterAMistake(t *testing.T) {
 	l := sharedLibrary(t)
 	key := []string{"PARSE_MASTER_KEY=" + l.MasterKey}
+	wrongKey := []string{"PARSE_MASTER_KEY=wrong"}
 	for message, try := range map[string]struct{ env, args []string }{
 		"--server-url: is required": {key, []string{"--app-id", l.AppID}},
 		"must be a whole URL":       {key, []string{"--server-url", "127.0.0.1:1337", "--app-id", l.AppID}},
@@ -37,9 +42,11 @@ func TestInitPrintsNothingAfterAMistake(t *testing.T) {
 		"cannot hold a brace":       {key, []string{"--server-url", l.URL, "--app-id", "a\n}"}},
 		"must be one address":       {key, []string{"--server-url", l.URL, "--app-id", l.AppID, "--site", "a {"}},
 		"PARSE_MASTER_KEY: set":     {nil, []string{"--server-url", l.URL, "--app-id", l.AppID}},
-		"the master key is wrong":   {[]string{"PARSE_MASTER_KEY=wrong"}, []string{"--server-url", l.URL, "--app-id", l.AppID}},
+		"the master key is wrong":   {wrongKey, []string{"--server-url", l.URL, "--app-id", l.AppID}},
 	} {
-		if o := run(t, t.TempDir(), try.env, append([]string{"parse-mcp", "init"}, try.args...)...).want(t, 1, message); o.stdout != "" {
+		args := append([]string{"parse-mcp", "init"}, try.args...)
+		o := run(t, t.TempDir(), try.env, args...).want(t, 1, message)
+		if o.stdout != "" {
 			t.Errorf("%s: printed %s", message, o.stdout)
 		}
 	}
@@ -52,5 +59,6 @@ func TestCommandsSayWhatIsWrongWithTheFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	run(t, dir, nil, "parse-mcp", "check").want(t, 1, "is empty")
-	on(t, handler("http://127.0.0.1:1/parse", "a", "master_key {env.PARSE_MASTER_KEY}"), "describe").want(t, 1, "{env.PARSE_MASTER_KEY} is empty")
+	on(t, handler("http://127.0.0.1:1/parse", "a", "master_key {env.PARSE_MASTER_KEY}"), "describe").
+		want(t, 1, "{env.PARSE_MASTER_KEY} is empty")
 }

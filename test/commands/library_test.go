@@ -33,7 +33,8 @@ var sharedLibrary = harness.Shared(func(tb testing.TB) library {
 		Extra: map[string]any{"protectedFields": map[string]map[string][]string{"Book": {"*": {"purchasePrice"}}}},
 	})}
 	var err error
-	l.ada, err = l.Anonymous().SignUp(tb.Context(), "ada", password, stack.Object{"email": "ada@example.com", "resetToken": "abc"})
+	profile := stack.Object{"email": "ada@example.com", "resetToken": "abc"}
+	l.ada, err = l.Anonymous().SignUp(tb.Context(), "ada", password, profile)
 	harness.Check(tb, err)
 	l.bob, l.gone = l.User(tb, "bob"), l.User(tb, "gone")
 	harness.Check(tb, l.As(l.gone.SessionToken).LogOut(tb.Context()))
@@ -43,22 +44,33 @@ var sharedLibrary = harness.Shared(func(tb testing.TB) library {
 	owned := &stack.CLP{ReadUserFields: []string{"member"}, Create: stack.Allow("requiresAuthentication")}
 	l.CreateClass(tb,
 		stack.Class{Name: "Book", Fields: stack.Fields{
-			"title": stack.String, "branch": stack.String, "purchasePrice": stack.Number, "supplierApiKey": stack.String,
-			"withdrawn": stack.Boolean, "cover": {Type: "File"}, "embedding": stack.Array,
+			"title": stack.String, "branch": stack.String, "purchasePrice": stack.Number,
+			"supplierApiKey": stack.String, "withdrawn": stack.Boolean, "cover": {Type: "File"},
+			"embedding": stack.Array,
 		}},
-		stack.Class{Name: "Loan", CLP: owned, Fields: stack.Fields{"member": stack.PointerTo("_User"), "due": stack.DateField, "branch": stack.String},
-			Indexes: map[string]any{"by_branch": map[string]int{"branch": 1}}},
+		stack.Class{
+			Name: "Loan", CLP: owned,
+			Fields:  stack.Fields{"member": stack.PointerTo("_User"), "due": stack.DateField, "branch": stack.String},
+			Indexes: map[string]any{"by_branch": map[string]int{"branch": 1}},
+		},
 		stack.Class{Name: "Fine", CLP: &stack.CLP{}, Fields: stack.Fields{"amount": stack.Number}},
 		stack.Class{Name: "Shelf", CLP: &stack.CLP{Get: stack.Allow("*")}, Fields: stack.Fields{"label": stack.String}},
 	)
 	books := make([]stack.Object, manyBooks)
 	for i := range books {
-		books[i] = stack.Object{"title": "Volume " + strings.Repeat("I", i%3+1), "branch": "north", "purchasePrice": 12, "supplierApiKey": supplierKey,
-			"cover": stack.Object{"__type": "File", "name": "cover.png"}}
+		books[i] = stack.Object{
+			"title": "Volume " + strings.Repeat("I", i%3+1), "branch": "north",
+			"purchasePrice": 12, "supplierApiKey": supplierKey,
+			"cover": stack.Object{"__type": "File", "name": "cover.png"},
+		}
 	}
 	l.Create(tb, "Book", books...)
-	l.Create(tb, "Loan", stack.Object{"member": l.ada.Pointer(), "branch": "north"}, stack.Object{"member": l.bob.Pointer(), "branch": "south"})
-	l.Create(tb, "Review", stack.Object{"text": "Gripping", "published": true}, stack.Object{"objectId": "draft", "text": "Unfinished", "published": false})
+	l.Create(tb, "Loan",
+		stack.Object{"member": l.ada.Pointer(), "branch": "north"},
+		stack.Object{"member": l.bob.Pointer(), "branch": "south"})
+	l.Create(tb, "Review",
+		stack.Object{"text": "Gripping", "published": true},
+		stack.Object{"objectId": "draft", "text": "Unfinished", "published": false})
 	l.Create(tb, "Author", stack.Object{"name": "Austen", "phone": "555-0100"})
 	l.Create(tb, "Ledger", stack.Object{"total": 7})
 	l.Create(tb, "Shelf", stack.Object{"label": "A"})
@@ -78,7 +90,8 @@ func run(t *testing.T, dir string, env []string, args ...string) outcome {
 	t.Helper()
 	var stdout, stderr bytes.Buffer
 	cmd := harness.CaddyCommand(t, env, args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, &stdout, &stderr
+	cmd.Dir = dir
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		t.Fatal(err)
 	}

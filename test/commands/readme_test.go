@@ -32,9 +32,14 @@ func TestTheReadmeLeadsToAWorkingClient(t *testing.T) {
 	readme, err := os.ReadFile("../../README.md")
 	harness.Check(t, err)
 	_, section, _ := strings.Cut(string(readme), "## On your own app")
-	blocks := shellBlock.FindAllStringSubmatch(strings.NewReplacer(
-		"your-master-key", l.MasterKey, "http://127.0.0.1:1337/parse", l.URL, "myapp", l.AppID, "your-username", "ada", "your-password", password,
-	).Replace(section), 3)
+	ownValues := strings.NewReplacer(
+		"your-master-key", l.MasterKey,
+		"http://127.0.0.1:1337/parse", l.URL,
+		"myapp", l.AppID,
+		"your-username", "ada",
+		"your-password", password,
+	)
+	blocks := shellBlock.FindAllStringSubmatch(ownValues.Replace(section), 3)
 	setUp, ends := strings.CutSuffix(blocks[0][1], "bin/caddy run\n")
 	if !ends {
 		t.Fatalf("the first block does not end by running Caddy:\n%s", setUp)
@@ -46,26 +51,32 @@ func TestTheReadmeLeadsToAWorkingClient(t *testing.T) {
 	harness.Check(t, err)
 	shell := func(script string) outcome {
 		cmd := exec.CommandContext(t.Context(), "sh", "-ec", script)
-		cmd.Dir, cmd.Env = dir, slices.Concat(caddy.Env, []string{"PATH=" + filepath.Dir(curlPath) + ":" + os.Getenv("PATH")})
+		cmd.Dir = dir
+		cmd.Env = slices.Concat(caddy.Env, []string{"PATH=" + filepath.Dir(curlPath) + ":" + os.Getenv("PATH")})
 		printed, err := stack.Run(cmd)
 		harness.Check(t, err)
 		return outcome{stdout: printed}
 	}
 
-	shell(setUp).want(t, 0, "0 faults, 0 warnings", "withheld embedding, supplierApiKey").lacks(t, "warn\"", l.MasterKey)
+	shell(setUp).want(t, 0, "0 faults, 0 warnings", "withheld embedding, supplierApiKey").
+		lacks(t, "warn\"", l.MasterKey)
 	caddyfile, err := os.ReadFile(filepath.Join(dir, "Caddyfile"))
 	harness.Check(t, err)
-	running := harness.StartCaddy(t, strings.ReplaceAll(string(caddyfile), ":8642", ":{$PORT}"), "PARSE_MASTER_KEY="+l.MasterKey)
-	asked := shell(strings.ReplaceAll(claudeStandIn+blocks[1][1]+blocks[2][1], ":8642", fmt.Sprint(":", running.Port))).want(t, 0, `"name":"Loan"`)
+	onOwnPort := strings.ReplaceAll(string(caddyfile), ":8642", ":{$PORT}")
+	running := harness.StartCaddy(t, onOwnPort, "PARSE_MASTER_KEY="+l.MasterKey)
+	script := strings.ReplaceAll(claudeStandIn+blocks[1][1]+blocks[2][1], ":8642", fmt.Sprint(":", running.Port))
+	asked := shell(script).want(t, 0, `"name":"Loan"`)
 	asked.lacks(t, "AccessToken", "Fine")
 
-	url, token, _ := strings.Cut(asked.stdout[strings.LastIndex(asked.stdout, "\n")+1:], " Authorization: Bearer ")
+	lastLine := asked.stdout[strings.LastIndex(asked.stdout, "\n")+1:]
+	url, token, _ := strings.Cut(lastLine, " Authorization: Bearer ")
 	for _, kind := range []string{harness.TypeScriptV1, harness.MCPRemote} {
 		client := harness.ConnectJS(t, harness.JSOptions{Client: kind, URL: url, Token: token})
 		var loans, books struct{ Results []stack.Object }
 		client.Call(t, "query_class", `{"class_name": "Loan", "where": {"member": "`+l.ada.ID+`"}}`).Decode(t, &loans)
 		client.Call(t, "query_class", `{"class_name": "Book", "limit": 1}`).Decode(t, &books)
-		if len(loans.Results) != 1 || len(books.Results) != 1 || books.Results[0]["title"] == nil || books.Results[0]["supplierApiKey"] != nil {
+		if len(loans.Results) != 1 || len(books.Results) != 1 ||
+			books.Results[0]["title"] == nil || books.Results[0]["supplierApiKey"] != nil {
 			t.Errorf("%s got the loans %v and the books %v", kind, loans, books)
 		}
 	}

@@ -1,6 +1,9 @@
 package commands
 
 import (
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -12,12 +15,15 @@ func TestCheckTriesEmbeddersAndVectors(t *testing.T) {
 	l := sharedLibrary(t)
 	embedder := harness.NewProvider(t, "openai").Option("small", "m")
 	check := func(embedder, into string) outcome {
-		return l.run(t, l.mongo()+embedder+members("classes Book")+class("Book", "fields title", "embed title {\ninto "+into+"\nembedder small\n}"), "check")
+		book := class("Book", "fields title", "embed title {\ninto "+into+"\nembedder small\n}")
+		return l.run(t, l.mongo()+embedder+members("classes Book")+book, "check")
 	}
-	check(embedder, "embedding").want(t, 0, "embedder small answers", "sends the vectors in embedding to the app's own clients", "230 rows with no vector")
+	check(embedder, "embedding").want(t, 0,
+		"embedder small answers", "sends the vectors in embedding to the app's own clients", "230 rows with no vector")
 	check(embedder, "meaning").want(t, 0, "no vectors yet", "Run caddy parse-mcp embed")
 	check(embedder, "branch").want(t, 1, "branch has the type String")
-	check(strings.Replace(embedder, harness.ProviderKey, "sk-mistyped", 1), "embedding").want(t, 1, "embedder small does not work").lacks(t, "sk-mistyped")
+	check(strings.Replace(embedder, harness.ProviderKey, "sk-mistyped", 1), "embedding").
+		want(t, 1, "embedder small does not work").lacks(t, "sk-mistyped")
 }
 
 const embedTitle = "embed title {\ninto embedding\nembedder small\n}"
@@ -26,10 +32,12 @@ func TestCheckTriesTheEmbeddedIndex(t *testing.T) {
 	l := sharedLibrary(t)
 	head := l.mongo() + harness.NewProvider(t, "openai").Option("small", "m") + members("classes Book")
 	l.run(t, head+class("Book", embedTitle, "searchable {\nfilter_fields branch\n}"), "check").want(t, 0,
-		"is searched by meaning, in memory", `createIndex({"_updated_at": 1})`, `createIndex({"embeddingMeta.embedded_at": 1})`)
+		"is searched by meaning, in memory",
+		`createIndex({"_updated_at": 1})`, `createIndex({"embeddingMeta.embedded_at": 1})`)
 	l.run(t, head+class("Book", embedTitle, "searchable {\nindex atlas\nfilter_fields brnch\n}"), "check").want(t, 1,
 		"this MongoDB has no Atlas Search", "filter_fields: Book has no field brnch")
-	l.run(t, head+class("Book", "fields branch", embedTitle, "searchable"), "check").want(t, 1, "Book cannot be searched")
+	l.run(t, head+class("Book", "fields branch", embedTitle, "searchable"), "check").
+		want(t, 1, "Book cannot be searched")
 }
 
 func TestCheckTriesKeywordSearch(t *testing.T) {
@@ -47,8 +55,8 @@ func TestCheckGivesTheAtlasIndexThatIsMissing(t *testing.T) {
 	atlas := harness.NewAtlas(t)
 	app := harness.NewApp(t, stack.ParseOptions{DatabaseURI: atlas.URI("atlas")})
 	app.Create(t, "Book", stack.Object{"title": "Emma"})
-	config := harness.Handler(app, "mongo_uri "+app.DatabaseURI+"\n"+harness.NewProvider(t, "openai").Option("small", "m")+
-		members()+class("Book", embedTitle, "searchable"))
+	head := "mongo_uri " + app.DatabaseURI + "\n" + harness.NewProvider(t, "openai").Option("small", "m") + members()
+	config := harness.Handler(app, head+class("Book", embedTitle, "searchable"))
 	on(t, config, "embed").want(t, 0)
 
 	missing := on(t, config, "check").want(t, 1, "its Atlas vector index is missing", "1 fault,")
@@ -57,4 +65,20 @@ func TestCheckGivesTheAtlasIndexThatIsMissing(t *testing.T) {
 	definition, _, _ = strings.Cut(definition, "\n")
 	atlas.CreateIndex(t, "atlas", "Book", "books", "vectorSearch", definition)
 	on(t, config, "check").want(t, 0, "is searched by meaning, through its Atlas index")
+
+	reranker := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "Bearer right" {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		_, _ = io.WriteString(w, `{"results": [{"index": 0, "relevance_score": 0.5}]}`)
+	}))
+	defer reranker.Close()
+	checkReranked := func(key string) outcome {
+		option := "reranker judge cohere {\nurl " + reranker.URL + "\napi_key " + key + "\nmodel m\n}\n"
+		book := class("Book", embedTitle, "searchable {\nrerank judge\n}")
+		return on(t, harness.Handler(app, head+option+book), "check")
+	}
+	checkReranked("right").want(t, 0, "through its Atlas index").lacks(t, "reranker judge")
+	checkReranked("mistyped").want(t, 0, "class Book: reranker judge does not work").lacks(t, "mistyped", "Emma")
 }

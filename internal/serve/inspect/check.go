@@ -7,13 +7,19 @@ import (
 	"io"
 	"slices"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/endpoint"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 // checker runs one check. Its methods report findings as they come, and carry on where they can.
 type checker struct {
-	*Deployment
-	*live
+	probe
+	endpoint *endpoint.Endpoint
+	policy   *security.Policy
+	// user is the id or username whose reads are compared, or "".
+	user string
+
 	out              io.Writer
 	faults, warnings int
 	// sameApp is set once MongoDB has answered, and nothing shows it to hold another app.
@@ -22,46 +28,57 @@ type checker struct {
 	parseWorks bool
 }
 
-// Check tests a Deployment against the live app, and writes what it finds. With a user's id or
+// Check tests an Endpoint against the live app, and writes what it finds. With a user's id or
 // username, it also compares their direct reads with Parse Server's. Any fault is an error.
-func Check(ctx context.Context, w io.Writer, d *Deployment, user string) error {
-	l, err := newLive(&d.Config)
-	if err != nil {
+func Check(ctx context.Context, w io.Writer, e *endpoint.Endpoint, user string) error {
+	c := &checker{probe: probe{backend: e.Backend}, endpoint: e, policy: &e.Spec.App.Policy, user: user, out: w}
+	if err := c.run(ctx); err != nil {
 		return err
-	}
-	defer l.close()
-	c := &checker{Deployment: d, live: l, out: w}
-	steps := []func(context.Context){c.checkParse, c.checkMongo, c.checkLiveQuery, c.checkStore, c.checkEmbedders}
-	onSchema := []func(context.Context){
-		c.checkNames, c.checkScopes, c.checkSecrets, c.checkRoles, c.checkIndexes, c.checkVectors, c.checkTextSearch,
-		func(ctx context.Context) { c.compareReads(ctx, user) },
-	}
-	for i, step := range append(steps, onSchema...) {
-		if i == len(steps) && c.schema == nil {
-			c.reportNoSchema(user)
-			break
-		}
-		if step(ctx); ctx.Err() != nil {
-			return errors.New("the check was interrupted")
-		}
 	}
 	summary := count(c.faults, "fault") + ", " + count(c.warnings, "warning")
 	if c.faults > 0 {
 		_, _ = fmt.Fprintln(w)
 		return errors.New(summary)
 	}
-	_, err = fmt.Fprintf(w, "\nPassed: %s\n", summary)
+	_, err := fmt.Fprintf(w, "\nPassed: %s\n", summary)
 	return err
 }
 
-func (c *checker) reportNoSchema(user string) {
+// run fails only if it is interrupted.
+func (c *checker) run(ctx context.Context) error {
+	err := runSteps(ctx, c.checkParse, c.checkMongo, c.checkLiveQuery, c.checkStore, c.checkEmbedders)
+	if err != nil {
+		return err
+	}
+	if c.schema == nil {
+		c.reportNoSchema()
+		return nil
+	}
+	return runSteps(ctx,
+		c.checkNames, c.checkScopes, c.checkSecrets, c.checkRoles,
+		c.checkIndexes, c.checkVectors, c.checkTextSearch, c.compareReads,
+	)
+}
+
+func runSteps(ctx context.Context, steps ...func(context.Context)) error {
+	for _, step := range steps {
+		step(ctx)
+		if ctx.Err() != nil {
+			return errors.New("the check was interrupted")
+		}
+	}
+	return nil
+}
+
+func (c *checker) reportNoSchema() {
 	switch {
 	case c.faults > 0:
 		c.skip("Classes, fields and indexes, which need the app's schema.")
-	case user != "":
+	case c.user != "":
 		c.fault("Set mongo_uri, or leave --user out.", "There are no direct reads for --user to compare.")
 	default:
-		c.warn("Set master_key or mongo_uri.", "The app's schema cannot be read, so classes and fields were not checked, and models get no schema tools.")
+		c.warn("Set master_key or mongo_uri.",
+			"The app's schema cannot be read, so classes and fields were not checked, and models get no schema tools.")
 	}
 }
 
@@ -81,12 +98,11 @@ func (c *checker) skip(format string, args ...any) {
 	c.print("skipped", fmt.Sprintf(format, args...), "")
 }
 
-// failed reports a question that got no answer, and so must not pass for a clean result.
-func (c *checker) failed(err error, what string) bool {
-	if err != nil && !errors.Is(err, context.Canceled) {
-		c.fault("Mend that, and run the check again.", "%s: %s.", what, cause(err))
+// unanswered reports a question that got no answer, and so must not pass for a clean result.
+func (c *checker) unanswered(what string, err error) {
+	if !errors.Is(err, context.Canceled) {
+		c.fault("Mend that, and run the check again.", "%s: %s.", what, explain(err))
 	}
-	return err != nil
 }
 
 // print wraps no line, so that a finding can be searched for and a fix pasted.
@@ -100,21 +116,28 @@ func (c *checker) print(verdict, finding, fix string) {
 // findings lets a step say "ok" only if it has said nothing else.
 func (c *checker) findings() int { return c.faults + c.warnings }
 
+func (c *checker) anyAgent(has func(*admit.Rule) bool) bool {
+	return slices.ContainsFunc(c.endpoint.Rules, has)
+}
+
 // everyTenant is the grant under which tenants narrow nothing.
 var everyTenant = []security.Tenancy{{Bypass: true}}
 
 // exposed returns, for each class that some agent may reach, the most of it that the policy shows.
-func (c *checker) exposed() (views []*security.View) {
-	widest := c.Policy.For(c.schema, security.Principal{Master: true, Tenancy: everyTenant}).WithoutCanonicalFilters()
-	var agents []*security.Access
-	for _, a := range c.Agents {
-		agents = append(agents, c.Policy.For(c.schema, security.Principal{Master: a.Scope == Master, Classes: a.Classes}))
-	}
-	for _, all := range c.whole.Listed() {
-		view, err := widest.View(all.Class(), security.Find)
-		if err == nil && slices.ContainsFunc(agents, func(a *security.Access) bool { return !a.Conceals(all.Class()) }) {
+func (c *checker) exposed() []*security.View {
+	widest := c.policy.For(c.schema, security.Principal{Master: true, Tenancy: everyTenant}).WithoutCanonicalFilters()
+	var views []*security.View
+	for _, class := range c.classNames() {
+		view, err := widest.View(class, security.Find)
+		if err == nil && c.anyAgent(func(rule *admit.Rule) bool { return c.mayReach(rule, class) }) {
 			views = append(views, view)
 		}
 	}
 	return views
+}
+
+// mayReach reports whether a class is neither hidden from an agent nor left out of its classes.
+func (c *checker) mayReach(rule *admit.Rule, class string) bool {
+	principal := security.Principal{Master: isMaster(rule), Classes: rule.Classes}
+	return !c.policy.For(c.schema, principal).Conceals(class)
 }

@@ -7,10 +7,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
-
-const maxExamples = 3
 
 func (c *checker) checkSecrets(context.Context) {
 	for _, view := range c.exposed() {
@@ -31,9 +30,10 @@ func (c *checker) checkSecrets(context.Context) {
 }
 
 func (c *checker) showsToAnAgent(class, field string) bool {
-	return c.showsToClients(class, field) || slices.ContainsFunc(c.Agents, func(a Agent) bool {
-		return a.Scope == Master && !c.Policy.For(c.schema, security.Principal{Master: true, Classes: a.Classes}).Conceals(class)
-	})
+	if c.showsToClients(class, field) {
+		return true
+	}
+	return c.anyAgent(func(rule *admit.Rule) bool { return isMaster(rule) && c.mayReach(rule, class) })
 }
 
 // showsToClients reports whether Parse Server gives a field to any client without the master key,
@@ -43,8 +43,23 @@ func (c *checker) showsToClients(class, field string) bool {
 	if err != nil {
 		return false
 	}
+	parseAlone := security.Policy{ProtectedFields: c.policy.ProtectedFields, ProtectOwnUser: c.policy.ProtectOwnUser}
+	for _, client := range clientsOf(all) {
+		view, err := parseAlone.For(c.schema, client).Readable(class)
+		if err != nil || view.Operation() == security.Count || security.MatchesNothing(view.Rows()) {
+			continue
+		}
+		if shows(view, field) {
+			return true
+		}
+	}
+	return false
+}
+
+// clientsOf returns one client of each kind that a class's read permissions tell apart.
+func clientsOf(view *security.View) []security.Principal {
 	clients := []security.Principal{{}, {UserID: newUser}}
-	permissions := all.Permissions()
+	permissions := view.Permissions()
 	for _, who := range slices.Concat(permissions[security.Find], permissions[security.Get]) {
 		if role, ok := strings.CutPrefix(who, "role:"); ok {
 			clients = append(clients, security.Principal{UserID: newUser, Roles: []string{role}})
@@ -52,43 +67,69 @@ func (c *checker) showsToClients(class, field string) bool {
 			clients = append(clients, security.Principal{UserID: id})
 		}
 	}
-	parseAlone := security.Policy{ProtectedFields: c.Policy.ProtectedFields, ProtectOwnUser: c.Policy.ProtectOwnUser}
-	return slices.ContainsFunc(clients, func(client security.Principal) bool {
-		view, err := parseAlone.For(c.schema, client).Readable(class)
-		return err == nil && view.Operation() != security.Count && !security.MatchesNothing(view.Rows()) && len(view.Named([]string{field})) > 0
-	})
+	return clients
 }
 
 // checkRoles finds the ways in which a user could choose their own tenant.
 func (c *checker) checkRoles(ctx context.Context) {
-	roles, err := c.whole.View(roleClass, security.Find)
-	if !slices.ContainsFunc(c.Agents, func(a Agent) bool { return len(a.TenantRoles) > 0 }) || c.failed(err, "tenant_from_role") {
+	if !c.anyAgent(func(rule *admit.Rule) bool { return len(rule.TenantRoles) > 0 }) {
 		return
 	}
-	anyUser, before := new(security.Policy).For(c.schema, security.Principal{UserID: newUser}), c.findings()
+	view, err := c.whole.View(roleClass, security.Find)
+	if err != nil {
+		c.unanswered("tenant_from_role", err)
+		return
+	}
+	before := c.findings()
+	anyUser := new(security.Policy).For(c.schema, security.Principal{UserID: newUser})
 	if _, err := anyUser.View(roleClass, security.Create); err == nil {
-		c.warn("In the class-level permissions of _Role, take create away from the public and from authenticated users.",
+		c.warn("In the class-level permissions of _Role, "+
+			"take create away from the public and from authenticated users.",
 			"tenant_from_role: any user can create a role, and so claim a tenant that has no role yet.")
 	}
-	rows, err := firstRows(ctx, c.master(), roles, nil, security.MaxRoles)
-	if c.failed(err, "The roles cannot be read") {
+	roles, err := firstRows(ctx, c.master(), view, nil, security.MaxRoles)
+	if err != nil {
+		c.unanswered("The roles cannot be read", err)
 		return
 	}
-	if view, err := anyUser.View(roleClass, security.Update); err == nil && !security.MatchesNothing(view.Rows()) {
-		if open := slices.DeleteFunc(slices.Clone(rows), isWriteProtected); len(open) > 0 {
-			c.warn("Remove public write from their ACLs, or take update away in the class-level permissions of _Role.",
-				"tenant_from_role: any user can edit %s (%s), and so join its tenants.", count(len(open), "role"), examples(each(open, roleName)))
-		}
-	}
-	for _, a := range c.Agents {
-		for _, source := range a.TenantRoles {
-			if len(rows) < security.MaxRoles && !slices.ContainsFunc(rows, func(row security.Row) bool { return strings.HasPrefix(roleName(row), source.Prefix) }) {
-				c.warn("Correct the prefix, or create the roles.", "agent %s: tenant_from_role: no role's name starts with %s, so no user has a tenant.", a.Name, source.Prefix)
-			}
-		}
+	c.checkRoleEdits(anyUser, roles)
+	if len(roles) < security.MaxRoles {
+		c.checkRolePrefixes(each(roles, roleName))
 	}
 	if c.findings() == before {
 		c.ok("Users can neither create roles nor edit them at will, so tenant_from_role is safe.")
+	}
+}
+
+func (c *checker) checkRoleEdits(anyUser *security.Access, roles []security.Row) {
+	view, err := anyUser.View(roleClass, security.Update)
+	if err != nil || security.MatchesNothing(view.Rows()) {
+		return
+	}
+	var open []string
+	for _, role := range roles {
+		if !isWriteProtected(role) {
+			open = append(open, roleName(role))
+		}
+	}
+	if len(open) > 0 {
+		c.warn("Remove public write from their ACLs, or take update away in the class-level permissions of _Role.",
+			"tenant_from_role: any user can edit %s (%s), and so join its tenants.",
+			count(len(open), "role"), examples(open))
+	}
+}
+
+// checkRolePrefixes takes the names of all the app's roles.
+func (c *checker) checkRolePrefixes(roles []string) {
+	for _, rule := range c.endpoint.Rules {
+		for _, source := range rule.TenantRoles {
+			hasPrefix := func(role string) bool { return strings.HasPrefix(role, source.Prefix) }
+			if !slices.ContainsFunc(roles, hasPrefix) {
+				c.warn("Correct the prefix, or create the roles.",
+					"agent %s: tenant_from_role: no role's name starts with %s, so no user has a tenant.",
+					rule.Name, source.Prefix)
+			}
+		}
 	}
 }
 
@@ -97,11 +138,4 @@ func roleName(row security.Row) string { return gjson.Get(string(row), "name").S
 func isWriteProtected(row security.Row) bool {
 	acl := gjson.Get(string(row), "ACL")
 	return acl.Exists() && !acl.Get(`\*.write`).Bool()
-}
-
-func examples(names []string) string {
-	if len(names) > maxExamples {
-		return strings.Join(names[:maxExamples], ", ") + " and others"
-	}
-	return strings.Join(names, ", ")
 }

@@ -10,33 +10,44 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 // manyRows is the size from which a scan costs more than the rest of a call.
 const manyRows = 1000
 
-// A need is a stored column that our queries look rows up by.
-type need struct {
+// An indexNeed is a stored column that our queries look rows up by.
+type indexNeed struct {
 	class, column, purpose string
 	// fromRows is the size below which the index is not worth advising.
 	fromRows int64
 }
 
+func (n indexNeed) isMetBy(index security.Index) bool {
+	if len(index.Keys) == 0 {
+		return false
+	}
+	first := index.Keys[0]
+	return first.Field == mongolayout.APIName(n.column) && first.Kind != "text"
+}
+
 func (c *checker) checkIndexes(ctx context.Context) {
-	before, needs := c.findings(), append(c.neededIndexes(), c.pollingIndexes(ctx)...)
-	for _, n := range needs {
-		indexes, rows, err := c.survey(ctx, n.class)
-		if c.failed(err, "The indexes of "+n.class+" cannot be listed") {
+	before := c.findings()
+	needs := slices.Concat(c.rowIndexes(), c.identityIndexes(), c.pollingIndexes(ctx))
+	for _, need := range needs {
+		indexes, rows, err := c.survey(ctx, need.class)
+		if err != nil {
+			c.unanswered("The indexes of "+need.class+" cannot be listed", err)
 			return
 		}
-		serves := func(index security.Index) bool {
-			return len(index.Keys) > 0 && index.Keys[0].Field == mongolayout.APIName(n.column) && index.Keys[0].Kind != "text"
+		if rows < need.fromRows || slices.ContainsFunc(indexes, need.isMetBy) {
+			continue
 		}
-		if rows >= n.fromRows && !slices.ContainsFunc(indexes, serves) {
-			c.warn(fmt.Sprintf("On MongoDB, run db.getCollection(%q).createIndex({%q: 1})", c.CollectionPrefix+n.class, n.column),
-				"%s has no index that starts with %s, so %s reads all of it.", n.class, mongolayout.APIName(n.column), n.purpose)
-		}
+		collection := c.endpoint.Spec.App.CollectionPrefix + need.class
+		c.warn(fmt.Sprintf("On MongoDB, run db.getCollection(%q).createIndex({%q: 1})", collection, need.column),
+			"%s has no index that starts with %s, so %s reads all of it.",
+			need.class, mongolayout.APIName(need.column), need.purpose)
 	}
 	if c.findings() == before && len(needs) > 0 {
 		c.ok("No index that our queries need is missing.")
@@ -48,56 +59,76 @@ func (c *checker) survey(ctx context.Context, class string) ([]security.Index, i
 	if !c.sameApp {
 		return c.schema.Class(class).Indexes, 0, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, questionTimeout)
 	defer cancel()
-	return c.mongo.Survey(ctx, class)
+	return c.backend.Mongo.Survey(ctx, class)
 }
 
-func (c *checker) neededIndexes() (needs []need) {
-	scoped := slices.ContainsFunc(c.Agents, func(a Agent) bool { return a.Scope != Master })
+// rowIndexes are those that find a caller's rows: by tenant, or else by ACL.
+func (c *checker) rowIndexes() []indexNeed {
+	obeysACLs := c.anyAgent(func(rule *admit.Rule) bool { return !isMaster(rule) })
+	var needs []indexNeed
 	for _, view := range c.exposed() {
-		all, _ := c.whole.View(view.Class(), security.Find)
-		if tenant, err := all.Column(view.Policy().TenantScope); err == nil && tenant.Name != "objectId" {
-			needs = append(needs, need{view.Class(), mongolayout.Column(security.Path{Field: tenant}), "each call for one tenant", 0})
-		} else if scoped && c.sameApp && openToClients(all) {
-			needs = append(needs, need{view.Class(), "_rperm", "a call by a user who may read few of its rows", manyRows})
+		class := view.Class()
+		all, _ := c.whole.View(class, security.Find) // It has every class that is exposed.
+		tenant, err := all.Column(view.Policy().TenantScope)
+		switch {
+		case err == nil && tenant.Name != "objectId":
+			column := mongolayout.Column(security.Path{Field: tenant})
+			needs = append(needs, indexNeed{class, column, "each call for one tenant", 0})
+		case obeysACLs && c.sameApp && openToClients(all):
+			needs = append(needs, indexNeed{class, "_rperm", "a call by a user who may read few of its rows", manyRows})
 		}
 	}
+	return needs
+}
+
+// identityIndexes are those that find a caller's session and roles.
+func (c *checker) identityIndexes() []indexNeed {
 	if !c.sameApp {
-		return needs
+		return nil
 	}
-	if slices.ContainsFunc(c.Agents, func(a Agent) bool { return a.Scope != Master && a.Scope != Public }) {
+	var needs []indexNeed
+	if c.anyAgent(func(rule *admit.Rule) bool { return !isMaster(rule) && rule.Scope.Kind != admit.ScopePublic }) {
 		needs = append(needs,
-			need{"_Join:users:_Role", "relatedId", "each look-up of a user's roles", manyRows},
-			need{"_Join:roles:_Role", "relatedId", "each look-up of inherited roles", manyRows})
+			indexNeed{"_Join:users:_Role", "relatedId", "each look-up of a user's roles", manyRows},
+			indexNeed{"_Join:roles:_Role", "relatedId", "each look-up of inherited roles", manyRows})
 	}
-	if slices.ContainsFunc(c.Agents, func(a Agent) bool { return a.Scope == SignedIn || a.Scope == Session }) {
-		needs = append(needs, need{"_Session", "_session_token", "each check of a session token", manyRows})
+	if c.anyAgent(func(rule *admit.Rule) bool { return hasSession(rule.Scope) }) {
+		needs = append(needs, indexNeed{"_Session", "_session_token", "each check of a session token", manyRows})
 	}
 	return needs
 }
 
 // pollingIndexes are those of the classes that are followed for changes, on a server with no change streams.
-func (c *checker) pollingIndexes(ctx context.Context) (needs []need) {
+func (c *checker) pollingIndexes(ctx context.Context) []indexNeed {
+	if !c.sameApp {
+		return nil
+	}
 	const purpose = "polling for changes, every second,"
+	var needs []indexNeed
 	for _, view := range c.exposed() {
-		policy := view.Policy()
-		embed, searched := policy.SearchedEmbed()
-		followed := searched || policy.TextSearch != nil || slices.ContainsFunc(policy.Embeds, func(e security.Embed) bool { return e.KeepFresh })
-		if !followed || !c.sameApp || !c.polls(ctx, view.Class()) {
+		if !isFollowed(view.Policy()) || !c.polls(ctx, view.Class()) {
 			continue
 		}
-		needs = append(needs, need{view.Class(), "_updated_at", purpose, 0})
-		if searched {
-			needs = append(needs, need{view.Class(), embed.Columns(view.Schema()).Meta + ".embedded_at", purpose, 0})
+		needs = append(needs, indexNeed{view.Class(), "_updated_at", purpose, 0})
+		if embed, searched := view.Policy().SearchedEmbed(); searched {
+			embeddedAt := embed.Columns(view.Schema()).Meta + ".embedded_at"
+			needs = append(needs, indexNeed{view.Class(), embeddedAt, purpose, 0})
 		}
 	}
 	return needs
 }
 
+func isFollowed(policy security.ClassPolicy) bool {
+	_, searched := policy.SearchedEmbed()
+	keptFresh := slices.ContainsFunc(policy.Embeds, func(embed security.Embed) bool { return embed.KeepFresh })
+	return searched || keptFresh || policy.TextSearch != nil
+}
+
 func (c *checker) polls(ctx context.Context, class string) bool {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, questionTimeout)
 	defer cancel()
-	err := c.mongo.Watch(ctx, class, nil, func([]string, bson.Raw) error { return context.Canceled })
+	err := c.backend.Mongo.Watch(ctx, class, nil, func([]string, bson.Raw) error { return context.Canceled })
 	return errors.Is(err, mongodb.ErrNoChangeStreams)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -18,23 +19,30 @@ const nameFix = "Correct the name, or remove it."
 // checkNames finds what the configuration names and the app lacks. Loading cannot, since it dials nothing.
 func (c *checker) checkNames(context.Context) {
 	before := c.findings()
-	for _, class := range slices.Sorted(maps.Keys(c.Policy.Classes)) {
-		c.checkClassPolicy(class, c.Policy.Classes[class])
+	for _, class := range slices.Sorted(maps.Keys(c.policy.Classes)) {
+		c.checkClassPolicy(class, c.policy.Classes[class])
 	}
-	for _, class := range slices.Sorted(maps.Keys(c.Policy.ProtectedFields)) {
-		view := c.class("protected_fields", class)
-		for _, who := range slices.Sorted(maps.Keys(c.Policy.ProtectedFields[class])) {
-			c.fields("protected_fields "+class+" "+who, view, c.Policy.ProtectedFields[class][who]...)
-			if field, perRow := strings.CutPrefix(who, "userField:"); perRow {
-				c.fields("protected_fields "+class, view, field)
-			}
-		}
+	for _, class := range slices.Sorted(maps.Keys(c.policy.ProtectedFields)) {
+		c.checkProtectedFields(class, c.policy.ProtectedFields[class])
 	}
-	for i := range c.Agents {
-		c.checkAgentNames(&c.Agents[i])
+	for _, rule := range c.endpoint.Rules {
+		c.checkAgentNames(rule)
 	}
 	if c.findings() == before {
 		c.ok("Every class and field that the configuration names exists.")
+	}
+}
+
+func (c *checker) checkProtectedFields(class string, protected map[string][]string) {
+	view := c.class("protected_fields", class)
+	if view == nil {
+		return
+	}
+	for _, who := range slices.Sorted(maps.Keys(protected)) {
+		c.fields("protected_fields "+class+" "+who, view, protected[who]...)
+		if field, perRow := strings.CutPrefix(who, "userField:"); perRow {
+			c.fields("protected_fields "+class, view, field)
+		}
 	}
 }
 
@@ -47,7 +55,7 @@ func (c *checker) checkClassPolicy(class string, policy security.ClassPolicy) {
 	if view == nil {
 		return
 	}
-	if _, twice := c.Policy.Classes[view.Class()]; twice && view.Class() != class {
+	if _, twice := c.policy.Classes[view.Class()]; twice && view.Class() != class {
 		c.fault("Merge the two blocks.", "%s and class %s are the same class, so it is hidden.", in, view.Class())
 	}
 	c.fields(in+": fields", view, policy.Fields...)
@@ -71,37 +79,50 @@ func (c *checker) checkClassPolicy(class string, policy security.ClassPolicy) {
 			}
 		}
 	}
-	if policy.TenantScope != "" && c.fields(in+": tenant_scope", view, policy.TenantScope) {
-		if field, _ := view.Column(policy.TenantScope); field.Type != security.TypeString && field.Type != security.TypePointer {
-			c.fault("Name a String or Pointer column.", "%s: tenant_scope: %s cannot hold a tenant, so the class is closed.", in, policy.TenantScope)
-		}
+	if policy.TenantScope != "" {
+		c.checkTenantScope(in, view, policy.TenantScope)
 	}
 	if policy.CanonicalFilter != nil {
 		c.filter(in+": canonical_filter", view, policy.CanonicalFilter)
 	}
 }
 
-// yetToCome reports whether a class is one that Parse Server creates on first use. Closing it ahead
-// of that is no mistake.
-func (c *checker) yetToCome(class string) bool {
-	return c.schema.Class(class) == nil && (class == "_Installation" || slices.Contains(hiddenByDefault, class))
+func (c *checker) checkTenantScope(in string, view *security.View, column string) {
+	c.fields(in+": tenant_scope", view, column)
+	if !hasField(view, column) {
+		return
+	}
+	field, _ := view.Column(column)
+	if field.Type != security.TypeString && field.Type != security.TypePointer {
+		c.fault("Name a String or Pointer column.",
+			"%s: tenant_scope: %s cannot hold a tenant, so the class is closed.", in, column)
+	}
 }
 
-func (c *checker) checkAgentNames(a *Agent) {
-	in := "agent " + a.Name
-	for _, class := range a.Classes.Only {
+// yetToCome reports whether a class is one that Parse Server creates on first use. Closing it ahead
+// of that is no mistake. Only the name with its underscore counts: a missing Product is more likely
+// a misspelling of a class of the app's, which would then be left open.
+func (c *checker) yetToCome(class string) bool {
+	return names.IsSystemClass(class) && c.schema.Class(class) == nil
+}
+
+func (c *checker) checkAgentNames(rule *admit.Rule) {
+	in := "agent " + rule.Name
+	for _, class := range rule.Classes.Only {
 		c.class(in+": classes", class)
 	}
-	for _, class := range a.Classes.Except {
+	for _, class := range rule.Classes.Except {
 		if !c.yetToCome(class) {
 			c.class(in+": except_classes", class)
 		}
 	}
-	for _, class := range slices.Sorted(maps.Keys(a.Filters)) {
+	for _, class := range slices.Sorted(maps.Keys(rule.Filters)) {
 		if class == "*" {
-			c.filterOnEveryClass(in+": filter *", a)
-		} else if view := c.class(in+": filter", class); view != nil {
-			c.filter(in+": filter "+class, view, a.Filters[class])
+			c.filterOnEveryClass(in+": filter *", rule)
+			continue
+		}
+		if view := c.class(in+": filter", class); view != nil {
+			c.filter(in+": filter "+class, view, rule.Filters[class])
 		}
 	}
 }
@@ -117,20 +138,23 @@ func (c *checker) class(option, name string) *security.View {
 	return view
 }
 
-// fields reports those that a class lacks, and returns false if there are any.
-func (c *checker) fields(option string, view *security.View, written ...string) bool {
-	before := c.faults
+// fields reports those that a class lacks.
+func (c *checker) fields(option string, view *security.View, written ...string) {
 	for _, name := range written {
-		if view != nil && !hasField(view, name) {
-			known := each(view.Columns(), func(field security.Field) string { return field.Name })
-			c.fault(nameFix, "%s: %s has no field %s.%s", option, view.Class(), name, names.DidYouMean(name, known))
+		if !hasField(view, name) {
+			suggestion := names.DidYouMean(name, columnNames(view))
+			c.fault(nameFix, "%s: %s has no field %s.%s", option, view.Class(), name, suggestion)
 		}
 	}
-	return c.faults == before
 }
 
 func hasFields(view *security.View, written []string) bool {
-	return !slices.ContainsFunc(written, func(name string) bool { return !hasField(view, name) })
+	for _, name := range written {
+		if !hasField(view, name) {
+			return false
+		}
+	}
+	return true
 }
 
 func hasField(view *security.View, name string) bool {
@@ -141,46 +165,61 @@ func hasField(view *security.View, name string) bool {
 
 // filter reports a where that would close a class.
 func (c *checker) filter(option string, view *security.View, where json.RawMessage) {
-	if !c.fields(option, view, filteredFields(gjson.ParseBytes(where))...) {
+	fields := filteredFields(gjson.ParseBytes(where))
+	c.fields(option, view, fields...)
+	if !hasFields(view, fields) {
 		return
 	}
-	unhidden := security.Policy{Classes: map[string]security.ClassPolicy{view.Class(): {Hidden: security.HideNever}}}
-	principal := security.Principal{Master: true, Filters: map[string]json.RawMessage{view.Class(): where}}
-	if _, err := unhidden.For(c.schema, principal).View(view.Class(), security.Find); err != nil {
-		c.fault("Correct the filter, or take the class out of the agent's classes.", "%s closes %s.", option, cause(err))
+	class := view.Class()
+	principal := security.Principal{Master: true, Filters: map[string]json.RawMessage{class: where}}
+	if _, err := unhiding(class).For(c.schema, principal).View(class, security.Find); err != nil {
+		c.fault("Correct the filter, or take the class out of the agent's classes.",
+			"%s closes %s.", option, explain(err))
 	}
 }
 
 // filterOnEveryClass also finds a field that no class has, which would otherwise narrow nothing in silence.
-func (c *checker) filterOnEveryClass(option string, a *Agent) {
-	all, before := c.whole.Listed(), c.faults
-	for _, name := range filteredFields(gjson.ParseBytes(a.Filters["*"])) {
-		if !slices.ContainsFunc(all, func(view *security.View) bool { return hasField(view, name) }) {
-			known := map[string]bool{}
-			for _, view := range all {
-				for _, field := range view.Columns() {
-					known[field.Name] = true
-				}
-			}
-			c.fault(nameFix, "%s: no class has a field %s.%s", option, name, names.DidYouMean(name, slices.Collect(maps.Keys(known))))
-		}
+func (c *checker) filterOnEveryClass(option string, rule *admit.Rule) {
+	where := rule.Filters["*"]
+	before := c.faults
+	for _, name := range filteredFields(gjson.ParseBytes(where)) {
+		c.fieldOfAnyClass(option, name)
 	}
 	if c.faults > before {
 		return
 	}
-	own := c.Policy.For(c.schema, security.Principal{Master: true, Classes: a.Classes, Tenancy: everyTenant}).WithoutCanonicalFilters()
-	filtered := c.Policy.For(c.schema, security.Principal{Master: true, Classes: a.Classes, Tenancy: everyTenant,
-		Filters: map[string]json.RawMessage{"*": a.Filters["*"]}}).WithoutCanonicalFilters()
-	for _, view := range own.Listed() {
+	principal := security.Principal{Master: true, Classes: rule.Classes, Tenancy: everyTenant}
+	unfiltered := c.policy.For(c.schema, principal).WithoutCanonicalFilters()
+	principal.Filters = map[string]json.RawMessage{"*": where}
+	filtered := c.policy.For(c.schema, principal).WithoutCanonicalFilters()
+	for _, view := range unfiltered.Listed() {
 		if _, err := filtered.View(view.Class(), security.Find); err != nil {
-			c.warn("If that is meant, take the class out of the agent's classes.", "%s closes %s.", option, cause(err))
+			c.warn("If that is meant, take the class out of the agent's classes.",
+				"%s closes %s.", option, explain(err))
 		}
 	}
 }
 
-func filteredFields(where gjson.Result) (fields []string) {
+// fieldOfAnyClass reports a field that no class has.
+func (c *checker) fieldOfAnyClass(option, name string) {
+	var known []string
+	for _, view := range c.whole.Listed() {
+		if hasField(view, name) {
+			return
+		}
+		known = append(known, columnNames(view)...)
+	}
+	slices.Sort(known)
+	suggestion := names.DidYouMean(name, slices.Compact(known))
+	c.fault(nameFix, "%s: no class has a field %s.%s", option, name, suggestion)
+}
+
+// filteredFields returns the columns that a where names, sorted, and each once.
+func filteredFields(where gjson.Result) []string {
+	var fields []string
 	for key, value := range where.ForEach {
-		if column, _, _ := strings.Cut(key.Str, "."); !strings.HasPrefix(column, "$") {
+		if !strings.HasPrefix(key.Str, "$") {
+			column, _, _ := strings.Cut(key.Str, ".")
 			fields = append(fields, column)
 			continue
 		}

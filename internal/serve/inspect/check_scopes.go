@@ -4,39 +4,56 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
 )
 
 // checkScopes tries each user, role and session that the configuration itself names.
 func (c *checker) checkScopes(ctx context.Context) {
-	app, err := c.newApp()
-	if c.failed(err, "The handler") {
-		return
-	}
-	defer func() { _ = app.Close() }()
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, questionTimeout)
 	defer cancel()
-	for _, a := range c.Agents {
-		if actsAs := a.Scope == ActAsUser || a.Scope == ActAsRole; a.Subject == "" || actsAs && !c.sameApp || !actsAs && !c.parseWorks {
+	for _, rule := range c.endpoint.Rules {
+		if !c.canTry(rule.Scope) {
 			continue
 		}
-		if a.Scope == SignedIn {
-			err = c.canImpersonate(ctx, &a)
-		} else {
-			_, err = a.reach(ctx, app, a.Subject)
-		}
-		if err != nil {
-			c.fault("Correct its scope.", "agent %s admits nobody: %s.", a.Name, cause(err))
+		if err := c.tryScope(ctx, rule); err != nil {
+			c.fault("Correct its scope.", "agent %s admits nobody: %s.", rule.Name, explain(err))
 		}
 	}
 }
 
-func (c *checker) canImpersonate(ctx context.Context, a *Agent) error {
-	id, err := c.findUser(ctx, a.Subject)
+// canTry reports whether a scope is fixed, and the service that knows its subject works.
+func (c *checker) canTry(scope admit.Scope) bool {
 	switch {
-	case err == nil && id != a.Subject:
-		return fmt.Errorf("impersonate takes an id, and that of %s is %s", a.Subject, id)
-	case err == nil && !a.Mint:
-		_, err = c.parse.SessionOf(ctx, id, time.Now())
+	case scope.Value.Fixed == "":
+		return false
+	case hasSession(scope):
+		return c.parseWorks
 	}
+	return c.sameApp
+}
+
+func (c *checker) tryScope(ctx context.Context, rule *admit.Rule) error {
+	if rule.Scope.Kind == admit.ScopeImpersonate {
+		return c.tryImpersonating(ctx, rule.Scope)
+	}
+	_, err := reachOf(ctx, rule, rule.Scope.Value.Fixed)
+	return err
+}
+
+// tryImpersonating makes no session.
+func (c *checker) tryImpersonating(ctx context.Context, scope admit.Scope) error {
+	user := scope.Value.Fixed
+	id, err := c.findUser(ctx, user)
+	if err != nil {
+		return err
+	}
+	if id != user {
+		return fmt.Errorf("impersonate takes an id, and that of %s is %s", user, id)
+	}
+	if scope.Mint {
+		return nil
+	}
+	_, err = c.backend.Parse.SessionOf(ctx, id, time.Now())
 	return err
 }

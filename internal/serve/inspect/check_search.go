@@ -5,68 +5,85 @@ import (
 	"errors"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/assemble"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-// No check here loads an embedded index, which would read the whole class.
+// No check here loads an embedded index, which would read the whole class. An Atlas index is tried
+// with a real search, whose error holds the definition of one that is missing.
 
-const searchPolicyFix = "Search only text that the class's fields allow. Its reads cannot be rest, and it needs a tenant_scope once any class has one."
+const (
+	searchPolicyFix = "Search only text that the class's fields allow. " +
+		"Its reads cannot be rest, and it needs a tenant_scope once any class has one."
+	atlasFix = "Create the Atlas index and wait until it is ready, or set index embedded."
+)
 
 func (c *checker) checkSearchable(ctx context.Context, view *security.View) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, questionTimeout)
 	defer cancel()
-	class, index := view.Class(), view.Policy().Searchable.Index
+	class := view.Class()
 	if err := view.CheckSearchable(); err != nil {
-		c.fault(searchPolicyFix, "searchable: %s.", cause(err))
+		c.fault(searchPolicyFix, "searchable: %s.", explain(err))
 		return
 	}
-	if _, err := c.mongo.SearchIndexes(ctx, class); index == "embedded" || index != "atlas" && errors.Is(err, mongodb.ErrNoSearch) {
+	if !c.searchesAtlas(ctx, view) {
 		c.ok("class %s is searched by meaning, in memory.", class)
 		return
 	}
 	embed, _ := view.Policy().SearchedEmbed()
-	c.tryAtlas(class, "meaning", func(r *retrieval.Retriever) error {
-		_, err := r.Retrieve(ctx, view.Access(), retrieval.Query{Class: class, Text: probeText, K: 1, TextField: embed.Fields[0]})
-		return err
-	})
+	query := retrieval.Query{Class: class, Text: probeText, K: 1, TextField: embed.Fields[0]}
+	result, err := assemble.Retriever(c.endpoint.App).Retrieve(ctx, view.Access(), query)
+	if err != nil {
+		c.fault(atlasFix, "%s", explain(err))
+		return
+	}
+	c.ok("class %s is searched by meaning, through its Atlas index.", class)
+	if result.NotReranked != "" {
+		c.warn("Check its url, api_key and model.",
+			"class %s: reranker %s does not work.", class, view.Policy().Searchable.Rerank)
+	}
+}
+
+func (c *checker) searchesAtlas(ctx context.Context, view *security.View) bool {
+	switch view.Policy().Searchable.Index {
+	case "embedded":
+		return false
+	case "atlas":
+		return true
+	}
+	_, err := c.backend.Mongo.SearchIndexes(ctx, view.Class())
+	return !errors.Is(err, mongodb.ErrNoSearch)
 }
 
 func (c *checker) checkTextSearch(ctx context.Context) {
+	if !c.sameApp {
+		return
+	}
 	for _, view := range c.exposed() {
 		search := view.Policy().TextSearch
-		if search == nil || !c.sameApp || !hasFields(view, search.Fields) {
-			continue
+		// checkNames has reported a field that is missing.
+		if search != nil && hasFields(view, search.Fields) {
+			c.checkKeywords(ctx, view, search)
 		}
-		if _, _, err := view.KeywordFields(search); err != nil {
-			c.fault(searchPolicyFix, "text_search: %s.", cause(err))
-			continue
-		}
-		if search.Index != "atlas" {
-			c.ok("class %s can be searched by keywords.", view.Class())
-			continue
-		}
-		c.tryAtlas(view.Class(), "keywords", func(r *retrieval.Retriever) error {
-			ctx, cancel := context.WithTimeout(ctx, patience)
-			defer cancel()
-			_, err := r.SearchKeywords(ctx, view, retrieval.KeywordQuery{Text: probeText, K: 1})
-			return err
-		})
 	}
 }
 
-// tryAtlas runs a real search, whose error holds the definition of an index that is missing.
-func (c *checker) tryAtlas(class, by string, search func(*retrieval.Retriever) error) {
-	retriever, err := retrieval.New(retrieval.Config{
-		MongoURI: c.MongoURI, CollectionPrefix: c.CollectionPrefix, Policy: &c.Policy, Embedders: c.Embedders, Logger: quiet,
-	})
-	if c.failed(err, "class "+class+" cannot be searched") {
+func (c *checker) checkKeywords(ctx context.Context, view *security.View, search *security.TextSearch) {
+	if _, _, err := view.KeywordFields(search); err != nil {
+		c.fault(searchPolicyFix, "text_search: %s.", explain(err))
 		return
 	}
-	defer retriever.Close()
-	if err := search(retriever); err != nil {
-		c.fault("Create the Atlas index and wait until it is ready, or set index embedded.", "%s", cause(err))
+	if search.Index != "atlas" {
+		c.ok("class %s can be searched by keywords.", view.Class())
 		return
 	}
-	c.ok("class %s is searched by %s, through its Atlas index.", class, by)
+	ctx, cancel := context.WithTimeout(ctx, questionTimeout)
+	defer cancel()
+	query := retrieval.KeywordQuery{Text: probeText, K: 1}
+	if _, err := assemble.Retriever(c.endpoint.App).SearchKeywords(ctx, view, query); err != nil {
+		c.fault(atlasFix, "%s", explain(err))
+		return
+	}
+	c.ok("class %s is searched by keywords, through its Atlas index.", view.Class())
 }

@@ -10,9 +10,18 @@ import (
 )
 
 var operatorWords = map[security.Operator]string{
-	security.Equal: "=", security.NotEqual: "!=", security.Less: "<", security.LessOrEqual: "<=",
-	security.Greater: ">", security.GreaterOrEqual: ">=", security.In: "in", security.NotIn: "not in",
-	security.ContainsAll: "has all of", security.ContainedBy: "has only", security.Exists: "exists =", security.Matches: "matches",
+	security.Equal:          "=",
+	security.NotEqual:       "!=",
+	security.Less:           "<",
+	security.LessOrEqual:    "<=",
+	security.Greater:        ">",
+	security.GreaterOrEqual: ">=",
+	security.In:             "in",
+	security.NotIn:          "not in",
+	security.ContainsAll:    "has all of",
+	security.ContainedBy:    "has only",
+	security.Exists:         "exists =",
+	security.Matches:        "matches",
 }
 
 // conditions puts in words the row filter that is enforced, one condition for each rule.
@@ -24,20 +33,21 @@ func conditions(filter security.Filter) []string {
 	return each(all, inWords)
 }
 
-func inWords(filter security.Filter) string {
-	group := func(members []security.Filter, conjunction string) string {
-		if len(members) == 1 {
-			return inWords(members[0])
-		}
-		return "(" + strings.Join(each(members, inWords), conjunction) + ")"
+func groupInWords(members []security.Filter, conjunction string) string {
+	if len(members) == 1 {
+		return inWords(members[0])
 	}
+	return "(" + strings.Join(each(members, inWords), conjunction) + ")"
+}
+
+func inWords(filter security.Filter) string {
 	switch node := filter.(type) {
 	case security.All:
-		return group(node, " and ")
+		return groupInWords(node, " and ")
 	case security.Any:
-		return group(node, " or ")
+		return groupInWords(node, " or ")
 	case security.None:
-		return "not " + group(node, " or ")
+		return "not " + groupInWords(node, " or ")
 	case security.ACL:
 		if node.Write {
 			return "the ACL grants write"
@@ -73,12 +83,4 @@ func valueInWords(value security.Value) string {
 		return v.Class + "$" + v.ID
 	}
 	return fmt.Sprint(value)
-}
-
-func each[T any](values []T, word func(T) string) []string {
-	words := make([]string, len(values))
-	for i, value := range values {
-		words[i] = word(value)
-	}
-	return words
 }

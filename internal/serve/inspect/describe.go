@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,6 +12,8 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/agent/prompts"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/endpoint"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -31,6 +32,8 @@ type Description struct {
 	Tools         []string      `json:"tools"`
 	Classes       []OpenClass   `json:"classes"`
 	Closed        []ClosedClass `json:"closed_classes"`
+
+	scope admit.Scope
 }
 
 // OpenClass is a class that the caller can use.
@@ -58,9 +61,17 @@ type ClosedClass struct {
 }
 
 var (
-	readOperations = []security.Operation{security.Find, security.Get, security.Count}
-	allOperations  = slices.Concat(readOperations, []security.Operation{security.Create, security.Update, security.Delete})
-	writeTools     = map[security.Operation]string{security.Create: "create_object", security.Update: "update_object", security.Delete: "delete_object"}
+	readOperations  = []security.Operation{security.Find, security.Get, security.Count}
+	writeOperations = []security.Operation{security.Create, security.Update, security.Delete}
+	allOperations   = slices.Concat(readOperations, writeOperations)
+
+	writeTools = map[security.Operation]string{
+		security.Create: "create_object",
+		security.Update: "update_object",
+		security.Delete: "delete_object",
+	}
+
+	errNeedsUser = errors.New("its pointer permissions need a user")
 
 	closedReasons = map[fault.DenialKind]string{
 		fault.HiddenClass:  "hidden",
@@ -71,74 +82,94 @@ var (
 )
 
 // Describe returns what a caller can do and see. It needs none of their credentials.
-func Describe(ctx context.Context, d *Deployment, caller Caller) (*Description, error) {
-	chosen, err := d.agentNamed(caller.Agent)
+func Describe(ctx context.Context, e *endpoint.Endpoint, caller Caller) (*Description, error) {
+	rule, err := chooseAgent(e.Rules, caller.Agent)
 	if err != nil {
 		return nil, err
 	}
-	l, err := newLive(&d.Config)
-	if err != nil {
-		return nil, err
-	}
-	defer l.close()
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, questionTimeout)
 	defer cancel()
-	if err := l.readSchema(ctx); err != nil {
+	p := probe{backend: e.Backend}
+	if err := p.readSchema(ctx); err != nil {
 		return nil, err
 	}
-	subject, err := chosen.subjectFor(ctx, l, caller)
+	if err := caller.checkFits(rule); err != nil {
+		return nil, err
+	}
+	subject, err := p.subjectOf(ctx, rule.Scope, caller)
 	if err != nil {
 		return nil, err
 	}
-	app, err := d.newApp()
+	reach, err := reachOf(ctx, rule, subject)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("agent %s: %s", rule.Name, explain(err))
 	}
-	defer func() { _ = app.Close() }()
-	reach, err := chosen.reach(ctx, app, subject)
-	if err != nil {
-		return nil, fmt.Errorf("agent %s: %s", chosen.Name, cause(err))
-	}
-	return describe(reach, l.whole), nil
+	return describe(reach, rule.Scope, p.whole), nil
 }
 
-func (d *Deployment) agentNamed(name string) (*Agent, error) {
-	var known []string
-	for i := range d.Agents {
-		if d.Agents[i].Name == name || name == "" && len(d.Agents) == 1 {
-			return &d.Agents[i], nil
+func chooseAgent(rules []*admit.Rule, name string) (*admit.Rule, error) {
+	if name == "" && len(rules) == 1 {
+		return rules[0], nil
+	}
+	for _, rule := range rules {
+		if rule.Name == name {
+			return rule, nil
 		}
-		known = append(known, d.Agents[i].Name)
 	}
+	choices := strings.Join(each(rules, func(rule *admit.Rule) string { return rule.Name }), ", ")
 	if name == "" {
-		return nil, fmt.Errorf("the handler has several agents: choose one of %s with --agent", strings.Join(known, ", "))
+		return nil, fmt.Errorf("the handler has several agents: choose one of %s with --agent", choices)
 	}
-	return nil, fmt.Errorf("the handler has no agent %s: choose one of %s", names.Quote(name), strings.Join(known, ", "))
+	return nil, fmt.Errorf("the handler has no agent %s: choose one of %s", names.Quote(name), choices)
 }
 
-// subjectFor refuses a flag that would be ignored, since the answer would then be about someone else.
-func (a *Agent) subjectFor(ctx context.Context, l *live, caller Caller) (string, error) {
-	takesUser := a.Subject == "" && (a.Scope == SignedIn || a.Scope == ActAsUser)
-	takesRole := a.Subject == "" && a.Scope == ActAsRole
+// checkFits refuses a flag that would be ignored, since the answer would then be about someone else.
+func (c Caller) checkFits(rule *admit.Rule) error {
+	scope := rule.Scope
+	perRequest := scope.Value.Fixed == ""
+	needsUser := perRequest && scope.Kind == admit.ScopeUser
+	needsRole := perRequest && scope.Kind == admit.ScopeRole
+	takesUser := needsUser || perRequest && isSignedIn(scope)
 	switch {
-	case caller.User != "" && !takesUser:
-		return "", fmt.Errorf("the scope of agent %s takes no user from a request: leave --user out", a.Name)
-	case caller.Role != "" && !takesRole:
-		return "", fmt.Errorf("the scope of agent %s takes no role from a request: leave --role out", a.Name)
-	case takesRole && caller.Role == "":
-		return "", fmt.Errorf("agent %s acts as the role that a request names: give one with --role", a.Name)
-	case takesUser && caller.User == "" && a.Scope == ActAsUser:
-		return "", fmt.Errorf("agent %s acts as the user that a request names: give one with --user", a.Name)
-	case a.Scope == SignedIn && a.Subject != "", caller.User != "":
-		return l.findUser(ctx, cmp.Or(a.Subject, caller.User))
+	case c.User != "" && !takesUser:
+		return fmt.Errorf("the scope of agent %s takes no user from a request: leave --user out", rule.Name)
+	case c.Role != "" && !needsRole:
+		return fmt.Errorf("the scope of agent %s takes no role from a request: leave --role out", rule.Name)
+	case c.Role == "" && needsRole:
+		return fmt.Errorf("agent %s acts as the role that a request names: give one with --role", rule.Name)
+	case c.User == "" && needsUser:
+		return fmt.Errorf("agent %s acts as the user that a request names: give one with --user", rule.Name)
 	}
-	return cmp.Or(a.Subject, caller.Role, newUser), nil
+	return nil
 }
 
-func describe(reach *agent.Reach, whole *security.Access) *Description {
-	d := &Description{Identity: reach.Identity, PromptVersion: prompts.Version(), Tools: []string{}, Classes: []OpenClass{}, Closed: []ClosedClass{}}
-	for _, tool := range reach.Tools {
-		d.Tools = append(d.Tools, tool.Name)
+// subjectOf returns the token, user id or role name for a scope that the caller fits.
+func (p *probe) subjectOf(ctx context.Context, scope admit.Scope, caller Caller) (string, error) {
+	fixed := scope.Value.Fixed
+	switch {
+	case fixed != "" && scope.Kind == admit.ScopeImpersonate:
+		return p.findUser(ctx, fixed)
+	case fixed != "":
+		return fixed, nil
+	case caller.User != "":
+		return p.findUser(ctx, caller.User)
+	case caller.Role != "":
+		return caller.Role, nil
+	}
+	return newUser, nil
+}
+
+func describe(reach *agent.Reach, scope admit.Scope, whole *security.Access) *Description {
+	d := &Description{
+		Identity:      reach.Identity,
+		PromptVersion: prompts.Version(),
+		Tools:         each(reach.Tools, func(tool *agent.Tool) string { return tool.Name }),
+		Classes:       []OpenClass{},
+		Closed:        []ClosedClass{},
+		scope:         scope,
+	}
+	if d.UserID == newUser {
+		d.UserID = ""
 	}
 	listed := map[string]bool{}
 	for _, view := range reach.Access.Listed() {
@@ -147,60 +178,90 @@ func describe(reach *agent.Reach, whole *security.Access) *Description {
 	for _, all := range whole.Listed() {
 		class, err := d.describeClass(reach, all)
 		if err != nil {
-			d.Closed = append(d.Closed, ClosedClass{all.Class(), closedReason(err)})
+			d.Closed = append(d.Closed, ClosedClass{Name: all.Class(), Reason: closedReason(err)})
 			continue
 		}
 		class.Unlisted = !listed[class.Name]
 		d.Classes = append(d.Classes, class)
 	}
-	if d.UserID == newUser {
-		d.UserID = ""
-	}
 	return d
 }
 
-func (d *Description) describeClass(reach *agent.Reach, all *security.View) (class OpenClass, refusal error) {
-	class = OpenClass{Name: all.Class(), Operations: map[security.Operation][]string{}, Fields: []string{}}
+// describeClass returns the first refusal if the caller can do nothing with the class.
+func (d *Description) describeClass(reach *agent.Reach, all *security.View) (OpenClass, error) {
+	class := OpenClass{Name: all.Class(), Operations: map[security.Operation][]string{}, Fields: []string{}}
 	// A call can lift the canonical filter, so it is shown apart from the barriers.
 	access := reach.Access.WithoutCanonicalFilters()
-	var readable *security.View
-	for _, op := range allOperations {
-		tool, writes := writeTools[op]
-		if writes && !slices.Contains(d.Tools, tool) || op == security.Delete && isParseClass(class.Name) {
-			continue
-		}
-		view, err := access.View(class.Name, op)
-		switch {
-		case err != nil:
-		case security.MatchesNothing(view.Rows()):
-			err = errors.New("its pointer permissions need a user")
-		case !writes:
-			if class.Direct, err = reach.ReadsDirectly(view); err == nil {
-				readable = cmp.Or(readable, view)
-			}
-		case op != security.Delete:
-			if class.Writable = view.Writable(); class.Writable == nil && isParseClass(class.Name) {
-				continue
-			}
-		}
-		if refusal = cmp.Or(refusal, err); err == nil {
-			class.Operations[op] = conditions(view.Rows())
-		}
-	}
+	readable, refusal := class.describeReads(reach, access)
+	class.describeWrites(access, d.Tools)
 	if slices.Contains(d.Tools, "call_method") {
 		class.Methods = each(reach.Methods(class.Name), func(method security.Method) string { return method.Name })
 	}
-	if len(class.Operations)+len(class.Methods) == 0 {
+	if len(class.Operations) == 0 && len(class.Methods) == 0 {
 		return class, refusal
 	}
 	class.describeFields(readable, all)
 	return class, nil
 }
 
+// describeReads returns the View of the first read that is allowed, or else the first refusal.
+func (c *OpenClass) describeReads(reach *agent.Reach, access *security.Access) (*security.View, error) {
+	var allowed []*security.View
+	var refusals []error
+	for _, op := range readOperations {
+		view, err := usableView(access, c.Name, op)
+		if err == nil {
+			c.Direct, err = reach.ReadsDirectly(view)
+		}
+		if err != nil {
+			refusals = append(refusals, err)
+			continue
+		}
+		allowed = append(allowed, view)
+		c.Operations[op] = conditions(view.Rows())
+	}
+	if len(allowed) == 0 {
+		return nil, refusals[0]
+	}
+	return allowed[0], nil
+}
+
+func (c *OpenClass) describeWrites(access *security.Access, tools []string) {
+	for _, op := range writeOperations {
+		if !slices.Contains(tools, writeTools[op]) {
+			continue
+		}
+		view, err := usableView(access, c.Name, op)
+		if err != nil {
+			continue
+		}
+		if op != security.Delete {
+			c.Writable = view.Writable()
+		}
+		// Rows of Parse's own classes are never deleted, and only their writable fields are set.
+		if isParseClass(c.Name) && (op == security.Delete || c.Writable == nil) {
+			continue
+		}
+		c.Operations[op] = conditions(view.Rows())
+	}
+}
+
+// usableView also refuses a View that no row can be in.
+func usableView(access *security.Access, class string, op security.Operation) (*security.View, error) {
+	view, err := access.View(class, op)
+	if err != nil {
+		return nil, err
+	}
+	if security.MatchesNothing(view.Rows()) {
+		return nil, errNeedsUser
+	}
+	return view, nil
+}
+
 // describeFields takes nil for a class that can be written and not read.
 func (c *OpenClass) describeFields(readable, all *security.View) {
 	for _, field := range all.Columns() {
-		if readable == nil || len(readable.Named([]string{field.Name})) == 0 {
+		if readable == nil || !shows(readable, field.Name) {
 			c.Withheld = append(c.Withheld, field.Name)
 			continue
 		}
@@ -218,5 +279,5 @@ func closedReason(err error) string {
 	if details := fault.AsError(err).Details; details != nil && closedReasons[details.Kind] != "" {
 		return closedReasons[details.Kind]
 	}
-	return cause(err)
+	return explain(err)
 }

@@ -8,6 +8,8 @@ import (
 	"text/tabwriter"
 
 	"github.com/mitchellh/go-wordwrap"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
 )
 
 const wrapAt = 84
@@ -51,35 +53,42 @@ func (d *Description) rights() string {
 	switch {
 	case d.UserID != "":
 		return "the user " + d.UserID
-	case d.AuthType == "session_token":
+	case isSignedIn(d.scope):
 		return "any user who has signed up. For one user, with their roles, add --user"
-	case d.AuthType == "master_key":
+	case d.scope.Kind == admit.ScopeMaster:
 		return "the master key: no ACL, class-level permission or protected field applies"
-	case d.AuthType == "acl_role":
+	case d.scope.Kind == admit.ScopeRole:
 		return "a member of the role who owns nothing"
 	}
 	return "a client that is not signed in"
 }
 
-func (c *OpenClass) write(t table) {
-	t.heading(c.Name)
+// writeOperations gives one row to the operations that share their conditions.
+func (c *OpenClass) writeOperations(t table) {
 	var rules []string
 	operations := map[string][]string{}
 	for _, op := range allOperations {
-		if conditions, allowed := c.Operations[op]; allowed {
-			rule := "any row"
-			if len(conditions) > 0 {
-				rule = "rows where " + strings.Join(conditions, " and ")
-			}
-			if !slices.Contains(rules, rule) {
-				rules = append(rules, rule)
-			}
-			operations[rule] = append(operations[rule], string(op))
+		conditions, allowed := c.Operations[op]
+		if !allowed {
+			continue
 		}
+		rule := "any row"
+		if len(conditions) > 0 {
+			rule = "rows where " + strings.Join(conditions, " and ")
+		}
+		if !slices.Contains(rules, rule) {
+			rules = append(rules, rule)
+		}
+		operations[rule] = append(operations[rule], string(op))
 	}
 	for _, rule := range rules {
 		t.row("  "+strings.Join(operations[rule], ", "), rule)
 	}
+}
+
+func (c *OpenClass) write(t table) {
+	t.heading(c.Name)
+	c.writeOperations(t)
 	t.row("  unless lifted", string(c.CanonicalFilter))
 	t.row("  fields", c.Fields...)
 	t.row("  on some rows only", c.SomeRows...)

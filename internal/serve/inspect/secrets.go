@@ -2,7 +2,6 @@ package inspect
 
 import (
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -12,9 +11,12 @@ var (
 	wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])|([A-Z])([A-Z][a-z])|([a-zA-Z])([0-9])`)
 	// secretName matches a name in snake_case. Short words must stand alone: "pin", but not "shipping".
 	secretName = regexp.MustCompile(`passw(or)?d|passphrase|passcode|credential|social_?security|` +
-		`(secret|token|(api|access|private|master|signing|encryption|licen[cs]e|auth|session|client|ssh)_?key)s?(_|$)|` +
-		`(^|_)(pass|pwd|pin|salt|hash|hashed|otp|totp|mfa|jwt|cookie|bearer|ssn|cvv|cvc|iban|dsn|credit_card|tax_id|connection_string|webhook(_url)?|` +
-		`(card|account|routing|passport)_?(number|num|no)|(recovery|backup|reset|verification|security|access|auth|invite)_?code)s?(_|$)|_keys?$`)
+		`(secret|token|` +
+		`(api|access|private|master|signing|encryption|licen[cs]e|auth|session|client|ssh)_?key)s?(_|$)|` +
+		`(^|_)(pass|pwd|pin|salt|hash|hashed|otp|totp|mfa|jwt|cookie|bearer|ssn|cvv|cvc|iban|dsn|` +
+		`credit_card|tax_id|connection_string|webhook(_url)?|` +
+		`(card|account|routing|passport)_?(number|num|no)|` +
+		`(recovery|backup|reset|verification|security|access|auth|invite)_?code)s?(_|$)|_keys?$`)
 )
 
 // soundsSecret guesses from a class's or a field's name alone.
@@ -25,6 +27,9 @@ func soundsSecret(name string) bool {
 
 // looksSecret spares the types that can only be about a secret, such as the Date passwordChangedAt.
 func looksSecret(field security.Field) bool {
-	harmless := []security.FieldType{security.TypeBoolean, security.TypeDate, security.TypePointer, security.TypeRelation}
-	return !slices.Contains(harmless, field.Type) && soundsSecret(field.Name)
+	switch field.Type {
+	case security.TypeBoolean, security.TypeDate, security.TypePointer, security.TypeRelation:
+		return false
+	}
+	return soundsSecret(field.Name)
 }

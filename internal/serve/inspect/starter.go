@@ -9,7 +9,7 @@ import (
 	"strings"
 	"text/template"
 
-	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -17,13 +17,14 @@ import (
 var starterText string
 
 var (
-	starterTemplate = template.Must(template.New("").Funcs(template.FuncMap{"join": joinWords, "token": token}).Parse(starterText))
+	starterFuncs    = template.FuncMap{"join": joinWords, "token": token}
+	starterTemplate = template.Must(template.New("").Funcs(starterFuncs).Parse(starterText))
 	vectorName      = regexp.MustCompile(`(?i)(embedding|vector)s?(Digest|Meta)?$`)
 )
 
 type starter struct {
 	Site    string
-	App     *agent.Config
+	App     backend.Config
 	Open    []string
 	Classes []starterClass
 }
@@ -37,22 +38,19 @@ type starterClass struct {
 
 // Starter writes a Caddyfile for a live app, which opens the classes and fields that it lists to
 // the app's users, and nothing else. With no site, it serves only this machine. It names the
-// variables that hold the keys, and has none in it.
-func Starter(ctx context.Context, w io.Writer, app *agent.Config, site string) error {
-	l, err := newLive(app)
-	if err != nil {
-		return err
-	}
-	defer l.close()
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// variables that hold the keys, and has none in it. The Backend was opened with that Config.
+func Starter(ctx context.Context, w io.Writer, b *backend.Backend, app backend.Config, site string) error {
+	ctx, cancel := context.WithTimeout(ctx, questionTimeout)
 	defer cancel()
-	if err := l.readSchema(ctx); err != nil {
-		return fmt.Errorf("%w\ninit takes these from --server-url, --app-id, PARSE_MASTER_KEY, PARSE_REST_API_KEY and PARSE_CLIENT_KEY", err)
+	p := probe{backend: b}
+	if err := p.readSchema(ctx); err != nil {
+		return fmt.Errorf("%w\ninit takes these from --server-url, --app-id, "+
+			"PARSE_MASTER_KEY, PARSE_REST_API_KEY and PARSE_CLIENT_KEY", err)
 	}
-	return writeStarter(w, app, site, l.whole)
+	return writeStarter(w, app, site, p.whole)
 }
 
-func writeStarter(w io.Writer, app *agent.Config, site string, whole *security.Access) error {
+func writeStarter(w io.Writer, app backend.Config, site string, whole *security.Access) error {
 	s := starter{Site: site, App: app}
 	for _, view := range whole.Listed() {
 		// Without _User, every pointer to a user would be blanked.
@@ -60,7 +58,8 @@ func writeStarter(w io.Writer, app *agent.Config, site string, whole *security.A
 			continue
 		}
 		class := starterClassOf(view)
-		if s.Classes = append(s.Classes, class); class.Hidden == "" {
+		s.Classes = append(s.Classes, class)
+		if class.Hidden == "" {
 			s.Open = append(s.Open, class.Name)
 		}
 	}
@@ -74,6 +73,7 @@ func starterClassOf(view *security.View) starterClass {
 	class := starterClass{Name: view.Class()}
 	switch {
 	case class.Name == userClass:
+		// It stays open, for the sake of pointers to users.
 	case !openToClients(view):
 		class.Hidden = "Parse Server lets no client read it"
 	case soundsSecret(class.Name):
