@@ -53,7 +53,7 @@ func holdChangeStreams(t *testing.T, admin *mongo.Database, streams int64) {
 	}
 }
 
-func TestReadsAndIndexesShareOnePool(t *testing.T) {
+func TestReadsIndexesAndVectorJobsShareOnePool(t *testing.T) {
 	flags := []string{"--setParameter", "enableTestCommands=1"}
 	mongod := harness.NewMongo(t, stack.MongoOptions{ReplicaSet: true, Flags: flags})
 	admin := connect(t, mongod).Client().Database("admin")
@@ -67,10 +67,15 @@ func TestReadsAndIndexesShareOnePool(t *testing.T) {
 		app.Create(t, class, row("one", "apple"))
 		config += searchable(class, "index embedded", "hybrid")
 	}
+	app.Create(t, "Kept", stack.Object{"objectId": "one", "body": "apple"})
+	config += strings.Replace(searchable("Kept", "index embedded"), "into embedding", "into embedding\nkeep_fresh", 1)
 	caddy := harness.StartCaddy(t, harness.Site(harness.Handler(app, config)))
 	operator := harness.Caller{URL: caddy.URL + "/mcp", Token: "operator"}
 	readAndSearch := func() {
 		t.Helper()
+		harness.Eventually(t, "a vector to be written", func() bool {
+			return search(t, operator, "Kept", "apple").ids() == "one"
+		})
 		for _, class := range classes {
 			wantIDs(t, search(t, operator, class, "apple", `"k": 1`), "one")
 			read := operator.Call(t, "query_class", `{"class_name": "`+class+`"}`)
@@ -96,6 +101,7 @@ func TestReadsAndIndexesShareOnePool(t *testing.T) {
 	})
 	harness.Eventually(t, "the old pool to close", func() bool { return pools(t, admin) == 1 })
 
-	holdChangeStreams(t, admin, int64(2*len(classes)))
+	// Kept has one stream for its index, and one for its vectors.
+	holdChangeStreams(t, admin, int64(2*len(classes)+2))
 	readAndSearch()
 }
