@@ -44,10 +44,7 @@ var loginOptions = grammar[loginAuth]{
 	"app_name":          text("<text>", func(a *loginAuth) *string { return &a.AppName }),
 	"login_url":         text("<url>", func(a *loginAuth) *string { return &a.LoginURL }),
 	"allowed_redirects": list("<origin>...", func(a *loginAuth) *[]string { return &a.AllowedRedirects }),
-	"client_documents": {"on|off", once, func(a *loginAuth, l *line) (err error) {
-		a.ClientDocuments, err = parseOnOff(l)
-		return err
-	}},
+	"client_documents":  onByDefault(func(a *loginAuth) **bool { return &a.ClientDocuments }),
 }
 
 // UnmarshalCaddyfile reads:

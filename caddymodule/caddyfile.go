@@ -1,20 +1,15 @@
 package caddymodule
 
 import (
-	"errors"
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
-	"github.com/dustin/go-humanize"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -94,36 +89,6 @@ func reads[T any](field func(*T) *security.Route) syntax[T] {
 	}}
 }
 
-func parseMaxBodySize(h *Handler, l *line) error {
-	size, err := humanize.ParseBytes(l.args[0])
-	// ParseBytes drops commas, so it would read 1,5MB as 15MB.
-	if err != nil || size == 0 || size > math.MaxInt32 || strings.Contains(l.args[0], ",") {
-		return fmt.Errorf("%s is not a size below 2GiB, such as 512KiB or 1.5MB", names.Quote(l.args[0]))
-	}
-	h.MaxBodySize = int64(size)
-	return nil
-}
-
-func parseCacheTTL(h *Handler, l *line) error {
-	ttl, err := parseDuration(l.args[0])
-	h.CacheTTL = &ttl
-	return err
-}
-
-func parseApprovalTimeout(h *Handler, l *line) error {
-	timeout, err := parseDuration(l.args[0])
-	if err == nil && timeout == 0 {
-		return errors.New("must be longer than 0")
-	}
-	h.ApprovalTimeout = timeout
-	return err
-}
-
-func parseStructuredContent(h *Handler, l *line) (err error) {
-	h.StructuredContent, err = parseOnOff(l)
-	return err
-}
-
 func parseRefuseCollscan(h *Handler, l *line) error {
 	if len(l.args) > 0 && l.args[0] != "show_plan" {
 		return option.NotOneOf("value", l.args[0], []string{"show_plan"})
@@ -142,15 +107,6 @@ func parseCanaryRegexp(h *Handler, l *line) error {
 	h.CanaryRegexps = append(h.CanaryRegexps, l.args...)
 	_, err := security.NewCanaries(nil, l.args)
 	return err
-}
-
-func parsePrice(h *Handler, l *line) error {
-	price, err := strconv.ParseFloat(l.args[0], 64)
-	if err != nil || math.IsNaN(price) || math.IsInf(price, 0) {
-		return fmt.Errorf("%s is not a number of US dollars, such as 3 or 0.25", names.Quote(l.args[0]))
-	}
-	h.CostPerMillionTokens = price
-	return nil
 }
 
 func parseProtectedFields(h *Handler, l *line) error {

@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
@@ -165,69 +163,6 @@ func readArgs(d *caddyfile.Dispenser, usage string) ([]string, error) {
 		return nil, d.Errf("unexpected block: write %s", form)
 	}
 	return args, nil
-}
-
-// text is an option that sets a string.
-func text[T any](usage string, field func(*T) *string) syntax[T] {
-	return syntax[T]{usage, once, func(target *T, l *line) error {
-		*field(target) = l.args[0]
-		return nil
-	}}
-}
-
-// list is an option that sets a list of strings.
-func list[T any](usage string, field func(*T) *[]string) syntax[T] {
-	return syntax[T]{usage, once, func(target *T, l *line) error {
-		*field(target) = l.args
-		return nil
-	}}
-}
-
-// number is an option that sets a positive int.
-func number[T any](field func(*T) *int) syntax[T] {
-	return syntax[T]{"<number>", once, func(target *T, l *line) (err error) {
-		*field(target), err = parsePositive(l.args[0])
-		return err
-	}}
-}
-
-// flag is an option that turns something on by its name alone.
-func flag[T any](field func(*T) *bool) syntax[T] {
-	return syntax[T]{"", once, func(target *T, _ *line) error {
-		*field(target) = true
-		return nil
-	}}
-}
-
-// toggle is a flag that also takes on or off.
-func toggle[T any](field func(*T) *bool) syntax[T] {
-	return syntax[T]{"[on|off]", once, func(target *T, l *line) error {
-		*field(target) = l.arg(0) != "off"
-		return option.AllAmong("setting", l.args, onOff)
-	}}
-}
-
-// parseOnOff reads an option that is on unless it is written as off.
-func parseOnOff(l *line) (*bool, error) {
-	return new(l.args[0] == "on"), option.AllAmong("value", l.args, onOff)
-}
-
-var onOff = []string{"on", "off"}
-
-func parsePositive(text string) (int, error) {
-	n, err := strconv.Atoi(text)
-	if err != nil || n <= 0 {
-		return 0, fmt.Errorf("%s is not a positive whole number in plain digits", names.Quote(text))
-	}
-	return n, nil
-}
-
-func parseDuration(text string) (caddy.Duration, error) {
-	d, err := caddy.ParseDuration(text)
-	if err != nil || d < 0 {
-		return 0, fmt.Errorf("%s is not a duration such as 30s, 5m or 1h", names.Quote(text))
-	}
-	return caddy.Duration(d), nil
 }
 
 // put sets a key of a map that may be nil.
