@@ -54,7 +54,8 @@ func CheckRateLimit(calls int, window time.Duration, off bool) error {
 // CheckScanGuard checks that refuse_collscan, if it is on, has a way to ask for a query's plan.
 func CheckScanGuard(on, hasMasterKeyOrMongo bool) error {
 	if on && !hasMasterKeyOrMongo {
-		return In("refuse_collscan", errors.New("refuse_collscan needs master_key or mongo_uri, to ask for a query's plan"))
+		const message = "refuse_collscan needs master_key or mongo_uri, to ask for a query's plan"
+		return In("refuse_collscan", errors.New(message))
 	}
 	return nil
 }

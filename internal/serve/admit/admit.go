@@ -114,7 +114,7 @@ type Failure string
 // The kinds of Failure.
 const (
 	// NoCredential is how a client learns that it needs one.
-	NoCredential Failure = "no_credential"
+	NoCredential Failure = "no_credential" //nolint:gosec // the name of an outcome
 	// Refused means that no rule took the credential.
 	Refused Failure = "refused"
 	// Throttled means that the sender has failed too often.

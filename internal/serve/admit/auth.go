@@ -53,7 +53,7 @@ func (a *Auth) identify(r *http.Request) (id Identity, accepted bool, err error)
 	return a.Authenticate(r)
 }
 
-// ContainPanic, when deferred, turns the panic of a guest module into an error.
+// ContainPanic turns the panic of a guest module into an error. It must be deferred.
 func ContainPanic(err *error) {
 	if cause := recover(); cause != nil {
 		*err = fmt.Errorf("a module panicked: %v\n%s", cause, debug.Stack())
