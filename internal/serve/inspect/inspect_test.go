@@ -11,7 +11,7 @@ import (
 func TestTheOperatorIsToldWhicheverSaysMore(t *testing.T) {
 	refusal := &fault.Error{Code: fault.ParseError, Message: "Librarians only.", Cause: errors.New("error 119")}
 	for want, err := range map[string]error{
-		"plain":              errors.New("plain."),
+		"plain":              errors.New("plain"),
 		"No such class":      fault.Errorf(fault.InvalidArgument, "No such class."),
 		"connection refused": fault.MongoDB.Outage(errors.New("connection refused")),
 		"Librarians only":    refusal,
