@@ -130,6 +130,7 @@ linters:
             - github.com/parse-mcp/caddy-parse-mcp/internal/compactjson
             - github.com/parse-mcp/caddy-parse-mcp/internal/fault
             - github.com/parse-mcp/caddy-parse-mcp/internal/names
+            - github.com/parse-mcp/caddy-parse-mcp/internal/operation
             - github.com/parse-mcp/caddy-parse-mcp/internal/tokens
             - github.com/parse-mcp/caddy-parse-mcp/internal/tuning
           deny:

@@ -74,7 +74,7 @@ type Config struct {
 
 	// RateLimit applies to each principal. Default: 60 calls a minute.
 	RateLimit RateLimit
-	// CacheTTL is the longest that a revoked token, role or class permission can still count.
+	// CacheTTL is the longest that a revoked token, role, tenant or class permission can still count.
 	// Default: 5 seconds. Negative turns caching off.
 	CacheTTL time.Duration
 	// MaxResultTokens is where lists of rows are cut, at 4 characters a token. Default: 20,000.
@@ -111,6 +111,7 @@ type App struct {
 	retriever  *retrieval.Retriever // nil with no searchable class
 	tools      map[string]*Tool
 	identities *cache.Cache[identity]
+	grants     *cache.Cache[security.Tenancy]
 	canaries   *security.Canaries
 	warned     warned
 }
@@ -175,6 +176,7 @@ func buildApp(config Config, on *backend.Backend) (*App, error) {
 		retriever:  retriever,
 		tools:      tools,
 		identities: cache.New[identity](maxCachedIdentities, config.CacheTTL, lookupTimeout),
+		grants:     cache.New[security.Tenancy](maxCachedIdentities, config.CacheTTL, lookupTimeout),
 		canaries:   canaries,
 	}, nil
 }

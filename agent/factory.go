@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -26,20 +25,19 @@ type Definition struct {
 	Classes security.NameFilter
 	// Methods names declared methods, as name or Class.name.
 	Methods security.NameFilter
-	// Filters holds a where for each class, or for "*", that is always ANDed in.
-	Filters     map[string]json.RawMessage
-	TenantRoles []TenantRole
+	// Filters holds a where for each class, or for "*", that is always ANDed in. It may hold
+	// [security.UserIDPlaceholder].
+	Filters       map[string]json.RawMessage
+	TenantRoles   []TenantRole
+	TenantSources []TenantSource
+	// UserTenants makes the user's id a tenant, once for each list of classes. An empty list is all.
+	UserTenants [][]string
+	// LabelWithUser puts the user's id on events, in place of the Caller's Label.
+	LabelWithUser bool
 	// EmbedBudget, unless zero, caps the query tokens that one tenant embeds in an hour.
 	EmbedBudget int
 	// RateLimit, unless zero, replaces the App's.
 	RateLimit RateLimit
-}
-
-// TenantRole derives tenants from roles: the rest of each role name that has the prefix.
-type TenantRole struct {
-	Prefix string `json:"prefix"`
-	// Classes, unless empty, limits these tenants to those classes.
-	Classes []string `json:"classes,omitempty"`
 }
 
 // Factory makes the Agents of one Definition. It is safe for concurrent use.
@@ -96,7 +94,17 @@ func (app *App) validateDataLimits(d *Definition) error {
 			return err
 		}
 	}
-	if err := option.CheckClassNames(slices.Concat(d.Classes.Only, d.Classes.Except)); err != nil {
+	for _, source := range d.TenantSources {
+		err := option.CheckTenantSource(source.Class, source.UserField, source.TenantField, app.readsSchema())
+		if err != nil {
+			return err
+		}
+		if err := option.CheckClassNames(source.Classes); err != nil {
+			return err
+		}
+	}
+	classes := slices.Concat(d.Classes.Only, d.Classes.Except, slices.Concat(d.UserTenants...))
+	if err := option.CheckClassNames(classes); err != nil {
 		return err
 	}
 	return app.config.Policy.ValidateMethodNames(slices.Concat(d.Methods.Only, d.Methods.Except))
@@ -132,15 +140,26 @@ func (f *Factory) Admit(ctx context.Context, caller Caller) (*Agent, error) {
 	if caller.Scope.kind == masterScope {
 		f.warnOfMaster(ctx)
 	}
-	return f.newAgent(caller, who), nil
+	admitted, err := f.newAgent(ctx, caller, who)
+	if err != nil {
+		return nil, f.app.report(ctx, err)
+	}
+	return admitted, nil
 }
 
-func (f *Factory) newAgent(caller Caller, who identity) *Agent {
+func (f *Factory) newAgent(ctx context.Context, caller Caller, who identity) (*Agent, error) {
+	tenancy, err := f.tenancyOf(ctx, caller.Scope, who)
+	if err != nil {
+		return nil, err
+	}
 	if who.token != "" {
 		caller.Scope.token = who.token
 	}
-	caller.Label = auditLabel(caller.Label)
 	d := &f.definition
+	if d.LabelWithUser {
+		caller.Label = who.userID
+	}
+	caller.Label = auditLabel(caller.Label)
 	// The quotes keep one agent's name and identity from passing for another's.
 	owner := "agent:" + strconv.Quote(d.Name) + ":" + cmp.Or(caller.Identity, who.userID)
 	if caller.Principal != "" {
@@ -153,20 +172,6 @@ func (f *Factory) newAgent(caller Caller, who identity) *Agent {
 		Classes: d.Classes,
 		Methods: d.Methods,
 		Filters: d.Filters,
-		Tenancy: slices.Concat(caller.Tenancy, f.tenancyFrom(who.roles)),
-	}}
-}
-
-func (f *Factory) tenancyFrom(roles []string) []security.Tenancy {
-	var tenancy []security.Tenancy
-	for _, source := range f.definition.TenantRoles {
-		grant := security.Tenancy{Classes: source.Classes}
-		for _, role := range roles {
-			if tenant, ok := strings.CutPrefix(role, source.Prefix); ok {
-				grant.Tenants = append(grant.Tenants, tenant)
-			}
-		}
-		tenancy = append(tenancy, grant)
-	}
-	return tenancy
+		Tenancy: slices.Concat(caller.Tenancy, tenancy),
+	}}, nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 const (
@@ -29,7 +30,7 @@ func (app *App) identifyImpersonated(ctx context.Context, scope Scope) (identity
 	if !app.parse.HasMasterKey() {
 		return identity{}, errors.New("scope impersonate needs master_key")
 	}
-	if !names.IsObjectID(scope.subject) {
+	if !names.IsObjectID(scope.subject) || !security.CanBeUser(scope.subject) {
 		return identity{}, ErrUnauthenticated
 	}
 	key := "impersonate:" + strconv.FormatBool(scope.mint) + ":" + scope.subject

@@ -41,7 +41,11 @@ func (f *Factory) ReachSignedIn(ctx context.Context, caller Caller, userID strin
 	if err != nil && !errors.Is(err, mongodb.ErrUnknown) {
 		return nil, err
 	}
-	return f.newAgent(caller, who).reach(ctx)
+	a, err := f.newAgent(ctx, caller, who)
+	if err != nil {
+		return nil, err
+	}
+	return a.reach(ctx)
 }
 
 func (a *Agent) reach(ctx context.Context) (*Reach, error) {

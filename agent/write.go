@@ -75,7 +75,7 @@ func (c *Call) Update(ctx context.Context, class, id string, data json.RawMessag
 	change.describeEdits(row, write.Edits)
 	change.Apply = func(ctx context.Context) (any, error) {
 		var reply saved
-		err := c.send(ctx, http.MethodPut, row.path(), write.Body(c.agent.app.filesURL()), &reply)
+		err := c.sendTo(ctx, http.MethodPut, row, write.Body(c.agent.app.filesURL()), &reply)
 		return writeResult{ClassName: view.Class(), ObjectID: id, UpdatedAt: reply.UpdatedAt}, err
 	}
 	return change, nil
@@ -98,7 +98,7 @@ func (c *Call) Delete(ctx context.Context, class, id string) (*Change, error) {
 		Before:  row.shown,
 		State:   row.version(),
 		Apply: func(ctx context.Context) (any, error) {
-			err := c.send(ctx, http.MethodDelete, row.path(), nil, new(saved))
+			err := c.sendTo(ctx, http.MethodDelete, row, nil, new(saved))
 			return writeResult{ClassName: view.Class(), ObjectID: id, Deleted: true}, err
 		},
 	}, nil
@@ -140,6 +140,15 @@ func (c *Call) send(ctx context.Context, method, path string, body, reply any) e
 		return err
 	}
 	return rest.Write(ctx, method, path, body, reply)
+}
+
+// sendTo is send for a change to one row.
+func (c *Call) sendTo(ctx context.Context, method string, row *loadedRow, body, reply any) error {
+	rest, err := c.rest()
+	if err != nil {
+		return err
+	}
+	return rest.WriteRow(ctx, method, row.view.Class(), row.id, body, reply)
 }
 
 func (app *App) filesURL() string {

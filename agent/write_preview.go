@@ -3,13 +3,13 @@ package agent
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/operation"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -21,7 +21,7 @@ const maxOutlinedColumns = 12
 var titleColumns = []string{"title", "subject", "name", "displayName", "username"}
 
 func (r *loadedRow) title() string {
-	title := r.view.Class() + " " + r.id
+	title := r.view.Class() + " " + names.SpellID(r.id)
 	for _, column := range titleColumns {
 		if value := gjson.GetBytes(r.shown, column); value.Str != "" {
 			return title + ", " + spell(value)
@@ -53,7 +53,7 @@ func spell(value gjson.Result) string {
 	case !value.Exists():
 		return "(not set)"
 	case value.Get("_type").Str == "Pointer" && names.IsClass(class) && names.IsObjectID(id):
-		return class + " " + id
+		return class + " " + names.SpellID(id)
 	}
 	return Quote(json.RawMessage(value.Raw))
 }
@@ -97,12 +97,20 @@ func describeNew(view *security.View, write *security.Write) []string {
 	for _, edit := range write.Edits {
 		line := spellEdit(shownValue(view, edit.Value))
 		if pointsToHiddenClass(view, edit) {
-			// Only the tenant can point to a hidden class, and callers know their tenants.
-			line = "tenant " + Quote(json.RawMessage(compactjson.String(write.Tenant)))
+			line = spellStamp(write, edit)
 		}
 		lines = append(lines, edit.Path.String()+": "+line)
 	}
 	return lines
+}
+
+// spellStamp words a pointer to a hidden class. It can only be to the caller or to their tenant,
+// which they know.
+func spellStamp(write *security.Write, edit security.Edit) string {
+	if gjson.GetBytes(edit.Value, "objectId").Str != write.Tenant {
+		return "you"
+	}
+	return "tenant " + Quote(json.RawMessage(compactjson.String(write.Tenant)))
 }
 
 func pointsToHiddenClass(view *security.View, edit security.Edit) bool {
@@ -122,7 +130,7 @@ func (change *Change) describeEdits(row *loadedRow, edits []security.Edit) {
 		if showsOldValue(row.view, edit.Path.Field) {
 			old := gjson.GetBytes(row.shown, path)
 			before.Add(path, rawOrNull(old))
-			next = valueAfter(edit.Op, old, written)
+			next = operation.After(edit.Op, old, written)
 			if operationVerbs[edit.Op] == "" {
 				line = spell(old) + " → " + spell(next)
 			}
@@ -139,56 +147,4 @@ func (change *Change) describeEdits(row *loadedRow, edits []security.Edit) {
 func showsOldValue(view *security.View, field security.Field) bool {
 	_, err := view.Column(field.Name)
 	return err == nil && field.Type != security.TypeRelation
-}
-
-// valueAfter returns what an edit leaves of a value, unless a trigger steps in.
-func valueAfter(op string, old, written gjson.Result) gjson.Result {
-	switch op {
-	case "":
-		return written
-	case "Delete":
-		return gjson.Result{}
-	case "Increment":
-		sum, _ := json.Marshal(old.Num + written.Get("amount").Num) // The View has refused a sum past float64.
-		return gjson.ParseBytes(sum)
-	}
-	var items []string
-	for _, item := range listAfter(op, old.Array(), written.Get("objects").Array()) {
-		items = append(items, item.Raw)
-	}
-	return gjson.Parse(compactjson.Array(items))
-}
-
-// listAfter applies Add, AddUnique or Remove to a list.
-func listAfter(op string, old, operands []gjson.Result) []gjson.Result {
-	list := slices.Clone(old)
-	switch op {
-	case "Remove":
-		removed := valueSet(operands)
-		return slices.DeleteFunc(list, func(item gjson.Result) bool { return removed[valueKey(item)] })
-	case "AddUnique":
-		present := valueSet(old)
-		for _, item := range operands {
-			if key := valueKey(item); !present[key] {
-				present[key] = true
-				list = append(list, item)
-			}
-		}
-		return list
-	}
-	return append(list, operands...)
-}
-
-func valueSet(values []gjson.Result) map[string]bool {
-	set := make(map[string]bool, len(values))
-	for _, value := range values {
-		set[valueKey(value)] = true
-	}
-	return set
-}
-
-// valueKey gives equal values one spelling.
-func valueKey(value gjson.Result) string {
-	encoded, _ := json.Marshal(value.Value()) // What was decoded from JSON encodes.
-	return string(encoded)
 }

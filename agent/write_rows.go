@@ -21,14 +21,12 @@ type loadedRow struct {
 	shown  json.RawMessage
 }
 
-func (r *loadedRow) path() string    { return "/classes/" + r.view.Class() + "/" + r.id }
 func (r *loadedRow) version() string { return gjson.Get(string(r.stored), "updatedAt").Raw }
 
 // load reads the row that a change is aimed at. One outside the view answers as a missing one does.
 func (c *Call) load(ctx context.Context, class, id string) (*loadedRow, error) {
 	if !names.IsObjectID(id) {
-		return nil, security.Errorf(security.InvalidArgument,
-			"%s is not an object id: those hold only letters, digits, _ and -.", names.Quote(id))
+		return nil, security.Errorf(security.InvalidArgument, "%s is not an object id.", names.Quote(id))
 	}
 	rows, err := c.locate(ctx, class, []string{id}, nil)
 	if err != nil {
@@ -54,7 +52,7 @@ func (c *Call) checkTargets(ctx context.Context, targets []security.Pointer) err
 		for _, id := range byClass[class] {
 			if rows[id] == nil {
 				return security.Errorf(security.InvalidArgument,
-					"A pointer names the row %s of class %s, which was not found.", id, class)
+					"A pointer names the row %s of class %s, which was not found.", names.SpellID(id), class)
 			}
 		}
 	}

@@ -103,6 +103,6 @@ func parseCreateACL(c *class, l *line) (err error) {
 }
 
 func parseCanonicalFilter(c *class, l *line) (err error) {
-	c.CanonicalFilter, err = parseWhere(l.args[0])
+	c.CanonicalFilter, err = parseWhere(l.args[0], checkNoPlaceholder)
 	return err
 }

@@ -46,7 +46,7 @@ type Agent struct {
 	Methods security.NameFilter `json:"methods,omitzero"`
 
 	// Filters holds a where that is always ANDed in, by class name or under "*" for every class.
-	// Placeholders are not allowed in it.
+	// Its only placeholder is {parse_mcp.user_id}, as a whole string value.
 	Filters map[string]json.RawMessage `json:"filters,omitempty"`
 
 	// Tenants opens rows of the classes that have a tenant scope.
@@ -56,11 +56,16 @@ type Agent struct {
 	// It needs the master key or mongo_uri.
 	TenantRoles []agent.TenantRole `json:"tenant_roles,omitempty"`
 
+	// TenantSources takes the user's tenants from the app's rows, such as a profile. It needs the
+	// master key or mongo_uri.
+	TenantSources []agent.TenantSource `json:"tenant_from,omitempty"`
+
 	// Principal names the owner of sessions and rate limits, and takes request placeholders. If
 	// it comes out empty, the request is refused. Default: this agent and the caller's identity.
 	Principal string `json:"principal,omitempty"`
 
-	// Label marks the agent's calls in the log, and takes request placeholders.
+	// Label marks the agent's calls in the log. It takes request placeholders, or is
+	// {parse_mcp.user_id}.
 	Label string `json:"label,omitempty"`
 
 	// EmbedBudget caps the query tokens that each tenant's searches send to embedders in an hour,
@@ -87,8 +92,8 @@ type Scope struct {
 
 // Tenant opens the rows of one tenant, or of all.
 type Tenant struct {
-	// Value is what the class's tenant column must hold, and takes request placeholders.
-	// If it comes out empty, it opens nothing.
+	// Value is what the class's tenant column must hold. It takes request placeholders, or is
+	// {parse_mcp.user_id}. If it comes out empty, it opens nothing.
 	Value string `json:"value,omitempty"`
 
 	// Bypass, in place of a value, opens the rows of every tenant.
@@ -112,6 +117,7 @@ var agentOptions = grammar[Agent]{
 	"except_methods":   list("<name>...", func(a *Agent) *[]string { return &a.Methods.Except }),
 	"filter":           {"<class>|* <json>", freely, parseFilter},
 	"tenant":           {"<value> [<class>...]", freely, parseTenant},
+	"tenant_from":      {"<class> <user_field> <tenant_field> [<class>...]", freely, parseTenantFrom},
 	"tenant_from_role": {"<prefix> [<class>...]", perName, parseTenantFromRole},
 	"tenant_bypass":    {"[<class>...]", once, parseTenantBypass},
 	"principal":        text("<placeholder>", func(a *Agent) *string { return &a.Principal }),
@@ -135,26 +141,29 @@ func (r *reader) rule(a *Agent) admit.Rule {
 	isEmpty := func(set caddy.ModuleMap) bool { return len(set) == 0 }
 	r.fail(option.FailIf(slices.ContainsFunc(a.MatchRaw, isEmpty), "match", "has no matcher, so it would always hold"))
 	for _, class := range slices.Sorted(maps.Keys(a.Filters)) {
-		r.fail(option.In("filter "+class, checkNoPlaceholder(a.Filters[class])))
+		r.fail(option.In("filter "+class, checkOnlyUserID(a.Filters[class])))
 	}
 	return admit.Rule{
 		Definition: agent.Definition{
-			Name:        a.Name,
-			Permissions: agent.Tier(a.Permissions),
-			Tools:       a.Tools,
-			Classes:     a.Classes,
-			Methods:     a.Methods,
-			Filters:     a.Filters,
-			TenantRoles: a.TenantRoles,
-			EmbedBudget: a.EmbedBudget,
-			RateLimit:   r.rateLimit(a.RateLimit),
+			Name:          a.Name,
+			Permissions:   agent.Tier(a.Permissions),
+			Tools:         a.Tools,
+			Classes:       a.Classes,
+			Methods:       a.Methods,
+			Filters:       a.Filters,
+			TenantRoles:   a.TenantRoles,
+			TenantSources: a.TenantSources,
+			UserTenants:   userTenants(a.Tenants),
+			LabelWithUser: a.Label == security.UserIDPlaceholder,
+			EmbedBudget:   a.EmbedBudget,
+			RateLimit:     r.rateLimit(a.RateLimit),
 		},
 		Auth:      r.auth(a.AuthRaw),
 		HasMatch:  len(a.MatchRaw) > 0,
 		Scope:     r.scope(a.Scope),
 		Tenants:   r.tenants(a.Tenants),
 		Principal: r.value("principal", a.Principal),
-		Label:     r.value("label", a.Label),
+		Label:     r.valueOrUser("label", a.Label),
 	}
 }
 
@@ -168,10 +177,21 @@ func (r *reader) scope(s *Scope) admit.Scope {
 func (r *reader) tenants(written []Tenant) []admit.Tenant {
 	var tenants []admit.Tenant
 	for _, t := range written {
-		value := r.value(endpoint.TenantOption(t.Value, t.Bypass), t.Value)
+		value := r.valueOrUser(endpoint.TenantOption(t.Value, t.Bypass), t.Value)
 		tenants = append(tenants, admit.Tenant{Value: value, Bypass: t.Bypass, Classes: t.Classes})
 	}
 	return tenants
+}
+
+// userTenants returns the classes of each tenant that is the user's id.
+func userTenants(written []Tenant) [][]string {
+	var classes [][]string
+	for _, t := range written {
+		if t.Value == security.UserIDPlaceholder {
+			classes = append(classes, t.Classes)
+		}
+	}
+	return classes
 }
 
 func parseAgent(h *Handler, l *line) error {
@@ -202,7 +222,7 @@ func parseScope(a *Agent, l *line) error {
 
 func parseFilter(a *Agent, l *line) error {
 	class := l.args[0]
-	filter, err := parseWhere(l.args[1])
+	filter, err := parseWhere(l.args[1], checkOnlyUserID)
 	if err != nil {
 		return err
 	}
@@ -219,17 +239,24 @@ func bothFilters(a, b json.RawMessage) (json.RawMessage, error) {
 	}{And: []json.RawMessage{a, b}})
 }
 
-func parseWhere(text string) (json.RawMessage, error) {
+func parseWhere(text string, checkPlaceholders func(json.RawMessage) error) (json.RawMessage, error) {
 	var filter json.RawMessage
 	if err := json.Unmarshal([]byte(text), &filter); err != nil {
 		return nil, fmt.Errorf("is not JSON (%w): write it like `{\"status\": \"open\"}`, backticks included", err)
 	}
-	return filter, option.First(checkNoPlaceholder(filter), security.ValidateFilter(filter))
+	return filter, option.First(checkPlaceholders(filter), security.ValidateFilter(filter))
 }
 
 func parseTenant(a *Agent, l *line) error {
 	a.Tenants = append(a.Tenants, Tenant{Value: l.args[0], Classes: l.from(1)})
 	return nil
+}
+
+func parseTenantFrom(a *Agent, l *line) error {
+	source := agent.TenantSource{Class: l.args[0], UserField: l.args[1], TenantField: l.args[2], Classes: l.from(3)}
+	a.TenantSources = append(a.TenantSources, source)
+	// Several lines may read one class, and only here is it known which of them is at fault.
+	return option.CheckTenantSource(source.Class, source.UserField, source.TenantField, true)
 }
 
 func parseTenantFromRole(a *Agent, l *line) error {

@@ -1,6 +1,7 @@
 package caddymodule
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +14,8 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 var (
@@ -26,9 +29,15 @@ func hasPlaceholder(text string) bool { return placeholderPattern.MatchString(te
 // which would be taken literally and let every row through.
 func checkNoPlaceholder(filter json.RawMessage) error {
 	if found := placeholderInJSON.Find(filter); found != nil {
-		return fmt.Errorf("a filter cannot take a placeholder such as %s: use tenant and tenant_scope", found)
+		return fmt.Errorf("a filter cannot take a placeholder such as %s: use tenant and tenant_scope, "+
+			"or %s in an agent's filter", found, security.UserIDPlaceholder)
 	}
 	return nil
+}
+
+// checkOnlyUserID is checkNoPlaceholder for an agent's filter, which can name the user.
+func checkOnlyUserID(filter json.RawMessage) error {
+	return checkNoPlaceholder(bytes.ReplaceAll(filter, []byte(security.UserIDPlaceholder), nil))
 }
 
 // A template is an option's text, cut at its placeholders once, at load. What a placeholder yields

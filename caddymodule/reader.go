@@ -3,6 +3,7 @@ package caddymodule
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
@@ -80,6 +81,17 @@ func (r *reader) value(name, text string) admit.Value {
 		value.Fixed = t.expand(nil)
 	}
 	return value
+}
+
+// valueOrUser is value for an option that may be the user's id. That is known only once the caller is
+// admitted, so here it comes out empty.
+func (r *reader) valueOrUser(name, text string) admit.Value {
+	const partOfText = security.UserIDPlaceholder + " must be the whole value, with no text around it"
+	if !strings.Contains(text, security.UserIDPlaceholder) {
+		return r.value(name, text)
+	}
+	r.fail(option.FailIf(text != security.UserIDPlaceholder, name, partOfText))
+	return admit.Value{Written: text}
 }
 
 // policy refuses placeholders in the classes' JSON, which would be taken literally.

@@ -57,6 +57,8 @@ const (
 	TenantDenied        = fault.TenantDenied
 	MissingTenantScope  = fault.MissingTenantScope
 	UnenforceableScope  = fault.UnenforceableScope
+	NoUser              = fault.NoUser
+	OutsideFilter       = fault.OutsideFilter
 )
 
 // Errorf returns an Error with a public message.

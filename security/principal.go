@@ -20,7 +20,7 @@ type Principal struct {
 	// Methods narrows the declared methods, each known as name and as Class.name.
 	Methods NameFilter
 	// Filters holds a where for each class that is always ANDed in. The one under "*" applies
-	// to every class as well.
+	// to every class as well. They may hold [UserIDPlaceholder].
 	Filters map[string]json.RawMessage
 	// Tenancy opens tenant-scoped classes. Where it holds nothing for a class, the class is denied.
 	Tenancy []Tenancy
@@ -51,18 +51,38 @@ type Tenancy struct {
 	// Classes, unless empty, limits the grant to these classes. Once a grant names a class,
 	// grants that name no class stop counting for it.
 	Classes []string
+	// WhyEmpty, on a grant that came out with no tenant, is a sentence that tells the caller why.
+	WhyEmpty string
 }
 
-// tenantsFor returns the tenants that count for the class that goes by these names.
-func (p *Principal) tenantsFor(spellings []string) (tenants []string, bypass bool) {
+// grantsFor returns the grants that count for the class that goes by these names.
+func (p *Principal) grantsFor(spellings []string) (grants []Tenancy) {
 	namesClass := func(t Tenancy) bool { return containsAny(t.Classes, spellings) }
 	specific := slices.ContainsFunc(p.Tenancy, namesClass)
 	for _, grant := range p.Tenancy {
 		isFallback := !specific && len(grant.Classes) == 0
 		if isFallback || namesClass(grant) {
-			tenants = append(tenants, grant.Tenants...)
-			bypass = bypass || grant.Bypass
+			grants = append(grants, grant)
 		}
+	}
+	return grants
+}
+
+// whyNoTenant returns a sentence to append to a refusal, or "".
+func (p *Principal) whyNoTenant(spellings []string) string {
+	for _, grant := range p.grantsFor(spellings) {
+		if grant.WhyEmpty != "" {
+			return " " + grant.WhyEmpty
+		}
+	}
+	return ""
+}
+
+// tenantsFor returns the tenants that count for the class that goes by these names.
+func (p *Principal) tenantsFor(spellings []string) (tenants []string, bypass bool) {
+	for _, grant := range p.grantsFor(spellings) {
+		tenants = append(tenants, grant.Tenants...)
+		bypass = bypass || grant.Bypass
 	}
 	return slices.DeleteFunc(tenants, func(tenant string) bool { return tenant == "" }), bypass
 }

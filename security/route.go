@@ -77,7 +77,7 @@ func (a *Access) Included(class string, rows int) (*View, error) {
 		return nil, Denied(CLPDenied, "Parse Server includes only one row of %s at a time.", class)
 	}
 	view, err := a.View(class, Get)
-	if isDenial(err, TenantDenied) {
+	if isDenial(err, TenantDenied) || isDenial(err, NoUser) {
 		return nil, nil
 	}
 	if err != nil {

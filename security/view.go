@@ -26,6 +26,8 @@ type View struct {
 
 	permitted Filter
 	narrowing Filter
+	// personal is the part of the narrowing that comes from filters which name the user.
+	personal Filter
 }
 
 func (a *Access) newView(name string, op Operation) (*View, error) {
@@ -50,13 +52,33 @@ func (a *Access) newView(name string, op Operation) (*View, error) {
 		return nil, err
 	}
 	for _, where := range v.policyFilters() {
-		rows, err := where.parse(v)
-		if err != nil {
-			return nil, v.unenforceable(err)
+		if err := v.narrow(where); err != nil {
+			return nil, err
 		}
-		v.narrowing = And(v.narrowing, rows)
 	}
 	return v, nil
+}
+
+// narrow adds one of the operator's filters to the View.
+func (v *View) narrow(filter policyFilter) error {
+	isPersonal := filter.takesUserID && namesUserID(filter.where)
+	// To match no user would not do: under $ne, that matches every row.
+	if isPersonal && v.access.principal.UserID == "" {
+		return Denied(NoUser, "Class %s shows each user their own rows, and you are not signed in as a user.",
+			v.Class())
+	}
+	rows, err := filter.parse(v)
+	if isDenial(err, NoUser) {
+		return err
+	}
+	if err != nil {
+		return v.unenforceable(err)
+	}
+	v.narrowing = And(v.narrowing, rows)
+	if isPersonal {
+		v.personal = And(v.personal, rows)
+	}
+	return nil
 }
 
 // Class returns the name of the class.
@@ -117,12 +139,14 @@ func (v *View) tenantRows() (Filter, error) {
 	if v.policy.TenantScope == "" {
 		return nil, nil
 	}
-	tenants, bypass := v.access.principal.tenantsFor(v.access.spellings(v.Class()))
+	spellings := v.access.spellings(v.Class())
+	tenants, bypass := v.access.principal.tenantsFor(spellings)
 	if bypass {
 		return nil, nil
 	}
 	if len(tenants) == 0 {
-		return nil, Denied(TenantDenied, "Class %s is scoped by tenant, and you belong to none.", v.Class())
+		return nil, Denied(TenantDenied, "Class %s is scoped by tenant, and you belong to none.%s",
+			v.Class(), v.access.principal.whyNoTenant(spellings))
 	}
 	if v.isAmbiguous(v.policy.TenantScope) {
 		return nil, v.unenforceable(errAmbiguous(v.policy.TenantScope))
@@ -149,16 +173,18 @@ type policyFilter struct {
 	where json.RawMessage
 	// everyClass marks the filter under "*", whose columns need not all exist.
 	everyClass bool
+	// takesUserID marks the principal's filters, as against the class's.
+	takesUserID bool
 }
 
 func (v *View) policyFilters() []policyFilter {
 	var filters []policyFilter
 	if where := v.access.principal.Filters["*"]; where != nil {
-		filters = append(filters, policyFilter{where: where, everyClass: true})
+		filters = append(filters, policyFilter{where: where, everyClass: true, takesUserID: true})
 	}
 	for _, spelling := range v.access.spellings(v.Class()) {
 		if where := v.access.principal.Filters[spelling]; where != nil {
-			filters = append(filters, policyFilter{where: where})
+			filters = append(filters, policyFilter{where: where, takesUserID: true})
 		}
 	}
 	if where := v.CanonicalFilter(); where != nil && v.op.reads() {
@@ -168,7 +194,7 @@ func (v *View) policyFilters() []policyFilter {
 }
 
 func (f policyFilter) parse(v *View) (Filter, error) {
-	parser := whereParser{view: v, byOperator: true, absentColumns: f.everyClass}
+	parser := whereParser{view: v, byOperator: true, absentColumns: f.everyClass, takesUserID: f.takesUserID}
 	rows, err := parser.parse(f.where)
 	if err != nil {
 		return nil, err
@@ -184,6 +210,6 @@ func (f policyFilter) parse(v *View) (Filter, error) {
 // without a schema.
 func ValidateFilter(where json.RawMessage) error {
 	view := &View{access: new(Policy).For(nil, Principal{}), class: &Class{}}
-	_, err := whereParser{view: view, byOperator: true, untyped: true}.parse(where)
+	_, err := whereParser{view: view, byOperator: true, untyped: true, takesUserID: true}.parse(where)
 	return err
 }

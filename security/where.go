@@ -35,14 +35,18 @@ type whereParser struct {
 	spent *whereBudget
 	// byOperator admits every column, but only operators that can be evaluated in memory.
 	byOperator bool
+	// concealedTargets admits a caller's pointers to classes that they cannot see.
+	concealedTargets bool
 	// absentColumns reads a column that the class lacks as missing from every row.
 	absentColumns bool
 	// untyped accepts any spelling of a value, since the column's type is not known yet.
 	untyped bool
+	// takesUserID reads [UserIDPlaceholder] as the principal's id.
+	takesUserID bool
 }
 
 // whereBudget counts what one filter has used, with its sub-queries.
-type whereBudget struct{ conditions, subQueries int }
+type whereBudget struct{ conditions, subQueries, userIDs int }
 
 func (p whereParser) parse(where json.RawMessage) (Filter, error) {
 	if !json.Valid(where) {
@@ -53,7 +57,14 @@ func (p whereParser) parse(where json.RawMessage) (Filter, error) {
 		return nil, err
 	}
 	p.spent = &whereBudget{}
-	return p.filter(root)
+	filter, err := p.filter(root)
+	if err != nil {
+		return nil, err
+	}
+	if p.takesUserID && p.spent.userIDs != countUserIDs(root) {
+		return nil, errMisplacedUserID()
+	}
+	return filter, nil
 }
 
 // checkKeys refuses blocked keys wherever they are, before their siblings are looked at.

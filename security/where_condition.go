@@ -95,6 +95,9 @@ func requireSibling(key string, siblings gjson.Result, needed string) error {
 }
 
 func (p whereParser) comparison(path Path, op Operator, operand gjson.Result) (Filter, error) {
+	if p.isUserID(operand) {
+		return p.comparedWithUser(path, op, operand)
+	}
 	value, err := p.value(path, operand)
 	if err != nil {
 		return nil, err
@@ -115,7 +118,7 @@ func (p whereParser) comparison(path Path, op Operator, operand gjson.Result) (F
 }
 
 func (p whereParser) equality(path Path, op Operator, operand gjson.Result, value Value) (Filter, error) {
-	if err := checkCanEqual(path, operand); err != nil {
+	if err := p.checkCanEqual(path, operand); err != nil {
 		return nil, err
 	}
 	values := withNestedDates(path, []Value{value})
@@ -129,10 +132,11 @@ func (p whereParser) equality(path Path, op Operator, operand gjson.Result, valu
 }
 
 // checkCanEqual refuses what the columns that every row has can never hold.
-func checkCanEqual(path Path, operand gjson.Result) error {
+func (p whereParser) checkCanEqual(path Path, operand gjson.Result) error {
 	name := path.Field.Name
+	class, _, hasClass := strings.Cut(operand.Str, "$")
 	switch {
-	case name == objectIDField && strings.Contains(operand.Str, "$"):
+	case name == objectIDField && hasClass && p.view.access.unalias(class) == p.view.Class():
 		return Errorf(InvalidQuery, "objectId holds a bare id, with no class before it.")
 	case name != objectIDField && isDefaultField(name) && isWholeDay(operand):
 		return Errorf(InvalidQuery,
@@ -156,21 +160,46 @@ func (p whereParser) list(path Path, op Operator, operand gjson.Result) (Filter,
 	case op == ContainsAll && member(items[0], "$regex").Exists():
 		return p.allPatterns(path, items)
 	}
-	values := make([]Value, len(items))
-	for i, item := range items {
-		value, err := p.value(path, item)
+	if op == ContainsAll && slices.ContainsFunc(items, p.isUserID) {
+		return p.equalsEach(path, items)
+	}
+	values := make([]Value, 0, len(items))
+	for _, item := range items {
+		read, err := p.listed(path, item)
 		if err != nil {
 			return nil, err
 		}
-		if err := checkCanEqual(path, item); err != nil {
-			return nil, err
-		}
-		values[i] = value
+		values = append(values, read...)
 	}
 	if op != ContainsAll {
 		values = withNestedDates(path, values)
 	}
 	return p.checked(Condition{path, op, values})
+}
+
+// listed returns the values that one member of a list stands for.
+func (p whereParser) listed(path Path, item gjson.Result) ([]Value, error) {
+	if p.isUserID(item) {
+		return p.userValues(path, item)
+	}
+	value, err := p.value(path, item)
+	if err != nil {
+		return nil, err
+	}
+	return []Value{value}, p.checkCanEqual(path, item)
+}
+
+// equalsEach is $all as one condition for each value, so that each can have several spellings.
+func (p whereParser) equalsEach(path Path, items []gjson.Result) (Filter, error) {
+	var parts []Filter
+	for _, item := range items {
+		part, err := p.comparison(path, Equal, item)
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, part)
+	}
+	return And(parts...), nil
 }
 
 // allPatterns parses what Parse's SDKs send for containsAllStartingWith.

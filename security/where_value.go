@@ -118,16 +118,14 @@ func typeTag(value gjson.Result) string { return memberText(value, "__type", "_t
 // pointerValue reads a bare id, "Class$id", or an object with an id and perhaps a class.
 func (p whereParser) pointerValue(field Field, operand gjson.Result) (Value, error) {
 	access := p.view.access
-	pointer := Pointer{
-		Class: memberText(operand, "className", "class"),
-		ID:    textOrMember(operand, objectIDField, "id"),
-	}
-	if class, id, stored := strings.Cut(operand.Str, "$"); stored {
-		pointer = Pointer{class, id}
+	pointer, isStored := access.storedPointer(field, operand.Str)
+	if !isStored {
+		pointer.Class = memberText(operand, "className", "class")
+		pointer.ID = textOrMember(operand, objectIDField, "id")
 	}
 	pointer.Class = access.unalias(cmp.Or(pointer.Class, field.TargetClass))
 	target := cmp.Or(field.TargetClass, pointer.Class)
-	if !p.byOperator && target != "" && access.Conceals(target) {
+	if !p.byOperator && !p.concealedTargets && target != "" && access.Conceals(target) {
 		return nil, access.refusePointer(target, Path{Field: field})
 	}
 	tag := typeTag(operand)
@@ -144,7 +142,22 @@ func (p whereParser) pointerValue(field Field, operand gjson.Result) (Value, err
 		return nil, Errorf(PointerShapeMismatch,
 			`A pointer in %s needs its class: {"__type": "Pointer", "className": …, "objectId": …}.`, field.Name)
 	}
+	if !p.byOperator && pointer == pointerToMe && !isStored {
+		return access.me()
+	}
 	return pointer, nil
+}
+
+// storedPointer reads "Class$id". A custom id may hold a $ too, so where the column says what it
+// points to, the text before it must be a class that the principal knows of.
+func (a *Access) storedPointer(field Field, text string) (Pointer, bool) {
+	class, id, found := strings.Cut(text, "$")
+	if !found {
+		return Pointer{}, false
+	}
+	class = a.unalias(class)
+	isClass := class == field.TargetClass || (a.schema.has(class) && !a.Conceals(class))
+	return Pointer{class, id}, isClass || field.TargetClass == ""
 }
 
 // refusePointer denies comparing with ids that the caller only sees blanked. It does not name

@@ -192,7 +192,7 @@ func (w *Write) CheckAgainst(row Row) error {
 			}
 		}
 	}
-	return nil
+	return w.checkStaysPersonal(stored)
 }
 
 // changesTenant reports whether an edit of the tenant column takes a row from the tenant that it has.

@@ -10,7 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// This file decides whose a new row is: its tenant and its ACL.
+// This file decides whose a new row is: its tenant, its user and its ACL.
 
 const (
 	ownerACL        = "owner"
@@ -31,7 +31,7 @@ func tenantOf(value gjson.Result) string { return textOrMember(value, objectIDFi
 // tenantEdit accepts only one of the caller's own tenants. Its row need not be visible: the class
 // of tenants is often hidden.
 func (v *View) tenantEdit(field Field, value gjson.Result) (Edit, error) {
-	parser := whereParser{view: v, byOperator: true}
+	parser := whereParser{view: v, concealedTargets: true}
 	read, err := parser.value(Path{Field: field}, value)
 	tenant, ok := tenantIn(read)
 	if err != nil || !ok || !slices.Contains(v.tenants, tenant) {
@@ -53,9 +53,13 @@ func (v *View) distinctTenants() []string {
 	return slices.Compact(slices.Sorted(slices.Values(v.tenants)))
 }
 
-// stamp gives a new row its tenant and its ACL.
+// stamp gives a new row its tenant, its user and its ACL.
 func (w *Write) stamp() error {
 	if err := w.stampTenant(); err != nil {
+		return err
+	}
+	w.stampUser()
+	if err := w.checkStaysPersonal(gjson.Result{}); err != nil {
 		return err
 	}
 	acl, err := w.view.newACL()

@@ -150,7 +150,9 @@ func (w *valueWriter) pointer(field Field, value gjson.Result) (any, error) {
 		return nil, rewordForWrite(err, field, value)
 	}
 	target, _ := read.(Pointer)
-	if !slices.Contains(w.targets, target) {
+	// The caller exists, whether or not the app lets them read their own row.
+	isMe := textOrMember(value, objectIDField, "id") == pointerToMe.ID && target.Class == userClass
+	if !isMe && !slices.Contains(w.targets, target) {
 		if len(w.targets) == maxTargets {
 			return nil, Errorf(InvalidArgument, "One call can point to at most %d rows. Split it.", maxTargets)
 		}
@@ -163,6 +165,8 @@ func (w *valueWriter) pointer(field Field, value gjson.Result) (any, error) {
 func rewordForWrite(err error, field Field, value gjson.Result) error {
 	refusal := *AsError(err)
 	switch {
+	case isDenial(err, NoUser):
+		return err
 	case refusal.Code == AccessDenied:
 		refusal.Message = field.Name + " would point to a class that is not available."
 	case field.TargetClass != "":

@@ -33,13 +33,17 @@ func checkLimit(in input, name string) (string, error) {
 	return strconv.Itoa(min(limit, maxRecentRows)), nil
 }
 
-// objectID is stricter than elsewhere, since words joined by _ or - could spell an instruction.
-var objectID = regexp.MustCompile(`^[A-Za-z0-9]{1,32}$`)
+// maxIDLength and objectID are stricter than elsewhere, since an id goes into the prompt's text, and
+// many joined words could spell an instruction. They admit the likes of sku.100, auth0|42 and a@b.co.
+const maxIDLength = 32
+
+var objectID = regexp.MustCompile(`^[A-Za-z0-9]+([.|@:][A-Za-z0-9]+){0,2}$`)
 
 func checkID(in input, name string) (string, error) {
-	if !objectID.MatchString(in.Args[name]) {
+	if len(in.Args[name]) > maxIDLength || !objectID.MatchString(in.Args[name]) {
 		return "", security.Errorf(security.InvalidArgument,
-			"Argument %s must be an object id of up to 32 letters and digits.", name)
+			"Argument %s must be an object id of up to 32 letters and digits, with at most two of . | @ : between. "+
+				"For another id, use query_class.", name)
 	}
 	return in.Args[name], nil
 }

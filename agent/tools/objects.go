@@ -40,8 +40,7 @@ func (args getArgs) query(
 ) (q security.Query, err error) {
 	for _, id := range ids {
 		if !names.IsObjectID(id) {
-			return q, invalidArgument("%s is not an object id: those hold only letters, digits, _ and -.",
-				names.Quote(id))
+			return q, invalidArgument("%s is not an object id.", names.Quote(id))
 		}
 	}
 	q.View, err = args.view(ctx, call, op)

@@ -29,7 +29,7 @@ var queryClass = &agent.Tool{
 	Args: []agent.Arg{
 		classArg,
 		described(whereArg, `Parse filter, e.g. `+
-			`{"status":"open","owner":"<objectId>","createdAt":{"$gte":"2025-01-31"}}. `+
+			`{"status":"open","team":"<objectId>","user":"me","createdAt":{"$gte":"2025-01-31"}}. `+
 			`Operators: $ne $lt $lte $gt $gte $in $nin $all $exists $regex $or $and $inQuery{className,where}`),
 		described(limitArg, "Default 100, max 1000"),
 		skipArg,

@@ -32,7 +32,7 @@ var createObject = &agent.Tool{
 	Needs:       agent.NeedsSchema | agent.NeedsCredential,
 	Args: []agent.Arg{
 		classArg,
-		described(dataArg, "Field: value. A pointer is an object id, a date an ISO string."),
+		described(dataArg, `Field: value. A pointer is an object id or "me", a date an ISO string.`),
 	},
 	Run: agent.Handle(func(ctx context.Context, call *agent.Call, args writeArgs) (*agent.Change, error) {
 		return call.Create(ctx, args.ClassName, args.Data)

@@ -45,6 +45,8 @@ const (
 	TenantDenied        DenialKind = "tenant"
 	MissingTenantScope  DenialKind = "missing_tenant_scope"
 	UnenforceableScope  DenialKind = "unenforceable_scope"
+	NoUser              DenialKind = "no_user"
+	OutsideFilter       DenialKind = "outside_filter"
 )
 
 // Details helps a caller correct a refused call. Clients receive it as parse.details.

@@ -7,12 +7,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 )
 
 const (
 	maxLength      = 128
+	maxIDLength    = 1024
 	maxSuggestions = 3
 	maxQuoted      = 80
 )
@@ -23,8 +25,22 @@ func IsClass(s string) bool { return isWord(s, "_") && !isDigit(s[0]) }
 // IsField reports whether s can name a field that callers may use.
 func IsField(s string) bool { return isWord(s, "_") && isLetter(s[0]) }
 
-// IsObjectID reports whether s can be an object id.
-func IsObjectID(s string) bool { return isWord(s, "_-") }
+// IsName reports whether s can name something in the configuration, such as an agent.
+func IsName(s string) bool { return isWord(s, "_-") }
+
+// IsObjectID reports whether s can be an object id. An app that allows custom ids can use any text,
+// so an id must be escaped or quoted wherever it goes.
+func IsObjectID(s string) bool {
+	return s != "" && len(s) <= maxIDLength && utf8.ValidString(s) && !strings.Contains(s, "\x00")
+}
+
+// SpellID returns an object id for a sentence: in quotes, unless it could only be read as one word.
+func SpellID(id string) string {
+	if isWord(id, "_-") {
+		return id
+	}
+	return strconv.Quote(id)
+}
 
 // IsCorrelationID reports whether s can tie events together in a log.
 func IsCorrelationID(s string) bool { return isWord(s, "_-.") }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
@@ -89,6 +90,26 @@ func CheckTenantRole(prefix string, classes []string, readsSchema bool) error {
 		return errors.New("tenant_from_role needs master_key or mongo_uri, to read a user's roles")
 	}
 	return CheckClassNames(classes)
+}
+
+// CheckTenantSource checks what one tenant_from reads, as far as shows without the schema.
+func CheckTenantSource(class, userField, tenantField string, readsSchema bool) error {
+	if err := CheckClassNames([]string{class}); err != nil {
+		return err
+	}
+	if strings.HasPrefix(class, "_") && !names.IsSystemClass(class) {
+		return fmt.Errorf("%s is internal to Parse Server and cannot be read", class)
+	}
+	for _, field := range []string{userField, tenantField} {
+		if !names.IsField(field) || names.IsInternal(field) {
+			return fmt.Errorf("%s is not a field that tenant_from can read: name a column, with no dot",
+				names.Quote(field))
+		}
+	}
+	if !readsSchema {
+		return errors.New("tenant_from needs master_key or mongo_uri, to read a user's rows")
+	}
+	return nil
 }
 
 // ExpandProfiles replaces each profile in a list by its tools, and refuses an unknown name.

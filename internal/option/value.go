@@ -23,7 +23,7 @@ func NotEmptyList(option string, list []string) error {
 
 // CheckName refuses what cannot name a handler, an agent or a model.
 func CheckName(name string) error {
-	if !names.IsObjectID(name) {
+	if !names.IsName(name) {
 		return errors.New("a name has only letters, digits, _ and -")
 	}
 	return nil

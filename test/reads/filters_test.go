@@ -111,7 +111,7 @@ func TestBadCallsAreRefusedWithTheCause(t *testing.T) {
 		{"query_class", `{"class_name": "Ordr"}`, badArgument, "", "Did you mean: Order"},
 		{"query_class", `{"class_name": "Order?include=*"}`, badArgument, "", "not a class name"},
 		{"query_class", `{"class_name": "_Join:users:_Role"}`, badArgument, "", "not a class name"},
-		{"get_object", order(`"object_id": "../x"`), badArgument, "", "not an object id"},
+		{"get_object", order(`"object_id": "a\u0000"`), badArgument, "", "not an object id"},
 		{"query_class", `{"class_name": "Thing", "where": {"titel": "x"}}`, badArgument, "", "Did you mean: title"},
 		{"query_class", order(`"where": {"staus": "open"}`), denied, "field_denied", "Did you mean: status"},
 		{"query_class", order(`"order": "totl"`), denied, "field_denied", "Did you mean: total"},

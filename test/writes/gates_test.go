@@ -30,7 +30,7 @@ func TestEverySwitchAndTier(t *testing.T) {
 	for _, op := range []struct{ tool, args, needs, lowest string }{
 		{"create_object", creating("Open", `{"text": 1}`), "write_tools raw_crud", "writer"},
 		{"update_object", updating("Task", "a1", `{}`), "write_tools raw_crud", "writer"},
-		{"delete_object", row("Task", "/"), "write_tools raw_crud", "root"},
+		{"delete_object", row("Task", strings.Repeat("a", 1025)), "write_tools raw_crud", "root"},
 		{"create_class", `{"class_name": "Task"}`, "schema_ops raw_schema", "root"},
 		{"delete_class", `{"class_name": "Task"}`, "schema_ops raw_schema", "root"},
 		{"call_method", calling("huge", "a1", `{}`), "", "reader"},
@@ -117,7 +117,8 @@ func TestALostReplyIsNotRetried(t *testing.T) {
 	forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: target.Scheme, Host: target.Host})
 	var writes atomic.Int32
 	proxy := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
-		if r.Method == http.MethodGet {
+		// The probe for triggers is a POST.
+		if r.Method == http.MethodGet || strings.HasSuffix(r.URL.Path, "/batch") {
 			forward.ServeHTTP(out, r)
 			return
 		}

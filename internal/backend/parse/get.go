@@ -48,7 +48,7 @@ func (r Reader) fetch(
 		params.Del("keys")
 	}
 	var reply json.RawMessage
-	err = r.client.read(ctx, r.as, "/classes/"+view.Class()+"/"+url.PathEscape(id), params, into(&reply))
+	err = r.client.readRow(ctx, r.as, view.Class(), id, params, &reply)
 	if hasCode(err, codeObjectNotFound) {
 		return r.fetchMissed(ctx, view, id, params)
 	}

@@ -32,6 +32,15 @@ func (s search) eachExactly(ctx context.Context, limit int, yield func(security.
 	}))
 }
 
+// CheckKeepsWhere fails if a beforeFind on the class replaces the where of a master key's query.
+func (c *Client) CheckKeepsWhere(ctx context.Context, class string) error {
+	none := c.lookUp(ctx, class, nothing())
+	if !none.triggers.Before {
+		return nil
+	}
+	return none.eachExactly(ctx, 1, func(security.Row) {})
+}
+
 // lookupFailed reports a look-up of our own as an outage, whatever stopped it: the caller did
 // nothing wrong and can only wait.
 func lookupFailed(what string, err error) error {

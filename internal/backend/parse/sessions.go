@@ -58,8 +58,7 @@ type mintedSession struct {
 // MintSession creates a session for a user, and returns its token. It writes the row itself:
 // /loginAs would make one that lasts a year, and answer with the user's MFA secret.
 func (c *Client) MintSession(ctx context.Context, userID string, expiry time.Time) (string, error) {
-	path := "/classes/_User/" + url.PathEscape(userID)
-	err := c.read(ctx, master, path, url.Values{"keys": {"objectId"}}, into(new(struct{})))
+	err := c.readRow(ctx, master, "_User", userID, url.Values{"keys": {"objectId"}}, new(struct{}))
 	if hasCode(err, codeObjectNotFound) {
 		return "", ErrNoSession
 	}
@@ -99,8 +98,7 @@ func (c *Client) DropExpiredMinted(ctx context.Context, userID string) error {
 		ids = append(ids, row.ID())
 	})
 	for _, id := range ids {
-		path := sessionsPath + "/" + url.PathEscape(id)
-		dropErr := c.As(master).Write(ctx, http.MethodDelete, path, nil, new(struct{}))
+		dropErr := c.As(master).WriteRow(ctx, http.MethodDelete, sessionClass, id, nil, new(struct{}))
 		err = errors.Join(err, dropErr)
 	}
 	return err

@@ -23,6 +23,7 @@ func (s *Spec) validateRules() error {
 			checkFilters(rule),
 			s.checkTenants(rule),
 			s.checkTenantRoles(rule),
+			s.checkTenantSources(rule),
 			checkReachable(rule, s.Rules[:i]),
 		)
 		if err != nil {
@@ -168,6 +169,19 @@ func (s *Spec) checkTenantRoles(rule *admit.Rule) error {
 	return nil
 }
 
+func (s *Spec) checkTenantSources(rule *admit.Rule) error {
+	for _, source := range rule.TenantSources {
+		err := option.First(
+			option.CheckTenantSource(source.Class, source.UserField, source.TenantField, s.readsSchema()),
+			s.checkTenantClasses(source.Classes),
+		)
+		if err != nil {
+			return option.In("tenant_from "+source.Class, err)
+		}
+	}
+	return nil
+}
+
 // checkTenantClasses refuses a class that is not tenant-scoped, which the grant would only seem to narrow.
 func (s *Spec) checkTenantClasses(classes []string) error {
 	if option.IsEmptyList(classes) {
@@ -201,7 +215,7 @@ func (s *Spec) tenantScopedClasses() []string {
 // hasIdleTenant reports whether a rule is given a tenant although no class is scoped by one.
 func (s *Spec) hasIdleTenant(rule *admit.Rule) bool {
 	hasValue := func(tenant admit.Tenant) bool { return !tenant.Bypass }
-	granted := len(rule.TenantRoles) > 0 || slices.ContainsFunc(rule.Tenants, hasValue)
+	granted := len(rule.TenantRoles) > 0 || len(rule.TenantSources) > 0 || slices.ContainsFunc(rule.Tenants, hasValue)
 	return granted && len(s.tenantScopedClasses()) == 0
 }
 

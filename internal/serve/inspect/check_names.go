@@ -163,6 +163,9 @@ func hasField(view *security.View, name string) bool {
 	return literal || camel
 }
 
+// anyUserID fills in a filter that names the user.
+const anyUserID = "someone"
+
 // filter reports a where that would close a class.
 func (c *checker) filter(option string, view *security.View, where json.RawMessage) {
 	fields := filteredFields(gjson.ParseBytes(where))
@@ -171,7 +174,7 @@ func (c *checker) filter(option string, view *security.View, where json.RawMessa
 		return
 	}
 	class := view.Class()
-	principal := security.Principal{Master: true, Filters: map[string]json.RawMessage{class: where}}
+	principal := security.Principal{Master: true, UserID: anyUserID, Filters: map[string]json.RawMessage{class: where}}
 	if _, err := unhiding(class).For(c.schema, principal).View(class, security.Find); err != nil {
 		c.fault("Correct the filter, or take the class out of the agent's classes.",
 			"%s closes %s.", option, explain(err))
@@ -188,7 +191,7 @@ func (c *checker) filterOnEveryClass(option string, rule *admit.Rule) {
 	if c.faults > before {
 		return
 	}
-	principal := security.Principal{Master: true, Classes: rule.Classes, Tenancy: everyTenant}
+	principal := security.Principal{Master: true, UserID: anyUserID, Classes: rule.Classes, Tenancy: everyTenant}
 	unfiltered := c.policy.For(c.schema, principal).WithoutCanonicalFilters()
 	principal.Filters = map[string]json.RawMessage{"*": where}
 	filtered := c.policy.For(c.schema, principal).WithoutCanonicalFilters()

@@ -77,6 +77,7 @@ var (
 		fault.HiddenClass:  "hidden",
 		fault.ClassFilter:  "not among the agent's classes",
 		fault.CLPDenied:    "its class-level permissions refuse this caller",
+		fault.NoUser:       "filtered by user, and this caller is none",
 		fault.TenantDenied: "scoped by tenant, and this caller has none",
 	}
 )
