@@ -28,6 +28,10 @@ type parseRelease struct {
 }
 
 var (
+	node16 = Program{
+		Name: "node", Needs: "Node.js 16", Package: "nodejs=16",
+		Accepts: func(major, _ int) bool { return major == 16 },
+	}
 	node18 = Program{
 		Name: "node", Needs: "Node.js 18", Package: "nodejs=18",
 		Accepts: func(major, _ int) bool { return major == 18 },
@@ -39,7 +43,7 @@ var (
 
 	// 4.10 is here to test what is said of a release that is too old.
 	parseReleases = map[string]parseRelease{
-		"4.10":      {node: node18},
+		"4.10":      {node: node16},
 		"5.6":       {node: node18},
 		"6.5":       {node: node18, hasMaintenanceKey: true},
 		"7.5":       {node: nodeUpTo22, hasMaintenanceKey: true},

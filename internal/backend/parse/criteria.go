@@ -16,7 +16,7 @@ type criteria struct {
 	conditions []clause
 	// plain are the conditions that can be repeated at the top, where triggers look for them.
 	plain []clause
-	// unique are geo and text conditions, which must come once and at the top.
+	// unique must come once and at the top: geo and text conditions, and before version 5 a Relation's.
 	unique []clause
 	// isPolicy is set if some condition is the operator's. Those go in $and even where no trigger is
 	// known, since one may have been deployed a moment ago.

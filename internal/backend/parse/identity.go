@@ -71,7 +71,9 @@ func (c *Client) rolesHolding(ctx context.Context, relation, class string, ids [
 		members[i] = newPointer(class, id)
 	}
 	var roles []security.Role
-	holding := c.lookUp(ctx, "_Role", clause{relation: clause{"$in": members}})
+	holdsMember := clause{relation: clause{"$in": members}}
+	holding := c.lookUp(ctx, "_Role", holdsMember)
+	holding.where = c.relationCriteria(ctx, holdsMember)
 	holding = holding.with("order", "objectId").with("keys", "name")
 	err := holding.eachExactly(ctx, security.MaxRoles+1, func(row security.Row) {
 		roles = append(roles, security.Role{ID: row.ID(), Name: gjson.Get(string(row), "name").Str})

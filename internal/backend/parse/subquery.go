@@ -79,7 +79,7 @@ func (r renderer) apart(ctx context.Context, where clause) (clause, error) {
 		as:       r.reader.as,
 		class:    class,
 		triggers: r.reader.client.Triggers(ctx, class),
-		where:    criteria{}.and(where),
+		where:    r.reader.client.relationCriteria(ctx, where),
 		params:   url.Values{"order": {"objectId"}, "keys": {"objectId"}},
 	}
 	sub := inner{search: own.unprojected(), key: "objectId"}

@@ -20,7 +20,7 @@ const (
 	probeTimeout = 5 * time.Second
 	// maxProbedClasses bounds the cache. A class that drops out is probed again.
 	maxProbedClasses = 4096
-	// pageLimitClass is probed to learn maxLimit. Every app has it, and apps give it no find trigger.
+	// pageLimitClass is probed to learn maxLimit and the version. Every app has it, with no find trigger.
 	pageLimitClass = "_JobStatus"
 )
 

@@ -12,6 +12,9 @@ var (
 	firstUntested = Version{Major: 10}
 )
 
+// nestsRelations is the first release that looks for conditions on Relations inside $and.
+var nestsRelations = Version{Major: 5}
+
 // Version is a release of Parse Server. The zero Version is one that could not be read.
 type Version struct{ Major, Minor int }
 
@@ -30,6 +33,9 @@ func (v Version) Tested() bool { return !v.Before(oldestTested) && v.Before(firs
 
 // TooOld reports whether the release is known to be older than any that is supported.
 func (v Version) TooOld() bool { return v != Version{} && v.Before(oldestTested) }
+
+// OldestTested returns the oldest release that is supported.
+func OldestTested() Version { return oldestTested }
 
 // TestedVersions names the range that the tests run on.
 func TestedVersions() string { return fmt.Sprintf("%s to %d", oldestTested, firstUntested.Major-1) }
@@ -54,4 +60,18 @@ func (c *Client) Version(ctx context.Context) (Version, error) {
 		return Version{}, lookupFailed("Parse Server's version", err)
 	}
 	return info.version(), nil
+}
+
+// losesNestedRelations reports whether a condition on a Relation matches nothing inside $and.
+func (c *Client) losesNestedRelations(ctx context.Context) bool {
+	version := c.findings(ctx, pageLimitClass).version
+	return version.TooOld() && version.Before(nestsRelations)
+}
+
+// relationCriteria returns a where of one condition on a Relation, in a place where it counts.
+func (c *Client) relationCriteria(ctx context.Context, condition clause) criteria {
+	if c.losesNestedRelations(ctx) {
+		return criteria{unique: []clause{condition}}
+	}
+	return criteria{}.and(condition)
 }

@@ -134,7 +134,7 @@ func (r renderer) each(ctx context.Context, filters []security.Filter) ([]clause
 
 func (r renderer) onPath(ctx context.Context, path security.Path, constraint any) (clause, error) {
 	rendered := clause{path.String(): constraint}
-	if path.Field.Type == security.TypeRelation && r.negated {
+	if path.Field.Type == security.TypeRelation && (r.negated || r.reader.client.losesNestedRelations(ctx)) {
 		return r.apart(ctx, rendered)
 	}
 	return rendered, nil
