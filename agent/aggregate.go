@@ -46,6 +46,7 @@ func (c *Call) Pipeline(
 	request := pipeline.Request{View: view, Where: where, Stages: stages, Rows: callRows{c}}
 	plan, err := pipeline.Compile(ctx, c.agent.app.mongo, request)
 	if err != nil {
+		c.agent.app.warnOfOldDatabase(ctx, err)
 		return nil, err
 	}
 	return &Pipeline{call: c, view: view, plan: plan}, nil
@@ -84,6 +85,7 @@ func (p *Pipeline) Rows(ctx context.Context) iter.Seq2[json.RawMessage, error] {
 	return func(yield func(json.RawMessage, error) bool) {
 		err := p.run(ctx, func(result json.RawMessage) bool { return yield(p.shape(result), nil) })
 		if err != nil {
+			p.call.agent.app.warnOfOldDatabase(ctx, err)
 			yield(nil, err)
 		}
 	}

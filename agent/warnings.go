@@ -2,10 +2,12 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -39,6 +41,18 @@ func (c Config) warnOfCutText() {
 	if _, cut := c.Policy.ReviewSchemaText(); cut != nil {
 		c.Logger.Warn("a model is shown only the first 200 characters of these descriptions: shorten them",
 			"descriptions", cut)
+	}
+}
+
+// warnOfOldDatabase logs, once, a failure that the grouping tools hide by reading every row instead.
+func (app *App) warnOfOldDatabase(ctx context.Context, err error) {
+	if !errors.Is(err, errors.ErrUnsupported) {
+		return
+	}
+	for _, cause := range app.warned.remember([]string{fault.Cause(err).Error()}) {
+		app.config.Logger.WarnContext(ctx,
+			"the database cannot run pipelines, so the grouping tools read every row, up to max_scan_rows",
+			"cause", cause)
 	}
 }
 

@@ -2,6 +2,7 @@ package tools
 
 import (
 	"context"
+	"errors"
 	"math"
 
 	"github.com/tidwall/gjson"
@@ -128,12 +129,19 @@ func (g *grouping) direction() int {
 
 // run returns the groups in order: all of them, or at least one more than the limit.
 func (g *grouping) run(ctx context.Context, call *agent.Call) ([]*group, error) {
-	totals := newTally(g)
-	fill := g.scan
 	if call.AggregatesDirectly(ctx, g.view, g.where) {
-		fill = g.aggregate
+		totals := newTally(g)
+		err := g.aggregate(ctx, call, totals)
+		if err == nil {
+			return totals.sorted(), nil
+		}
+		// A database that is too old for the pipeline leaves the scan.
+		if !errors.Is(err, errors.ErrUnsupported) {
+			return nil, err
+		}
 	}
-	if err := fill(ctx, call, totals); err != nil {
+	totals := newTally(g)
+	if err := g.scan(ctx, call, totals); err != nil {
 		return nil, err
 	}
 	return totals.sorted(), nil
