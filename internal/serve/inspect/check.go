@@ -46,7 +46,10 @@ func Check(ctx context.Context, w io.Writer, e *endpoint.Endpoint, user string) 
 
 // run fails only if it is interrupted.
 func (c *checker) run(ctx context.Context) error {
-	err := runSteps(ctx, c.checkParse, c.checkMongo, c.checkLiveQuery, c.checkStore, c.checkEmbedders)
+	err := runSteps(ctx,
+		c.checkParse, c.checkParseVersion, c.checkMongo, c.checkPipelines,
+		c.checkLiveQuery, c.checkStore, c.checkEmbedders,
+	)
 	if err != nil {
 		return err
 	}
