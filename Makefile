@@ -13,7 +13,7 @@ VERSION = $(shell git describe --tags --always --dirty)
 STATIC = CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
 TEST_CADDY = $(CURDIR)/.cache/test/caddy
 
-.PHONY: build dist docs demo quick test fixtures knockouts bench lint
+.PHONY: build dist docs demo quick test versions fixtures knockouts bench lint
 
 # bin/caddy, as xcaddy.json describes it.
 build:
@@ -49,6 +49,10 @@ ifeq ($(PKGS),)
 else
 	$(TEST) $(PKGS)
 endif
+
+# Every supported Parse Server and MongoDB, where make test runs the oldest and the newest.
+versions:
+	go test -timeout 45m $(TESTFLAGS) ./test/versions -all
 
 # Records a release for test/release, as in: make fixtures RELEASE=v1.1.0 SOURCE=../v1.1.0
 RECORD = -release $(or $(RELEASE),$(error set RELEASE)) -source $(abspath $(or $(SOURCE),$(error set SOURCE)))

@@ -2,6 +2,7 @@ package versions
 
 import (
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -30,9 +31,11 @@ func answer(found parse.Triggers) string {
 	return text
 }
 
-func newClient(t *testing.T, app *harness.App, masterKey string, ttl time.Duration) *parse.Client {
+func newClient(t *testing.T, app *harness.App, masterKey string) *parse.Client {
 	t.Helper()
-	client, err := parse.New(parse.Config{ServerURL: app.URL, AppID: app.AppID, MasterKey: masterKey, TriggerTTL: ttl})
+	client, err := parse.New(parse.Config{
+		ServerURL: app.URL, AppID: app.AppID, MasterKey: masterKey, Logger: slog.New(slog.DiscardHandler),
+	})
 	harness.Check(t, err)
 	t.Cleanup(client.Close)
 	return client
@@ -74,18 +77,18 @@ func answersOnPostgres(version string) map[string]string {
 	return want
 }
 
-func testProbes(t *testing.T, app *harness.App, want map[string]string) {
+func testProbes(t *testing.T, app *harness.App, answers map[string]string) {
 	t.Helper()
 	app.User(t, "probed")
 	app.Create(t, "_Installation", stack.Object{"installationId": "probed", "deviceType": "ios"})
-	for class := range want {
+	for class := range answers {
 		if !strings.HasPrefix(class, "_") {
 			app.Create(t, class, stack.Object{"tenant": "theirs"})
 		}
 	}
 	logged := len(app.Log())
-	client := newClient(t, app, app.MasterKey, 0)
-	for class, want := range want {
+	client := newClient(t, app, app.MasterKey)
+	for class, want := range answers {
 		if found := client.Triggers(t.Context(), class); answer(found) != want {
 			t.Errorf("%s: got %+v, want %s", class, found, want)
 		}
@@ -108,7 +111,7 @@ func TestProbesOnMongoDB(t *testing.T) {
 	eachPair(t, func(t *testing.T, p pair) {
 		app := p.app(t)
 		testProbes(t, app, answersOnMongoDB(p.parse))
-		client := newClient(t, app, app.MasterKey, 0)
+		client := newClient(t, app, app.MasterKey)
 		if got := client.PageLimit(t.Context()); got != maxLimit {
 			t.Errorf("the page limit is %d, want %d", got, maxLimit)
 		}
@@ -122,7 +125,7 @@ func TestProbesOnPostgres(t *testing.T) {
 	eachPair(t, func(t *testing.T, p pair) {
 		app := newApp(t, p.parse, harness.NewPostgres(t).URI)
 		testProbes(t, app, answersOnPostgres(p.parse))
-		if got := newClient(t, app, app.MasterKey, 0).PageLimit(t.Context()); got != 0 {
+		if got := newClient(t, app, app.MasterKey).PageLimit(t.Context()); got != 0 {
 			t.Errorf("the page limit is %d, want unknown", got)
 		}
 	})
@@ -135,7 +138,7 @@ func TestWebhookTriggersAreFound(t *testing.T) {
 	defer hook.Close()
 	eachPair(t, func(t *testing.T, p pair) {
 		app := p.app(t)
-		client := newClient(t, app, app.MasterKey, 0)
+		client := newClient(t, app, app.MasterKey)
 		for trigger, want := range map[string]string{"beforeFind": "before", "afterFind": "after"} {
 			class := "Hooked_" + trigger
 			body := stack.Object{"className": class, "triggerName": trigger, "url": hook.URL}
@@ -150,7 +153,7 @@ func TestWebhookTriggersAreFound(t *testing.T) {
 func TestWithoutTheMasterKeyEveryClassHasTriggers(t *testing.T) {
 	eachPair(t, func(t *testing.T, p pair) {
 		for _, key := range []string{"", "wrong"} {
-			client := newClient(t, p.app(t), key, 0)
+			client := newClient(t, p.app(t), key)
 			found := client.Triggers(t.Context(), "Plain")
 			if answer(found) != "both?" || !strings.Contains(found.Doubt, "master_key") {
 				t.Errorf("with the key %q: got %+v", key, found)
@@ -162,19 +165,18 @@ func TestWithoutTheMasterKeyEveryClassHasTriggers(t *testing.T) {
 	})
 }
 
-func TestADeployedTriggerIsSeenWithinTheInterval(t *testing.T) {
-	const ttl = 300 * time.Millisecond
+func TestATriggerDeployedWhileCaddyRunsIsHonoured(t *testing.T) {
 	eachPair(t, func(t *testing.T, p pair) {
 		app := p.app(t)
-		client := newClient(t, app, app.MasterKey, ttl)
-		if found := client.Triggers(t.Context(), "Later"); found.Any() {
-			t.Fatalf("got %+v before the deployment", found)
-		}
-		body := stack.Object{"className": "Later"}
+		app.Create(t, "Ledger", stack.Object{"tenant": "mine"}, stack.Object{"tenant": "theirs"})
+		options := "cache_ttl 1s\nmongo_uri " + app.DatabaseURI + "\nagent users {\nauth parse_session\n}"
+		user := harness.Caller{URL: harness.Serve(t, app, options), Token: app.User(t, "clerk").SessionToken}
+		const tenants = `{"class_name": "Ledger", "field": "tenant", "sort": "asc"}`
+		want(t, user, "distinct", tenants, "values", `["mine","theirs"]`)
+
+		body := stack.Object{"className": "Ledger"}
 		harness.Check(t, app.Master().Do(t.Context(), http.MethodPost, "/functions/deploy", body, nil))
-		time.Sleep(ttl)
-		if found := client.Triggers(t.Context(), "Later"); answer(found) != "before" {
-			t.Errorf("got %+v after it", found)
-		}
+		time.Sleep(time.Second)
+		want(t, user, "distinct", tenants, "values", `["mine"]`)
 	})
 }

@@ -1,10 +1,12 @@
 // One class for each way in which an app's find triggers could get past a probe.
 const { beforeFind, afterFind, define } = Parse.Cloud;
 
-beforeFind('Idle', () => {});
-beforeFind('Narrows', ({ query, master }) => {
+function narrow({ query, master }) {
   if (!master) query.equalTo('tenant', 'mine');
-});
+}
+
+beforeFind('Idle', () => {});
+beforeFind('Narrows', narrow);
 beforeFind('Skips', () => {}, { skipWithMasterKey: true });
 beforeFind('Replaces', () => new Parse.Query('Replaces'));
 beforeFind('Copies', ({ query }) => Parse.Query.fromJSON('Copies', { where: query.toJSON().where }));
@@ -42,5 +44,5 @@ afterFind('Audited', ({ objects }) => {
 define('audited', () => audited);
 
 define('deploy', ({ params }) => {
-  beforeFind(params.className, () => {});
+  beforeFind(params.className, narrow);
 });
