@@ -154,6 +154,7 @@ func TestRepliesThatAreNotUnderstoodCountAsTriggers(t *testing.T) {
 		{"no trigger", batch("9.1.0-alpha.2", stumble, stumble, plan), false, false, ""},
 		{"too old", batch("5.5.6", stumble, stumble, plan), true, true, `"5.5.6"`},
 		{"too new", batch("10.0.0", stumble, stumble, plan), true, true, `"10.0.0"`},
+		{"skips afterFind", batch("9.12.0", stumble, stumble, plan), true, true, `"9.12.0"`},
 		{"no version", batch("custom", stumble, stumble, plan), true, true, `"custom"`},
 		{"null is accepted", batch("9.0.0", empty, empty, plan), true, true, "not known"},
 		{"errors are masked", batch("9.0.0", vague, vague, plan), true, true, "not known"},

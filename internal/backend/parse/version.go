@@ -8,8 +8,9 @@ import (
 // The releases of Parse Server that the tests run on.
 var (
 	oldestTested = Version{Major: 5, Minor: 6}
-	// firstUntested is the first release after them.
-	firstUntested = Version{Major: 10}
+	// Raise newestTested only with the lock file of the tests. Parse Server 9.12 skips an afterFind
+	// on explain, so there the probes would take it for absent.
+	newestTested = Version{Major: 9, Minor: 10}
 )
 
 // nestsRelations is the first release that looks for conditions on Relations inside $and.
@@ -29,7 +30,7 @@ func (v Version) Before(other Version) bool {
 }
 
 // Tested reports whether the release is within the range that the tests run on.
-func (v Version) Tested() bool { return !v.Before(oldestTested) && v.Before(firstUntested) }
+func (v Version) Tested() bool { return !v.Before(oldestTested) && !newestTested.Before(v) }
 
 // TooOld reports whether the release is known to be older than any that is supported.
 func (v Version) TooOld() bool { return v != Version{} && v.Before(oldestTested) }
@@ -38,7 +39,7 @@ func (v Version) TooOld() bool { return v != Version{} && v.Before(oldestTested)
 func OldestTested() Version { return oldestTested }
 
 // TestedVersions names the range that the tests run on.
-func TestedVersions() string { return fmt.Sprintf("%s to %d", oldestTested, firstUntested.Major-1) }
+func TestedVersions() string { return fmt.Sprintf("%s to %s", oldestTested, newestTested) }
 
 // serverInfo is the reply to /serverInfo, which only the master key may read.
 type serverInfo struct {
