@@ -11,13 +11,15 @@ var (
 	// Raise newestTested only with the lock file of the tests. Parse Server 9.12 skips an afterFind
 	// on explain, so there the probes would take it for absent.
 	newestTested = Version{Major: 9, Minor: 10}
+	// newestTestedLTS bounds version 8, which still gets fixes from version 9.
+	newestTestedLTS = Version{Major: 8, Minor: 6, Patch: 94}
 )
 
 // nestsRelations is the first release that looks for conditions on Relations inside $and.
 var nestsRelations = Version{Major: 5}
 
 // Version is a release of Parse Server. The zero Version is one that could not be read.
-type Version struct{ Major, Minor int }
+type Version struct{ Major, Minor, Patch int }
 
 func (v Version) String() string { return fmt.Sprintf("%d.%d", v.Major, v.Minor) }
 
@@ -26,11 +28,19 @@ func (v Version) Before(other Version) bool {
 	if v.Major != other.Major {
 		return v.Major < other.Major
 	}
-	return v.Minor < other.Minor
+	if v.Minor != other.Minor {
+		return v.Minor < other.Minor
+	}
+	return v.Patch < other.Patch
 }
 
 // Tested reports whether the release is within the range that the tests run on.
-func (v Version) Tested() bool { return !v.Before(oldestTested) && !newestTested.Before(v) }
+func (v Version) Tested() bool {
+	if v.Major == newestTestedLTS.Major && newestTestedLTS.Before(v) {
+		return false
+	}
+	return !v.Before(oldestTested) && !newestTested.Before(v)
+}
 
 // TooOld reports whether the release is known to be older than any that is supported.
 func (v Version) TooOld() bool { return v != Version{} && v.Before(oldestTested) }
@@ -48,7 +58,7 @@ type serverInfo struct {
 
 func (s serverInfo) version() Version {
 	var v Version
-	if _, err := fmt.Sscanf(s.Version, "%d.%d", &v.Major, &v.Minor); err != nil {
+	if _, err := fmt.Sscanf(s.Version, "%d.%d.%d", &v.Major, &v.Minor, &v.Patch); err != nil {
 		return Version{}
 	}
 	return v
