@@ -56,7 +56,7 @@ func whole(sample string) string {
 	if !optionName.MatchString(first) || first == "localhost" {
 		return sample
 	}
-	if !strings.Contains(sample, "parse_mcp") {
+	if !strings.Contains(strings.ReplaceAll(sample, "{parse_mcp.", ""), "parse_mcp") {
 		sample = "parse_mcp {\nserver_url http://127.0.0.1:1337/parse\napp_id a\nmaster_key k\n" + sample +
 			agent("sample", "auth token sample", "scope public") + "}\n"
 	}
