@@ -15,8 +15,6 @@ type Pipeline struct {
 	call *Call
 	view *security.View
 	plan *pipeline.Plan
-	// limits are applied once the plan has its rows.
-	limits []int
 }
 
 // CanAggregate reports whether [Call.Pipeline] can reach the View's class.
@@ -78,7 +76,7 @@ func (p *Pipeline) Filter() security.Filter { return p.plan.Filter }
 func (p *Pipeline) CheckPath(path string) error { return p.plan.CheckPath(path) }
 
 // Limit ends the pipeline after n results.
-func (p *Pipeline) Limit(n int) { p.limits = append(p.limits, n) }
+func (p *Pipeline) Limit(n int) { p.plan.Limit(n) }
 
 // Rows runs the pipeline, and returns its normalised results as [Call.Find] returns rows.
 func (p *Pipeline) Rows(ctx context.Context) iter.Seq2[json.RawMessage, error] {
@@ -95,9 +93,6 @@ func (p *Pipeline) run(ctx context.Context, yield func(json.RawMessage) bool) er
 	plan, err := p.plan.Supply(ctx)
 	if err != nil {
 		return err
-	}
-	for _, n := range p.limits {
-		plan.Limit(n)
 	}
 	return p.call.agent.app.mongo.Aggregate(ctx, plan.Class, plan.Stages, yield)
 }

@@ -17,7 +17,7 @@ type entry struct {
 }
 
 // asObject returns the JSON object that holds only this member. The value stays as the caller
-// wrote it, because limits are measured on that text and errors quote it.
+// wrote it, because errors quote it.
 func (e entry) asObject() string {
 	return "{" + string(gjson.AppendJSONString(nil, e.key)) + ":" + e.value.Raw + "}"
 }

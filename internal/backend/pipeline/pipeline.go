@@ -56,10 +56,14 @@ type Plan struct {
 	output   *shape
 	request  Request
 	compiled *compiler
+	limits   []int
 }
 
 // Limit ends the plan after n results.
-func (p *Plan) Limit(n int) { p.Stages = append(p.Stages, op("$limit", n)) }
+func (p *Plan) Limit(n int) {
+	p.limits = append(p.limits, n)
+	p.Stages = append(p.Stages, op("$limit", n))
+}
 
 // Compile checks a pipeline and returns its Plan. It runs only the sub-queries of filters.
 func Compile(ctx context.Context, db Database, request Request) (*Plan, error) {

@@ -79,6 +79,9 @@ func (p *Plan) Supply(ctx context.Context) (*Plan, error) {
 				"The triggers of class %s changed during this call. Try again.", src.view.Class())
 		}
 	}
+	for _, n := range p.limits {
+		supplied.Limit(n)
+	}
 	return supplied, nil
 }
 
