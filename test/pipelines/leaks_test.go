@@ -81,7 +81,11 @@ func TestBadPipelinesAreRefusedWithTheCause(t *testing.T) {
 		{lookup("Card", "number"), denied, "hidden_class", ""},
 		{lookup("Session", "objectId"), denied, "hidden_class", ""},
 		{lookup("_Join:users:_Role", "owningId"), denied, "hidden_class", ""},
-		{lookup("Audit", "text"), denied, "unenforceable_scope", ""},
+		{
+			`{"$graphLookup": {"from": "Audit", "startWith": "x", "connectFromField": "text", ` +
+				`"connectToField": "text", "as": "x"}}`,
+			denied, "unenforceable_scope", "only Parse Server",
+		},
 		{`{"$facet": {"a": [{"$unionWith": "_SCHEMA"}]}}`, denied, "hidden_class", ""},
 		{
 			`{"$graphLookup": {"from": "Note", "startWith": "x", "connectFromField": "objectId", ` +
