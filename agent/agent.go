@@ -119,5 +119,5 @@ func (a *Agent) access(ctx context.Context) (*security.Access, error) {
 	}
 	access := a.app.config.Policy.For(schema, a.principal)
 	a.factory.reviewSchema(ctx, schema, access)
-	return access, nil
+	return a.withServerProtection(ctx, access), nil
 }

@@ -61,7 +61,12 @@ func (r *Reach) ReadsDirectly(view *security.View) (bool, error) {
 	if err := view.CheckAsClient(); err != nil {
 		return false, err
 	}
-	// The only request is a probe for triggers, which has its own deadline.
+	// One from Access.Listed does not know of the fields that only Parse Server protects.
+	view, err := r.Access.View(view.Class(), view.Operation())
+	if err != nil {
+		return false, err
+	}
+	// The only requests are probes, which have their own deadline.
 	return r.call.readsDirectly(context.Background(), security.Query{View: view})
 }
 

@@ -40,10 +40,20 @@ func (c *Call) origin(ctx context.Context, view *security.View) (pipeline.Origin
 	err := security.Denied(security.UnenforceableScope,
 		"Parse Server may decide what each user sees of class %s, and you have no Parse session to ask it with.",
 		view.Class())
-	err.Cause = fmt.Errorf("class %s %s, and the agent acts as a user or a role with no session: "+
-		"use scope session, or set reads direct on the class if its triggers hide nothing",
-		view.Class(), c.agent.app.parse.Triggers(ctx, view.Class()))
+	err.Cause = c.whyNotDirect(ctx, view)
 	return origin, err
+}
+
+// whyNotDirect tells the operator why a caller with no session is refused a class.
+func (c *Call) whyNotDirect(ctx context.Context, view *security.View) error {
+	if view.Route() == security.ReadsAuto && c.hasTrigger(ctx, view) {
+		return fmt.Errorf("class %s %s, and the agent acts as a user or a role with no session: "+
+			"use scope session, or set reads direct on the class if its triggers hide nothing",
+			view.Class(), c.agent.app.parse.Triggers(ctx, view.Class()))
+	}
+	return fmt.Errorf("class %s may have fields that Parse Server protects, and the agent acts as a user or a role "+
+		"with no session: use scope session, or list them in protected_fields and set reads direct on the class",
+		view.Class())
 }
 
 func (c *Call) originOf(ctx context.Context, view *security.View) pipeline.Origin {
@@ -51,6 +61,8 @@ func (c *Call) originOf(ctx context.Context, view *security.View) pipeline.Origi
 	case view.Route() == security.ReadsREST:
 		return pipeline.OnlyFromParse
 	case view.Route() == security.ReadsAuto && c.hasTrigger(ctx, view):
+		return pipeline.ChosenByParse
+	case c.agent.showsProtected(ctx, view):
 		return pipeline.ChosenByParse
 	}
 	return pipeline.Stored

@@ -21,6 +21,8 @@ type Access struct {
 	now           time.Time
 	skipCanonical bool
 	views         map[viewKey]viewOrError
+	// findProtected is nil unless it is set by [Access.Protecting].
+	findProtected func(*View) []string
 }
 
 type viewKey struct {
@@ -85,6 +87,10 @@ func (a *Access) Readable(class string) (*View, error) {
 // Listed returns a View of each class that lists show, the app's own first and then by name.
 // With no schema, those are the classes that the policy names.
 func (a *Access) Listed() []*View {
+	if a.findProtected != nil {
+		// A list is not worth a request for each class.
+		return a.Protecting(nil).Listed()
+	}
 	candidates := slices.Sorted(maps.Keys(a.policy.Classes))
 	if a.schema != nil {
 		candidates = a.schema.names

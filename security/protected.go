@@ -56,6 +56,33 @@ func (a *Access) protectionOf(class *Class) protection {
 	return p
 }
 
+// Protecting returns an Access whose Views also protect the fields that find returns, from owners and
+// roles too. It is for rules of Parse Server that neither the schema nor the policy shows. find is
+// given a View that is still being made, for its class, its route and [View.PublicColumns]. The Views
+// of [Access.Listed] do not ask it.
+func (a *Access) Protecting(find func(*View) []string) *Access {
+	protecting := *a
+	protecting.findProtected = find
+	protecting.views = nil
+	return &protecting
+}
+
+// PublicColumns returns the columns that the policy shows, and that neither it nor the schema protects
+// from an anonymous client. They are the same for every principal. Those that every class has are left out.
+func (v *View) PublicColumns() []string {
+	public := *v
+	public.protection = protection{fields: v.access.protectedSets(v.class)[everyone]}
+	return slices.DeleteFunc(public.columnNames(), isDefaultField)
+}
+
+// add hides more fields on every row but the user's own.
+func (p *protection) add(fields []string) {
+	p.fields = slices.Concat(p.fields, fields)
+	for i, r := range p.reveals {
+		p.reveals[i].keeps = slices.Concat(r.keeps, fields)
+	}
+}
+
 // setApplies reports whether a key of protectedFields stands for the principal.
 func (a *Access) setApplies(key string) bool {
 	if key == authenticated {

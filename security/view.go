@@ -47,6 +47,9 @@ func (a *Access) newView(name string, op Operation) (*View, error) {
 	if err != nil {
 		return nil, err
 	}
+	if a.findProtected != nil {
+		v.protection.add(a.findProtected(v))
+	}
 	v.narrowing, err = v.tenantRows()
 	if err != nil {
 		return nil, err

@@ -60,6 +60,8 @@ type Client struct {
 	config Config
 	http   *http.Client
 	probes *probeCache
+	// protections holds what the probes for protected fields have found.
+	protections protectionCache
 	// largestPage is the most rows that one reply has held: see [Client.mayBeClamped].
 	largestPage atomic.Int64
 	// database is the one behind Parse Server, once a reply has shown it: see [search.onPostgres].

@@ -125,7 +125,7 @@ func (c *Client) probe(ctx context.Context, class string) finding {
 // sendProbes returns a reply for each probe, or an error in words for the operator.
 func (c *Client) sendProbes(ctx context.Context, probes ...probeRequest) (serverInfo, []probeReply, error) {
 	parts := append([]probeRequest{{Method: http.MethodGet, Path: "/serverInfo"}}, probes...)
-	replies, err := c.sendProbeBatch(ctx, parts)
+	replies, err := c.sendProbeBatch(ctx, master, parts)
 	if err != nil {
 		return serverInfo{}, nil, fmt.Errorf("the probe through /batch failed: %w", causeOf(err))
 	}
@@ -136,7 +136,7 @@ func (c *Client) sendProbes(ctx context.Context, probes ...probeRequest) (server
 	return info, replies[1:], nil
 }
 
-func (c *Client) sendProbeBatch(ctx context.Context, parts []probeRequest) ([]probeReply, error) {
+func (c *Client) sendProbeBatch(ctx context.Context, as Credential, parts []probeRequest) ([]probeReply, error) {
 	base, err := url.Parse(c.config.ServerURL)
 	if err != nil {
 		return nil, err
@@ -149,7 +149,7 @@ func (c *Client) sendProbeBatch(ctx context.Context, parts []probeRequest) ([]pr
 		return nil, err
 	}
 	var replies []probeReply
-	if err := c.send(request, master, into(&replies)); err != nil {
+	if err := c.send(request, as, into(&replies)); err != nil {
 		return nil, err
 	}
 	if len(replies) != len(parts) {
