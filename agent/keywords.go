@@ -34,7 +34,7 @@ func (c *Call) SearchKeywords(
 		return nil, errNoTextSearch()
 	}
 	query.RoundScores = query.RoundScores || c.agent.factory.definition.Permissions != Admin
-	return c.agent.app.retriever.SearchKeywords(ctx, view, query)
+	return c.agent.app.retriever.SearchKeywords(c.searching(ctx), view, query)
 }
 
 // KeywordFilter returns a filter for the rows of a Find View that have any word of a text.
@@ -42,5 +42,5 @@ func (c *Call) KeywordFilter(ctx context.Context, view *security.View, text stri
 	if c.agent.app.retriever == nil {
 		return nil, errNoTextSearch()
 	}
-	return c.agent.app.retriever.KeywordFilter(ctx, view, text)
+	return c.agent.app.retriever.KeywordFilter(c.searching(ctx), view, text)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/bridge"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/search"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/tokens"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -55,7 +56,12 @@ func (c *Call) Retrieve(ctx context.Context, query retrieval.Query) (*retrieval.
 		query.RoundScores = true
 		query.BeforeEmbed = func(view *security.View) error { return c.agent.spendEmbedding(ctx, view, query.Text) }
 	}
-	return c.agent.app.retriever.Retrieve(ctx, access, query)
+	return c.agent.app.retriever.Retrieve(c.searching(ctx), access, query)
+}
+
+// searching gives a search the caller's way to Parse Server, which the Retriever's methods do not take.
+func (c *Call) searching(ctx context.Context) context.Context {
+	return search.WithCaller(ctx, search.Caller{Rows: callRows{c}, MaxScanRows: c.MaxScanRows()})
 }
 
 // spendEmbedding charges the first of the caller's tenants that has room or, with none, the caller.

@@ -14,4 +14,8 @@
 //
 // [New], [Config], [Retriever], [Indexes], [Measure] and [Meter] are for a Go program that searches
 // without an agent. A plugin needs none of them.
+//
+// Such a Retriever reads MongoDB alone and never asks Parse Server. So it runs no beforeFind or afterFind
+// trigger, and knows of the server's protectedFields option only what the Policy repeats. Give a class
+// whose triggers hide anything [security.ReadsREST], which it refuses, and search that through an agent.
 package retrieval

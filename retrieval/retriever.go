@@ -42,7 +42,8 @@ type Config struct {
 // Indexes is ready for use.
 type Indexes struct{ pool index.Pool }
 
-// Retriever searches one Parse app. It is safe for concurrent use.
+// Retriever searches one Parse app. It is safe for concurrent use. One from [New] runs no find
+// trigger: see the package's documentation.
 type Retriever struct {
 	policy   *security.Policy
 	engine   *search.Engine

@@ -105,9 +105,6 @@ func (v *View) CheckSearchable() error {
 
 // checkRanking refuses to rank a View's rows by the text of fields that the operator named.
 func (v *View) checkRanking(fields []string) error {
-	if err := v.CheckDirect(); err != nil {
-		return err
-	}
 	if err := v.CheckAsClient(); err != nil {
 		return err
 	}

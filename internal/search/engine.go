@@ -1,6 +1,7 @@
 // Package search is the engine behind package retrieval. It ranks a class's rows by vectors, by
 // words or by both, on Atlas or on an index in memory. It decides no policy: an index only
-// suggests rows, and each is then read under the caller's View.
+// suggests rows, and each is then read under the caller's View, from MongoDB or, where Parse
+// Server chooses the rows, through it.
 package search
 
 import (

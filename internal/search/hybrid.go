@@ -20,6 +20,8 @@ func (s *Semantic) rank(ctx context.Context) (ranking, error) {
 	if err != nil {
 		return ranking{}, err
 	}
+	keywords.given = s.given
+	keywords.required = s.showsBy()
 	depth := max(hybridDepth*s.query.K, s.rowsToFetch())
 	byWords, err := keywords.rank(ctx, depth)
 	if err != nil {

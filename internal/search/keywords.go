@@ -61,6 +61,11 @@ type keywordSearch struct {
 	// indexed are all the class's searched columns, whether or not the caller sees them.
 	indexed []string
 
+	// given, unless nil, holds the rows that Parse Server gives. One counts only with the required
+	// columns as they are stored.
+	given    *given
+	required []string
+
 	onAtlas bool
 	// selection is kept between the tries of a search on the embedded index.
 	selection index.Selection
@@ -94,6 +99,14 @@ func (e *Engine) KeywordFilter(ctx context.Context, view *security.View, text st
 	if err != nil {
 		return nil, err
 	}
+	if s.given != nil {
+		hits, isAll, err := s.givenMatches(ctx)
+		if err == nil && !isAll {
+			return nil, fault.Errorf(fault.InvalidArgument, "Parse Server decides what you see of class %s, and "+
+				"more than %d rows would have to be put to it. Use rarer words, or none.", view.Class(), s.given.limit)
+		}
+		return security.IDs(idsIn(hits)...), err
+	}
 	hits, err := s.candidates(ctx, maxMatches+1)
 	if len(hits) > maxMatches {
 		return nil, fault.Errorf(fault.InvalidArgument,
@@ -121,6 +134,11 @@ func (e *Engine) approveKeywords(ctx context.Context, view *security.View, query
 		return nil, fault.Errorf(fault.InvalidArgument,
 			"Completion takes one field, and a query of at most %d words.", maxPrefixes)
 	}
+	s.given, err = e.openGiven(ctx, view, append([]string{s.query.Highlight}, s.query.Fields...))
+	if err != nil {
+		return nil, err
+	}
+	s.rows.Unconfirmed = s.given != nil
 	if query.Match != nil {
 		// A mistake must show even if no row has the words.
 		if _, err := s.compile(ctx, nil); err != nil {
@@ -175,28 +193,36 @@ func resolveKeywordFields(view *security.View, named, usable []string) ([]string
 
 // fetch keeps the order of the hits, and leaves out those that are no longer within reach.
 func (s *keywordSearch) fetch(ctx context.Context, hits []hit) ([]KeywordRow, error) {
-	unread := slices.DeleteFunc(idsIn(hits), func(id string) bool { return s.sources[id] != nil })
-	if err := s.engine.readShaped(ctx, s.rows, unread, s.sources); err != nil {
+	if err := s.read(ctx, idsIn(hits)); err != nil {
 		return nil, err
 	}
 	var rows []KeywordRow
 	for _, h := range hits {
 		if source := s.sources[h.id]; source != nil {
-			rows = append(rows, s.row(source, h.score))
+			rows = append(rows, s.row(h, source))
 		}
 	}
 	return rows, nil
 }
 
+// read adds rows to the search's sources.
+func (s *keywordSearch) read(ctx context.Context, ids []string) error {
+	unread := slices.DeleteFunc(ids, func(id string) bool { return s.sources[id] != nil })
+	if s.given != nil {
+		return s.given.shaped(ctx, unread, nil, s.sources)
+	}
+	return s.engine.readShaped(ctx, s.rows, unread, s.sources)
+}
+
 // row takes its highlights and completions from what the caller sees, so they can show no more.
-func (s *keywordSearch) row(shaped json.RawMessage, score float64) KeywordRow {
+func (s *keywordSearch) row(h hit, shaped json.RawMessage) KeywordRow {
 	query := &s.query
 	scale := 1e4
-	if s.onAtlas && query.RoundScores {
+	if s.onAtlas && s.given == nil && query.RoundScores {
 		scale = 10
 	}
-	row := KeywordRow{Source: shaped, Score: max(math.Round(score*scale), 1) / scale}
-	if query.Highlight != "" {
+	row := KeywordRow{Source: shaped, Score: max(math.Round(h.score*scale), 1) / scale}
+	if query.Highlight != "" && (s.given == nil || s.given.has(h.id, query.Highlight)) {
 		row.Highlights = highlights(query.Highlight, textsOf(shaped, query.Highlight), s.class.language, query.Text)
 	}
 	if query.Prefix {

@@ -26,6 +26,9 @@ const (
 
 // rank goes deeper until k suggested rows have passed the View and the filters, or none are left.
 func (s *keywordSearch) rank(ctx context.Context, k int) (ranking, error) {
+	if s.given != nil {
+		return s.rankGiven(ctx, k)
+	}
 	var passed []hit
 	seen := map[string]bool{}
 	for _, depth := range []int{k + k/2, max(2*k, screenBatch/2), maxMatches} {
@@ -35,7 +38,7 @@ func (s *keywordSearch) rank(ctx context.Context, k int) (ranking, error) {
 		}
 		isAll := len(hits) < depth
 		unseen := slices.DeleteFunc(hits, func(h hit) bool { return seen[h.id] })
-		for batch := range slices.Chunk(unseen, screenBatch) {
+		for batch := range slices.Chunk(unseen, s.batchSize(ctx)) {
 			for _, h := range batch {
 				seen[h.id] = true
 			}
@@ -53,6 +56,14 @@ func (s *keywordSearch) rank(ctx context.Context, k int) (ranking, error) {
 		}
 	}
 	return ranking{hits: passed, incomplete: gaveUp}, nil
+}
+
+// batchSize leaves room for a Match whose sub-query sends the rows through Parse Server.
+func (s *keywordSearch) batchSize(ctx context.Context) int {
+	if caller := callerIn(ctx); s.query.Match != nil && caller.Rows != nil {
+		return min(screenBatch, caller.MaxScanRows)
+	}
+	return screenBatch
 }
 
 // screen keeps the hits that MongoDB finds among the search's rows.
@@ -91,8 +102,12 @@ func (s *keywordSearch) passingMatch(ctx context.Context, ids []string) ([]strin
 	if err != nil {
 		return nil, err
 	}
+	plan, err = plan.Supply(ctx)
+	if err != nil {
+		return nil, err
+	}
 	var passed []string
-	err = s.engine.mongo.Aggregate(ctx, s.rows.View.Class(), plan.Stages, func(row json.RawMessage) bool {
+	err = s.engine.mongo.Aggregate(ctx, plan.Class, plan.Stages, func(row json.RawMessage) bool {
 		passed = append(passed, gjson.GetBytes(row, "objectId").Str)
 		return true
 	})
@@ -116,6 +131,7 @@ func (s *keywordSearch) compile(ctx context.Context, where security.Filter) (*pi
 		View:   s.rows.View,
 		Where:  where,
 		Stages: stages,
+		Rows:   callerIn(ctx).Rows,
 	})
 }
 
@@ -180,18 +196,7 @@ func (s *keywordSearch) embeddedCandidates(ctx context.Context, n int) ([]hit, e
 			return nil, err
 		}
 	}
-	columns := s.stored(s.query.Fields)
-	var matches []index.Match
-	if s.query.Prefix {
-		matches = keywords.Complete(words.Prefixes(s.query.Text, s.query.Fuzzy), columns[0], s.selection, n)
-	} else {
-		matches = keywords.Search(s.query.Text, columns, s.selection, n)
-	}
-	hits := make([]hit, len(matches))
-	for i, match := range matches {
-		hits[i] = hit{match.ID, match.Score}
-	}
-	return hits, nil
+	return s.searchIn(keywords, s.selection, n), nil
 }
 
 // findable selects the rows from which word statistics may come: those that the caller can find,
@@ -204,7 +209,8 @@ func (s *keywordSearch) findable(ctx context.Context) (index.Selection, error) {
 	if indexKnowsEveryRule(view) {
 		return index.Readable(view), nil
 	}
-	ids, err := s.engine.mongo.IDs(ctx, mongodb.Matching{View: view}, s.class.MaxRows+1)
+	rows := mongodb.Matching{View: view, Unconfirmed: s.rows.Unconfirmed}
+	ids, err := s.engine.mongo.IDs(ctx, rows, s.class.MaxRows+1)
 	if err != nil {
 		return nil, err
 	}

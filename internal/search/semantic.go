@@ -61,6 +61,8 @@ type Semantic struct {
 	query  Query
 	class  *semanticClass
 	rows   mongodb.Matching
+	// given is set by Run, if Parse Server chooses the rows.
+	given *given
 }
 
 // Approve checks a Query against an Access, which must come from the Engine's Policy. It contacts nothing.
@@ -115,6 +117,16 @@ func (s *Semantic) PolicyName() string { return s.class.policyName }
 
 // Run ranks the rows, reads the best under the View, and has them reranked.
 func (s *Semantic) Run(ctx context.Context) (*Result, error) {
+	compared := s.ranksBy()
+	if s.class.Hybrid {
+		compared = append(compared, s.rows.View.Named(s.class.keywords.Fields)...)
+	}
+	var err error
+	s.given, err = s.engine.openGiven(ctx, s.rows.View, compared)
+	if err != nil {
+		return nil, err
+	}
+	s.rows.Unconfirmed = s.given != nil
 	ranked, err := s.rank(ctx)
 	if err != nil {
 		return nil, err
@@ -131,6 +143,14 @@ func (s *Semantic) Run(ctx context.Context) (*Result, error) {
 	return result, nil
 }
 
+// ranksBy returns the columns whose stored values decide whether a row is found by its vector.
+func (s *Semantic) ranksBy() []string {
+	return append(s.rows.View.Named(s.class.embed.Fields), columnsIn(s.rows.Where)...)
+}
+
+// showsBy returns the columns whose stored values decide whether a row that was found is returned.
+func (s *Semantic) showsBy() []string { return append(columnsIn(s.rows.Where), s.query.TextField) }
+
 // A fetched row is a hit with the row as the caller may see it, and the text of its text field.
 type fetched struct {
 	hit
@@ -142,7 +162,13 @@ type fetched struct {
 // order, and leaves out those that have no text or are no longer within reach.
 func (s *Semantic) fetch(ctx context.Context, hits []hit) ([]fetched, error) {
 	shaped := make(map[string]json.RawMessage, len(hits))
-	if err := s.engine.readShaped(ctx, s.rows, idsIn(hits), shaped); err != nil {
+	var err error
+	if s.given != nil {
+		err = s.given.shaped(ctx, idsIn(hits), s.showsBy(), shaped)
+	} else {
+		err = s.engine.readShaped(ctx, s.rows, idsIn(hits), shaped)
+	}
+	if err != nil {
 		return nil, err
 	}
 	rows := make([]fetched, 0, len(hits))

@@ -43,6 +43,10 @@ func (s *Semantic) rankByVector(ctx context.Context, k int) (ranking, error) {
 		return ranking{}, err
 	}
 	exact := &scorer{mongo: s.engine.mongo, rows: s.rows, space: space, query: query, seen: map[string]bool{}}
+	if s.given != nil {
+		exact.given = s.given
+		exact.required = s.ranksBy()
+	}
 	ranked, err := exact.top(ctx, candidates, k)
 	if _, onAtlas := candidates.(atlasVectors); onAtlas && len(ranked.hits) == 0 {
 		// The index may have been dropped, or have failed, since it was last looked at.
@@ -112,6 +116,9 @@ func (s *Semantic) embedQuery(ctx context.Context, space index.Space) ([]float32
 
 // explainNothing keeps rows that nobody has embedded from passing for no match.
 func (s *Semantic) explainNothing(ctx context.Context) (ranking, error) {
+	if s.given != nil {
+		return s.explainNothingGiven(ctx)
+	}
 	withText := s.rows
 	withText.Stored = bson.D{{Key: s.query.TextField, Value: bson.M{"$gt": ""}}}
 	ids, err := s.engine.mongo.IDs(ctx, withText, 1)
@@ -130,6 +137,10 @@ type scorer struct {
 	query []float32
 	seen  map[string]bool
 	hits  []hit
+
+	// given, unless nil, must confirm each hit, with the required columns as they are stored.
+	given    *given
+	required []string
 }
 
 // top widens until it has some more than the rows wanted, since the last few of a rough order are unsure.
@@ -149,6 +160,9 @@ func (s *scorer) top(ctx context.Context, candidates vectorIndex, k int) (rankin
 			return ranking{hits: bestOf(s.hits, k)}, nil
 		}
 	}
+	if s.given != nil {
+		return s.topGiven(ctx, candidates, k)
+	}
 	ids, stopped, err := candidates.nearestMatching(ctx, s.query, n)
 	if err != nil {
 		return ranking{}, err
@@ -164,6 +178,16 @@ func (s *scorer) top(ctx context.Context, candidates vectorIndex, k int) (rankin
 }
 
 func (s *scorer) score(ctx context.Context, ids []string) error {
+	hits, err := s.scoreStored(ctx, ids)
+	if err == nil && s.given != nil {
+		hits, err = s.confirmed(ctx, hits)
+	}
+	s.hits = append(s.hits, hits...)
+	return err
+}
+
+// scoreStored scores those of some rows that it has not been given before.
+func (s *scorer) scoreStored(ctx context.Context, ids []string) ([]hit, error) {
 	var unseen []string
 	for _, id := range ids {
 		if !s.seen[id] {
@@ -172,14 +196,16 @@ func (s *scorer) score(ctx context.Context, ids []string) error {
 		}
 	}
 	if len(unseen) == 0 {
-		return nil
+		return nil, nil
 	}
+	var hits []hit
 	vector := make([]float32, s.space.Dimensions)
-	return s.mongo.Stored(ctx, s.rows.Among(unseen), 0, s.space.Columns(), func(id string, row bson.Raw) {
+	err := s.mongo.Stored(ctx, s.rows.Among(unseen), 0, s.space.Columns(), func(id string, row bson.Raw) {
 		if s.space.Read(row, vector) {
-			s.hits = append(s.hits, hit{id, s.space.Score(s.query, vector)})
+			hits = append(hits, hit{id, s.space.Score(s.query, vector)})
 		}
 	})
+	return hits, err
 }
 
 // embeddedVectors is the index in memory, which knows the ACL and the tenant.

@@ -118,7 +118,8 @@ func TestActingAsAUserOrARole(t *testing.T) {
 	} {
 		app.Create(t, "Memo", stack.Object{"objectId": id, "ACL": stack.ReadableBy(reader)})
 	}
-	proxied, requests := watched(t, app, "/")
+	probed, probes := watched(t, app, "/batch")
+	proxied, requests := watched(t, probed, "/")
 	url := harness.Serve(t, proxied, operator+actingAgents+"mongo_uri "+app.DatabaseURI)
 	const memos = `{"class_name": "Memo"}`
 
@@ -152,8 +153,8 @@ func TestActingAsAUserOrARole(t *testing.T) {
 	// Deleting a role leaves its pairs behind, and they must not lead on to its parents.
 	harness.Check(t, app.Master().Delete(t.Context(), "_Role", division))
 	wantIDs(t, asUser(url, ann.ID), memos, "ann public team")
-	if n := requests.Load(); n != 0 {
-		t.Errorf("Parse Server was asked %d times", n)
+	if n := requests.Load() - probes.Load(); n != 0 {
+		t.Errorf("Parse Server was asked %d times, probes apart", n)
 	}
 }
 

@@ -43,7 +43,7 @@ func TestClassesThatCannotBeSearched(t *testing.T) {
 		stray := b.as(b.app.User(t, "stray").SessionToken)
 		for tool, args := range toolArgs {
 			for class, kind := range map[string]string{
-				"Card": "hidden_class", "Vault": "clp_denied", "Logbook": "unenforceable_scope",
+				"Card": "hidden_class", "Vault": "clp_denied",
 				"Notice": "missing_tenant_scope",
 				// Their field is protected on the rows of others, and outside the allowlist.
 				"Memo": "field_denied", "Draft": "field_denied",

@@ -51,7 +51,7 @@ func TestClassesThatCannotBeSearched(t *testing.T) {
 func wantClosedClasses(t *testing.T, ann harness.Caller) {
 	t.Helper()
 	for class, kind := range map[string]string{
-		"Card": "hidden_class", "Vault": "clp_denied", "Logbook": "unenforceable_scope",
+		"Card": "hidden_class", "Vault": "clp_denied",
 		"Notice": "missing_tenant_scope",
 		// Their source is protected on the rows of others, and outside the allowlist.
 		"Memo": "field_denied", "Draft": "field_denied",

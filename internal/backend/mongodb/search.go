@@ -14,6 +14,9 @@ type Matching struct {
 	Where security.Filter
 	// Stored, unless nil, is a further condition in storage form. It must be one that cannot fail.
 	Stored bson.D
+	// Unconfirmed marks rows that reach no caller unless Parse Server gives them too. Their class may
+	// be one that is otherwise never read from MongoDB.
+	Unconfirmed bool
 }
 
 // Among narrows to the rows with these ids, of which there is at least one.
@@ -23,7 +26,10 @@ func (m Matching) Among(ids []string) Matching {
 }
 
 func (c *Client) matching(ctx context.Context, m Matching) (bson.D, error) {
-	filter, err := renderer{client: c}.within(ctx, m.View, m.Where)
+	if err := m.View.CheckDirect(); err != nil && !m.Unconfirmed {
+		return nil, err
+	}
+	filter, err := c.Filter(ctx, security.And(m.Where, m.View.Rows()))
 	if m.Stored != nil {
 		filter = doc("$and", bson.A{filter, m.Stored})
 	}
