@@ -114,6 +114,8 @@ type App struct {
 	grants     *cache.Cache[security.Tenancy]
 	canaries   *security.Canaries
 	warned     warned
+	// sifting has a place for each read that a watch has under way.
+	sifting chan struct{}
 }
 
 func init() {
@@ -178,6 +180,7 @@ func buildApp(config Config, on *backend.Backend) (*App, error) {
 		identities: cache.New[identity](maxCachedIdentities, config.CacheTTL, lookupTimeout),
 		grants:     cache.New[security.Tenancy](maxCachedIdentities, config.CacheTTL, lookupTimeout),
 		canaries:   canaries,
+		sifting:    make(chan struct{}, maxSifting),
 	}, nil
 }
 

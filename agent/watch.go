@@ -25,6 +25,7 @@ type WatchRequest struct {
 type Watch struct {
 	request      WatchRequest
 	view         atomic.Pointer[security.View]
+	sieve        atomic.Pointer[sieve] // nil unless the class has a find trigger
 	client       *livequery.Client
 	query        livequery.Query
 	subscription *livequery.Subscription
@@ -69,6 +70,67 @@ func (w *Watch) renew(ctx context.Context, a *Agent) error {
 	if err != nil {
 		return err
 	}
+	source, err := a.sieveSource(ctx, view)
+	if err != nil {
+		return err
+	}
+	sieve := w.sieve.Load()
+	switch {
+	case source == nil:
+		w.dropSieve()
+	case sieve != nil:
+		sieve.renew(*source, w.query != query)
+	default:
+		return w.subscribeSieved(ctx, a, view, query, newSieve(*source, w.request.Changed))
+	}
+	return w.subscribe(ctx, a, view, query)
+}
+
+// sieveSource returns nil if LiveQuery's events can be taken as they come.
+func (a *Agent) sieveSource(ctx context.Context, view *security.View) (*sieveSource, error) {
+	call := a.newCall(Request{})
+	if view.Route() == security.ReadsDirect || !call.hasTrigger(ctx, view) {
+		return nil, nil
+	}
+	rest, err := call.rest()
+	if err != nil {
+		return nil, err
+	}
+	found, err := view.Access().View(view.Class(), security.Find)
+	return &sieveSource{app: a.app, reader: rest, view: found, roles: a.principal.Roles}, err
+}
+
+// subscribeSieved reads the caller's rows only once events come, so that no change falls in between.
+func (w *Watch) subscribeSieved(
+	ctx context.Context, a *Agent, view *security.View, query livequery.Query, sieve *sieve,
+) error {
+	wasRunning := w.subscription != nil
+	w.sieve.Store(sieve)
+	if err := w.subscribe(ctx, a, view, query); err != nil {
+		return err
+	}
+	if err := sieve.start(ctx); err != nil {
+		return err
+	}
+	if wasRunning {
+		w.request.Changed()
+	}
+	return nil
+}
+
+// dropSieve reports a change if the Watch goes on, since the sieve may have held one.
+func (w *Watch) dropSieve() {
+	sieve := w.sieve.Swap(nil)
+	if sieve == nil || sieve.stop == nil {
+		return
+	}
+	sieve.stop()
+	if w.view.Load() != nil {
+		w.request.Changed()
+	}
+}
+
+func (w *Watch) subscribe(ctx context.Context, a *Agent, view *security.View, query livequery.Query) error {
 	w.view.Store(view)
 	if w.subscription != nil && w.client == a.app.liveQuery && w.query == query {
 		return nil
@@ -98,7 +160,17 @@ func (w *Watch) endSubscription(next livequery.Query) {
 }
 
 func (w *Watch) handle(event livequery.Event) {
-	if view := w.view.Load(); view != nil && event.Within(view) {
+	// Stop clears the View first, so an event never finds a View that has lost its sieve.
+	sieve := w.sieve.Load()
+	view := w.view.Load()
+	if view == nil || !event.Within(view) {
+		return
+	}
+	if sieve != nil {
+		sieve.take(event)
+	}
+	// That there was a gap reveals nothing.
+	if sieve == nil || event == (livequery.Event{}) {
 		w.request.Changed()
 	}
 }
@@ -106,6 +178,7 @@ func (w *Watch) handle(event livequery.Event) {
 // Stop ends the Watch.
 func (w *Watch) Stop() {
 	w.view.Store(nil)
+	w.dropSieve()
 	if w.subscription != nil {
 		w.subscription.Close()
 		w.subscription = nil
