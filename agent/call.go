@@ -84,6 +84,12 @@ func (c *Call) Explain(ctx context.Context, q security.Query) (json.RawMessage, 
 		return nil, err
 	}
 	plan, err := rest.Explain(ctx, q)
+	if err != nil && c.agent.app.hasSeenAfterFind(ctx, q.View) {
+		refusal := security.Errorf(security.InvalidQuery,
+			"Parse Server gives no plan for class %s, which has an afterFind trigger.", q.View.Class())
+		refusal.Cause = err
+		return nil, refusal
+	}
 	if err != nil {
 		return nil, err
 	}

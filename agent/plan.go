@@ -48,6 +48,10 @@ func readPlan(reply json.RawMessage, showsColumn func(string) bool) *planNode {
 
 func readPlanNode(source gjson.Result, showsColumn func(string) bool) *planNode {
 	node := &planNode{isList: source.IsArray()}
+	if source.Get("objectId").Exists() {
+		// A trigger has given a row in place of the plan, and a column may have the name of a leaf.
+		return node
+	}
 	for key, value := range source.ForEach {
 		name := key.Str
 		if node.isList || slices.Contains(planBranches, name) {

@@ -42,6 +42,9 @@ func (c *Call) RefuseScan(ctx context.Context, view *security.View, where securi
 	if guard == nil || where == nil || view.Policy().AllowCollscan || view.Operation() == security.Get {
 		return nil
 	}
+	if app.mongo == nil && app.hasSeenAfterFind(ctx, view) {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, explainTimeout)
 	defer cancel()
 	plan, err := app.explain(ctx, view, withoutLookups(where))
@@ -59,6 +62,12 @@ func (c *Call) RefuseScan(ctx context.Context, view *security.View, where securi
 		refusal.WinningPlan = strings.Join(stages, " < ")
 	}
 	return refusal
+}
+
+// hasSeenAfterFind reports whether a class surely has an afterFind, on which Parse Server's explain fails.
+func (app *App) hasSeenAfterFind(ctx context.Context, view *security.View) bool {
+	triggers := app.parse.Triggers(ctx, view.Class())
+	return triggers.After && triggers.Doubt == ""
 }
 
 // explain asks for a plan. It leaves the ACL out, since an index on it serves every filter and narrows few.

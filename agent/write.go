@@ -68,6 +68,9 @@ func (c *Call) Update(ctx context.Context, class, id string, data json.RawMessag
 	if err := write.CheckAgainst(row.stored); err != nil {
 		return nil, err
 	}
+	if err := c.checkTenantStays(ctx, row, write.Edits); err != nil {
+		return nil, err
+	}
 	if err := c.checkTargets(ctx, write.Targets); err != nil {
 		return nil, err
 	}
@@ -129,6 +132,10 @@ func (c *Call) loadToChange(ctx context.Context, view *security.View, id string)
 	row, err := c.load(ctx, view.Class(), id)
 	if err != nil {
 		return nil, err
+	}
+	if row.mayBeAltered && !strings.HasPrefix(view.Class(), "_") {
+		// Its ACL or its owner may not be the stored one, and Parse Server checks those itself.
+		return row, nil
 	}
 	return row, view.CheckRow(row.stored)
 }

@@ -127,7 +127,7 @@ func (change *Change) describeEdits(row *loadedRow, edits []security.Edit) {
 		written := shownValue(row.view, edit.Value)
 		line := spellEdit(written)
 		next := written
-		if showsOldValue(row.view, edit.Path.Field) {
+		if showsOldValue(row.view, edit.Path.Field) && row.foretells(edit) {
 			old := gjson.GetBytes(row.shown, path)
 			before.Add(path, rawOrNull(old))
 			next = operation.After(edit.Op, old, written)
@@ -140,6 +140,13 @@ func (change *Change) describeEdits(row *loadedRow, edits []security.Edit) {
 	}
 	change.Before = before.Finish()
 	change.After = after.Finish()
+}
+
+// foretells reports whether the row shows what an edit will do. After an afterFind a missing value
+// may be a hidden one, and a sum or a list would be worked out from a value that is not the stored one.
+func (r *loadedRow) foretells(edit security.Edit) bool {
+	replaces := edit.Op == "" || edit.Op == "Delete"
+	return !r.mayBeAltered || replaces && gjson.GetBytes(r.shown, edit.Path.String()).Exists()
 }
 
 // showsOldValue is false for a column that can be written but not read, and for a Relation, whose

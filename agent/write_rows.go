@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -19,9 +20,14 @@ type loadedRow struct {
 	// stored is for policy to decide on. Only shown may reach a caller or a preview.
 	stored security.Row
 	shown  json.RawMessage
+	// mayBeAltered is set if stored has passed an afterFind.
+	mayBeAltered bool
 }
 
-func (r *loadedRow) version() string { return gjson.Get(string(r.stored), "updatedAt").Raw }
+// version identifies the row's state. An afterFind may have removed updatedAt.
+func (r *loadedRow) version() string {
+	return cmp.Or(gjson.Get(string(r.stored), "updatedAt").Raw, string(r.shown))
+}
 
 // load reads the row that a change is aimed at. One outside the view answers as a missing one does.
 func (c *Call) load(ctx context.Context, class, id string) (*loadedRow, error) {
@@ -83,17 +89,21 @@ func (c *Call) locate(ctx context.Context, class string, ids, keys []string) (ma
 		q.Limit = 1
 	}
 	rows := map[string]*loadedRow{}
+	altered := c.agent.app.parse.Triggers(ctx, view.Class()).After
 	for batch := range slices.Chunk(ids, q.Limit) {
 		q.Where = security.IDs(batch...)
 		err := rest.Find(ctx, q, func(row security.Row) bool {
 			if shown, admitted := q.Select.Shape(row); admitted {
-				rows[row.ID()] = &loadedRow{view: view, id: row.ID(), stored: row, shown: shown}
+				rows[row.ID()] = &loadedRow{view: view, id: row.ID(), stored: row, shown: shown, mayBeAltered: altered}
 			}
 			return true
 		})
 		if err != nil {
 			return nil, err
 		}
+	}
+	if altered {
+		return rows, c.keepStoredInView(ctx, view, rows)
 	}
 	return rows, nil
 }
