@@ -66,6 +66,14 @@ func (l *lab) startThroughREST(ctx context.Context, c *contender) error {
 }
 
 func (l *lab) startCaddy(ctx context.Context, c *contender, route string, tools map[work]tool) error {
+	tools[get] = tool{"get_object", `{"class_name":"Ticket","object_id":"KEY"}`}
+	tools[rows] = tool{"query_class", `{"class_name":"Ticket","where":{"queue":"KEY"},"order":"-createdAt","limit":50}`}
+	tools[count] = tool{"count_objects", `{"class_name":"Ticket","where":{"status":"open"}}`}
+	return l.serve(ctx, c, route, tools)
+}
+
+// serve starts a Caddy for the contender, and a session for each of its callers.
+func (l *lab) serve(ctx context.Context, c *contender, route string, tools map[work]tool) error {
 	port, err := stack.FreePort(ctx)
 	if err != nil {
 		return err
@@ -79,9 +87,6 @@ func (l *lab) startCaddy(ctx context.Context, c *contender, route string, tools 
 		return err
 	}
 	l.servers, c.server, c.adminURL = append(l.servers, caddy.Process), caddy.Process, caddy.AdminURL
-	tools[get] = tool{"get_object", `{"class_name":"Ticket","object_id":"KEY"}`}
-	tools[rows] = tool{"query_class", `{"class_name":"Ticket","where":{"queue":"KEY"},"order":"-createdAt","limit":50}`}
-	tools[count] = tool{"count_objects", `{"class_name":"Ticket","where":{"status":"open"}}`}
 	c.calls, err = connect(ctx, port, c.app.tokens, tools)
 	return err
 }

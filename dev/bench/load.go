@@ -22,7 +22,21 @@ type app struct {
 
 func (l *lab) load(ctx context.Context, name string, s size) (*app, error) {
 	progress("Loading %d tickets", s.tickets)
-	parse, err := stack.StartParse(ctx, stack.ParseOptions{DatabaseURI: l.mongo.URI(name)})
+	a, err := l.startApp(ctx, name, stack.ParseOptions{DatabaseURI: l.mongo.URI(name)})
+	if err != nil {
+		return nil, err
+	}
+	a.size = s
+	for _, step := range []func(context.Context) error{a.signIn, a.insertRows, a.createClasses, a.indexMemberships} {
+		if err := step(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return a, nil
+}
+
+func (l *lab) startApp(ctx context.Context, database string, opts stack.ParseOptions) (*app, error) {
+	parse, err := stack.StartParse(ctx, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -32,13 +46,7 @@ func (l *lab) load(ctx context.Context, name string, s size) (*app, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &app{size: s, parse: parse, database: client.Database(name)}
-	for _, step := range []func(context.Context) error{a.signIn, a.insertRows, a.createClasses, a.indexMemberships} {
-		if err := step(ctx); err != nil {
-			return nil, err
-		}
-	}
-	return a, nil
+	return &app{parse: parse, database: client.Database(database)}, nil
 }
 
 func (a *app) signIn(ctx context.Context) error {

@@ -47,7 +47,36 @@ func main() {
 	}
 }
 
+func (s settings) selects(w work, server string) bool {
+	return s.only.MatchString(string(w) + "/" + server)
+}
+
+// selectsThroughput reports whether any work but the guarded total is to run.
+func (s settings) selectsThroughput() bool {
+	servers := []string{direct, throughREST, parseREST, driver, toolbox, mongoMCP}
+	if s.scale {
+		servers = []string{
+			direct, throughREST, direct + tenfold, throughREST + tenfold, direct + crowded, throughREST + crowded,
+		}
+	}
+	for _, w := range works {
+		if slices.ContainsFunc(servers, func(server string) bool { return s.selects(w, server) }) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s settings) errNoMatch() error {
+	return fmt.Errorf(`-only %s matches nothing: it is tried on pairs such as "%s/%s" and "%s/group_by"`,
+		s.only, get, direct, guardedTotal)
+}
+
 func run(s settings) (err error) {
+	totals := guardedTotals(s)
+	if len(totals) == 0 && !s.selectsThroughput() {
+		return s.errNoMatch()
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	var l lab
@@ -56,18 +85,28 @@ func run(s settings) (err error) {
 			err = errors.Join(err, server.Close())
 		}
 	}()
-	contenders, err := l.prepare(ctx, s.scale)
-	if err != nil {
+	if err := l.open(ctx); err != nil {
 		return err
 	}
-	results, err := l.measure(ctx, s, contenders)
-	if err != nil {
+	var results results
+	if s.selectsThroughput() {
+		results, err = l.compareThroughput(ctx, s)
+		if err != nil {
+			return err
+		}
+	}
+	if len(totals) > 0 {
+		table, err := l.measureGuarded(ctx, s, totals)
+		if err != nil {
+			return err
+		}
+		_, err = fmt.Print(table)
 		return err
 	}
-	if err := results.print(os.Stdout, contenders); err != nil || s.chart == "" {
-		return err
+	if len(results) == 0 {
+		return s.errNoMatch()
 	}
-	return results.draw(s.chart)
+	return nil
 }
 
 // A lab is the servers of one run.
@@ -77,19 +116,39 @@ type lab struct {
 	servers     []*stack.Process
 }
 
-func (l *lab) prepare(ctx context.Context, scale bool) (contenders []*contender, err error) {
+func (l *lab) open(ctx context.Context) (err error) {
 	progress("Building Caddy")
 	l.caddyBinary, err = stack.BuildCaddy(ctx, false)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	// conda-forge's mongod is a debug build, whose newer engine spills every $group to disk.
 	classicEngine := []string{"--setParameter", "internalQueryFrameworkControl=forceClassicEngine"}
 	l.mongo, err = stack.StartMongo(ctx, stack.MongoOptions{CacheGB: 2, Flags: classicEngine})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	l.servers = append(l.servers, l.mongo.Process)
+	return nil
+}
+
+// compareThroughput measures the selected works, and prints and draws the results if there are any.
+func (l *lab) compareThroughput(ctx context.Context, s settings) (results, error) {
+	contenders, err := l.prepare(ctx, s.scale)
+	if err != nil {
+		return nil, err
+	}
+	results, err := l.measure(ctx, s, contenders)
+	if err != nil || len(results) == 0 {
+		return nil, err
+	}
+	if err := results.print(os.Stdout, contenders); err != nil || s.chart == "" {
+		return results, err
+	}
+	return results, results.draw(s.chart)
+}
+
+func (l *lab) prepare(ctx context.Context, scale bool) (contenders []*contender, err error) {
 	usual, err := l.load(ctx, "usual", usualSize)
 	if err != nil {
 		return nil, err

@@ -40,7 +40,7 @@ func (l *lab) measure(ctx context.Context, s settings, contenders []*contender) 
 	for _, w := range works {
 		var trials results
 		for _, c := range contenders {
-			if c.calls[w] != nil && s.only.MatchString(string(w)+"/"+c.name) {
+			if c.calls[w] != nil && s.selects(w, c.name) {
 				trials = append(trials, &trial{work: w, contender: c, questions: c.app.questions(w, c.seesAll)})
 			}
 		}
@@ -48,9 +48,6 @@ func (l *lab) measure(ctx context.Context, s settings, contenders []*contender) 
 			return nil, err
 		}
 		all = append(all, trials...)
-	}
-	if len(all) == 0 {
-		return nil, fmt.Errorf(`-only %s matches nothing: it is tried on pairs such as "%s/%s"`, s.only, get, direct)
 	}
 	for _, t := range all {
 		if s.profile != "" && t.contender.adminURL != "" {
@@ -158,26 +155,33 @@ func (c *contender) pid() int {
 	return c.server.PID()
 }
 
-func (c *contender) peakMemory() (bytes uint64, err error) {
+// memory returns the bytes that the server has resident, and the most that it has had.
+func (c *contender) memory() (resident, peak uint64, err error) {
 	process, err := procfs.NewProc(c.pid())
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	status, err := process.NewStatus()
-	return status.VmHWM, err
+	return status.VmRSS, status.VmHWM, err
 }
+
+const profileSeconds = 4
 
 // profile takes an extra turn, which counts for nothing, under Caddy's profiler.
 func (t *trial) profile(ctx context.Context, folder string) error {
-	const seconds = 4
-	var profile bytes.Buffer
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error {
-		_, err := t.ask(ctx, seconds*time.Second)
+	return t.contender.profile(ctx, folder, string(t.work)+" "+t.contender.name, func(ctx context.Context) error {
+		_, err := t.ask(ctx, profileSeconds*time.Second)
 		return err
 	})
+}
+
+// profile saves a CPU profile of Caddy under a load.
+func (c *contender) profile(ctx context.Context, folder, title string, load func(context.Context) error) error {
+	var profile bytes.Buffer
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return load(ctx) })
 	group.Go(func() error {
-		address := fmt.Sprintf("%s/debug/pprof/profile?seconds=%d", t.contender.adminURL, seconds)
+		address := fmt.Sprintf("%s/debug/pprof/profile?seconds=%d", c.adminURL, profileSeconds)
 		_, err := send(ctx, http.MethodGet, address, http.Header{}, "", &profile)
 		return err
 	})
@@ -187,6 +191,6 @@ func (t *trial) profile(ctx context.Context, folder string) error {
 	if err := os.MkdirAll(folder, 0o750); err != nil {
 		return err
 	}
-	name := strings.NewReplacer(",", "", " ", "-").Replace(string(t.work) + " " + t.contender.name)
+	name := strings.NewReplacer(",", "", " ", "-").Replace(title)
 	return os.WriteFile(filepath.Join(folder, name+".pprof"), profile.Bytes(), 0o600)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -43,23 +44,37 @@ func (t *trial) typical() turn {
 	return slices.SortedFunc(slices.Values(t.turns), byThroughput)[len(t.turns)/2]
 }
 
+// markdown collects tables.
+type markdown struct{ strings.Builder }
+
+func (m *markdown) table(columns ...string) {
+	fmt.Fprintf(m, "\n| %s |\n|%s\n", strings.Join(columns, " | "), strings.Repeat("---|", len(columns)))
+}
+
+func (m *markdown) row(format string, args ...any) { fmt.Fprintf(m, "| "+format+" |\n", args...) }
+
+func median[T cmp.Ordered](values []T) T { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+func verdict(met bool) string {
+	if met {
+		return "met"
+	}
+	return "missed"
+}
+
 // print writes Markdown tables.
 func (r results) print(w io.Writer, contenders []*contender) error {
-	var text strings.Builder
-	row := func(format string, args ...any) { fmt.Fprintf(&text, "| "+format+" |\n", args...) }
-	table := func(columns ...string) {
-		fmt.Fprintf(&text, "\n| %s |\n|%s\n", strings.Join(columns, " | "), strings.Repeat("---|", len(columns)))
-	}
+	var text markdown
 	ms := func(d time.Duration) float64 { return d.Seconds() * 1000 }
 
-	table("Work", "Server", "Calls a second", "Median ms", "p99 ms", "CPU ms a call: server", "Whole stack")
+	text.table("Work", "Server", "Calls a second", "Median ms", "p99 ms", "CPU ms a call: server", "Whole stack")
 	for _, t := range r {
 		m := t.typical()
-		row("%s | %s | %.0f | %.1f | %.1f | %.2f | %.2f",
+		text.row("%s | %s | %.0f | %.1f | %.1f | %.2f | %.2f",
 			t.work, t.contender.name, m.perSecond, ms(m.median), ms(m.p99), ms(m.serverCPU), ms(m.stackCPU))
 	}
 
-	table("Work", "Server", "Against", "Ratio (range)", "Target")
+	text.table("Work", "Server", "Against", "Ratio (range)", "Target")
 	for _, c := range comparisons {
 		ours, theirs := r.find(c.work, c.ours), r.find(c.work, c.theirs)
 		if ours == nil || theirs == nil {
@@ -69,23 +84,20 @@ func (r results) print(w io.Writer, contenders []*contender) error {
 		for round := range ratios {
 			ratios[round] = ours.turns[round].perSecond / theirs.turns[round].perSecond
 		}
-		slices.Sort(ratios)
-		ratio, verdict := ratios[len(ratios)/2], "met"
-		if ratio < c.target {
-			verdict = "missed"
-		}
-		row("%s | %s | %s | %.2f (%.2f–%.2f) | %.2f, %s",
-			c.work, c.ours, c.theirs, ratio, ratios[0], ratios[len(ratios)-1], c.target, verdict)
+		ratio := median(ratios)
+		text.row("%s | %s | %s | %.2f (%.2f–%.2f) | %.2f, %s",
+			c.work, c.ours, c.theirs, ratio, slices.Min(ratios), slices.Max(ratios),
+			c.target, verdict(ratio >= c.target))
 	}
 
-	table("Server", "Peak resident MB")
+	text.table("Server", "Peak resident MB")
 	for _, c := range contenders {
 		if c.server != nil {
-			peak, err := c.peakMemory()
+			_, peak, err := c.memory()
 			if err != nil {
 				return err
 			}
-			row("%s | %d", c.name, peak/1e6)
+			text.row("%s | %d", c.name, peak/1e6)
 		}
 	}
 	_, err := io.WriteString(w, text.String())
