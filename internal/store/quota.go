@@ -33,6 +33,8 @@ func HoldAll(ctx context.Context, s Store, member string, ttl time.Duration, poo
 			_ = ReleaseAll(ctx, s, member, PoolNames(pools[:i])...)
 			return false, err
 		}
+		// A caller that hung up here during a renewal would free its earlier slots and keep the later ones.
+		ctx = context.WithoutCancel(ctx)
 	}
 	return true, nil
 }

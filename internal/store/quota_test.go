@@ -115,3 +115,30 @@ func TestAQuotaIsReleasedAfterItsCallerHasGone(t *testing.T) {
 		t.Error("the slot is still taken")
 	}
 }
+
+// hangingUpStore ends the caller's context as soon as a slot is held.
+type hangingUpStore struct {
+	Store
+	hangUp context.CancelFunc
+}
+
+func (s hangingUpStore) Hold(ctx context.Context, pool, member string, limit int, ttl time.Duration) (bool, error) {
+	defer s.hangUp()
+	return s.Store.Hold(ctx, pool, member, limit, ttl)
+}
+
+func TestHangingUpDuringARenewalGivesTheOwnerNoExtraSlot(t *testing.T) {
+	memory := NewMemory()
+	quota := Quota{Pool: "pool", Limit: 2, Owner: "ann"}
+	mustHold(t, quota, memory, "first")
+
+	ctx, hangUp := context.WithCancel(t.Context())
+	defer hangUp()
+	held, err := quota.Hold(ctx, hangingUpStore{Store: memory, hangUp: hangUp}, "first", time.Hour)
+	if !held || err != nil {
+		t.Errorf("the renewal gave %t and %v, want true and no error", held, err)
+	}
+	if mustHold(t, quota, memory, "second") {
+		t.Error("one owner has filled the pool")
+	}
+}
