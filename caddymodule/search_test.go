@@ -19,6 +19,10 @@ func init() {
 			inSearchable("reranker judge voyage {; api_key k; model m; }; ", anEmbed+"!searchable {; rerank juge; }"),
 			"Did you mean: judge?",
 		},
+		{
+			inSearchable("!reranker a.b voyage {; api_key k; model m; }; ", anEmbed+"searchable {; rerank judge; }"),
+			"a name has only letters",
+		},
 		{inHandler(sensible + "!reranker r openai"), "one of cohere, voyage"},
 		{inHandler(sensible + "!reranker r cohere {; api_key k; }"), "model is required"},
 		{inHandler(sensible + "!reranker r cohere {; model m; }"), "api_key is required"},

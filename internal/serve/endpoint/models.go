@@ -26,9 +26,9 @@ type RemoteModel interface {
 // validateModels checks the embedders, rerankers and chunkers, and the classes that name them.
 func (s *Spec) validateModels() error {
 	return option.First(
+		checkModelNames("reranker", sortedNames(s.App.Rerankers)),
 		s.eachClass(s.checkSearchable),
 		s.checkChunkers(),
-		checkModelNames("reranker", sortedNames(s.App.Rerankers)),
 		checkModelNames("embedder", sortedNames(s.App.Embedders)),
 		option.CheckEmbedders(&s.App.Policy, sortedNames(s.App.Embedders)),
 		option.NotEmptyList("allowed_llm_endpoints", s.AllowedLLMEndpoints),
