@@ -159,6 +159,8 @@ linters:
               desc: a leaf imports no layer
             - pkg: github.com/parse-mcp/caddy-parse-mcp/security
               desc: a leaf imports no layer
+            - pkg: github.com/parse-mcp/caddy-parse-mcp/internal/option
+              desc: a leaf imports no layer
             - pkg: github.com/parse-mcp/caddy-parse-mcp/internal/search
               desc: a leaf imports no layer
             - pkg: github.com/parse-mcp/caddy-parse-mcp/internal/backend
