@@ -37,9 +37,11 @@ type Config struct {
 	AppID     string
 	// MasterKey reads the schema and roles, and serves callers with [MasterScope].
 	MasterKey string
-	// RESTAPIKey or ClientKey is needed if Parse Server is configured with one.
-	RESTAPIKey string
-	ClientKey  string
+	// One of these client keys is needed if Parse Server is configured with any.
+	RESTAPIKey    string
+	ClientKey     string
+	JavaScriptKey string
+	DotNetKey     string
 
 	// MongoURI names the app's database, for direct reads, aggregation, [UserScope] and
 	// [RoleScope]. Its user needs only the read role.
@@ -213,6 +215,8 @@ func (c Config) backendConfig() backend.Config {
 		MasterKey:        c.MasterKey,
 		RESTAPIKey:       c.RESTAPIKey,
 		ClientKey:        c.ClientKey,
+		JavaScriptKey:    c.JavaScriptKey,
+		DotNetKey:        c.DotNetKey,
 		MongoURI:         c.MongoURI,
 		CollectionPrefix: c.CollectionPrefix,
 		LiveQueryURL:     c.LiveQueryURL,

@@ -19,9 +19,11 @@ func initCommand() *cobra.Command {
 		Use:   "init --server-url <url> --app-id <id>",
 		Short: "Prints a closed-by-default Caddyfile for a live app",
 		Long: `Reads the app's schema, and prints a Caddyfile that lists each class's fields, less likely secrets.
+Its comments say what guards each class, and how to keep users to their own rows.
 
 The master key comes from the variable PARSE_MASTER_KEY. If Parse Server wants a client key too,
-set PARSE_REST_API_KEY or PARSE_CLIENT_KEY. The Caddyfile names these variables, and holds no key.`,
+set PARSE_REST_API_KEY, PARSE_CLIENT_KEY, PARSE_JAVASCRIPT_KEY or PARSE_DOTNET_KEY. The Caddyfile
+names these variables, and holds no key.`,
 		Example: "  caddy parse-mcp init --server-url http://127.0.0.1:1337/parse --app-id myapp > Caddyfile",
 		Args:    cobra.NoArgs,
 	}
@@ -82,6 +84,8 @@ func readKeys(app *backend.Config) error {
 		{"PARSE_MASTER_KEY", &app.MasterKey},
 		{"PARSE_REST_API_KEY", &app.RESTAPIKey},
 		{"PARSE_CLIENT_KEY", &app.ClientKey},
+		{"PARSE_JAVASCRIPT_KEY", &app.JavaScriptKey},
+		{"PARSE_DOTNET_KEY", &app.DotNetKey},
 	} {
 		if strings.TrimSpace(os.Getenv(key.variable)) == "" {
 			continue

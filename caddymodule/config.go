@@ -47,6 +47,9 @@ type Handler struct {
 	// RESTAPIKey and ClientKey are for a Parse Server that demands one of them.
 	RESTAPIKey string `json:"rest_api_key,omitempty"`
 	ClientKey  string `json:"client_key,omitempty"`
+	// JavaScriptKey and DotNetKey do as well, for one that has only the keys of those SDKs.
+	JavaScriptKey string `json:"javascript_key,omitempty"`
+	DotNetKey     string `json:"dotnet_key,omitempty"`
 
 	// MongoURI is the app's MongoDB database, as in Parse Server's databaseURI. It allows direct
 	// reads, aggregation and the user and role scopes. Its user needs only the read role.
@@ -181,6 +184,8 @@ var handlerOptions = grammar[Handler]{
 	"master_key":           text("<key>", func(h *Handler) *string { return &h.MasterKey }),
 	"rest_api_key":         text("<key>", func(h *Handler) *string { return &h.RESTAPIKey }),
 	"client_key":           text("<key>", func(h *Handler) *string { return &h.ClientKey }),
+	"javascript_key":       text("<key>", func(h *Handler) *string { return &h.JavaScriptKey }),
+	"dotnet_key":           text("<key>", func(h *Handler) *string { return &h.DotNetKey }),
 	"mongo_uri":            text("<uri>", func(h *Handler) *string { return &h.MongoURI }),
 	"collection_prefix":    text("<prefix>", func(h *Handler) *string { return &h.CollectionPrefix }),
 	"reads":                reads(func(h *Handler) *security.Route { return &h.Reads }),
@@ -238,6 +243,8 @@ func (h *Handler) spec(r *reader) (endpoint.Spec, error) {
 			MasterKey:            r.fixed("master_key", h.MasterKey),
 			RESTAPIKey:           r.fixed("rest_api_key", h.RESTAPIKey),
 			ClientKey:            r.fixed("client_key", h.ClientKey),
+			JavaScriptKey:        r.fixed("javascript_key", h.JavaScriptKey),
+			DotNetKey:            r.fixed("dotnet_key", h.DotNetKey),
 			MongoURI:             r.fixed("mongo_uri", h.MongoURI),
 			CollectionPrefix:     r.fixed("collection_prefix", h.CollectionPrefix),
 			LiveQueryURL:         r.fixed("live_query_url", h.LiveQueryURL),

@@ -110,6 +110,9 @@ func newParse(port int, opts ParseOptions) *Parse {
 	if key, ok := opts.Extra["restAPIKey"].(string); ok {
 		p.clientHeader.Set("X-Parse-REST-API-Key", key)
 	}
+	if key, ok := opts.Extra["javascriptKey"].(string); ok {
+		p.clientHeader.Set("X-Parse-Javascript-Key", key)
+	}
 	p.clientHeader.Set("X-Parse-Application-Id", p.AppID)
 	return p
 }

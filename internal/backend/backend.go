@@ -40,11 +40,13 @@ var ErrOtherDatabase = errors.New("must name the same database as mongo_uri")
 // Config names a Parse app, and the servers behind it.
 type Config struct {
 	// ServerURL and AppID are required.
-	ServerURL  string
-	AppID      string
-	MasterKey  string
-	RESTAPIKey string
-	ClientKey  string
+	ServerURL     string
+	AppID         string
+	MasterKey     string
+	RESTAPIKey    string
+	ClientKey     string
+	JavaScriptKey string
+	DotNetKey     string
 
 	MongoURI string
 	// MongoWriteURI is for writing vectors. Default: MongoURI.
@@ -77,13 +79,15 @@ type Backend struct {
 // Open checks a Config and returns its Backend. It contacts nothing, so a failure leaves nothing to close.
 func Open(config Config) (*Backend, error) {
 	client, err := parse.New(parse.Config{
-		ServerURL:  config.ServerURL,
-		AppID:      config.AppID,
-		MasterKey:  config.MasterKey,
-		RESTAPIKey: config.RESTAPIKey,
-		ClientKey:  config.ClientKey,
-		TriggerTTL: max(cmp.Or(config.SchemaTTL, DefaultCacheTTL), minTriggerTTL),
-		Logger:     config.Logger,
+		ServerURL:     config.ServerURL,
+		AppID:         config.AppID,
+		MasterKey:     config.MasterKey,
+		RESTAPIKey:    config.RESTAPIKey,
+		ClientKey:     config.ClientKey,
+		JavaScriptKey: config.JavaScriptKey,
+		DotNetKey:     config.DotNetKey,
+		TriggerTTL:    max(cmp.Or(config.SchemaTTL, DefaultCacheTTL), minTriggerTTL),
+		Logger:        config.Logger,
 	})
 	if err != nil {
 		return nil, err
@@ -144,12 +148,14 @@ func (b *Backend) openLiveQuery(config Config) (err error) {
 		return nil
 	}
 	b.LiveQuery, err = livequery.New(livequery.Config{
-		URL:        config.LiveQueryURL,
-		AppID:      config.AppID,
-		MasterKey:  config.MasterKey,
-		ClientKey:  config.ClientKey,
-		RESTAPIKey: config.RESTAPIKey,
-		Logger:     cmp.Or(config.Logger, slog.Default()),
+		URL:           config.LiveQueryURL,
+		AppID:         config.AppID,
+		MasterKey:     config.MasterKey,
+		ClientKey:     config.ClientKey,
+		RESTAPIKey:    config.RESTAPIKey,
+		JavaScriptKey: config.JavaScriptKey,
+		DotNetKey:     config.DotNetKey,
+		Logger:        cmp.Or(config.Logger, slog.Default()),
 	})
 	return err
 }

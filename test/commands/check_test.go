@@ -38,7 +38,7 @@ func TestCheckTellsKeyMistakesApart(t *testing.T) {
 		want(t, 1, "The master key is right", "masterKeyIps. It is 127.0.0.1")
 	on(t, handler(strict.URL, strict.AppID, "master_key wrong", "rest_api_key rest"), "check").
 		want(t, 1, "the master key is wrong")
-	on(t, handler(strict.URL, strict.AppID), "check").want(t, 1, "set rest_api_key or client_key")
+	on(t, handler(strict.URL, strict.AppID), "check").want(t, 1, "set rest_api_key, client_key, javascript_key or")
 }
 
 func TestCheckFindsNamesThatTheAppLacks(t *testing.T) {

@@ -12,11 +12,13 @@ import (
 // LiveQuery refuses a frame with a null or an unknown key.
 
 type connectFrame struct {
-	Op         string `json:"op"`
-	AppID      string `json:"applicationId"`
-	MasterKey  string `json:"masterKey,omitempty"`
-	ClientKey  string `json:"clientKey,omitempty"`
-	RESTAPIKey string `json:"restAPIKey,omitempty"`
+	Op            string `json:"op"`
+	AppID         string `json:"applicationId"`
+	MasterKey     string `json:"masterKey,omitempty"`
+	ClientKey     string `json:"clientKey,omitempty"`
+	RESTAPIKey    string `json:"restAPIKey,omitempty"`
+	JavaScriptKey string `json:"javascriptKey,omitempty"`
+	DotNetKey     string `json:"windowsKey,omitempty"`
 }
 
 type requestFrame struct {
@@ -71,7 +73,8 @@ func (f serverFrame) refusal() error {
 // rejection translates the error frame that answers a connect.
 func (f serverFrame) rejection() error {
 	if f.code() == codeBadKey {
-		return misconfigured("error 4: its keyPairs must list master_key, and client_key or rest_api_key")
+		return misconfigured("error 4: its keyPairs must list master_key, " +
+			"and client_key, rest_api_key, javascript_key or dotnet_key")
 	}
 	return fmt.Errorf("error %d on connecting", f.code())
 }

@@ -20,12 +20,14 @@ const (
 
 // Config names a LiveQuery server and its keys.
 type Config struct {
-	URL        string
-	AppID      string
-	MasterKey  string
-	ClientKey  string
-	RESTAPIKey string
-	Logger     *slog.Logger
+	URL           string
+	AppID         string
+	MasterKey     string
+	ClientKey     string
+	RESTAPIKey    string
+	JavaScriptKey string
+	DotNetKey     string
+	Logger        *slog.Logger
 }
 
 // Client holds a socket only while it has subscriptions. It is safe for concurrent use.
@@ -41,10 +43,12 @@ func New(config Config) (*Client, error) {
 	}
 	// A token on connect would widen every subscription of the socket, so none is ever put there.
 	asUser := connectFrame{
-		Op:         "connect",
-		AppID:      config.AppID,
-		ClientKey:  config.ClientKey,
-		RESTAPIKey: config.RESTAPIKey,
+		Op:            "connect",
+		AppID:         config.AppID,
+		ClientKey:     config.ClientKey,
+		RESTAPIKey:    config.RESTAPIKey,
+		JavaScriptKey: config.JavaScriptKey,
+		DotNetKey:     config.DotNetKey,
 	}
 	// With no other key beside it, a master key that LiveQuery does not list is refused, not ignored.
 	asMaster := connectFrame{Op: "connect", AppID: config.AppID, MasterKey: config.MasterKey}

@@ -35,11 +35,13 @@ const (
 
 // Config names a Parse app and its keys.
 type Config struct {
-	ServerURL  string
-	AppID      string
-	MasterKey  string
-	RESTAPIKey string
-	ClientKey  string
+	ServerURL     string
+	AppID         string
+	MasterKey     string
+	RESTAPIKey    string
+	ClientKey     string
+	JavaScriptKey string
+	DotNetKey     string
 	// TriggerTTL is the longest that a newly deployed find trigger can go unnoticed.
 	// Zero is [DefaultTriggerTTL]. If it is negative, every call asks afresh.
 	TriggerTTL time.Duration
@@ -171,6 +173,8 @@ func (c *Client) authorize(header http.Header, as Credential) {
 	set("X-Parse-Application-Id", c.config.AppID)
 	set("X-Parse-Rest-Api-Key", c.config.RESTAPIKey)
 	set("X-Parse-Client-Key", c.config.ClientKey)
+	set("X-Parse-Javascript-Key", c.config.JavaScriptKey)
+	set("X-Parse-Windows-Key", c.config.DotNetKey)
 	// Never both: Parse would take the master key and ignore the token.
 	if as.SessionToken != "" {
 		set("X-Parse-Session-Token", as.SessionToken)

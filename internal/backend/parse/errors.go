@@ -75,7 +75,7 @@ func failure(response *http.Response, as Credential) error {
 			"and that Parse Server's masterKeyIps lists the address that Caddy connects from")
 	case status == http.StatusForbidden:
 		return misconfigured("parse server refused the app's keys: check app_id, " +
-			"and rest_api_key or client_key if the app has one")
+			"and " + clientKeyOptions + " if the app has one")
 	}
 	return misconfigured(fmt.Sprintf(
 		"parse server: HTTP %d with no Parse error: check that server_url is the mount path, such as %s",

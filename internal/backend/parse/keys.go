@@ -9,6 +9,8 @@ import (
 	"net/http/httptrace"
 )
 
+const clientKeyOptions = "rest_api_key, client_key, javascript_key or dotnet_key"
+
 // Misconfiguration is a mistake in the address or the keys, in words for the operator.
 type Misconfiguration struct{ Problem, Fix string }
 
@@ -33,7 +35,7 @@ func (c *Client) CheckKeys(ctx context.Context) error {
 	case asClient.forbidden():
 		return &Misconfiguration{
 			Problem: "Parse Server refuses the app id or the client keys.",
-			Fix:     "Check app_id. If Parse Server has any client key, set rest_api_key or client_key.",
+			Fix:     "Check app_id. If Parse Server has any client key, set " + clientKeyOptions + ".",
 		}
 	}
 	return nil
@@ -50,12 +52,13 @@ func (c *Client) checkMasterKey(ctx context.Context, asClient keyReply) error {
 		return &Misconfiguration{
 			Problem: "Parse Server refuses the app id, or else both the client keys and the master key.",
 			Fix: "Check app_id first. " +
-				"Then check rest_api_key or client_key, master_key, and Parse Server's masterKeyIps.",
+				"Then check " + clientKeyOptions + ", master_key, and Parse Server's masterKeyIps.",
 		}
 	case asClient.forbidden():
 		return &Misconfiguration{
 			Problem: "Parse Server accepts the master key, but wants a client key for users' requests.",
-			Fix:     "Set rest_api_key to its restAPIKey, or client_key to its clientKey.",
+			Fix: "Set rest_api_key to its restAPIKey, client_key to its clientKey, " +
+				"javascript_key to its javascriptKey, or dotnet_key to its dotNetKey.",
 		}
 	case asMaster.forbidden():
 		return &Misconfiguration{

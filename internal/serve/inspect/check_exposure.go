@@ -81,8 +81,8 @@ func (c *checker) checkRoles(ctx context.Context) {
 		return
 	}
 	before := c.findings()
-	anyUser := new(security.Policy).For(c.schema, security.Principal{UserID: newUser})
-	if _, err := anyUser.View(roleClass, security.Create); err == nil {
+	access := new(security.Policy).For(c.schema, security.Principal{UserID: newUser})
+	if _, err := access.View(roleClass, security.Create); err == nil {
 		c.warn("In the class-level permissions of _Role, "+
 			"take create away from the public and from authenticated users.",
 			"tenant_from_role: any user can create a role, and so claim a tenant that has no role yet.")
@@ -92,7 +92,7 @@ func (c *checker) checkRoles(ctx context.Context) {
 		c.unanswered("The roles cannot be read", err)
 		return
 	}
-	c.checkRoleEdits(anyUser, roles)
+	c.checkRoleEdits(access, roles)
 	if len(roles) < security.MaxRoles {
 		c.checkRolePrefixes(each(roles, roleName))
 	}
@@ -101,8 +101,8 @@ func (c *checker) checkRoles(ctx context.Context) {
 	}
 }
 
-func (c *checker) checkRoleEdits(anyUser *security.Access, roles []security.Row) {
-	view, err := anyUser.View(roleClass, security.Update)
+func (c *checker) checkRoleEdits(access *security.Access, roles []security.Row) {
+	view, err := access.View(roleClass, security.Update)
 	if err != nil || security.MatchesNothing(view.Rows()) {
 		return
 	}

@@ -43,6 +43,8 @@ func (p *probe) readSchema(ctx context.Context) error {
 	if !p.backend.ReadsSchema() {
 		return errNoSchema
 	}
+	ctx, cancel := context.WithTimeout(ctx, questionTimeout)
+	defer cancel()
 	if p.backend.Parse.HasMasterKey() {
 		if err := p.backend.Parse.CheckKeys(ctx); err != nil {
 			return err

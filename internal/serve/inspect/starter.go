@@ -27,6 +27,9 @@ type starter struct {
 	App     backend.Config
 	Open    []string
 	Classes []starterClass
+	// Filters are the lines that would give users their own rows, where no ACL or beforeFind does.
+	Filters []string
+	Profile *profile
 }
 
 type starterClass struct {
@@ -34,39 +37,78 @@ type starterClass struct {
 	// Hidden says why the class is hidden, if it is.
 	Hidden                             string
 	Fields, Secrets, Vectors, Personal []string
+	// Notes are sentences on what guards the class.
+	Notes []string
+	// TenantScope is the column that holds the Profile's tenant, if any.
+	TenantScope string
 }
 
 // Starter writes a Caddyfile for a live app, which opens the classes and fields that it lists to
 // the app's users, and nothing else. With no site, it serves only this machine. It names the
 // variables that hold the keys, and has none in it. The Backend was opened with that Config.
 func Starter(ctx context.Context, w io.Writer, b *backend.Backend, app backend.Config, site string) error {
-	ctx, cancel := context.WithTimeout(ctx, questionTimeout)
-	defer cancel()
 	p := probe{backend: b}
 	if err := p.readSchema(ctx); err != nil {
 		return fmt.Errorf("%w\ninit takes these from --server-url, --app-id, "+
-			"PARSE_MASTER_KEY, PARSE_REST_API_KEY and PARSE_CLIENT_KEY", err)
+			"PARSE_MASTER_KEY, PARSE_REST_API_KEY, PARSE_CLIENT_KEY, PARSE_JAVASCRIPT_KEY and PARSE_DOTNET_KEY", err)
 	}
-	return writeStarter(w, app, site, p.whole)
-}
-
-func writeStarter(w io.Writer, app backend.Config, site string, whole *security.Access) error {
-	s := starter{Site: site, App: app}
-	for _, view := range whole.Listed() {
+	s := starter{Site: site, App: app, Profile: likelyProfile(p.whole)}
+	for _, view := range p.whole.Listed() {
 		// Without _User, every pointer to a user would be blanked.
 		if isParseClass(view.Class()) && view.Class() != userClass {
 			continue
 		}
 		class := starterClassOf(view)
-		s.Classes = append(s.Classes, class)
 		if class.Hidden == "" {
 			s.Open = append(s.Open, class.Name)
+			class.TenantScope = s.Profile.scopeOf(class.Name)
+			class.Notes = s.survey(ctx, &p, view)
 		}
+		s.Classes = append(s.Classes, class)
+	}
+	if err := ctx.Err(); err != nil {
+		return err
 	}
 	if s.Open == nil {
 		s.Open = []string{userClass} // With no list, every class would be open.
 	}
 	return starterTemplate.Execute(w, s)
+}
+
+// survey returns the notes on an open class, and adds the filter that it may need.
+func (s *starter) survey(ctx context.Context, p *probe, view *security.View) []string {
+	var notes []string
+	note := func(format string, args ...any) {
+		// A line break in what Parse Server said would end the comment, and Caddy fills in {$NAME} even there.
+		text := strings.ReplaceAll(fmt.Sprintf(format, args...), "{$", "{ $")
+		notes = append(notes, joinWords(strings.Fields(text)))
+	}
+	class := view.Class()
+	triggers := p.triggers(ctx, class)
+	if triggers.Any() {
+		note("%s %s, so every tool reads it through Parse Server.", class, triggers)
+	}
+	protected, err := p.protectedFromPublic(ctx, view)
+	switch {
+	case err != nil && !triggers.Any():
+		note("Which fields Parse Server's protectedFields hides is unknown: %s.", explain(err))
+	case len(protected) > 0:
+		note("Parse Server's protectedFields hides from the public: %s", joinWords(protected))
+	}
+	who, err := p.audienceOf(ctx, class)
+	switch {
+	case err != nil && !triggers.Any():
+		note("Whether its rows have ACLs is unknown: %s.", explain(err))
+	case who != fewerThanAll && triggers.Any():
+		note("No ACL guards its rows: %s can read all that its triggers let through.", who)
+	case who != fewerThanAll:
+		note("No ACL or trigger guards its rows: %s can read all of %s.", who, class)
+	}
+	hasBeforeFind := triggers.Before && triggers.Doubt == ""
+	if filter := ownerFilter(view.Schema()); filter != "" && who != fewerThanAll && !hasBeforeFind {
+		s.Filters = append(s.Filters, filter)
+	}
+	return notes
 }
 
 func starterClassOf(view *security.View) starterClass {

@@ -1,0 +1,94 @@
+package commands
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
+	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
+)
+
+const (
+	javascriptKey = "key-of-the-web-app"
+	withKey       = "javascript_key " + javascriptKey + "\n"
+)
+
+// agency is an app with no ACLs, whose only client key is a javascriptKey. kim works for acme, and
+// lee has no profile.
+type agency struct {
+	*harness.App
+	kim, lee stack.User
+}
+
+var sharedAgency = harness.Shared(func(tb testing.TB) agency {
+	a := agency{App: harness.NewApp(tb, stack.ParseOptions{
+		Cloud: "testdata/agency.js", LiveQueryClasses: []string{"Memo"},
+		Extra: map[string]any{
+			"javascriptKey":   javascriptKey,
+			"dotNetKey":       "key-of-dotnet",
+			"protectedFields": map[string]map[string][]string{"Company": {"*": {"margin"}}},
+			"liveQueryServerOptions": map[string]map[string]string{
+				"keyPairs": {"javascriptKey": javascriptKey, "windowsKey": "key-of-dotnet"},
+			},
+		},
+	})}
+	a.kim, a.lee = a.User(tb, "kim"), a.User(tb, "lee")
+	acme, zenith := stack.Pointer("Company", "acme"), stack.Pointer("Company", "zenith")
+	a.Create(tb, "Company", stack.Object{"objectId": "acme", "margin": 3}, stack.Object{"objectId": "zenith"})
+	a.Create(tb, "Profile", stack.Object{"user": a.kim.Pointer(), "company": acme})
+	a.Create(tb, "Ticket", stack.Object{"company": acme}, stack.Object{"company": zenith})
+	a.Create(tb, "Contract", stack.Object{"client": acme, "url": "u"})
+	a.Create(tb, "Memo",
+		stack.Object{"editor": a.lee.Pointer(), "owner": a.kim.Pointer(), "text": "kim's"},
+		stack.Object{"editor": a.kim.Pointer(), "owner": a.lee.Pointer(), "text": "lee's"})
+	a.Create(tb, "Diary", stack.Object{"owner": a.kim.Pointer(), "ACL": stack.ACL{a.kim.ID: {Read: true}}})
+	return a
+})
+
+const ownMemos = "filter Memo `{\"owner\": \"{parse_mcp.user_id}\"}`"
+
+func TestInitSaysWhatGuardsEachClassAndItsLinesWork(t *testing.T) {
+	a, dir := sharedAgency(t), t.TempDir()
+	env := []string{"PARSE_MASTER_KEY=" + a.MasterKey, "PARSE_JAVASCRIPT_KEY=" + javascriptKey}
+	args := []string{"parse-mcp", "init", "--server-url", a.URL, "--app-id", a.AppID}
+	run(t, dir, env[:1], args...).want(t, 1, "javascript_key to its javascriptKey", "PARSE_JAVASCRIPT_KEY")
+	printed := run(t, dir, env, args...).want(t, 0,
+		"javascript_key {env.PARSE_JAVASCRIPT_KEY}",
+		"# Ticket has a beforeFind trigger", "# Contract has an afterFind trigger",
+		"protectedFields hides from the public: margin", "anyone can read all of Memo",
+		"# "+ownMemos, "# tenant_from Profile user company", "fields client url # tenant_scope client",
+	)
+	printed.lacks(t, javascriptKey, "all of Diary", "filter Diary", "all of Ticket")
+	harness.Check(t, os.WriteFile(filepath.Join(dir, "Caddyfile"), []byte(printed.stdout), 0o600))
+	run(t, dir, env, "validate", "--config", "Caddyfile").want(t, 0).lacks(t, "not formatted")
+
+	taken := regexp.MustCompile(`# (filter|tenant_from|tenant_scope) `).ReplaceAllString(printed.stdout, "$1 ")
+	_, site, _ := strings.Cut(taken, "bind 127.0.0.1")
+	caddy := harness.StartCaddy(t, "http://127.0.0.1:{$PORT} {"+site, env...)
+	kim := harness.Caller{URL: caddy.URL + "/mcp", Token: a.kim.SessionToken}
+	for _, class := range []string{"Memo", "Ticket", "Contract"} {
+		if got := countOf(t, kim, class); got != 1 {
+			t.Errorf("kim counts %d rows of %s, want 1", got, class)
+		}
+	}
+	kim.Token = "r:wrong"
+	wantStatus(t, kim, http.StatusUnauthorized)
+}
+
+func countOf(t *testing.T, caller harness.Caller, class string) int {
+	t.Helper()
+	var counted struct{ Count int }
+	caller.Call(t, "count_objects", map[string]string{"class_name": class}).Decode(t, &counted)
+	return counted.Count
+}
+
+func wantStatus(t *testing.T, caller harness.Caller, status int) {
+	t.Helper()
+	if got := caller.RPC(t, "tools/list", nil); got.Status != status {
+		t.Errorf("token %.9s: status %d, want %d: %s", caller.Token, got.Status, status, got.Body)
+	}
+}
