@@ -78,6 +78,7 @@ type Backend struct {
 
 // Open checks a Config and returns its Backend. It contacts nothing, so a failure leaves nothing to close.
 func Open(config Config) (*Backend, error) {
+	b := &Backend{schemas: newSchemaCache(config.SchemaTTL)}
 	client, err := parse.New(parse.Config{
 		ServerURL:     config.ServerURL,
 		AppID:         config.AppID,
@@ -86,13 +87,14 @@ func Open(config Config) (*Backend, error) {
 		ClientKey:     config.ClientKey,
 		JavaScriptKey: config.JavaScriptKey,
 		DotNetKey:     config.DotNetKey,
+		StoredSession: b.storedSession(config),
 		TriggerTTL:    max(cmp.Or(config.SchemaTTL, DefaultCacheTTL), minTriggerTTL),
 		Logger:        config.Logger,
 	})
 	if err != nil {
 		return nil, err
 	}
-	b := &Backend{Parse: client, schemas: newSchemaCache(config.SchemaTTL)}
+	b.Parse = client
 	if err := b.openMongo(config); err != nil {
 		return nil, err
 	}
@@ -100,6 +102,14 @@ func Open(config Config) (*Backend, error) {
 		return nil, err
 	}
 	return b, nil
+}
+
+// storedSession returns nil with no MongoURI.
+func (b *Backend) storedSession(config Config) func(context.Context, string) (string, error) {
+	if config.MongoURI == "" {
+		return nil
+	}
+	return func(ctx context.Context, token string) (string, error) { return b.Mongo.UserOf(ctx, token) }
 }
 
 // OpenDatabase returns a Backend that has MongoDB alone. It contacts nothing.

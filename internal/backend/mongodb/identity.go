@@ -3,6 +3,8 @@ package mongodb
 import (
 	"context"
 	"errors"
+	"strings"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -16,6 +18,32 @@ const (
 
 // ErrUnknown means that the database holds no such user or role.
 var ErrUnknown = errors.New("there is no such user or role")
+
+// UserOf returns the id of the user whose live session a token is, or "".
+func (c *Client) UserOf(ctx context.Context, token string) (string, error) {
+	if err := c.requireClass(ctx, userClass); err != nil {
+		return "", err
+	}
+	live := bson.D{
+		{Key: "_session_token", Value: token},
+		{Key: "expiresAt", Value: doc("$not", doc("$lt", time.Now()))},
+	}
+	var pointer string
+	err := c.lookUp(ctx, c.findCommand("_Session", live, "_p_user"), func(session bson.Raw) bool {
+		pointer, _ = session.Lookup("_p_user").StringValueOK()
+		return false
+	})
+	id, isUser := strings.CutPrefix(pointer, userClass+"$")
+	if err != nil || !isUser || !security.CanBeUser(id) {
+		return "", failure(ctx, err)
+	}
+	// Deleting a user leaves their sessions behind.
+	exists, err := c.exists(ctx, userClass, id)
+	if err != nil || !exists {
+		return "", err
+	}
+	return id, nil
+}
 
 // RolesOf returns the names of a user's roles, inherited ones too, or [ErrUnknown].
 func (c *Client) RolesOf(ctx context.Context, userID string) ([]string, error) {

@@ -37,3 +37,24 @@ func (c *Client) SessionOf(ctx context.Context, userID string, until time.Time) 
 	})
 	return token, failure(ctx, err)
 }
+
+// Imported returns those of the ids that a class stores as ObjectIds. Parse Server shows them as
+// text, and stores its own as text.
+func (c *Client) Imported(ctx context.Context, class string, ids []string) ([]string, error) {
+	var candidates bson.A
+	for _, text := range ids {
+		if id, err := bson.ObjectIDFromHex(text); err == nil {
+			candidates = append(candidates, id)
+		}
+	}
+	if candidates == nil {
+		return nil, nil
+	}
+	var imported []string
+	err := c.lookUp(ctx, c.findCommand(class, doc("_id", doc("$in", candidates)), "_id"), func(row bson.Raw) bool {
+		id, _ := row.Lookup("_id").ObjectIDOK()
+		imported = append(imported, id.Hex())
+		return true
+	})
+	return imported, failure(ctx, err)
+}

@@ -42,6 +42,9 @@ type Config struct {
 	ClientKey     string
 	JavaScriptKey string
 	DotNetKey     string
+	// StoredSession, if set, finds the user of a live session in the app's database, or returns "".
+	// It is asked only if Parse Server cannot be.
+	StoredSession func(ctx context.Context, token string) (userID string, err error)
 	// TriggerTTL is the longest that a newly deployed find trigger can go unnoticed.
 	// Zero is [DefaultTriggerTTL]. If it is negative, every call asks afresh.
 	TriggerTTL time.Duration
@@ -124,6 +127,11 @@ func (c *Client) newRead(ctx context.Context, path string, params url.Values) (*
 		address := strings.TrimSuffix(c.config.ServerURL+path+"?"+query, "?")
 		return http.NewRequestWithContext(ctx, http.MethodGet, address, http.NoBody)
 	}
+	return c.newReadByPost(ctx, path, params)
+}
+
+// newReadByPost returns a GET whose parameters are in a body, which no proxy cuts or logs.
+func (c *Client) newReadByPost(ctx context.Context, path string, params url.Values) (*http.Request, error) {
 	fields := map[string]string{"_method": http.MethodGet}
 	for name := range params {
 		fields[name] = params.Get(name)
@@ -149,25 +157,32 @@ func (c *Client) newWithBody(ctx context.Context, method, path string, body any)
 }
 
 func (c *Client) send(request *http.Request, as Credential, consume func(io.Reader) error) error {
-	c.authorize(request.Header, as)
+	_, err := c.exchange(request, as, consume)
+	return err
+}
+
+// exchange also returns the answer behind an error, if one came that is not a success.
+func (c *Client) exchange(request *http.Request, as Credential, consume func(io.Reader) error) (*errorReply, error) {
+	c.authorize(request, as)
 	response, err := c.http.Do(request)
 	if err != nil {
-		return broken(request.Context(), err)
+		return nil, broken(request.Context(), err)
 	}
 	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode/100 != 2 {
-		return failure(response, as)
+		reply := readErrorReply(response)
+		return &reply, reply.failure(as)
 	}
 	if err := consume(response.Body); err != nil {
-		return broken(request.Context(), err)
+		return nil, broken(request.Context(), err)
 	}
-	return nil
+	return nil, nil
 }
 
-func (c *Client) authorize(header http.Header, as Credential) {
+func (c *Client) authorize(request *http.Request, as Credential) {
 	set := func(name, value string) {
 		if value != "" {
-			header[name] = []string{value}
+			request.Header[name] = []string{value}
 		}
 	}
 	set("X-Parse-Application-Id", c.config.AppID)
@@ -176,11 +191,12 @@ func (c *Client) authorize(header http.Header, as Credential) {
 	set("X-Parse-Javascript-Key", c.config.JavaScriptKey)
 	set("X-Parse-Windows-Key", c.config.DotNetKey)
 	// Never both: Parse would take the master key and ignore the token.
-	if as.SessionToken != "" {
-		set("X-Parse-Session-Token", as.SessionToken)
-	} else if as.Master {
+	if as.Master && as.SessionToken == "" {
 		set("X-Parse-Master-Key", c.config.MasterKey)
+		return
 	}
+	set("X-Parse-Session-Token", as.SessionToken)
+	set("X-Forwarded-For", callerAddress(request.Context()))
 }
 
 // into decodes a whole reply.

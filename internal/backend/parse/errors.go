@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 
 // The error codes of Parse Server that we act on.
 const (
+	codeRateLimited    = 100
 	codeObjectNotFound = 101
 	codeForbidden      = 119
 	codeInvalidSession = 209
@@ -22,8 +24,10 @@ const maxRefusalText = 300
 
 var (
 	errInternal = errors.New("parse server: HTTP 500; its own log has the cause")
-	// errTurnedAway marks a refusal that came before Parse Server looked at the request.
-	errTurnedAway = errors.New("nothing was run")
+	// errNoCode marks an answer that may be a refusal which has lost its code.
+	errNoCode      = errors.New("no Parse error came with it")
+	errRateLimited = errors.New("parse server: HTTP 429; if its rateLimit counts all users as one, " +
+		"set its trustProxy to the address that Caddy connects from")
 )
 
 // Refusal is the private cause of an error that came with a Parse error code.
@@ -45,48 +49,92 @@ func hasCode(err error, code int) bool {
 	return ok && refused.Code == code
 }
 
-// failure translates a reply that is not a success.
-func failure(response *http.Response, as Credential) error {
+// errorReply is an answer that is not a success.
+type errorReply struct {
+	status int
+	header http.Header
+	code   int
+	// text is Parse Server's, a trigger's or a proxy's. A trigger may throw what is no text.
+	text    string
+	hasText bool
+}
+
+func readErrorReply(response *http.Response) errorReply {
 	var body struct {
-		Code  int    `json:"code"`
-		Error string `json:"error"`
+		Code  int             `json:"code"`
+		Error json.RawMessage `json:"error"`
 	}
 	// Proxies answer in HTML, and then the status is all there is.
 	_ = into(&body)(response.Body)
-	status := response.StatusCode
+	reply := errorReply{status: response.StatusCode, header: response.Header, code: body.Code}
+	reply.hasText = body.Error != nil
+	_ = json.Unmarshal(body.Error, &reply.text)
+	return reply
+}
+
+// provesRefusal reports whether the answer is one with which Parse Server itself turns a request
+// down. A proxy may send any status after it has passed the request on.
+func (r errorReply) provesRefusal() bool {
+	switch r.status {
+	case http.StatusBadRequest, http.StatusNotFound:
+		return r.code != 0 && r.hasText
+	case http.StatusForbidden:
+		return r.code == 0 && (strings.HasPrefix(r.text, "unauthorized") || r.text == "Permission denied")
+	case http.StatusRequestEntityTooLarge:
+		return r.text == "request entity too large"
+	case http.StatusTooManyRequests:
+		return r.code == codeRateLimited
+	}
+	return false
+}
+
+// hidesError reports whether Parse Server has left a refusal to an Express error handler. The
+// header is on all that it serves.
+func (r errorReply) hidesError() bool {
+	isParse := strings.Contains(r.header.Get("Access-Control-Expose-Headers"), "X-Parse-")
+	isOwnAnswer := r.status == http.StatusForbidden || r.status == http.StatusNotFound
+	return isParse && r.code == 0 && r.status >= http.StatusBadRequest && !isOwnAnswer
+}
+
+// failure translates the answer.
+func (r errorReply) failure(as Credential) error {
 	switch {
-	case status == http.StatusTooManyRequests:
-		return rateLimited(response.Header)
-	case status == http.StatusRequestEntityTooLarge:
-		err := fault.Errorf(fault.InvalidQuery, "The request is too large for Parse Server. Split it.")
-		err.Cause = errTurnedAway
-		return err
-	case status == http.StatusInternalServerError:
+	case r.status == http.StatusTooManyRequests:
+		return rateLimited(r.header)
+	case r.status == http.StatusRequestEntityTooLarge:
+		return fault.Errorf(fault.InvalidQuery, "The request is too large for Parse Server. Split it.")
+	case r.status == http.StatusInternalServerError:
 		err := fault.ParseServer.Outage(errInternal)
 		err.Message = "Parse Server failed on this request. " +
 			"Try again shortly, and with a simpler filter if it keeps failing."
+		if r.hidesError() {
+			err.Cause = fmt.Errorf("%w, and %w: turn off its enableExpressErrorHandler", errInternal, errNoCode)
+		}
 		return err
-	case status > http.StatusInternalServerError:
-		return fault.ParseServer.Outage(fmt.Errorf("parse server: HTTP %d", status))
-	case body.Code != 0:
-		return refused(body.Code, body.Error)
-	case status == http.StatusForbidden && as.Master:
-		return misconfigured("parse server refused the master key: check app_id and master_key, " +
-			"and that Parse Server's masterKeyIps lists the address that Caddy connects from")
-	case status == http.StatusForbidden:
-		return misconfigured("parse server refused the app's keys: check app_id, " +
-			"and " + clientKeyOptions + " if the app has one")
+	case r.status > http.StatusInternalServerError, r.status == http.StatusRequestTimeout:
+		return fault.ParseServer.Outage(fmt.Errorf("parse server: HTTP %d", r.status))
+	case r.code != 0:
+		return refused(r.code, r.text)
+	case r.status == http.StatusForbidden && as.Master:
+		return misconfigured(errors.New("parse server refused the master key: check app_id and master_key, " +
+			"and that Parse Server's masterKeyIps lists the address that Caddy connects from"))
+	case r.status == http.StatusForbidden:
+		return misconfigured(errors.New("parse server refused the app's keys: check app_id, " +
+			"and " + clientKeyOptions + " if the app has one"))
+	case r.hidesError():
+		return misconfigured(fmt.Errorf("parse server: HTTP %d, and %w: turn off its enableExpressErrorHandler",
+			r.status, errNoCode))
 	}
-	return misconfigured(fmt.Sprintf(
+	return misconfigured(fmt.Errorf(
 		"parse server: HTTP %d with no Parse error: check that server_url is the mount path, such as %s",
-		status, exampleURL))
+		r.status, exampleURL))
 }
 
 func rateLimited(header http.Header) error {
 	seconds, _ := strconv.Atoi(header.Get("Retry-After"))
 	err := fault.Errorf(fault.RateLimited, "Parse Server is limiting requests. Try again shortly.")
 	err.RetryAfter = time.Duration(max(seconds, 1)) * time.Second
-	err.Cause = errTurnedAway
+	err.Cause = errRateLimited
 	return err
 }
 
@@ -106,8 +154,8 @@ func refused(code int, text string) error {
 	return err
 }
 
-func misconfigured(cause string) error {
-	err := fault.ParseServer.Outage(fmt.Errorf("%s (%w)", cause, errTurnedAway))
+func misconfigured(cause error) error {
+	err := fault.ParseServer.Outage(cause)
 	err.Message = "This server is not set up correctly for its Parse app. " +
 		"Your credentials are not the cause; the operator's log says what is."
 	return err

@@ -2,54 +2,193 @@ package parse
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"net/url"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+const (
+	ownUserPath    = "/users/me"
+	ownSessionPath = "/sessions/me"
 )
 
 // ErrInvalidSession means that Parse Server does not accept a session token.
 var ErrInvalidSession = errors.New("the Parse session token is unknown or has expired")
 
+func isInvalidSession(err error) bool {
+	return hasCode(err, codeInvalidSession) || errors.Is(err, ErrInvalidSession)
+}
+
+// mayBeRefusal reports whether an error may be the app's doing, so that another route may yet answer.
+// A trigger that fails gives a 500, and so does any refusal under enableExpressErrorHandler.
+func mayBeRefusal(err error) bool {
+	return isRefusal(err) || errors.Is(err, errInternal) || errors.Is(err, errNoCode)
+}
+
 // UserOf returns the id of the user whose live session a token is.
+//
+// The session's row decides, and not /users/me: the app can close that route, and a trigger on _User
+// can have it disown a good token, or answer with another user. The master key goes first, so that
+// wrong tokens do not use up a rateLimit that other users may share.
 func (c *Client) UserOf(ctx context.Context, token string) (string, error) {
-	as := Credential{SessionToken: token}
-	var user struct {
-		ObjectID string `json:"objectId"`
+	var id string
+	if c.HasMasterKey() {
+		var err error
+		id, err = c.userByMasterKey(ctx, token)
+		if errors.Is(err, ErrInvalidSession) {
+			return "", err
+		}
+		// If the key fails, the session can still speak for itself.
 	}
-	err := c.read(ctx, as, "/users/me", nil, into(&user))
-	if isRefusal(err) && !hasCode(err, codeInvalidSession) {
-		// The token passed, but the app does not let users get _User. /sessions/me cannot be
-		// asked first, because it also answers for an expired token or a deleted user.
-		user.ObjectID, err = c.sessionUser(ctx, as)
-	}
+	// This also has Parse Server test the client keys, count the request and extend the session.
+	shown, err := c.ownUser(ctx, token)
 	switch {
-	case hasCode(err, codeInvalidSession), errors.Is(err, ErrInvalidSession):
+	case err != nil && !mayBeRefusal(err):
+		return "", lookupFailed("a session", err)
+	case id != "":
+		return id, nil
+	case err == nil:
+		return c.userOfAccepted(ctx, token, shown)
+	}
+	id, err = c.userOfRefused(ctx, token, err)
+	switch {
+	case isInvalidSession(err):
 		return "", ErrInvalidSession
 	case err != nil:
 		return "", lookupFailed("a session", err)
-	case user.ObjectID == "":
-		return "", lookupFailed("a session", errors.New("the reply names no user"))
 	}
-	return user.ObjectID, nil
+	return id, nil
 }
 
-func (c *Client) sessionUser(ctx context.Context, as Credential) (string, error) {
-	var session struct {
-		User      pointer `json:"user"`
-		ExpiresAt struct {
-			ISO time.Time `json:"iso"`
-		} `json:"expiresAt"`
-	}
-	if err := c.read(ctx, as, "/sessions/me", nil, into(&session)); err != nil {
-		return "", err
-	}
-	if expiry := session.ExpiresAt.ISO; !expiry.IsZero() && expiry.Before(time.Now()) {
+// sessionRow is a row of _Session.
+type sessionRow struct {
+	Token string `json:"sessionToken"`
+	User  struct {
+		ObjectID string `json:"objectId"`
+	} `json:"user"`
+	ExpiresAt struct {
+		ISO time.Time `json:"iso"`
+	} `json:"expiresAt"`
+}
+
+// liveUser judges a session as Parse Server does.
+func (s sessionRow) liveUser() (string, error) {
+	expiry := s.ExpiresAt.ISO
+	hasExpired := !expiry.IsZero() && expiry.Before(time.Now())
+	if hasExpired || s.User.ObjectID == "" || strings.HasPrefix(s.User.ObjectID, "role:") {
 		return "", ErrInvalidSession
 	}
-	return session.User.ObjectID, nil
+	return s.User.ObjectID, nil
+}
+
+// userByMasterKey makes the query that Parse Server makes of a token. _Session can have no find
+// trigger, and a wrong master key is refused it. The include drops a user who has been deleted.
+func (c *Client) userByMasterKey(ctx context.Context, token string) (string, error) {
+	where, err := json.Marshal(clause{"sessionToken": token})
+	if err != nil {
+		return "", err
+	}
+	params := url.Values{"where": {string(where)}, "include": {"user"}, "limit": {"1"}}
+	request, err := c.newReadByPost(ctx, sessionsPath, params)
+	if err != nil {
+		return "", err
+	}
+	var reply struct {
+		Results []sessionRow `json:"results"`
+	}
+	if err := c.send(request, master, into(&reply)); err != nil {
+		return "", err
+	}
+	switch {
+	case reply.Results == nil:
+		return "", errors.New("the reply holds no results")
+	case len(reply.Results) == 0 || reply.Results[0].Token != token:
+		return "", ErrInvalidSession
+	}
+	return reply.Results[0].liveUser()
+}
+
+// ownUser returns the id in the reply of /users/me.
+func (c *Client) ownUser(ctx context.Context, token string) (string, error) {
+	var user struct {
+		ObjectID string `json:"objectId"`
+	}
+	err := c.read(ctx, Credential{SessionToken: token}, ownUserPath, nil, into(&user))
+	return user.ObjectID, err
+}
+
+// ownSession asks /sessions/me, which also answers for a user who has been deleted.
+func (c *Client) ownSession(ctx context.Context, token string) (string, error) {
+	var session sessionRow
+	if err := c.read(ctx, Credential{SessionToken: token}, ownSessionPath, nil, into(&session)); err != nil {
+		return "", err
+	}
+	return session.liveUser()
+}
+
+// userOfAccepted takes the user whom /users/me showed only if the session cannot be read.
+func (c *Client) userOfAccepted(ctx context.Context, token, shown string) (string, error) {
+	id, err := c.ownSession(ctx, token)
+	switch {
+	case err == nil:
+		return id, nil
+	case !mayBeRefusal(err) && !isInvalidSession(err):
+		return "", lookupFailed("a session", err)
+	case c.config.StoredSession != nil:
+		id, err = c.config.StoredSession(ctx, token)
+		if err != nil || id != "" {
+			return id, err
+		}
+	}
+	if shown == "" {
+		return "", lookupFailed("a session", errors.New("the reply names no user"))
+	}
+	return shown, nil
+}
+
+// userOfRefused takes the refusal of /users/me, which may be of the token, the route or the row.
+func (c *Client) userOfRefused(ctx context.Context, token string, refusal error) (string, error) {
+	id, err := c.ownSession(ctx, token)
+	switch {
+	case err == nil:
+		return id, c.checkUserExists(ctx, token, refusal)
+	case isInvalidSession(err) || !mayBeRefusal(err):
+		return "", err
+	case isInvalidSession(refusal):
+		// The database may be a copy, so it does not overrule Parse Server.
+		return "", refusal
+	case c.config.StoredSession == nil:
+		return "", fault.ParseServer.Outage(fmt.Errorf("no session token can be checked, since neither users/me "+
+			"nor sessions/me answers (%w): set a working master_key or mongo_uri, or else list users/me in "+
+			"Parse Server's routeAllowList and turn off its enableExpressErrorHandler", fault.Cause(refusal)))
+	}
+	id, err = c.config.StoredSession(ctx, token)
+	if err == nil && id == "" {
+		return "", ErrInvalidSession
+	}
+	return id, err
+}
+
+// checkUserExists has Parse Server judge a token on a route that involves no row of _User. If that
+// is closed too, the refusal of /users/me stands, unless it is known not to be about the token.
+func (c *Client) checkUserExists(ctx context.Context, token string, refusal error) error {
+	noRows := url.Values{"limit": {"0"}}
+	err := c.read(ctx, Credential{SessionToken: token}, "/sessions", noRows, into(new(struct{})))
+	switch {
+	case err == nil || isInvalidSession(err) || !mayBeRefusal(err):
+		return err
+	case isRefusal(refusal) && !isInvalidSession(refusal):
+		return nil
+	}
+	return refusal
 }
 
 // RolesOf returns the names of a user's roles, inherited ones too. It needs a master key that

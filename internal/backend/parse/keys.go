@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"net/url"
 )
 
 const clientKeyOptions = "rest_api_key, client_key, javascript_key or dotnet_key"
@@ -19,11 +20,11 @@ func (m *Misconfiguration) Error() string { return m.Problem + " " + m.Fix }
 // CheckKeys tells apart the mistakes that Parse Server answers with the same 403. It returns a
 // [*Misconfiguration] for each, or the context's error.
 func (c *Client) CheckKeys(ctx context.Context) error {
-	asClient, err := c.tryKeys(ctx, Credential{}, "/users/me")
+	asClient, err := c.tryKeys(ctx, Credential{}, ownUserPath)
 	switch {
 	case err != nil:
 		return err
-	case !asClient.fromParse && !asClient.forbidden():
+	case asClient.code == 0 && !asClient.forbidden() && !asClient.hidesError():
 		return &Misconfiguration{
 			Problem: fmt.Sprintf("%s answers HTTP %d, and not as Parse Server's REST API does.",
 				c.config.ServerURL, asClient.status),
@@ -42,9 +43,9 @@ func (c *Client) CheckKeys(ctx context.Context) error {
 }
 
 // checkMasterKey relies on Parse Server running a request with a wrong master key as anonymous,
-// and refusing outright one with the right key from the wrong address.
+// and refusing outright one with the right key from the wrong address. Version 6 runs both as anonymous.
 func (c *Client) checkMasterKey(ctx context.Context, asClient keyReply) error {
-	asMaster, err := c.tryKeys(ctx, master, "/users/me")
+	asMaster, err := c.tryKeys(ctx, master, ownUserPath)
 	switch {
 	case err != nil:
 		return err
@@ -61,16 +62,19 @@ func (c *Client) checkMasterKey(ctx context.Context, asClient keyReply) error {
 				"javascript_key to its javascriptKey, or dotnet_key to its dotNetKey.",
 		}
 	case asMaster.forbidden():
-		return &Misconfiguration{
-			Problem: "The master key is right, but Parse Server does not accept it from this machine.",
-			Fix: "Add this machine's address to Parse Server's masterKeyIps. " +
-				"It is " + asMaster.localAddress + ", unless a proxy or NAT is in between.",
-		}
+		return wrongAddress(asMaster)
 	}
 	// Unlike the schema, this is small. Only the master key may read it.
 	info, err := c.tryKeys(ctx, master, "/serverInfo")
-	if err != nil || !info.forbidden() {
+	if err != nil || !info.forbidden() && info.code != codeForbidden {
 		return err
+	}
+	named, err := c.tryAppInBody(ctx)
+	if err != nil {
+		return err
+	}
+	if named.status == asClient.status {
+		return wrongAddress(named)
 	}
 	return &Misconfiguration{
 		Problem: "Parse Server accepts the app id, but the master key is wrong.",
@@ -78,27 +82,51 @@ func (c *Client) checkMasterKey(ctx context.Context, asClient keyReply) error {
 	}
 }
 
+func wrongAddress(reply keyReply) error {
+	return &Misconfiguration{
+		Problem: "The master key is right, but Parse Server does not accept it from this machine.",
+		Fix: "Add this machine's address to Parse Server's masterKeyIps. " +
+			"It is " + reply.localAddress + ", unless a proxy or NAT is in between.",
+	}
+}
+
 // keyReply is what a reply shows of the keys that its request had.
 type keyReply struct {
-	status int
-	// fromParse is set if the reply has a Parse error code.
-	fromParse    bool
+	errorReply
 	localAddress string
 }
 
 func (r keyReply) forbidden() bool { return r.status == http.StatusForbidden }
 
 func (c *Client) tryKeys(ctx context.Context, as Credential, path string) (keyReply, error) {
+	request, err := c.newRead(ctx, path, nil)
+	if err != nil {
+		return keyReply{}, err
+	}
+	c.authorize(request, as)
+	return c.try(request)
+}
+
+// tryAppInBody names the app as the JavaScript SDK does. Parse Server then refuses a wrong master
+// key outright, before it looks at the address.
+func (c *Client) tryAppInBody(ctx context.Context) (keyReply, error) {
+	fields := url.Values{"_ApplicationId": {c.config.AppID}, "_JavaScriptKey": {c.config.JavaScriptKey}}
+	request, err := c.newReadByPost(ctx, ownUserPath, fields)
+	if err != nil {
+		return keyReply{}, err
+	}
+	c.authorize(request, master)
+	request.Header.Del("X-Parse-Application-Id")
+	return c.try(request)
+}
+
+func (c *Client) try(request *http.Request) (keyReply, error) {
 	var reply keyReply
 	trace := &httptrace.ClientTrace{GotConn: func(got httptrace.GotConnInfo) {
 		reply.localAddress, _, _ = net.SplitHostPort(got.Conn.LocalAddr().String())
 	}}
-	request, err := c.newRead(httptrace.WithClientTrace(ctx, trace), path, nil)
-	if err != nil {
-		return reply, err
-	}
-	c.authorize(request.Header, as)
-	response, err := c.http.Do(request)
+	ctx := request.Context()
+	response, err := c.http.Do(request.WithContext(httptrace.WithClientTrace(ctx, trace)))
 	if errors.Is(err, context.Canceled) {
 		return reply, ctx.Err()
 	}
@@ -109,11 +137,6 @@ func (c *Client) tryKeys(ctx context.Context, as Credential, path string) (keyRe
 		}
 	}
 	defer func() { _ = response.Body.Close() }()
-	var body struct {
-		Code int `json:"code"`
-	}
-	err = into(&body)(response.Body)
-	reply.status = response.StatusCode
-	reply.fromParse = err == nil && body.Code != 0
+	reply.errorReply = readErrorReply(response)
 	return reply, nil
 }

@@ -122,8 +122,8 @@ func (c *Client) AccountOf(ctx context.Context, token string) (Account, error) {
 		Username string `json:"username"`
 		Email    string `json:"email"`
 	}
-	err = c.read(ctx, Credential{SessionToken: token}, "/users/me", nil, into(&row))
-	if err != nil && !isRefusal(err) {
+	err = c.read(ctx, Credential{SessionToken: token}, ownUserPath, nil, into(&row))
+	if err != nil && !mayBeRefusal(err) {
 		return Account{}, err
 	}
 	// The usernames of social logins are random.

@@ -2,8 +2,9 @@ package parse
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"io"
+	"net/http"
 	"net/http/httptrace"
 	"sync/atomic"
 
@@ -23,17 +24,19 @@ func (r Reader) Write(ctx context.Context, method, path string, body, reply any)
 	// it has a body that cannot be rewound.
 	request.Body = io.NopCloser(request.Body)
 	request.GetBody = nil
-	err = r.client.send(request, r.as, into(reply))
-	if err == nil || !sent.Load() || wasRefused(err) {
+	answer, err := r.client.exchange(request, r.as, into(reply))
+	switch {
+	case err == nil:
+		return nil
+	case answer == nil && !sent.Load(), answer != nil && answer.provesRefusal():
 		return err
+	case answer != nil && answer.status < http.StatusInternalServerError:
+		// What the status would mean from Parse Server, such as that trying again is safe, does not hold.
+		err = fault.ParseServer.Outage(
+			fmt.Errorf("parse server: HTTP %d to a write, and not as one of its own refusals", answer.status))
 	}
 	unknown := *fault.AsError(err)
 	unknown.Message = "No answer came from Parse Server, so the outcome is unknown: " +
 		"the change may or may not have been made. It was not retried. Read the data before you try again."
 	return &unknown
-}
-
-// wasRefused reports whether Parse Server answered that it did not take a request.
-func wasRefused(err error) bool {
-	return isRefusal(err) || errors.Is(err, errTurnedAway)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/mcp"
 )
@@ -26,6 +27,7 @@ func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "Caddy is changing its configuration. Try again.", http.StatusServiceUnavailable)
 		return
 	}
+	r = r.WithContext(parse.OnBehalfOf(r.Context(), e.Spec.Host.ClientIP(r)))
 	e.state.AwaitStore(r.Context())
 	if e.signIn.server.Serves(r.URL.Path) {
 		e.signIn.server.Serve(w, e.signIn.request(r))

@@ -44,7 +44,7 @@ func (s *Spec) validateSignIn() error {
 	return option.FailIf(asksNothing, "approval_page", "has nothing to ask without require_approval")
 }
 
-// newSignIn takes the endpoint's own client. Sign-in never asks it for the master key's rights, so
+// newSignIn takes the endpoint's own client. A login never has the master key's rights, so
 // people sign in as they would in the app.
 func newSignIn(s *Spec, client *parse.Client) *signIn {
 	in := &signIn{spec: s}
