@@ -15,10 +15,11 @@ func checkCommand() *cobra.Command {
 		Use:   "check",
 		Short: "Tests the configuration against the live app",
 		Long: `Tries the keys and every service, and looks for classes, fields and indexes that are missing.
+It says what guards each class: triggers, protected fields, ACLs and policy.
 It changes nothing in the app. A fault gives the exit status 1; a warning does not.`,
 	}
 	user := cmd.Flags().String("user", "",
-		"Also compare direct reads with Parse Server's for this user id or username")
+		"Also read each class as this user id or username, and compare direct reads with Parse Server's")
 	return onEndpoint(cmd, func(ctx context.Context, e *endpoint.Endpoint) error {
 		return inspect.Check(ctx, cmd.OutOrStdout(), e, *user)
 	})

@@ -7,6 +7,9 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
 	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
@@ -91,4 +94,71 @@ func wantStatus(t *testing.T, caller harness.Caller, status int) {
 	if got := caller.RPC(t, "tools/list", nil); got.Status != status {
 		t.Errorf("token %.9s: status %d, want %d: %s", caller.Token, got.Status, status, got.Body)
 	}
+}
+
+func (a agency) run(t *testing.T, body string, args ...string) outcome {
+	t.Helper()
+	o := on(t, harness.Handler(a.App, withKey+body), args...)
+	o.lacks(t, a.MasterKey, javascriptKey, a.kim.SessionToken)
+	return o
+}
+
+func TestCheckSaysWhatAnAppWithNoACLsExposes(t *testing.T) {
+	a := sharedAgency(t)
+	a.run(t, members(), "check", "--user", "kim").want(t, 0,
+		"warning class Memo: anyone can read all of it", "put in agent members: "+ownMemos,
+		"class Contract: anyone can read all of it, unless a trigger drops rows", "put tenant_scope client in",
+		"note class Company: anyone can read all of it", "protectedFields hides margin",
+		"The agent's line is: tenant_from Profile user company",
+		"Diary (1 row), Memo (2 rows), Profile (1 row), Ticket (1 row)",
+	).lacks(t, "class Diary:", "class Ticket:")
+
+	narrowed := members("classes Memo Contract", ownMemos, "tenant_from Profile user company") +
+		class("Contract", "tenant_scope client")
+	a.run(t, narrowed, "check", "--user", "kim").want(t, 0,
+		"users can create and update rows of Profile", "gives kim Contract (1 row), Memo (1 row)",
+	).lacks(t, "can read all")
+	a.run(t, members("tenant_from _User objectId username"), "check").want(t, 0, "a beforeSave on _User")
+
+	a.CreateClass(t, stack.Class{Name: "Seat", CLP: stack.ReadOnly("*"), Fields: stack.Fields{
+		"holder": stack.PointerTo("_User"), "firm": stack.String,
+	}})
+	a.run(t, members("tenant_from Seat holder firm"), "check").want(t, 0, "Users cannot write to Seat")
+}
+
+func TestCheckFailsWhereNobodyCanBeServed(t *testing.T) {
+	a := sharedAgency(t)
+	scoped := class("Contract", "tenant_scope client")
+	a.run(t, members("tenant_from Profile user firm"), "check").want(t, 1, "class Profile has no column firm")
+	a.run(t, members("classes Contract")+scoped, "check").
+		want(t, 1, "agent members can give no caller any class: Contract (scoped by tenant")
+	a.run(t, members("classes Contract", "tenant_from Profile user company")+scoped, "check", "--user", "lee").
+		want(t, 1, "denies lee Contract", "No agent can give lee any class")
+
+	database := "mongo_uri " + a.DatabaseURI + "\n"
+	a.run(t, database+tokenAgent("desk", "scope user {header.User}", "classes Ticket Diary"), "check").
+		want(t, 0, "agent desk has no Parse session", "a find trigger: Ticket.")
+	a.run(t, database+tokenAgent("desk", "scope user {header.User}", "classes Ticket"), "check").
+		want(t, 1, "agent desk can give no caller any class")
+	a.run(t, database+tokenAgent("desk", "scope user "+a.kim.ID), "describe").
+		want(t, 0, "Ticket class Ticket has a beforeFind trigger")
+}
+
+func TestEitherSDKKeyServesRESTAndLiveQuery(t *testing.T) {
+	a := sharedAgency(t)
+	body := "live_query_url " + a.LiveQueryURL + "\n" + members("classes Diary")
+	for _, key := range []string{withKey, "dotnet_key key-of-dotnet\n"} {
+		on(t, harness.Handler(a.App, key+body), "check", "--user", "kim").
+			want(t, 0, "LiveQuery accepts our keys", "Diary (1 row)")
+	}
+}
+
+func TestImportedObjectIDsAreNotAnotherApp(t *testing.T) {
+	a := sharedAgency(t)
+	a.Create(t, "Legacy", stack.Object{"n": 0})
+	imported := []bson.M{{"n": 1}, {"n": 2, "_updated_at": time.Now(), "_created_at": time.Now()}}
+	_, err := database(t, a.DatabaseURI).Collection("Legacy").InsertMany(t.Context(), imported)
+	harness.Check(t, err)
+	a.run(t, "mongo_uri "+a.DatabaseURI+"\n"+members("classes Legacy"), "check", "--user", "kim").
+		want(t, 0, "mongo_uri is the same app", "whose _id is an ObjectId", "Legacy (3 rows)")
 }

@@ -214,21 +214,30 @@ func TestComparingReadsRevealsTriggersAndProtectedFields(t *testing.T) {
 		return hash.Lookup("md5").StringValue()
 	}
 	before := digest()
-	l.run(t, l.mongo()+members(), "check", "--user", "ada").want(t, 1,
-		"class Review: a direct read shows 1 row that Parse Server keeps from this user (draft)",
-		"Put reads rest in class Review",
-		"class Book: a direct read shows fields that Parse Server withholds from this user: purchasePrice.",
+	l.run(t, l.mongo()+members(), "check", "--user", "ada").want(t, 0,
+		"class Review has a beforeFind trigger, so every tool reads it through Parse Server",
+		"class Author has an afterFind trigger",
+		"class Book: Parse Server's protectedFields hides purchasePrice from the public",
 		"protected_fields Book * purchasePrice",
+		"agent members: ada cannot read Ledger", "Librarians only",
+		"Book (200 rows or more)", "Loan (1 row), Review (1 row)",
+		"Direct reads equal Parse Server's", "Comparing Empty, Fine, of which",
+	).lacks(t, "reads rest")
+	l.run(t, l.mongo()+"reads direct\n"+members(), "check", "--user", "ada").want(t, 1,
+		"class Review has a beforeFind trigger, which reads direct bypasses",
+		"class Review: a direct read shows 1 row that Parse Server keeps from this user (draft)",
+		"Put reads auto in class Review",
 		"class Author: Parse Server gives other values than are stored for phone.",
 		"class Ledger: a direct read answers where Parse Server does not",
-		"Comparing Empty, Fine, of which",
-		"4 faults",
-	)
+		"6 faults",
+	).lacks(t, "reads rest")
 	mended := l.mongo() + members() + "protected_fields Book * purchasePrice\n" +
 		class("Review", "reads rest") + class("Author", "fields name") + class("Ledger", "hidden")
-	l.run(t, mended, "check", "--user", l.ada.ID).want(t, 0, "Direct reads equal Parse Server's")
+	l.run(t, mended, "check", "--user", l.ada.ID).want(t, 0, "Direct reads equal Parse Server's").
+		lacks(t, "protectedFields")
 	keyless := "parse_mcp {\nserver_url " + l.URL + "\napp_id library\n" + mended + "}"
-	on(t, keyless, "check", "--user", "bob").want(t, 0, "Direct reads equal Parse Server's for bob")
+	on(t, keyless, "check", "--user", "bob").
+		want(t, 0, "Cause: there is no master_key", "agent members gives bob", "nothing to compare")
 	minting := tokenAgent("support", "scope impersonate "+l.gone.ID+" mint")
 	l.run(t, minting, "check").want(t, 0)
 	l.run(t, minting, "describe").want(t, 0, "the user "+l.gone.ID)
@@ -238,5 +247,5 @@ func TestComparingReadsRevealsTriggersAndProtectedFields(t *testing.T) {
 
 	l.run(t, mended, "check", "--user", "nobody").want(t, 1, `no user has the id or username "nobody"`)
 	l.run(t, mended, "check", "--user", "gone").want(t, 1, "gone has no live session")
-	l.run(t, members(), "check", "--user", "ada").want(t, 0, "nothing to compare")
+	l.run(t, members(), "check", "--user", "ada").want(t, 0, "Review (1 row)", "nothing to compare")
 }

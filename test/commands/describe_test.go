@@ -33,6 +33,8 @@ func TestDescribeShowsOneCaller(t *testing.T) {
 		"rows where the ACL grants read and member = _User$"+l.ada.ID,
 		"rows where the ACL grants read and published = true",
 		"on some rows only email", "Shelf get rows",
+		"read from Parse Server triggers has an afterFind trigger",
+		"read from Parse Server, and MongoDB for totals",
 		"Fine hidden", "Ledger not among the agent's classes",
 	).lacks(t, "burn")
 	describe("--agent", "members").want(t, 0,

@@ -17,7 +17,7 @@ type checker struct {
 	probe
 	endpoint *endpoint.Endpoint
 	policy   *security.Policy
-	// user is the id or username whose reads are compared, or "".
+	// user is the id or username as whom each class is read, or "".
 	user string
 
 	out              io.Writer
@@ -26,12 +26,18 @@ type checker struct {
 	sameApp bool
 	// parseWorks is set once Parse Server has accepted the keys.
 	parseWorks bool
+	// blocked holds the classes that routeAllowList keeps from clients.
+	blocked map[string]bool
+	// protected holds the classes whose protected fields have been reported.
+	protected map[string]bool
 }
 
 // Check tests an Endpoint against the live app, and writes what it finds. With a user's id or
-// username, it also compares their direct reads with Parse Server's. Any fault is an error.
+// username, it also reads each class as them, by both routes. Any fault is an error.
 func Check(ctx context.Context, w io.Writer, e *endpoint.Endpoint, user string) error {
 	c := &checker{probe: probe{backend: e.Backend}, endpoint: e, policy: &e.Spec.App.Policy, user: user, out: w}
+	c.blocked = map[string]bool{}
+	c.protected = map[string]bool{}
 	if err := c.run(ctx); err != nil {
 		return err
 	}
@@ -48,18 +54,20 @@ func Check(ctx context.Context, w io.Writer, e *endpoint.Endpoint, user string) 
 func (c *checker) run(ctx context.Context) error {
 	err := runSteps(ctx,
 		c.checkParse, c.checkParseVersion, c.checkMongo, c.checkPipelines,
-		c.checkLiveQuery, c.checkStore, c.checkEmbedders,
+		c.checkLiveQuery, c.checkStore, c.checkEmbedders, c.checkSessions, c.checkRoutes,
 	)
 	if err != nil {
 		return err
 	}
 	if c.schema == nil {
+		c.checkAgents(ctx)
 		c.reportNoSchema()
 		return nil
 	}
 	return runSteps(ctx,
-		c.checkNames, c.checkScopes, c.checkSecrets, c.checkRoles,
-		c.checkIndexes, c.checkVectors, c.checkTextSearch, c.compareReads,
+		c.checkNames, c.checkScopes, c.checkTenantSources, c.checkAgents, c.checkLookUps,
+		c.checkTriggers, c.checkProtection, c.checkAudiences, c.suggestProfile, c.checkSecrets, c.checkRoles,
+		c.checkIndexes, c.checkVectors, c.checkTextSearch, c.checkAsUser,
 	)
 }
 
@@ -78,7 +86,7 @@ func (c *checker) reportNoSchema() {
 	case c.faults > 0:
 		c.skip("Classes, fields and indexes, which need the app's schema.")
 	case c.user != "":
-		c.fault("Set mongo_uri, or leave --user out.", "There are no direct reads for --user to compare.")
+		c.fault("Set master_key or mongo_uri, or leave --user out.", "There is no way to find a session for --user.")
 	default:
 		c.warn("Set master_key or mongo_uri.",
 			"The app's schema cannot be read, so classes and fields were not checked, and models get no schema tools.")
@@ -86,6 +94,9 @@ func (c *checker) reportNoSchema() {
 }
 
 func (c *checker) ok(format string, args ...any) { c.print("ok", fmt.Sprintf(format, args...), "") }
+
+// note reports a fact about the app that needs no change.
+func (c *checker) note(format string, args ...any) { c.print("note", fmt.Sprintf(format, args...), "") }
 
 func (c *checker) warn(fix, format string, args ...any) {
 	c.warnings++

@@ -94,13 +94,27 @@ func (c *checker) sameRows(ctx context.Context, database *mongodb.Client, class 
 	if err != nil {
 		return false, err
 	}
+	if triggers := c.triggers(ctx, class); triggers.After && triggers.Doubt == "" {
+		return true, nil // It may change any value, or make rows up.
+	}
 	served, err := firstRows(ctx, c.master(), view, nil, sampledRows, "updatedAt")
 	switch {
 	case refusedByParse(err):
 		return true, nil
 	case err != nil:
 		return false, err
-	case len(served) == 0:
+	}
+	// No query through Parse Server's rules can name these, but they are there.
+	imported, err := database.Imported(ctx, class, each(served, security.Row.ID))
+	if err != nil {
+		return false, err
+	}
+	if len(imported) > 0 && database == c.backend.Mongo {
+		c.note("class %s has rows whose _id is an ObjectId, as after an import. "+
+			"Parse Server lists them, but cannot get, change or point to one by its id.", class)
+	}
+	served = slices.DeleteFunc(served, func(row security.Row) bool { return slices.Contains(imported, row.ID()) })
+	if len(served) == 0 {
 		return true, nil
 	}
 	ids := security.IDs(each(served, security.Row.ID)...)

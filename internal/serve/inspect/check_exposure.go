@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -56,11 +57,10 @@ func (c *checker) showsToClients(class, field string) bool {
 	return false
 }
 
-// clientsOf returns one client of each kind that a class's read permissions tell apart.
+// clientsOf returns one client of each kind that a class's permissions tell apart.
 func clientsOf(view *security.View) []security.Principal {
 	clients := []security.Principal{{}, {UserID: newUser}}
-	permissions := view.Permissions()
-	for _, who := range slices.Concat(permissions[security.Find], permissions[security.Get]) {
+	for _, who := range slices.Concat(slices.Collect(maps.Values(view.Permissions()))...) {
 		if role, ok := strings.CutPrefix(who, "role:"); ok {
 			clients = append(clients, security.Principal{UserID: newUser, Roles: []string{role}})
 		} else if id, ok := strings.CutPrefix(who, "user:"); ok {

@@ -2,46 +2,92 @@ package inspect
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-// sessionMargin keeps a session from expiring during the comparison.
-const sessionMargin = 10 * time.Minute
+// compareReads reads as one user by both routes, where any tool would read MongoDB for them.
+func (c *checker) compareReads(ctx context.Context, user *session) {
+	access, err := c.widestAccess(ctx, user)
+	if err != nil {
+		c.unanswered("The user cannot be looked up", err)
+		return
+	}
+	var direct []string
+	for _, view := range c.exposed() {
+		if c.isReadDirectly(ctx, user, access, view) {
+			direct = append(direct, view.Class())
+		}
+	}
+	if c.backend.Mongo != nil && !c.sameApp {
+		return
+	}
+	if direct == nil {
+		c.ok("Every read goes through Parse Server, so there is nothing to compare.")
+		return
+	}
+	rest := c.backend.Parse.As(parse.Credential{SessionToken: user.token})
+	c.compareClasses(ctx, &comparer{access: access, whole: c.whole, direct: c.direct(), rest: rest}, direct)
+}
 
-// compareReads reads as one user by both routes. What differs is the work of a trigger or of a
-// server option, neither of which any API reveals.
-func (c *checker) compareReads(ctx context.Context) {
+// widestAccess returns what the policy shows a user under no agent's limits.
+func (c *checker) widestAccess(ctx context.Context, user *session) (*security.Access, error) {
+	ctx, cancel := context.WithTimeout(ctx, questionTimeout)
+	defer cancel()
+	rolesOf := c.backend.Parse.RolesOf
+	if c.sameApp {
+		rolesOf = c.backend.Mongo.RolesOfSignedIn
+	}
+	roles, err := rolesOf(ctx, user.userID)
+	principal := security.Principal{UserID: user.userID, Roles: roles, Tenancy: everyTenant}
+	return c.policy.For(c.schema, principal).WithoutCanonicalFilters(), err
+}
+
+// isReadDirectly also reports the fields that it finds Parse Server to protect from the user.
+func (c *checker) isReadDirectly(ctx context.Context, user *session, access *security.Access, all *security.View) bool {
+	class := all.Class()
+	protected, err := c.protectedFromUser(ctx, user, access, class)
+	if len(protected) > 0 && !c.protected[class] {
+		c.noteProtected(class, c.user, protected)
+	}
 	switch {
-	case c.user == "" && c.sameApp:
-		c.skip("Comparing direct reads with Parse Server's, which finds triggers that they would bypass. " +
-			"Add --user <id or username>.")
-		return
-	case c.user != "" && c.backend.Mongo == nil:
-		c.ok("There is no mongo_uri, so every read goes through Parse Server and there is nothing to compare.")
-		return
-	case c.user == "" || !c.sameApp || !c.parseWorks:
-		return
+	case !c.sameApp || len(protected) > 0 || all.Route() == security.ReadsREST:
+		return false
+	case all.Route() == security.ReadsDirect:
+		return true
 	}
-	user := c.signIn(ctx)
-	if user == nil {
-		return
+	return err == nil && !c.triggers(ctx, class).Any()
+}
+
+func (c *checker) protectedFromUser(
+	ctx context.Context, user *session, access *security.Access, class string,
+) ([]string, error) {
+	view, refusal := usableView(access, class, security.Find)
+	if refusal != nil {
+		return nil, nil
 	}
+	var fields []string
+	for _, field := range ownColumns(view) {
+		if _, isProtected := view.RevealedOn(field.Name); !isProtected {
+			fields = append(fields, field.Name)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, questionTimeout)
+	defer cancel()
+	return c.backend.Parse.ProtectedAmong(ctx, class, user.token, fields)
+}
+
+func (c *checker) compareClasses(ctx context.Context, user *comparer, direct []string) {
 	before := c.findings()
 	var classes, rows int
 	var unseen []string
-	for _, view := range c.exposed() {
-		if view.Route() == security.ReadsREST {
-			continue
-		}
-		seen := c.compareClass(ctx, user, view.Class())
+	for _, class := range direct {
+		seen := c.compareClass(ctx, user, class)
 		if seen == 0 {
-			unseen = append(unseen, view.Class())
+			unseen = append(unseen, class)
 			continue
 		}
 		classes++
@@ -56,100 +102,51 @@ func (c *checker) compareReads(ctx context.Context) {
 	}
 }
 
-// signIn borrows a session of the user's, since making one would change the app. If it cannot, it
-// reports why and returns nil.
-func (c *checker) signIn(ctx context.Context) *comparer {
-	ctx, cancel := context.WithTimeout(ctx, questionTimeout)
-	defer cancel()
-	id, err := c.findUser(ctx, c.user)
-	if err != nil {
-		c.fault("Give the objectId or the username of a row of _User.", "--user: %s.", explain(err))
-		return nil
-	}
-	token, err := c.backend.Mongo.SessionOf(ctx, id, time.Now().Add(sessionMargin))
-	if err != nil {
-		c.unanswered("The user's sessions cannot be read", err)
-		return nil
-	}
-	if token == "" {
-		c.fault("Log in to the app as that user, or choose another.",
-			"--user: %s has no live session to read Parse Server with.", c.user)
-		return nil
-	}
-	_, err = c.backend.Parse.UserOf(ctx, token)
-	if errors.Is(err, parse.ErrInvalidSession) {
-		c.fault(sameAppFix("mongo_uri"), "mongo_uri holds another app, or an old copy of this one: "+
-			"Parse Server does not know a session that is in it.")
-		return nil
-	}
-	if err != nil {
-		c.unanswered("The user cannot be looked up", err)
-		return nil
-	}
-	roles, err := c.backend.Mongo.RolesOfSignedIn(ctx, id)
-	if err != nil {
-		c.unanswered("The user cannot be looked up", err)
-		return nil
-	}
-	principal := security.Principal{UserID: id, Roles: roles, Tenancy: everyTenant}
-	return &comparer{
-		access: c.policy.For(c.schema, principal).WithoutCanonicalFilters(),
-		whole:  c.whole,
-		direct: c.direct(),
-		rest:   c.backend.Parse.As(parse.Credential{SessionToken: token}),
-	}
-}
-
 // compareClass returns how many rows it compared. A class that fails counts as one, so that it is
 // not also listed as having none.
 func (c *checker) compareClass(ctx context.Context, user *comparer, class string) int {
-	if _, err := user.access.Readable(class); err != nil {
+	view, refusal := user.access.Readable(class)
+	if refusal != nil {
 		return 0
+	}
+	fix := autoFix(class)
+	if view.Route() != security.ReadsDirect || !c.triggers(ctx, class).Any() {
+		fix = fmt.Sprintf("No find trigger explains it, so look at Parse Server's options and middleware. "+
+			"To have it answer every read, put reads rest in class %s.", class)
 	}
 	found, err := user.lastingDifference(ctx, class)
 	if refusedByParse(err) {
-		c.fault(triggerFix(class),
-			"class %s: a direct read answers where Parse Server does not, as under a trigger or routeAllowList. %s.",
-			class, explain(err))
+		c.fault(fix, "class %s: a direct read answers where Parse Server does not. %s.", class, explain(err))
 		return 1
 	}
 	if err != nil {
 		c.unanswered("class "+class+" cannot be compared", err)
 		return 1
 	}
-	c.reportDifference(class, found)
+	c.reportDifference(class, found, fix)
 	return found.rows
 }
 
-func triggerFix(class string) string {
-	return fmt.Sprintf("Put reads rest in class %s, so that every read runs its triggers.", class)
-}
-
-func (c *checker) reportDifference(class string, found difference) {
+func (c *checker) reportDifference(class string, found difference, fix string) {
 	if len(found.extraRows) > 0 {
-		c.fault(triggerFix(class), "class %s: a direct read shows %s that Parse Server keeps from this user (%s). "+
-			"A beforeFind or afterFind trigger hides them.",
+		c.fault(fix, "class %s: a direct read shows %s that Parse Server keeps from this user (%s).",
 			class, count(len(found.extraRows), "row"), examples(found.extraRows))
 	}
 	if len(found.extraFields) > 0 {
-		fix := fmt.Sprintf("If Parse Server's protectedFields option lists them, repeat it, as in: "+
-			"protected_fields %s * %s. If a trigger removes them, put reads rest in the class.",
-			class, joinWords(found.extraFields))
-		c.fault(fix, "class %s: a direct read shows fields that Parse Server withholds from this user: %s.",
+		repeat := fmt.Sprintf(" If Parse Server's protectedFields option lists them, repeat it instead, as in: "+
+			"protected_fields %s * %s", class, joinWords(found.extraFields))
+		c.fault(fix+repeat, "class %s: a direct read shows fields that Parse Server withholds from this user: %s.",
 			class, strings.Join(found.extraFields, ", "))
 	}
 	if len(found.changedFields) > 0 {
-		c.fault(triggerFix(class),
-			"class %s: Parse Server gives other values than are stored for %s. An afterFind trigger changes them.",
+		c.fault(fix, "class %s: Parse Server gives other values than are stored for %s.",
 			class, strings.Join(found.changedFields, ", "))
 	}
 	if len(found.missingRows) > 0 {
-		c.fault(triggerFix(class), "class %s: a direct read lacks %s that Parse Server gives this user (%s). "+
-			"A trigger widens or replaces the query.",
+		c.fault(fix, "class %s: a direct read lacks %s that Parse Server gives this user (%s).",
 			class, count(len(found.missingRows), "row"), examples(found.missingRows))
 	}
 	if found.counts && !found.inRows() {
-		c.fault(triggerFix(class), "class %s: a direct read counts other rows than Parse Server does for this user. "+
-			"A beforeFind trigger changes the query.", class)
+		c.fault(fix, "class %s: a direct read counts other rows than Parse Server does for this user.", class)
 	}
 }

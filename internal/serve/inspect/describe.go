@@ -46,13 +46,28 @@ type OpenClass struct {
 	// SomeRows are those of Fields that Parse Server shows only on the caller's own rows.
 	SomeRows []string `json:"fields_on_some_rows,omitempty"`
 	Withheld []string `json:"withheld_fields,omitempty"`
-	Writable []string `json:"writable_fields,omitempty"`
-	Methods  []string `json:"methods,omitempty"`
+	// Protected are those of Fields that Parse Server's protectedFields option hides from the public.
+	Protected []string `json:"fields_protected_by_parse,omitempty"`
+	Writable  []string `json:"writable_fields,omitempty"`
+	Methods   []string `json:"methods,omitempty"`
 	// Direct is set if rows come from MongoDB, with no trigger run.
 	Direct bool `json:"reads_direct"`
+	// Totals says whose rows the totals, pipelines and searches are over. It is empty with no MongoDB.
+	Totals Source `json:"totals_from,omitempty"`
+	// Triggers completes a sentence about the class, if it has a find trigger or may have one.
+	Triggers string `json:"find_triggers,omitempty"`
 	// Unlisted is set if the class can be used only by a caller who knows its name.
 	Unlisted bool `json:"unlisted,omitempty"`
 }
+
+// Source is where rows come from.
+type Source string
+
+// The values of Source.
+const (
+	FromParse   Source = "parse_server"
+	FromMongoDB Source = "mongodb"
+)
 
 // ClosedClass is a class of the app that the caller cannot use.
 type ClosedClass struct {
@@ -105,7 +120,39 @@ func Describe(ctx context.Context, e *endpoint.Endpoint, caller Caller) (*Descri
 	if err != nil {
 		return nil, fmt.Errorf("agent %s: %s", rule.Name, explain(err))
 	}
-	return describe(reach, rule.Scope, p.whole), nil
+	d := describe(reach, rule.Scope, p.whole)
+	for i := range d.Classes {
+		p.describeRoute(ctx, rule, reach, &d.Classes[i])
+	}
+	return d, nil
+}
+
+// describeRoute adds what only Parse Server can say of a class. With no session to ask with, the
+// fields that it protects from the public stand for those that it protects from the caller.
+func (p *probe) describeRoute(ctx context.Context, rule *admit.Rule, reach *agent.Reach, class *OpenClass) {
+	view, refusal := reach.Access.Readable(class.Name)
+	if refusal != nil {
+		return
+	}
+	triggers := p.triggers(ctx, class.Name)
+	if triggers.Any() {
+		class.Triggers = triggers.String()
+	}
+	var protected []string
+	var err error
+	if callsAsClient(rule) {
+		protected, err = p.protectedFromPublic(ctx, view)
+	}
+	class.Protected = slices.DeleteFunc(protected, func(field string) bool { return !shows(view, field) })
+	if p.backend.Mongo == nil {
+		return
+	}
+	class.Totals = FromMongoDB
+	mayBeGuarded := view.Route() == security.ReadsAuto && (triggers.Any() || err != nil)
+	if view.Route() == security.ReadsREST || mayBeGuarded || len(class.Protected) > 0 {
+		class.Totals = FromParse
+		class.Direct = false
+	}
 }
 
 func chooseAgent(rules []*admit.Rule, name string) (*admit.Rule, error) {

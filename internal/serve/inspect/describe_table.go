@@ -86,18 +86,30 @@ func (c *OpenClass) writeOperations(t table) {
 	}
 }
 
+func (c *OpenClass) route() string {
+	switch {
+	case len(c.Fields) == 0:
+		return ""
+	case c.Direct:
+		return "MongoDB, with no trigger"
+	case c.Totals == FromMongoDB:
+		return "Parse Server, and MongoDB for totals, pipelines and search"
+	}
+	return "Parse Server"
+}
+
 func (c *OpenClass) write(t table) {
 	t.heading(c.Name)
 	c.writeOperations(t)
 	t.row("  unless lifted", string(c.CanonicalFilter))
 	t.row("  fields", c.Fields...)
 	t.row("  on some rows only", c.SomeRows...)
+	t.row("  Parse may withhold", c.Protected...)
 	t.row("  withheld", c.Withheld...)
 	t.row("  writable", c.Writable...)
 	t.row("  methods", c.Methods...)
-	if c.Direct {
-		t.row("  read from", "MongoDB, with no trigger")
-	}
+	t.row("  read from", c.route())
+	t.row("  triggers", c.Triggers)
 	if c.Unlisted {
 		t.row("  listed", "no: only a caller who knows its name can use it")
 	}

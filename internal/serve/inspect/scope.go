@@ -34,6 +34,14 @@ func hasSession(scope admit.Scope) bool {
 
 func isMaster(rule *admit.Rule) bool { return rule.Scope.Kind == admit.ScopeMaster }
 
+// actsAs reports whether an agent has a user's or a role's rights, and no credential for Parse Server.
+func actsAs(rule *admit.Rule) bool {
+	return rule.Scope.Kind == admit.ScopeUser || rule.Scope.Kind == admit.ScopeRole
+}
+
+// callsAsClient reports whether an agent's requests reach Parse Server as those of the app's own clients do.
+func callsAsClient(rule *admit.Rule) bool { return !isMaster(rule) && !actsAs(rule) }
+
 // reachOf asks the gates themselves about a caller whose scope has this token, user id or role
 // name. It makes no session, even for a scope that would.
 func reachOf(ctx context.Context, rule *admit.Rule, subject string) (*agent.Reach, error) {
