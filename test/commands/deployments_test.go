@@ -133,7 +133,7 @@ func TestParseServerSeesTheCallersAddress(t *testing.T) {
 	wantSeen := func(caddy *harness.Caddy, page, want string) {
 		t.Helper()
 		caller := harness.Caller{URL: caddy.URL + "/mcp", Token: kim.SessionToken}.With("X-Forwarded-For", address)
-		saved := caller.Call(t, "create_object", `{"class_name": "Visit", "fields": {"page": "`+page+`"}}`)
+		saved := caller.Call(t, "create_object", `{"class_name": "Visit", "data": {"page": "`+page+`"}}`)
 		read := caller.Call(t, "query_class", `{"class_name": "Visit", "where": {"page": "`+page+`"}}`)
 		if strings.Count(read.Text, `"`+want+`"`) != 2 {
 			t.Errorf("want a row saved and read from %s:\n%s\n%s", want, saved.Text, read.Text)
@@ -207,7 +207,7 @@ func TestAProxysRefusalLeavesAWriteUnknown(t *testing.T) {
 	}
 	for i, own := range answers {
 		answer.Store(&own)
-		got := caller.Call(t, "create_object", `{"class_name": "Posted", "fields": {"text": "a"}}`)
+		got := caller.Call(t, "create_object", `{"class_name": "Posted", "data": {"text": "a"}}`)
 		if !got.IsError || !strings.Contains(got.Text, "outcome is unknown") || countOf(t, caller, "Posted") != i+1 {
 			t.Errorf("%v: %s", own, got.Text)
 		}
