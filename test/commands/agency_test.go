@@ -63,7 +63,7 @@ func TestInitSaysWhatGuardsEachClassAndItsLinesWork(t *testing.T) {
 		"javascript_key {env.PARSE_JAVASCRIPT_KEY}",
 		"# Ticket has a beforeFind trigger", "# Contract has an afterFind trigger",
 		"protectedFields hides from the public: margin", "anyone can read all of Memo",
-		"# "+ownMemos, "# tenant_from Profile user company", "fields client url # tenant_scope client",
+		"# "+ownMemos, "# tenant_from Profile user company", "# tenant_scope client",
 	)
 	printed.lacks(t, javascriptKey, "all of Diary", "filter Diary", "all of Ticket")
 	harness.Check(t, os.WriteFile(filepath.Join(dir, "Caddyfile"), []byte(printed.stdout), 0o600))

@@ -64,7 +64,8 @@ func TestCheckFindsNamesThatTheAppLacks(t *testing.T) {
 		"filter Book: Book has no field withdrwn. Did you mean: withdrawn?",
 		"filter *: no class has a field archivd.",
 		"filter Loan closes class Loan",
-		"11 faults",
+		"agent members can give no caller any class",
+		"12 faults",
 	)
 }
 

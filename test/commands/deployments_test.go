@@ -85,7 +85,8 @@ func TestSessionsAreCheckedWhereUsersMeIsOfNoUse(t *testing.T) {
 		"enableExpressErrorHandler": true,
 	} {
 		t.Run(option, func(t *testing.T) {
-			app := harness.NewApp(t, stack.ParseOptions{Version: stack.NewestParse, Extra: map[string]any{option: value}})
+			extra := map[string]any{option: value}
+			app := harness.NewApp(t, stack.ParseOptions{Version: stack.NewestParse, Extra: extra})
 			app.Create(t, "Note", stack.Object{})
 			app.Create(t, "Other", stack.Object{})
 			kim, bad := app.User(t, "kim"), badTokens(t, app)
@@ -109,7 +110,19 @@ func TestSessionsAreCheckedWhereUsersMeIsOfNoUse(t *testing.T) {
 	}
 }
 
-func limitedApp(t *testing.T, trustProxy any) *harness.App {
+func TestSessionsMeIsEnoughWithNoOtherKey(t *testing.T) {
+	allowed := map[string]any{"routeAllowList": []string{"health", "sessions/me", "classes/Note"}}
+	app := harness.NewApp(t, stack.ParseOptions{Version: stack.NewestParse, Extra: allowed})
+	app.Create(t, "Note", stack.Object{})
+	kim, bad := app.User(t, "kim"), badTokens(t, app)
+	caddy, handlers := threeWays(t, app)
+	wantServed(t, caddy.URL+"/mongo", kim, bad)
+	unknownOrExpired := bad[:2]
+	wantServed(t, caddy.URL+"/bare", kim, unknownOrExpired)
+	on(t, handlers["bare"], "check").want(t, 0)
+}
+
+func limitedApp(t *testing.T, trustProxy []string) *harness.App {
 	t.Helper()
 	limit := map[string]any{
 		"requestPath": "/users/me", "requestCount": 10, "requestTimeWindow": 600_000, "includeInternalRequests": true,
@@ -122,7 +135,7 @@ func limitedApp(t *testing.T, trustProxy any) *harness.App {
 
 func TestParseServerSeesTheCallersAddress(t *testing.T) {
 	const address = "203.0.113.7"
-	app := limitedApp(t, "loopback")
+	app := limitedApp(t, []string{"loopback"})
 	app.CreateClass(t, stack.Class{Name: "Visit", Fields: stack.Fields{
 		"page": stack.String, "savedFrom": stack.String, "readFrom": stack.String,
 	}})
@@ -148,7 +161,7 @@ func TestParseServerSeesTheCallersAddress(t *testing.T) {
 }
 
 func TestWrongTokensDoNotUseUpASharedRateLimit(t *testing.T) {
-	app := limitedApp(t, false)
+	app := limitedApp(t, []string{})
 	app.Create(t, "Note", stack.Object{})
 	url := harness.Serve(t, app, members())
 	for i := range 15 {

@@ -23,7 +23,7 @@ func (address forwardedFor) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func TestBeforeLoginSeesTheUsersAddress(t *testing.T) {
 	app := harness.NewApp(t, stack.ParseOptions{
-		Cloud: "testdata/internal_only.js", Extra: map[string]any{"trustProxy": "loopback"},
+		Cloud: "testdata/internal_only.js", Extra: map[string]any{"trustProxy": []string{"loopback"}},
 	})
 	_, err := app.Anonymous().SignUp(t.Context(), "kim", password, nil)
 	harness.Check(t, err)

@@ -136,7 +136,14 @@ func (c *Client) newReadByPost(ctx context.Context, path string, params url.Valu
 	for name := range params {
 		fields[name] = params.Get(name)
 	}
-	return c.newWithBody(ctx, http.MethodPost, path, fields)
+	request, err := c.newWithBody(ctx, http.MethodPost, path, fields)
+	if err != nil {
+		return nil, err
+	}
+	// Parse Server drops the connection after some refusals. This header is not sent, and lets Go
+	// try another connection, as it would for a GET.
+	request.Header["Idempotency-Key"] = nil
+	return request, nil
 }
 
 // newWithBody returns a request with a JSON body, or with none if body is nil.

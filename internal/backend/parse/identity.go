@@ -159,7 +159,7 @@ func (c *Client) userOfRefused(ctx context.Context, token string, refusal error)
 	id, err := c.ownSession(ctx, token)
 	switch {
 	case err == nil:
-		return id, c.checkUserExists(ctx, token, refusal)
+		return c.confirmUser(ctx, token, id, refusal)
 	case isInvalidSession(err) || !mayBeRefusal(err):
 		return "", err
 	case isInvalidSession(refusal):
@@ -170,25 +170,32 @@ func (c *Client) userOfRefused(ctx context.Context, token string, refusal error)
 			"nor sessions/me answers (%w): set a working master_key or mongo_uri, or else list users/me in "+
 			"Parse Server's routeAllowList and turn off its enableExpressErrorHandler", fault.Cause(refusal)))
 	}
-	id, err = c.config.StoredSession(ctx, token)
+	return c.storedUser(ctx, token)
+}
+
+func (c *Client) storedUser(ctx context.Context, token string) (string, error) {
+	id, err := c.config.StoredSession(ctx, token)
 	if err == nil && id == "" {
 		return "", ErrInvalidSession
 	}
 	return id, err
 }
 
-// checkUserExists has Parse Server judge a token on a route that involves no row of _User. If that
-// is closed too, the refusal of /users/me stands, unless it is known not to be about the token.
-func (c *Client) checkUserExists(ctx context.Context, token string, refusal error) error {
+// confirmUser finds out whether the user of a live session still exists, by a route that involves no
+// row of _User. It takes the refusal of /users/me.
+func (c *Client) confirmUser(ctx context.Context, token, id string, refusal error) (string, error) {
 	noRows := url.Values{"limit": {"0"}}
 	err := c.read(ctx, Credential{SessionToken: token}, "/sessions", noRows, into(new(struct{})))
 	switch {
 	case err == nil || isInvalidSession(err) || !mayBeRefusal(err):
-		return err
+		return id, err
+	case c.config.StoredSession != nil:
+		return c.storedUser(ctx, token)
 	case isRefusal(refusal) && !isInvalidSession(refusal):
-		return nil
+		// It was not about the token. With no database, Parse Server judges each of the user's reads.
+		return id, nil
 	}
-	return refusal
+	return "", refusal
 }
 
 // RolesOf returns the names of a user's roles, inherited ones too. It needs a master key that
