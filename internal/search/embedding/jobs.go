@@ -57,10 +57,8 @@ func NewJobs(config JobsConfig) *Jobs {
 }
 
 // Start does the work of keep_fresh in the background, until the context ends or Close is called.
-// If awaitStart is set, the work waits for it, and is dropped if it returns false. Call Start once.
-func (j *Jobs) Start(
-	ctx context.Context, awaitStart func(context.Context) bool, shared store.Store, logger *slog.Logger,
-) {
+// Call Start once.
+func (j *Jobs) Start(ctx context.Context, shared store.Store, logger *slog.Logger) {
 	if j == nil {
 		return
 	}
@@ -69,12 +67,7 @@ func (j *Jobs) Start(
 		if !job.embed.KeepFresh {
 			continue
 		}
-		j.keepers.Go(func() {
-			if awaitStart != nil && !awaitStart(ctx) {
-				return
-			}
-			j.keepFresh(ctx, job, shared, logger)
-		})
+		j.keepers.Go(func() { j.keepFresh(ctx, job, shared, logger) })
 	}
 }
 

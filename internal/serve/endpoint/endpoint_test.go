@@ -72,7 +72,7 @@ func TestADraftPassesOverUnreadValuesAndCannotBeBuilt(t *testing.T) {
 	}
 }
 
-func TestOnlyParsesOwnClassesHaveTwoSpellingsInATenant(t *testing.T) {
+func TestATenantNamesAScopedClassWithOrWithoutItsUnderscore(t *testing.T) {
 	for _, c := range []struct {
 		scoped, granted string
 		valid           bool
@@ -80,7 +80,8 @@ func TestOnlyParsesOwnClassesHaveTwoSpellingsInATenant(t *testing.T) {
 		{"_User", "User", true},
 		{"User", "_User", true},
 		{"Note", "Note", true},
-		{"Note", "_Note", false},
+		{"Note", "_Note", true},
+		{"Note", "Notes", false},
 	} {
 		spec := validSpec(t)
 		spec.App.Policy.Classes = map[string]security.ClassPolicy{c.scoped: {TenantScope: "org"}}

@@ -140,7 +140,7 @@ func (g *Group) Activate() {
 	}
 	close(g.active)
 	for _, e := range g.endpoints {
-		e.Jobs.Start(g.lifetime, nil, e.state.Store, e.logger())
+		e.Jobs.Start(g.lifetime, e.state.Store, e.logger())
 	}
 }
 

@@ -197,9 +197,10 @@ func (s *Spec) checkTenantClasses(classes []string) error {
 }
 
 // mayBeOneClass is true of "User" and "_User", since no schema is at hand to say that they differ.
+// It is true of "Note" and "_Note" too: such a grant matches nothing, but released configurations
+// that hold one must load.
 func mayBeOneClass(a, b string) bool {
-	appHasNone := func(string) bool { return false }
-	return names.ResolveClass(a, appHasNone) == names.ResolveClass(b, appHasNone)
+	return strings.TrimPrefix(a, "_") == strings.TrimPrefix(b, "_")
 }
 
 func (s *Spec) tenantScopedClasses() []string {
