@@ -11,9 +11,15 @@ import (
 )
 
 func TestEmbedBudgetIsPerTenantAndNeedsNoMasterKey(t *testing.T) {
+	// With no master key a trigger cannot be ruled out, so a role needs reads direct.
+	t.Run("auto", func(t *testing.T) { spendEmbedBudgets(t, "reads auto", "scope public") })
+	t.Run("direct", func(t *testing.T) { spendEmbedBudgets(t, "reads direct", "scope role org_a") })
+}
+
+func spendEmbedBudgets(t *testing.T, reads, operatorScope string) {
 	b := plain(t)
 	budgeted := strings.ReplaceAll(agents, "\n\t}", "\nembed_budget 10\n}")
-	budgeted = strings.Replace(budgeted, "scope master", "scope role org_a", 1)
+	budgeted = reads + strings.Replace(budgeted, "scope master", operatorScope, 1)
 	caddy := harness.StartCaddy(t, harness.Site(fmt.Sprintf("parse_mcp {\nserver_url %s\napp_id %s\n%s\n}", b.app.URL,
 		b.app.AppID, b.config(budgeted+libraryPolicy))))
 	as := func(token string) harness.Caller { return harness.Caller{URL: caddy.URL + "/mcp", Token: token} }
