@@ -45,6 +45,8 @@ type pager struct {
 	skip   int
 	// skipped is set once a page was asked for by its position.
 	skipped bool
+	// foundBySkip is set once such a page gave a fresh row.
+	foundBySkip bool
 	// stuck is set if skipping gave the same page again.
 	stuck bool
 
@@ -169,6 +171,7 @@ func (p *pager) take(ctx context.Context, row security.Row, got *page) error {
 	p.seen[id] = true
 	p.ids = append(p.ids, id)
 	got.fresh++
+	p.foundBySkip = p.foundBySkip || p.skipped
 	wanted, err := p.yield(row)
 	got.stopped = !wanted
 	return err
@@ -241,6 +244,10 @@ func (p *pager) proveSkips(ctx context.Context) error {
 		return err
 	}
 	if known && p.start+len(p.ids) >= stored || len(p.ids) < 2 {
+		return nil
+	}
+	if !known && !p.foundBySkip {
+		// With no count, every read ends by looking past its last row.
 		return nil
 	}
 	if p.stuck && known {

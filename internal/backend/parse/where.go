@@ -77,7 +77,7 @@ func (r renderer) criteria(ctx context.Context, filter security.Filter) (criteri
 			where.conditions = append(where.conditions, rendered)
 		}
 		if isPlain(member) {
-			where.plain = append(where.plain, rendered)
+			where.plain = append(where.plain, forTriggers(member, rendered))
 		}
 	}
 	return where, nil
@@ -87,6 +87,21 @@ func (r renderer) criteria(ctx context.Context, filter security.Filter) (criteri
 func isPlain(filter security.Filter) bool {
 	condition, ok := filter.(security.Condition)
 	return ok && condition.Op != security.ContainedBy && condition.Path.Field.Type != security.TypeRelation
+}
+
+// forTriggers returns a plain condition in a form to which a beforeFind can add its own. A method such
+// as containedIn throws on a bare number. On a bare Pointer or Date it adds a key that Parse Server
+// ignores, which would undo the trigger's narrowing.
+func forTriggers(filter security.Filter, rendered clause) clause {
+	condition, _ := filter.(security.Condition)
+	if condition.Op != security.Equal || condition.Values[0] == nil {
+		return rendered
+	}
+	switch condition.Path.Field.Type {
+	case security.TypeNumber, security.TypePointer, security.TypeDate:
+		return clause{condition.Path.String(): clause{"$exists": true}}
+	}
+	return rendered
 }
 
 func (r renderer) render(ctx context.Context, filter security.Filter) (clause, error) {

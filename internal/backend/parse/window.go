@@ -71,7 +71,7 @@ func (p *pager) measureThinned(ctx context.Context, got page) (stride int, more 
 			return 0, false, err
 		}
 		if !known {
-			return p.measureBlind(got, stride)
+			return p.measureBlind(ctx, got, stride)
 		}
 		p.window.stored = stored
 	}
@@ -109,13 +109,19 @@ func (p *pager) longStride(ctx context.Context, got page, stride, ahead int) (in
 }
 
 // measureBlind looks a few whole pages ahead.
-func (p *pager) measureBlind(got page, stride int) (int, bool, error) {
+func (p *pager) measureBlind(ctx context.Context, got page, stride int) (int, bool, error) {
 	if got.rows > 0 {
 		p.window.blindPages = 0
 		return stride, true, nil
 	}
-	p.window.blindPages++
-	return got.asked, p.window.blindPages < maxBlindPages, nil
+	if got.asked >= maxPageRows {
+		p.window.blindPages++
+	}
+	stride = got.asked
+	if limit := p.client.PageLimit(ctx); limit > 0 {
+		stride = min(stride, limit)
+	}
+	return stride, p.window.blindPages < maxBlindPages, nil
 }
 
 // strodeTooFar reports whether a stride that was taken on trust fails the test of a row that has come.
