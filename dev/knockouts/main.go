@@ -1,6 +1,7 @@
 // Command knockouts shows that the tests in test/oracle notice a missing safeguard. It removes one
 // safeguard at a time, through the compiler's overlay so that no file changes, and fails unless
-// each test then reports a finding. Run it from the root of the checkout.
+// each test then reports a finding. Run it from the root of the checkout, with the names of some
+// knockouts or with none for all.
 package main
 
 import (
@@ -14,16 +15,32 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
 // knockout is an edit that removes one safeguard. Its text must occur exactly once in the file.
-type knockout struct{ name, file, text, replacement string }
+type knockout struct {
+	name, file, text, replacement string
+	// tests must each notice.
+	tests []string
+}
+
+var (
+	directTests  = []string{"TestDirectReadsEqualParseServer", "TestRepliesIgnoreDataOutsideTheView"}
+	triggerTests = []string{"TestReadsUnderTriggersEqualParseServer", "TestRepliesIgnoreWhatTriggersHide"}
+)
 
 var knockouts = []knockout{
-	{"acl", "security/clp.go", "rows = ACL{Subjects: a.subjects, Write: !op.reads()}", "rows = nil"},
-	{"tenant", "security/view.go", "return Condition{Path{Field: field}, In, values}, nil", "return nil, nil"},
-	{"protected-fields", "security/protected.go", "sets := a.protectedSets(class)", "var sets map[string][]string"},
+	{"acl", "security/clp.go", "rows = ACL{Subjects: a.subjects, Write: !op.reads()}", "rows = nil", directTests},
+	{
+		"tenant", "security/view.go",
+		"return Condition{Path{Field: field}, In, values}, nil", "return nil, nil", directTests,
+	},
+	{
+		"protected-fields", "security/protected.go",
+		"sets := a.protectedSets(class)", "var sets map[string][]string", directTests,
+	},
 	// MongoDB 8.0 moves no $match across this $replaceWith either, so that has to go with the $limit.
 	{
 		"barrier", "internal/backend/pipeline/source.go",
@@ -31,10 +48,22 @@ var knockouts = []knockout{
 	return append(stages, op("$replaceWith", s.projection)), nil`,
 		`op("$project", s.projection))
 	return append(stages, op("$unset", "_id")), nil`,
+		directTests,
+	},
+	{
+		"trigger-detection", "internal/backend/parse/triggers.go",
+		"return c.findings(ctx, class).triggers", "return Triggers{}", triggerTests,
+	},
+	// Without the shield the screen still keeps other rows out, so answers are wrong but leak nothing.
+	{
+		"and-shield", "internal/backend/parse/criteria.go",
+		"if len(c.conditions) == 0 || !c.isPolicy && !triggers.Any() {", "if true {", triggerTests[:1],
+	},
+	{
+		"screen", "internal/backend/parse/screen.go",
+		"if inView && inFilter && showsNarrowing(s.view, s.triggers) {", "if true || inFilter {", triggerTests,
 	},
 }
-
-var tests = []string{"TestDirectReadsEqualParseServer", "TestRepliesIgnoreDataOutsideTheView"}
 
 // finding starts the message of a failed comparison. A test that fails without one, as when a
 // server does not start, has caught nothing.
@@ -43,24 +72,48 @@ const finding = "FINDING"
 func main() {
 	log.SetFlags(0)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx)
+	err := run(ctx, os.Args[1:])
 	stop()
 	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context) error {
+// choose returns the knockouts with the given names, or with none all.
+func choose(names []string) ([]knockout, error) {
+	if len(names) == 0 {
+		return knockouts, nil
+	}
+	var chosen []knockout
+	for _, name := range names {
+		i := slices.IndexFunc(knockouts, func(k knockout) bool { return k.name == name })
+		if i < 0 {
+			return nil, fmt.Errorf("no knockout is named %q", name)
+		}
+		chosen = append(chosen, knockouts[i])
+	}
+	return chosen, nil
+}
+
+func run(ctx context.Context, names []string) error {
+	chosen, err := choose(names)
+	if err != nil {
+		return err
+	}
+	var tests []string
+	for _, k := range chosen {
+		tests = append(tests, k.tests...)
+	}
 	dir, err := os.MkdirTemp("", "parse-mcp-knockouts-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	if _, output, err := runTests(ctx); err != nil {
+	if _, output, err := runTests(ctx, tests); err != nil {
 		return fmt.Errorf("the tests must pass with every safeguard in place: %w\n%s", err, output)
 	}
 	var failures error
-	for _, k := range knockouts {
+	for _, k := range chosen {
 		if err := k.check(ctx, dir); err != nil {
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", k.name, err))
 		}
@@ -73,8 +126,8 @@ func (k knockout) check(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	findings, output, _ := runTests(ctx, "-overlay", overlay)
-	for _, test := range tests {
+	findings, output, _ := runTests(ctx, k.tests, "-overlay", overlay)
+	for _, test := range k.tests {
 		if findings[test] == "" {
 			return fmt.Errorf("%s did not notice:\n%s", test, output)
 		}
@@ -115,7 +168,9 @@ func (k knockout) writeOverlay(dir string) (string, error) {
 }
 
 // runTests returns the first finding of each test, and all that was printed.
-func runTests(ctx context.Context, flags ...string) (findings map[string]string, output string, err error) {
+func runTests(
+	ctx context.Context, tests []string, flags ...string,
+) (findings map[string]string, output string, err error) {
 	args := []string{"test", "-json", "-vet=off", "-run", strings.Join(tests, "|")}
 	args = append(args, flags...)
 	args = append(args, "./test/oracle")

@@ -42,7 +42,7 @@ var rowTools = []string{
 
 func TestDirectReadsEqualParseServer(t *testing.T) {
 	counts := newTally()
-	eachSeed(t, callersPerWorld*readsPerCaller, counts, func(t *testing.T, s *server, seed uint64) {
+	eachSeed(t, servers, callersPerWorld*readsPerCaller, counts, func(t *testing.T, s *server, seed uint64) {
 		w := newWorld(s, seed, 12)
 		w.install(t)
 		app, factory := w.product(t)

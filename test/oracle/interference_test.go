@@ -33,7 +33,7 @@ type call struct {
 
 func TestRepliesIgnoreDataOutsideTheView(t *testing.T) {
 	counts, answers := newTally(), newTally()
-	eachSeed(t, callsPerWorld, counts, func(t *testing.T, s *server, seed uint64) {
+	eachSeed(t, servers, callsPerWorld, counts, func(t *testing.T, s *server, seed uint64) {
 		// A File would send reads through Parse Server, whose include drops a pointer inside an Array
 		// or Object when its row is missing, even if its class is hidden.
 		w := newWorld(s, seed, 0)

@@ -1,6 +1,7 @@
-// Package oracle checks the product's promise on generated apps: that a direct read gives what
-// Parse Server gives, and that no reply depends on data outside the caller's view. What it expects
-// comes from Parse Server and from its own code, and never from the product's.
+// Package oracle checks the product's promise on generated apps: that a read gives what Parse
+// Server gives, and that no reply depends on data outside the caller's view. The guarded files do
+// the same on apps with triggers. What it expects comes from Parse Server and from its own code, and
+// never from the product's.
 package oracle
 
 import (
@@ -79,7 +80,9 @@ func sharedServer(opts serverOptions) func(testing.TB) *server {
 
 // eachSeed tests enough seeds for the comparisons asked for. A seed decides its server, and the
 // servers work side by side.
-func eachSeed(t *testing.T, perSeed int, counts *tally, test func(*testing.T, *server, uint64)) {
+func eachSeed[S any](
+	t *testing.T, servers []func(testing.TB) S, perSeed int, counts *tally, test func(*testing.T, S, uint64),
+) {
 	end := *firstSeed + uint64(max(*comparisons+perSeed-1, 0)/perSeed) //nolint:gosec // It is not negative.
 	t.Run("servers", func(t *testing.T) {
 		for i, shared := range servers {
