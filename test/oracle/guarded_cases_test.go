@@ -11,6 +11,7 @@ func TestRareTriggersGiveTheRightRows(t *testing.T) {
 	orgA := pointer{"Pointer", orgClass, "orga"}
 	orgB := pointer{"Pointer", orgClass, "orgb"}
 	late := []step{{Kind: drop, Column: "objectId", Values: []any{"r24", "r25"}}}
+	replaced := step{Kind: replace, Column: tenantColumn, Values: []any{"orga"}}
 	for name, test := range map[string]struct {
 		class string
 		steps []step
@@ -20,6 +21,9 @@ func TestRareTriggersGiveTheRightRows(t *testing.T) {
 		"dropped pages, a maxLimit and no count":     {"BlindLate", late, object{}, 2},
 		"the same with a beforeFind":                 {"Blind", late, object{}, 2},
 		"an order of the trigger's own and no count": {"Blind", []step{{Kind: reorder, Column: "rank"}}, object{}, 26},
+		"a replaced query whose first page is dropped, and no count": {
+			"Blind", []step{replaced, late[0]}, object{"rank": 24}, 1,
+		},
 		"a number that the trigger narrows": {
 			"Early", []step{{Kind: narrow, Column: "rank", Values: []any{3}}}, object{"rank": 5}, 1,
 		},

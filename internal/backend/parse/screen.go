@@ -80,6 +80,16 @@ func (s *screen) isReplaced(ctx context.Context) (bool, error) {
 			return false, err
 		}
 		s.replaced = s.replaced || known && stored > 0
+		if !known && !s.replaced {
+			// Rows may come after a first page that was dropped whole.
+			err = impossible.each(ctx, 0, maxPageRows, func(security.Row) (bool, error) {
+				s.replaced = true
+				return false, nil
+			})
+			if err != nil {
+				return false, err
+			}
+		}
 	}
 	s.tested = true
 	return s.replaced, nil
