@@ -9,6 +9,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"log"
 	"os"
@@ -69,10 +70,13 @@ var knockouts = []knockout{
 // server does not start, has caught nothing.
 const finding = "FINDING"
 
+var comparisons = flag.String("comparisons", "", "how many replies each test takes, if not its default")
+
 func main() {
+	flag.Parse()
 	log.SetFlags(0)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, os.Args[1:])
+	err := run(ctx, flag.Args())
 	stop()
 	if err != nil {
 		log.Fatal(err)
@@ -174,6 +178,9 @@ func runTests(
 	args := []string{"test", "-json", "-vet=off", "-run", strings.Join(tests, "|")}
 	args = append(args, flags...)
 	args = append(args, "./test/oracle")
+	if *comparisons != "" {
+		args = append(args, "-comparisons", *comparisons)
+	}
 	cmd := exec.CommandContext(ctx, "go", args...)
 	cmd.Stderr = os.Stderr
 	events, err := cmd.Output()

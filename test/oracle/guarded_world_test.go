@@ -3,6 +3,7 @@ package oracle
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"slices"
@@ -320,7 +321,7 @@ func (w *guardedWorld) install(t *testing.T) {
 
 // store writes a class's rows to MongoDB, which is quick and keeps their timestamps.
 func (w *guardedWorld) store(t *testing.T, c *guardedClass) {
-	var rows, members []bson.M
+	var rows, members []any
 	for _, id := range c.ids {
 		stored := bson.M{"_id": id}
 		for column, value := range c.rows[id] {
@@ -336,12 +337,12 @@ func (w *guardedWorld) store(t *testing.T, c *guardedClass) {
 		}
 		delete(stored, "objectId")
 		delete(stored, "peers")
-		rows = append(rows, stored)
+		rows = append(rows, inKeyOrder(stored))
 		for _, peer := range peersOf(c.rows[id]) {
 			members = append(members, bson.M{"owningId": id, "relatedId": peer})
 		}
 	}
-	for name, documents := range map[string][]bson.M{c.name: rows, "_Join:peers:" + c.name: members} {
+	for name, documents := range map[string][]any{c.name: rows, "_Join:peers:" + c.name: members} {
 		_, err := w.db.Collection(name).DeleteMany(t.Context(), bson.M{})
 		harness.Check(t, err)
 		if documents != nil {
@@ -349,6 +350,15 @@ func (w *guardedWorld) store(t *testing.T, c *guardedClass) {
 			harness.Check(t, err)
 		}
 	}
+}
+
+// inKeyOrder keeps the order of a row's columns, which replies follow, the same each time it is stored.
+func inKeyOrder(row bson.M) bson.D {
+	var ordered bson.D
+	for _, key := range slices.Sorted(maps.Keys(row)) {
+		ordered = append(ordered, bson.E{Key: key, Value: row[key]})
+	}
+	return ordered
 }
 
 func peersOf(row object) []string {
