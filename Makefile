@@ -50,7 +50,7 @@ else
 	$(TEST) $(PKGS)
 endif
 
-# Every supported Parse Server and MongoDB, where make test runs the oldest and the newest.
+# Every supported Parse Server and MongoDB, where make test runs the oldest and the default.
 versions:
 	go test -timeout 45m $(TESTFLAGS) ./test/versions -all
 

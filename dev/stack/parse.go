@@ -15,7 +15,7 @@ import (
 
 // ParseOptions configures StartParse.
 type ParseOptions struct {
-	// Version is "5.6", "6.5", "7.5", "8" or "9". It defaults to $PARSE_MCP_PARSE_VERSION, or else the newest.
+	// Version is "5.6", "6.5", "7.5", "8", "9" or "9.12". It defaults to $PARSE_MCP_PARSE_VERSION, or else "9".
 	Version string
 	// DatabaseURI is the app's database, such as Mongo.URI gives.
 	DatabaseURI string

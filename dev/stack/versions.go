@@ -49,6 +49,7 @@ var (
 		"7.5":       {node: nodeUpTo22, hasMaintenanceKey: true},
 		"8":         {node: Node, hasMaintenanceKey: true},
 		NewestParse: {node: Node, hasMaintenanceKey: true},
+		"9.12":      {node: Node, hasMaintenanceKey: true},
 	}
 
 	// So is MongoDB 4.2.
@@ -69,7 +70,7 @@ func olderMongod(major, minor int) Program {
 	}
 }
 
-// chooseRelease returns the version that the option names, or else the variable, or else the newest.
+// chooseRelease returns the version that the option names, or else the variable, or else the default.
 func chooseRelease[R any](releases map[string]R, option, variable, newest string) (string, R, error) {
 	version := cmp.Or(option, os.Getenv(variable), newest)
 	release, ok := releases[version]

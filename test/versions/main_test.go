@@ -1,5 +1,5 @@
 // Package versions tests the releases of Parse Server and MongoDB that are supported, and what is said
-// of those that are not. It runs the oldest and the newest, or with -all every one.
+// of those that are not. It runs the oldest and the default, or with -all every one.
 package versions
 
 import (
@@ -11,7 +11,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
 )
 
-var all = flag.Bool("all", false, "run every version, and not only the oldest and the newest")
+var all = flag.Bool("all", false, "run every version, and not only the oldest and the default")
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
@@ -24,7 +24,7 @@ type pair struct {
 var (
 	oldest = newPair("5.6", "5.0")
 	newest = newPair(stack.NewestParse, stack.NewestMongo)
-	others = []pair{newPair("6.5", "6.0"), newPair("7.5", "7.0"), newPair("8", "7.0")}
+	others = []pair{newPair("6.5", "6.0"), newPair("7.5", "7.0"), newPair("8", "7.0"), newPair("9.12", "8.0")}
 )
 
 // maxLimit is the apps' option of that name.

@@ -50,23 +50,38 @@ func answersOnMongoDB(version string) map[string]string {
 		"Throws": "both?", "Mimics": "both?", "Validates": "both?",
 		"AfterIdle": "after", "AfterKeeps": "after", "AfterDrops": "after", "AfterSkips": "after",
 		"AfterThrows": "after", "AfterFlattens": "after", "_Role": "after",
+		"AfterRebuilds": "after", "AfterUnnames": "after",
 		"Both": "both", "Audited": "both",
 	}
 	if isRecent(version) {
 		// These let a beforeFind answer in the database's place.
 		want["Answers"] = "both?"
 	}
+	if isProbedByRow(version) {
+		// These leave no row that is marked or as stored.
+		for _, class := range []string{"AfterDrops", "AfterThrows", "AfterFlattens", "AfterRebuilds", "AfterUnnames"} {
+			want[class] = "after?"
+		}
+	}
 	return want
 }
 
-func isRecent(version string) bool { return version == "8" || version == "9" }
+func isRecent(version string) bool { return version == "8" || version == "9" || version == "9.12" }
+
+// isProbedByRow reports whether the release skips an afterFind on explain.
+func isProbedByRow(version string) bool { return version == "9.12" }
 
 func answersOnPostgres(version string) map[string]string {
 	want := answersOnMongoDB(version)
+	if isProbedByRow(version) {
+		return want
+	}
 	// These leave no plan to look at.
 	want["AfterThrows"] = "after?"
 	if isRecent(version) {
-		want["AfterDrops"], want["AfterFlattens"] = "after?", "after?"
+		want["AfterDrops"], want["AfterFlattens"], want["AfterRebuilds"] = "after?", "after?", "after?"
+		// It takes the only mark off the plan, a limit that docs/versions.md states.
+		delete(want, "AfterUnnames")
 		return want
 	}
 	for class, onMongoDB := range want {
@@ -81,6 +96,7 @@ func testProbes(t *testing.T, app *harness.App, answers map[string]string) {
 	t.Helper()
 	app.User(t, "probed")
 	app.Create(t, "_Installation", stack.Object{"installationId": "probed", "deviceType": "ios"})
+	app.Create(t, "_Role", stack.Object{"name": "probed", "ACL": stack.Object{}})
 	for class := range answers {
 		if !strings.HasPrefix(class, "_") {
 			app.Create(t, class, stack.Object{"tenant": "theirs"})
@@ -94,10 +110,14 @@ func testProbes(t *testing.T, app *harness.App, answers map[string]string) {
 		}
 	}
 
-	var audited struct{ Result int }
+	var audited struct{ Result struct{ Rows, Values int } }
 	harness.Check(t, app.Master().Do(t.Context(), http.MethodPost, "/functions/audited", stack.Object{}, &audited))
-	if audited.Result != 0 {
-		t.Errorf("the probes gave an afterFind %d rows", audited.Result)
+	wantRows := 0
+	if isProbedByRow(app.Version) {
+		wantRows = 1
+	}
+	if audited.Result.Rows != wantRows || audited.Result.Values != 0 {
+		t.Errorf("the probes gave an afterFind %+v, want %d rows and no values", audited.Result, wantRows)
 	}
 	if log := app.Log()[logged:]; strings.Contains(strings.ToLower(log), "error") {
 		t.Errorf("the probes left errors in Parse Server's log:\n%s", log)
@@ -115,7 +135,11 @@ func TestProbesOnMongoDB(t *testing.T) {
 		if got := client.PageLimit(t.Context()); got != maxLimit {
 			t.Errorf("the page limit is %d, want %d", got, maxLimit)
 		}
-		if found := client.Triggers(t.Context(), "NotCreatedYet"); answer(found) != "none" {
+		want := "none"
+		if isProbedByRow(p.parse) {
+			want = "after?"
+		}
+		if found := client.Triggers(t.Context(), "NotCreatedYet"); answer(found) != want {
 			t.Errorf("a class that does not exist: got %+v", found)
 		}
 	})
@@ -139,8 +163,14 @@ func TestWebhookTriggersAreFound(t *testing.T) {
 	eachPair(t, func(t *testing.T, p pair) {
 		app := p.app(t)
 		client := newClient(t, app, app.MasterKey)
-		for trigger, want := range map[string]string{"beforeFind": "before", "afterFind": "after"} {
+		answers := map[string]string{"beforeFind": "before", "afterFind": "after"}
+		if isProbedByRow(p.parse) {
+			// The hook runs, and gives no rows back.
+			answers["afterFind"] = "after?"
+		}
+		for trigger, want := range answers {
 			class := "Hooked_" + trigger
+			app.Create(t, class, stack.Object{"tenant": "theirs"})
 			body := stack.Object{"className": class, "triggerName": trigger, "url": hook.URL}
 			harness.Check(t, app.Master().Do(t.Context(), http.MethodPost, "/hooks/triggers", body, nil))
 			if found := client.Triggers(t.Context(), class); answer(found) != want {

@@ -25,8 +25,12 @@ const codeInternalError = 1
 // controlClass stands for a class with no trigger. No probe creates it.
 const controlClass = "ParseMcpTriggerProbe"
 
-// marksAfterFind is the first release that adds className to each row that passed an afterFind.
-var marksAfterFind = Version{Major: 8, Minor: 3}
+var (
+	// marksAfterFind is the first release that adds className to each row that passed an afterFind.
+	marksAfterFind = Version{Major: 8, Minor: 3}
+	// lastToTriggerOnPlans is the last release known to give a plan to an afterFind. 9.12 skips the trigger.
+	lastToTriggerOnPlans = Version{Major: 9, Minor: 10}
+)
 
 // finding is what a probe of one class showed.
 type finding struct {
@@ -55,6 +59,7 @@ type probeQuery struct {
 	Limit   int    `json:"limit"`
 	Order   string `json:"order,omitempty"`
 	Explain string `json:"explain,omitempty"`
+	Keys    string `json:"keys,omitempty"`
 }
 
 // probeReply answers one part. An error with no code is an exception in Parse Server's own code:
@@ -82,8 +87,8 @@ type probeReplies struct {
 	info serverInfo
 	// control and noWhere answer [noWhereQuery], for [controlClass] and for the class.
 	control, noWhere probeReply
-	// plan answers [planQuery], and subquery [subqueryOf] if that was needed.
-	plan, subquery probeReply
+	// plan answers [planQuery]. If they were needed, subquery answers [subqueryOf] and row [rowQuery].
+	plan, subquery, row probeReply
 }
 
 var (
@@ -93,6 +98,8 @@ var (
 	noWhereQuery = probeQuery{Limit: 1, Order: "-"}
 	// On MongoDB a plan is an object, and the code that prepares an afterFind needs a list.
 	planQuery = probeQuery{Where: noRow, Limit: maxPageRows, Explain: "queryPlanner"}
+	// Where an afterFind is skipped for a plan, only a stored row shows whether it has passed one.
+	rowQuery = probeQuery{Where: clause{}, Limit: 1, Keys: "objectId"}
 )
 
 // subqueryOf names the class in a list. That still finds its triggers, but makes no Parse.Query to give them.
@@ -111,15 +118,28 @@ func (c *Client) probe(ctx context.Context, class string) finding {
 		return failedProbe(err.Error())
 	}
 	evidence := probeReplies{info: info, control: replies[0], noWhere: replies[1], plan: replies[2]}
-	version := info.version()
-	if version.Tested() && version.Before(marksAfterFind) && evidence.plan.results().IsArray() {
-		_, replies, err := c.sendProbes(ctx, classProbe(controlClass, subqueryOf(class)))
-		if err != nil {
-			return failedProbe(err.Error())
-		}
-		evidence.subquery = replies[0]
+	switch {
+	case evidence.needsRow():
+		evidence.row, err = c.followUp(ctx, info, classProbe(class, rowQuery))
+	case evidence.needsSubquery():
+		evidence.subquery, err = c.followUp(ctx, info, classProbe(controlClass, subqueryOf(class)))
+	}
+	if err != nil {
+		return failedProbe(err.Error())
 	}
 	return evidence.read()
+}
+
+// followUp sends a probe whose reply means something only on the release that answered first.
+func (c *Client) followUp(ctx context.Context, first serverInfo, probe probeRequest) (probeReply, error) {
+	info, replies, err := c.sendProbes(ctx, probe)
+	if err != nil {
+		return probeReply{}, err
+	}
+	if info != first {
+		return probeReply{}, errors.New("two releases of Parse Server answered the probe")
+	}
+	return replies[0], nil
 }
 
 // sendProbes returns a reply for each probe, or an error in words for the operator.
@@ -166,6 +186,18 @@ func causeOf(err error) error {
 	return fault.Cause(err)
 }
 
+// needsRow reports whether the release may keep plans from an afterFind.
+func (r probeReplies) needsRow() bool {
+	version := r.info.version()
+	return version.Tested() && lastToTriggerOnPlans.Before(version)
+}
+
+// needsSubquery reports whether the plan is PostgreSQL's, on a release where an afterFind leaves no mark on it.
+func (r probeReplies) needsSubquery() bool {
+	version := r.info.version()
+	return version.Tested() && version.Before(marksAfterFind) && r.plan.results().IsArray()
+}
+
 func (r probeReplies) read() finding {
 	version := r.info.version()
 	if !version.Tested() {
@@ -182,23 +214,52 @@ func (r probeReplies) read() finding {
 	plan := r.plan.results()
 	// A Parse.Query also turns any kind of explain into the fullest.
 	found.triggers.Before = r.noWhere.exception() != stumble || plan.Get("executionStats").Exists()
-	after, known := r.afterFind(version)
+	if !found.triggers.Before {
+		found.pageLimit = int(min(max(plan.Get("command.limit").Int(), 0), maxPageRows))
+	}
+	after, known := r.afterFindOnPlan(version)
+	witness, doubt := r.plan, "Parse Server gave no query plan, which would show whether it has an afterFind"
+	if r.needsRow() {
+		after, known = afterFindOnRows(r.row.results())
+		witness, doubt = r.row, "Parse Server gave no row of it as stored, which alone rules out an afterFind"
+	}
 	found.triggers.After = after || !known
-	// On MongoDB the exception comes before an afterFind is called.
-	found.intrusive = found.triggers.Before || found.triggers.After && r.plan.exception() == ""
+	// On MongoDB a plan's exception comes before an afterFind is called.
+	found.intrusive = found.triggers.Before || found.triggers.After && witness.exception() == ""
 	switch {
 	case !known && found.triggers.Before:
 		found.triggers.Doubt = "its beforeFind keeps the probe from showing whether it has an afterFind too"
 	case !known:
-		found.triggers.Doubt = "Parse Server gave no query plan, which would show whether it has an afterFind"
-		found.failed = r.plan.Error != nil && r.plan.Error.Code <= codeInternalError
-	case !found.triggers.Before:
-		found.pageLimit = int(min(max(plan.Get("command.limit").Int(), 0), maxPageRows))
+		found.triggers.Doubt = doubt
+		found.failed = witness.Error != nil && witness.Error.Code <= codeInternalError
 	}
 	return found
 }
 
-func (r probeReplies) afterFind(version Version) (present, known bool) {
+// afterFindOnRows reads the reply to [rowQuery]. An empty class looks like one whose afterFind drops rows.
+func afterFindOnRows(results gjson.Result) (present, known bool) {
+	rows := results.Array()
+	if !results.IsArray() || len(rows) == 0 {
+		return false, false
+	}
+	for _, row := range rows {
+		if row.Get("className").Exists() {
+			return true, true
+		}
+		if !isAsStored(row) {
+			return false, false
+		}
+	}
+	return false, true
+}
+
+// isAsStored reports whether a row has its id first and a date after it. What passed an afterFind is
+// a Parse.Object, which writes its id last, even if the trigger took its className away.
+func isAsStored(row gjson.Result) bool {
+	return row.Get("@keys.0").Str == "objectId" && row.Get("createdAt").Exists()
+}
+
+func (r probeReplies) afterFindOnPlan(version Version) (present, known bool) {
 	plan := r.plan.results()
 	switch {
 	case plan.Get("queryPlanner").IsObject():

@@ -136,46 +136,85 @@ func TestTheProbeCacheIsBounded(t *testing.T) {
 	}
 }
 
-func TestRepliesThatAreNotUnderstoodCountAsTriggers(t *testing.T) {
-	const (
-		stumble = `{"error": {"error": "Cannot read properties of null (reading 'objectId')"}}`
-		vague   = `{"error": {"error": "Internal server error"}}`
-		empty   = `{"success": {"results": []}}`
-		plan    = `{"success": {"results": {"queryPlanner": {}}}}`
-	)
-	batch := func(version string, replies ...string) string {
-		return fmt.Sprintf(`[{"success": {"parseServerVersion": %q}}, %s]`, version, strings.Join(replies, ","))
+// Replies to the parts of a probe.
+const (
+	stumbleReply = `{"error": {"error": "Cannot read properties of null (reading 'objectId')"}}`
+	vagueReply   = `{"error": {"error": "Internal server error"}}`
+	emptyReply   = `{"success": {"results": []}}`
+	planReply    = `{"success": {"results": {"queryPlanner": {}}}}`
+)
+
+func batchReply(version string, replies ...string) string {
+	return fmt.Sprintf(`[{"success": {"parseServerVersion": %q}}, %s]`, version, strings.Join(replies, ","))
+}
+
+// probeWith probes a server that gives these replies in turn.
+func probeWith(t *testing.T, replies ...string) finding {
+	t.Helper()
+	var asked atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if turn := int(asked.Add(1)); turn <= len(replies) {
+			fmt.Fprint(w, replies[turn-1])
+		}
+	}))
+	defer server.Close()
+	client, err := New(Config{ServerURL: server.URL, AppID: "app", MasterKey: "key"})
+	if err != nil {
+		t.Fatal(err)
 	}
+	return client.findings(t.Context(), "C")
+}
+
+func TestOnlyAStoredRowRulesOutAnAfterFindOnLaterReleases(t *testing.T) {
+	const stored = `{"objectId": "a", "createdAt": "2020"}`
+	rows := func(list string) string { return `{"success": {"results": [` + list + `]}}` }
+	for _, version := range []string{"9.10.1", "9.11.0", "9.12.0"} {
+		for _, test := range []struct {
+			name, reply    string
+			after, doubted bool
+		}{
+			{"stored", batchReply(version, rows(stored)), false, false},
+			{"marked", batchReply(version, rows(`{"objectId": "a", "className": "C"}`)), true, false},
+			{"id last", batchReply(version, rows(`{"createdAt": "2020", "objectId": "a"}`)), true, true},
+			{"no date", batchReply(version, rows(`{"objectId": "a"}`)), true, true},
+			{"one is blank", batchReply(version, rows(stored+`, {}`)), true, true},
+			{"no rows", batchReply(version, emptyReply), true, true},
+			{"no list", batchReply(version, `{"success": {"results": `+stored+`}}`), true, true},
+			{"an error", batchReply(version, vagueReply), true, true},
+			{"another release", batchReply("7.5.4", rows(stored)), true, true},
+			{"not JSON", "<html>", true, true},
+		} {
+			got := probeWith(t, batchReply(version, stumbleReply, stumbleReply, planReply), test.reply).triggers
+			if doubted := got.Doubt != ""; got.After != test.after || doubted != test.doubted {
+				t.Errorf("%s, %s: got %+v", version, test.name, got)
+			}
+		}
+	}
+}
+
+func TestRepliesThatAreNotUnderstoodCountAsTriggers(t *testing.T) {
+	const stumble, vague, empty, plan = stumbleReply, vagueReply, emptyReply, planReply
 	for _, test := range []struct {
 		name, reply   string
 		before, after bool
 		doubt         string
 	}{
-		{"no trigger", batch("9.1.0-alpha.2", stumble, stumble, plan), false, false, ""},
-		{"too old", batch("5.5.6", stumble, stumble, plan), true, true, `"5.5.6"`},
-		{"too new", batch("10.0.0", stumble, stumble, plan), true, true, `"10.0.0"`},
-		{"skips afterFind", batch("9.12.0", stumble, stumble, plan), true, true, `"9.12.0"`},
-		{"a later patch", batch("9.10.1", stumble, stumble, plan), true, true, `"9.10.1"`},
-		{"the last LTS", batch("8.6.94", stumble, stumble, plan), false, false, ""},
-		{"a later LTS", batch("8.6.95", stumble, stumble, plan), true, true, `"8.6.95"`},
-		{"no version", batch("custom", stumble, stumble, plan), true, true, `"custom"`},
-		{"null is accepted", batch("9.0.0", empty, empty, plan), true, true, "not known"},
-		{"errors are masked", batch("9.0.0", vague, vague, plan), true, true, "not known"},
-		{"no plan", batch("9.0.0", stumble, stumble, vague), false, true, "no query plan"},
-		{"an empty plan", batch("9.0.0", stumble, stumble, empty), false, true, "no query plan"},
-		{"a reply is missing", batch("9.0.0", stumble, stumble), true, true, "3 replies"},
+		{"no trigger", batchReply("9.1.0-alpha.2", stumble, stumble, plan), false, false, ""},
+		{"too old", batchReply("5.5.6", stumble, stumble, plan), true, true, `"5.5.6"`},
+		{"too new", batchReply("10.0.0", stumble, stumble, plan), true, true, `"10.0.0"`},
+		{"a later patch", batchReply("9.12.1", stumble, stumble, plan), true, true, `"9.12.1"`},
+		{"the last LTS", batchReply("8.6.94", stumble, stumble, plan), false, false, ""},
+		{"a later LTS", batchReply("8.6.95", stumble, stumble, plan), true, true, `"8.6.95"`},
+		{"no version", batchReply("custom", stumble, stumble, plan), true, true, `"custom"`},
+		{"null is accepted", batchReply("9.0.0", empty, empty, plan), true, true, "not known"},
+		{"errors are masked", batchReply("9.0.0", vague, vague, plan), true, true, "not known"},
+		{"no plan", batchReply("9.0.0", stumble, stumble, vague), false, true, "no query plan"},
+		{"an empty plan", batchReply("9.0.0", stumble, stumble, empty), false, true, "no query plan"},
+		{"a reply is missing", batchReply("9.0.0", stumble, stumble), true, true, "3 replies"},
 		{"not JSON", "<html>", true, true, "/batch"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-				fmt.Fprint(w, test.reply)
-			}))
-			defer server.Close()
-			client, err := New(Config{ServerURL: server.URL, AppID: "app", MasterKey: "key"})
-			if err != nil {
-				t.Fatal(err)
-			}
-			got := client.Triggers(t.Context(), "C")
+			got := probeWith(t, test.reply).triggers
 			if got.Before != test.before || got.After != test.after || !strings.Contains(got.Doubt, test.doubt) {
 				t.Errorf("got %+v", got)
 			}

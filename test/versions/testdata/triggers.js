@@ -26,6 +26,10 @@ afterFind('AfterDrops', () => []);
 afterFind('AfterSkips', () => [], { skipWithMasterKey: true });
 afterFind('AfterThrows', ({ user }) => user.id);
 afterFind('AfterFlattens', ({ objects }) => objects.map((object) => object.toJSON()));
+afterFind('AfterRebuilds', ({ objects }) => objects.map((object) => new Parse.Object({ objectId: object.id })));
+afterFind('AfterUnnames', ({ objects }) => {
+  for (const object of objects) delete object.className;
+});
 
 beforeFind('Both', () => {});
 afterFind('Both', ({ objects }) => objects);
@@ -36,10 +40,11 @@ afterFind(Parse.Role, ({ objects }) => objects);
 Parse.Cloud.beforeSave('Saves', () => {});
 
 // Audited shows whether a probe hands the app's code a row.
-let audited = 0;
+const audited = { rows: 0, values: 0 };
 beforeFind('Audited', () => {});
 afterFind('Audited', ({ objects }) => {
-  audited += objects.filter((object) => object.id).length;
+  audited.rows += objects.filter((object) => object.id).length;
+  audited.values += objects.filter((object) => object.has('tenant')).length;
 });
 define('audited', () => audited);
 
