@@ -25,7 +25,8 @@ func TestVectorColumnsAreOutsideEveryView(t *testing.T) {
 				t.Errorf("%s: column %s gave %v", name, column, err)
 			}
 		}
-		row := `{"__type":"Object","className":"Article","objectId":"a","body":"hi","bodyVector":[1],"bodyVectorDigest":"d","bodyVectorMeta":{}}`
+		row := `{"__type":"Object","className":"Article","objectId":"a","body":"hi","bodyVector":[1],` +
+			`"bodyVectorDigest":"d","bodyVectorMeta":{}}`
 		shaped := string(access.Shape(json.RawMessage(row)))
 		if strings.Contains(shaped, "bodyVector") || !strings.Contains(shaped, "hi") {
 			t.Errorf("%s: shaped as %s", name, shaped)

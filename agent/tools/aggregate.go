@@ -97,6 +97,9 @@ func runAggregate(ctx context.Context, call *agent.Call, args aggregateArgs) (an
 		Truncation:     rows.truncation("Keep fewer fields with $project, or go on with $skip."),
 		Results:        rows.rows,
 	}
+	if !call.AggregatesDirectly(ctx, view, pipeline.Filter()) {
+		result.Route = "parse_server"
+	}
 	if !bounded && rows.offered == autoLimit {
 		result.AutoLimited = true
 		result.AutoLimit = autoLimit

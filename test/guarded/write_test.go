@@ -48,6 +48,15 @@ func TestWritesHoldWhenAnAfterFindChangesTheRow(t *testing.T) {
 	}
 	ann := w.ann.SessionToken
 
+	w.app.Create(t, "Folder", stack.Object{"cases": []any{stack.Pointer("Case", "lent"),
+		stack.Pointer("Case", "mine")}})
+	reader := harness.Caller{URL: url, Token: ann}
+	reader.Call(t, "get_object", `{"class_name": "Case", "object_id": "lent"}`).WantError(t, "parse_error")
+	folder := reader.Call(t, "query_class", `{"class_name": "Folder", "include": "cases"}`).Text
+	if !strings.Contains(folder, `"objectId":"mine"`) || strings.Contains(folder, `"objectId":"lent"`) {
+		t.Errorf("want only the tenant's own case included, got %s", folder)
+	}
+
 	update(ann, "lent", `{"title": "taken"}`).WantError(t, "parse_error")
 	update(ann, "mine", `{"parent": "lent"}`).WantError(t, "invalid_argument")
 	wantDenial(t, update("operator", "lent", `{"org": "a"}`), "tenant")

@@ -44,7 +44,7 @@ func (s search) onPostgres(ctx context.Context, op security.Operation) (bool, er
 // findsAny reports whether a row matches, asking under the permission of an operation.
 func (s search) findsAny(ctx context.Context, op security.Operation) (bool, error) {
 	if op != security.Count {
-		id, err := s.firstID(ctx, 0, 1)
+		id, err := s.firstID(ctx, 1)
 		return id != "", err
 	}
 	count, err := s.count(ctx)

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"maps"
 	"net/url"
+	"slices"
+	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
@@ -32,8 +34,11 @@ func (r Reader) get(
 	if err != nil || !found || !view.Admits(row) {
 		return "", false, err
 	}
-	found, err = r.isStoredInView(ctx, view, id)
-	return row, found, err
+	if !r.mayDifferStored(ctx, view) {
+		return row, true, nil
+	}
+	stored, err := r.storedInView(ctx, view, []string{id})
+	return row, slices.Contains(stored, id), err
 }
 
 func (r Reader) fetch(
@@ -100,21 +105,49 @@ func (r Reader) findOne(
 	return row, found, err
 }
 
-// isStoredInView reports whether a row that passes the View's narrowing as Parse Server gave it
-// also does as it is stored. An afterFind may have blanked the very value that rules it out.
-func (r Reader) isStoredInView(ctx context.Context, view *security.View, id string) (bool, error) {
-	if view.Narrowing() == nil || showsNarrowing(view, r.client.Triggers(ctx, view.Class())) {
-		return true, nil
-	}
-	_, found, err := r.findOne(ctx, view, id, url.Values{})
-	if !isRefusal(err) {
+// mayDifferStored reports whether a row could pass the View's narrowing as Parse Server gives it,
+// and not as it is stored. An afterFind may have changed the very value that rules it out.
+func (r Reader) mayDifferStored(ctx context.Context, view *security.View) bool {
+	return view.Narrowing() != nil && r.client.Triggers(ctx, view.Class()).After
+}
+
+// storedInView returns those of the rows that pass the View's narrowing as they are stored. That
+// takes a find. Permissions and triggers may give a caller less by find than by get, so the master
+// key is asked about the rest.
+func (r Reader) storedInView(ctx context.Context, view *security.View, ids []string) ([]string, error) {
+	found, err := r.findIDs(ctx, view, ids)
+	switch {
+	case err != nil && !isRefusal(err), len(found) == len(ids), r.as.Master:
 		return found, err
+	case r.client.HasMasterKey():
+		r.as = master
+		more, masterErr := r.findIDs(ctx, view, ids)
+		if err == nil && isRefusal(masterErr) {
+			// A trigger that wants a user refuses the master key, and the caller's answer stands.
+			return found, nil
+		}
+		return append(found, more...), masterErr
+	case err == nil:
+		return found, nil
+	case listsValues(view.Narrowing()):
+		// It would take a trigger that writes the caller's own values into others' rows.
+		return ids, nil
 	}
-	if !r.client.HasMasterKey() {
-		return false, errClosed(view.Class(), errors.New("an afterFind may change the columns that policy "+
-			"filters on, and users may not find rows to show that it did not: set master_key"))
+	return nil, errClosed(view.Class(), errors.New("an afterFind may change the columns that policy "+
+		"filters on, and users may not find rows to show that it did not: set master_key"))
+}
+
+// findIDs returns those of the ids that a find within the View gives.
+func (r Reader) findIDs(ctx context.Context, view *security.View, ids []string) ([]string, error) {
+	order, err := view.Order("", nil)
+	if err != nil {
+		return nil, err
 	}
-	r.as = master
-	_, found, err = r.findOne(ctx, view, id, url.Values{})
+	var found []string
+	q := security.Query{View: view, Where: security.IDs(ids...), Order: order, Limit: len(ids)}
+	err = r.find(ctx, q, url.Values{}, func(row security.Row) (bool, error) {
+		found = append(found, strings.Clone(row.ID()))
+		return true, nil
+	})
 	return found, err
 }

@@ -268,10 +268,10 @@ func (p *pager) proveSkips(ctx context.Context) error {
 // to come must change places when it is reversed.
 func (p *pager) orderHolds(ctx context.Context) (bool, error) {
 	pair := p.and(idIn([]string{p.ids[0], p.ids[len(p.ids)-1]}))
-	lowest, err := pair.with("order", "objectId").firstID(ctx, 0, maxPageRows)
+	lowest, err := pair.with("order", "objectId").firstID(ctx, maxPageRows)
 	if err != nil {
 		return false, err
 	}
-	highest, err := pair.with("order", "-objectId").firstID(ctx, 0, maxPageRows)
+	highest, err := pair.with("order", "-objectId").firstID(ctx, maxPageRows)
 	return lowest != highest, err
 }

@@ -42,14 +42,16 @@ func (r Reader) Find(ctx context.Context, q security.Query, yield func(security.
 	if err != nil {
 		return err
 	}
-	includes := r.newIncludeCheck(q.View)
-	give := func(row security.Row) (bool, error) {
-		row, err := includes.vet(ctx, row)
-		if err != nil {
-			return false, err
-		}
-		return yield(row), nil
+	includes := r.newIncludeCheck(q.View, yield)
+	err = r.findOrGet(ctx, q, params, func(row security.Row) (bool, error) { return includes.add(ctx, row) })
+	if err != nil {
+		return err
 	}
+	_, err = includes.flush(ctx)
+	return err
+}
+
+func (r Reader) findOrGet(ctx context.Context, q security.Query, params url.Values, give rowFunc) error {
 	if q.View.Operation() != security.Get {
 		return r.find(ctx, q, params, give)
 	}

@@ -68,7 +68,7 @@ func (s *screen) isReplaced(ctx context.Context) (bool, error) {
 		return s.replaced, nil
 	}
 	impossible := s.and(nothing())
-	id, err := impossible.firstID(ctx, 0, maxPageRows)
+	id, err := impossible.firstID(ctx, maxPageRows)
 	if err != nil {
 		return false, err
 	}

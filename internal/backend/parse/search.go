@@ -78,10 +78,10 @@ func (s search) page(ctx context.Context, skip, limit int, yield func(security.R
 	return s.send(ctx, func(body io.Reader) error { return streamRows(body, yield) })
 }
 
-// firstID returns the id of a page's first row, or "" if it has none.
-func (s search) firstID(ctx context.Context, skip, limit int) (string, error) {
+// firstID returns the id of the first page's first row, or "" if it has none.
+func (s search) firstID(ctx context.Context, limit int) (string, error) {
 	var id string
-	err := s.page(ctx, skip, limit, func(row security.Row) bool {
+	err := s.page(ctx, 0, limit, func(row security.Row) bool {
 		id = row.ID()
 		return false
 	})

@@ -167,6 +167,6 @@ func (sub inner) delegated() clause {
 // the where, and yet is not among the sub-query's results.
 func (sub inner) isWhole(ctx context.Context) (bool, error) {
 	others := inner{search: sub.search, key: "objectId", negated: true}.delegated()
-	missed, err := sub.and(clause{"objectId": others}).firstID(ctx, 0, 1)
+	missed, err := sub.and(clause{"objectId": others}).firstID(ctx, 1)
 	return missed == "", err
 }
