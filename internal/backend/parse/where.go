@@ -90,15 +90,13 @@ func isPlain(filter security.Filter) bool {
 }
 
 // forTriggers returns a plain condition in a form to which a beforeFind can add its own. A method such
-// as containedIn throws on a bare number. On a bare Pointer or Date it adds a key that Parse Server
-// ignores, which would undo the trigger's narrowing.
+// as containedIn throws on a bare number. Other values stay as the SDKs send them, for triggers to read.
 func forTriggers(filter security.Filter, rendered clause) clause {
 	condition, _ := filter.(security.Condition)
 	if condition.Op != security.Equal || condition.Values[0] == nil {
 		return rendered
 	}
-	switch condition.Path.Field.Type {
-	case security.TypeNumber, security.TypePointer, security.TypeDate:
+	if condition.Path.Field.Type == security.TypeNumber {
 		return clause{condition.Path.String(): clause{"$exists": true}}
 	}
 	return rendered
