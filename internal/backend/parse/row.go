@@ -3,7 +3,7 @@ package parse
 import (
 	"context"
 	"encoding/json"
-	"errors"
+	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -21,8 +21,10 @@ import (
 // path and resolve it, so that "../x" reaches another route and "x/" another row. Such a row is read
 // by a where, and written through /batch, whose paths only Parse Server reads.
 
-// firstParseCode is the lowest code of a refusal. A batch also passes on the database's own codes.
-const firstParseCode = 100
+// batchRefusals are the codes that prove that a write in a batch was refused: not found, wrong type,
+// forbidden, duplicate, a trigger's refusal, validation and invalid session. A batch also passes on
+// the database's own codes, some of which follow a write that was made.
+var batchRefusals = []int{codeObjectNotFound, 111, codeForbidden, 137, 141, 142, codeInvalidSession}
 
 // batchableID is Parse Server's own test. In a batch it takes any other id for none at all.
 var batchableID = regexp.MustCompile(`[A-Za-z0-9]`)
@@ -79,7 +81,11 @@ func (r Reader) WriteRow(ctx context.Context, method, class, id string, body, re
 		if err != nil {
 			return err
 		}
-		return r.Write(ctx, http.MethodPost, "/batch", batch, &soleReply{reply})
+		sole := soleReply{reply: reply}
+		if err := r.Write(ctx, http.MethodPost, "/batch", batch, &sole); err != nil {
+			return err
+		}
+		return sole.refusal
 	}
 	if mayResolveElsewhere(id) {
 		return fault.Errorf(fault.InvalidArgument, "Nothing was changed: the id %s reads as a path and has no ASCII "+
@@ -111,15 +117,21 @@ func (c *Client) batchOf(method, path string, body any) (soleRequest, error) {
 }
 
 // soleReply decodes the answer to a [soleRequest] as if the request had been sent by itself.
-type soleReply struct{ reply any }
+type soleReply struct {
+	reply any
+	// refusal is kept apart, since [Reader.Write] takes a reply that fails to decode for no answer.
+	refusal error
+}
 
 func (s *soleReply) UnmarshalJSON(data []byte) error {
 	if success := gjson.GetBytes(data, "0.success"); success.Exists() {
 		return json.Unmarshal([]byte(success.Raw), s.reply)
 	}
 	failed := gjson.GetBytes(data, "0.error")
-	if code := failed.Get("code").Num; code >= firstParseCode {
-		return refused(int(code), failed.Get("error").Str)
+	code := int(failed.Get("code").Num)
+	if slices.Contains(batchRefusals, code) {
+		s.refusal = refused(code, failed.Get("error").Str)
+		return nil
 	}
-	return fault.ParseServer.Outage(errors.New("parse server: a request on one row failed inside /batch"))
+	return fault.ParseServer.Outage(fmt.Errorf("parse server: error %d on one row inside /batch", code))
 }
