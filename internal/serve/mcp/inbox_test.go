@@ -42,7 +42,15 @@ func TestAStreamThatWasLateToASubscriptionSendsAnUpdate(t *testing.T) {
 	t.Parallel()
 	liveQuery := httptest.NewServer(http.HandlerFunc(quietLiveQuery))
 	defer liveQuery.Close()
-	f := newFixture(t, func(f *fixture) { f.app.LiveQueryURL = "ws://" + liveQuery.Listener.Addr().String() })
+	// With no master key to rule out triggers, a subscription starts by reading the caller's rows.
+	emptyApp := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = fmt.Fprint(w, `{"results":[],"count":0}`)
+	}))
+	defer emptyApp.Close()
+	f := newFixture(t, func(f *fixture) {
+		f.app.ServerURL = emptyApp.URL
+		f.app.LiveQueryURL = "ws://" + liveQuery.Listener.Addr().String()
+	})
 	var stall sync.RWMutex
 	authenticate := f.config.Authenticate
 	f.reconfigure(func(c *Config) {
