@@ -15,8 +15,8 @@ import (
 )
 
 // Where a trigger may decide what a caller gets, a source holds exactly the rows and values that
-// Parse Server gives. If those values are the stored ones, the rows are named by id, which keeps
-// the indexes. Otherwise they are written into the pipeline.
+// Parse Server gives. They are written into the pipeline. Rows that are joined or large are named by
+// id instead, which keeps the indexes, if their values are the stored ones.
 
 // maxSuppliedBytes bounds the rows that one pipeline carries. MongoDB takes commands of 16 MiB.
 const maxSuppliedBytes = 12 << 20
@@ -140,6 +140,10 @@ func (s *source) supply(ctx context.Context, room int) (*supply, int, error) {
 		return nil, 0, err
 	}
 
+	// No index serves the first source better than its rows do, and to compare them takes a second read.
+	if s == s.sources[0] && rowBytes <= room/2 {
+		return given, rowBytes, nil
+	}
 	same := 0
 	if s.origin == ChosenByParse && idBytes <= room {
 		q.Where = security.IDs(given.ids...)
