@@ -3,7 +3,7 @@ PKGS =
 TESTFLAGS =
 BENCHFLAGS =
 # How many packages make test runs at once. Each starts servers of its own, and spends time waiting for them.
-JOBS = 3
+JOBS = 2
 DEMO_PORT = 8642
 # Narrow dist with TARGETS, as in: make dist TARGETS=linux/amd64
 TARGETS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
