@@ -266,7 +266,7 @@ func pathInto(field Field, inside []string) (Path, error) {
 	switch {
 	case len(inside) == 0:
 		return Path{Field: field}, nil
-	case !every(inside, names.IsKey):
+	case !every(inside, names.IsPlainKey):
 		return Path{}, Errorf(InvalidQuery, "%s is not a field path: use letters, digits and underscores between dots.",
 			names.Quote(path.String()))
 	case field.Type == TypePointer || field.Type == TypeRelation:

@@ -133,7 +133,7 @@ func (v *View) checkDotted(path Path) error {
 	}
 	for _, key := range path.Inside {
 		// Changing one half of a stored pointer would aim it at a row that nobody checked.
-		if !names.IsKey(key) || isReservedInside(key) || key == objectIDField || key == "className" {
+		if !names.IsPlainKey(key) || isReservedInside(key) || key == objectIDField || key == "className" {
 			return Errorf(SecurityBlocked, "%s cannot follow a dot. Give the value around it whole.", names.Quote(key))
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
@@ -45,8 +46,18 @@ func SpellID(id string) string {
 // IsCorrelationID reports whether s can tie events together in a log.
 func IsCorrelationID(s string) bool { return isWord(s, "_-.") }
 
-// IsKey reports whether s can follow a dot in a filter's path: a key or an array position.
-func IsKey(s string) bool { return isWord(s, "_") && s[0] != '_' }
+// IsKey reports whether s can follow a dot in a path: a key or an array position. A key may hold
+// any printable text, so one that is not [IsPlainKey] must be escaped wherever it goes.
+func IsKey(s string) bool {
+	if s == "" || len(s) > maxLength || s[0] == '_' || !utf8.ValidString(s) {
+		return false
+	}
+	return !strings.ContainsAny(s, ".$") && !strings.ContainsFunc(s, unicode.IsControl)
+}
+
+// IsPlainKey reports whether s is a key of only ASCII letters, digits and underscores, which every
+// database and every part of Parse's API takes as it is.
+func IsPlainKey(s string) bool { return isWord(s, "_") && s[0] != '_' }
 
 func isWord(s, punctuation string) bool {
 	if s == "" || len(s) > maxLength {

@@ -1,0 +1,62 @@
+package security
+
+import (
+	"strings"
+	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+)
+
+// Readings are the stored values that a string can stand for where the schema gives no type:
+// inside an Object or an Array, or in a pipeline's own fields. Results print each of them as text.
+type Readings struct {
+	// Text is the string itself, which is always a reading.
+	Text string
+	// IsDate reports whether the string spells a time, which is then Date. A day is its midnight in UTC.
+	IsDate bool
+	Date   time.Time
+	// IsID reports whether the string can be a bare id. It then stands for a pointer with that id to
+	// any class that the Access does not conceal: see [Access.Conceals].
+	IsID bool
+	// Pointer is the row that "Class$id" or "me" names, or else is zero. Its class is never concealed.
+	Pointer Pointer
+}
+
+// Readings returns what a string can stand for, for this principal.
+func (a *Access) Readings(text string) Readings {
+	readings := Readings{Text: text, IsID: names.IsObjectID(text), Pointer: a.pointerNamedBy(text)}
+	if holdsYear(text) {
+		readings.Date, readings.IsDate = ParseTime(text)
+	}
+	return readings
+}
+
+// pointerNamedBy reads "Class$id" and "me". It returns the zero Pointer for any other text.
+func (a *Access) pointerNamedBy(text string) Pointer {
+	pointer := Pointer{userClass, a.principal.UserID}
+	if text != pointerToMe.ID {
+		class, id, _ := strings.Cut(text, "$")
+		pointer = Pointer{class, id}
+	}
+	if !names.IsObjectID(pointer.ID) || !names.IsClass(pointer.Class) || a.Conceals(pointer.Class) {
+		return Pointer{}
+	}
+	pointer.Class = a.unalias(pointer.Class)
+	return pointer
+}
+
+// holdsYear reports whether text has four digits in a row, as every spelling of a time has. It
+// spares most strings a trial of each layout.
+func holdsYear(text string) bool {
+	run := 0
+	for _, c := range text {
+		run++
+		if c < '0' || c > '9' {
+			run = 0
+		}
+		if run == 4 {
+			return true
+		}
+	}
+	return false
+}
