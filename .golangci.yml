@@ -127,9 +127,11 @@ linters:
           list-mode: lax
           allow:
             - github.com/parse-mcp/caddy-parse-mcp/security
+            - github.com/parse-mcp/caddy-parse-mcp/internal/calendar
             - github.com/parse-mcp/caddy-parse-mcp/internal/compactjson
             - github.com/parse-mcp/caddy-parse-mcp/internal/fault
             - github.com/parse-mcp/caddy-parse-mcp/internal/names
+            - github.com/parse-mcp/caddy-parse-mcp/internal/numbers
             - github.com/parse-mcp/caddy-parse-mcp/internal/operation
             - github.com/parse-mcp/caddy-parse-mcp/internal/tokens
             - github.com/parse-mcp/caddy-parse-mcp/internal/tuning

@@ -17,7 +17,8 @@ type Access struct {
 	schema    *Schema
 	principal Principal
 	subjects  []string
-	// now anchors relative times, so that every filter of a call agrees on it.
+	// now anchors relative times, so that every filter of a call agrees on it. Its location is the
+	// zone of a caller's days.
 	now           time.Time
 	skipCanonical bool
 	views         map[viewKey]viewOrError
@@ -40,7 +41,8 @@ var errUnknownClass = errors.New("unknown class")
 // For returns the principal's Access. With a nil schema, Parse Server alone enforces its own
 // rules, and filters take Parse's typed forms only.
 func (p *Policy) For(schema *Schema, principal Principal) *Access {
-	return &Access{policy: p, schema: schema, principal: principal, subjects: principal.subjects(), now: time.Now()}
+	now := time.Now().UTC()
+	return &Access{policy: p, schema: schema, principal: principal, subjects: principal.subjects(), now: now}
 }
 
 // WithoutCanonicalFilters returns an Access whose Views leave the canonical filters out.

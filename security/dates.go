@@ -1,12 +1,11 @@
 package security
 
 import (
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/calendar"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
@@ -15,120 +14,64 @@ const printedTime = "2006-01-02T15:04:05.000Z"
 // FormatTime spells a time as Parse does: UTC, to the millisecond.
 func FormatTime(t time.Time) string { return t.UTC().Format(printedTime) }
 
-// dayLayouts holds only spellings that cannot be read two ways, which 01/02/2025 can.
-var dayLayouts = []string{
-	"2006-1-2", "2006/1/2", "Jan 2, 2006", "January 2, 2006", "Jan 2 2006", "January 2 2006",
-	"2 Jan 2006", "2 January 2006", "Mon, 2 Jan 2006",
-}
-
-var timeLayouts = func() []string {
-	layouts := []string{time.RFC3339, "20060102T150405Z0700", "2006-01"}
-	for _, day := range dayLayouts {
-		layouts = append(layouts, day)
-		for _, clock := range []string{"T15:04:05", " 15:04:05", "T15:04", " 15:04"} {
-			for _, zone := range []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", " UTC", " GMT"} {
-				layouts = append(layouts, day+clock+zone)
-			}
-		}
-	}
-	return layouts
-}()
-
-const maxTimeLength = 64
-
 // ParseTime reads a time in any unambiguous spelling. One with no zone is UTC.
-func ParseTime(text string) (time.Time, bool) { return parseLayouts(text, timeLayouts) }
+func ParseTime(text string) (time.Time, bool) { return calendar.Parse(text) }
 
-func parseLayouts(text string, layouts []string) (time.Time, bool) {
-	if len(text) > maxTimeLength {
-		return time.Time{}, false
-	}
-	text = strings.ToUpper(strings.TrimSpace(text))
-	for _, layout := range layouts {
-		t, err := time.Parse(layout, text)
-		if err != nil {
-			continue
-		}
-		t = t.UTC()
-		if t.Year() >= 0 && t.Year() <= 9999 {
-			return t.Truncate(time.Millisecond), true
-		}
-	}
-	return time.Time{}, false
+// Now returns the time that "today" and "3 days ago" count from, in the Access's zone.
+func (a *Access) Now() time.Time { return a.now }
+
+// InZone returns an Access that reads a caller's days, and times that name no zone, in this zone
+// and not in UTC. The operator's filters stay in UTC.
+func (a *Access) InZone(zone *time.Location) *Access {
+	zoned := *a
+	zoned.now = a.now.In(zone)
+	zoned.views = nil
+	return &zoned
 }
 
-func isWholeDay(operand gjson.Result) bool {
-	_, ok := parseLayouts(operand.Str, dayLayouts)
-	return ok
+// InZone returns the same View of an Access in another zone: see [Access.InZone].
+func (v *View) InZone(zone *time.Location) *View {
+	zoned := *v
+	zoned.access = v.access.InZone(zone)
+	return &zoned
 }
 
+func isWholeDay(operand gjson.Result) bool { return calendar.IsDay(operand.Str) }
+
+func dateText(operand gjson.Result) string {
+	return textOrMember(operand, "iso", "$date", "$relativeTime")
+}
+
+// parseDate reads a date where one instant is needed, as in a write. A day is its start.
 func parseDate(path Path, operand gjson.Result, now time.Time) (Value, error) {
-	text := textOrMember(operand, "iso", "$date", "$relativeTime")
-	if t, ok := ParseTime(text); ok {
-		return t, nil
+	span, ok := calendar.Read(dateText(operand), now)
+	if !ok {
+		return nil, errNotDate(path, operand)
 	}
-	if t, ok := parseRelativeTime(text, now); ok {
-		return t, nil
+	at, ok := span.Instant()
+	if !ok {
+		return nil, Errorf(InvalidQuery, `%s needs one date here, and %s is a period. Give a day or a time, like %q.`,
+			path, names.Quote(dateText(operand)), span.First.In(now.Location()).Format(time.DateOnly))
 	}
-	return nil, Errorf(InvalidQuery,
+	return at, nil
+}
+
+func errNotDate(path Path, operand gjson.Result) error {
+	return Errorf(InvalidQuery,
 		`%s holds dates, and %s is not one that can be read just one way. `+
 			`Write it like "2025-08-01", "2025-08-01T09:30:00Z" or "3 days ago".`,
 		path, names.Quote(operand.String()))
 }
 
-const (
-	day  = 24 * time.Hour
-	year = 365 * day
-	// maxRelativeSpan keeps sums of units well inside a Duration.
-	maxRelativeSpan = 140 * year
-)
-
-var relativeUnits = map[string]time.Duration{
-	"yr": year, "year": year, "wk": 7 * day, "week": 7 * day, "d": day, "day": day,
-	"hr": time.Hour, "hour": time.Hour, "min": time.Minute, "minute": time.Minute,
-	"sec": time.Second, "second": time.Second,
-}
-
-// parseRelativeTime reads Parse's $relativeTime: "now", "in 2 days" or "1 week 3 hours ago".
-func parseRelativeTime(text string, now time.Time) (time.Time, bool) {
-	words := strings.Fields(strings.ToLower(text))
-	past := false
-	switch {
-	case len(words) == 1 && words[0] == "now":
-		words = nil
-	case len(words) < 3 || len(words)%2 == 0:
-		return now, false
-	case words[0] == "in":
-		words = words[1:]
-	case words[len(words)-1] == "ago":
-		words = words[:len(words)-1]
-		past = true
-	default:
-		return now, false
+// date reads an operand as one instant. The operator's filters take no period and no zone, so that
+// what a policy admits never depends on how a caller counts days.
+func (p whereParser) date(path Path, operand gjson.Result) (Value, error) {
+	if !p.byOperator {
+		return parseDate(path, operand, p.view.access.now)
 	}
-	span, ok := parseSpan(words)
+	at, ok := calendar.ParseFixed(dateText(operand), p.view.access.now)
 	if !ok {
-		return now, false
+		return nil, errNotDate(path, operand)
 	}
-	if past {
-		span = -span
-	}
-	return now.Add(span).UTC().Truncate(time.Millisecond), true
-}
-
-// parseSpan sums pairs of a count and a unit, such as "1", "week", "3", "hours".
-func parseSpan(words []string) (time.Duration, bool) {
-	var span time.Duration
-	for i := 0; i < len(words); i += 2 {
-		count, err := strconv.ParseInt(words[i], 10, 64)
-		if err != nil || count < 0 {
-			return 0, false
-		}
-		unit, known := relativeUnits[strings.TrimSuffix(words[i+1], "s")]
-		if !known || time.Duration(count) > (maxRelativeSpan-span)/unit {
-			return 0, false
-		}
-		span += time.Duration(count) * unit
-	}
-	return span, true
+	return at, nil
 }

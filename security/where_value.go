@@ -37,7 +37,7 @@ func (p whereParser) value(path Path, operand gjson.Result) (Value, error) {
 	case field.Type == TypePointer || field.Type == TypeRelation:
 		return p.pointerValue(field, operand)
 	case field.Type == TypeDate:
-		return parseDate(path, operand, p.view.access.now)
+		return p.date(path, operand)
 	}
 	if value, ok := readAs(field.Type, operand); ok {
 		return value, nil
@@ -97,7 +97,7 @@ func (p whereParser) looseValue(path Path, operand gjson.Result) (Value, error) 
 	case operand.IsBool():
 		return operand.Bool(), nil
 	case tag == TypeDate || member(operand, "$date").Exists() || member(operand, "$relativeTime").Exists():
-		return parseDate(path, operand, p.view.access.now)
+		return p.date(path, operand)
 	case tag == TypePointer || tag == TypeObject:
 		return p.pointerValue(Field{Name: path.String()}, operand)
 	case p.untyped && operand.IsObject():
@@ -181,7 +181,7 @@ func (p whereParser) nestedDate(path Path, operand gjson.Result) (Value, bool) {
 	if operand.Type != gjson.String || !path.Nested() {
 		return nil, false
 	}
-	date, err := parseDate(path, operand, p.view.access.now)
+	date, err := p.date(path, operand)
 	return date, err == nil
 }
 
