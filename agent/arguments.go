@@ -38,6 +38,9 @@ var argTypes = map[ArgType]argSpec{
 	Names:   {schema: stringList, noun: "a list of strings", read: listOf(readString)},
 	Objects: {schema: objectList, noun: "a list of objects", read: listOf(readObject)},
 	Entries: {schema: stringList, noun: "a list of strings or objects", read: listOf(readEntry)},
+
+	SortKeys: {schema: property{Type: "string"}, noun: `like "-createdAt,name"`, read: readSortKeys},
+	Paths:    {schema: stringList, noun: `a list of strings, like ["name"]`, read: readPaths},
 }
 
 // synonyms maps what models call an argument elsewhere to what it may be called here.
@@ -65,14 +68,15 @@ var synonyms = map[string][]string{
 
 // readArguments checks arguments against the declaration, and returns them in the declared
 // names and types. An unknown one is refused: ignoring a filter gives a confidently wrong answer.
-func (t *Tool) readArguments(raw json.RawMessage) (json.RawMessage, error) {
+func (t *Tool) readArguments(raw json.RawMessage, isName nameCheck) (json.RawMessage, error) {
 	values, err := t.matchArguments(raw)
 	if err != nil {
 		return nil, err
 	}
 	var checked compactjson.Object
+	class := t.classIn(values)
 	for i, arg := range t.Args {
-		value, err := arg.read(values[i])
+		value, err := arg.readSent(values[i], class, isName)
 		if err != nil {
 			return nil, err
 		}
@@ -81,6 +85,15 @@ func (t *Tool) readArguments(raw json.RawMessage) (json.RawMessage, error) {
 		}
 	}
 	return checked.Finish(), nil
+}
+
+// classIn returns the class that the values name, if any.
+func (t *Tool) classIn(values []gjson.Result) string {
+	i := slices.IndexFunc(t.Args, func(arg Arg) bool { return arg.Name == "class_name" })
+	if i < 0 {
+		return ""
+	}
+	return values[i].Str
 }
 
 // matchArguments returns what was sent for each declared argument, in their order.
@@ -99,6 +112,9 @@ func (t *Tool) matchArguments(raw json.RawMessage) ([]gjson.Result, error) {
 	}
 	for key, value := range given.ForEach {
 		i := slices.IndexFunc(t.Args, func(arg Arg) bool { return arg.isNamed(key.Str) })
+		if i < 0 && slices.Contains(hostArguments, key.Str) {
+			continue
+		}
 		if i < 0 {
 			return nil, t.unknownArgument(key.Str)
 		}
@@ -133,11 +149,38 @@ func (t *Tool) unknownArgument(name string) error {
 		names.Quote(name), suggestion, t.Name, strings.Join(known, ", "))
 }
 
-// read returns the argument as JSON, or "" if it is omitted.
-func (arg Arg) read(value gjson.Result) (string, error) {
-	if arg.Type != String {
-		value = fromText(value)
+// readSent returns the argument as JSON, or "" if it is omitted.
+func (arg Arg) readSent(value gjson.Result, class string, isName nameCheck) (string, error) {
+	if arg.Required {
+		return arg.read(value)
 	}
+	if !value.Exists() {
+		return "", nil
+	}
+	leftOut, err := arg.isLeftOut(value, class, isName)
+	if err != nil || leftOut {
+		return "", err
+	}
+	encoded, err := arg.read(value)
+	if encoded == `""` || encoded == "[]" {
+		return "", nil
+	}
+	return encoded, err
+}
+
+// decoded undoes the quotes around a value that was sent as JSON text.
+func (arg Arg) decoded(value gjson.Result) gjson.Result {
+	inner := fromText(value)
+	// The names null and true are JSON too.
+	isName := arg.holdsNames() && inner.Type != gjson.JSON && inner.Type != gjson.String
+	if arg.Type == String || isName {
+		return value
+	}
+	return inner
+}
+
+func (arg Arg) read(value gjson.Result) (string, error) {
+	value = arg.decoded(value)
 	if isOmitted(value) && !arg.Required {
 		return "", nil
 	}

@@ -93,7 +93,7 @@ func (c *Call) plan(ctx context.Context) (any, error) {
 	if err := c.agent.permit(c.tool); err != nil {
 		return nil, err
 	}
-	arguments, err := c.tool.readArguments(c.request.Arguments)
+	arguments, err := c.tool.readArguments(c.request.Arguments, c.nameCheck(ctx))
 	if err != nil {
 		return nil, err
 	}

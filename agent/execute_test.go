@@ -19,6 +19,7 @@ var echo = &Tool{
 		{Name: "class_name", Required: true, Aliases: []string{"klass"}}, {Name: "where", Type: Object},
 		{Name: "limit", Type: Integer}, {Name: "flag", Type: Boolean}, {Name: "keys", Type: Names},
 		{Name: "stages", Type: Objects}, {Name: "format", Enum: []string{"csv"}},
+		{Name: "order", Type: SortKeys}, {Name: "paths", Type: Paths}, {Name: "note"},
 	},
 	Run: func(_ context.Context, call *Call) (any, error) { return call.Arguments(), nil },
 }
@@ -86,7 +87,7 @@ func FuzzArguments(f *testing.F) {
 	f.Add(`{"klass": 12, "keys": "a,\"", "stages": "[\"{}\"]", "limit": "-0"}`)
 	f.Add(`"{\"class_name\": \"A\", \"where\": \" {} \"}"`)
 	f.Fuzz(func(t *testing.T, sent string) {
-		checked, err := echo.readArguments(json.RawMessage(sent))
+		checked, err := echo.readArguments(json.RawMessage(sent), namesNothing)
 		if err == nil && !json.Valid(checked) || err != nil && security.AsError(err).Code != security.InvalidArgument {
 			t.Fatalf("got %s, %v", checked, err)
 		}

@@ -119,7 +119,7 @@ func (p *Prompt) readArguments(access *security.Access, args map[string]string) 
 		known = append(known, arg.Name)
 	}
 	for name := range args {
-		if !slices.Contains(known, name) {
+		if !slices.Contains(known, name) && !slices.Contains(hostArguments, name) {
 			return nil, security.Errorf(security.InvalidArgument, "Prompt %s has no argument %s.%s",
 				p.Name, names.Quote(name), names.DidYouMean(name, known))
 		}
@@ -138,6 +138,8 @@ func (p *Prompt) readArguments(access *security.Access, args map[string]string) 
 
 func (arg PromptArg) read(access *security.Access, value string) (string, error) {
 	switch {
+	case arg.isLeftOut(access, value):
+		return "", nil
 	case value == "" && arg.Required:
 		return "", security.Errorf(security.InvalidArgument, "Argument %s is required.", arg.Name)
 	case len(value) > maxPromptArgument:

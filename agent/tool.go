@@ -108,6 +108,10 @@ const (
 	Objects
 	// Entries is listed as [Names], and lets objects through as well.
 	Entries
+	// SortKeys is a string like "-a,b", which may also be sent as {"a": -1, "b": 1} or as a list.
+	SortKeys
+	// Paths is [Names] for fields, which may also be sent as {"a": 1}. It gives {"a": 0} as "-a".
+	Paths
 )
 
 func (t *Tool) validate() error {

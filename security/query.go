@@ -55,18 +55,19 @@ func sortsBy(order []Sort, path string) bool {
 	return slices.ContainsFunc(order, func(s Sort) bool { return s.Path.String() == path })
 }
 
-// cutDirection reads "a", "-a", "+a", "a asc" or "a desc".
+// cutDirection reads "a", "-a", "+a", "a asc", "a desc" or "a:desc".
 func cutDirection(entry string) (name string, descending bool) {
 	name = strings.TrimPrefix(strings.TrimSpace(entry), "+")
 	if rest, ok := strings.CutPrefix(name, "-"); ok {
 		return rest, true
 	}
-	if words := strings.Fields(name); len(words) == 2 {
-		switch strings.ToLower(words[1]) {
+	if gap := strings.LastIndexAny(name, " \t:"); gap > 0 {
+		before := strings.TrimRight(name[:gap], " \t:")
+		switch strings.ToLower(name[gap+1:]) {
 		case "asc":
-			return words[0], false
+			return before, false
 		case "desc":
-			return words[0], true
+			return before, true
 		}
 	}
 	return name, false
@@ -74,6 +75,9 @@ func cutDirection(entry string) (name string, descending bool) {
 
 func (v *View) sortKey(entry string) (Sort, error) {
 	name, descending := cutDirection(entry)
+	if name == "_id" {
+		name = objectIDField
+	}
 	path, err := v.path(name)
 	if err != nil {
 		return Sort{}, err

@@ -36,12 +36,13 @@ type branch struct {
 }
 
 // Select checks keys and includes. As in Parse, the key "a.b" includes a; and an include is
-// returned whether or not keys names it.
+// returned whether or not keys names it. The key "-a" leaves a out.
 func (v *View) Select(keys, include []string) (*Selection, error) {
 	if len(keys) > maxKeys || len(include) > maxIncludes {
 		return nil, Errorf(InvalidArgument, "Give at most %d keys and %d includes.", maxKeys, maxIncludes)
 	}
 	s := &Selection{view: v, root: &branch{view: v}}
+	keys, excluded := cutExclusions(keys)
 	for _, key := range keys {
 		if err := s.root.addKey(key); err != nil {
 			return nil, err
@@ -53,6 +54,11 @@ func (v *View) Select(keys, include []string) (*Selection, error) {
 		}
 	}
 	s.narrowIncludes()
+	for _, path := range excluded {
+		if err := s.root.exclude(path); err != nil {
+			return nil, err
+		}
+	}
 	return s, nil
 }
 

@@ -40,9 +40,9 @@ const (
 var (
 	classArg     = agent.Arg{Name: "class_name", Required: true}
 	whereArg     = agent.Arg{Name: "where", Type: agent.Object}
-	keysArg      = agent.Arg{Name: "keys", Type: agent.Names}
-	includeArg   = agent.Arg{Name: "include", Type: agent.Names}
-	orderArg     = agent.Arg{Name: "order"}
+	keysArg      = agent.Arg{Name: "keys", Type: agent.Paths}
+	includeArg   = agent.Arg{Name: "include", Type: agent.Paths}
+	orderArg     = agent.Arg{Name: "order", Type: agent.SortKeys}
 	limitArg     = agent.Arg{Name: "limit", Type: agent.Integer}
 	skipArg      = agent.Arg{Name: "skip", Type: agent.Integer}
 	canonicalArg = agent.Arg{Name: "apply_canonical_filter", Type: agent.Boolean}
