@@ -69,8 +69,8 @@ type Condition struct {
 	Values []Value
 }
 
-// Value is nil, a string, a float64, a bool, a [time.Time], a [Pointer], a [GeoPoint], a [File],
-// a []byte or a [Regex].
+// Value is nil, a string, a float64, a [Decimal], a bool, a [time.Time], a [Pointer], a [GeoPoint],
+// a [File], a []byte or a [Regex].
 type Value = any
 
 // Pointer names a row.

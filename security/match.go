@@ -151,8 +151,8 @@ func (c Condition) compare(stored gjson.Result, value Value) (order int, sameTyp
 	switch want := value.(type) {
 	case string:
 		return cmp.Compare(stored.Str, want), stored.Type == gjson.String
-	case float64:
-		return cmp.Compare(stored.Num, want), stored.Type == gjson.Number
+	case float64, Decimal:
+		return compareNumber(stored, want)
 	case time.Time:
 		iso := member(stored, "iso").Str
 		// Parse gives createdAt and updatedAt as bare text.

@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/numbers"
 )
 
 const (
@@ -246,6 +247,10 @@ func (w *shaper) typed(tag FieldType, value gjson.Result, b *branch) {
 }
 
 func (w *shaper) plain(value gjson.Result, b *branch) {
+	if number, ok := numbers.InRow(value); ok {
+		w.out = numbers.AppendJSON(w.out, number)
+		return
+	}
 	w.write("{")
 	for key, child := range value.ForEach {
 		if key.Str != aclField && !names.IsInternal(key.Str) && b.keeps(key.Str) {

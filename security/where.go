@@ -46,7 +46,7 @@ type whereParser struct {
 }
 
 // whereBudget counts what one filter has used, with its sub-queries.
-type whereBudget struct{ conditions, subQueries, userIDs int }
+type whereBudget struct{ conditions, subQueries, userIDs, spans int }
 
 func (p whereParser) parse(where json.RawMessage) (Filter, error) {
 	if !json.Valid(where) {

@@ -98,30 +98,25 @@ func (p whereParser) comparison(path Path, op Operator, operand gjson.Result) (F
 	if p.isUserID(operand) {
 		return p.comparedWithUser(path, op, operand)
 	}
-	value, err := p.value(path, operand)
+	value, err := p.comparand(path, operand)
 	if err != nil {
 		return nil, err
 	}
 	if op == Equal || op == NotEqual {
 		return p.equality(path, op, operand, value)
 	}
-	if !isOrdered(value) {
+	if !isOrdered(boundOf(op, value)) {
 		return nil, Errorf(InvalidQuery, "%s on %s takes a number, a string or a date, on a field of that type.",
 			op, path)
 	}
-	condition := Condition{path, op, []Value{value}}
-	// Inside an Object or Array the schema cannot tell a date from its text, and we print both alike.
-	if date, ok := p.nestedDate(path, operand); ok {
-		return Any{condition, Condition{path, op, []Value{date}}}, nil
-	}
-	return condition, nil
+	return p.inRange(path, op, operand, value), nil
 }
 
 func (p whereParser) equality(path Path, op Operator, operand gjson.Result, value Value) (Filter, error) {
 	if err := p.checkCanEqual(path, operand); err != nil {
 		return nil, err
 	}
-	values := withNestedDates(path, []Value{value})
+	values := p.withOtherReadings(path, []Value{value})
 	switch {
 	case len(values) == 1:
 		return p.checked(Condition{path, op, values})
@@ -138,7 +133,7 @@ func (p whereParser) checkCanEqual(path Path, operand gjson.Result) error {
 	switch {
 	case name == objectIDField && hasClass && p.view.access.unalias(class) == p.view.Class():
 		return Errorf(InvalidQuery, "objectId holds a bare id, with no class before it.")
-	case name != objectIDField && isDefaultField(name) && isWholeDay(operand):
+	case p.byOperator && name != objectIDField && isDefaultField(name) && isWholeDay(operand):
 		return Errorf(InvalidQuery,
 			"%s is an instant, so it never equals a whole day. Use $gte with that day and $lt with the next.", path)
 	}
@@ -160,7 +155,8 @@ func (p whereParser) list(path Path, op Operator, operand gjson.Result) (Filter,
 	case op == ContainsAll && member(items[0], "$regex").Exists():
 		return p.allPatterns(path, items)
 	}
-	if op == ContainsAll && slices.ContainsFunc(items, p.isUserID) {
+	standsAlone := func(item gjson.Result) bool { return p.isUserID(item) || p.hasSeveralReadings(path, item) }
+	if op == ContainsAll && slices.ContainsFunc(items, standsAlone) {
 		return p.equalsEach(path, items)
 	}
 	values := make([]Value, 0, len(items))
@@ -172,7 +168,7 @@ func (p whereParser) list(path Path, op Operator, operand gjson.Result) (Filter,
 		values = append(values, read...)
 	}
 	if op != ContainsAll {
-		values = withNestedDates(path, values)
+		values = p.withOtherReadings(path, values)
 	}
 	return p.checked(Condition{path, op, values})
 }
@@ -182,7 +178,7 @@ func (p whereParser) listed(path Path, item gjson.Result) ([]Value, error) {
 	if p.isUserID(item) {
 		return p.userValues(path, item)
 	}
-	value, err := p.value(path, item)
+	value, err := p.comparand(path, item)
 	if err != nil {
 		return nil, err
 	}
@@ -245,7 +241,7 @@ func (p whereParser) checked(c Condition) (Filter, error) {
 	if err := p.checkTenants(c); err != nil {
 		return nil, err
 	}
-	return c, nil
+	return p.withoutSpans(c)
 }
 
 // checkRelation holds a condition on a Relation to a test for members.

@@ -170,32 +170,8 @@ func (a *Access) refusePointer(class string, path Path) error {
 
 func isOrdered(value Value) bool {
 	switch value.(type) {
-	case string, float64, time.Time:
+	case string, float64, Decimal, time.Time:
 		return true
 	}
 	return false
-}
-
-// nestedDate returns the date that a string inside an Object or Array may stand for.
-func (p whereParser) nestedDate(path Path, operand gjson.Result) (Value, bool) {
-	if operand.Type != gjson.String || !path.Nested() {
-		return nil, false
-	}
-	date, err := p.date(path, operand)
-	return date, err == nil
-}
-
-// withNestedDates adds the dates that, inside an Object or Array, we would have printed as one of
-// the values.
-func withNestedDates(path Path, values []Value) []Value {
-	if !path.Nested() {
-		return values
-	}
-	for _, value := range values {
-		text, _ := value.(string)
-		if date, err := time.Parse(printedTime, text); err == nil {
-			values = append(values, date)
-		}
-	}
-	return values
 }

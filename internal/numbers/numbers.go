@@ -97,6 +97,27 @@ func Compare(a, b string) (order int, ok bool) {
 	return first.Cmp(second), true
 }
 
+// CompareWithDouble orders a decimal literal against the exact value of a finite double. The literal
+// 0.1 is less than the double 0.1.
+func CompareWithDouble(literal string, double float64) int {
+	exact, ok := Exact(literal)
+	if !ok || Name(double) != "" {
+		return 0
+	}
+	return exact.Cmp(new(big.Rat).SetFloat64(double))
+}
+
+// MayBeRoundedInteger reports whether several 64-bit integers round to this double.
+func MayBeRoundedInteger(double float64) bool {
+	return math.Abs(double) >= MaxSafe && math.Abs(double) <= 1<<63
+}
+
+// FitsDecimal128 reports whether MongoDB's widest number has enough digits for a decimal literal.
+func FitsDecimal128(literal string) bool {
+	const maxDigits = 34
+	return significantDigits(literal) <= maxDigits
+}
+
 // Equal reports whether two decimal literals spell one number.
 func Equal(a, b string) bool {
 	order, ok := Compare(a, b)

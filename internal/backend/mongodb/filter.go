@@ -47,6 +47,9 @@ func (r renderer) render(ctx context.Context, filter security.Filter) (bson.D, e
 		if node.Path.Field.Type == security.TypeRelation {
 			return r.client.holding(ctx, node)
 		}
+		if each, ok := eachOfAll(node); ok {
+			return r.render(ctx, each)
+		}
 		return condition(node), nil
 	case security.Geo:
 		return doc(node.Field.Name, r.geo(node)), nil
@@ -117,6 +120,7 @@ func compared(path security.Path) string {
 }
 
 func condition(c security.Condition) bson.D {
+	c = withStoredNumbers(c)
 	column := compared(c.Path)
 	values := make(bson.A, len(c.Values))
 	for i, value := range c.Values {

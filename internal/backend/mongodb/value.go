@@ -5,13 +5,15 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"iter"
-	"math"
 	"strconv"
 	"time"
 	"unicode/utf8"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/numbers"
 )
 
 // This file spells values as Parse Server does, down to JavaScript's numbers and escapes, so that
@@ -44,7 +46,8 @@ func textOf(v bson.RawValue) ([]byte, bool) {
 }
 
 // appendValue appends a value as Parse's JSON has it inside an Array or an Object. Of the types
-// that Parse never stores, a decimal is a number, an ObjectId its hex digits, and the rest null.
+// that Parse never stores, a decimal or a 64-bit integer is a number with all its digits, an ObjectId
+// its hex digits, and the rest null.
 func appendValue(out []byte, v bson.RawValue) []byte {
 	switch v.Type {
 	case bson.TypeString:
@@ -53,13 +56,11 @@ func appendValue(out []byte, v bson.RawValue) []byte {
 	case bson.TypeInt32:
 		return strconv.AppendInt(out, int64(v.Int32()), 10)
 	case bson.TypeInt64:
-		return appendNumber(out, float64(v.Int64()))
+		return strconv.AppendInt(out, v.Int64(), 10)
 	case bson.TypeDouble:
-		return appendNumber(out, v.Double())
+		return numbers.AppendToRow(out, v.Double())
 	case bson.TypeDecimal128:
-		// Out of range it gives an infinity, and so null.
-		number, _ := strconv.ParseFloat(v.Decimal128().String(), 64)
-		return appendNumber(out, number)
+		return mongolayout.AppendDecimal(out, v.Decimal128())
 	case bson.TypeBoolean:
 		return strconv.AppendBool(out, v.Boolean())
 	case bson.TypeDateTime:
@@ -120,22 +121,6 @@ func appendISO(out []byte, at time.Time) []byte {
 	out = at.UTC().AppendFormat(append(out, '"'), time.RFC3339)
 	ms := at.Nanosecond() / int(time.Millisecond)
 	return append(out[:len(out)-1], '.', digits[ms/100], digits[ms/10%10], digits[ms%10], 'Z', '"')
-}
-
-func appendNumber(out []byte, number float64) []byte {
-	switch size := math.Abs(number); {
-	case math.IsNaN(size) || math.IsInf(size, 0):
-		return append(out, "null"...)
-	case size == 0:
-		return append(out, '0')
-	case size >= 1e-6 && size < 1e21:
-		return strconv.AppendFloat(out, number, 'f', -1, 64)
-	}
-	out = strconv.AppendFloat(out, number, 'e', -1, 64)
-	if last := len(out) - 1; string(out[last-3:last]) == "e-0" {
-		out = append(out[:last-1], out[last])
-	}
-	return out
 }
 
 const digits = "0123456789abcdef"

@@ -2,7 +2,6 @@ package mongolayout
 
 import (
 	"encoding/base64"
-	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/numbers"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -74,10 +74,8 @@ func appendValue(out []byte, key string, value gjson.Result, depth int) []byte {
 	switch {
 	case value.Type == gjson.String:
 		return bsoncore.AppendStringElement(out, key, value.Str)
-	case value.Type == gjson.Number && isInt32(value.Num):
-		return bsoncore.AppendInt32Element(out, key, int32(value.Num))
 	case value.Type == gjson.Number:
-		return bsoncore.AppendDoubleElement(out, key, value.Num)
+		return appendNumber(out, key, value.Raw)
 	case value.IsBool():
 		return bsoncore.AppendBooleanElement(out, key, value.Bool())
 	case value.Type == gjson.Null, depth == maxDepth:
@@ -93,11 +91,25 @@ func appendValue(out []byte, key string, value gjson.Result, depth int) []byte {
 	return appendObject(out, key, value, depth)
 }
 
-func isInt32(number float64) bool {
-	return number == math.Trunc(number) && number >= math.MinInt32 && number <= math.MaxInt32
+func appendNumber(out []byte, key, literal string) []byte {
+	switch number := Number(literal).(type) {
+	case int32:
+		return bsoncore.AppendInt32Element(out, key, number)
+	case int64:
+		return bsoncore.AppendInt64Element(out, key, number)
+	case float64:
+		return bsoncore.AppendDoubleElement(out, key, number)
+	case bson.Decimal128:
+		high, low := number.GetBytes()
+		return bsoncore.AppendDecimal128Element(out, key, high, low)
+	}
+	return bsoncore.AppendNullElement(out, key)
 }
 
 func appendObject(out []byte, key string, object gjson.Result, depth int) []byte {
+	if number, ok := numbers.InRow(object); ok {
+		return bsoncore.AppendDoubleElement(out, key, number)
+	}
 	switch security.FieldType(object.Get("__type").Str) {
 	case security.TypeDate:
 		if at, err := time.Parse(time.RFC3339, object.Get("iso").Str); err == nil {

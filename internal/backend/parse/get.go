@@ -60,7 +60,7 @@ func (r Reader) fetch(
 	if err != nil {
 		return "", false, err
 	}
-	row = security.Row(reply)
+	row = withDecimals(security.Row(reply))
 	switch row.ID() {
 	case id:
 		return row, true, nil

@@ -43,8 +43,12 @@ func (r Reader) Find(ctx context.Context, q security.Query, yield func(security.
 		return err
 	}
 	includes := r.newIncludeCheck(q.View, yield)
-	err = r.findOrGet(ctx, q, params, func(row security.Row) (bool, error) { return includes.add(ctx, row) })
+	nulls := &nullCheck{reader: r, view: q.View, yield: includes.add}
+	err = r.findOrGet(ctx, q, params, func(row security.Row) (bool, error) { return nulls.add(ctx, row) })
 	if err != nil {
+		return err
+	}
+	if _, err := nulls.flush(ctx); err != nil {
 		return err
 	}
 	_, err = includes.flush(ctx)

@@ -28,6 +28,8 @@ type search struct {
 	where    criteria
 	// params holds keys, include and order.
 	params url.Values
+	// onDecimal, if set, is called when a row holds a Decimal128.
+	onDecimal func()
 }
 
 // and returns the search with one more condition.
@@ -75,7 +77,7 @@ func (s search) page(ctx context.Context, skip, limit int, yield func(security.R
 	if skip > 0 {
 		s = s.with("skip", strconv.Itoa(skip))
 	}
-	return s.send(ctx, func(body io.Reader) error { return streamRows(body, yield) })
+	return s.send(ctx, func(body io.Reader) error { return streamRows(body, s.decodingDecimals(yield)) })
 }
 
 // firstID returns the id of the first page's first row, or "" if it has none.

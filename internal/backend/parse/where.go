@@ -15,6 +15,11 @@ func (r Reader) where(ctx context.Context, s search, q security.Query) (criteria
 	if err := q.View.CheckAsClient(); err != nil {
 		return criteria{}, err
 	}
+	sendable, err := r.withSendableNumbers(ctx, s, q)
+	if err != nil {
+		return criteria{}, err
+	}
+	q.Where = sendable
 	writer := newRenderer(r, q)
 	filter := security.And(q.Where, q.View.Narrowing())
 	database := r.client.database.Load()
@@ -23,7 +28,6 @@ func (r Reader) where(ctx context.Context, s search, q security.Query) (criteria
 	}
 	adapted, unsupported := forPostgres(q)
 	if database == unknownDatabase {
-		var err error
 		s.where, err = writer.criteria(ctx, filter)
 		readAlike := unsupported == nil && reflect.DeepEqual(adapted, filter)
 		if err != nil || readAlike {
