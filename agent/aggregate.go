@@ -7,6 +7,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/pipeline"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -62,11 +63,15 @@ func (r callRows) FromParse(ctx context.Context, q security.Query, yield func(se
 	if err != nil {
 		return err
 	}
-	return rest.Scan(ctx, q, func(row security.Row) bool { return !q.View.Admits(row) || yield(row) })
+	return inTurn(ctx, loadOf(q, false), yield, func(ctx context.Context, yield func(security.Row) bool) error {
+		return rest.Scan(ctx, q, func(row security.Row) bool { return !q.View.Admits(row) || yield(row) })
+	})
 }
 
 func (r callRows) FromDatabase(ctx context.Context, q security.Query, yield func(security.Row) bool) error {
-	return r.call.directReader(ctx).Find(ctx, q, yield)
+	return inTurn(ctx, loadOf(q, true), yield, func(ctx context.Context, yield func(security.Row) bool) error {
+		return r.call.directReader(ctx).Find(ctx, q, yield)
+	})
 }
 
 // Filter returns the part of the caller's filter that can use an index.
@@ -94,7 +99,10 @@ func (p *Pipeline) run(ctx context.Context, yield func(json.RawMessage) bool) er
 	if err != nil {
 		return err
 	}
-	return p.call.agent.app.mongo.Aggregate(ctx, plan.Class, plan.Stages, yield)
+	query := load.Query{Stoppable: true}
+	return inTurn(ctx, query, yield, func(ctx context.Context, yield func(json.RawMessage) bool) error {
+		return p.call.agent.app.mongo.Aggregate(ctx, plan.Class, plan.Stages, yield)
+	})
 }
 
 // shape normalises one result, which is always given as an object.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -49,6 +50,9 @@ func (a *Agent) Execute(ctx context.Context, request Request) (json.RawMessage, 
 	ctx, call.meter = retrieval.Measure(ctx)
 	result, err := call.run(ctx)
 	if err != nil {
+		if refusal := load.From(ctx).Evicted(); refusal != nil {
+			err = refusal
+		}
 		failure := a.app.report(ctx, err)
 		a.app.emit(ctx, func() Event { return call.event(started, nil, failure) })
 		return nil, failure
@@ -67,12 +71,21 @@ func (c *Call) run(ctx context.Context) (result json.RawMessage, err error) {
 	if err := c.agent.spendCall(ctx); err != nil {
 		return nil, err
 	}
+	// A change is never stopped half way to make room for another caller.
+	if c.tool != nil && c.tool.Effect != Reads {
+		if err := load.From(ctx).Pin(); err != nil {
+			return nil, err
+		}
+	}
 	value, err := c.plan(ctx)
 	if err != nil {
 		return nil, err
 	}
 	change, isChange := value.(*Change)
 	if isChange {
+		if err := load.From(ctx).Pin(); err != nil {
+			return nil, err
+		}
 		value, err = c.commit(ctx, change)
 		if err != nil {
 			return nil, err

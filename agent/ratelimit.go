@@ -6,7 +6,6 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
-	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 // RateLimit bounds the calls of one principal, across its sessions. The zero RateLimit stands
@@ -44,10 +43,8 @@ func (a *Agent) spendCall(ctx context.Context) error {
 		return fault.RateLimiter.Outage(err)
 	}
 	if retryAfter > 0 {
-		refusal := security.Errorf(security.RateLimited, "Over the limit of %d calls in %s. Try again in %.1f seconds.",
+		return fault.LimitRate.Refusal(retryAfter, "Over the limit of %d calls in %s. Try again in %.1f seconds.",
 			limit.Calls, limit.Window, retryAfter.Seconds())
-		refusal.RetryAfter = retryAfter
-		return refusal
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/pipeline"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -170,9 +171,11 @@ func (c *Call) find(ctx context.Context, q security.Query, yield func(security.R
 	}
 	if direct {
 		given := 0
-		err := c.directReader(ctx).Find(ctx, q, func(row security.Row) bool {
-			given++
-			return yield(row)
+		err := inTurn(ctx, loadOf(q, true), yield, func(ctx context.Context, yield func(security.Row) bool) error {
+			return c.directReader(ctx).Find(ctx, q, func(row security.Row) bool {
+				given++
+				return yield(row)
+			})
 		})
 		if !errors.Is(err, errNeedsREST) {
 			return err
@@ -185,7 +188,9 @@ func (c *Call) find(ctx context.Context, q security.Query, yield func(security.R
 	if err != nil {
 		return err
 	}
-	return rest.Find(ctx, q, yield)
+	return inTurn(ctx, loadOf(q, false), yield, func(ctx context.Context, yield func(security.Row) bool) error {
+		return rest.Find(ctx, q, yield)
+	})
 }
 
 // Count returns the exact number of rows in a View that match a filter.
@@ -194,6 +199,15 @@ func (c *Call) Count(ctx context.Context, view *security.View, where security.Fi
 	if err != nil {
 		return 0, err
 	}
+	var count int64
+	err = load.From(ctx).Run(ctx, load.Query{Stoppable: direct}, func(ctx context.Context, _ *load.Turn) error {
+		count, err = c.countBy(ctx, direct, view, where)
+		return err
+	})
+	return count, err
+}
+
+func (c *Call) countBy(ctx context.Context, direct bool, view *security.View, where security.Filter) (int64, error) {
 	if direct {
 		return c.directReader(ctx).Count(ctx, view, where)
 	}

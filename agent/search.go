@@ -96,8 +96,6 @@ func (a *Agent) spendEmbedding(ctx context.Context, view *security.View, query s
 		}
 		soonest = min(soonest, retryAfter)
 	}
-	refusal := security.Errorf(security.RateLimited,
+	return fault.LimitEmbedBudget.Refusal(soonest,
 		"Over the search budget of %d tokens an hour. Try again in %.0f seconds.", budget, soonest.Seconds())
-	refusal.RetryAfter = soonest
-	return refusal
 }

@@ -133,6 +133,11 @@ type Handler struct {
 	// MaxConcurrentCalls caps calls under way. Default: 1,000.
 	MaxConcurrentCalls int `json:"max_concurrent_calls,omitempty"`
 
+	// MaxCallMemory caps the bytes of all calls under way, with their bodies, rows and replies.
+	// Default: 64 MiB, or more where MaxBodySize or MaxConcurrentCalls needs it.
+	MaxCallMemory int64 `json:"max_call_memory,omitempty"`
+	// MaxHeavyQueries caps the queries that run on after a second. Default: 2.
+	MaxHeavyQueries int `json:"max_heavy_queries,omitempty"`
 	// MaxBodySize caps a request's body, in bytes. Default: 1 MiB.
 	MaxBodySize int64 `json:"max_body_size,omitempty"`
 
@@ -198,6 +203,7 @@ var handlerOptions = grammar[Handler]{
 	"notifications":        toggle(func(h *Handler) *bool { return &h.Notifications }),
 	"max_sessions":         number(func(h *Handler) *int { return &h.MaxSessions }),
 	"max_streams":          number(func(h *Handler) *int { return &h.MaxStreams }),
+	"max_heavy_queries":    number(func(h *Handler) *int { return &h.MaxHeavyQueries }),
 	"max_concurrent_calls": number(func(h *Handler) *int { return &h.MaxConcurrentCalls }),
 	"max_result_tokens":    number(func(h *Handler) *int { return &h.MaxResultTokens }),
 	"max_scan_rows":        number(func(h *Handler) *int { return &h.MaxScanRows }),
@@ -207,6 +213,7 @@ var handlerOptions = grammar[Handler]{
 	"require_approval":     list("<tier>...", func(h *Handler) *[]string { return &h.RequireApproval }),
 	"approval_timeout":     timeout(func(h *Handler) *caddy.Duration { return &h.ApprovalTimeout }),
 	"approval_page":        toggle(func(h *Handler) *bool { return &h.ApprovalPage }),
+	"max_call_memory":      byteSize(func(h *Handler) *int64 { return &h.MaxCallMemory }),
 	"max_body_size":        byteSize(func(h *Handler) *int64 { return &h.MaxBodySize }),
 	"cache_ttl":            durationOrZero(func(h *Handler) **caddy.Duration { return &h.CacheTTL }),
 	"structured_content":   onByDefault(func(h *Handler) **bool { return &h.StructuredContent }),
@@ -269,6 +276,8 @@ func (h *Handler) spec(r *reader) (endpoint.Spec, error) {
 			Version:               version(),
 			AllowedOrigins:        r.fixedList("allowed_origins", h.AllowedOrigins),
 			PublicURL:             r.fixed("public_url", h.PublicURL),
+			MaxCallMemory:         h.MaxCallMemory,
+			MaxHeavyQueries:       h.MaxHeavyQueries,
 			MaxBodySize:           h.MaxBodySize,
 			MaxSessions:           h.MaxSessions,
 			MaxSubscriptions:      h.MaxSubscriptionsPerSession,

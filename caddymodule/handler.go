@@ -62,6 +62,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	spec.Digest = sha256.Sum256(written)
 	spec.App.Logger = newLogger(ctx).With("handler", spec.Label())
 	spec.App.Observe = h.observe
+	spec.Wire.Refused = h.telemetry.countLoadRefusal
 	spec.Host = endpoint.Host{
 		ClientIP:        clientIP,
 		ShuttingDown:    isShuttingDown,

@@ -22,6 +22,7 @@ type metrics struct {
 	calls, refusals, resultTokens, embedTokens *prometheus.CounterVec
 	approvals, injections                      *prometheus.CounterVec
 	upstreamErrors, authFailures               *prometheus.CounterVec
+	loadRefusals                               *prometheus.CounterVec
 	latency                                    *prometheus.HistogramVec
 }
 
@@ -46,6 +47,8 @@ func newMetrics(registry *prometheus.Registry) (*metrics, error) {
 			"Calls and admissions that failed because another service did.", "service"),
 		authFailures: newCounter("auth_failures_total",
 			"Credentials that admitted nobody.", "reason"),
+		loadRefusals: newCounter("load_refusals_total",
+			"Requests that were refused or stopped for load.", "limit"),
 		latency: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name:    metricPrefix + "tool_call_duration_seconds",
 			Help:    "How long calls took, with any wait for approval.",
@@ -53,7 +56,7 @@ func newMetrics(registry *prometheus.Registry) (*metrics, error) {
 		}, []string{"handler", "tool"}),
 	}
 	return m, m.register(m.calls, m.refusals, m.resultTokens, m.embedTokens, m.approvals, m.injections,
-		m.upstreamErrors, m.authFailures, m.latency)
+		m.upstreamErrors, m.authFailures, m.loadRefusals, m.latency)
 }
 
 func newCounter(name, help string, labels ...string) *prometheus.CounterVec {
@@ -88,8 +91,11 @@ func (m *metrics) watchLoad(handlers []*Handler) error {
 	for name, servers := range byName {
 		l := load{handler: name, servers: servers}
 		err := m.register(
-			l.gauge("calls_in_flight", "Requests under way, towards max_concurrent_calls.", (*mcp.Server).Calls),
-			l.gauge("streams", "Open listening streams, towards max_streams.", (*mcp.Server).Streams),
+			l.gauge("calls_in_flight", "Requests under way, towards max_concurrent_calls.", callsOf),
+			l.gauge("streams", "Open listening streams, towards max_streams.", streamsOf),
+			l.gauge("call_memory_bytes", "What requests under way take, towards max_call_memory.", memoryOf),
+			l.gauge("heavy_queries", "Queries that have run for over a second.", heavyQueriesOf),
+			l.gauge("waiting_queries", "Queries that wait for their turn.", waitingQueriesOf),
 			l.gauge("subscriptions", "Resources that open streams watch.", (*mcp.Server).Subscriptions),
 		)
 		if err != nil {
@@ -98,6 +104,12 @@ func (m *metrics) watchLoad(handlers []*Handler) error {
 	}
 	return nil
 }
+
+func callsOf(s *mcp.Server) int          { return s.Usage().Calls }
+func streamsOf(s *mcp.Server) int        { return s.Usage().Streams }
+func memoryOf(s *mcp.Server) int         { return int(s.Usage().Memory) }
+func heavyQueriesOf(s *mcp.Server) int   { return s.Usage().HeavyQueries }
+func waitingQueriesOf(s *mcp.Server) int { return s.Usage().WaitingQueries }
 
 func (l load) gauge(name, help string, read func(*mcp.Server) int) prometheus.Collector {
 	labels := prometheus.Labels{"handler": l.handler}
@@ -153,4 +165,8 @@ func (t *telemetry) countAdmissionFailure(failure admit.Failure, err error) {
 		t.metrics.countOutage(t.handler, fault.AsError(err))
 	case admit.NoCredential: // This is how a client learns that it needs one.
 	}
+}
+
+func (t *telemetry) countLoadRefusal(limit fault.Limit) {
+	t.metrics.loadRefusals.WithLabelValues(t.handler, string(limit)).Inc()
 }

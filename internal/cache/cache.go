@@ -9,6 +9,8 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/singleflight"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 )
 
 // Cache holds up to a fixed number of values. Concurrent misses of one key share one load.
@@ -36,11 +38,11 @@ func New[V any](size int, ttl, loadTimeout time.Duration) *Cache[V] {
 
 // Get returns the key's value, loading it if need be. A load outlives a caller who gives up,
 // since others may be waiting for it.
-func (c *Cache[V]) Get(ctx context.Context, key string, load func(context.Context) (V, error)) (V, error) {
+func (c *Cache[V]) Get(ctx context.Context, key string, lookUp func(context.Context) (V, error)) (V, error) {
 	if cached, ok := c.entries.Get(key); ok && time.Since(cached.asked) < c.ttl {
 		return cached.value, nil
 	}
-	loaded := c.loads.DoChan(key, func() (any, error) { return c.load(ctx, key, load) })
+	loaded := c.loads.DoChan(key, func() (any, error) { return c.load(ctx, key, lookUp) })
 	select {
 	case result := <-loaded:
 		value, _ := result.Val.(V)
@@ -51,17 +53,19 @@ func (c *Cache[V]) Get(ctx context.Context, key string, load func(context.Contex
 	}
 }
 
-func (c *Cache[V]) load(ctx context.Context, key string, load func(context.Context) (V, error)) (value V, err error) {
+func (c *Cache[V]) load(
+	ctx context.Context, key string, lookUp func(context.Context) (V, error),
+) (value V, err error) {
 	// singleflight would rethrow a panic on a goroutine of its own, which ends the process.
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic in a look-up: %v", cause)
 		}
 	}()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.loadTimeout)
+	ctx, cancel := context.WithTimeout(load.Detach(context.WithoutCancel(ctx)), c.loadTimeout)
 	defer cancel()
 	asked := time.Now()
-	value, err = load(ctx)
+	value, err = lookUp(ctx)
 	if err == nil {
 		c.entries.Add(key, entry[V]{value, asked})
 	}

@@ -72,6 +72,8 @@ type Error struct {
 
 	// label is the Service's, where it is one of ours.
 	label string
+	// limit is the one that the call was refused for, if it was for load.
+	limit Limit
 }
 
 // Error returns the public message, so that printing an Error never reveals its cause.

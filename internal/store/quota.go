@@ -1,21 +1,16 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"sync"
 	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 )
 
 // releaseTimeout bounds [ReleaseAll], which outlasts its caller's context.
 const releaseTimeout = 2 * time.Second
-
-// Share returns how many of a pool's slots one owner may hold. A tenth is kept for others, and at
-// least one slot, unless the pool has only one.
-func Share(limit int) int {
-	keptForOthers := max(1, limit/10)
-	return max(1, limit-keptForOthers)
-}
 
 // A Pool is a limited number of slots in a [Store].
 type Pool struct {
@@ -60,12 +55,16 @@ func PoolNames(pools []Pool) []string {
 	return names
 }
 
-// A Quota is one owner's part of a pool that all nodes share, and that no owner can fill alone.
+// newcomers is how many owners it takes to fill the part of a pool that is kept for them.
+const newcomers = 100
+
+// A Quota is one owner's part of a pool that all nodes share. A slot on one node cannot be taken back
+// from another, so what lies beyond the [load.Share] of the pool is kept for owners who hold few.
 type Quota struct {
 	// Pool names the whole, which has Limit slots.
 	Pool  string
 	Limit int
-	// Owner may hold OwnerLimit of them. Zero means the [Share] of Limit.
+	// Owner may hold OwnerLimit of them. Zero means the [load.Share] of Limit.
 	Owner      string
 	OwnerLimit int
 }
@@ -73,63 +72,51 @@ type Quota struct {
 // OwnerPool names the pool that counts the owner's slots.
 func (q Quota) OwnerPool() string { return q.Pool + ":" + q.Owner }
 
-// Pools returns the two pools that count a slot. The owner's is first, so that an owner at its
-// limit never takes a slot of the whole, even for a moment.
-func (q Quota) Pools() []Pool {
-	ownerLimit := q.OwnerLimit
-	if ownerLimit == 0 {
-		ownerLimit = Share(q.Limit)
-	}
-	return []Pool{{Name: q.OwnerPool(), Limit: ownerLimit}, {Name: q.Pool, Limit: q.Limit}}
+// PoolNames returns the names of the two pools that count a slot.
+func (q Quota) PoolNames() []string { return []string{q.OwnerPool(), q.Pool} }
+
+func (q Quota) ownerLimit() int { return cmp.Or(q.OwnerLimit, load.Share(q.Limit)) }
+
+// few returns how many slots an owner may hold and still draw on the part that is kept.
+func (q Quota) few() int {
+	kept := q.Limit - load.Share(q.Limit)
+	return min(max(1, kept/newcomers), q.ownerLimit())
 }
 
-// Hold gives member one of the owner's slots for ttl, or renews the one that it has.
+// Hold gives member one of the owner's slots for ttl, or renews the one that it has. The owner's pool is
+// asked first, so that an owner at its limit never takes a slot of the whole, even for a moment.
 func (q Quota) Hold(ctx context.Context, s Store, member string, ttl time.Duration) (bool, error) {
-	return HoldAll(ctx, s, member, ttl, q.Pools()...)
+	holdsFew, err := s.Hold(ctx, q.OwnerPool(), member, q.few(), ttl)
+	if err != nil {
+		return false, err
+	}
+	whole := Pool{Name: q.Pool, Limit: load.Share(q.Limit)}
+	if holdsFew {
+		whole.Limit = q.Limit
+	}
+	// A caller that hung up here would keep one slot and not the other.
+	ctx = context.WithoutCancel(ctx)
+	return HoldAll(ctx, s, member, ttl, Pool{Name: q.OwnerPool(), Limit: q.ownerLimit()}, whole)
 }
 
 // Release frees member's slot, if it has one.
 func (q Quota) Release(ctx context.Context, s Store, member string) error {
-	return ReleaseAll(ctx, s, member, q.OwnerPool(), q.Pool)
+	return ReleaseAll(ctx, s, member, q.PoolNames()...)
 }
 
-// A LocalQuota is a pool within one process, of which each owner may hold the [Share]. Its slots
-// do not expire. The zero value is ready, and safe for concurrent use.
-type LocalQuota struct {
-	mu      sync.Mutex
-	total   int
-	byOwner map[string]int
-}
-
-// Acquire takes a slot if there is room. If so, the caller must release it.
-func (q *LocalQuota) Acquire(owner string, limit int) bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if q.total >= limit || q.byOwner[owner] >= Share(limit) {
-		return false
+// Spend is Hold for a slot that is never renewed or released, and that the store need only count.
+// A positive retryAfter means refused.
+func (q Quota) Spend(ctx context.Context, s Store, ttl time.Duration) (retryAfter time.Duration, err error) {
+	retryAfter, err = s.Spend(ctx, q.OwnerPool(), 1, q.few(), ttl)
+	if err != nil {
+		return 0, err
 	}
-	if q.byOwner == nil {
-		q.byOwner = map[string]int{}
+	if retryAfter == 0 {
+		return s.Spend(ctx, q.Pool, 1, q.Limit, ttl)
 	}
-	q.total++
-	q.byOwner[owner]++
-	return true
-}
-
-// Release frees a slot that owner acquired.
-func (q *LocalQuota) Release(owner string) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.total--
-	q.byOwner[owner]--
-	if q.byOwner[owner] == 0 {
-		delete(q.byOwner, owner)
+	retryAfter, err = s.Spend(ctx, q.OwnerPool(), 1, q.ownerLimit(), ttl)
+	if err != nil || retryAfter > 0 {
+		return retryAfter, err
 	}
-}
-
-// Len returns how many slots are taken.
-func (q *LocalQuota) Len() int {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.total
+	return s.Spend(ctx, q.Pool, 1, load.Share(q.Limit), ttl)
 }

@@ -8,29 +8,57 @@ import (
 	"time"
 )
 
-func TestOneOwnerGetsTheSameShareOfEitherQuota(t *testing.T) {
+// fill takes slots for an owner until one is refused, and returns how many it got.
+func fill(take func(n int) bool) int {
+	n := 0
+	for take(n) {
+		n++
+	}
+	return n
+}
+
+// quotaKinds are the two ways to take a slot.
+func quotaKinds(t *testing.T) map[string]func(Quota, Store, int) bool {
+	t.Helper()
+	return map[string]func(Quota, Store, int) bool{
+		"held": func(quota Quota, s Store, n int) bool { return mustHold(t, quota, s, quota.Owner+strconv.Itoa(n)) },
+		"spent": func(quota Quota, s Store, _ int) bool {
+			retryAfter, err := quota.Spend(t.Context(), s, time.Hour)
+			if err != nil {
+				t.Fatal(err)
+			}
+			return retryAfter == 0
+		},
+	}
+}
+
+func TestALoneOwnerGetsNineTenthsOfAQuota(t *testing.T) {
 	for limit, want := range map[int]int{1: 1, 2: 1, 3: 2, 9: 8, 10: 9, 19: 18, 20: 18, 100: 90} {
-		var local LocalQuota
+		for kind, take := range quotaKinds(t) {
+			memory := NewMemory()
+			quota := Quota{Pool: "pool", Limit: limit, Owner: "ann"}
+			if got := fill(func(n int) bool { return take(quota, memory, n) }); got != want {
+				t.Errorf("%s pool of %d: the owner got %d, want %d", kind, limit, got, want)
+			}
+		}
+	}
+}
+
+func TestItTakesAHundredOwnersToFillAQuota(t *testing.T) {
+	const limit = 2000
+	for kind, take := range quotaKinds(t) {
 		memory := NewMemory()
-		for kind, take := range map[string]func(owner string, n int) bool{
-			"local": func(owner string, _ int) bool { return local.Acquire(owner, limit) },
-			"shared": func(owner string, n int) bool {
-				quota := Quota{Pool: "pool", Limit: limit, Owner: owner}
-				return mustHold(t, quota, memory, owner+strconv.Itoa(n))
-			},
-		} {
-			fill := func(owner string) int {
-				n := 0
-				for take(owner, n) {
-					n++
-				}
-				return n
+		owners, total := 0, 0
+		for ; ; owners++ {
+			quota := Quota{Pool: "pool", Limit: limit, Owner: "user" + strconv.Itoa(owners) + ":"}
+			got := fill(func(n int) bool { return take(quota, memory, n) })
+			if got == 0 {
+				break
 			}
-			first, second := fill("ann"), fill("ben")
-			if first != want || second != limit-want {
-				t.Errorf("%s pool of %d: owners got %d and %d, want %d and %d",
-					kind, limit, first, second, want, limit-want)
-			}
+			total += got
+		}
+		if owners != 1+newcomers || total != limit {
+			t.Errorf("%s: %d owners got %d slots, want %d and %d", kind, owners, total, 1+newcomers, limit)
 		}
 	}
 }
@@ -42,19 +70,6 @@ func mustHold(t *testing.T, quota Quota, s Store, member string) bool {
 		t.Fatal(err)
 	}
 	return held
-}
-
-func TestAReleasedLocalSlotIsFreeAgain(t *testing.T) {
-	var local LocalQuota
-	for range 2 {
-		if !local.Acquire("ann", 1) {
-			t.Fatal("an empty pool has no room")
-		}
-		local.Release("ann")
-	}
-	if local.Len() != 0 || len(local.byOwner) != 0 {
-		t.Errorf("%d slots are taken, by %v", local.Len(), local.byOwner)
-	}
 }
 
 // interceptedStore answers Hold for one pool itself.

@@ -1,6 +1,6 @@
 // Package store holds the state that the nodes of one deployment share: expiring values, rate
 // budgets, pools of slots and a message bus. A [Quota] divides a pool among its users. The package
-// gives none of them a meaning, and imports nothing else from this module.
+// gives none of them a meaning, and takes the size of a share from package load.
 package store
 
 import (

@@ -12,6 +12,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/quietlog"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/embedding"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/assemble"
@@ -78,7 +79,7 @@ func (e *Endpoint) completeSpec() {
 	e.limiter.Limiter = store.NewMemory()
 	s.App.Limiter = &e.limiter
 	logger := cmp.Or(s.App.Logger, slog.Default())
-	s.App.Logger = slog.New(silenceable{Handler: logger.Handler(), silenced: &e.silenced})
+	s.App.Logger = slog.New(silenceable{Handler: quietlog.New(logger.Handler()), silenced: &e.silenced})
 
 	s.warnOfOpenDestinations()
 	s.App.Embedders = containEmbedders(s.App.Embedders)

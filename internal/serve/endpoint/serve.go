@@ -84,6 +84,7 @@ func (e *Endpoint) wireConfig(secret []byte, hosts []string) *mcp.Config {
 	config.Authenticate = e.authenticator()
 	config.Challenge = e.signIn.challenge
 	config.AskElsewhere = e.signIn.approver
+	config.OwnerOf = e.ownerOf
 	config.Secret = secret
 	config.SiteHosts = hosts
 	config.Logger = e.logger()
@@ -100,4 +101,21 @@ func (e *Endpoint) authenticator() mcp.Authenticator {
 		}
 		return admitted, err
 	}
+}
+
+// ownerOf says whose share of the server a request takes.
+func (e *Endpoint) ownerOf(r *http.Request, caller *agent.Agent) mcp.Owner {
+	owner := mcp.Owner{Name: caller.Principal()}
+	name := caller.Identity().Agent
+	for _, rule := range e.Rules {
+		if rule.Name != name {
+			continue
+		}
+		owner.IsPerson = rule.Auth.OwnScope || rule.Auth.Issuer != nil
+		if rule.Auth.Anonymous {
+			// All who bring no credential are one principal, and only their addresses tell them apart.
+			owner.Name += "@" + admit.SubnetOf(e.Spec.Host.ClientIP(r)).String()
+		}
+	}
+	return owner
 }

@@ -65,6 +65,8 @@ func (s *Spec) validateLimits() error {
 		option.NotNegative("max_sessions", s.Wire.MaxSessions),
 		option.NotNegative("max_streams", s.Wire.MaxStreams),
 		option.NotNegative("max_concurrent_calls", s.Wire.MaxConcurrentCalls),
+		option.NotNegative("max_call_memory", s.Wire.MaxCallMemory),
+		option.NotNegative("max_heavy_queries", s.Wire.MaxHeavyQueries),
 		option.NotNegative("max_body_size", s.Wire.MaxBodySize),
 		option.NotNegative("max_result_tokens", s.App.MaxResultTokens),
 		option.NotNegative("max_scan_rows", s.App.MaxScanRows),

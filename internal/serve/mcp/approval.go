@@ -104,7 +104,11 @@ func (a *approvalCall) orElsewhere(ask agent.Approver) agent.Approver {
 		if elsewhere == nil {
 			return verdict
 		}
-		return elsewhere(ctx, proposal)
+		verdict = elsewhere(ctx, proposal)
+		if verdict == tooManyPending {
+			a.reportLimit(fault.LimitApprovals)
+		}
+		return verdict
 	}
 }
 
@@ -148,7 +152,11 @@ func readVerdict(result gjson.Result) agent.Verdict {
 
 // reserve counts a question as pending until it is released or its time is up.
 func (a *approvalCall) reserve(ctx context.Context, question string, timeout time.Duration) (bool, error) {
-	return a.quota().Hold(ctx, a.server.store, question, timeout)
+	held, err := a.quota().Hold(ctx, a.server.store, question, timeout)
+	if err == nil && !held {
+		a.reportLimit(fault.LimitApprovals)
+	}
+	return held, err
 }
 
 // release undoes reserve. If the store fails, the slot expires by itself.

@@ -53,9 +53,19 @@ func (a *approvalCall) elicit(ctx context.Context, proposal agent.Proposal) agen
 	defer stop()
 
 	// People are slow, and must not use up the room for calls that have work to do.
-	a.server.calls.release()
-	defer a.server.calls.reacquire()
+	a.ticket.EndCall()
+	a.ticket.Unpin()
+	verdict := a.askAndWait(ctx, question, proposal, answers)
+	a.ticket.ResumeCall()
+	if a.ticket.Pin() != nil {
+		return tooManyPending
+	}
+	return verdict
+}
 
+func (a *approvalCall) askAndWait(
+	ctx context.Context, question string, proposal agent.Proposal, answers <-chan agent.Verdict,
+) agent.Verdict {
 	sent, err := a.send(ctx, question, methodElicit, newElicitation(proposal))
 	switch {
 	case err != nil:
@@ -80,6 +90,9 @@ func (a *approvalCall) await(ctx context.Context, answers <-chan agent.Verdict) 
 		case verdict := <-answers:
 			return verdict
 		case <-ctx.Done():
+			if a.request.Context().Err() != nil {
+				return connectionLost
+			}
 			return a.interrupted(ctx)
 		case <-a.server.closed:
 			return serverStopping

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 )
 
@@ -220,10 +222,15 @@ func TestPendingApprovalsAreBounded(t *testing.T) {
 		g.wantOutcome(alice.repeat("a", state, accept), "")
 		alice.question()
 
-		for i := 1; i < maxApprovals/maxOwnApprovals; i++ {
-			fill(alice.with("Authorization", "Bearer "+strings.Repeat("x", i)))
+		// A crowd takes all but the part that is kept for those who hold few.
+		for i := maxOwnApprovals; i < load.Share(maxApprovals); i++ {
+			alice.with("Authorization", "Bearer "+strconv.Itoa(i/maxOwnApprovals)).question()
 		}
 		bob := alice.with("Authorization", "Bearer bob")
+		const few = 4
+		for range few {
+			bob.question()
+		}
 		g.wantOutcome(bob.propose("a", ""), tooManyPending.Reason)
 		time.Sleep(approvalTimeout)
 		fill(bob)

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// postBatch serves a JSON-RPC batch. Its requests run in turn on one call slot, and each
+// postBatch serves a JSON-RPC batch. Its requests run in turn, and each
 // answer is written before the next request starts, so a batch holds no more than a call does.
 func (x *exchange) postBatch(messages []message) error {
 	if err := x.resumeSession(false); err != nil {
@@ -20,18 +20,25 @@ func (x *exchange) postBatch(messages []message) error {
 	if err := x.receive(messages); err != nil {
 		return err
 	}
-	if !x.server.calls.tryAcquire(x.settings.MaxConcurrentCalls) {
-		return tooManyCalls()
+	// A server that is full refuses the whole batch, while the status can still say so.
+	if err := x.ticket.StartCall(); err != nil {
+		return err
 	}
-	defer x.server.calls.release()
+	x.ticket.EndCall()
 
 	// An array that has begun cannot become a stream, so the choice is made first.
 	wantsProgress := slices.ContainsFunc(messages, func(m message) bool { return m.progressToken() != "" })
 	x.reply.beginBatch(wantsProgress)
 	for i := range messages {
-		if messages[i].isRequest() && x.request.Context().Err() == nil {
-			x.answer(&messages[i])
+		hasHungUp := x.request.Context().Err() != nil && x.ticket.Evicted() == nil
+		if !messages[i].isRequest() || hasHungUp || x.reply.err != nil {
+			continue
 		}
+		if err := x.ticket.StartCall(); err != nil {
+			x.respond(&messages[i], result{}, err)
+			continue
+		}
+		x.answer(&messages[i])
 	}
 	x.reply.endBatch()
 	return nil

@@ -3,26 +3,31 @@ package mcp
 import (
 	"bytes"
 	"errors"
+	"io"
 	"mime"
 	"net/http"
 	"os"
 	"strings"
 	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 )
 
 const (
 	typeJSON   = "application/json"
 	typeStream = "text/event-stream"
 
-	// bodyTimeout is under writeTimeout, because net/http drains a body before it sends a refusal.
+	// bodyTimeout is how long a body may take to arrive.
 	bodyTimeout = 20 * time.Second
-	// A body up to this size costs less than its connection does, so it is not counted.
-	smallBody = 16 << 10
+	// bodyCopies is how many times its size a body takes while it is read and parsed.
+	bodyCopies = 3
 )
 
 // limitBodyTime comes first, because net/http drains the body of a refused request too.
 func (x *exchange) limitBodyTime() {
 	if x.request.ContentLength != 0 {
+		x.readingBody.Store(true)
 		x.setReadDeadline(time.Now().Add(bodyTimeout))
 	}
 }
@@ -41,23 +46,48 @@ func (x *exchange) readBody() (string, error) {
 	if r.ContentLength > limit {
 		return "", bodyTooLarge(limit)
 	}
-	if r.ContentLength < 0 || r.ContentLength > smallBody {
-		if !x.server.uploads.tryAcquire(x.settings.MaxConcurrentCalls) {
-			return "", tooManyCalls()
-		}
-		defer x.server.uploads.release()
+	// What a body says of its length counts before it is read, so that one with no room is refused at once.
+	declared := int(max(r.ContentLength, 0))
+	if err := x.ticket.Charge(requestBytes + bodyCopies*declared); err != nil {
+		return "", err
 	}
+	body := &chargedReader{reader: http.MaxBytesReader(x.reply.w, r.Body, limit), ticket: x.ticket, paid: declared}
 	buffer := takeBuffer()
 	defer releaseBuffer(buffer)
-	_, err := buffer.ReadFrom(http.MaxBytesReader(x.reply.w, r.Body, limit))
+	buffer.Grow(declared + bytes.MinRead)
+	_, err := buffer.ReadFrom(body)
 	if err != nil {
 		return "", bodyError(err)
 	}
+	x.readingBody.Store(false)
 	x.setReadDeadline(time.Time{})
 	return string(bytes.TrimPrefix(buffer.Bytes(), []byte("\uFEFF"))), nil
 }
 
+// A chargedReader charges a ticket for what it reads beyond what was paid for.
+type chargedReader struct {
+	reader io.Reader
+	ticket *load.Ticket
+	paid   int
+}
+
+func (c *chargedReader) Read(p []byte) (int, error) {
+	n, err := c.reader.Read(p)
+	unpaid := n - c.paid
+	c.paid = max(-unpaid, 0)
+	if unpaid <= 0 {
+		return n, err
+	}
+	if refusal := c.ticket.Charge(bodyCopies * unpaid); refusal != nil {
+		return 0, refusal
+	}
+	return n, err
+}
+
 func bodyError(err error) error {
+	if fault.LimitOf(err) != "" {
+		return err
+	}
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return bodyTooLarge(tooLarge.Limit)
 	}
@@ -68,7 +98,8 @@ func bodyError(err error) error {
 }
 
 func bodyTooLarge(limit int64) error {
-	return refusal(http.StatusRequestEntityTooLarge, "The body is over the limit of %d bytes.", limit)
+	return refusal(http.StatusRequestEntityTooLarge, "The body is over the limit of %d bytes.", limit).
+		at(fault.LimitBody)
 }
 
 func isJSON(contentType string) bool {

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 )
 
@@ -23,7 +24,7 @@ func (x *exchange) isChosen(id string) bool {
 }
 
 func (x *exchange) claimQuota() store.Quota {
-	return store.Quota{Pool: claimsPool, Limit: x.settings.MaxSessions, Owner: x.agent.Principal()}
+	return x.sessionQuota(claimsPool)
 }
 
 // resumeChosen takes up a chosen id if it is the caller's. One that nobody has claimed is no session.
@@ -61,7 +62,7 @@ func (x *exchange) claim() error {
 	}
 	if !held {
 		return busy("The server is at max_sessions claimed ids, or you hold as many of them as one caller may. " +
-			"DELETE one first.")
+			"DELETE one first.").at(fault.LimitSessions)
 	}
 	owner := []byte(x.agent.Principal())
 	var old []byte

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
@@ -33,6 +34,7 @@ type rpcError struct {
 
 	status     int
 	retryAfter time.Duration
+	limit      fault.Limit // set if it is a refusal for load
 }
 
 func (e *rpcError) Error() string { return e.Message }
@@ -62,8 +64,10 @@ func busy(message string) *rpcError {
 	}
 }
 
-func tooManyCalls() *rpcError {
-	return busy("The server is at max_concurrent_calls. Try again shortly.")
+// at marks the error as a refusal for load.
+func (e *rpcError) at(limit fault.Limit) *rpcError {
+	e.limit = limit
+	return e
 }
 
 var errStore = errors.New("the session store failed")
@@ -76,16 +80,23 @@ type failureData struct {
 	Details    *fault.Details `json:"details,omitempty"`
 }
 
+// nodeLimits are those that another node may have room under, which is what 503 tells a load balancer.
+var nodeLimits = []fault.Limit{fault.LimitCalls, fault.LimitMemory, fault.LimitStreams}
+
 // fromFailure renders an agent's error where there is no tool result to carry it.
 func fromFailure(failure *fault.Error) *rpcError {
 	e := &rpcError{
 		Message:    failure.Message,
 		Data:       failureData{Code: failure.Code, RetryAfter: seconds(failure.RetryAfter), Details: failure.Details},
 		retryAfter: failure.RetryAfter,
+		limit:      fault.LimitOf(failure),
 	}
 	switch failure.Code {
 	case fault.RateLimited:
 		e.status, e.Code = http.StatusTooManyRequests, codeTryLater
+		if slices.Contains(nodeLimits, e.limit) {
+			e.status = http.StatusServiceUnavailable
+		}
 	case fault.Unavailable:
 		e.status, e.Code = http.StatusServiceUnavailable, codeTryLater
 	case fault.InvalidArgument, fault.InvalidQuery, fault.PointerShapeMismatch, fault.SecurityBlocked,

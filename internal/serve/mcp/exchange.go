@@ -4,9 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync/atomic"
+	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 )
 
 const (
@@ -30,6 +33,11 @@ type exchange struct {
 	version   string  // the version header; may be empty
 	session   session // zero without one
 	refusalID string  // the request id that a refusal answers; empty for null
+
+	owner           Owner
+	ticket          *load.Ticket // nil until the caller is known
+	readingBody     atomic.Bool
+	refusalReported bool
 }
 
 func (x *exchange) serve() error {
@@ -58,9 +66,26 @@ func (x *exchange) serve() error {
 	if err := x.authenticate(); err != nil {
 		return err
 	}
+	x.openTicket()
 	x.version = x.request.Header.Get(headerVersion)
 	x.reply.accepts = parseAccept(x.request.Header["Accept"])
 	return handle(x)
+}
+
+// refuse answers a request that never reached a method.
+func (x *exchange) refuse(err error) {
+	failure := x.explain(x.causeOf(err))
+	// Over HTTP/1, net/http waits for the rest of the body before it sends a refusal, unless it may close.
+	awaitsBody := x.readingBody.Load() && x.request.ProtoMajor == 1
+	if awaitsBody && failure.limit != "" {
+		x.reply.w.Header().Set("Connection", "close")
+		x.setReadDeadline(time.Now().Add(lastWriteGrace))
+		awaitsBody = false
+	}
+	if !awaitsBody {
+		x.reply.hurried.Store(true)
+	}
+	x.reply.refuse(x.refusalID, failure)
 }
 
 func (x *exchange) authenticate() error {
@@ -96,6 +121,7 @@ func (x *exchange) authenticationError(err error) error {
 // explain turns err into what the caller is told, and logs what the caller is not. The cause of
 // a [fault.Error] was logged where it arose.
 func (x *exchange) explain(err error) *rpcError {
+	x.reportRefusal(err)
 	if known, ok := errors.AsType[*rpcError](err); ok {
 		return known
 	}
@@ -145,10 +171,9 @@ func (x *exchange) post() error {
 	if m.method == methodListen && isStateless(x.version) {
 		return x.postListen(m)
 	}
-	if !x.server.calls.tryAcquire(x.settings.MaxConcurrentCalls) {
-		return tooManyCalls()
+	if err := x.ticket.StartCall(); err != nil {
+		return err
 	}
-	defer x.server.calls.release()
 	x.answer(m)
 	return nil
 }

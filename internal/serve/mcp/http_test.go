@@ -179,31 +179,6 @@ func TestAStalledBodyIsCutOff(t *testing.T) {
 	}
 }
 
-func TestLargeUploadsAreCappedApartFromCalls(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := newFixture(t, func(f *fixture) { f.config.MaxConcurrentCalls = 1 })
-		large := pingBody + strings.Repeat(" ", smallBody)
-		sendRaw(f, rawPost("Bearer alice", len(large), "{"))
-		synctest.Wait()
-		f.client().post(large).wantStatus(503, codeTryLater)
-		f.client().post(pingBody).wantStatus(200, 0)
-		time.Sleep(bodyTimeout + time.Second)
-		f.client().post(large).wantStatus(200, 0)
-	})
-}
-
-func TestAClientThatStopsReadingLosesItsSlot(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := newFixture(t, func(f *fixture) { f.config.MaxConcurrentCalls = 1 })
-		body := rpcBody("1", "tools/call", `{"name":"echo","arguments":{"text":"`+strings.Repeat("x", 10_000)+`"}}`)
-		sendRaw(f, rawPost("Bearer alice", len(body), body))
-		synctest.Wait()
-		f.client().post(pingBody).wantStatus(503, codeTryLater)
-		time.Sleep(writeTimeout + time.Second)
-		f.client().post(pingBody).wantStatus(200, 0)
-	})
-}
-
 func TestAuthenticationFailures(t *testing.T) {
 	const private = "private cause"
 	for _, test := range []struct {

@@ -1,30 +1,110 @@
 package mcp
 
-import "sync/atomic"
+import (
+	"errors"
+	"net/http"
+	"time"
 
-// Calls returns how many requests count towards MaxConcurrentCalls on this node.
-func (s *Server) Calls() int { return int(s.calls.held.Load()) }
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
+)
 
-// Streams returns how many listening streams are open on this node.
-func (s *Server) Streams() int { return s.streams.Len() }
+const (
+	// requestBytes is what a request takes beside its body and its reply: a goroutine, headers and buffers.
+	requestBytes = 32 << 10
+	// maxPersonalSlots is the most streams, and sessions, of one [Owner] who is a person, unless the
+	// operator has chosen the limit.
+	maxPersonalSlots = 250
+)
 
-// Subscriptions returns how many resources those streams watch.
-func (s *Server) Subscriptions() int { return int(s.subscriptions.Load()) }
-
-// A semaphore never waits, and takes its limit with each use because a reload can change it.
-type semaphore struct{ held atomic.Int64 }
-
-// tryAcquire reports whether there is room. If so, the caller must release.
-func (s *semaphore) tryAcquire(limit int) bool {
-	held := s.held.Add(1)
-	if held > int64(limit) {
-		s.release()
-		return false
-	}
-	return true
+// Owner is whose share of the server a request takes.
+type Owner struct {
+	Name string
+	// IsPerson marks someone who signed in, as anyone may be able to. A shared credential is the
+	// operator's own, and can have many people behind it.
+	IsPerson bool
 }
 
-// reacquire takes a slot back whatever the limit, for work that was admitted before.
-func (s *semaphore) reacquire() { s.held.Add(1) }
+// Usage returns how much of what callers share is in use on this node.
+func (s *Server) Usage() load.Usage { return s.load.Usage() }
 
-func (s *semaphore) release() { s.held.Add(-1) }
+// Subscriptions returns how many resources the open streams watch.
+func (s *Server) Subscriptions() int { return int(s.subscriptions.Load()) }
+
+// openTicket starts counting what the request holds. The caller must call closeTicket.
+func (x *exchange) openTicket() {
+	x.owner = Owner{Name: x.agent.Principal()}
+	if x.settings.OwnerOf != nil {
+		x.owner = x.settings.OwnerOf(x.request, x.agent)
+	}
+	ctx, ticket := x.server.load.Open(x.request.Context(), x.owner.Name, x.interrupt)
+	x.request = x.request.WithContext(ctx)
+	x.ticket = ticket
+}
+
+func (x *exchange) closeTicket() {
+	if x.ticket == nil {
+		return
+	}
+	x.ticket.Close()
+	if !x.refusalReported {
+		x.reportRefusal(x.ticket.Evicted())
+	}
+}
+
+// interrupt ends the read or write of a request that has to give way. It runs on another goroutine.
+func (x *exchange) interrupt() {
+	control := http.NewResponseController(innermost(x.reply.w))
+	x.reply.hurried.Store(true)
+	if x.readingBody.Load() {
+		_ = control.SetReadDeadline(time.Now())
+	}
+	_ = control.SetWriteDeadline(time.Now().Add(lastWriteGrace))
+}
+
+// causeOf puts the refusal of a request that had to give way in place of the error that ended it.
+func (x *exchange) causeOf(err error) error {
+	if refusal := x.ticket.Evicted(); refusal != nil {
+		return refusal
+	}
+	return err
+}
+
+// reportRefusal tells the operator of an error that is a refusal for load. Any other is ignored.
+func (x *exchange) reportRefusal(err error) {
+	limit := fault.LimitOf(err)
+	if refused, ok := errors.AsType[*rpcError](err); ok {
+		limit = refused.limit
+	}
+	if limit != "" {
+		x.reportLimit(limit)
+	}
+}
+
+func (x *exchange) reportLimit(limit fault.Limit) {
+	x.refusalReported = true
+	x.settings.Logger.WarnContext(x.request.Context(), "refused a request for load",
+		"limit", string(limit), "principal", x.owner.Name)
+	if x.settings.Refused != nil {
+		x.settings.Refused(limit)
+	}
+}
+
+// ownerLimit returns the most that the caller may hold of a limit, which the operator may have chosen.
+func (x *exchange) ownerLimit(limit int, isChosen bool) int {
+	if x.owner.IsPerson && !isChosen {
+		return maxPersonalSlots
+	}
+	return load.Share(limit)
+}
+
+// sessionQuota is the caller's part of a pool of MaxSessions.
+func (x *exchange) sessionQuota(pool string) store.Quota {
+	return store.Quota{
+		Pool:       pool,
+		Limit:      x.settings.MaxSessions,
+		Owner:      x.agent.Principal(),
+		OwnerLimit: x.ownerLimit(x.settings.MaxSessions, x.settings.choseSessions),
+	}
+}

@@ -59,24 +59,39 @@ var methods = map[string]method{
 	"completion/complete":      {serve: (*exchange).complete},
 }
 
-// answer runs a request and writes its response.
+// answer runs a request that counts as a call, and writes its response. By then it no longer counts,
+// so a client that does not read holds only the memory of the response, and can be made to give that up.
 func (x *exchange) answer(m *message) {
-	method := methods[m.method]
-	res, err := x.run(method, m)
+	before := x.ticket.Charged()
+	res, err := x.run(methods[m.method], m)
+	x.ticket.EndCall()
+	x.ticket.Refund(x.ticket.Charged() - before)
+	x.respond(m, res, err)
+}
+
+func (x *exchange) respond(m *message, res result, err error) {
 	buffer := takeBuffer()
 	defer releaseBuffer(buffer)
+	status := http.StatusOK
 	if err != nil {
-		failure := x.explain(err)
+		failure := x.explain(x.causeOf(err))
+		status = x.methodStatus(failure)
 		writeError(buffer, m.id, failure)
-		x.reply.respond(x.methodStatus(failure), buffer.Bytes())
-		return
+	} else {
+		if isStateless(x.version) {
+			res.serverInfo = x.settings.serverInfo
+			res.cacheable = methods[m.method].cacheable
+		}
+		writeResult(buffer, m.id, res)
 	}
-	if isStateless(x.version) {
-		res.serverInfo = x.settings.serverInfo
-		res.cacheable = method.cacheable
+	// The work is done, and may have changed data. A response that finds no room has little time instead.
+	if x.ticket.Charge(buffer.Cap()) == nil {
+		defer x.ticket.Refund(buffer.Cap())
+	} else {
+		x.reply.hurried.Store(true)
 	}
-	writeResult(buffer, m.id, res)
-	x.reply.respond(http.StatusOK, buffer.Bytes())
+	x.ticket.Unpin()
+	x.reply.respond(status, buffer.Bytes())
 }
 
 func (x *exchange) run(method method, m *message) (result, error) {
@@ -90,13 +105,19 @@ func (x *exchange) run(method method, m *message) (result, error) {
 	if x.session.id == "" {
 		return method.serve(x, ctx, m) // dropping the request is the only way to cancel it
 	}
-	// In a session only notifications/cancelled cancels: a lost connection says nothing
-	// about what the client wants. The agent's timeouts bound the call.
 	ctx, done, err := x.server.activity.track(context.WithoutCancel(ctx), x.session.id, canonicalID(m.id))
 	if err != nil {
 		return result{}, err
 	}
 	defer done()
+	// No reply can be resumed, so a read ends with its connection. A change goes on: in a session,
+	// a lost connection does not say that the client has thought better of it.
+	stop := context.AfterFunc(x.request.Context(), func() {
+		if !x.ticket.Pinned() {
+			done()
+		}
+	})
+	defer stop()
 	return method.serve(x, ctx, m)
 }
 

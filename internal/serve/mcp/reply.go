@@ -5,11 +5,16 @@ import (
 	"math"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 	"time"
 )
 
-// writeTimeout is how long a client that has stopped reading can hold a slot.
-const writeTimeout = 30 * time.Second
+const (
+	// writeTimeout is how long a client has to read a message.
+	writeTimeout = 30 * time.Second
+	// hurriedTimeout takes its place for a refusal, and wherever the server has no room to wait.
+	hurriedTimeout = 2 * time.Second
+)
 
 type replyForm int
 
@@ -27,6 +32,8 @@ type reply struct {
 	accepts accepts
 	form    replyForm
 	err     error // the first failed write; later ones are skipped
+	// hurried may be set from any goroutine.
+	hurried atomic.Bool
 }
 
 // refuse answers a request that never reached a method.
@@ -122,6 +129,10 @@ func (r *reply) setType(contentType, cacheControl string) {
 func (r *reply) write(prefix string, body []byte, suffix string) {
 	control := http.NewResponseController(r.w)
 	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
+	// Looked at second, so that the deadline of whoever has just set it is not undone.
+	if r.hurried.Load() {
+		_ = control.SetWriteDeadline(time.Now().Add(hurriedTimeout))
+	}
 	r.writeString(prefix)
 	if r.err == nil && len(body) > 0 {
 		_, r.err = r.w.Write(body)

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 )
 
@@ -21,6 +23,10 @@ const (
 	defaultMaxConcurrentCalls = 1_000
 	defaultMaxSessions        = 10_000
 	defaultMaxSubscriptions   = 100
+	defaultMaxCallMemory      = 64 << 20
+	defaultMaxHeavyQueries    = 2
+	// bodiesInMemory is how many of the largest bodies the default memory has room for.
+	bodiesInMemory = 16
 )
 
 // An Authenticator returns the agent that serves a request. It is called for every request,
@@ -36,6 +42,10 @@ type Config struct {
 	Challenge func(*http.Request) string
 	// AskElsewhere, if set, gives the Approver of a caller whose client cannot elicit, or nil.
 	AskElsewhere func(*http.Request, *agent.Agent) agent.Approver
+	// OwnerOf, if set, says whose share a request takes. Default: its principal's.
+	OwnerOf func(*http.Request, *agent.Agent) Owner
+	// Refused, if set, is told of each refusal for load.
+	Refused func(fault.Limit)
 	// Secret signs session ids, and is required. Changing it ends every session.
 	Secret []byte
 	// Version is reported to clients as the server's.
@@ -53,6 +63,11 @@ type Config struct {
 	MaxBodySize int64
 	// MaxStreams and MaxConcurrentCalls are separate caps. Zero means 10,000 and 1,000.
 	MaxStreams, MaxConcurrentCalls int
+	// MaxCallMemory caps the bytes of all requests under way, with their rows and replies. Zero means
+	// 64 MiB, or more where MaxBodySize or MaxConcurrentCalls needs it.
+	MaxCallMemory int64
+	// MaxHeavyQueries caps the queries that run on after a second. Zero means 2.
+	MaxHeavyQueries int
 	// MaxSessions caps the sessions that subscribe, on all nodes together, and apart from them the
 	// claimed ids. MaxSubscriptions caps the resources of one. Zero means 10,000 and 100.
 	MaxSessions, MaxSubscriptions int
@@ -72,6 +87,9 @@ type settings struct {
 	serverInfo  encoded       // the member of _meta that names this server
 	toolEntries sync.Map      // *agent.Tool to its encoded tools/list entry
 	replaced    chan struct{} // closed when other settings take over
+
+	// These say whether the operator set MaxStreams and MaxSessions.
+	choseStreams, choseSessions bool
 }
 
 // Server is the live state of one endpoint, which outlasts any one [Config].
@@ -80,9 +98,8 @@ type Server struct {
 	settings atomic.Pointer[settings]
 	activity *activity
 
-	calls, uploads semaphore
-	streams        store.LocalQuota // by principal
-	subscriptions  atomic.Int64
+	load          *load.Controller
+	subscriptions atomic.Int64
 
 	running context.Context //nolint:containedctx // the server's lifetime
 	stop    context.CancelFunc
@@ -92,7 +109,7 @@ type Server struct {
 // NewServer returns a Server that answers 503 until it is configured. It does not touch the
 // store before the first request.
 func NewServer(shared store.Store) *Server {
-	s := &Server{store: shared, activity: newActivity(shared)}
+	s := &Server{store: shared, activity: newActivity(shared), load: load.NewController()}
 	s.running, s.stop = context.WithCancel(context.Background())
 	s.closed = s.running.Done()
 	return s
@@ -108,18 +125,37 @@ func (s *Server) Configure(c Config) {
 		s.replace(nil)
 		return
 	}
+	next := &settings{
+		Config:        c.withDefaults(),
+		replaced:      make(chan struct{}),
+		origins:       newOriginPolicy(c),
+		signer:        newSigner(c.Secret),
+		serverInfo:    encodeServerInfo(c.Version),
+		choseStreams:  c.MaxStreams != 0,
+		choseSessions: c.MaxSessions != 0,
+	}
+	s.load.SetLimits(load.Limits{
+		Calls:        next.MaxConcurrentCalls,
+		Streams:      next.MaxStreams,
+		Memory:       next.MaxCallMemory,
+		HeavyQueries: next.MaxHeavyQueries,
+	})
+	s.replace(next)
+}
+
+func (c Config) withDefaults() Config {
 	c.MaxBodySize = cmp.Or(c.MaxBodySize, defaultMaxBodySize)
 	c.MaxStreams = cmp.Or(c.MaxStreams, defaultMaxStreams)
 	c.MaxConcurrentCalls = cmp.Or(c.MaxConcurrentCalls, defaultMaxConcurrentCalls)
 	c.MaxSessions = cmp.Or(c.MaxSessions, defaultMaxSessions)
 	c.MaxSubscriptions = cmp.Or(c.MaxSubscriptions, defaultMaxSubscriptions)
-	s.replace(&settings{
-		replaced:   make(chan struct{}),
-		Config:     c,
-		origins:    newOriginPolicy(c),
-		signer:     newSigner(c.Secret),
-		serverInfo: encodeServerInfo(c.Version),
-	})
+	c.MaxHeavyQueries = cmp.Or(c.MaxHeavyQueries, defaultMaxHeavyQueries)
+	if c.MaxCallMemory == 0 {
+		// Waiting calls must fit too, however many the operator allows.
+		requests := 2 * requestBytes * int64(c.MaxConcurrentCalls)
+		c.MaxCallMemory = max(defaultMaxCallMemory, bodiesInMemory*c.MaxBodySize, requests)
+	}
+	return c
 }
 
 func (s *Server) replace(next *settings) {
@@ -149,7 +185,8 @@ func (s *Server) current() *settings {
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{server: s, settings: s.current(), request: r, reply: reply{w: w}}
 	x.limitBodyTime()
+	defer x.closeTicket()
 	if err := x.serve(); err != nil {
-		x.reply.refuse(x.refusalID, x.explain(err))
+		x.refuse(err)
 	}
 }

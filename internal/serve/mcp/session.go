@@ -13,14 +13,17 @@ import (
 )
 
 const (
-	endedKeyPrefix   = "mcp:v1:ended:"
-	endingsKeyPrefix = "mcp:v1:endings:"
+	endedKeyPrefix = "mcp:v1:ended:"
+	endingsPool    = "mcp:v1:endings"
 
 	// endedMemory is how long the store remembers a DELETE. After it, the id again works for
 	// its owner, who could as well have started a new session.
 	endedMemory = 24 * time.Hour
-	// maxEndings is the most that one principal can make the store remember.
-	maxEndings = 50_000
+	// maxEndings is the most that the store remembers, and maxOwnEndings and maxPersonalEndings the
+	// most that it does for one principal.
+	maxEndings         = 100_000
+	maxOwnEndings      = 50_000
+	maxPersonalEndings = 2_000
 )
 
 // resumeSession takes up the session that the request names, if it names one. With ownerOnly
@@ -111,17 +114,17 @@ func (x *exchange) endSession() error {
 
 func (x *exchange) markEnded(ctx context.Context) error {
 	shared := x.server.store
-	wait, err := shared.Spend(ctx, endingsKeyPrefix+x.agent.Principal(), 1, maxEndings, endedMemory)
+	quota := store.Quota{Pool: endingsPool, Limit: maxEndings, Owner: x.agent.Principal(), OwnerLimit: maxOwnEndings}
+	if x.owner.IsPerson {
+		quota.OwnerLimit = maxPersonalEndings
+	}
+	wait, err := quota.Spend(ctx, shared, endedMemory)
 	if err != nil {
 		return storeOutage(err)
 	}
 	if wait > 0 {
-		return &fault.Error{
-			Code:       fault.RateLimited,
-			RetryAfter: wait,
-			Message: "This caller has ended too many sessions in a day. " +
-				"An unused session costs nothing, so it can be left to expire.",
-		}
+		return fault.LimitEndings.Refusal(wait, "This caller has ended too many sessions in a day. "+
+			"An unused session costs nothing, so it can be left to expire.")
 	}
 	if err := shared.Set(ctx, endedKeyPrefix+x.session.id, nil, endedMemory); err != nil {
 		return storeOutage(err)

@@ -87,7 +87,7 @@ func TestOnePrincipalCannotFillTheStoreWithEndings(t *testing.T) {
 	alice := f.client().initialize(latestSessionVersion)
 	owner, err := f.config.Authenticate(alice.request(t.Context(), http.MethodPost, nil))
 	must(t, err)
-	_, err = f.store.Spend(t.Context(), endingsKeyPrefix+owner.Principal(), maxEndings, maxEndings, endedMemory)
+	_, err = f.store.Spend(t.Context(), endingsPool+":"+owner.Principal(), maxOwnEndings, maxOwnEndings, endedMemory)
 	must(t, err)
 	alice.send(http.MethodDelete, "").wantStatus(429, codeTryLater)
 	bob := f.client().with("Authorization", "Bearer bob").initialize(latestSessionVersion)

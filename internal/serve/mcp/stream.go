@@ -13,6 +13,8 @@ import (
 
 const (
 	methodListen = "subscriptions/listen"
+	// listenBytes is what the body of an ordinary subscriptions/listen takes.
+	listenBytes = 16 << 10
 	// lastWriteGrace is how long a stream that is over may still be writing.
 	lastWriteGrace = time.Second
 )
@@ -52,11 +54,9 @@ func (x *exchange) stream() error {
 // asStream runs serve in one of the slots for streams. Its context ends with the request, with
 // the server, or when it calls end.
 func (x *exchange) asStream(serve func(ctx context.Context, end func()) error) error {
-	principal := x.agent.Principal()
-	if !x.server.streams.Acquire(principal, x.settings.MaxStreams) {
-		return busy("The server is at max_streams, or you hold as many of them as one caller may. Try again shortly.")
+	if err := x.ticket.StartStream(x.ownerLimit(x.settings.MaxStreams, x.settings.choseStreams)); err != nil {
+		return err
 	}
-	defer x.server.streams.Release(principal)
 	ctx, end := context.WithCancel(x.request.Context())
 	defer end()
 	stopFollowingServer := context.AfterFunc(x.server.running, end)
@@ -102,6 +102,8 @@ func (x *exchange) postListen(m *message) error {
 			"%s opens an event stream, so Accept must list text/event-stream.", methodListen)
 	}
 	return x.asStream(func(ctx context.Context, _ func()) error {
+		// The cap on streams bounds what an ordinary one takes, so only a large body goes on counting.
+		x.ticket.Refund(requestBytes + listenBytes)
 		x.request = x.request.WithContext(ctx)
 		x.answer(m)
 		return nil

@@ -66,7 +66,6 @@ func TestOnlyItsOwnSessionCancelsACall(t *testing.T) {
 		neighbour := c.start(http.MethodPost, rpcBody(`8`, "tools/call", waitParams))
 		stream := c.start(http.MethodGet, "")
 
-		call.drop()
 		c.post(cancelBody(`7`)).wantStatus(202, 0)
 		c.post(cancelBody(`""`)).wantStatus(202, 0)
 		c.post(cancelBody(`null`)).wantStatus(202, 0)
@@ -135,7 +134,7 @@ func TestOnePrincipalCannotHoldEveryStream(t *testing.T) {
 		third := alice.initialize(latestSessionVersion)
 		third.do(third.request(ctx, http.MethodGet, nil)).wantStatus(503, codeTryLater)
 		bob.initialize(latestSessionVersion).start(http.MethodGet, "")
-		if got := f.server.Streams(); got != 3 {
+		if got := f.server.Usage().Streams; got != 3 {
 			t.Errorf("%d streams are open, want 3", got)
 		}
 	})

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 )
 
@@ -36,7 +37,7 @@ func (x *exchange) storedURIs(ctx context.Context) (uris []string, stored []byte
 }
 
 func (x *exchange) subscriberQuota() store.Quota {
-	return store.Quota{Pool: subscribersPool, Limit: x.settings.MaxSessions, Owner: x.agent.Principal()}
+	return x.sessionQuota(subscribersPool)
 }
 
 // editSubscriptions changes the session's list, and returns once its stream follows the new one.
@@ -72,7 +73,7 @@ func (x *exchange) storeURIs(ctx context.Context, stored []byte, uris []string) 
 		}
 		if !held {
 			return false, busy("The server is at max_sessions, or you hold as many of them as one caller may. " +
-				"End a session, or try again later.")
+				"End a session, or try again later.").at(fault.LimitSessions)
 		}
 	}
 	swapped, err := x.server.store.Swap(ctx, subscribedKeyPrefix+x.session.id, stored, encodeURIs(uris), abandonedAfter)

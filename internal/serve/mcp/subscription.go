@@ -130,5 +130,5 @@ func (x *exchange) subscriptionURI(m *message) (string, error) {
 
 func (x *exchange) tooManySubscriptions() error {
 	return invalidParams("A session can subscribe to %d resources at most (max_subscriptions_per_session). "+
-		"Unsubscribe from some first.", x.settings.MaxSubscriptions)
+		"Unsubscribe from some first.", x.settings.MaxSubscriptions).at(fault.LimitSubscription)
 }

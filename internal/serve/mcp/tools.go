@@ -111,6 +111,7 @@ func (x *exchange) callTool(ctx context.Context, m *message) (result, error) {
 	case errors.Is(err, agent.ErrUnknownTool):
 		return result{}, invalidParams("%s", fault.AsError(err).Message)
 	}
+	x.reportRefusal(err)
 	return toolFailure(fault.AsError(err)), nil
 }
 

@@ -2,6 +2,7 @@ package oauth
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -126,7 +127,8 @@ func (s *Server) addQuestion(ctx context.Context, id, userID string, proposal ag
 		Owner:      s.sealer.name("user", userID),
 		OwnerLimit: maxOwnQuestions,
 	}
-	slots, held, err := s.reserve(ctx, proposal.Timeout, quota.Pools()...)
+	slots := reservation{ID: rand.Text(), Pools: quota.PoolNames()}
+	held, err := quota.Hold(ctx, s.state.Store, slots.ID, proposal.Timeout)
 	if err != nil || !held {
 		return false, err
 	}

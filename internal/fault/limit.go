@@ -1,0 +1,48 @@
+package fault
+
+import (
+	"errors"
+	"time"
+)
+
+// Limit names a bound on load. It labels a metric, so it must not vary.
+type Limit string
+
+// The limits. Those that an operator can set go by the name of their option.
+const (
+	LimitCalls        Limit = "max_concurrent_calls"
+	LimitMemory       Limit = "max_call_memory"
+	LimitBody         Limit = "max_body_size"
+	LimitStreams      Limit = "max_streams"
+	LimitSessions     Limit = "max_sessions"
+	LimitSubscription Limit = "max_subscriptions_per_session"
+	LimitHeavyQueries Limit = "max_heavy_queries"
+	LimitScanRows     Limit = "max_scan_rows"
+	LimitRate         Limit = "rate_limit"
+	LimitEmbedBudget  Limit = "embed_budget"
+	LimitApprovals    Limit = "approvals"
+	LimitEndings      Limit = "ended_sessions"
+	LimitQueryCost    Limit = "query_cost"
+)
+
+// Refusal returns the [RateLimited] Error of a caller who has to wait for room under the limit.
+func (l Limit) Refusal(retryAfter time.Duration, format string, args ...any) *Error {
+	err := l.Errorf(RateLimited, format, args...)
+	err.RetryAfter = retryAfter
+	return err
+}
+
+// Errorf returns the Error of a call that passes the limit, and would at any time.
+func (l Limit) Errorf(code Code, format string, args ...any) *Error {
+	err := Errorf(code, format, args...)
+	err.limit = l
+	return err
+}
+
+// LimitOf returns the limit for which a request was refused, or "" if it was not for load.
+func LimitOf(err error) Limit {
+	if failure, ok := errors.AsType[*Error](err); ok {
+		return failure.limit
+	}
+	return ""
+}

@@ -1,0 +1,295 @@
+package load
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+)
+
+const (
+	// patience is how often a waiting query looks for one that should give way.
+	patience = time.Second
+	// maxWait is the longest that a query waits for a seat.
+	maxWait = 20 * time.Second
+	// maxOwnWaiting is how many of one owner's queries go on waiting for a heavy seat.
+	maxOwnWaiting = 4
+	// heavyRetryAfter is what a refused query advises.
+	heavyRetryAfter = 5 * time.Second
+)
+
+// Query is what is known of a read before it runs.
+type Query struct {
+	// ByID means that it reads rows by their ids, which takes no search.
+	ByID bool
+	// Stoppable means that the database stops working on it when its context ends. Parse Server does not.
+	Stoppable bool
+}
+
+// A Turn is one query's time in the app's database. The nil Turn is never held up.
+type Turn struct {
+	scheduler *scheduler
+	query     Query
+	seated    chan struct{}
+	// overdue means that the query has run for too long for a quick seat.
+	overdue atomic.Bool
+	// rows counts what it has yielded.
+	rows atomic.Int64
+
+	// The scheduler's lock guards these.
+	record     *record
+	seat       seat
+	heavySince time.Time
+	holders    int
+	timer      *time.Timer
+	rowsBefore int64 // when the timer last ran
+	stop       context.CancelFunc
+	refusal    *fault.Error // why stop was called
+}
+
+// Run runs a read of the app's data when its owner's turn comes. The read must call [Turn.Pace]
+// before it yields a row. One that has yielded none may be stopped, and run again later. A read within
+// another read of the same request shares its turn.
+func (t *Ticket) Run(ctx context.Context, query Query, read func(context.Context, *Turn) error) error {
+	if t == nil {
+		return read(ctx, nil)
+	}
+	turn := &Turn{scheduler: &t.controller.queries, query: query, holders: 1}
+	isOutermost := t.turn.CompareAndSwap(nil, turn)
+	if !isOutermost {
+		return read(ctx, nil)
+	}
+	defer t.turn.Store(nil)
+	turn.begin(t.owner)
+	defer turn.release()
+
+	wasStopped, err := turn.attempt(ctx, read)
+	if wasStopped && turn.rows.Load() == 0 && turn.leaveQuickSeat() {
+		_, err = turn.attempt(ctx, read)
+	}
+	return err
+}
+
+func (t *Turn) begin(owner string) {
+	s := t.scheduler
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t.record = s.recordOf(owner, time.Now())
+	t.record.turns++
+}
+
+// attempt waits for a seat and runs the read. If the scheduler stops it, the error is a refusal.
+func (t *Turn) attempt(ctx context.Context, read func(context.Context, *Turn) error) (wasStopped bool, err error) {
+	if err := t.await(ctx); err != nil {
+		return false, err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	s := t.scheduler
+	s.mu.Lock()
+	t.stop = stop
+	t.timer = time.AfterFunc(heavyAfter, t.review)
+	if t.refusal != nil {
+		stop()
+	}
+	s.mu.Unlock()
+
+	err = read(ctx, t)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil && t.refusal != nil {
+		return true, t.refusal
+	}
+	return false, err
+}
+
+// leaveQuickSeat reports whether the turn had one, and can try again for a heavy one.
+func (t *Turn) leaveQuickSeat() bool {
+	s := t.scheduler
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t.seat != quickSeat {
+		return false
+	}
+	t.refusal = nil
+	s.move(t, noSeat)
+	s.dispatch()
+	return true
+}
+
+// review runs for a query that has taken heavyAfter, and again for as long as it has a quick seat.
+func (t *Turn) review() {
+	s := t.scheduler
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t.seat == noSeat {
+		return
+	}
+	if !t.overdue.Load() {
+		t.overdue.Store(true)
+		t.record.credit = max(min(t.record.credit, t.record.credit/2)-1, minCredit)
+	}
+	if t.seat == heavySeat {
+		return
+	}
+	isWaiting := t.seated != nil
+	rows := t.rows.Load()
+	switch {
+	case isWaiting:
+	case s.hasRoomFor(t):
+		s.move(t, heavySeat)
+		s.dispatch()
+		return
+	case t.query.Stoppable && rows == t.rowsBefore:
+		t.refuse(errNoHeavySeat())
+		return
+	}
+	// It waits at its next row. Until then it keeps its quick seat, so that it still counts.
+	t.rowsBefore = rows
+	t.timer.Reset(heavyAfter)
+}
+
+// refuse stops the read. It needs the scheduler's lock.
+func (t *Turn) refuse(refusal *fault.Error) {
+	t.refusal = refusal
+	if t.stop != nil {
+		t.stop()
+	}
+}
+
+// Pace holds back a query that has turned heavy until there is room for it.
+func (t *Turn) Pace(ctx context.Context) error {
+	if t == nil {
+		return nil
+	}
+	t.rows.Add(1)
+	if !t.overdue.Load() {
+		return nil
+	}
+	return t.await(ctx)
+}
+
+// await returns once the turn has the seat that it needs.
+func (t *Turn) await(ctx context.Context) error {
+	seated := t.seatOrQueue()
+	if seated == nil {
+		return nil
+	}
+	defer t.leaveQueue()
+	began := time.Now()
+	ticker := time.NewTicker(patience)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-seated:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-ticker.C:
+			if err := t.keepWaiting(time.Since(began)); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// seatOrQueue returns nil if the turn has its seat, and otherwise what says when it does. Whoever
+// waits has no room, so a turn that finds some passes nobody.
+func (t *Turn) seatOrQueue() <-chan struct{} {
+	s := t.scheduler
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case t.seat == heavySeat:
+		return nil
+	case s.hasRoomFor(t):
+		freesSeat := t.seat != noSeat
+		s.move(t, t.needs())
+		if freesSeat {
+			s.dispatch()
+		}
+		return nil
+	}
+	t.seated = make(chan struct{}, 1)
+	s.startWaiting(t)
+	return t.seated
+}
+
+func (t *Turn) leaveQueue() {
+	s := t.scheduler
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stopWaiting(t)
+	t.seated = nil
+}
+
+// keepWaiting has another owner give way if that is fair, or returns the refusal of this turn.
+func (t *Turn) keepWaiting(waited time.Duration) error {
+	s := t.scheduler
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(t.seated) > 0 {
+		return nil
+	}
+	needsHeavy := t.needs() == heavySeat
+	isSurplus := needsHeavy && t.record.waiting > maxOwnWaiting
+	if isSurplus || waited >= maxWait {
+		s.stopWaiting(t)
+		return errNoHeavySeat()
+	}
+	if rival := s.rival(t.record); needsHeavy && rival != nil {
+		rival.refuse(fault.LimitHeavyQueries.Refusal(heavyRetryAfter,
+			"The database is at max_heavy_queries, and you have had more than your share of it, "+
+				"so this query was stopped. Narrow it, or try again in 5 seconds."))
+	}
+	return nil
+}
+
+func errNoHeavySeat() *fault.Error {
+	return fault.LimitHeavyQueries.Refusal(heavyRetryAfter,
+		"The database is at max_heavy_queries. Run one slow query at a time, narrow it with an indexed field, "+
+			"or try again in 5 seconds.")
+}
+
+// Linger keeps the seat of the query under way until done is called, for work that the app's servers
+// go on with after the call has ended.
+func (t *Ticket) Linger() (done func()) {
+	var turn *Turn
+	if t != nil {
+		turn = t.turn.Load()
+	}
+	if turn == nil {
+		return func() {}
+	}
+	turn.scheduler.mu.Lock()
+	defer turn.scheduler.mu.Unlock()
+	if turn.holders == 0 {
+		return func() {}
+	}
+	turn.holders++
+	return turn.release
+}
+
+// release ends the turn once its last holder has let go.
+func (t *Turn) release() {
+	s := t.scheduler
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t.holders--
+	if t.holders > 0 {
+		return
+	}
+	hasRun := t.timer != nil
+	if hasRun {
+		t.timer.Stop()
+	}
+	if hasRun && !t.overdue.Load() {
+		t.record.credit = min(t.record.credit+1, maxCredit)
+	}
+	t.record.turns--
+	t.record.lastUsed = time.Now()
+	s.move(t, noSeat)
+	s.dispatch()
+}
