@@ -48,6 +48,9 @@ func (c *Call) Pipeline(
 		c.agent.app.warnOfOldDatabase(ctx, err)
 		return nil, err
 	}
+	if err := c.checkPaths(ctx, security.Query{View: view, Where: security.And(where, plan.Filter)}); err != nil {
+		return nil, err
+	}
 	return &Pipeline{call: c, view: view, plan: plan}, nil
 }
 

@@ -63,6 +63,10 @@ func (c *Call) Progress(done, total int) {
 // the read. An error comes last, and means that the rows before it are not the whole answer.
 func (c *Call) Find(ctx context.Context, q security.Query) iter.Seq2[json.RawMessage, error] {
 	return func(yield func(json.RawMessage, error) bool) {
+		if err := c.checkPaths(ctx, q); err != nil {
+			yield(nil, err)
+			return
+		}
 		err := c.findInOrder(ctx, q, func(row security.Row) bool {
 			shaped, admitted := q.Select.Shape(row)
 			if !admitted {

@@ -129,6 +129,21 @@ func (c *Call) screen(ctx context.Context, result json.RawMessage, changed bool)
 	return result, nil
 }
 
+// PassesScreening reports whether a result could hold the text without being withheld. It is for what a
+// tool adds unasked, which must not cost the caller the answer. A canary that is kept out is still reported.
+func (c *Call) PassesScreening(ctx context.Context, text string) bool {
+	app := c.agent.app
+	encoded, _ := json.Marshal(text) // Strings always encode.
+	if app.config.Hardening.CanaryAction == canaryRefuse {
+		c.canary = app.canaries.Find(encoded)
+		if c.canary != "" {
+			app.emit(ctx, c.injectionEvent)
+			return false
+		}
+	}
+	return !app.config.Hardening.StrictMarkers || security.Defuse(text) == text
+}
+
 func withheld(what string, changed bool) error {
 	if changed {
 		return security.Errorf(security.SecurityBlocked,

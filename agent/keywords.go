@@ -33,6 +33,9 @@ func (c *Call) SearchKeywords(
 	if c.agent.app.retriever == nil {
 		return nil, errNoTextSearch()
 	}
+	if err := c.checkWrittenPaths(ctx, view, query.Match); err != nil {
+		return nil, err
+	}
 	query.RoundScores = query.RoundScores || c.agent.factory.definition.Permissions != Admin
 	return c.agent.app.retriever.SearchKeywords(c.searching(ctx), view, query)
 }

@@ -195,6 +195,13 @@ func (c *Call) find(ctx context.Context, q security.Query, yield func(security.R
 
 // Count returns the exact number of rows in a View that match a filter.
 func (c *Call) Count(ctx context.Context, view *security.View, where security.Filter) (int64, error) {
+	if err := c.checkPaths(ctx, security.Query{View: view, Where: where}); err != nil {
+		return 0, err
+	}
+	return c.count(ctx, view, where)
+}
+
+func (c *Call) count(ctx context.Context, view *security.View, where security.Filter) (int64, error) {
 	direct, err := c.readsDirectly(ctx, security.Query{View: view, Where: where})
 	if err != nil {
 		return 0, err

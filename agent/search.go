@@ -52,6 +52,12 @@ func (c *Call) Retrieve(ctx context.Context, query retrieval.Query) (*retrieval.
 	if err != nil {
 		return nil, err
 	}
+	// The Retriever refuses a class that has no View, in its own words.
+	if view, refusal := access.View(query.Class, security.Find); refusal == nil {
+		if err := c.checkWrittenPaths(ctx, view, query.Filters...); err != nil {
+			return nil, err
+		}
+	}
 	if c.agent.tier() != Admin {
 		query.RoundScores = true
 		query.BeforeEmbed = func(view *security.View) error { return c.agent.spendEmbedding(ctx, view, query.Text) }

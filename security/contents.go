@@ -20,6 +20,8 @@ const (
 type Contents struct {
 	// kinds has each kind of value seen at this place. Null is not a kind.
 	kinds []valueKind
+	// count is how many values were seen here.
+	count int
 	// items is the one place of all the members of the lists seen here.
 	items *Contents
 	// members has the place under each key of the objects seen here.
@@ -57,6 +59,7 @@ func (c *Contents) learn(access *Access, value gjson.Result, depth int) {
 	if !ok {
 		return
 	}
+	c.count++
 	if !slices.Contains(c.kinds, kind) {
 		c.kinds = append(c.kinds, kind)
 	}

@@ -17,13 +17,15 @@ var getAllSchemas = &agent.Tool{
 	Category:    categorySchema,
 	Timeout:     15 * time.Second,
 	Needs:       agent.NeedsSchema,
-	Args:        []agent.Arg{{Name: "names", Type: agent.Names}, {Name: "prefix"}},
+	Args:        []agent.Arg{{Name: "names", Type: agent.Names}, {Name: "prefix"}, {Name: "after"}},
 	Run:         agent.Handle(runGetAllSchemas),
 }
 
 type allSchemasArgs struct {
-	Names  []string `json:"names"`
-	Prefix string   `json:"prefix"`
+	Names  []string `json:"names,omitempty"`
+	Prefix string   `json:"prefix,omitempty"`
+	// After is the last class of the page before. It need not exist any more.
+	After string `json:"after,omitempty"`
 }
 
 func (args allSchemasArgs) match(class string) bool {
@@ -33,12 +35,26 @@ func (args allSchemasArgs) match(class string) bool {
 	return strings.HasPrefix(class, args.Prefix)
 }
 
+// isOnEarlierPage follows the order of the list: the app's own classes, then Parse's, each by name.
+func (args allSchemasArgs) isOnEarlierPage(class string) bool {
+	if isBuiltIn(class) != isBuiltIn(args.After) {
+		return isBuiltIn(args.After)
+	}
+	return class <= args.After
+}
+
 type classList struct {
 	Total     int            `json:"total"`
 	Note      string         `json:"note"`
 	Truncated bool           `json:"truncated,omitempty"`
 	BuiltIn   []classSummary `json:"built_in"`
 	Custom    []classSummary `json:"custom"`
+	NextCall  *nextClasses   `json:"next_call,omitempty"`
+}
+
+type nextClasses struct {
+	Tool      string         `json:"tool"`
+	Arguments allSchemasArgs `json:"arguments"`
 }
 
 type classSummary struct {
@@ -61,29 +77,51 @@ func runGetAllSchemas(ctx context.Context, call *agent.Call, args allSchemasArgs
 		BuiltIn: []classSummary{},
 		Custom:  []classSummary{},
 	}
-	room := call.ResultBudget() - envelopeBytes
+	room := newPage(call).budget
+	shown := 0
+	next := args
 	for _, view := range access.Listed() {
 		if !args.match(view.Class()) {
 			continue
 		}
 		list.Total++
+		if list.Truncated || args.isOnEarlierPage(view.Class()) {
+			continue
+		}
 		summary := summarise(call, view)
 		summary.Methods = len(describeMethods(call, view))
 		room -= summaryOverhead + len(summary.Name) + encodedLength(summary.Description)
-		switch {
-		case room < 0 && list.Total > 1:
+		if room < 0 && shown > 0 {
 			list.Truncated = true
-		case isBuiltIn(summary.Name):
-			list.BuiltIn = append(list.BuiltIn, summary)
-		default:
-			list.Custom = append(list.Custom, summary)
+			continue
 		}
+		list.add(summary)
+		shown++
+		next.After = summary.Name
 	}
 	if list.Truncated {
-		list.Note = fmt.Sprintf("Only %d of %d classes fit. Narrow the list with prefix or names.",
-			len(list.BuiltIn)+len(list.Custom), list.Total)
+		list.continueWith(call, next, shown)
 	}
 	return list, nil
+}
+
+func (list *classList) add(summary classSummary) {
+	if isBuiltIn(summary.Name) {
+		list.BuiltIn = append(list.BuiltIn, summary)
+	} else {
+		list.Custom = append(list.Custom, summary)
+	}
+}
+
+// continueWith says how to get the classes that did not fit.
+func (list *classList) continueWith(call *agent.Call, next allSchemasArgs, shown int) {
+	list.Note = fmt.Sprintf("Only %d of %d classes fit. ", shown, list.Total)
+	if !canRepeat(call, call.Arguments()) {
+		list.Note += fmt.Sprintf("For the rest, call again with after set to %s.", next.After)
+		return
+	}
+	list.Note += "Follow next_call for the rest, or narrow the list with prefix or names."
+	list.NextCall = &nextClasses{Tool: "get_all_schemas", Arguments: next}
 }
 
 func summarise(call *agent.Call, view *security.View) classSummary {

@@ -36,6 +36,7 @@ type countResult struct {
 	ClassName   string          `json:"class_name"`
 	Count       int64           `json:"count"`
 	Constraints json.RawMessage `json:"constraints"`
+	Hint        string          `json:"hint,omitempty"`
 }
 
 func runCountObjects(ctx context.Context, call *agent.Call, args filterArgs) (countResult, error) {
@@ -48,7 +49,15 @@ func runCountObjects(ctx context.Context, call *agent.Call, args filterArgs) (co
 		return countResult{}, err
 	}
 	constraints, err := mergeFilters(orEmpty(args.Where), q.View.CanonicalFilter())
-	return countResult{ClassName: q.View.Class(), Count: count, Constraints: repeated(call, constraints)}, err
+	if err != nil {
+		return countResult{}, err
+	}
+	return countResult{
+		ClassName:   q.View.Class(),
+		Count:       count,
+		Constraints: repeated(call, constraints),
+		Hint:        filterHint(ctx, call, q.View, args.Where, count > 0),
+	}, nil
 }
 
 type conjunction struct {

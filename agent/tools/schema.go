@@ -29,6 +29,7 @@ type classDescription struct {
 	Fields          []fieldDescription              `json:"fields"`
 	Indexes         []indexDescription              `json:"indexes"`
 	Permissions     map[security.Operation][]string `json:"permissions"`
+	WritableFields  []string                        `json:"writable_fields,omitempty"`
 	AgentMethods    []methodDescription             `json:"agent_methods,omitempty"`
 	CanonicalFilter json.RawMessage                 `json:"canonical_filter,omitempty"`
 	TextSearch      []string                        `json:"text_search_fields,omitempty"`
@@ -36,11 +37,13 @@ type classDescription struct {
 	AgentJoinFields []string                        `json:"agent_join_fields,omitempty"`
 	SemanticSearch  *searchDescription              `json:"semantic_search,omitempty"`
 	Relations       *relations                      `json:"relations,omitempty"`
+	Note            string                          `json:"note,omitempty"`
 }
 
 type fieldDescription struct {
 	Name          string                  `json:"name"`
 	Type          string                  `json:"type"`
+	Holds         string                  `json:"holds,omitempty"`
 	Required      bool                    `json:"required"`
 	Description   string                  `json:"description,omitempty"`
 	AllowedValues []security.AllowedValue `json:"allowed_values,omitempty"`
@@ -108,7 +111,8 @@ func runGetSchema(ctx context.Context, call *agent.Call, args target) (*classDes
 		Usage:           call.SchemaText(policy.Usage),
 		Fields:          describeFields(call, view),
 		Indexes:         describeIndexes(view),
-		Permissions:     view.Permissions(),
+		Permissions:     describePermissions(call, view),
+		WritableFields:  describeWritable(call, view),
 		AgentMethods:    describeMethods(call, view),
 		CanonicalFilter: view.CanonicalFilter(),
 		TextSearch:      describeTextSearch(view),
@@ -120,6 +124,7 @@ func runGetSchema(ctx context.Context, call *agent.Call, args target) (*classDes
 	if label, ok := builtInLabels[view.Class()]; ok {
 		description.Type = "built-in: " + label
 	}
+	description.addContents(ctx, call, view)
 	return description, nil
 }
 
