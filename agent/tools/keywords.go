@@ -115,6 +115,7 @@ type textSearchArgs struct {
 
 type textSearchResult struct {
 	ClassName string `json:"class_name"`
+	Hint      string `json:"hint,omitempty"`
 	keywordRows
 }
 
@@ -125,7 +126,11 @@ func runTextSearch(ctx context.Context, call *agent.Call, args textSearchArgs) (
 		return nil, err
 	}
 	format := func(row retrieval.KeywordRow) json.RawMessage { return withRelevance(view, row) }
-	return &textSearchResult{ClassName: view.Class(), keywordRows: printRows(newPage(call), found, format)}, nil
+	result := &textSearchResult{ClassName: view.Class(), keywordRows: printRows(newPage(call), found, format)}
+	if result.Count == 0 {
+		result.Hint = emptyResultHint(ctx, call, view, args.Filter)
+	}
+	return result, nil
 }
 
 // withRelevance puts a row's score and highlights after its columns.

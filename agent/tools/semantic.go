@@ -69,6 +69,7 @@ type semanticResult struct {
 	DroppedFields   []string                   `json:"dropped_fields,omitempty"`
 	Incomplete      string                     `json:"incomplete,omitempty"`
 	NotReranked     string                     `json:"not_reranked,omitempty"`
+	Hint            string                     `json:"hint,omitempty"`
 }
 
 type chunk struct {
@@ -111,7 +112,14 @@ func runSemanticSearch(ctx context.Context, call *agent.Call, args semanticArgs)
 	if maxTokens <= 0 {
 		maxTokens = math.MaxInt
 	}
-	return withinBudget(call, found, maxTokens), nil
+	result := withinBudget(call, found, maxTokens)
+	if result.Count == 0 {
+		view, err := target{ClassName: args.ClassName}.view(ctx, call, security.Find)
+		if err == nil {
+			result.Hint = emptyResultHint(ctx, call, view, query.Filters...)
+		}
+	}
+	return result, nil
 }
 
 // searchDescription is what get_schema says of a class that the caller can search.
