@@ -47,18 +47,11 @@ func textsOf(row json.RawMessage, field string) (texts []string) {
 
 // completions keeps the members of an array that match. An only value matched by being found,
 // perhaps by an analyzer of Atlas that we do not know.
-func completions(values []string, prefixes []words.Prefix) []string {
+func completions(values []string, typed words.Query, fuzzy bool) []string {
 	if len(values) == 1 {
 		return values
 	}
-	return slices.DeleteFunc(values, func(value string) bool {
-		for word := range words.In(value) {
-			if slices.ContainsFunc(prefixes, func(p words.Prefix) bool { return p.Fit(word.Folded) > 0 }) {
-				return false
-			}
-		}
-		return true
-	})
+	return slices.DeleteFunc(values, func(value string) bool { return !typed.IsCompletedBy(value, fuzzy) })
 }
 
 // A passage is some words of one text, each with the place of its stem in the query, or notInQuery.
@@ -78,21 +71,14 @@ func (w markedWord) isHit() bool { return w.stem != notInQuery }
 
 // highlights returns the best passages in the order of the text.
 func highlights(field string, texts []string, language words.Language, query string) (found []Highlight) {
-	stems := language.Stems(query)
-	places := map[string]int{}
-	counts := make([]int, len(stems))
+	m := newMarker(language, query, texts)
+	counts := make([]int, len(m.stems))
 	var passages []passage
 	for _, text := range texts {
-		var marked []markedWord
-		for word := range words.In(text) {
-			place, known := places[word.Folded]
-			if !known {
-				place = slices.Index(stems, language.Stem(word.Folded))
-				places[word.Folded] = place
-			}
-			marked = append(marked, markedWord{word.Start, word.End, place})
-			if place != notInQuery {
-				counts[place]++
+		marked := m.mark(text)
+		for _, word := range marked {
+			if word.isHit() {
+				counts[word.stem]++
 			}
 		}
 		passages = appendPassages(passages, text, marked)

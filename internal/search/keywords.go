@@ -130,7 +130,7 @@ func (e *Engine) approveKeywords(ctx context.Context, view *security.View, query
 	if err := checkQueryText(query.Text, maxKeywordLength); err != nil {
 		return nil, err
 	}
-	if query.Prefix && (len(s.query.Fields) != 1 || len(words.Distinct(query.Text)) > maxPrefixes) {
+	if query.Prefix && (len(s.query.Fields) != 1 || prefixesIn(query.Text) > maxPrefixes) {
 		return nil, fault.Errorf(fault.InvalidArgument,
 			"Completion takes one field, and a query of at most %d words.", maxPrefixes)
 	}
@@ -146,6 +146,17 @@ func (e *Engine) approveKeywords(ctx context.Context, view *security.View, query
 		}
 	}
 	return s, nil
+}
+
+// prefixesIn counts the words of a text that completion scans the vocabulary for.
+func prefixesIn(text string) int {
+	count := 0
+	for _, group := range words.Typed(text) {
+		if len(group.Words) == 0 || !words.IsGram(group.Words[0].Term) {
+			count += max(len(group.Words), 1)
+		}
+	}
+	return count
 }
 
 // newKeywordSearch refuses a nil class, which is one without text_search.
@@ -226,7 +237,7 @@ func (s *keywordSearch) row(h hit, shaped json.RawMessage) KeywordRow {
 		row.Highlights = highlights(query.Highlight, textsOf(shaped, query.Highlight), s.class.language, query.Text)
 	}
 	if query.Prefix {
-		row.Completions = completions(textsOf(shaped, query.Fields[0]), words.Prefixes(query.Text, query.Fuzzy))
+		row.Completions = completions(textsOf(shaped, query.Fields[0]), words.Typed(query.Text), query.Fuzzy)
 	}
 	return row
 }

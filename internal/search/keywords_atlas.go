@@ -130,6 +130,7 @@ func (s *keywordSearch) atlasCandidates(ctx context.Context, index *textIndex, n
 		Fuzzy:  s.query.Fuzzy,
 		Tokens: index.hasTokens,
 	}
+	search.Alternates = index.alternates(search.Paths, search.Text)
 	var hits []hit
 	err := s.engine.mongo.SearchText(ctx, s.rows, search, n, func(id string, score float64) {
 		hits = append(hits, hit{id, score})
@@ -138,32 +139,16 @@ func (s *keywordSearch) atlasCandidates(ctx context.Context, index *textIndex, n
 	return bestOf(hits, n), err
 }
 
-// textDefinition is that of an Atlas Search index.
-type textDefinition struct {
-	Mappings struct {
-		Fields map[string][]textMapping `json:"fields"`
-	} `json:"mappings"`
-}
-
-type textMapping struct {
-	Type     string `json:"type"`
-	Analyzer string `json:"analyzer,omitempty"`
-}
-
 // missingIndex tells the operator which index to create.
 func (s *keywordSearch) missingIndex() error {
 	view := s.rows.View
-	analyzer := "lucene." + string(s.class.language)
-	if s.class.language == "none" || s.class.language == "tamil" {
-		analyzer = ""
-	}
 	fields := map[string][]textMapping{"_rperm": {{Type: "token"}}}
 	for _, column := range s.stored(s.indexed) {
-		fields[column] = []textMapping{{Type: "string", Analyzer: analyzer}}
+		fields[column] = []textMapping{wordsMapping(s.class.language)}
 	}
 	if s.query.Prefix {
 		column := storedColumn(view, s.query.Fields[0])
-		fields[column] = append(fields[column], textMapping{Type: "autocomplete"})
+		fields[column] = append(fields[column], textMapping{Type: "autocomplete", Analyzer: partsAnalyzer})
 	}
 	named := slices.Clone(s.indexed)
 	if tenant, _ := view.TenantScope(); tenant.Name != "" {
@@ -171,9 +156,7 @@ func (s *keywordSearch) missingIndex() error {
 		fields[column] = append(fields[column], textMapping{Type: "token"})
 		named = append(named, tenant.Name)
 	}
-	var definition textDefinition
-	definition.Mappings.Fields = fields
-	encoded, _ := json.Marshal(definition) // strings always encode
+	encoded, _ := json.Marshal(newTextDefinition(fields)) // strings always encode
 	wanted := wantedIndex{name: s.class.IndexName, definition: encoded, visible: len(view.Named(named)) >= len(named)}
 	reason := "it has index atlas, and MongoDB has no Atlas Search index that fits. " +
 		"The operator can set index auto, or create a search index on " + s.engine.mongo.Collection(view.Class())

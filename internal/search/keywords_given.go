@@ -8,7 +8,6 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/index"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/search/words"
 )
 
 // rankGiven is rank for a class whose rows Parse Server chooses.
@@ -88,7 +87,7 @@ func (s *keywordSearch) searchIn(keywords *index.Keywords, among index.Selection
 	columns := s.stored(s.query.Fields)
 	var matches []index.Match
 	if s.query.Prefix {
-		matches = keywords.Complete(words.Prefixes(s.query.Text, s.query.Fuzzy), columns[0], among, n)
+		matches = keywords.Complete(s.query.Text, s.query.Fuzzy, columns[0], among, n)
 	} else {
 		matches = keywords.Search(s.query.Text, columns, among, n)
 	}

@@ -137,7 +137,7 @@ func (s *keywordSearch) compile(ctx context.Context, where security.Filter) (*pi
 
 // candidates returns up to n suggested rows, best first. Those of Atlas have passed the View.
 func (s *keywordSearch) candidates(ctx context.Context, n int) ([]hit, error) {
-	if len(words.Distinct(s.query.Text)) == 0 {
+	if len(words.Typed(s.query.Text)) == 0 {
 		return nil, nil
 	}
 	cached, err := s.atlasTextIndex(ctx)

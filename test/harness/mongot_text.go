@@ -12,6 +12,8 @@ import (
 
 	"github.com/tidwall/gjson"
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"golang.org/x/text/collate"
+	"golang.org/x/text/language"
 )
 
 // searchOperator is the part of $search's language that the stand-in knows. It refuses the rest.
@@ -23,7 +25,8 @@ type searchOperator struct {
 	}
 	Text *struct {
 		Query string
-		Path  []string
+		// Each Path is a name, or an object with a value and a multi.
+		Path []json.RawMessage
 	}
 	Autocomplete *struct {
 		Query, Path string
@@ -97,9 +100,8 @@ func (x textIndex) run(op searchOperator) (scores, error) {
 		return x.compound(op)
 	case op.Text != nil && op.Text.Query != "":
 		for _, path := range op.Text.Path {
-			// A path that is not indexed matches nothing, and is no error.
-			if x.has(path, "string") {
-				x.addWords(found, path, op.Text.Query, func(word, wanted string) bool { return word == wanted })
+			if err := x.addText(found, gjson.ParseBytes(path), op.Text.Query); err != nil {
+				return nil, err
 			}
 		}
 	case op.Autocomplete != nil && x.has(op.Autocomplete.Path, "autocomplete"):
@@ -115,6 +117,33 @@ func (x textIndex) run(op searchOperator) (scores, error) {
 		return nil, errors.New("an operator is missing, has an empty query, or needs its path indexed as another type")
 	}
 	return found, nil
+}
+
+// addText imitates the analyzer that a path names.
+func (x textIndex) addText(found scores, path gjson.Result, query string) error {
+	if !path.IsObject() {
+		// A path that is not indexed matches nothing, and is no error.
+		if x.has(path.Str, "string") {
+			x.addWords(found, path.Str, query, func(word, wanted string) bool { return word == wanted })
+		}
+		return nil
+	}
+	column := path.Get("value").Str
+	for _, mapping := range x.mappings.Get("fields." + column).Array() {
+		switch mapping.Get("multi." + path.Get("multi").Str + ".analyzer").Str {
+		case "":
+			continue
+		case "lucene.cjk", "lucene.thai":
+			x.addWords(found, column, query, strings.Contains)
+		default:
+			loose := collate.New(language.Und, collate.Loose)
+			x.addWords(found, column, query, func(word, wanted string) bool {
+				return loose.CompareString(word, wanted) == 0
+			})
+		}
+		return nil
+	}
+	return errors.New("a path names a multi that the index lacks")
 }
 
 func (x textIndex) compound(op searchOperator) (scores, error) {

@@ -13,10 +13,18 @@ import (
 type TextSearch struct {
 	Index, Text string
 	Paths       []string
+	// Alternates are searched beside the Paths, except for a Prefix.
+	Alternates []AlternatePath
 	// Prefix completes words in the only path, and Fuzzy then allows one edit.
 	Prefix, Fuzzy bool
 	// Tokens reports whether the index holds a path's strings whole, so that it can filter by them.
 	Tokens func(path string) bool
+}
+
+// AlternatePath is a path as one of the further analyzers of its mapping cuts it.
+type AlternatePath struct {
+	Value string `bson:"value"`
+	Multi string `bson:"multi"`
 }
 
 // SearchText yields the ids and scores of the n best matches among some rows. The stage's filter
@@ -46,7 +54,14 @@ func (c *Client) SearchText(
 
 func (s TextSearch) operator() bson.D {
 	if !s.Prefix {
-		return doc("text", bson.M{"query": s.Text, "path": s.Paths})
+		var paths bson.A
+		for _, path := range s.Paths {
+			paths = append(paths, path)
+		}
+		for _, path := range s.Alternates {
+			paths = append(paths, path)
+		}
+		return doc("text", bson.M{"query": s.Text, "path": paths})
 	}
 	spec := bson.M{"query": s.Text, "path": s.Paths[0]}
 	if s.Fuzzy {

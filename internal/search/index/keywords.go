@@ -132,7 +132,9 @@ func (f *field) read(stored bson.RawValue) {
 		text, _ := value.StringValueOK()
 		for w := range words.In(text) {
 			f.inHand[w.Folded]++
-			f.inHandLength++
+			if w.Kind == words.Word {
+				f.inHandLength++
+			}
 		}
 	}
 }

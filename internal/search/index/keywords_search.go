@@ -2,18 +2,11 @@ package index
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/words"
-)
-
-// BM25's parameters, at Lucene's values.
-const (
-	saturation = 1.2
-	lengthBias = 0.75
 )
 
 // Match is a row that has some of a query's words.
@@ -22,16 +15,40 @@ type Match struct {
 	Score float64
 }
 
-// A tally holds a search's numbers, by version.
-type tally struct {
-	score []float32
-	// weight is 0 outside the selection. part is what one word of the query has found, in touched.
-	weight, part []float32
-	touched      []int32
-	selected     []int32
+// sums holds a number for each version, and lists those that are not 0.
+type sums struct {
+	of      []float32
+	touched []int32
 }
 
-var tallies = sync.Pool{New: func() any { return new(tally) }}
+func (s *sums) resize(versions int) {
+	s.of = zeros(s.of, versions)
+	s.touched = s.touched[:0]
+}
+
+// add takes a positive amount.
+func (s *sums) add(number int32, amount float32) {
+	if s.of[number] == 0 {
+		s.touched = append(s.touched, number)
+	}
+	s.of[number] += amount
+}
+
+// moveTo adds the sums to others, and leaves them 0.
+func (s *sums) moveTo(others *sums) {
+	for _, number := range s.touched {
+		others.add(number, s.of[number])
+		s.of[number] = 0
+	}
+	s.touched = s.touched[:0]
+}
+
+func (s *sums) reset() {
+	for _, number := range s.touched {
+		s.of[number] = 0
+	}
+	s.touched = s.touched[:0]
+}
 
 func zeros(list []float32, n int) []float32 {
 	list = slices.Grow(list[:0], n)[:n]
@@ -39,28 +56,156 @@ func zeros(list []float32, n int) []float32 {
 	return list
 }
 
-// search returns the n best selected rows, once add has scored each of the columns.
-func (k *Keywords) search(columns []string, among Selection, n int, add func(*tally, *field)) []Match {
+// A tally holds a search's numbers, by version.
+type tally struct {
+	selected []int32
+	fields   []weighedField
+	score    sums
+	// term is what one term has found, and group one group of the query.
+	term, group sums
+	// parts is what the parts of one word have found, and partsFound counts them.
+	parts, partsFound sums
+}
+
+// A weighedField is a field that is searched.
+type weighedField struct {
+	*field
+	// weight is 0 outside the selection.
+	weight []float32
+	// rows is how many selected rows have words in it.
+	rows int
+}
+
+var tallies = sync.Pool{New: func() any { return new(tally) }}
+
+// A role is what a term is to its query.
+type role int
+
+const (
+	asWord role = iota
+	asPart
+	asLastPart
+	asExact
+)
+
+// A method is one way to score rows.
+type method interface {
+	weigh(f *weighedField, selected []int32)
+	// find scores the rows that have a term.
+	find(f *weighedField, term string, as role, into *sums)
+}
+
+// search returns the n best selected rows.
+func (k *Keywords) search(query words.Query, m method, columns []string, among Selection, n int) []Match {
 	t := tallies.Get().(*tally)
-	defer tallies.Put(t)
+	defer t.release()
 	k.mu.RLock()
 	defer k.mu.RUnlock()
-	versions := len(k.slotOf)
-	t.score = zeros(t.score, versions)
-	t.part = zeros(t.part, versions)
+	t.start(k, among)
+	for _, f := range k.fields {
+		if slices.Contains(columns, f.column) {
+			m.weigh(t.addField(f), t.selected)
+		}
+	}
+	if slices.ContainsFunc(query, hasSeveralTerms) {
+		t.group.resize(len(k.slotOf))
+		t.parts.resize(len(k.slotOf))
+		t.partsFound.resize(len(k.slotOf))
+	}
+	for _, group := range query {
+		t.addGroup(group, m)
+	}
+	return k.best(t, n)
+}
+
+func hasSeveralTerms(group words.Group) bool {
+	return group.Exact != "" || len(group.Words) > 1 || group.Words[0].Parts != nil
+}
+
+func (t *tally) start(k *Keywords, among Selection) {
+	t.score.resize(len(k.slotOf))
+	t.term.resize(len(k.slotOf))
 	t.selected = t.selected[:0]
 	for _, slot := range among(&k.table) {
 		if number := k.current[slot].number; number != dead {
 			t.selected = append(t.selected, number)
 		}
 	}
-	for _, f := range k.fields {
-		if slices.Contains(columns, f.column) {
-			t.weight = zeros(t.weight, versions)
-			add(t, f)
+}
+
+// addField uses the weights of an earlier search again.
+func (t *tally) addField(f *field) *weighedField {
+	t.fields = slices.Grow(t.fields, 1)[:len(t.fields)+1]
+	added := &t.fields[len(t.fields)-1]
+	*added = weighedField{field: f, weight: zeros(added.weight, len(f.lengths))}
+	return added
+}
+
+// release lets go of the fields, so that the pool keeps no index alive.
+func (t *tally) release() {
+	for i := range t.fields {
+		t.fields[i].field = nil
+	}
+	t.fields = t.fields[:0]
+	tallies.Put(t)
+}
+
+// addGroup lifts the rows that have a group as it was written above all that only have its words.
+func (t *tally) addGroup(group words.Group, m method) {
+	if group.Exact == "" {
+		t.addWords(group.Words, m, &t.score)
+		return
+	}
+	t.addWords(group.Words, m, &t.group)
+	var best float32
+	for _, number := range t.group.touched {
+		best = max(best, t.group.of[number])
+	}
+	t.group.moveTo(&t.score)
+	for i := range t.fields {
+		m.find(&t.fields[i], group.Exact, asExact, &t.term)
+		t.term.moveTo(&t.group)
+	}
+	for _, number := range t.group.touched {
+		t.group.of[number] += best
+	}
+	t.group.moveTo(&t.score)
+}
+
+func (t *tally) addWords(sought []words.Sought, m method, into *sums) {
+	for i := range t.fields {
+		for _, word := range sought {
+			m.find(&t.fields[i], word.Term, asWord, &t.term)
+			t.term.moveTo(into)
+			t.addParts(&t.fields[i], word.Parts, m, into)
 		}
 	}
-	return k.best(t, n)
+}
+
+// addParts gives a row that has all the parts of a word the mean of their scores.
+func (t *tally) addParts(f *weighedField, parts []string, m method, into *sums) {
+	if len(parts) == 0 {
+		return
+	}
+	for i, part := range parts {
+		as := asPart
+		if i == len(parts)-1 {
+			as = asLastPart
+		}
+		m.find(f, part, as, &t.term)
+		for _, number := range t.term.touched {
+			t.partsFound.add(number, 1)
+		}
+		t.term.moveTo(&t.parts)
+	}
+	all := float32(len(parts))
+	for _, number := range t.parts.touched {
+		if t.partsFound.of[number] == all {
+			into.add(number, t.parts.of[number]/all)
+		}
+	}
+	t.parts.reset()
+	t.partsFound.reset()
 }
 
 // best breaks ties by id, since the order of slots depends on rows outside the selection.
@@ -74,7 +219,7 @@ func (k *Keywords) best(t *tally, n int) []Match {
 	var matches []Match
 	var floor Match // Every match ranks ahead of it until there are n.
 	for _, number := range t.selected {
-		score := float64(t.score[number])
+		score := float64(t.score.of[number])
 		if score == 0 || score < floor.Score {
 			continue
 		}
@@ -91,93 +236,4 @@ func (k *Keywords) best(t *tally, n int) []Match {
 	}
 	slices.SortFunc(matches, byRank)
 	return matches[:min(n, len(matches))]
-}
-
-// Search returns the n best selected rows that have any word of a text, in any form, in one of the
-// columns. The score is BM25 summed over the columns. Its statistics come from the selected rows
-// alone, so no other row can move a score.
-func (k *Keywords) Search(text string, columns []string, among Selection, n int) []Match {
-	stems := k.language.Stems(text)
-	return k.search(columns, among, n, func(t *tally, f *field) {
-		rows := t.weighByLength(f)
-		for _, stem := range stems {
-			t.count(f.byStem[stem])
-			having := float64(len(t.touched))
-			rarity := float32(math.Log1p((float64(rows) - having + 0.5) / (having + 0.5)))
-			for _, number := range t.touched {
-				count := t.part[number]
-				t.score[number] += rarity * count / (count + t.weight[number])
-				t.part[number] = 0
-			}
-		}
-	})
-}
-
-// weighByLength returns how many selected rows have words in the field.
-func (t *tally) weighByLength(f *field) (rows int) {
-	total := 0
-	for _, number := range t.selected {
-		total += int(f.lengths[number])
-		if f.lengths[number] > 0 {
-			rows++
-		}
-	}
-	perWord := float32(saturation * lengthBias * float64(rows) / float64(max(total, 1)))
-	for _, number := range t.selected {
-		t.weight[number] = saturation*(1-lengthBias) + perWord*float32(f.lengths[number])
-	}
-	return rows
-}
-
-// count adds up how often each selected row has the forms of one word.
-func (t *tally) count(forms []*word) {
-	// Local copies stay in registers through the loop.
-	touched := t.touched[:0]
-	weight := t.weight
-	part := t.part
-	for _, form := range forms {
-		for _, p := range form.postings {
-			if number := p.version(); weight[number] != 0 {
-				if part[number] == 0 {
-					touched = append(touched, number)
-				}
-				part[number] += float32(p.count())
-			}
-		}
-	}
-	t.touched = touched
-}
-
-// Complete returns the n best selected rows in which a word of the column starts with any of the
-// prefixes. Each prefix adds its best fit, and shorter values come first among equals.
-func (k *Keywords) Complete(prefixes []words.Prefix, column string, among Selection, n int) []Match {
-	const brevity = 0.1
-	return k.search([]string{column}, among, n, func(t *tally, f *field) {
-		for _, number := range t.selected {
-			t.weight[number] = 1 + brevity/float32(1+f.lengths[number])
-		}
-		for _, prefix := range prefixes {
-			t.touched = t.touched[:0]
-			for _, w := range f.words {
-				if fit := prefix.Fit(w.text); fit > 0 {
-					t.raise(w, fit)
-				}
-			}
-			for _, number := range t.touched {
-				t.score[number] += t.part[number] * t.weight[number]
-				t.part[number] = 0
-			}
-		}
-	})
-}
-
-func (t *tally) raise(w *word, fit float32) {
-	for _, p := range w.postings {
-		if number := p.version(); t.weight[number] != 0 {
-			if t.part[number] == 0 {
-				t.touched = append(t.touched, number)
-			}
-			t.part[number] = max(t.part[number], fit)
-		}
-	}
 }

@@ -33,7 +33,8 @@ func plainBM25(texts map[string]string, query string) map[string]float64 {
 		}
 	}
 	scores, rows := map[string]float64{}, float64(len(stems))
-	for _, wanted := range words.English.Stems(query) {
+	for _, word := range words.English.Query(query).Words() {
+		wanted := words.English.Stem(word.Term)
 		counts := map[string]float64{}
 		for id, has := range stems {
 			for _, stem := range has {
@@ -57,7 +58,7 @@ func TestScoresAreBM25OverTheSelectionThroughEditsAndDeletes(t *testing.T) {
 	sentence := func(most int) string {
 		var text []string
 		for range random.IntN(most + 1) {
-			choices := []string{"run", "runs", "running", "the", "order", "orders", fmt.Sprint("e", random.IntN(2000))}
+			choices := []string{"run", "runs", "running", "the", "order", "orders", fmt.Sprint(random.IntN(2000))}
 			text = append(text, choices[random.IntN(len(choices))])
 		}
 		return strings.Join(text, " ")

@@ -21,13 +21,9 @@ type Prefix struct {
 	fuzzy bool
 }
 
-// Prefixes returns the words of a text as Prefixes. Fuzzy ones allow one edit.
-func Prefixes(text string, fuzzy bool) []Prefix {
-	var prefixes []Prefix
-	for _, word := range Distinct(text) {
-		prefixes = append(prefixes, Prefix{word, fuzzy && utf8.RuneCountInString(word) >= minFuzzyLength})
-	}
-	return prefixes
+// NewPrefix takes a folded term. A fuzzy Prefix allows one edit.
+func NewPrefix(typed string, fuzzy bool) Prefix {
+	return Prefix{typed, fuzzy && utf8.RuneCountInString(typed) >= minFuzzyLength}
 }
 
 // Fit says how well a folded word completes the Prefix, from 0 for not at all to 1.

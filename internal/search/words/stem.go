@@ -3,6 +3,7 @@ package words
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/blevesearch/snowballstem"
 	"github.com/blevesearch/snowballstem/arabic"
@@ -30,6 +31,11 @@ type Language string
 
 // English is the default.
 const English Language = "english"
+
+const (
+	arabicLanguage  Language = "arabic"
+	turkishLanguage Language = "turkish"
+)
 
 var stemmers = map[Language]func(*snowballstem.Env) bool{
 	"arabic":     arabic.Stem,
@@ -61,23 +67,50 @@ func Languages() (all []string) {
 	return all
 }
 
-// Stem returns what a folded word shares with its other forms.
-func (l Language) Stem(word string) string {
+// Stem returns what a folded term shares with its other forms.
+func (l Language) Stem(term string) string {
 	stem := stemmers[l]
-	if stem == nil {
-		return word
+	if stem == nil || IsGram(term) {
+		return term
 	}
-	env := snowballstem.NewEnv(word)
+	env := snowballstem.NewEnv(l.unfolded(term))
 	stem(env)
+	if l == turkishLanguage || l == arabicLanguage {
+		return fold(env.Current())
+	}
 	return env.Current()
 }
 
-// Stems returns the stems of a text's words, sorted and once each.
-func (l Language) Stems(text string) []string {
-	stems := Distinct(text)
-	for i, word := range stems {
-		stems[i] = l.Stem(word)
+// unfolded puts back the letters that folding took, and by which a stemmer knows an ending.
+func (l Language) unfolded(term string) string {
+	if l == turkishLanguage {
+		return withDotlessI(term)
 	}
-	slices.Sort(stems)
-	return slices.Compact(stems)
+	if start, found := strings.CutSuffix(term, "ه"); found && l == arabicLanguage {
+		return start + "ة"
+	}
+	return term
+}
+
+// withDotlessI makes each i agree with the next other vowel or, at the end of a word, with the last.
+func withDotlessI(term string) string {
+	const otherVowels = "aeou"
+	last := strings.LastIndexAny(term, otherVowels)
+	if last < 0 {
+		return term
+	}
+	var restored strings.Builder
+	for i, r := range term {
+		if r == 'i' {
+			deciding := last
+			if i < last {
+				deciding = i + strings.IndexAny(term[i:], otherVowels)
+			}
+			if term[deciding] != 'e' {
+				r = 'ı'
+			}
+		}
+		restored.WriteRune(r)
+	}
+	return restored.String()
 }

@@ -2,7 +2,6 @@ package words
 
 import (
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -17,11 +16,15 @@ func TestWordsAreFolded(t *testing.T) {
 		"Zoë Zoe\u0308 STRAßE İstanbul":     "zoe zoe strasse istanbul",
 		"don’t\r\nhy\u00adphen ＡＢ１":         "don't hyphen ab1",
 		"мой किताब 東京":                      "мой किताब 東 京",
-		"… ?! 🙂":                            "",
+		"Łódź Tromsø Đà Æsir ırmak ёж ٤٢":   "lodz tromso da aesir irmak еж 42",
+		"l'hôtel Kim’s status:denied ﾃﾞｰﾀ":  "hotel kim status denied デ ー タ",
+		"… ?! 🙂": "",
 	} {
 		var got []string
 		for word := range In(text) {
-			got = append(got, word.Folded)
+			if word.Kind == Word {
+				got = append(got, word.Folded)
+			}
 		}
 		if strings.Join(got, " ") != want {
 			t.Errorf("%q gives %q", text, got)
@@ -34,12 +37,14 @@ func TestFormsShareAStem(t *testing.T) {
 		"english": "Refund refunds REFUNDED refund's",
 		"german":  "Haus Häuser",
 		"russian": "новый новой",
+		"turkish": "kitap kitapları KİTAPLARIN kitaplarımız",
+		"arabic":  "مدرسة المدرسة مدرسه",
 	} {
-		if stems := language.Stems(forms); len(stems) != 1 {
+		if stems := language.Query(forms).Words(); len(stems) != 1 {
 			t.Errorf("%s: %q", language, stems)
 		}
 	}
-	if stems := Language("none").Stems("refunds refund"); !slices.Equal(stems, []string{"refund", "refunds"}) {
+	if stems := Language("none").Query("refunds refund").Words(); len(stems) != 2 {
 		t.Errorf("none: %q", stems)
 	}
 }
@@ -58,7 +63,7 @@ func TestFuzzyPrefixesAllowExactlyOneEdit(t *testing.T) {
 			t.Fatalf("%q for %q: got %t", word, typed, got)
 		}
 	}
-	if Prefixes("xy", true)[0].Fit("xa") > 0 || Prefixes("abd", false)[0].Fit("abc") > 0 {
+	if NewPrefix("xy", true).Fit("xa") > 0 || NewPrefix("abd", false).Fit("abc") > 0 {
 		t.Error("an edit was allowed in a short or an exact prefix")
 	}
 }
@@ -66,20 +71,34 @@ func TestFuzzyPrefixesAllowExactlyOneEdit(t *testing.T) {
 func FuzzWords(f *testing.F) {
 	for _, seed := range []string{
 		"", "plain text", "\xff\xfea\u0301", strings.Repeat("é", 200), "ﷺ ㈱ ͺ",
-		"الكتاب kitaplarımız புத்தகங்கள்",
+		"الكتاب kitaplarımız புத்தகங்கள்", "l'a:b's_ https://x.y/Z-1 ユニットﾃｽﾄ 배송이 น้ำ", "ʼʼs a:\u0301b",
 	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
+		has := map[string]bool{}
 		end := 0
 		for word := range In(text) {
-			if word.Start < end || word.End <= word.Start || len(word.Folded) > maxWordBytes ||
+			if word.Kind == Word && word.Start < end || word.End <= word.Start || len(word.Folded) > maxTermBytes ||
 				utf8.ValidString(text) && !utf8.ValidString(word.Folded) {
 				t.Fatalf("%+v", word)
 			}
-			end = word.End
+			if word.Kind == Word {
+				end = word.End
+			}
+			has[word.Folded] = true
 			for language := range stemmers {
 				language.Stem(word.Folded)
+			}
+		}
+		for _, group := range English.Query(text) {
+			if group.Exact != "" && !has[group.Exact] {
+				t.Fatalf("the text lacks its own %q", group.Exact)
+			}
+			for _, word := range group.Words {
+				if !has[word.Term] {
+					t.Fatalf("the text lacks its own %q", word.Term)
+				}
 			}
 		}
 	})
