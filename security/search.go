@@ -35,7 +35,7 @@ type Searchable struct {
 	Hybrid bool `json:"hybrid,omitempty"`
 
 	// RankConstant is added to each rank before a Hybrid search fuses them. A lower one favours the
-	// leaders of each branch over rows that both rank fairly well. Default: 60.
+	// leaders of each branch over rows that both rank fairly well. Default: 1.
 	RankConstant int `json:"rank_constant,omitempty"`
 
 	// Rerank names the reranker that orders what is found.

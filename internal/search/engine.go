@@ -148,7 +148,6 @@ func (e *Engine) addSemantic(config Config, name string) error {
 	class := &semanticClass{Searchable: *policy.Searchable, policyName: name}
 	class.MaxRows = cmp.Or(class.MaxRows, tuning.DefaultMaxRows)
 	class.Similarity = cmp.Or(class.Similarity, tuning.Cosine)
-	class.RankConstant = cmp.Or(class.RankConstant, tuning.DefaultRankConstant)
 	class.embed, _ = policy.SearchedEmbed() // a valid policy has one
 	class.embedder = config.Embedders[class.embed.Embedder]
 	class.reranker = config.Rerankers[class.Rerank]

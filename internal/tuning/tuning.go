@@ -25,8 +25,9 @@ const (
 const (
 	// DefaultMaxRows bounds the memory of an embedded index.
 	DefaultMaxRows = 1_000_000
-	// DefaultRankConstant is the usual one of reciprocal rank fusion.
-	DefaultRankConstant = 60
+	// DefaultRankConstant lets the leader of either branch beat a row that is middling in both, which
+	// the usual 60 does not.
+	DefaultRankConstant = 1
 )
 
 // Options are as the operator wrote them. A search by keywords has only the first three.

@@ -31,8 +31,8 @@ func TestHybridFusesRanks(t *testing.T) {
 
 		found := search(t, s.operator, "Fault", "e404 error")
 		wantIDs(t, found, "byBoth byVector byWords byNeither")
-		for i, sum := range []float64{1.0/62 + 1.0/62, 1.0 / 61, 1.0 / 61, 1.0 / 63} {
-			if got, want := found.Chunks[i].Score, sum/(2.0/61); math.Abs(got-want) > 1e-9 {
+		for i, sum := range []float64{1.0/3 + 1.0/3, 1.0 / 2, 1.0 / 2, 1.0 / 4} {
+			if got, want := found.Chunks[i].Score, sum; math.Abs(got-want) > 1e-9 {
 				t.Errorf("%s scores %v, want %v", found.Chunks[i].ID, got, want)
 			}
 		}
@@ -45,9 +45,11 @@ func TestHybridFusesRanks(t *testing.T) {
 		}
 		wantError(t, s.ann.Call(t, "atlas_text_search", `{"class_name": "Fault", "query": "e404"}`), "invalid_argument")
 
-		steep := search(t, b.serve(t, searchable("Fault", "hybrid", "rank_constant 1")).operator, "Fault", "e404 error")
-		if got, want := steep.Chunks[0].Score, 1.0/3+1.0/3; math.Abs(got-want) > 1e-9 {
-			t.Errorf("with rank_constant 1, second place in both scores %v, want %v", got, want)
+		flat := search(t, b.serve(t, searchable("Fault", "hybrid", "rank_constant 60")).operator, "Fault", "e404 error")
+		for i, sum := range []float64{1.0/62 + 1.0/62, 1.0 / 61, 1.0 / 61, 1.0 / 63} {
+			if got, want := flat.Chunks[i].Score, sum/(2.0/61); math.Abs(got-want) > 1e-9 {
+				t.Errorf("with rank_constant 60, %s scores %v, want %v", flat.Chunks[i].ID, got, want)
+			}
 		}
 
 		// A field of text_search counts only for those who can see it.
@@ -56,6 +58,18 @@ func TestHybridFusesRanks(t *testing.T) {
 			wantIDs(t, search(t, s.ann, "Fault", "e404", `"k": 1`), want)
 		}
 	})
+}
+
+func TestHybridFindsAttachedWordsAndPutsAnExactTokenFirst(t *testing.T) {
+	b := plain(t)
+	b.app.Create(t, "Parcel",
+		stack.Object{"objectId": "exact", "body": "ORD-20931 배송이 늦어요"},
+		with(row("alike", "ORD-20932"), "embedding", vectorOf("ORD-20931")))
+	s := b.serve(t, searchable("Parcel", "hybrid"))
+	wantIDs(t, search(t, s.ann, "Parcel", "ORD-20931"), "exact alike")
+	wantIDs(t, search(t, s.ann, "Parcel", "배송 pear"), "alike exact")
+	wantIDs(t, search(t, b.serve(t, searchable("Parcel", "hybrid", "rank_constant 1")).ann, "Parcel", "ORD-20931"),
+		"alike exact")
 }
 
 func TestHybridAndRerankedSearchesKeepToTheView(t *testing.T) {

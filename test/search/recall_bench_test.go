@@ -99,9 +99,9 @@ func BenchmarkRecall(b *testing.B) {
 	_, err = harness.RunCaddy(b, []string{"PORT=1"}, "parse-mcp", "embed", "--config", caddyfile)
 	harness.Check(b, err)
 	single := harness.Caller{URL: harness.Serve(b, app, settings()), Token: "operator"}
-	hybrid := func(rankConstant string) func(*testing.B, string) []string {
+	hybrid := func(lines ...string) func(*testing.B, string) []string {
 		caller := harness.Caller{
-			URL:   harness.Serve(b, app, settings("hybrid", "rank_constant "+rankConstant)),
+			URL:   harness.Serve(b, app, settings(lines...)),
 			Token: "operator",
 		}
 		return func(b *testing.B, query string) []string {
@@ -125,7 +125,8 @@ func BenchmarkRecall(b *testing.B) {
 			}
 			return ids
 		}},
-		{"hybrid-60", hybrid("60")}, {"hybrid-10", hybrid("10")}, {"hybrid-1", hybrid("1")},
+		{"hybrid", hybrid("hybrid")},
+		{"hybrid-60", hybrid("hybrid", "rank_constant 60")},
 	} {
 		for set, queries := range sets {
 			b.Run(way.name+"/"+set, func(b *testing.B) { reportRecall(b, queries, way.find) })
