@@ -50,7 +50,7 @@ func (r renderer) render(ctx context.Context, filter security.Filter) (bson.D, e
 		if each, ok := eachOfAll(node); ok {
 			return r.render(ctx, each)
 		}
-		return condition(node), nil
+		return condition(withStoredNumbers(node)), nil
 	case security.Geo:
 		return doc(node.Field.Name, r.geo(node)), nil
 	case security.Text:
@@ -120,7 +120,6 @@ func compared(path security.Path) string {
 }
 
 func condition(c security.Condition) bson.D {
-	c = withStoredNumbers(c)
 	column := compared(c.Path)
 	values := make(bson.A, len(c.Values))
 	for i, value := range c.Values {
