@@ -13,7 +13,7 @@ VERSION = $(shell git describe --tags --always --dirty)
 STATIC = CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
 TEST_CADDY = $(CURDIR)/.cache/test/caddy
 
-.PHONY: build dist docs demo quick test versions fixtures knockouts bench lint
+.PHONY: build dist docs demo quick test versions fixtures knockouts bench siege lint
 
 # bin/caddy, as xcaddy.json describes it.
 build:
@@ -68,6 +68,10 @@ knockouts:
 # Compares with Parse Server, the MongoDB driver and two other MCP servers. See docs/performance.md.
 bench:
 	go run ./dev/bench $(BENCHFLAGS)
+
+# Measures what ordinary users notice while others flood the endpoint. See docs/load.md.
+siege:
+	go test ./test/siege -run '^$$' -bench 'Siege/$(ONLY)' -benchtime 1x -timeout 30m $(BENCHFLAGS)
 
 lint:
 	$(STATIC) go run ./dev/lint $(PKGS)

@@ -2,18 +2,13 @@ package stack
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"net"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -56,7 +51,7 @@ func StartValkey(ctx context.Context, opts ValkeyOptions) (*Valkey, error) {
 	}
 	files := map[string][]byte{}
 	if opts.TLS {
-		files["cert.pem"], files["key.pem"], err = loopbackCertificate()
+		files["cert.pem"], files["key.pem"], err = LoopbackCertificate()
 		if err != nil {
 			return nil, err
 		}
@@ -104,25 +99,4 @@ func (v *Valkey) answers(ctx context.Context) error {
 	client := v.Client()
 	defer client.Close()
 	return client.Ping(ctx).Err()
-}
-
-func loopbackCertificate() (certificate, key []byte, err error) {
-	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, nil, err
-	}
-	template := &x509.Certificate{
-		Subject:     pkix.Name{CommonName: "127.0.0.1"},
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		NotAfter:    time.Now().Add(24 * time.Hour),
-		NotBefore:   time.Now().Add(-time.Hour),
-	}
-	certificate, err = x509.CreateCertificate(rand.Reader, template, template, private.Public(), private)
-	if err != nil {
-		return nil, nil, err
-	}
-	key, err = x509.MarshalPKCS8PrivateKey(private)
-	certificate = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})
-	key = pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})
-	return certificate, key, err
 }

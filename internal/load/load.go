@@ -9,7 +9,6 @@
 package load
 
 import (
-	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -163,7 +162,10 @@ func (a *account) largest(r resource) *Ticket {
 }
 
 func (t *Ticket) outweighs(other *Ticket, r resource) bool {
-	return cmp.Or(cmp.Compare(t.held[r], other.held[r]), cmp.Compare(t.serial, other.serial)) > 0
+	if t.held[r] != other.held[r] {
+		return t.held[r] > other.held[r]
+	}
+	return t.serial > other.serial
 }
 
 var limitNames = [resourceCount]fault.Limit{

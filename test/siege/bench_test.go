@@ -1,0 +1,203 @@
+package siege
+
+import (
+	"context"
+	"flag"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
+	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
+)
+
+var duration = flag.Duration("duration", 10*time.Second, "how long each flood lasts")
+
+const (
+	// pause is the mean time between one ordinary user's errands.
+	pause = 100 * time.Millisecond
+	// A server that grows by more than its cap is killed, which keeps the machine safe.
+	caddyCap, mongoCap = 1000 * megabyte, 1500 * megabyte
+	settleTime         = 5 * time.Second
+)
+
+// BenchmarkSiege runs each flood alone, and then all together. It needs Linux, for /proc.
+func BenchmarkSiege(b *testing.B) {
+	for _, f := range floods() {
+		b.Run(f.name, func(b *testing.B) { besiege(b, f) })
+	}
+	b.Run("all_together", func(b *testing.B) { besiege(b, floods()...) })
+	for _, o := range outages {
+		b.Run(o.name, func(b *testing.B) {
+			b.ReportMetric(float64(logLinesOf(b, o)), "log-lines")
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
+// latencies are the 99th percentiles of ordinary users' errands, and of the app's own requests.
+type latencies struct{ users, app time.Duration }
+
+var quietLatencies = harness.Shared(func(tb testing.TB) latencies {
+	w := sharedWorld(tb)
+	s := w.serve(tb, w.app, "")
+	defer s.Kill()
+	clients := s.warmClients(tb)
+	s.runCrowd(tb, clients, *duration/2) // Node.js is slow until it has compiled its hot paths
+	return s.runCrowd(tb, clients, 2**duration)
+})
+
+func besiege(b *testing.B, floods ...flood) {
+	b.Helper()
+	w := sharedWorld(b)
+	quiet := quietLatencies(b)
+	s := w.serve(b, w.app, "")
+	caddyMemory := watchMemory(b, s.Process, caddyCap)
+	mongoMemory := watchMemory(b, w.mongo.Process, mongoCap)
+	clients := s.warmClients(b)
+	plans := make([]plan, len(floods))
+	for i, f := range floods {
+		plans[i] = s.prepareFlood(b, f)
+		plans[i].Repeats = true
+	}
+
+	var running []*runningFlood
+	for i, f := range floods {
+		running = append(running, startFlood(b, f, plans[i]))
+	}
+	besieged := s.runCrowd(b, clients, *duration)
+	for _, r := range running {
+		_ = r.input.Close() // all hang up at once
+	}
+	ended := time.Now()
+	for _, r := range running {
+		b.Logf("%s: %v", r.name, r.stop(b))
+	}
+
+	time.Sleep(settleTime - time.Second - time.Since(ended))
+	busyBefore := cpuTime(b, s.Process) + cpuTime(b, w.mongo.Process)
+	time.Sleep(time.Second)
+	busy := cpuTime(b, s.Process) + cpuTime(b, w.mongo.Process) - busyBefore
+	if !s.isIdle(b) {
+		b.Errorf("Caddy or MongoDB is still at work after %v", settleTime)
+	}
+	b.Logf("quiet p99: %+v; refusals: %v", quiet, s.metrics(b).refusals())
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(besieged.users)/float64(quiet.users), "x-users-p99")
+	b.ReportMetric(float64(besieged.app)/float64(quiet.app), "x-app-p99")
+	_, caddyPeak := caddyMemory()
+	mongoStart, mongoPeak := mongoMemory()
+	b.ReportMetric(float64(caddyPeak)/1e6, "MB-caddy")
+	b.ReportMetric(float64(mongoPeak-mongoStart)/1e6, "MB-mongod-growth")
+	b.ReportMetric(100*busy, "%cpu-after")
+}
+
+// warmClients returns the ordinary users' clients, with their connections and the indexes made.
+func (s *server) warmClients(tb testing.TB) []client {
+	tb.Helper()
+	clients := make([]client, ordinaryUsers)
+	for user := range clients {
+		clients[user] = s.ordinary(user)
+		for _, e := range s.world.errands() {
+			harness.Check(tb, e.run(tb.Context(), clients[user]))
+		}
+	}
+	return clients
+}
+
+// runCrowd has the ordinary users and the app make requests for a time. Any error fails the benchmark.
+func (s *server) runCrowd(tb testing.TB, clients []client, lasting time.Duration) latencies {
+	tb.Helper()
+	errands := s.world.errands()
+	appErrand := errand{"request to Parse Server", func(ctx context.Context, _ client) error {
+		return s.world.readAsApp(ctx)
+	}}
+	var users, app samples
+	var crowd sync.WaitGroup
+	deadline := time.Now().Add(lasting)
+	for user, c := range clients {
+		crowd.Go(func() { users.gather(tb, c, errands, user, deadline) })
+		if user%2 == 0 {
+			crowd.Go(func() { app.gather(tb, c, []errand{appErrand}, user+1, deadline) })
+		}
+	}
+	crowd.Wait()
+	return latencies{users: users.p99(), app: app.p99()}
+}
+
+type samples struct {
+	mu    sync.Mutex
+	times []time.Duration
+}
+
+// gather runs the errands in turn, with seeded pauses, until the deadline.
+func (s *samples) gather(tb testing.TB, c client, errands []errand, seed int, deadline time.Time) {
+	tb.Helper()
+	random := rand.New(rand.NewPCG(uint64(max(seed, 0)), 0))
+	for i := seed; time.Now().Before(deadline); i++ {
+		time.Sleep(time.Duration(random.Int64N(int64(2 * pause))))
+		e := errands[i%len(errands)]
+		began := time.Now()
+		if err := e.run(tb.Context(), c); err != nil {
+			tb.Errorf("an ordinary %s: %v", e.name, err)
+		}
+		took := time.Since(began)
+		s.mu.Lock()
+		s.times = append(s.times, took)
+		s.mu.Unlock()
+	}
+}
+
+func (s *samples) p99() time.Duration {
+	slices.Sort(s.times)
+	return s.times[len(s.times)*99/100]
+}
+
+func statOf(pid int) (procfs.ProcStat, error) {
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return procfs.ProcStat{}, err
+	}
+	return process.Stat()
+}
+
+// cpuTime is in seconds.
+func cpuTime(tb testing.TB, process *stack.Process) float64 {
+	tb.Helper()
+	stat, err := statOf(process.PID())
+	harness.Check(tb, err)
+	return stat.CPUTime()
+}
+
+// watchMemory samples a server's resident memory until stop is called, and kills it if it grows by limit.
+func watchMemory(tb testing.TB, process *stack.Process, limit int) (stop func() (start, peak int)) {
+	tb.Helper()
+	pid := process.PID()
+	first, err := statOf(pid)
+	harness.Check(tb, err)
+	start, peak := first.ResidentMemory(), first.ResidentMemory()
+	ctx, cancel := context.WithCancel(tb.Context())
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		for ctx.Err() == nil && peak-start <= limit {
+			time.Sleep(20 * time.Millisecond)
+			if stat, err := statOf(pid); err == nil {
+				peak = max(peak, stat.ResidentMemory())
+			}
+		}
+		if peak-start > limit {
+			tb.Errorf("%s grew by %d MiB, and was killed: %v", process.Name, limit/megabyte,
+				syscall.Kill(pid, syscall.SIGKILL))
+		}
+	})
+	return func() (int, int) {
+		cancel()
+		watcher.Wait()
+		return start, peak
+	}
+}
