@@ -63,7 +63,7 @@ func besiege(b *testing.B, floods ...flood) {
 	plans := make([]plan, len(floods))
 	for i, f := range floods {
 		plans[i] = s.prepareFlood(b, f)
-		plans[i].Repeats = true
+		plans[i].IsTimed = true
 	}
 
 	var running []*runningFlood

@@ -17,8 +17,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
 )
 
-// A flood runs in a process of its own, at the lowest priority. It would come from another machine,
-// so the work of sending it should not count against the server.
+// A flood runs in a process of its own, so that it does not slow the ordinary users' clients.
 const (
 	floodVariable = "PARSE_MCP_FLOOD"
 	planVariable  = "PARSE_MCP_FLOOD_PLAN"
@@ -34,8 +33,8 @@ type plan struct {
 	Tokens      []string
 	// RowID is the row that the flood's prepare has stored.
 	RowID string
-	// Repeats is whether a flood that ends by itself starts again.
-	Repeats bool
+	// IsTimed is set by the benchmark, for which a flood that ends by itself starts again.
+	IsTimed bool
 }
 
 // A tally counts the outcomes of a flood's requests.
@@ -65,7 +64,7 @@ func runFlood(name string) int {
 	}()
 	send := floodNamed(name).send
 	send(ctx, f)
-	for f.Repeats && ctx.Err() == nil {
+	for f.IsTimed && ctx.Err() == nil {
 		select {
 		case <-ctx.Done():
 		case <-time.After(roundPause):
@@ -140,7 +139,11 @@ func startFlood(tb testing.TB, f flood, p plan) *runningFlood {
 	harness.Check(tb, err)
 	self, err := os.Executable()
 	harness.Check(tb, err)
-	cmd := exec.CommandContext(tb.Context(), "nice", "-n", "19", self)
+	cmd := exec.CommandContext(tb.Context(), self)
+	if p.IsTimed {
+		// A flood would come from another machine, so sending it should not count against the server.
+		cmd = exec.CommandContext(tb.Context(), "nice", "-n", "19", self)
+	}
 	cmd.Env = append(os.Environ(), floodVariable+"="+f.name, planVariable+"="+string(encoded), harness.QuickRaceExit)
 	running := &runningFlood{flood: f, output: new(bytes.Buffer)}
 	cmd.Stdout = running.output

@@ -23,7 +23,7 @@ const (
 	// most that it does for one principal.
 	maxEndings         = 100_000
 	maxOwnEndings      = 50_000
-	maxPersonalEndings = 2_000
+	maxPersonalEndings = 500
 )
 
 // resumeSession takes up the session that the request names, if it names one. With ownerOnly
