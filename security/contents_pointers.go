@@ -66,9 +66,10 @@ func (a *Access) errThroughPointer(path, place Path, class string) error {
 			`%s holds pointers, which a filter or an order cannot follow with a dot. `+
 				`Compare it with an object id: {%[1]q: "<objectId>"}.`, place)
 	}
+	key := Path{Field: path.Field, Inside: slices.DeleteFunc(slices.Clone(path.Inside), isPosition)}
 	return Errorf(InvalidQuery,
 		`%s holds pointers to %s, which a filter or an order cannot follow with a dot. `+
 			`Filter with {%[1]q: {"$inQuery": {"className": %[2]q, "where": {%[3]q: …}}}}, `+
 			`or with $notInQuery for the other rows. To read the values, give keys [%[4]q].`,
-		place, class, field, path)
+		place, class, field, key)
 }

@@ -20,8 +20,11 @@ func (p *prober) explain(ctx context.Context, c condition, others []condition) [
 	if err != nil {
 		return nil
 	}
-	if sentences := p.explainSubQuery(ctx, c.value.Get("$inQuery")); sentences != nil {
-		return sentences
+	if _, rest, isDotted := strings.Cut(c.key, "."); isDotted && field.TargetClass != "" {
+		return p.explainRelated(ctx, field.TargetClass, []condition{{key: rest, value: c.value}})
+	}
+	if query := c.value.Get("$inQuery"); query.IsObject() {
+		return p.explainRelated(ctx, query.Get("className").Str, conjuncts(query.Get("where")))
 	}
 	path := security.Path{Field: field, Inside: strings.Split(c.key, ".")[1:]}
 	for _, fix := range p.fixes(c, path) {
@@ -52,21 +55,17 @@ func (p *prober) explainBranches(ctx context.Context, list gjson.Result, others 
 	return slices.Compact(sentences)
 }
 
-// explainSubQuery explains a sub-query that finds nothing, under the View of its own class.
-func (p *prober) explainSubQuery(ctx context.Context, query gjson.Result) []string {
-	if !query.IsObject() {
-		return nil
-	}
-	view, err := p.view.Access().View(query.Get("className").Str, security.Find)
+// explainRelated explains conditions that match no row of a second class, under that class's own View.
+func (p *prober) explainRelated(ctx context.Context, class string, conditions []condition) []string {
+	view, err := p.view.Access().View(class, security.Find)
 	if err != nil {
 		return nil
 	}
 	inner := p.on(view)
-	conditions := conjuncts(query.Get("where"))
 	if inner.find(ctx, conditions) != noRows {
 		return nil
 	}
-	sentences := []string{fmt.Sprintf("The sub-query finds no row of %s.", view.Class())}
+	sentences := []string{fmt.Sprintf("No row of %s matches.", view.Class())}
 	if len(conditions) == 1 {
 		return append(sentences, inner.explain(ctx, conditions[0], nil)...)
 	}

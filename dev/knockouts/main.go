@@ -32,6 +32,11 @@ var (
 	triggerTests = []string{"TestReadsUnderTriggersEqualParseServer", "TestRepliesIgnoreWhatTriggersHide"}
 )
 
+// masterView is the source of a View through which the master key reads the class of view.
+const masterView = `(&security.Policy{Reads: security.ReadsDirect}).
+	For(security.NewSchema([]security.Class{*view.Schema()}), security.Principal{Master: true}).
+	View(view.Class(), security.Find)`
+
 var knockouts = []knockout{
 	{"acl", "security/clp.go", "rows = ACL{Subjects: a.subjects, Write: !op.reads()}", "rows = nil", directTests},
 	{
@@ -64,6 +69,8 @@ var knockouts = []knockout{
 		"screen", "internal/backend/parse/screen.go",
 		"if inView && inFilter && showsNarrowing(s.view, s.triggers) {", "if true || inFilter {", triggerTests,
 	},
+	{"hints", "agent/tools/hint.go", "view.Access().View(view.Class(), security.Find)", masterView, directTests[1:]},
+	{"contents", "agent/contents.go", "view.Access().View(view.Class(), security.Find)", masterView, directTests[1:]},
 }
 
 // finding starts the message of a failed comparison. A test that fails without one, as when a

@@ -48,8 +48,9 @@ var emptyFilters = []struct{ class, where, hint string }{
 	},
 	{
 		"Job", `"client": {"$inQuery": {"className": "Person", "where": {"name": "acme"}}}`,
-		`The sub-query finds no row of Person. Did you mean "Acme" for name?`,
+		`No row of Person matches. Did you mean "Acme" for name?`,
 	},
+	{"Job", `"client.name": "acme"`, `No row of Person matches. Did you mean "Acme" for name?`},
 	{
 		"Job", `"client": "Acme"`,
 		`client takes the object id of a Person, and you can read none with that id. ` +

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tidwall/gjson"
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
@@ -17,6 +18,10 @@ import (
 
 const (
 	callsPerWorld = 150
+	// These come on top.
+	hintsPerWorld     = 20
+	groupingsPerWorld = 15
+	pagingsPerWorld   = 6
 
 	changedRows  = "cells changed in unseen rows"
 	changedCells = "cells changed in seen rows"
@@ -42,6 +47,9 @@ func TestRepliesIgnoreDataOutsideTheView(t *testing.T) {
 		defer app.Close()
 		c := w.admit(t, factory)
 		made := several(callsPerWorld, c.someCall)
+		made = append(made, c.callsFrom(hintedCalls, hintsPerWorld)...)
+		made = append(made, c.callsFrom(groupingCalls, groupingsPerWorld)...)
+		made = append(made, c.withNextCalls(t, c.callsFrom(pagedCalls, pagingsPerWorld))...)
 		var before []string
 		for _, call := range made {
 			before = append(before, c.reply(t, call))
@@ -59,6 +67,7 @@ func TestRepliesIgnoreDataOutsideTheView(t *testing.T) {
 				counts.add(refused)
 			default:
 				counts.add(answered)
+				countExtras(counts, after)
 				if !strings.Contains(after, `"results":[]`) {
 					answers.add(call.template)
 				}
@@ -68,11 +77,14 @@ func TestRepliesIgnoreDataOutsideTheView(t *testing.T) {
 	counts.atLeast(t, answered, *comparisons*2/5)
 	counts.atLeast(t, changedRows, 1000)
 	counts.atLeast(t, changedCells, 100)
+	for name := range extras {
+		counts.atLeast(t, name, 10)
+	}
 	if counts.of(finding) == 0 {
 		for _, stages := range pipelines {
 			answers.atLeast(t, stages, 1)
 		}
-		for _, call := range calls {
+		for _, call := range slices.Concat(calls, groupingCalls, pagedCalls) {
 			answers.atLeast(t, call.arguments, 1)
 		}
 	}
@@ -116,6 +128,40 @@ func (c *caller) someCall() call {
 		return call{probe{"aggregate", arguments}, stages}
 	}
 	return call{probe{chosen.tool, c.fill(chosen.arguments)}, chosen.arguments}
+}
+
+func (c *caller) callsFrom(table []probe, count int) []call {
+	return several(count, func() call {
+		chosen := pick(c.dice, table...)
+		return call{probe{chosen.tool, c.fill(chosen.arguments)}, chosen.arguments}
+	})
+}
+
+// withNextCalls adds the call for the second page of each that has one.
+func (c *caller) withNextCalls(t *testing.T, first []call) []call {
+	all := slices.Clone(first)
+	for _, made := range first {
+		if next := gjson.Get(c.reply(t, made), "next_call.arguments"); next.IsObject() {
+			all = append(all, call{probe: probe{made.tool, next.Raw}})
+		}
+	}
+	return all
+}
+
+// extras names what replies say beside their answers, and gives the text by which each is known.
+var extras = map[string]string{
+	"unchanged near values":        "Did you mean",
+	"unchanged conditions blamed":  "Rows match without",
+	"unchanged contents of fields": `"holds":`,
+	"unchanged next calls":         `"next_call":`,
+}
+
+func countExtras(counts *tally, reply string) {
+	for name, sign := range extras {
+		if strings.Contains(reply, sign) {
+			counts.add(name)
+		}
+	}
 }
 
 var blank = regexp.MustCompile(`@[a-z]+`)

@@ -155,6 +155,48 @@ var calls = []probe{
 	{"query_class", `"include": ["links.parent", "readers"]`},
 }
 
+// hintedCalls mostly match nothing, by a slip from a value that rows hold before or after the scramble.
+var hintedCalls = []probe{
+	{"count_objects", `"where": {"name": "BEE"}`},
+	{"count_objects", `"where": {"name": {"$in": ["CAT", "ANT"]}, "code": "2"}`},
+	{"count_objects", `"where": {"name": {"$regex": "^POISON"}}`},
+	{"count_objects", `"where": {"tags": "Poison"}`},
+	{"count_objects", `"where": {"meta.k": "poisen"}`},
+	{"count_objects", `"where": {"meta.n": "0"}`},
+	{"count_objects", `"where": {"meta.absent": 1}`},
+	{"count_objects", `"where": {"score": 0, "flag": false}`},
+	{"count_objects", `"where": {"@pointer": "nobody"}`},
+	{"count_objects", `"where": {"@pointer": {"$inQuery": {"className": "@target", "where": {"name": "CAT"}}}}`},
+	{"query_class", `"where": {"name": "Cat", "$and": [@where]}`},
+	{"export_data", `"where": {"name": "Bee"}`},
+	{"group_by", `"field": "code", "where": {"name": "ANT"}`},
+	{"aggregate", `"pipeline": [{"$match": {"name": "CAT"}}, {"$count": "n"}]`},
+	{"get_schema", `"class_name": "@other"`},
+}
+
+// pagedCalls are followed by the call that their next_call holds.
+var pagedCalls = []probe{
+	{"query_class", `"limit": 2`},
+	{"query_class", `"limit": 2, "order": "-@scalar", "keys": ["name"]`},
+	{"query_class", `"limit": 1, "order": "@scalar,-createdAt", "where": @where`},
+	{"query_class", `"limit": 3, "order": "@pointer", "format": "csv"`},
+}
+
+// groupingCalls reach related classes, and take several keys and measures.
+var groupingCalls = []probe{
+	{"group_by", `"field": "@pointer.name", "where": @where`},
+	{"group_by", `"field": "@pointer.parent.code", "measures": ["count", "sum:score"]`},
+	{"group_by", `"field": "readers.name"`},
+	{"group_by", `"field": "code,@pointer.name", "sort": "key_asc", "limit": 2`},
+	{"group_by", `"field": "meta.k", "measures": ["median:score", "p90:score", "distinct:@pointer"]`},
+	{"group_by", `"measures": ["count", "avg:@pointer.score", "max:@scalar"]`},
+	{"group_by", `"field": "code", "having": {"count": {"$gt": 1}}`},
+	{"group_by_date", `"field": "due", "interval": "quarter", "by": "@pointer.code"`},
+	{"group_by_date", `"field": "due", "interval": "month", "fill_empty": true`},
+	{"distinct", `"field": "@pointer.code"`},
+	{"distinct", `"field": "tags", "flatten_arrays": true`},
+}
+
 // doubtfulCalls may well be refused every time.
 var doubtfulCalls = []probe{
 	{"query_class", `"keys": ["@secret"]`},
@@ -185,6 +227,17 @@ var doubtfulCalls = []probe{
 	{"count_objects", `"class_name": "_Session", "where": {"sessionToken": {"$regex": "^poison"}}`},
 	{"count_objects", `"where": {"meta.sessionToken": {"$regex": "^r:"}}`},
 	{"count_objects", `"where": {"_wperm": "poison"}`},
+	{"count_objects", `"where": {"links.name": "ant"}`},
+	{"count_objects", `"where": {"links.card.name": {"$ne": "ant"}}`},
+	{"count_objects", `"where": {"meta.ref.name": {"$exists": false}}`},
+	{"count_objects", `"where": {"@secret": "POISON"}`},
+	{"group_by", `"field": "card.name"`},
+	{"group_by", `"field": "links.name"`},
+	{"group_by", `"field": "meta.card.code"`},
+	{"group_by", `"field": "@pointer.@secret"`},
+	{"group_by", `"field": "name", "measures": ["distinct:card"]`},
+	{"group_by", `"field": "name", "measures": ["distinct:links"]`},
+	{"group_by", `"field": "name", "measures": ["count:@secret"]`},
 	{"distinct", `"field": "@secret"`},
 	{"distinct", `"field": "card"`},
 	{"distinct", `"field": "links"`},
