@@ -190,6 +190,9 @@ func (arg Arg) read(value gjson.Result) (string, error) {
 	}
 	kind := argTypes[arg.Type]
 	encoded, ok := kind.read(value)
+	if !ok && arg.Loose {
+		return value.Raw, nil
+	}
 	if !ok {
 		return "", security.Errorf(security.InvalidArgument, "Argument %s must be %s, and %s is not.",
 			arg.Name, kind.noun, names.Quote(value.String()))

@@ -25,7 +25,8 @@ var (
 
 // nameArguments are the strings and lists that hold names. So does any that ends in "_field".
 var nameArguments = []string{
-	"category", "columns", "cursor", "field", "fields", "names", "object_id", "prefix", "timezone",
+	"by", "category", "columns", "cursor", "field", "fields", "measures", "names", "object_id", "operation",
+	"prefix", "timezone",
 }
 
 // isFiller reports whether a word can stand for no value in this argument.

@@ -90,6 +90,8 @@ type Arg struct {
 	Enum []string
 	// Aliases are other names that are accepted but not listed.
 	Aliases []string
+	// Loose hands the tool a value of another JSON type as it came, in place of refusing it.
+	Loose bool
 }
 
 // ArgType is the JSON type of an argument.

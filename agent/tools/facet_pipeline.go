@@ -48,6 +48,9 @@ func facetPipeline(facets []facet) (json.RawMessage, error) {
 	var branches compactjson.Object
 	branches.Add("total", string(total))
 	for i, f := range facets {
+		if f.grouping != nil {
+			continue
+		}
 		stages, err := json.Marshal(f.stages())
 		if err != nil {
 			return nil, err

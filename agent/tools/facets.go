@@ -24,6 +24,8 @@ const (
 	maxFacets      = 10
 	defaultBuckets = 10
 	maxBuckets     = 100
+	// bucketBytes is about what a bucket takes beside its value.
+	bucketBytes = 24
 )
 
 var facetedSearch = &agent.Tool{
@@ -60,6 +62,8 @@ type facet struct {
 	Default    string            `json:"default"`
 
 	name string
+	// grouping counts the facet, unless it is nil and a pipeline does.
+	grouping *grouping
 }
 
 type facetedResult struct {
@@ -105,15 +109,27 @@ func runFacetedSearch(ctx context.Context, call *agent.Call, args facetedArgs) (
 		TotalCount: counts.Get("total.0.count").Int(),
 		Facets:     map[string]facetBuckets{},
 	}
+	size := len(counts.Raw)
 	for i, f := range facets {
-		result.Facets[f.name] = facetBuckets{Buckets: f.buckets(counts.Get(branchName(i)).Array())}
+		if f.grouping == nil {
+			result.Facets[f.name] = facetBuckets{Buckets: f.buckets(counts.Get(branchName(i)).Array())}
+			continue
+		}
+		buckets, err := f.tallyBuckets(ctx, call, matching)
+		if err != nil {
+			return nil, err
+		}
+		result.Facets[f.name] = facetBuckets{Buckets: buckets}
+		for _, b := range buckets {
+			size += len(b.Value) + bucketBytes
+		}
 	}
 	rows := newPage(call)
-	if len(counts.Raw) > rows.budget {
+	if size > rows.budget {
 		return nil, invalidArgument(
 			"The buckets are too large to show. Use fewer facets or a lower num_buckets, on fields with short values.")
 	}
-	rows.budget = max(rows.budget-len(counts.Raw), rows.budget/4)
+	rows.budget = max(rows.budget-size, rows.budget/4)
 	result.keywordRows = printRows(rows, found, asFound)
 	return result, nil
 }
@@ -166,24 +182,15 @@ var facetTypes = map[string][]security.FieldType{
 		security.TypeString, security.TypeBoolean, security.TypePointer, security.TypeNumber, security.TypeArray,
 	},
 	"number": {security.TypeNumber, security.TypeArray},
-	"date":   {security.TypeDate},
+	"date":   {security.TypeDate, security.TypeArray},
 }
 
 func (f *facet) resolve(view *security.View) error {
 	if facetTypes[f.Type] == nil || f.Path == "" {
 		return f.mistake("it needs a path, and a type of string, number or date")
 	}
-	name, key, isNested := strings.Cut(f.Path, ".")
-	column, err := view.Column(name)
-	if err != nil {
+	if err := f.resolvePath(view); err != nil {
 		return err
-	}
-	f.Path = column.Name
-	if isNested && column.Type == security.TypeObject && f.Type != "date" {
-		f.Path += "." + key
-	} else if isNested || !slices.Contains(facetTypes[f.Type], column.Type) {
-		return f.mistake("%s has the type %s, which a %s facet cannot count like this",
-			column.Name, column.Type, f.Type)
 	}
 	if f.Type != "string" {
 		return f.readBoundaries()
@@ -192,6 +199,23 @@ func (f *facet) resolve(view *security.View) error {
 		return f.mistake("a string facet takes a positive num_buckets, and no boundaries or default")
 	}
 	f.NumBuckets = min(cmp.Or(f.NumBuckets, defaultBuckets), maxBuckets)
+	return nil
+}
+
+func (f *facet) resolvePath(view *security.View) error {
+	g, err := newFacetGrouping(view, f.Path)
+	if err != nil {
+		return err
+	}
+	at := g.keys[0].place
+	f.Path = at.path
+	if at.field.Type != unknownType && !slices.Contains(facetTypes[f.Type], at.field.Type) {
+		return f.mistake("%s has the type %s, which a %s facet cannot count like this", at.path, at.field.Type, f.Type)
+	}
+	// The numbers of a list are the only values without a type that cannot print like others.
+	if !at.isScalarColumn() && (!at.isColumn() || f.Type != "number") {
+		f.grouping = g
+	}
 	return nil
 }
 

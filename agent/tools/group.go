@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 )
 
 const (
@@ -18,26 +17,37 @@ const (
 )
 
 var (
-	fieldArg      = agent.Arg{Name: "field", Required: true}
-	operationArg  = agent.Arg{Name: "operation", Enum: []string{opCount, opSum, opAvg, opAverage, opMin, opMax}}
+	fieldArg      = agent.Arg{Name: "field", Required: true, Loose: true, Aliases: []string{"fields"}}
+	operationArg  = agent.Arg{Name: "operation"}
 	valueFieldArg = agent.Arg{Name: "value_field"}
-	groupSortArg  = agent.Arg{Name: "sort", Enum: []string{byValueDesc, byValueAsc, byKeyDesc, byKeyAsc}}
+	measuresArg   = agent.Arg{Name: "measures", Type: agent.Entries, Aliases: []string{"metrics", "aggregations"}}
+	havingArg     = agent.Arg{Name: "having", Type: agent.Object, Loose: true}
+	flattenArg    = agent.Arg{Name: "flatten_arrays", Type: agent.Boolean}
+	groupSortArg  = agent.Arg{Name: "sort", Type: agent.SortKeys}
 	dryRunArg     = agent.Arg{Name: "dry_run", Type: agent.Boolean}
 )
 
 var groupBy = &agent.Tool{
-	Name:        "group_by",
-	Description: "Count rows, or total value_field, for each value of field. where is as in query_class.",
-	Category:    categoryAggregate,
-	Timeout:     45 * time.Second,
+	Name: "group_by",
+	Description: "Count or measure rows for each value of field. where is as in query_class. " +
+		"A cut list comes with the total of all groups.",
+	Category: categoryAggregate,
+	Timeout:  45 * time.Second,
 	Args: []agent.Arg{
 		classArg,
-		fieldArg,
-		operationArg,
+		{
+			Name:        "field",
+			Description: "One or several: state,client.country,lines.sku. Omit for one total",
+			Loose:       true,
+			Aliases:     []string{"fields", "by", "group_by"},
+		},
+		described(operationArg, "count (default), or sum avg min max distinct median p90 of value_field"),
 		valueFieldArg,
+		described(measuresArg, "Several at once: count, sum:cost, p95:cost, distinct:client. Percentiles are exact"),
 		whereArg,
-		{Name: "flatten_arrays", Type: agent.Boolean, Description: "Group by each member of an array"},
-		groupSortArg,
+		described(havingArg, `Filters groups: {"count":{"$gt":5}}`),
+		described(flattenArg, "Group by each member of an array"),
+		described(groupSortArg, "value_desc, value_asc, key_desc, key_asc, or like -sum:cost"),
 		described(limitArg, "Default 200, max 1000"),
 		described(dryRunArg, "Only show the pipeline"),
 		canonicalArg,
@@ -47,17 +57,27 @@ var groupBy = &agent.Tool{
 
 var groupByDate = &agent.Tool{
 	Name:        "group_by_date",
-	Description: "As group_by, for each period of a date field. Weeks are ISO; empty periods are left out.",
+	Description: "As group_by, for each period of a date field. Weeks are ISO.",
 	Category:    categoryAggregate,
 	Timeout:     45 * time.Second,
 	Args: []agent.Arg{
 		classArg,
 		fieldArg,
-		{Name: "interval", Required: true, Enum: []string{"year", "month", "week", "day", "hour", "minute", "second"}},
-		{Name: "timezone", Description: "IANA name or +05:00. Default UTC"},
+		{Name: "interval", Required: true, Enum: intervals},
+		{Name: "timezone", Description: "IANA name or +05:00, for where too. Default UTC"},
+		{Name: "by", Description: "More fields to group by", Loose: true, Aliases: []string{"group_by", "split_by"}},
+		{
+			Name:        "fill_empty",
+			Type:        agent.Boolean,
+			Description: "List empty periods too",
+			Aliases:     []string{"fill", "fill_gaps", "fill_missing", "include_empty"},
+		},
 		operationArg,
 		valueFieldArg,
+		measuresArg,
 		whereArg,
+		havingArg,
+		flattenArg,
 		groupSortArg,
 		limitArg,
 		dryRunArg,
@@ -68,13 +88,14 @@ var groupByDate = &agent.Tool{
 
 var distinct = &agent.Tool{
 	Name:        "distinct",
-	Description: "List the different values of a field.",
+	Description: "List the different values of a field, named as in group_by.",
 	Category:    categoryAggregate,
 	Timeout:     30 * time.Second,
 	Args: []agent.Arg{
 		classArg,
 		fieldArg,
 		whereArg,
+		flattenArg,
 		{Name: "sort", Enum: []string{"asc", "desc"}},
 		described(limitArg, "Default 1000, max 5000"),
 		dryRunArg,
@@ -83,54 +104,27 @@ var distinct = &agent.Tool{
 	Run: agent.Handle(runDistinct),
 }
 
-// groupParameters is the arguments that results repeat, once their defaults are filled in.
-type groupParameters struct {
-	Field         string `json:"field"`
-	Interval      string `json:"interval,omitempty"`
-	Operation     string `json:"operation,omitempty"`
-	ValueField    string `json:"value_field,omitempty"`
-	Timezone      string `json:"timezone,omitempty"`
-	FlattenArrays bool   `json:"flatten_arrays,omitempty"`
-	Sort          string `json:"sort,omitempty"`
-	Limit         int    `json:"limit"`
-}
-
 type groupArgs struct {
 	filterArgs
-	groupParameters
-	DryRun bool `json:"dry_run"`
-}
-
-// groupHeader is what the results of all three tools share.
-type groupHeader struct {
-	ClassName string `json:"class_name"`
-	groupParameters
-	PointerClass string      `json:"pointer_class,omitempty"`
-	Truncated    bool        `json:"truncated,omitempty"`
-	Truncation   *truncation `json:"_truncated,omitempty"`
-}
-
-type groupsResult struct {
-	groupHeader
-	GroupCount int               `json:"group_count"`
-	Groups     []json.RawMessage `json:"groups"`
-}
-
-type groupEntry struct {
-	Key   json.RawMessage `json:"key"`
-	Value json.RawMessage `json:"value"`
-}
-
-type distinctResult struct {
-	groupHeader
-	Count  int               `json:"count"`
-	Values []json.RawMessage `json:"values"`
+	Field         json.RawMessage   `json:"field"`
+	By            json.RawMessage   `json:"by"`
+	Interval      string            `json:"interval"`
+	Timezone      string            `json:"timezone"`
+	FillEmpty     bool              `json:"fill_empty"`
+	FlattenArrays bool              `json:"flatten_arrays"`
+	Operation     string            `json:"operation"`
+	ValueField    string            `json:"value_field"`
+	Measures      []json.RawMessage `json:"measures"`
+	Having        json.RawMessage   `json:"having"`
+	Sort          string            `json:"sort"`
+	Limit         int               `json:"limit"`
+	DryRun        bool              `json:"dry_run"`
 }
 
 type dryRunResult struct {
 	DryRun     bool            `json:"dry_run"`
 	ClassName  string          `json:"class_name"`
-	Pipeline   []stage         `json:"pipeline"`
+	Pipeline   []any           `json:"pipeline"`
 	Parameters groupParameters `json:"parameters"`
 	Hint       string          `json:"hint"`
 }
@@ -141,11 +135,11 @@ func runGroupByDate(ctx context.Context, call *agent.Call, args groupArgs) (any,
 }
 
 func runGroupBy(ctx context.Context, call *agent.Call, args groupArgs) (any, error) {
-	switch args.Operation {
-	case "":
+	if args.Operation == "" && len(args.Measures) == 0 {
+		if args.Field == nil {
+			return nil, invalidArgument(`Give field, like "state", or for one total measures, like ["sum:cost"].`)
+		}
 		args.Operation = opCount
-	case opAverage:
-		args.Operation = opAvg
 	}
 	return args.run(ctx, call, defaultGroupLimit, maxGroupLimit)
 }
@@ -164,91 +158,35 @@ func (args groupArgs) run(ctx context.Context, call *agent.Call, defaultLimit, m
 		return nil, err
 	}
 	if args.DryRun {
-		return dryRunResult{
-			DryRun:     true,
-			ClassName:  g.view.Class(),
-			Pipeline:   g.shownStages(repeated(call, args.Where)),
-			Parameters: g.groupParameters,
-			Hint: "Nothing was run. Call again without dry_run for the answer, " +
-				"which covers only the rows that you may read.",
-		}, nil
+		return g.dryRun(repeated(call, args.Where)), nil
 	}
 	if refusal := call.RefuseScan(ctx, g.view, g.where); refusal != nil {
 		return refusal, nil
 	}
-	groups, err := g.run(ctx, call)
+	totals, err := g.run(ctx, call)
 	if err != nil {
 		return nil, err
 	}
-	return g.result(groups, call.ResultBudget()-envelopeBytes)
+	hint := filterHint(ctx, call, g.view, args.Where, totals.sawRow)
+	return totals.result(call.ResultBudget()-envelopeBytes-len(hint), hint)
 }
 
-// result prints the groups that fit the limit and the room, in bytes. It always keeps the first.
-func (g *grouping) result(groups []*group, room int) (any, error) {
-	header := groupHeader{
-		ClassName:       g.view.Class(),
-		groupParameters: g.groupParameters,
-		Truncated:       len(groups) > g.Limit,
+func (g *grouping) dryRun(where json.RawMessage) dryRunResult {
+	result := dryRunResult{
+		DryRun:     true,
+		ClassName:  g.view.Class(),
+		Parameters: g.groupParameters,
+		Hint: "Nothing was run. Call again without dry_run for the answer, " +
+			"which covers only the rows that you may read.",
 	}
-	groups = groups[:min(len(groups), g.Limit)]
-	header.PointerClass = compactPointerKeys(groups)
-	entries := []json.RawMessage{}
-	for _, group := range groups {
-		entry, err := g.entry(group)
-		if err != nil {
-			return nil, err
-		}
-		room -= len(entry) + len(",")
-		if room < 0 && len(entries) > 0 {
-			header.Truncated = true
-			header.Truncation = &truncation{
-				Reason:        reasonTooLarge,
-				DroppedFields: []string{},
-				KeptCount:     len(entries),
-				OriginalCount: len(groups),
-				Hint:          "The rest did not fit. Narrow where, or sort so that what matters comes first.",
-			}
-			break
-		}
-		entries = append(entries, entry)
+	if g.where != nil {
+		result.Pipeline = append(result.Pipeline, stage{Match: where})
 	}
-	if g.Operation == "" {
-		return distinctResult{groupHeader: header, Count: len(entries), Values: entries}, nil
+	if g.isOnePipeline() {
+		result.Pipeline = append(result.Pipeline, g.wholePipeline()...)
+		return result
 	}
-	return groupsResult{groupHeader: header, GroupCount: len(entries), Groups: entries}, nil
-}
-
-func (g *grouping) entry(group *group) (json.RawMessage, error) {
-	key := cmp.Or(group.key.Raw, "null")
-	if g.Operation == "" {
-		return json.RawMessage(key), nil
-	}
-	if key == "null" {
-		key = `"null"`
-	}
-	if !json.Valid([]byte(group.value.Raw)) {
-		return nil, invalidArgument("The %s of %s is too large for a number. Narrow where.", g.Operation, g.ValueField)
-	}
-	return compactjson.Marshal(groupEntry{Key: json.RawMessage(key), Value: json.RawMessage(group.value.Raw)})
-}
-
-// compactPointerKeys turns the keys into bare ids if all are pointers to one class, which it returns.
-func compactPointerKeys(groups []*group) (class string) {
-	for _, group := range groups {
-		if !group.key.Exists() {
-			continue
-		}
-		if !isPointer(group.key) {
-			return ""
-		}
-		target := group.key.Get("class").Str
-		if class != "" && target != class {
-			return ""
-		}
-		class = target
-	}
-	for _, group := range groups {
-		group.key = group.key.Get("id")
-	}
-	return class
+	result.Pipeline = append(result.Pipeline, summaryPlan{grouping: g, reduces: true}.groupStages()...)
+	result.Hint += " The pipeline is the first step: the answer is worked out from its results."
+	return result
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,16 +15,24 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
-// periodFormats spells each interval's key for MongoDB and for Go, which has no layout for weeks.
-// The keys sort as their periods do.
-var periodFormats = map[string]struct{ mongo, layout string }{
-	"year":   {"%Y", "2006"},
-	"month":  {"%Y-%m", "2006-01"},
-	"week":   {"%G-W%V", ""},
-	"day":    {"%Y-%m-%d", time.DateOnly},
-	"hour":   {"%Y-%m-%d %H:00", "2006-01-02 15:00"},
-	"minute": {"%Y-%m-%d %H:%M", "2006-01-02 15:04"},
-	"second": {"%Y-%m-%d %H:%M:%S", time.DateTime},
+var intervals = []string{"year", "quarter", "month", "week", "day", "hour", "minute", "second"}
+
+const oneDay = 24 * time.Hour
+
+// periodFormats spells each interval's key for MongoDB and for Go, which has no layout for weeks or
+// quarters. The keys sort as their periods do. No period is shorter than its step, even when clocks change.
+var periodFormats = map[string]struct {
+	mongo, layout string
+	step          time.Duration
+}{
+	"year":    {"%Y", "2006", 360 * oneDay},
+	"quarter": {"%Y-Q", "2006-Q", 85 * oneDay},
+	"month":   {"%Y-%m", "2006-01", 26 * oneDay},
+	"week":    {"%G-W%V", "", 5 * oneDay},
+	"day":     {"%Y-%m-%d", time.DateOnly, oneDay / 2},
+	"hour":    {"%Y-%m-%d %H:00", "2006-01-02 15:00", 15 * time.Minute},
+	"minute":  {"%Y-%m-%d %H:%M", "2006-01-02 15:04", time.Minute},
+	"second":  {"%Y-%m-%d %H:%M:%S", time.DateTime, time.Second},
 }
 
 // period buckets dates by the clock on the wall of a zone, so an hour that repeats is one bucket.
@@ -33,16 +42,26 @@ type period struct {
 	zone *time.Location
 }
 
+// cutInterval splits "due:month". The interval is empty if the text ends in none.
+func cutInterval(written string) (path, interval string) {
+	colon := strings.LastIndex(written, ":")
+	interval = strings.ToLower(written[colon+1:])
+	if colon < 0 || !slices.Contains(intervals, interval) {
+		return written, ""
+	}
+	return written[:colon], interval
+}
+
 var (
 	zoneOffset = regexp.MustCompile(`^([+-])(0\d|1[0-4])(?::?([0-5]\d))?$`)
 	// zoneName leaves out the other files of a system's zone folder, such as localtime.
 	zoneName = regexp.MustCompile(`^[A-Z][\w+-]*(/[A-Z][\w+-]*){0,2}$`)
 )
 
-func newPeriod(interval, timezone string) (*period, error) {
+func readZone(timezone string) (*time.Location, error) {
 	timezone = strings.TrimSpace(timezone)
 	if timezone == "" || timezone == "Z" || strings.EqualFold(timezone, "UTC") {
-		return &period{interval: interval, zone: time.UTC}, nil
+		return time.UTC, nil
 	}
 	if parts := zoneOffset.FindStringSubmatch(timezone); parts != nil {
 		hours := parts[1] + parts[2]
@@ -51,11 +70,11 @@ func newPeriod(interval, timezone string) (*period, error) {
 		if err != nil {
 			return nil, err
 		}
-		return &period{interval: interval, zone: time.FixedZone(hours+":"+minutes, int(offset.Seconds()))}, nil
+		return time.FixedZone(hours+":"+minutes, int(offset.Seconds())), nil
 	}
 	if zoneName.MatchString(timezone) && timezone != "Local" {
 		if zone, err := time.LoadLocation(timezone); err == nil {
-			return &period{interval: interval, zone: zone}, nil
+			return zone, nil
 		}
 	}
 	return nil, invalidArgument(
@@ -63,17 +82,47 @@ func newPeriod(interval, timezone string) (*period, error) {
 		names.Quote(timezone))
 }
 
-// of returns the key of the period that an ISO date falls in.
-func (p *period) of(iso string) (key gjson.Result, isDate bool) {
-	at, err := time.Parse(time.RFC3339, iso)
-	if err != nil {
-		return gjson.Result{}, false
-	}
+// of returns the key of the period that a date falls in.
+func (p *period) of(date gjson.Result) (key gjson.Result, isDate bool) {
+	at, isDate := instantOf(date)
+	return textValue(p.label(at)), isDate
+}
+
+// instantOf reads a date as results print it.
+func instantOf(value gjson.Result) (at time.Time, isDate bool) {
+	at, err := time.Parse(time.RFC3339, value.Str)
+	return at, err == nil
+}
+
+func textValue(text string) gjson.Result { return gjson.Parse(strconv.Quote(text)) }
+
+func (p *period) label(at time.Time) string {
 	at = at.In(p.zone)
 	label := at.Format(periodFormats[p.interval].layout)
-	if p.interval == "week" {
+	switch p.interval {
+	case "week":
 		year, week := at.ISOWeek()
-		label = fmt.Sprintf("%04d-W%02d", year, week)
+		return fmt.Sprintf("%04d-W%02d", year, week)
+	case "quarter":
+		return label + strconv.Itoa((int(at.Month())+2)/3)
 	}
-	return gjson.Parse(strconv.Quote(label)), true
+	return label
+}
+
+type zonedDate struct {
+	Date     string `json:"date"`
+	Format   string `json:"format,omitempty"`
+	Timezone string `json:"timezone"`
+}
+
+// expression returns the label of a date, for MongoDB.
+func (p *period) expression(date string) expression {
+	zone := p.zone.String()
+	label := expression{"$dateToString": zonedDate{Date: date, Format: periodFormats[p.interval].mongo, Timezone: zone}}
+	if p.interval != "quarter" {
+		return label
+	}
+	month := expression{"$month": zonedDate{Date: date, Timezone: zone}}
+	quarter := expression{"$ceil": expression{"$divide": []any{month, 3}}}
+	return expression{"$concat": []any{label, expression{"$toString": quarter}}}
 }

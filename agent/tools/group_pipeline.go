@@ -1,9 +1,13 @@
 package tools
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
+	"iter"
 	"slices"
+	"strconv"
 
 	"github.com/tidwall/gjson"
 
@@ -11,30 +15,24 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-// aggregate has MongoDB gather the groups.
-func (g *grouping) aggregate(ctx context.Context, call *agent.Call, totals *tally) error {
-	stages, err := json.Marshal(g.stagesToRun())
-	if err != nil {
-		return err
-	}
-	pipeline, err := call.Pipeline(ctx, g.view, g.where, stages)
-	if err != nil {
-		return err
-	}
-	for row, err := range pipeline.Rows(ctx) {
-		if err != nil {
-			return err
-		}
-		parts := gjson.ParseBytes(row)
-		value := parts.Get("value")
-		if g.Operation == opAvg {
-			value = parts.Get("sum")
-		}
-		if err := totals.add(parts.Get("_id"), value, parts.Get("count").Int()); err != nil {
-			return err
-		}
-	}
-	return nil
+// errNeedsValues stops a pipeline whose sum is not finite: only the values tell an infinity from an overflow.
+var errNeedsValues = errors.New("the sum needs each value")
+
+// The members of a summary, which is one result of the $group stage. Those of a measured place end in its index.
+const (
+	summaryCount    = "count"
+	summaryValues   = "values"
+	summarySum      = "sum"
+	summaryLeast    = "least"
+	summaryGreatest = "greatest"
+)
+
+// summaryPlan is the part of a question that MongoDB answers. It groups the rows by every column that
+// it cannot reduce to a period or a total, and a walker does the rest, as it does for a scan.
+type summaryPlan struct {
+	*grouping
+	// reduces is false where MongoDB only counts the rows that are alike, or has no part at all.
+	reduces bool
 }
 
 // scalarTypes are those whose values MongoDB tells apart and orders as a tally does.
@@ -46,80 +44,178 @@ var scalarTypes = []security.FieldType{
 	security.TypePointer,
 }
 
-// stagesToRun leaves the cut to MongoDB only for scalar keys. Others may still merge, as objects
+func (p *place) isScalarColumn() bool {
+	return p.isColumn() && slices.Contains(scalarTypes, p.field.Type)
+}
+
+func (p summaryPlan) reducesKey(key groupKey) bool {
+	return p.reduces && key.period != nil && key.place.isScalarColumn()
+}
+
+func (p summaryPlan) reducesValues(source *measured) bool {
+	return p.reduces && source.place.isScalarColumn() && !source.ranks && !source.tellsApart
+}
+
+// isFinal reports whether each summary is a group: its _id is the one key, and it has every total.
+func (p summaryPlan) isFinal() bool {
+	if !p.reduces || len(p.keys) != 1 || p.isFacet {
+		return false
+	}
+	key := p.keys[0]
+	isPlain := key.place.isColumn() && (key.period == nil || p.reducesKey(key))
+	return isPlain && !slices.ContainsFunc(p.measured, func(source *measured) bool { return !p.reducesValues(source) })
+}
+
+// cutsInDatabase leaves the cut to MongoDB only for scalar keys. Others may still merge, as objects
 // do whose members are in another order, so the tally needs every group.
-func (g *grouping) stagesToRun() []stage {
-	stages := g.stages()
-	at := slices.IndexFunc(stages, func(s stage) bool { return s.Group != nil })
-	if g.Operation == opAvg {
-		value := "$" + g.ValueField
-		stages[at].Group.Sum = expression{"$sum": value}
-		stages[at].Group.Count = expression{"$sum": expression{"$cond": []any{expression{"$isNumber": value}, 1, 0}}}
+func (p summaryPlan) cutsInDatabase() bool {
+	if !p.isFinal() || !p.keys[0].place.isScalarColumn() || p.filling != nil || len(p.order) > 1 {
+		return false
 	}
-	if slices.Contains(scalarTypes, g.key.Type) {
-		return stages
+	if p.having == nil {
+		return true
 	}
-	return stages[:at+1]
+	// The values of the groups that MongoDB leaves out would go unchecked.
+	_, isOnCount := p.having.onCount()
+	return isOnCount && len(p.measured) == 0
 }
 
-// stages returns the pipeline that follows the filter.
-func (g *grouping) stages() []stage {
-	var stages []stage
-	if g.flattens() {
-		stages = append(stages, stage{Unwind: "$" + g.Field})
+func (p summaryPlan) run(ctx context.Context, call *agent.Call) (*tally, error) {
+	stages := p.groupStages()
+	isCut := p.cutsInDatabase()
+	if isCut {
+		stages = append(stages, p.cutStages()...)
 	}
-	order := &sortStage{ID: g.direction()}
-	if g.sortsByValue() {
-		order = &sortStage{Value: g.direction(), ID: 1}
+	summaries, err := pipelineRows(ctx, call, p.view, p.where, stages)
+	if err != nil {
+		return nil, err
 	}
-	return append(stages,
-		stage{Group: &groupStage{ID: g.keyExpression(), Value: g.accumulator()}},
-		stage{Sort: order},
-		stage{Limit: g.Limit + 1},
-	)
-}
-
-type dateToString struct {
-	Date     string `json:"date"`
-	Format   string `json:"format"`
-	Timezone string `json:"timezone"`
-}
-
-func (g *grouping) keyExpression() any {
-	switch {
-	case g.period != nil:
-		return expression{"$dateToString": dateToString{
-			Date:     "$" + g.Field,
-			Format:   periodFormats[g.Interval].mongo,
-			Timezone: g.period.zone.String(),
-		}}
-	case g.key.Type == security.TypePointer && g.view.Access().Conceals(g.key.TargetClass):
-		return nil
-	}
-	return "$" + g.Field
-}
-
-func (g *grouping) accumulator() expression {
-	switch g.Operation {
-	case "":
-		return nil
-	case opCount:
-		return expression{"$sum": 1}
-	}
-	return expression{"$" + g.Operation: "$" + g.ValueField}
-}
-
-// shownStages returns the question as a pipeline: the caller's own filter, and no order that they
-// did not ask for.
-func (g *grouping) shownStages(where json.RawMessage) []stage {
-	var shown []stage
-	if g.where != nil {
-		shown = append(shown, stage{Match: where})
-	}
-	for _, s := range g.stages() {
-		if s.Sort == nil || g.Sort != "" {
-			shown = append(shown, s)
+	w := newWalker(call, p)
+	w.related.usesPipelines = true
+	isFinal := p.isFinal()
+	for raw, err := range summaries {
+		if err != nil {
+			return nil, err
+		}
+		summary := gjson.ParseBytes(raw)
+		switch {
+		case isCut:
+			err = w.addCutSummary(summary)
+		case isFinal:
+			err = w.addFinalSummary(summary)
+		default:
+			count := summary.Get(summaryCount).Int()
+			err = w.add(ctx, rowSet{columns: summary.Get("_id.row"), count: count, summary: summary})
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
-	return shown
+	if isCut && p.having != nil && !w.sawRow {
+		w.sawRow, err = p.matchesRow(ctx, call)
+		return w.tally, err
+	}
+	return w.tally, w.flush(ctx)
+}
+
+// matchesRow tells a filter that matches nothing from a having that has left no group.
+func (p summaryPlan) matchesRow(ctx context.Context, call *agent.Call) (bool, error) {
+	counts, err := pipelineRows(ctx, call, p.view, p.where, []any{stage{Limit: 1}, stage{Count: summaryCount}})
+	if err != nil {
+		return false, err
+	}
+	for _, err := range counts {
+		return err == nil, err
+	}
+	return false, nil
+}
+
+// tooDeep is what a pipeline shows in place of a value that is nested deeper than it can check.
+var tooDeep = []byte(`{"__redacted":true}`)
+
+// pipelineRows runs stages that a tool wrote. It fails with [errors.ErrUnsupported] on a result that
+// lacks part of a value.
+func pipelineRows(
+	ctx context.Context, call *agent.Call, view *security.View, where security.Filter, stages []any,
+) (iter.Seq2[json.RawMessage, error], error) {
+	encoded, err := json.Marshal(stages)
+	if err != nil {
+		return nil, err
+	}
+	pipeline, err := call.Pipeline(ctx, view, where, encoded)
+	if err != nil {
+		return nil, err
+	}
+	return func(yield func(json.RawMessage, error) bool) {
+		for row, err := range pipeline.Rows(ctx) {
+			if bytes.Contains(row, tooDeep) {
+				err = errors.ErrUnsupported
+			}
+			if !yield(row, err) {
+				return
+			}
+		}
+	}, nil
+}
+
+// addCutSummary takes one of the first groups, which comes with the total of all.
+func (t *tally) addCutSummary(result gjson.Result) error {
+	t.sawRow = true
+	if t.all == nil {
+		all := result.Get("all.0")
+		t.all = t.newGroup()
+		t.allCount = int(all.Get("groups").Int())
+		if err := t.addSummary(t.all, all); err != nil {
+			return err
+		}
+	}
+	return t.addFinalSummary(result.Get("first"))
+}
+
+func (t *tally) addFinalSummary(summary gjson.Result) error {
+	t.sawRow = true
+	return t.addSummary(t.groupOf([]gjson.Result{summary.Get("_id")}), summary)
+}
+
+func (t *tally) addSummary(g *group, summary gjson.Result) error {
+	g.rows += summary.Get(summaryCount).Int()
+	for i, source := range t.measured {
+		if err := t.gatherSummary(&g.gathered[i], source, summary); err != nil {
+			return err
+		}
+	}
+	return t.checkSize()
+}
+
+// gatherSummary adds the totals that MongoDB took of a column.
+func (t *tally) gatherSummary(into *gathered, source *measured, summary gjson.Result) error {
+	into.count += summary.Get(source.member(summaryValues)).Int()
+	if source.adds {
+		sum, isNumber := readQuantity(summary.Get(source.member(summarySum)))
+		if !isNumber || !sum.isFinite() {
+			return errNeedsValues
+		}
+		into.sum.add(sum, 1)
+	}
+	for _, name := range []string{summaryLeast, summaryGreatest} {
+		extreme := summary.Get(source.member(name))
+		if extreme.Type == gjson.Null {
+			continue
+		}
+		if err := source.check(extreme); err != nil {
+			return err
+		}
+		if err := t.keepExtremes(into, source, extreme); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *measured) member(name string) string { return name + strconv.Itoa(m.index) }
+
+func periodMember(index int) string { return "period" + strconv.Itoa(index) }
+
+func (p summaryPlan) keyIn(summary gjson.Result, index int) gjson.Result {
+	return summary.Get("_id").Get(periodMember(index))
 }

@@ -1,32 +1,42 @@
 package tools
 
 import (
-	"cmp"
-	"encoding/json"
-	"maps"
-	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 const (
-	// maxTallyBytes bounds the memory of one call's groups, each of which takes groupBytes beside its text.
+	// maxTallyBytes bounds the memory of one call's groups.
 	maxTallyBytes = 64 << 20
-	groupBytes    = 256
+	// Beside its text, a group takes groupBytes, and groupPartBytes for each key, measure and measured place.
+	groupBytes     = 64
+	groupPartBytes = 96
+	// keptValueBytes is what a value takes, beside its text, that is kept for a percentile or a distinct count.
+	keptValueBytes = 48
 )
 
-// group is one key and what has been gathered under it. A key that does not exist is the null key.
+// group is one combination of keys, and what has been gathered under it. A key that does not exist is null.
 type group struct {
-	key   gjson.Result
-	value gjson.Result
-	// sum and lost add up to the total of count numbers: lost is what rounding took from sum.
-	sum, lost float64
-	count     int64
+	keys []gjson.Result
+	rows int64
+	// gathered has an entry for each measured place, and values one for each measure once it is settled.
+	gathered []gathered
+	values   []gjson.Result
+}
+
+// gathered is what is kept of the values of one place in one group.
+type gathered struct {
+	count int64
+	sum   runningSum
+	// least and greatest are canonical texts, as are the keys of different.
+	least, greatest string
+	numbers         []occurrence
+	different       map[string]struct{}
 }
 
 // tally gathers groups. Both routes end in it, so that keys merge, order and print by one rule.
@@ -34,133 +44,246 @@ type tally struct {
 	*grouping
 	groups map[string]*group
 	bytes  int
+
+	// all and allCount stand for every group, where MongoDB has sent only the first ones.
+	all      *group
+	allCount int
+
+	// sawValue has an entry for each place.
+	sawRow   bool
+	sawValue []bool
+	// mayBeRounded says that Parse Server gave a number that could have been a 64-bit integer.
+	mayBeRounded bool
 }
 
-func newTally(g *grouping) *tally { return &tally{grouping: g, groups: map[string]*group{}} }
+func newTally(g *grouping) *tally {
+	return &tally{grouping: g, groups: map[string]*group{}, sawValue: make([]bool, len(g.places))}
+}
 
-// add gathers one row's value, or the total or extreme of count rows.
-func (t *tally) add(key, value gjson.Result, count int64) error {
-	text := canonical(key)
-	g := t.groups[text]
-	if g == nil {
-		g = &group{key: gjson.Parse(text)}
-		t.groups[text] = g
-		t.bytes += groupBytes + len(text)
+func (t *tally) newGroup() *group { return &group{gathered: make([]gathered, len(t.measured))} }
+
+// keySeparator is in no canonical text.
+const keySeparator = "\n"
+
+func nameOfKeys(keys []gjson.Result) string {
+	texts := make([]string, len(keys))
+	for i, key := range keys {
+		texts[i] = canonical(key)
 	}
-	if t.Operation == opMin || t.Operation == opMax {
-		t.bytes += g.keepExtreme(value, t.Operation == opMax)
-	} else if value.Type == gjson.Number {
-		g.addNumber(value.Num, count)
+	return strings.Join(texts, keySeparator)
+}
+
+// groupOf returns the group of these keys, and adds it if it is new.
+func (t *tally) groupOf(keys []gjson.Result) *group {
+	name := nameOfKeys(keys)
+	if known := t.groups[name]; known != nil {
+		return known
 	}
-	if t.bytes > maxTallyBytes {
-		return security.Errorf(security.InvalidQuery,
-			"The different values of %s are too many or too large to group. Narrow where.", t.Field)
+	g := t.newGroup()
+	g.keys = make([]gjson.Result, len(keys))
+	for i, text := range strings.SplitN(name, keySeparator, len(keys)) {
+		g.keys[i] = gjson.Parse(text)
+	}
+	t.groups[name] = g
+	t.bytes += groupBytes + groupPartBytes*(len(keys)+len(t.measures)+len(t.measured)) + len(name)
+	return g
+}
+
+func (t *tally) checkSize() error {
+	if t.bytes <= maxTallyBytes {
+		return nil
+	}
+	return security.Errorf(security.InvalidQuery,
+		"The different values are too many or too large to group. "+
+			"Narrow where, for instance to a range of createdAt.")
+}
+
+// gather adds a value that so many rows have. Null is no value.
+func (t *tally) gather(into *gathered, source *measured, value gjson.Result, times int64) error {
+	if value.Type == gjson.Null {
+		return nil
+	}
+	if err := source.check(value); err != nil {
+		return err
+	}
+	into.count += times
+	if source.adds || source.ranks {
+		number, _ := readQuantity(value)
+		into.sum.add(number, times)
+		if source.ranks {
+			into.numbers = append(into.numbers, occurrence{number, times})
+			t.bytes += keptValueBytes + len(value.Raw)
+		}
+	}
+	if source.tellsApart {
+		t.bytes += into.keepDifferent(canonical(value))
+	}
+	return t.keepExtremes(into, source, value)
+}
+
+// check refuses a value that the measures could only leave out.
+func (m *measured) check(value gjson.Result) error {
+	kind := rank(value, m.place.holdsText())
+	switch {
+	case isBlanked(value):
+		return m.errHolds("values that you may not see")
+	case m.needsNumbers() && kind != rankNumber:
+		return m.errHolds("values that are not numbers, and a Number is needed")
+	case (m.keepsLeast || m.keepsGreatest) && kind != rankNumber && kind != rankString:
+		return m.errHolds("values that are not numbers, dates or text")
 	}
 	return nil
 }
 
-// keepExtreme returns the bytes by which the group grew.
-func (g *group) keepExtreme(value gjson.Result, greatest bool) int {
-	if value.Type == gjson.Null {
-		return 0
-	}
-	order := compareValues(value, g.value)
-	isMoreExtreme := order < 0
-	if greatest {
-		isMoreExtreme = order > 0
-	}
-	if g.value.Exists() && !isMoreExtreme {
-		return 0
-	}
-	before := len(g.value.Raw)
-	g.value = gjson.Parse(canonical(value))
-	return len(g.value.Raw) - before
+func (m *measured) errHolds(what string) error {
+	return invalidArgument(`%s holds %s. See them with distinct {"field": %[1]q, "flatten_arrays": true}, `+
+		"and leave their rows out with where.", m.place.path, what)
 }
 
-// addNumber compensates for rounding, as MongoDB does, so that the order of rows does not show.
-func (g *group) addNumber(number float64, count int64) {
-	sum := g.sum + number
-	if math.Abs(g.sum) >= math.Abs(number) {
-		g.lost += g.sum - sum + number
-	} else {
-		g.lost += number - sum + g.sum
+// keepDifferent returns the bytes by which the set grew.
+func (g *gathered) keepDifferent(text string) int {
+	if _, known := g.different[text]; known {
+		return 0
 	}
-	g.sum = sum
-	g.count += count
+	if g.different == nil {
+		g.different = map[string]struct{}{}
+	}
+	g.different[text] = struct{}{}
+	return keptValueBytes + len(text)
 }
 
-// sorted settles each group's value. Keys break ties, so the same groups always make the cut.
-func (t *tally) sorted() []*group {
-	for _, g := range t.groups {
-		total := g.sum + g.lost
-		switch {
-		case t.Operation == opCount || t.Operation == opSum:
-			g.value = numberValue(total)
-		case t.Operation == opAvg && g.count > 0:
-			g.value = numberValue(total / float64(g.count))
-		case !g.value.Exists():
-			g.value = gjson.Parse("null")
+func (t *tally) keepExtremes(into *gathered, source *measured, value gjson.Result) error {
+	if source.keepsLeast {
+		if err := t.keepExtreme(&into.least, source, value, -1); err != nil {
+			return err
 		}
 	}
-	return slices.SortedFunc(maps.Values(t.groups), t.compareGroups)
+	if source.keepsGreatest {
+		return t.keepExtreme(&into.greatest, source, value, 1)
+	}
+	return nil
 }
 
-func (t *tally) compareGroups(a, b *group) int {
-	if !t.sortsByValue() {
-		return t.direction() * compareValues(a.key, b.key)
+// keepExtreme replaces what is kept by a value that lies further in the direction, 1 or -1.
+func (t *tally) keepExtreme(kept *string, source *measured, value gjson.Result, direction int) error {
+	if value.Type == gjson.Null {
+		return nil
 	}
-	if order := compareValues(a.value, b.value); order != 0 {
-		return t.direction() * order
+	if *kept != "" {
+		isText := source.place.holdsText()
+		known := gjson.Parse(*kept)
+		if rank(value, isText) != rank(known, isText) {
+			return source.errHolds("both numbers and text, which have no common order")
+		}
+		if direction*compareValues(value, known, isText) <= 0 {
+			return nil
+		}
 	}
-	return compareValues(a.key, b.key)
+	text := canonical(value)
+	t.bytes += len(text) - len(*kept)
+	*kept = text
+	return nil
 }
 
-// numberValue has no text if the number has overflowed.
-func numberValue(number float64) gjson.Result {
-	text, _ := json.Marshal(number)
-	return gjson.Result{Type: gjson.Number, Num: number, Raw: string(text)}
+// sorted returns the groups that the question asks for, in its order.
+func (t *tally) sorted() ([]*group, error) {
+	if len(t.keys) == 0 {
+		// A total over no rows is still an answer.
+		t.groupOf(nil)
+	}
+	if err := t.fill(); err != nil {
+		return nil, err
+	}
+	var groups []*group
+	for _, g := range t.groups {
+		if err := t.settle(g); err != nil {
+			return nil, err
+		}
+		if t.having == nil || t.having.holds(g) {
+			groups = append(groups, g)
+		}
+	}
+	slices.SortFunc(groups, t.compareGroups)
+	return groups, nil
 }
 
-// canonical returns one text for all spellings of a value, whatever the order of its members.
-// It is empty for null, for a missing value and for a blanked pointer.
-func canonical(value gjson.Result) string {
-	switch {
-	case value.Type == gjson.Null, value.IsObject() && value.Get("__redacted").Bool():
-		return ""
-	case value.Type == gjson.Number && value.Num == 0:
-		return "0" // and not -0
+// settle works out a group's measures.
+func (t *tally) settle(g *group) error {
+	for _, kept := range g.gathered {
+		slices.SortFunc(kept.numbers, func(a, b occurrence) int { return a.compare(b.quantity) })
 	}
-	text, _ := compactjson.Marshal(value.Value()) // What was decoded from JSON encodes.
-	return string(text)
+	g.values = make([]gjson.Result, len(t.measures))
+	for i, m := range t.measures {
+		if m.of == nil {
+			g.values[i] = countValue(g.rows)
+			continue
+		}
+		value, fits := m.valueOf(&g.gathered[m.of.index])
+		if !fits {
+			return invalidArgument("The %s of %s is too large for a number. Narrow where.",
+				m.operation, m.of.place.path)
+		}
+		g.values[i] = value
+	}
+	return nil
 }
 
-// compareValues orders as MongoDB does: null, numbers, strings, objects, arrays, false, true.
-// Objects and arrays compare by their text, which puts pointers in the order of their ids.
-func compareValues(a, b gjson.Result) int {
-	if order := cmp.Compare(rank(a), rank(b)); order != 0 {
-		return order
+func countValue(count int64) gjson.Result { return gjson.Parse(strconv.FormatInt(count, 10)) }
+
+// valueOf reports false if the value has overflowed.
+func (m *measure) valueOf(kept *gathered) (gjson.Result, bool) {
+	switch m.operation {
+	case opCount:
+		return countValue(kept.count), true
+	case opDistinct:
+		return countValue(int64(len(kept.different))), true
+	case opMin:
+		return gjson.Parse(kept.least), true
+	case opMax:
+		return gjson.Parse(kept.greatest), true
+	case opSum:
+		sum, fits := kept.sum.over(1)
+		return sum.value(), fits
 	}
-	switch a.Type {
-	case gjson.Number:
-		return cmp.Compare(a.Num, b.Num)
-	case gjson.String:
-		return strings.Compare(a.Str, b.Str)
+	if kept.count == 0 {
+		return gjson.Result{}, true
 	}
-	return strings.Compare(a.Raw, b.Raw)
+	if m.operation == opAvg {
+		average, fits := kept.sum.over(kept.count)
+		return average.value(), fits
+	}
+	return percentile(kept.numbers, m.percent).value(), true
 }
 
-func rank(value gjson.Result) int {
-	switch {
-	case value.Type == gjson.Null:
-		return 0
-	case value.Type == gjson.Number:
-		return 1
-	case value.Type == gjson.String:
-		return 2
-	case value.IsObject():
-		return 3
-	case value.IsArray():
-		return 4
+// total returns the measures of the groups taken as one, and how many they are.
+func (t *tally) total(groups []*group) (*group, int, error) {
+	if t.all != nil {
+		return t.all, t.allCount, t.settle(t.all)
 	}
-	return 5
+	all := t.newGroup()
+	for _, g := range groups {
+		all.rows += g.rows
+		for i, source := range t.measured {
+			if err := t.merge(&all.gathered[i], source, &g.gathered[i]); err != nil {
+				return nil, 0, err
+			}
+		}
+	}
+	return all, len(groups), t.settle(all)
+}
+
+// merge moves what one group has gathered into another, so that nothing is held twice.
+func (t *tally) merge(into *gathered, source *measured, from *gathered) error {
+	into.count += from.count
+	into.sum.merge(from.sum)
+	into.numbers = append(into.numbers, from.numbers...)
+	for text := range from.different {
+		into.keepDifferent(text)
+	}
+	from.numbers = nil
+	from.different = nil
+	if err := t.keepExtremes(into, source, gjson.Parse(from.least)); err != nil {
+		return err
+	}
+	return t.keepExtremes(into, source, gjson.Parse(from.greatest))
 }

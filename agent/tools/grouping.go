@@ -2,227 +2,226 @@ package tools
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
-	"math"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-const (
-	opCount   = "count"
-	opSum     = "sum"
-	opAvg     = "avg"
-	opAverage = "average"
-	opMin     = "min"
-	opMax     = "max"
-
-	byValueDesc = "value_desc"
-	byValueAsc  = "value_asc"
-	byKeyDesc   = "key_desc"
-	byKeyAsc    = "key_asc"
-)
-
-// unknownType is the type of every field where the schema cannot be read.
-const unknownType security.FieldType = ""
+const maxGroupKeys = 5
 
 // grouping is a checked question, which MongoDB and a scan through Parse Server answer alike.
-// With no Operation it asks for the keys alone.
+// With no measures it asks for the keys alone.
 type grouping struct {
 	groupParameters
 	view  *security.View
 	where security.Filter
-	key   security.Field
-	// period is set when the keys are dates to be bucketed.
+	zone  *time.Location
+
+	// row is the root of places, in which each comes after its parent.
+	row    *place
+	places []*place
+
+	keys     []groupKey
+	measures []*measure
+	// measured holds each place that the measures read, once.
+	measured []*measured
+	having   *groupTest
+	order    []groupOrder
+	filling  *filling
+	// isFacet counts a row once under each key, and allows a column that is protected on some rows.
+	isFacet bool
+}
+
+// groupKey is one of the things that rows are grouped by.
+type groupKey struct {
+	place *place
+	// period is set when the values are dates to be bucketed.
 	period *period
+	// flattens makes each member of a list a key, in place of the list.
+	flattens bool
+}
+
+func newGrouping(view *security.View, where security.Filter) *grouping {
+	return &grouping{view: view, where: where, zone: time.UTC, row: &place{target: view}}
 }
 
 func (args groupArgs) grouping(ctx context.Context, call *agent.Call) (*grouping, error) {
-	q, err := args.query(ctx, call, security.Find)
+	zone, err := readZone(args.Timezone)
 	if err != nil {
 		return nil, err
 	}
-	g := &grouping{groupParameters: args.groupParameters, view: q.View, where: q.Where}
-	if err := g.resolveKey(); err != nil {
+	view, err := args.view(ctx, call, security.Find)
+	if err != nil {
 		return nil, err
 	}
-	return g, g.resolveValue()
-}
-
-func (g *grouping) resolveKey() error {
-	key, err := g.view.Comparable(g.Field)
+	if zone != time.UTC {
+		view = view.InZone(zone)
+	}
+	where, err := view.Where(args.Where)
 	if err != nil {
-		return err
-	}
-	g.key = key
-	g.Field = key.Name
-	if g.Interval != "" {
-		return g.resolvePeriod()
-	}
-	switch key.Type {
-	case security.TypeRelation, security.TypeFile, security.TypeBytes:
-		return invalidArgument("Field %s is a %s, which rows cannot be grouped by.", g.Field, key.Type)
-	}
-	return nil
-}
-
-func (g *grouping) resolvePeriod() error {
-	if g.key.Type != security.TypeDate && g.key.Type != unknownType {
-		return invalidArgument("Field %s is a %s, and group_by_date needs a Date. Use group_by.", g.Field, g.key.Type)
-	}
-	var err error
-	g.period, err = newPeriod(g.Interval, g.Timezone)
-	return err
-}
-
-func (g *grouping) resolveValue() error {
-	needed := g.Operation != opCount && g.Operation != ""
-	if g.ValueField == "" {
-		if needed {
-			return invalidArgument("Operation %s needs value_field, the field to take it of.", g.Operation)
-		}
-		return nil
-	}
-	field, err := g.view.Comparable(g.ValueField)
-	if err != nil {
-		return err
-	}
-	if !needed {
-		g.ValueField = ""
-		return nil
-	}
-	g.ValueField = field.Name
-	return g.checkValueType(field)
-}
-
-func (g *grouping) checkValueType(field security.Field) error {
-	if field.Type == security.TypeNumber || field.Type == unknownType {
-		return nil
-	}
-	if g.adds() {
-		return invalidArgument("Operation %s needs a Number, and %s is a %s.", g.Operation, field.Name, field.Type)
-	}
-	if field.Type != security.TypeDate && field.Type != security.TypeString {
-		return invalidArgument("Operation %s needs a Number, a Date or a String, and %s is a %s.",
-			g.Operation, field.Name, field.Type)
-	}
-	return nil
-}
-
-func (g *grouping) adds() bool { return g.Operation == opSum || g.Operation == opAvg }
-
-func (g *grouping) flattens() bool {
-	return g.FlattenArrays && (g.key.Type == security.TypeArray || g.key.Type == unknownType)
-}
-
-func (g *grouping) sortsByValue() bool { return g.Sort == byValueAsc || g.Sort == byValueDesc }
-
-// direction is that of the first sort key: 1 or -1.
-func (g *grouping) direction() int {
-	if g.Sort == byValueDesc || g.Sort == byKeyDesc || g.Sort == "desc" {
-		return -1
-	}
-	return 1
-}
-
-// run returns the groups in order: all of them, or at least one more than the limit.
-func (g *grouping) run(ctx context.Context, call *agent.Call) ([]*group, error) {
-	if call.AggregatesDirectly(ctx, g.view, g.where) {
-		totals := newTally(g)
-		err := g.aggregate(ctx, call, totals)
-		if err == nil {
-			return totals.sorted(), nil
-		}
-		// A database that is too old for the pipeline leaves the scan.
-		if !errors.Is(err, errors.ErrUnsupported) {
-			return nil, err
-		}
-	}
-	totals := newTally(g)
-	if err := g.scan(ctx, call, totals); err != nil {
 		return nil, err
 	}
-	return totals.sorted(), nil
+	g := newGrouping(view, where)
+	g.zone = zone
+	g.groupParameters = groupParameters{
+		Interval: args.Interval, Timezone: args.Timezone, FlattenArrays: args.FlattenArrays, Limit: args.Limit,
+	}
+	if err := g.readKeys(args); err != nil {
+		return nil, err
+	}
+	if err := g.readMeasures(args); err != nil {
+		return nil, err
+	}
+	if err := g.readHaving(args.Having); err != nil {
+		return nil, err
+	}
+	return g, g.readSort(args.Sort)
 }
 
-// scan pages through the rows as the caller.
-func (g *grouping) scan(ctx context.Context, call *agent.Call, totals *tally) error {
-	q, err := g.scanQuery()
+func (g *grouping) listsKeysOnly() bool { return len(g.measures) == 0 }
+
+func (g *grouping) readKeys(args groupArgs) error {
+	fields, err := fieldNames(args.Field)
 	if err != nil {
 		return err
 	}
-	scanned := 0
-	for row, err := range call.Find(ctx, q) {
+	more, err := fieldNames(args.By)
+	if err != nil {
+		return err
+	}
+	if len(fields)+len(more) > maxGroupKeys {
+		return invalidArgument("Group by at most %d fields.", maxGroupKeys)
+	}
+	var spelled []string
+	for _, written := range slices.Concat(fields, more) {
+		name, err := g.readKey(written)
 		if err != nil {
 			return err
 		}
-		scanned++
-		if scanned > call.MaxScanRows() {
-			return g.errTooManyRows(call.MaxScanRows())
+		spelled = append(spelled, name)
+	}
+	g.Field = strings.Join(spelled, ",")
+	if g.Interval == "" {
+		return nil
+	}
+	if len(fields) == 0 {
+		return invalidArgument(`Argument field must name a date, like "createdAt".`)
+	}
+	// Of several fields, the interval belongs to the first that is known to be a date.
+	isDate := func(key groupKey) bool { return key.period == nil && key.place.field.Type == security.TypeDate }
+	index := max(slices.IndexFunc(g.keys[:len(fields)], isDate), 0)
+	if args.FillEmpty {
+		allowed := dateRange{path: g.keys[index].place.path, now: g.view.Access().Now()}
+		g.filling = &filling{key: index, spans: allowed.ofFilter(gjson.ParseBytes(args.Where))}
+	}
+	if own := g.keys[index].period; own != nil && own.interval != g.Interval {
+		return invalidArgument("Field %s has two intervals. Write it without :%s.",
+			g.keys[index].place.path, own.interval)
+	}
+	return g.bucket(&g.keys[index], g.Interval)
+}
+
+// fieldNames reads names that are joined by commas, or a list of names, which may hold commas.
+func fieldNames(raw json.RawMessage) ([]string, error) {
+	written := decodedText(gjson.ParseBytes(raw))
+	var fields []string
+	if written.Type == gjson.String {
+		for name := range strings.SplitSeq(written.Str, ",") {
+			if strings.TrimSpace(name) != "" {
+				fields = append(fields, strings.TrimSpace(name))
+			}
 		}
-		if err := g.addRow(totals, gjson.ParseBytes(row)); err != nil {
-			return err
+	}
+	for _, member := range written.Array() {
+		if written.IsArray() && member.Type == gjson.String {
+			fields = append(fields, member.Str)
 		}
-		if scanned%rowsEachProgress == 0 {
-			call.Progress(scanned, 0)
-		}
+	}
+	if written.Exists() && (len(fields) == 0 || len(fields) < len(written.Array())) {
+		return nil, invalidArgument(`%s does not name fields. Write "state", or "state,client.country".`,
+			names.Quote(written.String()))
+	}
+	return fields, nil
+}
+
+// decodedText returns the list or object that a string spells, or else the value itself.
+func decodedText(value gjson.Result) gjson.Result {
+	if inner := gjson.Parse(value.Str); inner.Type == gjson.JSON && gjson.Valid(value.Str) {
+		return inner
+	}
+	return value
+}
+
+// readKey adds a key such as "state" or "due:month", and returns it as results spell it.
+func (g *grouping) readKey(written string) (string, error) {
+	path, interval := cutInterval(written)
+	key, err := g.addKey(path, g.FlattenArrays)
+	if err != nil {
+		return "", err
+	}
+	if interval == "" {
+		return key.place.path, nil
+	}
+	return key.place.path + ":" + interval, g.bucket(key, interval)
+}
+
+func (g *grouping) addKey(path string, flattens bool) (*groupKey, error) {
+	p, err := g.placeAt(path)
+	if err != nil {
+		return nil, err
+	}
+	switch p.field.Type {
+	case security.TypeRelation, security.TypeFile, security.TypeBytes:
+		return nil, invalidArgument("Field %s is a %s, which rows cannot be grouped by.", p.path, p.field.Type)
+	}
+	if slices.ContainsFunc(g.keys, func(key groupKey) bool { return key.place == p }) {
+		return nil, invalidArgument("Field %s is given twice. Name it once.", p.path)
+	}
+	key := groupKey{place: p, flattens: flattens && p.mayBeList()}
+	p.leadToKey()
+	if key.flattens {
+		p.spreads = true
+		p.isList = p.isList || p.isColumn()
+	}
+	g.keys = append(g.keys, key)
+	return &g.keys[len(g.keys)-1], nil
+}
+
+// bucket turns a key's dates into periods. Each date of a list counts.
+func (g *grouping) bucket(key *groupKey, interval string) error {
+	p := key.place
+	if p.field.Type != security.TypeDate && !p.mayBeList() {
+		return invalidArgument("Field %s is a %s, and a period needs a Date. Use group_by with field %q.",
+			p.path, p.field.Type, p.path)
+	}
+	key.period = &period{interval: interval, zone: g.zone}
+	if p.mayBeList() {
+		key.flattens = true
+		p.spreads = true
 	}
 	return nil
 }
 
-// scanQuery asks for the key and the value of every matching row.
-func (g *grouping) scanQuery() (security.Query, error) {
-	order, err := g.view.Order("objectId", g.where)
-	if err != nil {
-		return security.Query{}, err
+// run gathers the groups: all of them, or the first ones past the limit and the total of all.
+func (g *grouping) run(ctx context.Context, call *agent.Call) (*tally, error) {
+	if !call.AggregatesDirectly(ctx, g.view, g.where) {
+		return g.scan(ctx, call)
 	}
-	keys := []string{g.Field}
-	if g.ValueField != "" {
-		keys = append(keys, g.ValueField)
+	totals, err := summaryPlan{grouping: g, reduces: true}.run(ctx, call)
+	if errors.Is(err, errNeedsValues) {
+		totals, err = summaryPlan{grouping: g}.run(ctx, call)
 	}
-	selection, err := g.view.Select(keys, nil)
-	if err != nil {
-		return security.Query{}, err
+	// A database that is too old for the pipeline leaves the scan, as does a value too deep for it.
+	if errors.Is(err, errors.ErrUnsupported) {
+		return g.scan(ctx, call)
 	}
-	// No limit: the reader's would count rows that the View then drops, and end the scan unnoticed.
-	return security.Query{View: g.view, Where: g.where, Order: order, Select: selection, Limit: math.MaxInt32}, nil
-}
-
-func (g *grouping) errTooManyRows(limit int) error {
-	return security.Errorf(security.InvalidQuery,
-		"More than %d rows of %s match, which is more than one call can group here. "+
-			"Narrow where, for instance to a range of createdAt, and combine the answers.",
-		limit, g.view.Class())
-}
-
-func (g *grouping) addRow(totals *tally, row gjson.Result) error {
-	key := row.Get(g.Field)
-	// A count is a sum of ones.
-	value := gjson.Parse("1")
-	if g.ValueField != "" {
-		value = row.Get(g.ValueField)
-	}
-	// Only without a schema can these two mistakes get this far.
-	if g.adds() && value.Type != gjson.Number && value.Type != gjson.Null {
-		return invalidArgument("Operation %s needs a Number, and %s holds other values.", g.Operation, g.ValueField)
-	}
-	if g.period != nil && key.Type != gjson.Null {
-		periodKey, isDate := g.period.of(key.Str)
-		if !isDate {
-			return invalidArgument("Field %s holds values that are not dates. Use group_by.", g.Field)
-		}
-		key = periodKey
-	}
-	keys := []gjson.Result{key}
-	if g.flattens() {
-		keys = key.Array()
-	}
-	for _, key := range keys {
-		if err := totals.add(key, value, 1); err != nil {
-			return err
-		}
-	}
-	return nil
+	return totals, err
 }

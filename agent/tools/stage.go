@@ -18,8 +18,6 @@ type stage struct {
 type groupStage struct {
 	ID    any        `json:"_id"`
 	Value expression `json:"value,omitempty"`
-	// Sum and Count are the parts of an average, which unlike it can be merged.
-	Sum   expression `json:"sum,omitempty"`
 	Count expression `json:"count,omitempty"`
 }
 

@@ -137,7 +137,7 @@ func (s shop) mongoURI() string { return fmt.Sprintf("mongo_uri %s\n", s.Databas
 var (
 	mongoShop = harness.Shared(func(tb testing.TB) shop {
 		cloud := filepath.Join(tb.TempDir(), "cloud.js")
-		harness.Check(tb, os.WriteFile(cloud, []byte(dropTrigger), 0o600))
+		harness.Check(tb, os.WriteFile(cloud, []byte(dropTrigger+jobTriggers), 0o600))
 		return newShop(tb, stack.ParseOptions{Cloud: cloud})
 	})
 	postgresShop = harness.Shared(func(tb testing.TB) shop {

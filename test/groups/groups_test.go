@@ -114,7 +114,7 @@ func TestMistakesAndDenialsAreErrors(t *testing.T) {
 	for _, c := range []struct{ tool, args, code, names string }{
 		{"group_by", `"field": "cost"`, denied, "cost"},
 		{"group_by", `"field": "org", "operation": "max", "value_field": "cost", "dry_run": true`, denied, "cost"},
-		{"group_by", `"field": "meta.k"`, invalid, "not a field name"},
+		{"group_by", `"field": "status.k"`, invalid, "no parts"},
 		{"group_by", `"field": "fans"`, invalid, "Relation"},
 		{"group_by", `"field": "org", "operation": "sum"`, invalid, "value_field"},
 		{"group_by", `"field": "org", "operation": "sum", "value_field": "status"`, invalid, "Number"},
@@ -191,7 +191,7 @@ func TestTheListingIsShort(t *testing.T) {
 	restOnMongo(t).ann.RPC(t, "tools/list", nil).Decode(t, &list)
 	listed := gjson.GetBytes(list, `tools.#(_meta.category=="aggregate")#`)
 	t.Logf("%d characters", len(listed.Raw))
-	if len(listed.Array()) != 3 || len(listed.Raw) > 2700 {
+	if len(listed.Array()) != 3 || len(listed.Raw) > 3700 {
 		t.Errorf("%d tools take %d characters", len(listed.Array()), len(listed.Raw))
 	}
 }

@@ -1,0 +1,302 @@
+package tools
+
+import (
+	"context"
+	"math"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/numbers"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+const (
+	// maxKeysOfRow bounds what the lists of one row multiply to.
+	maxKeysOfRow = 100_000
+	// maxWaitingBytes bounds the rows that wait for their related rows.
+	maxWaitingBytes = 4 << 20
+)
+
+// rowSet is one row, or several that MongoDB found alike in every column that is still to be read.
+type rowSet struct {
+	columns gjson.Result
+	count   int64
+	// summary holds the periods and the totals that MongoDB has worked out, if any.
+	summary gjson.Result
+}
+
+// walker finds the keys and the measured values of rows, and adds them to a tally.
+type walker struct {
+	*tally
+	plan    summaryPlan
+	related *relatedRows
+
+	waiting      []rowSet
+	waitingBytes int
+
+	// rows is being walked. For each place on the way to a key, whole is its value, and chosen is the
+	// member of that value whose turn it is.
+	rows          rowSet
+	whole, chosen []gjson.Result
+	keysOfRow     int
+	// counted holds the groups that the row is in already, for a facet.
+	counted map[*group]bool
+}
+
+func newWalker(call *agent.Call, plan summaryPlan) *walker {
+	return &walker{
+		tally:   newTally(plan.grouping),
+		plan:    plan,
+		related: newRelatedRows(call, plan.view.Access()),
+		whole:   make([]gjson.Result, len(plan.places)),
+		chosen:  make([]gjson.Result, len(plan.places)),
+		counted: map[*group]bool{},
+	}
+}
+
+// add walks rows at once, or holds them back until their related rows are read.
+func (w *walker) add(ctx context.Context, rows rowSet) error {
+	w.sawRow = true
+	if w.isReady(w.row, rows.columns) {
+		return w.walk(ctx, rows)
+	}
+	w.waiting = append(w.waiting, rows)
+	w.waitingBytes += len(rows.columns.Raw) + len(rows.summary.Raw)
+	if w.waitingBytes < maxWaitingBytes && w.related.wantedCount < relatedRowsEachRead {
+		return nil
+	}
+	return w.flush(ctx)
+}
+
+// flush reads the related rows of those that wait, one hop at a time, and then walks them.
+func (w *walker) flush(ctx context.Context) error {
+	for w.related.wantedCount > 0 {
+		if err := w.related.read(ctx); err != nil {
+			return err
+		}
+		for _, rows := range w.waiting {
+			w.isReady(w.row, rows.columns)
+		}
+	}
+	for _, rows := range w.waiting {
+		if err := w.walk(ctx, rows); err != nil {
+			return err
+		}
+	}
+	w.waiting = nil
+	w.waitingBytes = 0
+	w.related.trim()
+	return nil
+}
+
+// isReady reports whether every related row below a value is at hand, and asks for those that are not.
+func (w *walker) isReady(at *place, value gjson.Result) bool {
+	ready := true
+	for _, part := range at.parts {
+		if len(part.parts) == 0 && at == w.row {
+			continue
+		}
+		for _, holder := range holdersOf(value, part) {
+			pointer, isReference := referenceIn(holder)
+			if isReference && at != w.row && !w.related.has(at, pointer) {
+				w.related.want(at, pointer)
+				ready = false
+			} else if len(part.parts) > 0 && !w.isReady(part, w.valueIn(holder, part)) {
+				ready = false
+			}
+		}
+	}
+	return ready
+}
+
+// holdersOf returns the values in which to look for a part: the members of a list, or the value itself.
+func holdersOf(value gjson.Result, part *place) []gjson.Result {
+	if _, isPosition := part.position(); isPosition || !value.IsArray() {
+		return []gjson.Result{value}
+	}
+	return value.Array()
+}
+
+// valueIn returns what one value holds at a part. Through a pointer, that is a column of the related row.
+func (w *walker) valueIn(holder gjson.Result, part *place) gjson.Result {
+	if part.isColumn() {
+		return memberNamed(holder, part.field.Name)
+	}
+	if position, isPosition := part.position(); isPosition && holder.IsArray() {
+		if members := holder.Array(); position < len(members) {
+			return members[position]
+		}
+	}
+	if pointer, isReference := referenceIn(holder); isReference {
+		return w.related.value(part, pointer)
+	}
+	if !holder.IsObject() || isBlanked(holder) {
+		return gjson.Result{}
+	}
+	return memberNamed(holder, part.field.Name)
+}
+
+func (w *walker) walk(ctx context.Context, rows rowSet) error {
+	w.rows = rows
+	w.keysOfRow = 0
+	clear(w.counted)
+	if err := w.choose(0); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+// choose goes through every choice of one member from each list that spreads, from this place on.
+func (w *walker) choose(index int) error {
+	if index == len(w.places) {
+		return w.addChoice()
+	}
+	at := w.places[index]
+	if !at.onKeyPath {
+		return w.choose(index + 1)
+	}
+	value := w.valueIn(w.holderOf(at), at)
+	w.whole[index] = value
+	w.note(at, value)
+	if !at.spreads || !value.IsArray() && !at.isList {
+		w.chosen[index] = value
+		return w.choose(index + 1)
+	}
+	for _, member := range value.Array() {
+		if !member.IsObject() && !w.isFlattened(at) {
+			// Only an object has parts.
+			continue
+		}
+		w.chosen[index] = member
+		if err := w.choose(index + 1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *walker) isFlattened(at *place) bool {
+	for _, key := range w.keys {
+		if key.place == at {
+			return key.flattens
+		}
+	}
+	return false
+}
+
+// holderOf returns the value that holds a part whose parent is the row, or on the way to a key.
+func (w *walker) holderOf(part *place) gjson.Result {
+	if part.isColumn() {
+		return w.rows.columns
+	}
+	whole := w.whole[part.parent.index]
+	if _, isPosition := part.position(); isPosition {
+		return whole
+	}
+	return w.chosen[part.parent.index]
+}
+
+func (w *walker) note(at *place, value gjson.Result) {
+	if value.Type != gjson.Null {
+		w.sawValue[at.index] = true
+	}
+	size := math.Abs(value.Num)
+	isPaged := !w.related.usesPipelines || w.related.paged > 0
+	if isPaged && size >= numbers.MaxSafe && size <= math.MaxInt64 {
+		number, _ := readQuantity(value)
+		w.mayBeRounded = w.mayBeRounded || number.exact == nil
+	}
+}
+
+// addChoice adds the rows to the group that the chosen members make.
+func (w *walker) addChoice() error {
+	w.keysOfRow++
+	if w.keysOfRow > maxKeysOfRow {
+		return security.Errorf(security.InvalidQuery,
+			"The lists of one row make more than %d keys. Group by the parts of one list at a time.", maxKeysOfRow)
+	}
+	keys := make([]gjson.Result, len(w.keys))
+	for i := range w.keys {
+		var err error
+		keys[i], err = w.keyAt(i)
+		if err != nil {
+			return err
+		}
+	}
+	g := w.groupOf(keys)
+	if w.counted[g] {
+		return nil
+	}
+	if w.isFacet {
+		w.counted[g] = true
+	}
+	g.rows += w.rows.count
+	for i, source := range w.measured {
+		if err := w.measure(&g.gathered[i], source); err != nil {
+			return err
+		}
+	}
+	return w.checkSize()
+}
+
+func (w *walker) keyAt(index int) (gjson.Result, error) {
+	key := w.keys[index]
+	if w.plan.reducesKey(key) {
+		return w.plan.keyIn(w.rows.summary, index), nil
+	}
+	value := w.whole[key.place.index]
+	if key.flattens {
+		value = w.chosen[key.place.index]
+	}
+	if key.period == nil || value.Type == gjson.Null {
+		return value, nil
+	}
+	label, isDate := key.period.of(value)
+	if !isDate {
+		return label, invalidArgument("Field %s holds values that are not dates. group_by with field %[1]q shows them.",
+			key.place.path)
+	}
+	return label, nil
+}
+
+func (w *walker) measure(into *gathered, source *measured) error {
+	if w.plan.reducesValues(source) {
+		return w.gatherSummary(into, source, w.rows.summary)
+	}
+	for _, value := range w.valuesAt(source.place) {
+		w.note(source.place, value)
+		if err := w.gather(into, source, value, w.rows.count); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// valuesAt returns the values of a place that belong to the chosen members. A list gives its members.
+func (w *walker) valuesAt(at *place) []gjson.Result {
+	var values []gjson.Result
+	for _, value := range w.wholeValuesAt(at) {
+		values = append(values, value.Array()...)
+	}
+	return values
+}
+
+func (w *walker) wholeValuesAt(at *place) []gjson.Result {
+	if at.onKeyPath {
+		return []gjson.Result{w.chosen[at.index]}
+	}
+	var parents []gjson.Result
+	if at.isColumn() || at.parent.onKeyPath {
+		parents = []gjson.Result{w.holderOf(at)}
+	} else {
+		parents = w.wholeValuesAt(at.parent)
+	}
+	var values []gjson.Result
+	for _, parent := range parents {
+		for _, holder := range holdersOf(parent, at) {
+			values = append(values, w.valueIn(holder, at))
+		}
+	}
+	return values
+}
