@@ -95,7 +95,8 @@ func highlightsOf(row search.KeywordRow) []Highlight {
 }
 
 // KeywordFilter returns a filter that, under the same View, selects every row that has some of a
-// text's words. It refuses a text that matches more than 250,000.
+// text's words. It refuses a text that matches more than 250,000. If the embedded index had to leave
+// out or cut some of the View's rows, it misses those, and [KeywordResult.Incomplete] says so.
 func (r *Retriever) KeywordFilter(ctx context.Context, view *security.View, text string) (security.Filter, error) {
 	return r.engine.KeywordFilter(ctx, view, text)
 }

@@ -13,7 +13,7 @@ import (
 
 // indexOf names each row by its position.
 func indexOf(t *testing.T, language words.Language, texts ...string) (*index.Keywords, index.Selection) {
-	scratch := index.NewScratch([]string{"body"}, language)
+	scratch := index.NewScratch(index.Source{}, []string{"body"}, language)
 	var ids []string
 	for i, text := range texts {
 		row, err := bson.Marshal(bson.M{"body": text})

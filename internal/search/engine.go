@@ -146,7 +146,6 @@ func (e *Engine) addSemantic(config Config, name string) error {
 		return nil
 	}
 	class := &semanticClass{Searchable: *policy.Searchable, policyName: name}
-	class.MaxRows = cmp.Or(class.MaxRows, tuning.DefaultMaxRows)
 	class.Similarity = cmp.Or(class.Similarity, tuning.Cosine)
 	class.embed, _ = policy.SearchedEmbed() // a valid policy has one
 	class.embedder = config.Embedders[class.embed.Embedder]
@@ -212,7 +211,6 @@ func (e *Engine) addKeywordBranch(config Config, name string) error {
 
 func (e *Engine) newKeywordClass(config Config, name string, search security.TextSearch) (*keywordClass, error) {
 	class := &keywordClass{TextSearch: search, language: cmp.Or(words.Language(search.Language), words.English)}
-	class.MaxRows = cmp.Or(class.MaxRows, tuning.DefaultMaxRows)
 	if !slices.Contains(words.Languages(), string(class.language)) {
 		return nil, fmt.Errorf("text_search has no language %s: use one of %s",
 			names.Quote(search.Language), strings.Join(words.Languages(), ", "))

@@ -13,19 +13,19 @@ const joinedBytes = 12
 // A marker finds a query's words in the texts of one field.
 type marker struct {
 	language words.Language
-	// stems are those of the terms that are hits.
-	stems []string
+	// stems numbers those of the terms that are hits.
+	stems map[string]int
 	// stemOf saves stemming a term twice.
 	stemOf map[string]string
 }
 
 // newMarker counts the parts of a word only if the texts have them all, as the search did.
 func newMarker(language words.Language, query string, texts []string) *marker {
-	m := &marker{language: language, stemOf: map[string]string{}}
+	m := &marker{language: language, stems: map[string]int{}, stemOf: map[string]string{}}
 	sought := language.Query(query).Words()
 	missing := map[string]bool{}
 	for _, word := range sought {
-		m.stems = append(m.stems, m.stem(word.Term))
+		m.seek(word.Term)
 		for _, part := range word.Parts {
 			missing[m.stem(part)] = true
 		}
@@ -43,10 +43,17 @@ func newMarker(language words.Language, query string, texts []string) *marker {
 			continue
 		}
 		for _, part := range word.Parts {
-			m.stems = append(m.stems, m.stem(part))
+			m.seek(part)
 		}
 	}
 	return m
+}
+
+func (m *marker) seek(term string) {
+	stem := m.stem(term)
+	if _, isSought := m.stems[stem]; !isSought {
+		m.stems[stem] = len(m.stems)
+	}
 }
 
 func (m *marker) stem(term string) string {
@@ -73,7 +80,7 @@ func (m *marker) mark(text string) []markedWord {
 		if term.Kind == words.Word {
 			all = appendWord(all, term)
 		}
-		if place := slices.Index(m.stems, m.stem(term.Folded)); place != notInQuery {
+		if place, isHit := m.stems[m.stem(term.Folded)]; isHit {
 			hits = append(hits, markedWord{term.Start, term.End, place})
 		}
 	}

@@ -69,6 +69,8 @@ type keywordSearch struct {
 	onAtlas bool
 	// selection is kept between the tries of a search on the embedded index.
 	selection index.Selection
+	// notIndexed is a notice that the index lacks rows of the caller's, or empty.
+	notIndexed string
 	// sources, unless nil, collects the rows that have been read, as the caller may see them.
 	sources map[string]json.RawMessage
 }
@@ -93,7 +95,7 @@ func (e *Engine) SearchKeywords(ctx context.Context, view *security.View, query 
 }
 
 // KeywordFilter returns a filter that, under the same View, selects every row that has some of a
-// text's words.
+// text's words. Only SearchKeywords tells whether the index lacks some.
 func (e *Engine) KeywordFilter(ctx context.Context, view *security.View, text string) (security.Filter, error) {
 	s, err := e.approveKeywords(ctx, view, KeywordQuery{Text: text})
 	if err != nil {

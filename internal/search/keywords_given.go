@@ -70,12 +70,15 @@ func (s *keywordSearch) scoreGiven(ctx context.Context, ids []string) ([]hit, er
 		return nil, nil
 	}
 	columns := s.stored(s.query.Fields)
-	scratch := index.NewScratch(columns, s.class.language)
+	scratch := index.NewScratch(index.SourceOf(s.rows.View, s.class.MaxRows), columns, s.class.language)
 	err := s.engine.mongo.Stored(ctx, s.rows.Among(ids), 0, columns, func(id string, row bson.Raw) {
 		scratch.Add(id, row, func(column int) bool { return s.given.has(id, s.query.Fields[column]) })
 	})
 	if err != nil {
 		return nil, err
+	}
+	if scratch.Gaps(index.Only(ids), columns, 1).Any() {
+		s.notIndexed = notAllIndexed
 	}
 	// Which rows without the words were read depends on hidden ones, so they are kept out of the statistics.
 	having := idsIn(s.searchIn(scratch.Keywords, index.Only(ids), len(ids)))

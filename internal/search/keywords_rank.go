@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -24,11 +25,19 @@ const (
 	screenBatch = 5000
 )
 
-// rank goes deeper until k suggested rows have passed the View and the filters, or none are left.
+// rank returns the k best rows.
 func (s *keywordSearch) rank(ctx context.Context, k int) (ranking, error) {
+	rank := s.rankStored
 	if s.given != nil {
-		return s.rankGiven(ctx, k)
+		rank = s.rankGiven
 	}
+	ranked, err := rank(ctx, k)
+	ranked.incomplete = cmp.Or(ranked.incomplete, s.notIndexed)
+	return ranked, err
+}
+
+// rankStored goes deeper until k suggested rows have passed the View and the filters, or none are left.
+func (s *keywordSearch) rankStored(ctx context.Context, k int) (ranking, error) {
 	var passed []hit
 	seen := map[string]bool{}
 	for _, depth := range []int{k + k/2, max(2*k, screenBatch/2), maxMatches} {
@@ -190,33 +199,41 @@ func (s *keywordSearch) embeddedCandidates(ctx context.Context, n int) ([]hit, e
 	if err := keywords.Ready(ctx); err != nil {
 		return nil, err
 	}
-	if s.selection == nil {
-		s.selection, err = s.findable(ctx)
-		if err != nil {
-			return nil, err
-		}
+	if s.selection != nil {
+		return s.searchIn(keywords, s.selection, n), nil
+	}
+	s.selection, err = s.engine.findable(ctx, s.rows, source.MaxRows)
+	if err != nil {
+		return nil, err
+	}
+	check := gapCheck{mongo: s.engine.mongo, rows: s.rows, given: s.given}
+	check.find = func(among index.Selection, n int) index.Gaps {
+		return keywords.Gaps(among, s.stored(s.query.Fields), n)
+	}
+	s.notIndexed, err = check.notice(ctx, s.selection)
+	if err != nil {
+		return nil, err
 	}
 	return s.searchIn(keywords, s.selection, n), nil
 }
 
-// findable selects the rows from which word statistics may come: those that the caller can find,
-// with or without the canonical filter.
-func (s *keywordSearch) findable(ctx context.Context) (index.Selection, error) {
-	view, err := s.rows.View.Access().WithoutCanonicalFilters().View(s.rows.View.Class(), security.Find)
+// findable selects the rows that the caller can find, with or without the canonical filter. Word
+// statistics may come from those.
+func (e *Engine) findable(ctx context.Context, searched mongodb.Matching, maxRows int) (index.Selection, error) {
+	view, err := searched.View.Access().WithoutCanonicalFilters().View(searched.View.Class(), security.Find)
 	if err != nil {
 		return nil, err
 	}
 	if indexKnowsEveryRule(view) {
 		return index.Readable(view), nil
 	}
-	rows := mongodb.Matching{View: view, Unconfirmed: s.rows.Unconfirmed}
-	ids, err := s.engine.mongo.IDs(ctx, rows, s.class.MaxRows+1)
+	rows := mongodb.Matching{View: view, Unconfirmed: searched.Unconfirmed}
+	ids, err := e.mongo.IDs(ctx, rows, maxRows+1)
 	if err != nil {
 		return nil, err
 	}
-	if len(ids) > s.class.MaxRows {
-		return nil, unavailable(view.Class(),
-			"it is too large for this server's search index. The operator can raise max_rows.")
+	if len(ids) > maxRows {
+		return nil, tooLarge(view.Class())
 	}
 	return index.Only(ids), nil
 }

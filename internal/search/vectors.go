@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -38,6 +39,10 @@ func (s *Semantic) rankByVector(ctx context.Context, k int) (ranking, error) {
 	if err != nil {
 		return ranking{}, err
 	}
+	notIndexed, err := s.checkGaps(ctx, candidates)
+	if err != nil {
+		return ranking{}, err
+	}
 	query, err := s.embedQuery(ctx, space)
 	if err != nil {
 		return ranking{}, err
@@ -58,6 +63,7 @@ func (s *Semantic) rankByVector(ctx context.Context, k int) (ranking, error) {
 	if err != nil {
 		return ranking{}, err
 	}
+	ranked.incomplete = cmp.Or(ranked.incomplete, notIndexed)
 	if len(ranked.hits) == 0 && ranked.incomplete == "" {
 		return s.explainNothing(ctx)
 	}
@@ -84,14 +90,30 @@ func (s *Semantic) openIndex(ctx context.Context, space index.Space) (vectorInde
 	if found != nil {
 		return atlasVectors{mongo: s.engine.mongo, rows: s.rows, space: space, index: found}, nil
 	}
-	vectors, err := s.class.vectors.Vectors(index.SourceOf(s.rows.View, s.class.MaxRows), space)
+	source := index.SourceOf(s.rows.View, s.class.MaxRows)
+	vectors, err := s.class.vectors.Vectors(source, space)
 	if err != nil {
 		return nil, err
 	}
 	if err := vectors.Ready(ctx); err != nil {
 		return nil, err
 	}
-	return embeddedVectors{mongo: s.engine.mongo, rows: s.rows, vectors: vectors, maxRows: s.class.MaxRows}, nil
+	return embeddedVectors{mongo: s.engine.mongo, rows: s.rows, vectors: vectors, maxRows: source.MaxRows}, nil
+}
+
+// checkGaps returns a notice if the index is the embedded one, and lacks rows of the caller's.
+func (s *Semantic) checkGaps(ctx context.Context, candidates vectorIndex) (string, error) {
+	embedded, isEmbedded := candidates.(embeddedVectors)
+	if !isEmbedded || !embedded.vectors.Gaps(index.Readable(s.rows.View), nil, 1).Any() {
+		return "", nil
+	}
+	among, err := s.engine.findable(ctx, s.rows, embedded.maxRows)
+	if err != nil {
+		return "", err
+	}
+	check := gapCheck{mongo: s.engine.mongo, rows: s.rows, given: s.given}
+	check.find = func(among index.Selection, n int) index.Gaps { return embedded.vectors.Gaps(among, nil, n) }
+	return check.notice(ctx, among)
 }
 
 func (s *Semantic) embedQuery(ctx context.Context, space index.Space) ([]float32, error) {

@@ -186,6 +186,9 @@ func (f *Follower) watch(ctx context.Context) error {
 		}
 		mustLoad = false
 		f.position = position
+		if err := (followed{follower: f, seesDeletes: true}).balance(ctx); err != nil {
+			return err
+		}
 		f.caughtUp()
 		if f.client() != client {
 			return errClientChanged

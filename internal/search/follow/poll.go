@@ -44,6 +44,9 @@ func (f *Follower) poll(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if err := (followed{follower: f}).balance(ctx); err != nil {
+			return err
+		}
 		f.caughtUp()
 		if took > slowPoll && !f.poller.advised {
 			f.poller.advised = true

@@ -3,7 +3,9 @@ package index
 import (
 	"encoding/binary"
 	"hash/maphash"
+	"iter"
 	"slices"
+	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -23,9 +25,45 @@ var seed = maphash.MakeSeed()
 
 // An audience is a tenant and the subjects of an ACL. Many rows share one, so a search judges it once.
 type audience struct {
-	// key is the hash of the tenant, and then that of each reader.
-	key  string
+	// key is the hash of the tenant, and then that of each reader, users first.
+	key string
+	// rows counts whatever refers to the audience.
 	rows int
+	// users is how many of the readers are neither a role nor the public.
+	users int
+}
+
+// unknownReaders stands for an ACL that was too long to keep of a row that is left out. It admits anyone.
+const unknownReaders = "\x00"
+
+func hashOf(name string) string {
+	return string(binary.LittleEndian.AppendUint64(nil, maphash.String(seed, name)))
+}
+
+var unknownHash = hashOf(unknownReaders)
+
+func (a audience) tenant() string  { return a.key[:hashSize] }
+func (a audience) isUnknown() bool { return a.key[hashSize:] == unknownHash }
+func (a audience) isPrivate() bool { return a.users == 1 && len(a.key) == 2*hashSize }
+func (a audience) bytes() int      { return audienceBytes + len(a.key) }
+
+// An owner is who a row counts against when room is short. Parse does not record who wrote a row.
+type owner struct{ tenant, readers string }
+
+// owners yields each user among the readers or, if there is none, the readers together.
+func (a audience) owners() iter.Seq[owner] {
+	return func(yield func(owner) bool) {
+		readers := a.key[hashSize:]
+		if a.users == 0 {
+			yield(owner{a.tenant(), readers})
+			return
+		}
+		for i := range a.users {
+			if !yield(owner{a.tenant(), readers[i*hashSize : (i+1)*hashSize]}) {
+				return
+			}
+		}
+	}
 }
 
 type audiences struct {
@@ -37,22 +75,43 @@ type audiences struct {
 // join counts a stored row into its audience.
 func (a *audiences) join(row bson.Raw, tenantColumn string) int32 {
 	tenant, _ := row.Lookup(tenantColumn).StringValueOK()
+	var users, groups []string
+	for _, reader := range readersOf(row) {
+		if reader == "*" || strings.HasPrefix(reader, "role:") {
+			groups = append(groups, reader)
+		} else if reader != unknownReaders {
+			users = append(users, reader)
+		}
+	}
 	var hashes []byte
-	for _, name := range append([]string{tenant}, readersOf(row)...) {
+	for _, name := range slices.Concat([]string{tenant}, users, groups) {
 		hashes = binary.LittleEndian.AppendUint64(hashes, maphash.String(seed, name))
 	}
-	at, known := a.byKey[string(hashes)]
+	return a.joinKey(string(hashes), len(users))
+}
+
+func (a *audiences) joinKey(key string, users int) int32 {
+	at, known := a.byKey[key]
 	if !known {
 		if a.byKey == nil {
 			a.byKey = map[string]int32{}
 		}
-		key := string(hashes)
 		at = takeSlot(&a.list, &a.free)
 		a.byKey[key] = at
-		a.list[at].key = key
+		a.list[at] = audience{key: key, users: users}
 	}
-	a.list[at].rows++
+	a.stay(at)
 	return at
+}
+
+// stay keeps an audience until one more leave.
+func (a *audiences) stay(at int32) { a.list[at].rows++ }
+
+// forgetReaders moves a row to the audience of its tenant whose readers are unknown.
+func (a *audiences) forgetReaders(at int32) int32 {
+	key := a.list[at].tenant() + unknownHash
+	a.leave(at)
+	return a.joinKey(key, 0)
 }
 
 // readersOf takes a row with no ACL, or one of a shape that Parse never writes, for public.
@@ -97,7 +156,8 @@ func (a *audiences) admittedBy(view *security.View) []bool {
 		if audience.rows == 0 {
 			continue
 		}
-		admitted[i] = tenants.holdsAny(audience.key[:hashSize]) && subjects.holdsAny(audience.key[hashSize:])
+		admitted[i] = tenants.holdsAny(audience.tenant()) &&
+			(subjects.holdsAny(audience.key[hashSize:]) || audience.isUnknown())
 	}
 	return admitted
 }

@@ -2,6 +2,7 @@ package index
 
 import (
 	"hash/maphash"
+	"log/slog"
 	"slices"
 	"strings"
 
@@ -16,15 +17,6 @@ const (
 	countBits      = 6
 	maxCount       = 1<<countBits - 1
 	dead           = -1
-
-	// The index may take roomPerRow bytes for each of max_rows, and at least minRoom. A word and a
-	// posting are reckoned with the slack of their maps and lists.
-	roomPerRow   = 2 << 10
-	minRoom      = 64 << 20
-	wordBytes    = 200
-	postingBytes = 5
-	// minDead keeps a small index from compacting at every edit.
-	minDead = 256
 )
 
 // Keywords finds rows by their words. Each text that a row has had is a version, with a number of
@@ -38,7 +30,8 @@ type Keywords struct {
 	slotOf  []int32
 	current []version // by slot
 	dead    int
-	bytes   int
+	// garbage is what the dead versions took.
+	garbage int
 
 	seed   maphash.Seed
 	inHand uint64
@@ -56,7 +49,10 @@ type field struct {
 	// words is scanned for prefixes. The maps lead into it.
 	words  []*word
 	byText map[string]*word
+	// byStem leaves out the words that are their own stems, as ids and numbers are.
 	byStem map[string][]*word
+	// mostWords is the most that the maps have held.
+	mostWords int
 	// lengths holds each version's count of words.
 	lengths []int32
 
@@ -67,6 +63,8 @@ type field struct {
 type word struct {
 	text     string
 	postings []posting
+	// stemBytes is what its place in byStem takes, or 0 if it has none.
+	stemBytes int
 }
 
 // A posting is a version's number, then how often it has the word.
@@ -90,7 +88,12 @@ func (l *Lease) Keywords(source Source, columns []string, language words.Languag
 
 func newKeywords(source Source, columns []string, language words.Language) *Keywords {
 	k := &Keywords{
-		table:    table{source: source, slots: map[string]int32{}},
+		table: table{
+			source: source,
+			limits: source.limits(max(minRoom, source.MaxRows*roomPerRow)),
+			logger: slog.Default,
+			slots:  map[string]int32{},
+		},
 		language: language,
 		seed:     maphash.MakeSeed(),
 	}
@@ -102,22 +105,27 @@ func newKeywords(source Source, columns []string, language words.Language) *Keyw
 	return k
 }
 
-func (k *Keywords) read(row bson.Raw) (hasWords bool) {
+func (k *Keywords) read(row bson.Raw) (hasWords bool, cut []string) {
 	var digest maphash.Hash
 	digest.SetSeed(k.seed)
+	room := k.limits.excess / rowsInSpare
 	for _, f := range k.fields {
 		stored := row.Lookup(f.column)
 		maphash.WriteComparable(&digest, len(stored.Value))
 		_, _ = digest.Write(stored.Value) // it cannot fail
-		f.read(stored)
+		room = f.read(stored, max(room, minFieldBytes))
+		if room < 0 {
+			cut = append(cut, f.column)
+		}
 		hasWords = hasWords || f.inHandLength > 0
 	}
 	k.inHand = digest.Sum64()
-	return hasWords
+	return hasWords, cut
 }
 
-// read takes a string, or the strings of an array.
-func (f *field) read(stored bson.RawValue) {
+// read takes a string, or the strings of an array. It returns the room that their terms leave, which
+// is negative if it had to stop.
+func (f *field) read(stored bson.RawValue, room int) int {
 	values := []bson.RawValue{stored}
 	if array, ok := stored.ArrayOK(); ok {
 		values, _ = array.Values() // MongoDB stores only valid BSON
@@ -130,26 +138,28 @@ func (f *field) read(stored bson.RawValue) {
 	f.inHandLength = 0
 	for _, value := range values {
 		text, _ := value.StringValueOK()
-		for w := range words.In(text) {
-			f.inHand[w.Folded]++
-			if w.Kind == words.Word {
+		for term := range words.In(text) {
+			known := len(f.inHand)
+			f.inHand[term.Folded]++
+			if len(f.inHand) > known {
+				room -= newWordBytes(term.Folded)
+			}
+			if term.Kind == words.Word {
 				f.inHandLength++
+			}
+			if room < 0 {
+				return room
 			}
 		}
 	}
+	return room
 }
+
+func (k *Keywords) holds(slot int) bool { return k.current[slot].digest == k.inHand }
 
 func (k *Keywords) store(slot int) {
 	if slot == len(k.current) {
-		k.current = append(k.current, version{number: dead})
-	}
-	if was := k.current[slot]; was.number != dead && was.digest == k.inHand {
-		return
-	}
-	k.clear(slot)
-	if !k.makeRoom() {
-		k.overflowed = true
-		return
+		k.current = append(k.current, version{})
 	}
 	number := int32(len(k.slotOf))           //nolint:gosec // see MaxKeywordRows
 	k.slotOf = append(k.slotOf, int32(slot)) //nolint:gosec // likewise
@@ -160,98 +170,44 @@ func (k *Keywords) store(slot int) {
 			w := f.byText[text]
 			if w == nil {
 				w = f.addWord(text, k.language)
-				k.bytes += wordBytes
 			}
 			w.postings = append(w.postings, newPosting(number, count))
 		}
-		k.bytes += postingBytes * len(f.inHand)
 	}
 }
 
-// makeRoom reports whether another row fits, once dead versions have been dropped if need be.
-func (k *Keywords) makeRoom() bool {
-	if k.overflowed {
-		return false
-	}
-	room := max(minRoom, k.source.MaxRows*roomPerRow)
-	if k.bytes > room && k.dead > 0 {
-		k.compact()
-	}
-	return k.bytes <= room
+func (k *Keywords) clear(slot, bytes int) {
+	k.slotOf[k.current[slot].number] = dead
+	k.current[slot].number = dead
+	k.dead++
+	k.garbage += bytes
 }
 
 func (f *field) addWord(text string, language words.Language) *word {
 	w := &word{text: strings.Clone(text)}
-	stem := language.Stem(w.text)
 	f.words = append(f.words, w)
 	f.byText[w.text] = w
-	f.byStem[stem] = append(f.byStem[stem], w)
+	if stem := language.Stem(w.text); stem != w.text {
+		f.byStem[stem] = append(f.byStem[stem], w)
+		w.stemBytes = stemBytes + allocated(len(stem))
+	}
 	return w
 }
 
-func (k *Keywords) clear(slot int) {
-	number := k.current[slot].number
-	if number == dead {
-		return
+// forms returns the words that have a stem.
+func (f *field) forms(stem string) []*word {
+	if w := f.byText[stem]; w != nil && w.stemBytes == 0 {
+		return append(slices.Clip(f.byStem[stem]), w)
 	}
-	k.slotOf[number] = dead
-	k.current[slot].number = dead
-	k.dead++
-	if k.dead > max(minDead, len(k.slotOf)/5) {
-		k.compact()
-	}
-}
-
-// compact forgets dead versions and the words that only they had, and numbers the rest again.
-func (k *Keywords) compact() {
-	renumbered := make([]int32, len(k.slotOf))
-	var kept int32
-	for number, slot := range k.slotOf {
-		if slot == dead {
-			renumbered[number] = dead
-			continue
-		}
-		renumbered[number] = kept
-		k.slotOf[kept] = slot
-		k.current[slot].number = kept
-		for _, f := range k.fields {
-			f.lengths[kept] = f.lengths[number]
-		}
-		kept++
-	}
-	k.slotOf = k.slotOf[:kept]
-	k.dead = 0
-	k.bytes = 0
-	for _, f := range k.fields {
-		f.lengths = f.lengths[:kept]
-		f.words = slices.DeleteFunc(f.words, func(w *word) bool {
-			w.renumber(renumbered)
-			if len(w.postings) == 0 {
-				f.removeWord(w, k.language)
-				return true
-			}
-			k.bytes += wordBytes + postingBytes*len(w.postings)
-			return false
-		})
-	}
-}
-
-func (w *word) renumber(renumbered []int32) {
-	kept := w.postings[:0]
-	for _, p := range w.postings {
-		if number := renumbered[p.version()]; number != dead {
-			kept = append(kept, newPosting(number, p.count()))
-		}
-	}
-	w.postings = kept
-	if cap(kept) > 2*len(kept) {
-		w.postings = slices.Clone(kept)
-	}
+	return f.byStem[stem]
 }
 
 func (f *field) removeWord(w *word, language words.Language) {
-	stem := language.Stem(w.text)
 	delete(f.byText, w.text)
+	if w.stemBytes == 0 {
+		return
+	}
+	stem := language.Stem(w.text)
 	f.byStem[stem] = slices.DeleteFunc(f.byStem[stem], func(form *word) bool { return form == w })
 	if len(f.byStem[stem]) == 0 {
 		delete(f.byStem, stem)

@@ -39,7 +39,7 @@ func (b bm25) find(f *weighedField, term string, as role, into *sums) {
 	if as == asExact {
 		f.count(f.byText[term], into)
 	} else {
-		for _, form := range f.byStem[b.language.Stem(term)] {
+		for _, form := range f.forms(b.language.Stem(term)) {
 			f.count(form, into)
 		}
 	}

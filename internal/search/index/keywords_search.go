@@ -126,7 +126,7 @@ func (t *tally) start(k *Keywords, among Selection) {
 	t.score.resize(len(k.slotOf))
 	t.term.resize(len(k.slotOf))
 	t.selected = t.selected[:0]
-	for _, slot := range among(&k.table) {
+	for _, slot := range among.slots(&k.table) {
 		if number := k.current[slot].number; number != dead {
 			t.selected = append(t.selected, number)
 		}

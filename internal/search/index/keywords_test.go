@@ -95,8 +95,8 @@ func TestScoresAreBM25OverTheSelectionThroughEditsAndDeletes(t *testing.T) {
 			t.Fatalf("step %d, %q: the best are %v, of %v", step, query, best, got)
 		}
 	}
-	if versions, vocabulary := len(k.slotOf), len(k.fields[1].byStem); versions > 150+minDead+1 || vocabulary > 600 {
-		t.Errorf("150 rows left %d versions and %d stems", versions, vocabulary)
+	if versions, vocabulary := len(k.slotOf), len(k.fields[1].byText); versions > 150+minDead+1 || vocabulary > 600 {
+		t.Errorf("150 rows left %d versions and %d words", versions, vocabulary)
 	}
 }
 
@@ -107,18 +107,5 @@ func TestTiesGoByID(t *testing.T) {
 	}
 	if got := k.Search("same", []string{"title"}, Only(ids), 2); len(got) != 2 || got[0].ID != "a" || got[1].ID != "b" {
 		t.Errorf("got %v", got)
-	}
-}
-
-func TestAHugeVocabularyOverflowsTheIndex(t *testing.T) {
-	k := newKeywords(Source{MaxRows: 100}, []string{"body"}, "none")
-	for row := range 6 {
-		var text strings.Builder
-		for i := range minRoom / wordBytes / 4 {
-			fmt.Fprintf(&text, "w%dx%d ", row, i)
-		}
-		if putText(t, k, fmt.Sprint(row), "", text.String()); k.overflowed != (row >= 4) {
-			t.Fatalf("row %d: overflowed is %t at %d bytes", row, k.overflowed, k.bytes)
-		}
 	}
 }

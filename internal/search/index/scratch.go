@@ -8,13 +8,16 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/words"
 )
 
-// Scratch is a keyword index of the rows that one search adds to it. It follows no class, and its
-// maker bounds its size.
+// Scratch is a keyword index of the rows that one search adds to it. It follows no class, and has
+// the bounds of one that does.
 type Scratch struct{ *Keywords }
 
 // NewScratch returns an empty index of some stored columns.
-func NewScratch(columns []string, language words.Language) Scratch {
-	return Scratch{newKeywords(Source{MaxRows: MaxKeywordRows}, columns, language)}
+func NewScratch(source Source, columns []string, language words.Language) Scratch {
+	k := newKeywords(source, columns, language)
+	// Its maker bounds the number of rows.
+	k.limits.rows = MaxKeywordRows
+	return Scratch{k}
 }
 
 // Add indexes those columns of a stored row that count, which it names by their position.

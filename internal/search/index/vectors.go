@@ -42,7 +42,11 @@ func (l *Lease) Vectors(source Source, space Space) (*Vectors, error) {
 }
 
 func newVectors(source Source, space Space, logger func() *slog.Logger) *Vectors {
-	v := &Vectors{table: table{source: source}, space: space, inHand: make([]float32, space.Dimensions)}
+	v := &Vectors{
+		table:  table{source: source, limits: source.limits(math.MaxInt), logger: logger},
+		space:  space,
+		inHand: make([]float32, space.Dimensions),
+	}
 	v.contents = v
 	v.warnOfStray = sync.OnceFunc(func() {
 		logger().Warn("some vectors are malformed or of another model or width, and are left out of search: "+
@@ -52,13 +56,20 @@ func newVectors(source Source, space Space, logger func() *slog.Logger) *Vectors
 	return v
 }
 
-func (v *Vectors) read(row bson.Raw) bool {
+func (v *Vectors) read(row bson.Raw) (isUsable bool, cut []string) {
 	usable := v.space.Read(row, v.inHand)
 	if !usable && !row.Lookup(v.space.Column, "0").IsZero() {
 		v.warnOfStray()
 	}
-	return usable
+	return usable, nil
 }
+
+func (v *Vectors) price() cost {
+	const termsBytes = 10
+	return cost{bytes: v.space.Dimensions + termsBytes}
+}
+
+func (v *Vectors) measure() func(int) cost { return func(int) cost { return v.price() } }
 
 func (v *Vectors) store(slot int) {
 	if slot == len(v.terms) {
@@ -78,7 +89,10 @@ func (v *Vectors) store(slot int) {
 	v.terms[slot] = t
 }
 
-func (v *Vectors) clear(int) {}
+// A slot's bytes wait for the next row, and writing them costs no more than comparing them would.
+func (v *Vectors) clear(int, int) {}
+func (v *Vectors) tidy() bool     { return false }
+func (v *Vectors) holds(int) bool { return false }
 
 func (v *Vectors) bytesOf(slot int) []int8 {
 	width := v.space.Dimensions
@@ -104,7 +118,7 @@ func (v *Vectors) Nearest(query []float32, among Selection, n int) []string {
 	var order [blockRows]int32
 	var rows [blockRows][]int8
 	var products [blockRows]int32
-	for slots := range slices.Chunk(among(&v.table), blockRows) {
+	for slots := range slices.Chunk(among.slots(&v.table), blockRows) {
 		slots = interleave(order[:0], slots)
 		for i, slot := range slots {
 			rows[i] = v.bytesOf(int(slot))

@@ -56,7 +56,7 @@ func TestSelectionFollowsWrites(t *testing.T) {
 		}
 	}
 	v.Keep(func(string) bool { return false })
-	if len(v.slots)+len(v.audiences.byKey) > 0 || len(v.rows) > ids || v.overflowed {
+	if len(v.slots)+len(v.audiences.byKey) > 0 || len(v.rows) > ids || v.isCrowded() {
 		t.Errorf("%d rows and %d audiences are left, in %d slots", len(v.slots), len(v.audiences.byKey), len(v.rows))
 	}
 }

@@ -105,24 +105,31 @@ func Typed(text string) Query { return Language("none").Query(text) }
 // IsCompletedBy reports whether a text has a term that starts with a word of a [Typed] Query, or
 // has a word's parts, of which the last need only start one.
 func (q Query) IsCompletedBy(text string, fuzzy bool) bool {
-	has := func(term string, isStart bool) bool {
-		prefix := NewPrefix(term, fuzzy)
-		for found := range In(text) {
-			if found.Folded == term || isStart && prefix.Fit(found.Folded) > 0 {
+	terms := map[string]bool{}
+	for term := range In(text) {
+		terms[term.Folded] = true
+	}
+	starts := func(typed string) bool {
+		if IsGram(typed) {
+			return terms[typed]
+		}
+		prefix := NewPrefix(typed, fuzzy)
+		for term := range terms {
+			if prefix.Fit(term) > 0 {
 				return true
 			}
 		}
 		return false
 	}
-	return slices.ContainsFunc(q.Words(), func(word Sought) bool {
-		if has(word.Term, !IsGram(word.Term)) {
+	lacks := func(part string) bool { return !terms[part] }
+	for _, word := range q.Words() {
+		if starts(word.Term) {
 			return true
 		}
-		for i, part := range word.Parts {
-			if !has(part, i == len(word.Parts)-1) {
-				return false
-			}
+		last := len(word.Parts) - 1
+		if last >= 0 && !slices.ContainsFunc(word.Parts[:last], lacks) && starts(word.Parts[last]) {
+			return true
 		}
-		return len(word.Parts) > 0
-	})
+	}
+	return false
 }
