@@ -59,7 +59,7 @@ func parseDate(path Path, operand gjson.Result, now time.Time) (Value, error) {
 func errNotDate(path Path, operand gjson.Result) error {
 	return Errorf(InvalidQuery,
 		`%s holds dates, and %s is not one that can be read just one way. `+
-			`Write it like "2025-08-01", "2025-08-01T09:30:00Z" or "3 days ago".`,
+			`Write it like "2025-08-01", "2025-08-01T09:30:00Z", "3 days ago" or, in where, "last month".`,
 		path, names.Quote(operand.String()))
 }
 

@@ -18,6 +18,9 @@ type Decimal string
 // readNumber reads a caller's number, which may come in quotes. It reports false for anything else.
 func readNumber(path Path, operand gjson.Result) (Value, bool, error) {
 	literal := strings.TrimSpace(cmp.Or(operand.Str, operand.Raw))
+	if text, isGuarded := withoutFormulaGuard(literal); isGuarded {
+		literal = text
+	}
 	if number, ok := numbers.NonFinite(literal); ok {
 		return number, true, nil
 	}

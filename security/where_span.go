@@ -62,6 +62,7 @@ func (p whereParser) otherReading(path Path, value Value) (Value, bool) {
 // withOtherReadings adds what the strings among some values may stand for in a test of equality. In the
 // operator's filters that is only a date that prints as the string.
 func (p whereParser) withOtherReadings(path Path, values []Value) []Value {
+	values = p.withUnguardedCells(path, values)
 	for _, value := range values {
 		reading, ok := p.otherReading(path, value)
 		if at, isInstant := reading.(time.Time); p.byOperator {

@@ -30,6 +30,7 @@ var queryClass = &agent.Tool{
 		classArg,
 		described(whereArg, `Parse filter, e.g. `+
 			`{"status":"open","team":"<objectId>","user":"me","createdAt":{"$gte":"2025-01-31"}}. `+
+			`A day, "2025-01", "today" or "last month" is the whole period. `+
 			`Operators: $ne $lt $lte $gt $gte $in $nin $all $exists $regex $or $and $inQuery{className,where}`),
 		described(limitArg, "Default 100, max 1000"),
 		skipArg,

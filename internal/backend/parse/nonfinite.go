@@ -34,10 +34,29 @@ type nullCheck struct {
 
 	held      []security.Row
 	heldBytes int
-	// nulls holds the nulls of the held rows, by class and then by dotted path.
-	nulls  map[string]map[string][]nullAt
+	// nulls holds the nulls of the held rows, by class and then by place.
+	nulls  map[string]map[place][]nullAt
 	places int
 }
+
+// place is where in a row a null is.
+type place struct {
+	// path names each position in a list, as in "lines.2.qty".
+	path string
+	// spread leaves out the positions of objects, as in "lines.qty". Under a position, MongoDB takes
+	// any object of the list for a null, since it lacks a key of that name.
+	spread string
+}
+
+func (p place) below(list, key, member gjson.Result) place {
+	p.path += "." + key.String()
+	if !list.IsArray() || !member.IsObject() {
+		p.spread += "." + key.String()
+	}
+	return p
+}
+
+func (p place) isInside() bool { return strings.Contains(p.path, ".") }
 
 // nullAt is one null in a held row, or in a row that is included in it.
 type nullAt struct {
@@ -78,16 +97,16 @@ func (c *nullCheck) noteRow(ctx context.Context, view *security.View, row gjson.
 		}
 		field, err := view.Comparable(key.Str)
 		if err == nil && (value.Type == gjson.JSON || field.Type == security.TypeNumber) {
-			c.note(ctx, in, key.Str, value, depth)
+			c.note(ctx, in, place{key.Str, key.Str}, value, depth)
 		}
 	}
 }
 
-func (c *nullCheck) note(ctx context.Context, in storedIn, path string, value gjson.Result, depth int) {
+func (c *nullCheck) note(ctx context.Context, in storedIn, at place, value gjson.Result, depth int) {
 	switch {
 	case depth == maxNullDepth || !strings.Contains(value.Raw, "null"):
 	case value.Type == gjson.Null:
-		c.noteNull(in, path, value.Index)
+		c.noteNull(in, at, value.Index)
 	case value.Get("__type").Str == "Object":
 		if view, err := c.view.Access().View(value.Get("className").Str, security.Get); err == nil {
 			c.noteRow(ctx, view, value, depth+1)
@@ -96,34 +115,34 @@ func (c *nullCheck) note(ctx context.Context, in storedIn, path string, value gj
 		for key, member := range value.ForEach {
 			// Parse Server takes no other key in a filter.
 			if value.IsArray() || names.IsPlainKey(key.Str) {
-				c.note(ctx, in, path+"."+key.String(), member, depth+1)
+				c.note(ctx, in, at.below(value, key, member), member, depth+1)
 			}
 		}
 	}
 }
 
-func (c *nullCheck) noteNull(in storedIn, path string, offset int) {
-	if c.nulls[in.class][path] == nil {
+func (c *nullCheck) noteNull(in storedIn, at place, offset int) {
+	if c.nulls[in.class][at] == nil {
 		if c.places == maxNullPlaces {
 			return
 		}
 		c.places++
 	}
 	if c.nulls == nil {
-		c.nulls = map[string]map[string][]nullAt{}
+		c.nulls = map[string]map[place][]nullAt{}
 	}
 	if c.nulls[in.class] == nil {
-		c.nulls[in.class] = map[string][]nullAt{}
+		c.nulls[in.class] = map[place][]nullAt{}
 	}
-	c.nulls[in.class][path] = append(c.nulls[in.class][path], nullAt{in.id, len(c.held), offset})
+	c.nulls[in.class][at] = append(c.nulls[in.class][at], nullAt{in.id, len(c.held), offset})
 }
 
 // flush asks about the nulls, and yields the rows that were held back.
 func (c *nullCheck) flush(ctx context.Context) (bool, error) {
 	// restored holds, for a held row, the number at each offset.
 	restored := map[int]map[int]float64{}
-	for class, byPath := range c.nulls {
-		found, err := c.reader.nonFinite(ctx, class, byPath)
+	for class, byPlace := range c.nulls {
+		found, err := c.reader.nonFinite(ctx, class, byPlace)
 		// A caller who may get a row but find none has no way to ask.
 		if err != nil && !isRefusal(err) {
 			return false, err
@@ -162,40 +181,40 @@ var (
 )
 
 // nonFinite returns the numbers behind those nulls of a class that are false.
-func (r Reader) nonFinite(ctx context.Context, class string, byPath map[string][]nullAt) (map[nullAt]float64, error) {
+func (r Reader) nonFinite(
+	ctx context.Context, class string, byPlace map[place][]nullAt,
+) (map[nullAt]float64, error) {
 	s := search{client: r.client, as: r.as, class: class, triggers: r.client.Triggers(ctx, class)}
 	s.params = url.Values{"order": {"objectId"}, "keys": {"objectId"}}
-	paths, err := s.pathsForNumbers(ctx, slices.Sorted(maps.Keys(byPath)))
+	places, err := s.placesForNumbers(ctx, slices.Collect(maps.Keys(byPlace)))
 	if err != nil {
 		return nil, err
 	}
 	found := map[nullAt]float64{}
-	return found, s.findNonFinite(ctx, paths, byPath, found)
+	return found, s.findNonFinite(ctx, places, byPlace, found)
 }
 
-// pathsForNumbers leaves out the paths into JSON on PostgreSQL, where every number is finite.
-func (s search) pathsForNumbers(ctx context.Context, paths []string) ([]string, error) {
-	isInside := func(path string) bool { return strings.Contains(path, ".") }
-	if s.client.database.Load() == unknownDatabase && slices.ContainsFunc(paths, isInside) {
+// placesForNumbers leaves out the places inside JSON on PostgreSQL, where every number is finite.
+func (s search) placesForNumbers(ctx context.Context, places []place) ([]place, error) {
+	if s.client.database.Load() == unknownDatabase && slices.ContainsFunc(places, place.isInside) {
 		if _, err := s.onPostgres(ctx, security.Find); err != nil {
 			return nil, err
 		}
 	}
 	if s.client.database.Load() != mongoDatabase {
-		return slices.DeleteFunc(paths, isInside), nil
+		return slices.DeleteFunc(places, place.isInside), nil
 	}
-	return paths, nil
+	return places, nil
 }
 
-// findNonFinite asks about all the paths at once, and then about each half of them if any is not null.
+// findNonFinite asks about all the places at once, and then about each half of them if any is not null.
 func (s search) findNonFinite(
-	ctx context.Context, paths []string, byPath map[string][]nullAt, found map[nullAt]float64,
+	ctx context.Context, places []place, byPlace map[place][]nullAt, found map[nullAt]float64,
 ) error {
 	var tests []clause
-	for _, path := range paths {
-		// Under a position in a list, MongoDB may find a null in another member.
-		isFalse := clause{"$or": []clause{{path: anythingButNull}, {path: aboveEveryNumber}, {path: belowEveryNumber}}}
-		tests = append(tests, clause{"$and": []clause{idIn(idsOf(byPath[path])), isFalse}})
+	for _, at := range places {
+		isFalse := []clause{{at.spread: anythingButNull}, {at.path: aboveEveryNumber}, {at.path: belowEveryNumber}}
+		tests = append(tests, clause{"$and": []clause{idIn(idsOf(byPlace[at])), {"$or": isFalse}}})
 	}
 	if tests == nil {
 		return nil
@@ -205,14 +224,14 @@ func (s search) findNonFinite(
 	if err != nil || id == "" {
 		return err
 	}
-	if len(paths) == 1 {
-		return suspects.nameNonFinite(ctx, paths[0], byPath[paths[0]], found)
+	if len(places) == 1 {
+		return suspects.nameNonFinite(ctx, places[0].path, byPlace[places[0]], found)
 	}
-	half := len(paths) / 2
-	if err := s.findNonFinite(ctx, paths[:half], byPath, found); err != nil {
+	half := len(places) / 2
+	if err := s.findNonFinite(ctx, places[:half], byPlace, found); err != nil {
 		return err
 	}
-	return s.findNonFinite(ctx, paths[half:], byPath, found)
+	return s.findNonFinite(ctx, places[half:], byPlace, found)
 }
 
 func idsOf(nulls []nullAt) []string {
