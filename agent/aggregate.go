@@ -42,14 +42,16 @@ func (c *Call) Pipeline(
 	if err := c.requireDatabase(); err != nil {
 		return nil, err
 	}
-	request := pipeline.Request{View: view, Where: where, Stages: stages, Rows: callRows{c}}
+	request := pipeline.Request{View: view, Where: where, Stages: stages, Rows: callRows{c}, AnyDepth: true}
 	plan, err := pipeline.Compile(ctx, c.agent.app.mongo, request)
 	if err != nil {
 		c.agent.app.warnOfOldDatabase(ctx, err)
 		return nil, err
 	}
-	if err := c.checkPaths(ctx, security.Query{View: view, Where: security.And(where, plan.Filter)}); err != nil {
-		return nil, err
+	for _, read := range plan.Reads() {
+		if err := c.checkPaths(ctx, read); err != nil {
+			return nil, err
+		}
 	}
 	return &Pipeline{call: c, view: view, plan: plan}, nil
 }
@@ -104,7 +106,7 @@ func (p *Pipeline) run(ctx context.Context, yield func(json.RawMessage) bool) er
 	}
 	query := load.Query{Stoppable: true}
 	return inTurn(ctx, query, yield, func(ctx context.Context, yield func(json.RawMessage) bool) error {
-		return p.call.agent.app.mongo.Aggregate(ctx, plan.Class, plan.Stages, yield)
+		return plan.Run(ctx, p.call.agent.app.mongo, yield)
 	})
 }
 

@@ -43,3 +43,11 @@ func (a *Access) Concealed() []string {
 	known = slices.Compact(known)
 	return slices.DeleteFunc(known, func(class string) bool { return !a.Conceals(class) })
 }
+
+// Unconcealed returns the classes of the schema whose pointers the principal sees.
+func (a *Access) Unconcealed() []string {
+	if a.schema == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(a.schema.names), a.Conceals)
+}

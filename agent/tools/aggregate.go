@@ -100,6 +100,9 @@ func runAggregate(ctx context.Context, call *agent.Call, args aggregateArgs) (an
 	if !call.AggregatesDirectly(ctx, view, pipeline.Filter()) {
 		result.Route = "parse_server"
 	}
+	if rows.offered == 0 {
+		result.Hint = emptyResultHint(ctx, call, view, leadingMatches(args.Pipeline)...)
+	}
 	if !bounded && rows.offered == autoLimit {
 		result.AutoLimited = true
 		result.AutoLimit = autoLimit

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -12,29 +13,51 @@ import (
 
 // expression compiles an aggregation expression, and returns what is known of its value.
 func (c *compiler) expression(in scope, written gjson.Result) (any, *shape, error) {
+	if isReference(written) {
+		return c.reference(in, written.Str)
+	}
 	members := entries(written)
 	switch {
-	case isReference(written):
-		return reference(in, written.Str)
 	case written.IsArray():
-		list, _, err := c.expressions(in, written.Array())
-		return list, nil, err
-	case isDate(written):
-		date, err := c.constant(dateShape, written)
-		return date, dateShape, err
-	case isConstantPointer(written):
-		pointer, err := c.constant(nil, written)
-		return op("$literal", pointer), nil, err
-	case !written.IsObject():
-		return plain(written), nil, nil
+		list, shapes, err := c.expressions(in, written.Array())
+		return list, mixOf(shapes...), err
+	case isConstantScalar(written):
+		return c.literal(written)
 	case !holdsOperators(written):
 		return c.object(in, members)
 	case len(members) > 1:
 		return nil, nil, invalid("An expression has one operator, and this has more: %s.", names.Quote(written.Raw))
-	default:
-		argument, result, err := c.operator(in, members[0].key, members[0].value)
-		return op(members[0].key, argument), result, err
 	}
+	name, items := members[0].key, members[0].value.Array()
+	if compare := comparerOf(name, items); compare != nil {
+		return compare(c, in, name, items)
+	}
+	argument, result, err := c.operator(in, name, members[0].value)
+	return op(name, argument), result, err
+}
+
+// literal compiles a constant that is compared with nothing.
+func (c *compiler) literal(written gjson.Result) (any, *shape, error) {
+	value, err := c.constant(nil, written)
+	if err != nil {
+		return nil, nil, err
+	}
+	switch constant := value.(type) {
+	case time.Time:
+		return value, dateShape, nil
+	case bson.D:
+		return literal(value), nil, nil
+	case string:
+		if strings.HasPrefix(constant, "$") {
+			return literal(value), textShape, nil
+		}
+		return value, textShape, nil
+	case bool:
+		return value, booleanShape, nil
+	case nil:
+		return nil, nil, nil
+	}
+	return value, numberShape, nil
 }
 
 func isReference(value gjson.Result) bool { return strings.HasPrefix(value.Str, "$") }
@@ -54,11 +77,10 @@ func (c *compiler) expressions(in scope, items []gjson.Result) (bson.A, []*shape
 }
 
 // reference resolves "$path" or "$$variable.path".
-func reference(in scope, written string) (any, *shape, error) {
+func (c *compiler) reference(in scope, written string) (any, *shape, error) {
 	variable, isVariable := strings.CutPrefix(written, "$$")
 	if !isVariable {
-		path, value, err := in.doc.use(written[1:])
-		return "$" + path, value, err
+		return c.referenceFrom(current, in.doc, written[1:])
 	}
 	name, path, dotted := strings.Cut(variable, ".")
 	value, defined := in.variables[name]
@@ -72,12 +94,24 @@ func reference(in scope, written string) (any, *shape, error) {
 	case !defined && !slices.Contains(systemVariables, name):
 		return nil, nil, blocked("Variable %s is not available.", names.Quote(name))
 	}
+	if value != nil && value.constant.Exists() {
+		value = value.withConstant(gjson.Result{})
+	}
 	if !dotted {
 		value.need()
 		return written, value, nil
 	}
-	path, value, err := value.use(path)
-	return "$$" + name + "." + path, value, err
+	return c.referenceFrom("$$"+name, value, path)
+}
+
+// referenceFrom resolves a path that starts at a variable.
+func (c *compiler) referenceFrom(variable string, start *shape, path string) (any, *shape, error) {
+	r, err := start.follow(path, false)
+	if err != nil {
+		return nil, nil, err
+	}
+	r.value.need()
+	return c.valueAt(variable, r), r.value, nil
 }
 
 // isVariableName leaves out MongoDB's own variables, which are in capitals, and ours.
@@ -105,6 +139,9 @@ func (c *compiler) bind(in scope, definitions gjson.Result) (bson.D, scope, erro
 			return nil, in, err
 		}
 		compiled = with(compiled, e.key, value)
+		if constant, ok := in.constantIn(e.value); ok {
+			known = known.withConstant(constant)
+		}
 		inner = inner.with(e.key, known)
 	}
 	return compiled, inner, nil
@@ -140,8 +177,8 @@ func (c *compiler) operator(in scope, name string, argument gjson.Result) (any, 
 		return c.fieldOperator(in, name, argument)
 	case argument.IsObject() && !holdsOperators(argument) && takesOptions(name):
 		return c.options(in, name, argument)
-	case slices.Contains(comparingOperators, name) && argument.IsArray():
-		return c.compared(in, name, argument.Array())
+	case slices.Contains(regexOperators, name) && argument.IsObject():
+		return c.regexOptions(in, name, argument)
 	}
 	items := []gjson.Result{argument}
 	if argument.IsArray() {
@@ -197,6 +234,25 @@ func (c *compiler) options(in scope, operator string, argument gjson.Result) (an
 		}
 	}
 	return compiled, result, nil
+}
+
+// regexOptions compiles the named arguments of an operator that takes a pattern.
+func (c *compiler) regexOptions(in scope, operator string, argument gjson.Result) (any, *shape, error) {
+	compiled, _, err := c.object(in, entries(argument))
+	if err != nil {
+		return nil, nil, err
+	}
+	given := argument.Map()
+	if !isConstantText(given["regex"]) || given["options"].Exists() && !isConstantText(given["options"]) {
+		return compiled, nil, nil
+	}
+	compiled = slices.DeleteFunc(compiled, func(e bson.E) bool { return e.Key == "regex" || e.Key == "options" })
+	read := readRegex
+	if operator == "$regexMatch" {
+		read = readRegexTest
+	}
+	pattern, flags := read(given["regex"].Str, given["options"].Str)
+	return append(compiled, document("regex", literal(pattern), "options", flags)...), nil, nil
 }
 
 // iteration is the scope of an operator's "in" or "cond", with the input that it runs over.

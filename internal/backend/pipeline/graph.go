@@ -47,7 +47,26 @@ func (f *flow) graphLookup(spec gjson.Result) error {
 	projected := op("$map", document("input", "$"+as, "as", "row", "in", row))
 	f.emit("$replaceWith", op("$mergeObjects", "$$ROOT", document(as, projected)))
 	f.doc = f.doc.set(as, found)
+	return f.refusePointerLinks(as + "." + given["connectFromField"].Str)
+}
+
+// refusePointerLinks fails the pipeline if a search has stopped at a list of pointers, which MongoDB
+// cannot follow.
+func (f *flow) refusePointerLinks(path string) error {
+	r, err := f.doc.follow(path, false)
+	if err != nil || !r.value.is(security.TypeArray) {
+		return err
+	}
+	r.value.need()
+	holdsPointer := let("links", f.valuesAt(r), op("$in", "Pointer", "$$links.__type"))
+	f.check(f.failIf(holdsPointer, "", func(string) error { return errGraphKey(r.value.column.Name) }))
 	return nil
+}
+
+func errGraphKey(path string) error {
+	return fault.Denied(fault.UnenforceableScope,
+		"$graphLookup cannot connect by %s: it follows only strings, numbers and dates. "+
+			"For pointers, use a $lookup for each level.", path)
 }
 
 // graphSearch compiles the options of the $graphLookup itself, which runs on stored rows.
@@ -60,9 +79,12 @@ func (f *flow) graphSearch(src *source, as string, given map[string]gjson.Result
 	if err != nil {
 		return nil, err
 	}
-	start, _, err := f.expression(f.scope, given["startWith"])
+	start, known, err := f.expression(f.scope, given["startWith"])
 	if err != nil {
 		return nil, err
+	}
+	if known.isUntyped() && to == groupKey {
+		start = ids(let("start", start, asList("$$start")), src.view.Class())
 	}
 	src.where, err = src.view.Where(json.RawMessage(given["restrictSearchWithMatch"].Raw))
 	if err != nil {
@@ -108,9 +130,7 @@ func (s *source) graphKey(written string, alsoAllowed ...security.FieldType) (st
 		return "", err
 	}
 	if !key.is(scalarTypes...) && !key.is(alsoAllowed...) {
-		return "", fault.Denied(fault.UnenforceableScope,
-			"$graphLookup cannot connect by %s: it follows only strings, numbers and dates. "+
-				"For pointers, use a $lookup for each level.", path)
+		return "", errGraphKey(path)
 	}
 	field, err := s.view.Comparable(path)
 	if err != nil {

@@ -2,10 +2,13 @@ package pipeline
 
 import (
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/calendar"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -36,7 +39,7 @@ func (f *flow) count(spec gjson.Result) error {
 	if err := checkOutputKey(spec.Str); err != nil {
 		return err
 	}
-	f.doc = documentOf(map[string]*shape{spec.Str: nil})
+	f.doc = documentOf(map[string]*shape{spec.Str: numberShape})
 	f.emit("$count", spec.Str)
 	return nil
 }
@@ -46,7 +49,7 @@ func (f *flow) sortByCount(spec gjson.Result) error {
 	if err != nil {
 		return err
 	}
-	f.doc = documentOf(map[string]*shape{groupKey: known, "count": nil})
+	f.doc = documentOf(map[string]*shape{groupKey: known, "count": numberShape})
 	f.emit("$sortByCount", key)
 	return nil
 }
@@ -68,8 +71,16 @@ func (f *flow) buckets(stage string, spec gjson.Result, constants ...string) err
 	if err != nil {
 		return err
 	}
+	boundaries := given["boundaries"].Array()
+	if dates, ok := f.datesSpelledBy(boundaries); ok && known.isUntyped() {
+		if sortsAsText(boundaries) {
+			key = asBoundary(key, boundaries, dates)
+		} else {
+			known = dateShape
+		}
+	}
 	compiled := document("groupBy", key)
-	result := documentOf(map[string]*shape{"count": nil})
+	result := documentOf(map[string]*shape{"count": numberShape})
 	for _, name := range constants {
 		written := given[name]
 		if !written.Exists() {
@@ -99,6 +110,33 @@ func (f *flow) buckets(stage string, spec gjson.Result, constants ...string) err
 	return nil
 }
 
+// datesSpelledBy returns the dates that constants spell, or false unless each is text that spells one.
+func (c *compiler) datesSpelledBy(constants []gjson.Result) ([]time.Time, bool) {
+	var dates []time.Time
+	for _, constant := range constants {
+		span, ok := calendar.ReadUntyped(constant.Str, c.access.Now())
+		if !ok {
+			return nil, false
+		}
+		dates = append(dates, span.First)
+	}
+	return dates, dates != nil && slices.IsSortedFunc(dates, time.Time.Compare)
+}
+
+func sortsAsText(constants []gjson.Result) bool {
+	return slices.IsSortedFunc(constants, func(a, b gjson.Result) int { return strings.Compare(a.Str, b.Str) })
+}
+
+// asBoundary replaces a date by the text of the last boundary that it has reached, so that dates and
+// text fall into the same buckets.
+func asBoundary(key any, boundaries []gjson.Result, dates []time.Time) bson.D {
+	branches := bson.A{branch(op("$not", hasType("$$key", "date")), "$$key")}
+	for i, date := range slices.Backward(dates) {
+		branches = append(branches, branch(op("$gte", "$$key", date), boundaries[i].Str))
+	}
+	return let("key", key, choose(branches, "$$key"))
+}
+
 func (f *flow) window(spec gjson.Result) error {
 	given, err := options("$setWindowFields", spec, "partitionBy", "sortBy", "output")
 	if err != nil {
@@ -116,6 +154,11 @@ func (f *flow) window(spec gjson.Result) error {
 		keys, err := sortKeys(f.doc, given["sortBy"])
 		if err != nil {
 			return err
+		}
+		for _, key := range keys {
+			if _, err := f.reach(key.Key); err != nil {
+				return err
+			}
 		}
 		compiled = with(compiled, "sortBy", keys)
 	}

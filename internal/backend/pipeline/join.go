@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -83,39 +84,64 @@ type join struct {
 
 // onFields compiles localField and foreignField.
 func (j *join) onFields(doc *shape, localField, foreignField string) error {
-	localPath, local, err := doc.use(localField)
+	from, err := doc.follow(localField, false)
 	if err != nil {
 		return err
 	}
-	foreignPath, foreign, err := j.row.resolve(foreignField)
+	to, err := j.row.follow(foreignField, false)
 	if err != nil {
 		return err
 	}
+	local, foreign := from.value, to.value
+	local.need()
 	if err := j.checkKeys(local, foreign); err != nil {
 		return err
 	}
-	if !j.matchesStored(foreignPath, foreign) {
+	if !j.matchesStored(to.String(), foreign) {
 		foreign.need()
-		j.variables = with(j.variables, joinKey, ids("$"+localPath, ""))
-		shared := op("$setIntersection", "$$"+joinKey, ids("$"+foreignPath, ""))
-		j.projectedMatch = op("$expr", op("$gt", op("$size", shared), 0))
+		j.onProjected(from, to)
 		return nil
 	}
 	j.foreignField = storedName(foreign.column)
 	j.compared = append(j.compared, foreign.column)
 	switch {
+	case foreign.is(security.TypePointer) && local.classOfID() != "":
+		keys := keepIf(j.valuesAt(from), op("$gt", "$$this", nil))
+		j.computedKey = eachOf(keys, storedForm("$$this", foreign))
 	case foreign.is(security.TypePointer):
-		j.computedKey = eachOf(ids("$"+localPath, foreign.column.TargetClass), storedForm("$$this", foreign))
+		j.computedKey = eachOf(ids(j.valuesAt(from), foreign.column.TargetClass), storedForm("$$this", foreign))
 	case foreign.column.Name == objectID && !local.is(security.TypePointer, security.TypeString):
-		j.computedKey = ids("$"+localPath, j.view.Class())
+		j.computedKey = ids(j.valuesAt(from), j.view.Class())
+	case local.isUntyped():
+		// Nulls stay, since MongoDB joins them with missing values.
+		j.computedKey = eachOf(j.valuesAt(from), idOf("$$this", ""))
+		return nil
 	default:
-		j.localField = localPath
+		j.localField = from.String()
 		return nil
 	}
 	// MongoDB reads an empty list as null, which would match every row that has no pointer.
 	j.computedKey = let("keys", j.computedKey, op("$cond", op("$eq", "$$keys", bson.A{}), false, "$$keys"))
 	return nil
 }
+
+// onProjected joins the rows that share a value, of which a pointer's id is one.
+func (j *join) onProjected(from, to route) {
+	const local, foreign = "$$" + joinKey, "$$foreign"
+	class := cmp.Or(from.value.classOfID(), to.value.classOfID())
+	if class != "" {
+		j.variables = with(j.variables, joinKey, ids(j.valuesAt(from), class))
+		j.projectedMatch = op("$expr", overlap(local, ids(j.valuesAt(to), class)))
+		return
+	}
+	// Two pointers are the same only if their classes are, while text names a row of any class.
+	j.variables = with(j.variables, joinKey, j.valuesAt(from))
+	shared := op("$or", overlap(ids(local, ""), foreign), overlap(ids(foreign, ""), local),
+		overlap(keepIf(local, isPointer("$$this")), foreign))
+	j.projectedMatch = op("$expr", let("foreign", j.valuesAt(to), shared))
+}
+
+func overlap(a, b any) bson.D { return op("$gt", op("$size", op("$setIntersection", a, b)), 0) }
 
 func (j *join) checkKeys(local, foreign *shape) error {
 	for _, key := range []*shape{local, foreign} {
@@ -132,15 +158,23 @@ func (j *join) checkKeys(local, foreign *shape) error {
 	return nil
 }
 
-// ids returns a value, or each of a list, as a list in which pointers are bare ids. Nulls are
-// left out, and so are pointers to any other class than the given one.
-func ids(value any, class string) bson.D {
-	var id any = "$$this." + objectID
-	if class != "" {
-		id = op("$cond", op("$eq", "$$this.className", class), id, nil)
+// ids returns a list in which pointers are bare ids. Nulls are left out, and so are pointers to any
+// other class than the given one.
+func ids(list any, class string) bson.D {
+	return keepIf(eachOf(list, idOf("$$this", class)), op("$gt", "$$this", nil))
+}
+
+// idOf returns a variable's value, or its id if it is a pointer. With a class, it also reads
+// "Class$id", and gives null for a pointer to another class.
+func idOf(variable, class string) bson.D {
+	id := variable + "." + objectID
+	if class == "" {
+		return op("$cond", isPointer(variable), id, variable)
 	}
-	keys := eachOf(asList(value), op("$cond", op("$eq", "$$this.__type", "Pointer"), id, "$$this"))
-	return op("$filter", document("input", keys, "cond", op("$gt", "$$this", nil)))
+	return choose(bson.A{
+		branch(isPointer(variable), op("$cond", op("$eq", variable+".className", class), id, nil)),
+		branch(namesRowOf(variable, class), withoutClass(variable, class)),
+	}, variable)
 }
 
 // storedForm returns a key as the column stores it.
@@ -175,12 +209,30 @@ func (j *join) onEquality() {
 		if i < 0 || !j.matchesStored(path, column) {
 			continue
 		}
+		key, ok := correlationKey(j.variables[i].Value, j.inner.variables[j.variables[i].Key], column)
+		if !ok {
+			continue
+		}
 		j.compared = append(j.compared, column.column)
-		key := let("key", j.variables[i].Value, storedForm("$$key", column))
 		j.variables = with(j.variables, joinKey, key)
 		j.correlation = bson.A{op("$match", op("$expr", op("$eq", j.stored(column.column), "$$"+joinKey)))}
 		return
 	}
+}
+
+// correlationKey returns the stored value that a column must have to equal a variable, or false if
+// several could, as for a day or for "me".
+func correlationKey(value any, known, column *shape) (any, bool) {
+	mixesDateAndText := column.is(security.TypeDate) && known.gives(security.TypeString) ||
+		column.is(security.TypeString) && known.is(security.TypeDate)
+	isConstant := known != nil && known.constant.Exists()
+	switch {
+	case isConstant || mixesDateAndText || column.is(security.TypeDate) && known.isUntyped():
+		return nil, false
+	case known.classOfID() == "" && column.is(security.TypePointer, security.TypeString):
+		value = let("key", value, idOf("$$key", column.classOfID()))
+	}
+	return let("key", value, storedForm("$$key", column)), true
 }
 
 // subPipeline compiles the stages that run over the joined class.

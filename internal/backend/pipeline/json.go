@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
@@ -74,6 +75,8 @@ func plain(value gjson.Result) any {
 		return doc
 	case isWhole(value):
 		return value.Int()
+	case value.Type == gjson.Number:
+		return mongolayout.Number(value.Raw)
 	}
 	return value.Value()
 }
@@ -104,10 +107,49 @@ func with(doc bson.D, key string, value any) bson.D {
 	return append(doc, bson.E{Key: key, Value: value})
 }
 
-func hasType(value any, types ...any) bson.D { return op("$in", op("$type", value), bson.A(types)) }
+func hasType(value any, types ...any) bson.D {
+	if len(types) == 1 {
+		return op("$eq", op("$type", value), types[0])
+	}
+	return op("$in", op("$type", value), literal(bson.A(types)))
+}
 
 func eachOf(list, in any) bson.D { return op("$map", document("input", list, "in", in)) }
 
-func let(name string, value, in any) bson.D {
-	return op("$let", document("vars", document(name, value), "in", in))
+func keepIf(list, condition any) bson.D {
+	return op("$filter", document("input", list, "cond", condition))
+}
+
+func fold(list, initial, in any) bson.D {
+	return op("$reduce", document("input", list, "initialValue", initial, "in", in))
+}
+
+// flattened returns a list in which each member that is a list is replaced by its own members.
+func flattened(list any) bson.D {
+	joined := fold("$$list", bson.A{}, op("$concatArrays", "$$value", asList("$$this")))
+	return let("list", list, op("$cond", holdsType("$$list", "array"), joined, "$$list"))
+}
+
+// holdsType tests whether a list has a member of a type.
+func holdsType(list any, kind string) bson.D {
+	return op("$in", kind, eachOf(list, op("$type", "$$this")))
+}
+
+func isEmpty(list any) bson.D { return op("$eq", list, bson.A{}) }
+
+func isPointer(variable string) bson.D { return op("$eq", variable+".__type", "Pointer") }
+
+func literal(value any) bson.D { return document("$literal", value) }
+
+func branch(test, then any) bson.D { return document("case", test, "then", then) }
+
+func choose(branches bson.A, otherwise any) bson.D {
+	return op("$switch", document("branches", branches, "default", otherwise))
+}
+
+// let hides any variable of the caller's with that name, so "in" must hold nothing that they wrote.
+func let(name string, value, in any) bson.D { return letAll(document(name, value), in) }
+
+func letAll(variables bson.D, in any) bson.D {
+	return op("$let", document("vars", variables, "in", in))
 }

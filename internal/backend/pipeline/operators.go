@@ -24,9 +24,16 @@ var expressionOperators = strings.Fields(`
 	$locf $rank $shift`)
 
 var (
-	// comparingOperators take a list in which a constant is read by the type of its neighbour.
-	comparingOperators = strings.Fields("$eq $ne $gt $gte $lt $lte $cmp $in $subtract")
-	dateOperators      = strings.Fields("$dateAdd $dateSubtract $dateTrunc $dateFromParts $dateFromString $toDate")
+	comparisons     = strings.Fields("$eq $ne $gt $gte $lt $lte")
+	setOperators    = strings.Fields("$setIntersection $setUnion $setDifference $setIsSubset $setEquals")
+	regexOperators  = strings.Fields("$regexMatch $regexFind $regexFindAll")
+	numberOperators = strings.Fields(`$abs $ceil $divide $floor $mod $multiply $pow $round $sqrt $trunc $size
+		$toDecimal $toDouble $toInt $toLong $sum $avg $count $stdDevPop $stdDevSamp $strLenCP $dateDiff
+		$year $month $week $dayOfMonth $dayOfWeek $dayOfYear $hour $minute $rank $denseRank $documentNumber`)
+	textOperators = strings.Fields("$concat $toLower $toUpper $toString $type $dateToString $substr $substrCP")
+	// mixingOperators give any of their arguments, or members of them.
+	mixingOperators = strings.Fields("$cond $ifNull $switch $concatArrays $min $max")
+	dateOperators   = strings.Fields("$dateAdd $dateSubtract $dateTrunc $dateFromParts $dateFromString $toDate")
 	// dateOptions are the named arguments that take a date.
 	dateOptions = strings.Fields("date startDate endDate")
 	// pickingOperators give their first argument, or members of it, unchanged.

@@ -14,49 +14,76 @@ import (
 // maxFieldsListed bounds the fields that an error offers in place of a wrong one.
 const maxFieldsListed = 20
 
-// resolve returns a caller's path as the document spells it, and what it holds. The caller
-// marks that as needed, if it is used.
-func (s *shape) resolve(path string) (string, *shape, error) { return s.follow(path, false) }
+// route is a caller's path as the document spells it.
+type route struct {
+	segments []string
+	// value is what the path holds. The caller marks that as needed, if it is used.
+	value *shape
+	// known is how many segments the shapes vouch for. The others are read from holder, whose parts
+	// are unknown.
+	known  int
+	holder *shape
+}
 
-// follow is resolve, which for a filter also reads a number as a position in a list.
-func (s *shape) follow(path string, positions bool) (string, *shape, error) {
+func (r route) String() string { return strings.Join(r.segments, ".") }
+
+// resolve returns a caller's path as the document spells it, and what it holds.
+func (s *shape) resolve(path string) (string, *shape, error) {
+	r, err := s.follow(path, false)
+	return r.String(), r.value, err
+}
+
+// follow finds the route of a path. For a filter, it also reads a number as a position in a list.
+func (s *shape) follow(path string, positions bool) (route, error) {
 	segments := strings.Split(path, ".")
 	if len(segments) > maxDepth {
-		return "", nil, errLongPath(path)
+		return route{}, errLongPath(path)
 	}
 	if i := slices.IndexFunc(segments, names.IsInternal); i >= 0 {
-		return "", nil, errInternalField(segments[i])
+		return route{}, errInternalField(segments[i])
+	}
+	if slices.ContainsFunc(segments, func(segment string) bool { return segment == "" || segment[0] == '$' }) {
+		return route{}, invalid("%s is not a field path.", names.Quote(path))
 	}
 	value := s
 	for i, segment := range segments {
+		parent := strings.Join(segments[:i], ".")
+		isPositionHere := positions && i > 0 && isPosition(segment) && value.member(segment) == nil
 		switch {
-		case segment == "" || segment[0] == '$':
-			return "", nil, invalid("%s is not a field path.", names.Quote(path))
-		case positions && i > 0 && isPosition(segment) && value.member(segment) == nil:
+		case isPositionHere && !value.isUntyped():
 			// A list has the shape of its members.
 		case value.isDocument():
 			name, err := value.spell(segment)
 			if err != nil {
-				return "", nil, err
+				return route{}, withSizeAdvice(err, parent, segment)
 			}
 			segments[i] = name
 			value = value.members[name]
 		case value.is(security.TypePointer):
-			pointer := strings.Join(segments[:i], ".")
 			if i == len(segments)-1 && isIDName(segment) {
-				return pointer, value, nil
+				return route{segments: segments[:i], value: value, known: i}, nil
 			}
-			return "", nil, invalid(
-				"%s is a pointer, which holds only an id here. Reach its fields with $lookup.", pointer)
+			err := invalid("%s is a pointer, which holds only an id here. Reach its fields with $lookup.", parent)
+			return route{}, withSizeAdvice(err, parent, segment)
 		case value.is(scalarTypes...):
-			return "", nil, invalid("%s is a %s and has no parts.", strings.Join(segments[:i], "."), value.column.Type)
+			err := invalid("%s is a %s and has no parts.", parent, value.column.Type)
+			return route{}, withSizeAdvice(err, parent, segment)
 		default:
-			// The path enters a column whose parts are unknown.
 			value.need()
-			value = nil
+			return route{segments: segments, known: i, holder: value}, nil
 		}
 	}
-	return strings.Join(segments, "."), value, nil
+	return route{segments: segments, value: value, known: len(segments)}, nil
+}
+
+// withSizeAdvice adds to the refusal of a path what someone who wrote "list.length" should write.
+func withSizeAdvice(err error, parent, segment string) error {
+	if segment != lengthKey || parent == "" {
+		return err
+	}
+	advised := *fault.AsError(err)
+	advised.Message += " Count the members of a list with $size, and the characters of text with $strLenCP."
+	return &advised
 }
 
 func isIDName(name string) bool { return name == objectID || name == "id" || name == groupKey }
@@ -66,6 +93,17 @@ func (s *shape) use(path string) (string, *shape, error) {
 	spelled, value, err := s.resolve(path)
 	value.need()
 	return spelled, value, err
+}
+
+// reach is use for a path that a stage takes as it stands. The pipeline fails if it leads into a pointer.
+func (f *flow) reach(path string) (route, error) {
+	r, err := f.doc.follow(path, false)
+	if err != nil {
+		return route{}, err
+	}
+	r.value.need()
+	f.guard(r)
+	return r, nil
 }
 
 var scalarTypes = []security.FieldType{

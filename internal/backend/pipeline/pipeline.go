@@ -6,7 +6,7 @@
 // rows, and are checked against the View as a rule: leading stages that move ahead of the
 // projection, the keys of a join, and operators outside the allowlist, such as $meta.
 //
-// Inside a pipeline, a Pointer column holds the bare object id. The package runs no pipeline.
+// Inside a pipeline, a Pointer column holds the bare object id.
 package pipeline
 
 import (
@@ -43,6 +43,12 @@ type Request struct {
 	// Rows says which classes are read through Parse Server, and reads them. With none, each class is
 	// read from the database, unless the operator forbids that.
 	Rows Rows
+	// AnyDepth shows every level of Objects and Arrays, and the plan must then be run by [Plan.Run].
+	// Without it, what lies below [unrolledLevels] is withheld.
+	AnyDepth bool
+
+	// inLoop is set once the rows have proved to be that deep.
+	inLoop bool
 }
 
 // Plan is a compiled pipeline. It finds no rows that must come from Parse Server: see [Plan.Supply].
@@ -65,6 +71,15 @@ func (p *Plan) Limit(n int) {
 	p.Stages = append(p.Stages, op("$limit", n))
 }
 
+// Reads returns each class that the plan reads, with the filter that runs on its stored rows.
+func (p *Plan) Reads() []security.Query {
+	reads := make([]security.Query, len(p.compiled.sources))
+	for i, src := range p.compiled.sources {
+		reads[i] = security.Query{View: src.view, Where: src.where}
+	}
+	return reads
+}
+
 // Compile checks a pipeline and returns its Plan. It runs only the sub-queries of filters.
 func Compile(ctx context.Context, db Database, request Request) (*Plan, error) {
 	return compile(ctx, db, request, nil)
@@ -75,8 +90,8 @@ func compile(ctx context.Context, db Database, request Request, supplies []*supp
 	if !json.Valid(request.Stages) {
 		return nil, invalid("The pipeline is not valid JSON.")
 	}
-	written := gjson.ParseBytes(request.Stages)
-	if err := new(screen).check(written, 0); err != nil {
+	written, err := screened(gjson.ParseBytes(request.Stages))
+	if err != nil {
 		return nil, err
 	}
 	stages, err := readStages(written, 1)
@@ -91,6 +106,7 @@ func compile(ctx context.Context, db Database, request Request, supplies []*supp
 		return nil, err
 	}
 	f.doc.need()
+	c.blanker = c.newBlanker(request)
 	for _, src := range c.sources {
 		src.project()
 	}
@@ -114,6 +130,11 @@ type compiler struct {
 	// sources are projected last, once it is known which of their columns are used.
 	sources    []*source
 	subQueries int
+	blanker    blanker
+	// failures are the errors that only the data can show: see [compiler.failIf].
+	failures []func(detail string) error
+	// terms counts the tests that constants have grown into.
+	terms int
 }
 
 // flow is one pipeline, as far as it is compiled.

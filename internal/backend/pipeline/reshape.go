@@ -111,8 +111,8 @@ func (f *flow) projection(kept []entry) (bson.D, *shape, error) {
 
 func (f *flow) projectedField(e entry) (bson.E, *shape, error) {
 	if isFlag(e.value) {
-		path, known, err := f.doc.use(e.key)
-		return bson.E{Key: path, Value: true}, known, err
+		r, err := f.reach(e.key)
+		return bson.E{Key: r.String(), Value: true}, r.value, err
 	}
 	if err := checkOutputKey(e.key); err != nil {
 		return bson.E{}, nil, err

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
@@ -25,6 +26,19 @@ var blockedOperators = strings.Fields(`$where $function $accumulator $out $merge
 
 // screen applies the limits that hold wherever something sits, before anything is interpreted.
 type screen struct{ keys int }
+
+// screened returns a pipeline without Extended JSON's wrappers, if it is within the limits.
+func screened(written gjson.Result) (gjson.Result, error) {
+	if err := new(screen).check(written, 0); err != nil {
+		return gjson.Result{}, err
+	}
+	unwrapped := extjson.Unwrap(written)
+	if unwrapped.Raw == written.Raw {
+		return written, nil
+	}
+	// A wrapper may have held a pattern.
+	return unwrapped, new(screen).check(unwrapped, 0)
+}
 
 func (s *screen) check(value gjson.Result, depth int) error {
 	if value.Type != gjson.JSON {

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -14,7 +15,27 @@ func (f *flow) sort(spec gjson.Result) error {
 	if err != nil {
 		return err
 	}
+	// A key such as "team.length" is no field, so it is computed into one for the sort.
+	computed := bson.D{}
+	for i, key := range keys {
+		r, err := f.doc.follow(key.Key, false)
+		if err != nil {
+			return err
+		}
+		if !r.endsInHabit() {
+			f.guard(r)
+			continue
+		}
+		keys[i].Key = joinKey + ".key" + strconv.Itoa(i)
+		computed = with(computed, keys[i].Key, f.valueAt(current, r))
+	}
+	if len(computed) == 0 {
+		f.emit("$sort", keys)
+		return nil
+	}
+	f.emit("$set", computed)
 	f.emit("$sort", keys)
+	f.emit("$unset", joinKey)
 	return nil
 }
 
@@ -92,14 +113,16 @@ func (f *flow) unwind(spec gjson.Result) error {
 	if err != nil {
 		return err
 	}
-	path, list, err := f.doc.resolve(strings.TrimPrefix(given["path"].Str, "$"))
+	r, err := f.doc.follow(strings.TrimPrefix(given["path"].Str, "$"), false)
 	if err != nil {
 		return err
 	}
-	if !list.isDocument() {
-		list.need()
+	if !r.value.isDocument() {
+		r.value.need()
 	}
-	compiled := document("path", "$"+path, "preserveNullAndEmptyArrays", given["preserveNullAndEmptyArrays"].Bool())
+	f.guard(r)
+	keepsEmpty := given["preserveNullAndEmptyArrays"].Bool()
+	compiled := document("path", "$"+r.String(), "preserveNullAndEmptyArrays", keepsEmpty)
 	if index := given["includeArrayIndex"]; index.Exists() {
 		if err := checkOutputKey(index.Str); err != nil {
 			return err

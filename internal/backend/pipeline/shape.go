@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -20,6 +22,12 @@ type shape struct {
 	column security.Field
 	// needed is set when the value is used, if it is a column that a source has to project.
 	needed *bool
+	// computed is the type of an operator's result, where that is sure to be no date and no pointer.
+	computed security.FieldType
+	// mayNameRowsOf has the classes whose bare ids an operator may have passed on, among other values.
+	mayNameRowsOf []string
+	// constant is what a variable was defined as, if that is one. A reference does not pass it on.
+	constant gjson.Result
 
 	// members is not nil for a document.
 	members map[string]*shape
@@ -32,7 +40,12 @@ type shape struct {
 	allNeeded bool
 }
 
-var dateShape = &shape{column: security.Field{Name: "The value", Type: security.TypeDate}}
+var (
+	dateShape    = &shape{column: security.Field{Name: "The value", Type: security.TypeDate}}
+	numberShape  = &shape{computed: security.TypeNumber}
+	textShape    = &shape{computed: security.TypeString}
+	booleanShape = &shape{computed: security.TypeBoolean}
+)
 
 func newDocument() *shape { return &shape{members: map[string]*shape{}} }
 
@@ -41,6 +54,16 @@ func (s *shape) is(types ...security.FieldType) bool {
 }
 
 func (s *shape) isDocument() bool { return s != nil && s.members != nil }
+
+// gives reports whether the value is of a type, as a column or as an operator's result.
+func (s *shape) gives(kind security.FieldType) bool {
+	return s.is(kind) || s != nil && s.computed == kind
+}
+
+// isUntyped reports whether only the data can tell if the value is text, a date or a pointer.
+func (s *shape) isUntyped() bool {
+	return s == nil || !s.isDocument() && s.computed == "" && s.is("", security.TypeArray, security.TypeObject)
+}
 
 // need marks every column that the value holds.
 func (s *shape) need() {
@@ -64,6 +87,15 @@ func (s *shape) clone() *shape {
 		return &shape{members: map[string]*shape{}, open: true}
 	}
 	return &shape{members: maps.Clone(s.members), open: s.open, view: s.view}
+}
+
+func (s *shape) withConstant(constant gjson.Result) *shape {
+	var changed shape
+	if s != nil {
+		changed = *s
+	}
+	changed.constant = constant
+	return &changed
 }
 
 func (s *shape) has(name string) bool {

@@ -69,20 +69,18 @@ func (p *Plan) Supply(ctx context.Context) (*Plan, error) {
 		supplies[i] = given
 		room -= size
 	}
-	supplied, err := compile(ctx, p.compiled.db, p.request, supplies)
-	if err != nil {
-		return nil, err
-	}
-	for _, src := range supplied.compiled.sources {
+	return p.again(ctx, p.request, supplies)
+}
+
+// checkSupplied fails if a source needs rows from Parse Server that were not read.
+func (p *Plan) checkSupplied() error {
+	for _, src := range p.compiled.sources {
 		if src.isSupplied() && src.given == nil {
-			return nil, fault.Errorf(fault.Unavailable,
+			return fault.Errorf(fault.Unavailable,
 				"The triggers of class %s changed during this call. Try again.", src.view.Class())
 		}
 	}
-	for _, n := range p.limits {
-		supplied.Limit(n)
-	}
-	return supplied, nil
+	return nil
 }
 
 // findOrigin returns where the source's rows come from. A sub-query on a class that MongoDB cannot

@@ -3,10 +3,6 @@ package pipeline
 import (
 	"maps"
 	"slices"
-	"strings"
-
-	"github.com/tidwall/gjson"
-	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -19,6 +15,10 @@ func resultOf(operator string, arguments []*shape) *shape {
 	switch {
 	case slices.Contains(dateOperators, operator):
 		return dateShape
+	case slices.Contains(numberOperators, operator):
+		return numberShape
+	case slices.Contains(textOperators, operator):
+		return textShape
 	case len(arguments) == 0:
 		return nil
 	case slices.Contains(pickingOperators, operator):
@@ -35,8 +35,39 @@ func resultOf(operator string, arguments []*shape) *shape {
 			maps.Copy(merged.members, part.members)
 		}
 		return merged
+	case operator == "$switch":
+		return mixOf(arguments[0].member("branches"), arguments[0].member("default"))
+	case slices.Contains(mixingOperators, operator):
+		return mixOf(arguments...)
 	}
 	return nil
+}
+
+// mixOf returns the shape of a value that may be any of these, or a branch of one.
+func mixOf(values ...*shape) *shape {
+	var classes []string
+	for _, value := range values {
+		classes = append(classes, value.classesOfIDs()...)
+		for _, branch := range []string{"then", "else"} {
+			classes = append(classes, value.member(branch).classesOfIDs()...)
+		}
+	}
+	if classes == nil {
+		return nil
+	}
+	slices.Sort(classes)
+	return &shape{mayNameRowsOf: slices.Compact(classes)}
+}
+
+// classesOfIDs returns the classes whose rows the value may name by a bare id.
+func (s *shape) classesOfIDs() []string {
+	if class := s.classOfID(); class != "" {
+		return []string{class}
+	}
+	if s == nil {
+		return nil
+	}
+	return s.mayNameRowsOf
 }
 
 // givesDate reports whether an operator moves a date, or chooses among dates.
@@ -64,34 +95,6 @@ func allDates(values ...*shape) bool {
 	return true
 }
 
-// compared reads text as a date, an id or a number where it is compared with one.
-func (c *compiler) compared(in scope, operator string, items []gjson.Result) (bson.A, *shape, error) {
-	list, shapes, err := c.expressions(in, items)
-	if err != nil || len(items) != 2 {
-		return list, nil, err
-	}
-	if class := shapes[0].classOfID(); operator == "$in" && class != "" && shapes[1].is(security.TypeArray) {
-		list[1] = let("list", list[1], ids("$$list", class))
-		return list, nil, nil
-	}
-	for i, item := range items {
-		other := shapes[1-i]
-		if isSpelledValue(item) && other.is(security.TypeDate, security.TypePointer, security.TypeNumber) {
-			constant, err := c.constant(other, item)
-			if err != nil {
-				return nil, nil, err
-			}
-			list[i] = op("$literal", constant)
-		}
-	}
-	// A date minus a number is a date. Minus a value of unknown type, it may be a duration.
-	byNumber := items[1].Type == gjson.Number || shapes[1].is(security.TypeNumber)
-	if operator == "$subtract" && shapes[0].is(security.TypeDate) && byNumber {
-		return list, dateShape, nil
-	}
-	return list, nil, nil
-}
-
 // classOfID returns the class of the row that a bare id names, or "" for any other value.
 func (s *shape) classOfID() string {
 	switch {
@@ -101,21 +104,4 @@ func (s *shape) classOfID() string {
 		return s.column.Owner()
 	}
 	return ""
-}
-
-// isSpelledValue reports whether a constant, or each of a list, could spell a value of another type.
-func isSpelledValue(value gjson.Result) bool {
-	if value.IsArray() {
-		return !slices.ContainsFunc(value.Array(), func(item gjson.Result) bool { return !isSpelledValue(item) })
-	}
-	return isConstantText(value) || isConstantPointer(value)
-}
-
-func isConstantText(value gjson.Result) bool {
-	return value.Type == gjson.String && !isReference(value)
-}
-
-// isConstantPointer reports whether the value is a pointer with no reference or operator in it.
-func isConstantPointer(value gjson.Result) bool {
-	return typeTag(value) == "Pointer" && !strings.Contains(value.Raw, `"$`)
 }

@@ -45,7 +45,7 @@ func unite(a, b *flow) *shape {
 		if !inBoth || sameType(x, y) {
 			continue
 		}
-		united.members[name] = nil
+		united.members[name] = mixOf(x, y)
 		a.spellPointer(name, x)
 		b.spellPointer(name, y)
 	}
@@ -54,10 +54,10 @@ func unite(a, b *flow) *shape {
 
 // sameType reports whether two values are known to be of one type. Documents never are.
 func sameType(x, y *shape) bool {
-	if x == nil || y == nil || x.isDocument() {
+	if x == nil || y == nil || x.is("") {
 		return false
 	}
-	return x.column.Type == y.column.Type && x.column.TargetClass == y.column.TargetClass
+	return x.column.Type == y.column.Type && x.classOfID() == y.classOfID()
 }
 
 // spellPointer replaces the bare id in a member with a whole pointer.

@@ -1,0 +1,42 @@
+package pipeline
+
+import (
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
+)
+
+// This file reads what models bring from MongoDB's shell.
+
+// unwrap returns the value that text such as ObjectId("a") builds, and any other value as it is.
+func unwrap(value gjson.Result) gjson.Result {
+	if built, ok := extjson.Constructed(value.Str); ok {
+		return built
+	}
+	return value
+}
+
+// idleFlags are JavaScript's: MongoDB always reads a pattern as Unicode, and a test has no use for g.
+var idleFlags = strings.NewReplacer("u", "", "g", "")
+
+// readRegex returns a pattern and its options for MongoDB. It reads /late/i as JavaScript does.
+func readRegex(pattern, options string) (source, flags string) {
+	flags = idleFlags.Replace(options)
+	if slashed, ok := extjson.Slashed(pattern); ok && slashed.Sure {
+		return slashed.Source, flags + slashed.Options
+	}
+	return pattern, flags
+}
+
+// readRegexTest is readRegex for a test, where /api/ may be meant with its slashes or without. As in
+// a filter, a path or a URL is held to the slashes, and other text is not.
+func readRegexTest(pattern, options string) (source, flags string) {
+	slashed, ok := extjson.Slashed(pattern)
+	if !ok || slashed.Sure {
+		return readRegex(pattern, options)
+	}
+	const inNoPath = `\A(?!\S*/\S*\z)[\s\S]*?`
+	return readRegex("(?|"+pattern+"|"+inNoPath+"(?"+slashed.Options+":"+slashed.Source+"))", options)
+}
