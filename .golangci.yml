@@ -129,6 +129,7 @@ linters:
             - github.com/parse-mcp/caddy-parse-mcp/security
             - github.com/parse-mcp/caddy-parse-mcp/internal/calendar
             - github.com/parse-mcp/caddy-parse-mcp/internal/compactjson
+            - github.com/parse-mcp/caddy-parse-mcp/internal/extjson
             - github.com/parse-mcp/caddy-parse-mcp/internal/fault
             - github.com/parse-mcp/caddy-parse-mcp/internal/names
             - github.com/parse-mcp/caddy-parse-mcp/internal/numbers

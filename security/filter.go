@@ -70,7 +70,8 @@ type Condition struct {
 }
 
 // Value is nil, a string, a float64, a [Decimal], a bool, a [time.Time], a [Pointer], a [GeoPoint],
-// a [File], a []byte or a [Regex].
+// a [File], a []byte or a [Regex]. A caller's filter may also hold a [Span], a [Reference], a [List],
+// an [Object], a [BytesPrefix], a [Member], a [Kind], or the [Path] of another column.
 type Value = any
 
 // Pointer names a row.
@@ -88,7 +89,7 @@ type GeoPoint struct {
 // File names a stored file.
 type File struct{ Name string }
 
-// Regex is a pattern with options from "imx".
+// Regex is a pattern with options from "imsx".
 type Regex struct {
 	Pattern string
 	Options string

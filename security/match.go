@@ -23,7 +23,18 @@ func (v *View) Admits(row Row) bool { return matches(v.narrowing, gjson.Parse(st
 // matches evaluates a filter in memory. A node that takes more than the row never matches;
 // the operator's filters, which are all that is evaluated here, cannot hold one.
 func matches(filter Filter, row gjson.Result) bool {
-	holds := func(member Filter) bool { return matches(member, row) }
+	return evaluate(filter, func(c Condition) bool {
+		column := member(row, c.Path.Field.Name)
+		if other, ok := c.OtherColumn(); ok {
+			return c.comparesColumns(column, member(row, other.Field.Name))
+		}
+		return c.matches(valuesAt(column, c.Path.Inside))
+	})
+}
+
+// evaluate combines what a test says of each of a filter's conditions.
+func evaluate(filter Filter, test func(Condition) bool) bool {
+	holds := func(member Filter) bool { return evaluate(member, test) }
 	switch node := filter.(type) {
 	case nil:
 		return true
@@ -34,8 +45,7 @@ func matches(filter Filter, row gjson.Result) bool {
 	case None:
 		return !slices.ContainsFunc(node, holds)
 	case Condition:
-		column := member(row, node.Path.Field.Name)
-		return node.matches(valuesAt(column, node.Path.Inside))
+		return test(node)
 	}
 	return false
 }
@@ -71,18 +81,21 @@ func valuesAt(value gjson.Result, path []string) []gjson.Result {
 
 // matches evaluates the condition on the values found at its path.
 func (c Condition) matches(found []gjson.Result) bool {
-	if c.Op == Exists {
-		exists := slices.ContainsFunc(found, gjson.Result.Exists)
-		return exists == c.Values[0]
-	}
 	var members []gjson.Result
 	for _, value := range found {
 		if value.IsArray() {
 			members = append(members, value.Array()...)
-		} else if c.Op != ContainedBy {
+		}
+		if c.Op != ContainedBy {
 			members = append(members, value)
 		}
 	}
+	return c.holds(found, members)
+}
+
+// holds evaluates the condition, given the values at its path and those that it compares: the same,
+// and the members of each that is a list.
+func (c Condition) holds(found, members []gjson.Result) bool {
 	listed := func(stored gjson.Result) bool {
 		return slices.ContainsFunc(c.Values, func(value Value) bool { return c.equals(stored, value) })
 	}
@@ -90,6 +103,14 @@ func (c Condition) matches(found []gjson.Result) bool {
 		return slices.ContainsFunc(members, func(stored gjson.Result) bool { return c.equals(stored, value) })
 	}
 	switch c.Op {
+	case Exists:
+		return slices.ContainsFunc(found, gjson.Result.Exists) == c.Values[0]
+	case Size, ElemMatch:
+		return slices.ContainsFunc(found, c.acceptsList)
+	case HasType:
+		return slices.ContainsFunc(members, c.hasType)
+	case Modulo:
+		return slices.ContainsFunc(members, c.leavesRemainder)
 	case Equal, In:
 		return slices.ContainsFunc(members, listed)
 	case NotEqual, NotIn:
@@ -108,10 +129,12 @@ func (c Condition) accepts(stored gjson.Result) bool {
 		return regex.compiled != nil && stored.Type == gjson.String && regex.compiled.MatchString(stored.Str)
 	}
 	order, sameType := c.compare(stored, c.Values[0])
-	if !sameType {
-		return false
-	}
-	switch c.Op {
+	return sameType && c.Op.admits(order)
+}
+
+// admits reports whether a range holds of a value that compares so with its bound.
+func (op Operator) admits(order int) bool {
+	switch op {
 	case Less:
 		return order < 0
 	case LessOrEqual:
@@ -123,6 +146,9 @@ func (c Condition) accepts(stored gjson.Result) bool {
 }
 
 func (c Condition) equals(stored gjson.Result, value Value) bool {
+	if equal, isNested := c.equalsNested(stored, value); isNested {
+		return equal
+	}
 	switch want := value.(type) {
 	case nil:
 		return stored.Type == gjson.Null
@@ -153,6 +179,9 @@ func (c Condition) compare(stored gjson.Result, value Value) (order int, sameTyp
 		return cmp.Compare(stored.Str, want), stored.Type == gjson.String
 	case float64, Decimal:
 		return compareNumber(stored, want)
+	case Span:
+		at, isDate := dateIn(stored)
+		return at.Compare(want.First), isDate
 	case time.Time:
 		iso := member(stored, "iso").Str
 		// Parse gives createdAt and updatedAt as bare text.

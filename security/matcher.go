@@ -49,6 +49,13 @@ func eachInMemory(filters []Filter) ([]Filter, bool) {
 }
 
 func conditionInMemory(condition Condition) (Filter, bool) {
+	if condition.Op == ElemMatch {
+		test, _ := condition.Values[0].(Member)
+		where, ok := inMemory(test.Where)
+		test.Where = where
+		condition.Values = []Value{test}
+		return condition, ok
+	}
 	if condition.Op != Matches {
 		return condition, condition.Path.Field.Type != TypeRelation
 	}

@@ -88,6 +88,9 @@ func (v *View) sortKey(entry string) (Sort, error) {
 		return Sort{}, v.access.refusePointer(field.TargetClass, path)
 	case field.Type == TypeRelation, path.Nested() && len(path.Inside) == 0:
 		return Sort{}, Errorf(InvalidArgument, "Rows cannot be sorted by %s, which is a whole %s.", path, field.Type)
+	case field.Type == TypeArray && slices.Equal(path.Inside, []string{"length"}):
+		return Sort{}, Errorf(InvalidArgument, `Rows cannot be sorted by %s. `+
+			`In aggregate, use {"$addFields": {"n": {"$size": {"$ifNull": ["$%s", []]}}}} and $sort.`, path, field.Name)
 	case path.Nested() && v.access.concealsAppClass():
 		// The place may hold a pointer that the caller sees blanked, and rows would sort by its id.
 		return Sort{}, Denied(HiddenClass,

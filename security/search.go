@@ -164,10 +164,14 @@ func (v *View) SearchWhere(where json.RawMessage) (Filter, error) {
 		return nil, Errorf(InvalidArgument, "Key %s cannot be used: a search filter takes no key that starts with _.",
 			names.Quote(key))
 	}
-	if err := v.checkFilterFields(root); err != nil {
+	if err := v.checkFilterFields(fieldsNamed(root, 0)); err != nil {
 		return nil, err
 	}
 	filter, err := v.Where(where)
+	// $expr and $not name columns where the check on the text does not look.
+	if err := v.checkFilterFields(columnsOf(filter)); err != nil {
+		return nil, err
+	}
 	for _, leaf := range leaves(filter) {
 		switch leaf.(type) {
 		case SubQuery, RelatedTo, Text:
@@ -179,10 +183,10 @@ func (v *View) SearchWhere(where json.RawMessage) (Filter, error) {
 }
 
 // checkFilterFields refuses a filter that names any field but the class's filter fields.
-func (v *View) checkFilterFields(filter gjson.Result) error {
+func (v *View) checkFilterFields(named []string) error {
 	allowed := v.Named(v.FilterFields())
 	var refused []string
-	for _, name := range fieldsNamed(filter, 0) {
+	for _, name := range named {
 		field, _ := v.anyColumn(name)
 		if slices.Contains(allowed, field.Name) || slices.Contains(refused, names.Quote(name)) {
 			continue
@@ -207,7 +211,7 @@ func underscoreKey(value gjson.Result, depth int) (string, bool) {
 		return "", false
 	}
 	for key, child := range value.ForEach {
-		if strings.HasPrefix(key.Str, "_") && key.Str != "__type" && key.Str != "_type" {
+		if strings.HasPrefix(key.Str, "_") && !slices.Contains(valueTags, key.Str) {
 			return key.Str, true
 		}
 		if key, found := underscoreKey(child, depth+1); found {

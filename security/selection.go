@@ -33,6 +33,8 @@ type branch struct {
 	drops []string
 	// included holds the members whose pointers are followed.
 	included map[string]*branch
+	// isList marks the branch of an Array column.
+	isList bool
 }
 
 // Select checks keys and includes. As in Parse, the key "a.b" includes a; and an include is
@@ -115,9 +117,10 @@ func splitFieldPath(path string) ([]string, error) {
 	if slices.ContainsFunc(segments, names.IsInternal) {
 		return nil, Errorf(SecurityBlocked, "%s names an internal field, which cannot be used.", names.Quote(path))
 	}
-	if len(path) > maxPathLength || len(segments) > maxSegments || !every(segments, names.IsField) {
+	wellFormed := names.IsField(segments[0]) && every(segments, names.IsKey)
+	if len(path) > maxPathLength || len(segments) > maxSegments || !wellFormed {
 		return nil, Errorf(InvalidArgument,
-			"%s is not a field path: join up to %d names with dots, each starting with a letter.",
+			"%s is not a field path: join up to %d names with dots, the first starting with a letter and none with _.",
 			names.Quote(path), maxSegments)
 	}
 	return segments, nil
@@ -125,6 +128,9 @@ func splitFieldPath(path string) ([]string, error) {
 
 // column resolves a name under the branch's View. Inside an Array or an Object, any name will do.
 func (b *branch) column(name string) (Field, error) {
+	if b.isList && strings.Trim(name, "0123456789") == "" {
+		return Field{}, Errorf(InvalidArgument, "A position in a list, such as %s, cannot be selected. Name the list.", name)
+	}
 	if b.view == nil {
 		return Field{Name: name}, nil
 	}
@@ -152,7 +158,12 @@ func (b *branch) follow(field Field) (*branch, error) {
 	if next, ok := b.included[field.Name]; ok {
 		return next, nil
 	}
-	next := &branch{}
+	if strings.Contains(field.Name, ",") {
+		// Parse Server would read two includes.
+		return nil, Errorf(InvalidArgument, "No path can lead through the key %s, which holds a comma. End it there.",
+			names.Quote(field.Name))
+	}
+	next := &branch{isList: field.Type == TypeArray}
 	switch field.Type {
 	case TypePointer:
 		access := b.view.access

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
@@ -43,10 +44,12 @@ type whereParser struct {
 	untyped bool
 	// takesUserID reads [UserIDPlaceholder] as the principal's id.
 	takesUserID bool
+	// within stands for one member of a list, inside $elemMatch.
+	within *Field
 }
 
 // whereBudget counts what one filter has used, with its sub-queries.
-type whereBudget struct{ conditions, subQueries, userIDs, spans int }
+type whereBudget struct{ conditions, subQueries, userIDs, spans, wholeParts int }
 
 func (p whereParser) parse(where json.RawMessage) (Filter, error) {
 	if !json.Valid(where) {
@@ -55,6 +58,9 @@ func (p whereParser) parse(where json.RawMessage) (Filter, error) {
 	root := gjson.ParseBytes(where)
 	if err := checkKeys(root, 0); err != nil {
 		return nil, err
+	}
+	if !p.byOperator {
+		root = extjson.Unwrap(root)
 	}
 	p.spent = &whereBudget{}
 	filter, err := p.filter(root)
@@ -86,11 +92,15 @@ func checkKeys(value gjson.Result, depth int) error {
 	return nil
 }
 
+// valueTags are the keys of typed values that begin with an underscore.
+var valueTags = []string{"__type", "_type", "__redacted"}
+
 func checkKey(key string) error {
 	switch key {
-	case "$where", "$function", "$accumulator", "$expr":
+	case "$where", "$function", "$accumulator":
 		return Errorf(SecurityBlocked, "Operator %s is blocked. Compare fields with values.", key)
-	case "__type", "_type":
+	}
+	if slices.Contains(valueTags, key) {
 		return nil
 	}
 	return checkPathKeys(key)
@@ -101,7 +111,7 @@ func checkPathKeys(path string) error {
 		if names.IsInternal(segment) {
 			return Errorf(SecurityBlocked, "Field %s is internal and cannot be used.", names.Quote(segment))
 		}
-		if strings.HasPrefix(segment, "_") {
+		if strings.HasPrefix(segment, "_") && segment != mongoIDKey {
 			return Errorf(SecurityBlocked, "Key %s is blocked: use API field names, such as objectId and createdAt.",
 				names.Quote(path))
 		}
@@ -132,19 +142,34 @@ func (p whereParser) filter(object gjson.Result) (Filter, error) {
 	return And(parts...), nil
 }
 
-func (p whereParser) entry(key string, value gjson.Result) (Filter, error) {
+func (p whereParser) spendCondition() error {
 	p.spent.conditions++
 	if p.spent.conditions > maxConditions {
-		return nil, Errorf(InvalidQuery, "The filter has more than %d conditions. Use $in for lists of values.",
+		return Errorf(InvalidQuery, "The filter has more than %d conditions. Use $in for lists of values.",
 			maxConditions)
 	}
+	return nil
+}
+
+func isLogical(key string) bool { return key == "$and" || key == "$or" || key == "$nor" }
+
+func (p whereParser) entry(key string, value gjson.Result) (Filter, error) {
+	if err := p.spendCondition(); err != nil {
+		return nil, err
+	}
 	switch {
-	case key == "$and" || key == "$or" || key == "$nor":
+	case isLogical(key):
 		return p.logical(key, value)
-	case key == "$relatedTo":
+	case key == "$relatedTo" && p.within == nil:
 		return p.relatedTo(value)
+	case key == "$expr":
+		return p.expression(value)
+	case key == "$not" && !p.byOperator:
+		return denial(p.filter(value))
 	case strings.HasPrefix(key, "$"):
 		return nil, unknownOperator(key, []string{"$and", "$or", "$nor", "$relatedTo"})
+	case !p.byOperator:
+		return p.callerEntry(key, value)
 	}
 	path, err := p.path(key)
 	if errors.Is(err, errAbsentColumn) {
@@ -208,6 +233,9 @@ func (p whereParser) onAbsentColumn(key string, value gjson.Result) (Filter, err
 }
 
 func (p whereParser) path(key string) (Path, error) {
+	if p.within != nil {
+		return p.pathInMember(key)
+	}
 	if !p.byOperator {
 		return p.view.path(key)
 	}
@@ -227,7 +255,7 @@ func (p whereParser) path(key string) (Path, error) {
 		return Path{}, Errorf(InvalidQuery, "a filter names the Relation %s, which cannot be checked on a row",
 			field.Name)
 	}
-	return pathInto(field, segments[1:])
+	return pathInto(field, segments[1:], names.IsPlainKey)
 }
 
 // path resolves what a caller filters on or sorts by.
@@ -236,6 +264,9 @@ func (v *View) path(dotted string) (Path, error) {
 		return Path{}, err
 	}
 	segments := strings.Split(dotted, ".")
+	if segments[0] == mongoIDKey {
+		segments[0] = objectIDField
+	}
 	field, err := v.Comparable(segments[0])
 	if err != nil {
 		return Path{}, err
@@ -245,30 +276,17 @@ func (v *View) path(dotted string) (Path, error) {
 			"Parse Server cannot filter or sort by a field named %s: it looks under another name than it stores.",
 			field.Name)
 	}
-	path, err := pathInto(field, segments[1:])
-	if err != nil {
-		return Path{}, err
-	}
-	// The pointer that sits there may be one that the caller only ever sees blanked.
-	if slices.Contains(path.Inside, objectIDField) {
-		return Path{}, Errorf(InvalidQuery,
-			`%s reaches into a pointer. `+
-				`Compare the pointer whole, with {"__type": "Pointer", "className": …, "objectId": …}.`, dotted)
-	}
-	if slices.Contains(path.Inside, aclField) {
-		return Path{}, Errorf(SecurityBlocked, "ACL cannot be read, filtered on or sorted by.")
-	}
-	return path, nil
+	return callerPathInto(field, segments[1:])
 }
 
-func pathInto(field Field, inside []string) (Path, error) {
+func pathInto(field Field, inside []string, isKey func(string) bool) (Path, error) {
 	path := Path{field, inside}
 	switch {
 	case len(inside) == 0:
 		return Path{Field: field}, nil
-	case !every(inside, names.IsPlainKey):
-		return Path{}, Errorf(InvalidQuery, "%s is not a field path: use letters, digits and underscores between dots.",
-			names.Quote(path.String()))
+	case !every(inside, isKey):
+		return Path{}, Errorf(InvalidQuery, "%s is not a field path: put a key or a position between dots, with no $. "+
+			"In a policy filter, a key has only letters, digits and underscores.", names.Quote(path.String()))
 	case field.Type == TypePointer || field.Type == TypeRelation:
 		return Path{}, Errorf(InvalidQuery,
 			`A dot cannot follow the %s %s. Compare it with an object id, `+
@@ -282,9 +300,9 @@ func pathInto(field Field, inside []string) (Path, error) {
 
 // operatorAdvice gives the supported spelling of what models bring from other query languages.
 var operatorAdvice = map[string]string{
-	"$not":            "Use $ne, $nin or $nor.",
-	"$elemMatch":      `Compare the array with a value, or use a dotted path like "items.sku".`,
-	"$size":           `Test a position, like {"items.0": {"$exists": true}}.`,
+	"$not":            "Use $nor.",
+	"$elemMatch":      `Put it on a list: {"items": {"$elemMatch": {"sku": "a", "qty": 2}}}.`,
+	"$size":           `Put it on a list: {"items": {"$size": 2}}.`,
 	"$like":           "Use $regex.",
 	"$ilike":          `Use $regex with "$options": "i".`,
 	"$contains":       "Use $regex on a string, or a plain value on an array.",

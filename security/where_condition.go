@@ -20,11 +20,11 @@ var operatorAliases = map[string]Operator{"$containedIn": In, "$containsAll": Co
 // constraints parses what a filter says about one path: a bare value, or an object of operators.
 func (p whereParser) constraints(path Path, value gjson.Result) (Filter, error) {
 	if !holdsOperators(value) {
-		return p.comparison(path, Equal, value)
+		return p.anyConstraint(path, string(Equal), value, gjson.Result{})
 	}
 	var parts []Filter
 	for key, operand := range value.ForEach {
-		part, err := p.constraint(path, key.Str, operand, value)
+		part, err := p.anyConstraint(path, key.Str, operand, value)
 		if err != nil {
 			return nil, err
 		}
@@ -66,7 +66,7 @@ func (p whereParser) constraint(path Path, key string, operand, siblings gjson.R
 		return nil, requireSibling(key, siblings, "$nearSphere")
 	}
 	if !slices.Contains(fieldOperators, key) {
-		return nil, unknownOperator(key, fieldOperators)
+		return nil, unknownOperator(key, p.knownOperators())
 	}
 	if p.byOperator {
 		return nil, errNotInPolicy(key)

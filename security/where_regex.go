@@ -20,8 +20,9 @@ func (p whereParser) regex(path Path, pattern, options gjson.Result) (Filter, er
 	switch {
 	case pattern.Type != gjson.String:
 		return nil, Errorf(InvalidQuery, "$regex on %s takes a string.", path)
-	case options.Exists() && !isRegexOptions(options):
-		return nil, Errorf(SecurityBlocked, "$options takes up to %d of the letters i, m and x.", maxRegexOptions)
+	case options.Exists() && !p.isRegexOptions(options):
+		return nil, Errorf(SecurityBlocked, "$options takes up to %d of the letters i, m, s and x, and in a policy not s.",
+			maxRegexOptions)
 	case utf8.RuneCountInString(pattern.Str) > maxRegexLength:
 		return nil, Errorf(SecurityBlocked, "$regex is longer than %d characters. Shorten it, or use $in.",
 			maxRegexLength)
@@ -46,11 +47,14 @@ func (p whereParser) regex(path Path, pattern, options gjson.Result) (Filter, er
 	return Condition{path, Matches, []Value{regex}}, nil
 }
 
-func isRegexOptions(options gjson.Result) bool {
+func (p whereParser) isRegexOptions(options gjson.Result) bool {
 	if options.Type != gjson.String || len(options.Str) > maxRegexOptions {
 		return false
 	}
-	return strings.Trim(options.Str, "imx") == ""
+	if p.byOperator {
+		return strings.Trim(options.Str, "imx") == ""
+	}
+	return strings.Trim(options.Str, "imsx") == ""
 }
 
 func mayHoldText(path Path) bool {

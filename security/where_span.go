@@ -10,7 +10,7 @@ import (
 )
 
 // A caller's day or month is a calendar.Span while a condition is being parsed. It leaves the parser
-// as ranges of instants, so no reader meets one.
+// as ranges of instants or, inside an Object or Array, as a [Span].
 
 // maxSpans bounds the separate periods in one filter, each of which is a range to test.
 const maxSpans = 1000
@@ -126,6 +126,9 @@ func (p whereParser) withoutSpans(c Condition) (Filter, error) {
 		return nil, Errorf(InvalidQuery,
 			"The filter lists more than %d separate days or periods. Use $gte and $lte on %s, or split the call.",
 			maxSpans, c.Path)
+	}
+	if c.Path.isLoose() {
+		return withSpans(c, others, spans), nil
 	}
 	var branches []Filter
 	if others != nil {

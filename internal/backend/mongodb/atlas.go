@@ -134,6 +134,9 @@ func preFilter(filter security.Filter, indexed []string) (bson.D, bool) {
 
 func atlasCompares(c security.Condition) bool {
 	unsupported := []security.Operator{security.ContainsAll, security.ContainedBy, security.Exists, security.Matches}
+	if !direct.Takes(c) {
+		return false
+	}
 	if len(c.Values) == 0 || slices.Contains(unsupported, c.Op) || c.Path.Field.Type == security.TypeRelation {
 		return false
 	}

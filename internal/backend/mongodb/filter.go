@@ -21,6 +21,8 @@ type renderer struct {
 	client *Client
 	// nearestFirst keeps $nearSphere, which only a find can run.
 	nearestFirst bool
+	// view is nil where a filter is rendered without one.
+	view *security.View
 }
 
 // within renders a caller's filter together with its View's.
@@ -28,6 +30,7 @@ func (r renderer) within(ctx context.Context, view *security.View, where securit
 	if err := view.CheckDirect(); err != nil {
 		return nil, err
 	}
+	r.view = view
 	return r.render(ctx, security.And(where, view.Rows()))
 }
 
@@ -46,6 +49,9 @@ func (r renderer) render(ctx context.Context, filter security.Filter) (bson.D, e
 	case security.Condition:
 		if node.Path.Field.Type == security.TypeRelation {
 			return r.client.holding(ctx, node)
+		}
+		if !direct.Takes(node) {
+			return r.bounded(ctx, node)
 		}
 		if each, ok := eachOfAll(node); ok {
 			return r.render(ctx, each)
@@ -170,6 +176,11 @@ func stored(path security.Path, value security.Value) any {
 		return v.Name
 	case []byte:
 		return bson.Binary{Data: v}
+	case security.List:
+		// Only an empty list or object is compared as it is stored.
+		return bson.A{}
+	case security.Object:
+		return bson.D{}
 	}
 	return value
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -63,8 +64,7 @@ func (c *Client) distinct(
 	withinBounds := func() bool { return len(found) <= maxFoundValues && size <= maxFoundBytes }
 	command := c.findCommand(view.Class(), filter, projection(view, []string{key.Field.Name})...)
 	err = c.each(ctx, view.Class(), command, func(raw bson.Raw) bool {
-		// A key has only letters, digits and underscores, so gjson reads it as a plain path.
-		value := gjson.GetBytes(rows.write(raw), key.String())
+		value := gjson.GetBytes(rows.write(raw), mongolayout.JSONPath(key))
 		items := []gjson.Result{value}
 		if value.IsArray() {
 			items = value.Array()

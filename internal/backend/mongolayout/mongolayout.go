@@ -42,6 +42,15 @@ func Column(path security.Path) string {
 	return path.String()
 }
 
+// JSONPath returns the path at which gjson finds a value in a row of Parse's JSON.
+func JSONPath(path security.Path) string {
+	escaped := path.Field.Name
+	for _, key := range path.Inside {
+		escaped += "." + gjson.Escape(key)
+	}
+	return escaped
+}
+
 // Indexes reads the indexes of a class's schema: {"name": {"column": kind}}.
 func Indexes(object json.RawMessage) []security.Index {
 	var indexes []security.Index

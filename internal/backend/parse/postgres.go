@@ -116,6 +116,9 @@ func (a adapter) condition(c security.Condition) (security.Filter, error) {
 	case security.Exists:
 		return a.exists(c)
 	}
+	if isJSONPattern(c) {
+		return a.definite(c.Path, c), nil
+	}
 	// Inside JSON, the adapter would cast or search the text of any value, in unreadable rows too.
 	if len(c.Path.Inside) > 0 || c.Path.Nested() && c.Op != security.ContainedBy {
 		return nil, fmt.Errorf("%s inside the field %s", c.Op, c.Path.Field.Name)

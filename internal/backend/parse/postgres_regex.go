@@ -18,7 +18,13 @@ var byCodePoint = strings.NewReplacer(`\\`, `\u005c`, `\'`, `\u0027`, `'`, `\u00
 
 // adaptRegex rewrites a pattern from MongoDB's dialect into PostgreSQL's.
 func adaptRegex(c security.Condition, regex security.Regex) security.Filter {
-	pattern := regexTokens.ReplaceAllStringFunc(regex.Pattern, adaptToken)
+	pattern := regexTokens.ReplaceAllStringFunc(regex.Pattern, func(token string) string {
+		if token == "." && strings.Contains(regex.Options, "s") {
+			// There a dot matches a line break anyway.
+			return token
+		}
+		return adaptToken(token)
+	})
 	pattern = byCodePoint.Replace(pattern)
 	if pattern == "" {
 		return notNull(c.Path)

@@ -73,7 +73,22 @@ type rowFunc = func(security.Row) (bool, error)
 
 // find yields the rows of a query, with the keys and includes that params names.
 func (r Reader) find(ctx context.Context, q security.Query, params url.Values, yield rowFunc) error {
-	s, err := r.search(ctx, q, params)
+	inMemory, err := r.sortsInMemory(ctx, q)
+	if err != nil {
+		return err
+	}
+	if inMemory {
+		return r.findThenSort(ctx, q, params, yield)
+	}
+	judgesAsRead := mayJudgeAsRead(q, params)
+	parts, err := r.divide(ctx, q, !judgesAsRead)
+	if err != nil {
+		return err
+	}
+	if matches := r.matcherOf(ctx, parts); matches != nil && judgesAsRead {
+		return r.findJudged(ctx, parts, params, matches, yield)
+	}
+	s, err := r.settledSearch(ctx, parts, params)
 	if err != nil {
 		return err
 	}
@@ -86,8 +101,20 @@ func (r Reader) find(ctx context.Context, q security.Query, params url.Values, y
 	return r.findScreened(ctx, s, q, yield)
 }
 
-// search renders a query.
+// search renders a query, having judged the rows of which Parse Server cannot tell whether they match.
 func (r Reader) search(ctx context.Context, q security.Query, params url.Values) (search, error) {
+	parts, err := r.divide(ctx, q, true)
+	if err != nil {
+		return search{}, err
+	}
+	return r.settledSearch(ctx, parts, params)
+}
+
+// searchWhere renders a query with another filter, which Parse Server can evaluate.
+func (r Reader) searchWhere(
+	ctx context.Context, q security.Query, where security.Filter, params url.Values,
+) (search, error) {
+	q.Where = where
 	class := q.View.Class()
 	s := search{client: r.client, as: r.as, class: class, triggers: r.client.Triggers(ctx, class), params: params}
 	if len(q.Order) > 0 {
@@ -202,7 +229,14 @@ func (r Reader) Count(ctx context.Context, view *security.View, filter security.
 		return 0, nil
 	}
 	q := security.Query{View: view, Where: filter, Limit: everyRow}
-	s, err := r.search(ctx, q, url.Values{"order": {"objectId"}})
+	parts, err := r.divide(ctx, q, true)
+	if err != nil {
+		return 0, err
+	}
+	if matches := r.matcherOf(ctx, parts); matches != nil {
+		return r.countJudged(ctx, parts, matches)
+	}
+	s, err := r.settledSearch(ctx, parts, url.Values{"order": {"objectId"}})
 	if err != nil {
 		return 0, err
 	}
@@ -247,7 +281,12 @@ func (r Reader) errTooMany(class string) error {
 
 // Explain returns the database's plan for a query. It holds the View's filter, values and all.
 func (r Reader) Explain(ctx context.Context, q security.Query) (json.RawMessage, error) {
-	s, err := r.search(ctx, q, nil)
+	parts, err := r.divide(ctx, q, false)
+	if err != nil {
+		return nil, err
+	}
+	// The plan is that of the wider filter, and reads no row.
+	s, err := r.searchWhere(ctx, q, parts.wider(), nil)
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/bounds"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -44,6 +45,10 @@ type inner struct {
 }
 
 func (r renderer) subQuery(ctx context.Context, node security.SubQuery) (clause, error) {
+	if !bounds.HasPlainKeys(node.Path) || node.Key != nil && !bounds.HasPlainKeys(*node.Key) {
+		return nil, fault.Errorf(fault.InvalidQuery, "Through Parse Server, a sub-query takes only keys of letters, "+
+			"digits and underscores. Run it as a query of its own, and compare %s with $in.", node.Path)
+	}
 	q := security.Query{View: node.View, Where: node.Where, Limit: everyRow}
 	sub := inner{negated: node.Negated}
 	keys := append(node.View.NarrowingColumns(), "objectId")

@@ -48,6 +48,11 @@ func typed(value security.Value) any {
 		return file{"File", v.Name}
 	case []byte:
 		return binary{"Bytes", v}
+	case security.List:
+		// Only an empty list or object is ever sent.
+		return []any{}
+	case security.Object:
+		return clause{}
 	}
 	return value
 }
@@ -71,9 +76,13 @@ func constraint(c security.Condition) any {
 		}
 		return operators
 	}
+	if pattern, ok := c.Values[0].(jsonPattern); ok {
+		return clause{"$regex": pattern}
+	}
 	_, isText := c.Values[0].(string)
+	_, isList := c.Values[0].(security.List)
 	switch {
-	case c.Op != security.Equal:
+	case c.Op != security.Equal, isList:
 		return clause{string(c.Op): typed(c.Values[0])}
 	case isText && (c.Path.Field.Name == "objectId" || c.Path.Field.Type == ""):
 		// A bare objectId would make Parse check the get permission in place of find. And where the

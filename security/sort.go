@@ -1,0 +1,82 @@
+package security
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/numbers"
+)
+
+// kindsInOrder is how MongoDB sorts values of different kinds.
+var kindsInOrder = []Kind{KindNull, KindNumber, KindString, KindObject, KindArray, KindBytes, KindBool, KindDate}
+
+// SortRows sorts rows in memory as MongoDB would, for a reader whose server cannot. Objects and
+// lists inside lists sort by their text.
+func SortRows(rows []Row, order []Sort) {
+	type keyed struct {
+		row    Row
+		values []gjson.Result
+	}
+	all := make([]keyed, len(rows))
+	for i, row := range rows {
+		all[i].row = row
+		for _, key := range order {
+			all[i].values = append(all[i].values, key.valueIn(gjson.Parse(string(row))))
+		}
+	}
+	slices.SortStableFunc(all, func(a, b keyed) int {
+		for i, key := range order {
+			sign := compareSortValues(a.values[i], b.values[i])
+			if key.Descending {
+				sign = -sign
+			}
+			if sign != 0 {
+				return sign
+			}
+		}
+		return 0
+	})
+	for i := range all {
+		rows[i] = all[i].row
+	}
+}
+
+// valueIn returns what a row sorts by. Of several values, that is the one which comes first.
+func (s Sort) valueIn(row gjson.Result) gjson.Result {
+	var values []gjson.Result
+	for _, found := range valuesAt(member(row, s.Path.Field.Name), s.Path.Inside) {
+		if found.IsArray() {
+			values = append(values, found.Array()...)
+		} else {
+			values = append(values, found)
+		}
+	}
+	switch {
+	case len(values) == 0:
+		return gjson.Result{}
+	case s.Descending:
+		return slices.MaxFunc(values, compareSortValues)
+	}
+	return slices.MinFunc(values, compareSortValues)
+}
+
+func compareSortValues(a, b gjson.Result) int {
+	kind := cmp.Or(kindOfStored(a), KindNull)
+	if other := cmp.Or(kindOfStored(b), KindNull); other != kind {
+		return cmp.Compare(slices.Index(kindsInOrder, kind), slices.Index(kindsInOrder, other))
+	}
+	switch kind {
+	case KindNull:
+		return 0
+	case KindNumber:
+		first, _ := numbers.InRow(a)
+		second, _ := numbers.InRow(b)
+		return cmp.Compare(first, second)
+	case KindString:
+		return cmp.Compare(a.Str, b.Str)
+	}
+	// The text of a boolean or a Date sorts as its value does.
+	return cmp.Compare(cmp.Or(member(a, "iso").Str, a.Raw), cmp.Or(member(b, "iso").Str, b.Raw))
+}
