@@ -24,6 +24,9 @@ type postgresDialect struct{}
 type jsonPattern string
 
 func isJSONPattern(c security.Condition) bool {
+	if c.Op != security.Matches {
+		return false
+	}
 	_, ok := c.Values[0].(jsonPattern)
 	return ok
 }
