@@ -69,6 +69,30 @@ func (u *usedPaths) add(path security.Path) {
 	}
 }
 
+// addCondition adds the path of a condition, and those that its $elemMatch names.
+func (u *usedPaths) addCondition(c security.Condition) {
+	path := c.Path
+	if last := len(path.Inside) - 1; last >= 0 && appliesToPointers(path.Inside[last], c) {
+		path.Inside = path.Inside[:last]
+	}
+	u.add(path)
+	if c.Op != security.ElemMatch {
+		return
+	}
+	member, _ := c.Values[0].(security.Member)
+	u.addFilter(security.ReplaceConditions(member.Where, func(inner security.Condition) security.Filter {
+		inner.Path = c.Path.Below(inner.Path.Inside...)
+		return inner
+	}))
+}
+
+// appliesToPointers reports whether a filter reads the last key of a path on pointers too.
+func appliesToPointers(key string, c security.Condition) bool {
+	positive, _ := c.Positive()
+	isEquality := positive.Op == security.Equal || positive.Op == security.In
+	return key == "length" || isEquality && (key == "id" || key == "_id" || key == "class")
+}
+
 func (u *usedPaths) addFilter(filter security.Filter) {
 	var members []security.Filter
 	switch node := filter.(type) {
@@ -79,7 +103,7 @@ func (u *usedPaths) addFilter(filter security.Filter) {
 	case security.None:
 		members = node
 	case security.Condition:
-		u.add(node.Path)
+		u.addCondition(node)
 	case security.SubQuery:
 		u.add(node.Path)
 		u.subQueries = append(u.subQueries, node)

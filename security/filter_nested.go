@@ -59,7 +59,13 @@ type Reference struct {
 	// Plain also admits an object with no className.
 	Plain bool
 
-	access *Access
+	scope *referenceScope
+}
+
+// referenceScope is shared by the References of one filter.
+type referenceScope struct {
+	access  *Access
+	classes func() PointerClasses
 }
 
 // PointerClasses says which classes a [Reference] without one can stand for.
@@ -70,9 +76,10 @@ type PointerClasses struct {
 	Others bool
 }
 
-// Classes returns the classes that the caller's pointers can name.
-func (r Reference) Classes() PointerClasses {
-	a := r.access
+// Classes returns the classes that the caller's pointers can name. Its slices are shared.
+func (r Reference) Classes() PointerClasses { return r.scope.classes() }
+
+func (a *Access) pointerClasses() PointerClasses {
 	filter := a.principal.Classes
 	known := slices.Concat(filter.Only, filter.Except, slices.Collect(maps.Keys(a.policy.Classes)))
 	for _, class := range names.SystemClasses() {

@@ -134,7 +134,7 @@ func (r Reference) equals(stored gjson.Result) bool {
 	case r.Class != "":
 		return class.Str == r.Class
 	}
-	return !r.access.Conceals(class.Str)
+	return !r.scope.access.Conceals(class.Str)
 }
 
 func (c Condition) equalsOneOf(stored gjson.Result, values []Value) bool {

@@ -129,7 +129,8 @@ func splitFieldPath(path string) ([]string, error) {
 // column resolves a name under the branch's View. Inside an Array or an Object, any name will do.
 func (b *branch) column(name string) (Field, error) {
 	if b.isList && strings.Trim(name, "0123456789") == "" {
-		return Field{}, Errorf(InvalidArgument, "A position in a list, such as %s, cannot be selected. Name the list.", name)
+		return Field{}, Errorf(InvalidArgument,
+			"A position in a list, such as %s, cannot be selected. Name the list.", name)
 	}
 	if b.view == nil {
 		return Field{Name: name}, nil

@@ -49,7 +49,11 @@ type whereParser struct {
 }
 
 // whereBudget counts what one filter has used, with its sub-queries.
-type whereBudget struct{ conditions, subQueries, userIDs, spans, wholeParts int }
+type whereBudget struct {
+	conditions, subQueries, userIDs, spans, wholeParts int
+	// references is nil until the filter has a [Reference].
+	references *referenceScope
+}
 
 func (p whereParser) parse(where json.RawMessage) (Filter, error) {
 	if !json.Valid(where) {

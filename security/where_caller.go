@@ -74,7 +74,8 @@ func (p whereParser) callerConstraint(path Path, key string, operand, siblings g
 		return p.callerList(path, op, operand)
 	}
 	if p.within != nil && slices.Contains(fieldOperators, key) {
-		return nil, Errorf(InvalidQuery, "%s cannot be used inside $elemMatch. Put it on %s itself.", key, p.within.Name)
+		return nil, Errorf(InvalidQuery, "%s cannot be used inside $elemMatch. Put it on %s itself.",
+			key, p.within.Name)
 	}
 	filter, err := p.constraint(path, key, operand, siblings)
 	return withSelectedRows(filter), err

@@ -173,8 +173,9 @@ func (p whereParser) hasType(path Path, operand gjson.Result) (Filter, error) {
 			kind = Kind(item.String())
 		}
 		if !slices.Contains(kindsInOrder, kind) {
-			return nil, Errorf(InvalidQuery, `$type on %s takes "string", "number", "bool", "date", "object", "array", `+
-				`"binData" or "null", and not %s. Parse does not tell kinds of number apart.`, path, names.Quote(item.String()))
+			return nil, Errorf(InvalidQuery,
+				`$type on %s takes "string", "number", "bool", "date", "object", "array", "binData" or "null", `+
+					`and not %s. Parse does not tell kinds of number apart.`, path, names.Quote(item.String()))
 		}
 		if !slices.Contains(kinds, Value(kind)) {
 			kinds = append(kinds, kind)
@@ -187,7 +188,8 @@ func (p whereParser) hasType(path Path, operand gjson.Result) (Filter, error) {
 	case path.isLoose() || path.Field.Type == "":
 		return Condition{path, HasType, kinds}, nil
 	case !isScalar:
-		return nil, Errorf(InvalidQuery, "%s is always a %s. Use $exists to find where it is set.", path, path.Field.Type)
+		return nil, Errorf(InvalidQuery, "%s is always a %s. Use $exists to find where it is set.",
+			path, path.Field.Type)
 	}
 	var branches []Filter
 	if slices.Contains(kinds, Value(own)) {

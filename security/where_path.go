@@ -105,7 +105,7 @@ func (p whereParser) pointsTo(path Path, values []Value, plain bool) Filter {
 	var references []Value
 	for _, value := range values {
 		if id, ok := value.(string); ok {
-			references = append(references, p.view.access.references(id, plain)...)
+			references = append(references, p.references(id, plain)...)
 		}
 	}
 	if references == nil {

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -16,8 +17,11 @@ import (
 
 // This file reads a caller's values as results print them, where the schema gives no type.
 
-// maxWholeDepth keeps the test for a whole list or object within MongoDB's limit on nesting.
-const maxWholeDepth = 16
+// These keep the tests for whole lists and objects within MongoDB's limits on a command.
+const (
+	maxWholeDepth = 16
+	maxWholeParts = 2000
+)
 
 // isLoose reports whether the path is known to lead inside an Object or Array.
 func (p Path) isLoose() bool { return p.Nested() || len(p.Inside) > 0 }
@@ -59,30 +63,37 @@ func withSpans(c Condition, values []Value, spans []calendar.Span) Condition {
 // readingsOf returns the value in the form that finds it inside an Object or Array, and then the
 // pointers that it may stand for.
 func (p whereParser) readingsOf(value Value) []Value {
-	access := p.view.access
 	switch v := value.(type) {
 	case time.Time:
 		return []Value{Span{v, v}}
 	case calendar.Span:
 		return []Value{Span{v.First, v.Last}}
 	case Pointer:
-		return []Value{Reference{ID: v.ID, Class: v.Class, access: access}}
+		return []Value{p.reference(v, false)}
 	case string:
-		return append([]Value{v}, access.references(v, false)...)
+		return append([]Value{v}, p.references(v, false)...)
 	}
 	return []Value{value}
 }
 
 // references returns the pointers that text may stand for.
-func (a *Access) references(text string, plain bool) []Value {
+func (p whereParser) references(text string, plain bool) []Value {
 	var values []Value
 	if names.IsObjectID(text) {
-		values = append(values, Reference{ID: text, Plain: plain, access: a})
+		values = append(values, p.reference(Pointer{ID: text}, plain))
 	}
-	if named := a.pointerNamedBy(text); named != (Pointer{}) {
-		values = append(values, Reference{ID: named.ID, Class: named.Class, access: a})
+	if named := p.view.access.pointerNamedBy(text); named != (Pointer{}) {
+		values = append(values, p.reference(named, false))
 	}
 	return values
+}
+
+func (p whereParser) reference(to Pointer, plain bool) Reference {
+	if p.spent.references == nil {
+		access := p.view.access
+		p.spent.references = &referenceScope{access: access, classes: sync.OnceValue(access.pointerClasses)}
+	}
+	return Reference{ID: to.ID, Class: to.Class, Plain: plain, scope: p.spent.references}
 }
 
 // isWhole reports whether an operand is compared part by part, as a list or an object is.
@@ -110,9 +121,9 @@ func isWhole(path Path, operand gjson.Result) bool {
 func (p whereParser) wholeValues(path Path, operand gjson.Result, depth int) ([]Value, error) {
 	p.spent.wholeParts++
 	switch {
-	case p.spent.wholeParts > maxListValues || depth > maxWholeDepth:
+	case p.spent.wholeParts > maxWholeParts || depth > maxWholeDepth:
 		return nil, Errorf(InvalidQuery, `The list or object compared with %s has more than %d parts or %d levels. `+
-			`Compare some of them, like "%[1]s.key".`, path.Field.Name, maxListValues, maxWholeDepth)
+			`Compare some of them, like "%[1]s.key".`, path.Field.Name, maxWholeParts, maxWholeDepth)
 	case !isWhole(path, operand):
 		return p.scalarValues(path, operand)
 	case operand.IsArray():
@@ -189,7 +200,8 @@ func (p whereParser) wholeObject(path Path, operand gjson.Result, depth int) ([]
 		object.Keys[key.Str] = values
 	}
 	if isTyped && len(object.Keys) <= len(identifying) {
-		return nil, Errorf(InvalidQuery, "A %s compared with %s needs %s.", tag, path, strings.Join(identifying, " and "))
+		return nil, Errorf(InvalidQuery, "A %s compared with %s needs %s.",
+			tag, path, strings.Join(identifying, " and "))
 	}
 	return []Value{object}, nil
 }
@@ -230,7 +242,8 @@ func bytesValues(path Path, operand gjson.Result) ([]Value, error) {
 	}
 	data, err := base64.StdEncoding.DecodeString(encoded)
 	if err != nil || member(operand, "base64").Type != gjson.String {
-		return nil, Errorf(InvalidQuery, "%s is compared with Bytes that are not base64. %s", path, valueAdvice[TypeBytes])
+		return nil, Errorf(InvalidQuery, "%s is compared with Bytes that are not base64. %s",
+			path, valueAdvice[TypeBytes])
 	}
 	if !path.isLoose() {
 		return []Value{data}, nil

@@ -21,8 +21,8 @@ func (p whereParser) regex(path Path, pattern, options gjson.Result) (Filter, er
 	case pattern.Type != gjson.String:
 		return nil, Errorf(InvalidQuery, "$regex on %s takes a string.", path)
 	case options.Exists() && !p.isRegexOptions(options):
-		return nil, Errorf(SecurityBlocked, "$options takes up to %d of the letters i, m, s and x, and in a policy not s.",
-			maxRegexOptions)
+		return nil, Errorf(SecurityBlocked,
+			"$options takes up to %d of the letters i, m, s and x, and in a policy not s.", maxRegexOptions)
 	case utf8.RuneCountInString(pattern.Str) > maxRegexLength:
 		return nil, Errorf(SecurityBlocked, "$regex is longer than %d characters. Shorten it, or use $in.",
 			maxRegexLength)

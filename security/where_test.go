@@ -51,6 +51,8 @@ func TestOperatorFiltersAreCheckedWithoutASchema(t *testing.T) {
 		`{"_rperm": "*"}`:               "internal",
 		`{"a": {"$regex": "(?=x)"}}`:    "RE2",
 		`{"a": {"$inQuery": {"x": 1}}}`: "single row",
+		`{"a": {"$size": 1}}`:           "policy filter",
+		`{"a.b-c": 1}`:                  "policy filter",
 	} {
 		if err := ValidateFilter(json.RawMessage(where)); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("%s: got %v, want an error that says %q", where, err, says)
@@ -58,7 +60,20 @@ func TestOperatorFiltersAreCheckedWithoutASchema(t *testing.T) {
 	}
 }
 
-// FuzzWhere holds that no filter, however written, reaches a column outside the View.
+func TestAPolicyFilterTakesTextAsText(t *testing.T) {
+	const row = `{"org": "late", "tags": [{"__type": "Pointer", "className": "_User", "objectId": "u1"}]}`
+	for _, where := range []string{`{"tags": "u1"}`, `{"tags.length": 1}`, `{"org": {"$regex": "/late/i"}}`} {
+		principal := Principal{Master: true, Filters: map[string]json.RawMessage{"Order": json.RawMessage(where)}}
+		view := mustView(t, testPolicy.For(testSchema(t, ""), principal), "Order")
+		asCaller, err := view.Where(json.RawMessage(where))
+		if err != nil || !Matcher(asCaller)(row) || view.Admits(row) {
+			t.Errorf("%s must match for a caller and not for policy: %v", where, err)
+		}
+	}
+}
+
+// FuzzWhere holds that no filter, however written, reaches a column outside the View or
+// the id of a blanked pointer.
 func FuzzWhere(f *testing.F) {
 	for _, seed := range []string{
 		`{"total": {"$gt": 1, "$nin": [2, "3"]}, "due": "3 days ago"}`,
@@ -67,6 +82,11 @@ func FuzzWhere(f *testing.F) {
 		`{"tags": {"$all": [{"$regex": "a"}]}, "Cost": 1}`,
 		`{"$relatedTo": {"object": "Order$a", "key": "tags"}}`,
 		`{"org": {"$select": {"query": {"className": "Order"}, "key": "cost"}}}`,
+		`{"$expr": {"$gt": ["$total", "$cost"]}, "owner.email": "x"}`,
+		`{"$not": {"$expr": {"$or": [{"$lt": [{"$size": "$tags"}, 2]}]}}, "tags.length": {"$ne": 1}}`,
+		`{"tags": {"$all": [{"$elemMatch": {"id": {"$oid": "k"}, "a b": {"$not": {"$type": 2}}}}]}}`,
+		`{"tags": ["k", {"objectId": "k"}, [{"className": "Card", "__redacted": true}]], "_id": "ObjectId('a')"}`,
+		`{"$or": [{"meta.card.objectId": {"$in": ["k"]}}, {"tags": {"$containedBy": ["k", {}]}}, {"org": "/a/i"}]}`,
 	} {
 		f.Add(seed)
 	}
@@ -82,7 +102,16 @@ func FuzzWhere(f *testing.F) {
 		if reached := columnsReached(filter); containsAny(reached, []string{"cost", "email", "ACL"}) {
 			t.Fatalf("the filter reaches %v", reached)
 		}
+		if matches := Matcher(filter); matches != nil && matches(withCard("k")) != matches(withCard("other")) {
+			t.Fatal("the filter tells one blanked pointer from another")
+		}
 	})
+}
+
+// withCard returns a row whose every list and object holds a pointer to the hidden class.
+func withCard(id string) Row {
+	const row = `{"tags": [CARD, {"card": CARD}, [CARD]], "meta": {"card": CARD}}`
+	return Row(strings.ReplaceAll(row, "CARD", `{"__type": "Pointer", "className": "Card", "objectId": "`+id+`"}`))
 }
 
 func columnsReached(filter Filter) []string {

@@ -111,13 +111,20 @@ func TestRowsAreReadUnderPolicyOnPostgres(t *testing.T) {
 	wantIn(t, as.operator.Call(t, "explain_query", `{"class_name": "Bulk", "where": {"n": 1}}`), "Seq Scan")
 }
 
-func TestWhatPostgresWouldMisreadIsRefused(t *testing.T) {
+func TestWhatPostgresWouldMisreadIsJudgedOrRefused(t *testing.T) {
 	for _, where := range []string{
 		`{"tags.0": "x"}`, `{"tags": {"$regex": "x"}}`, `{"meta.n": {"$gt": 1}}`, `{"meta.who": {"$regex": "b"}}`,
 	} {
-		result := restOnPostgres(t).ann.Call(t, "query_class", `{"class_name": "Sale", "where": `+where+`}`)
-		result.WantError(t, "invalid_query")
+		args := `{"class_name": "Sale", "where": ` + where + `}`
+		var got, want struct{ Count int }
+		restOnPostgres(t).ann.Call(t, "count_objects", args).Decode(t, &got)
+		restOnMongo(t).ann.Call(t, "count_objects", args).Decode(t, &want)
+		if got != want {
+			t.Errorf("%s: counted %d, and on MongoDB %d", where, got.Count, want.Count)
+		}
 	}
+	const inside = `{"class_name": "Sale", "where": {"meta.who": {"$inQuery": {"className": "Buyer"}}}}`
+	restOnPostgres(t).ann.Call(t, "query_class", inside).WantError(t, "invalid_query")
 	s := postgresShop(t)
 	url := harness.Serve(t, s.App, "agent user {\n auth parse_session\n filter Sale `{\"meta.n\": 2}`\n}")
 	ann := harness.Caller{URL: url, Token: s.ann.SessionToken}

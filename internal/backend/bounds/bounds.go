@@ -5,6 +5,7 @@ package bounds
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -103,7 +104,7 @@ func HasPlainKeys(path security.Path) bool { return len(plainStart(path).Inside)
 // plainStart returns the path as far as Parse Server takes it.
 func plainStart(path security.Path) security.Path {
 	for i, key := range path.Inside {
-		if !names.IsPlainKey(key) {
+		if !names.IsPlainKey(strings.TrimLeft(key, "_")) {
 			return security.Path{Field: path.Field, Inside: path.Inside[:i]}
 		}
 	}

@@ -163,7 +163,8 @@ func (e *expression) onMember(item string, filter security.Filter) any {
 		if len(inside) == 0 {
 			return e.at(item, nil, node, false)
 		}
-		return e.with(keyOrPosition(item, inside[0]), func(first string) any { return e.at(first, inside[1:], node, true) })
+		below := func(first string) any { return e.at(first, inside[1:], node, true) }
+		return e.with(keyOrPosition(item, inside[0]), below)
 	}
 	return filter == nil
 }

@@ -99,7 +99,8 @@ func (r Reader) findDatabase(ctx context.Context, q security.Query) (int32, erro
 	var plain []security.Filter
 	for _, member := range conjunctsOf(q.Where) {
 		condition, ok := member.(security.Condition)
-		if ok && isPlain(member) && isPlainColumn(condition.Path) && bounds.IsSpellable(condition) && !hasOddNumber(member) {
+		isOnColumn := ok && isPlain(member) && isPlainColumn(condition.Path)
+		if isOnColumn && bounds.IsSpellable(condition) && !hasOddNumber(member) {
 			plain = append(plain, member)
 		}
 	}

@@ -129,7 +129,7 @@ func holdsPointerByID(path security.Path, values bounds.Values) security.Filter 
 	if values.IDs == nil {
 		return bounds.Nothing
 	}
-	words := values.Classes().Concealed
+	words := slices.Clone(values.Classes().Concealed)
 	for _, reference := range values.IDs {
 		words = append(words, reference.ID)
 	}
