@@ -72,7 +72,7 @@ func valuesAt(value gjson.Result, path []string) []gjson.Result {
 	for position, item := range value.Array() {
 		if strconv.Itoa(position) == path[0] {
 			found = append(found, valuesAt(item, path[1:])...)
-		} else if item.IsObject() {
+		} else if kindOfStored(item) == KindObject {
 			found = append(found, valuesAt(item, path)...)
 		}
 	}

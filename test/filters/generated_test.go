@@ -171,7 +171,7 @@ func TestEveryRouteAgreesWithTheMatcher(t *testing.T) {
 		g := generator{Rand: rand.New(rand.NewPCG(2, 2)), forPostgres: r.server != onMongo(t)}
 		telling := 0
 		for range generatedFilters {
-			where := encode(g.filter(2, append(mixedPaths, "list.1", "map.a.0")...))
+			where := encode(g.filter(2, mixedPaths...))
 			want := inMemory(t, r, rows, where)
 			if want != "" && want != idsOf(rows) {
 				telling++

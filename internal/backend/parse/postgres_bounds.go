@@ -81,6 +81,10 @@ func onArrayColumn(c security.Condition) (bounds.Bounds, bool) {
 		c.Op = security.In
 	}
 	c.Values = spelled
+	if c.Op == security.ContainedBy && len(spelled) > len(values.Plain) {
+		// To PostgreSQL, an object is contained in one that has more keys.
+		return bounds.Partly(compare(c.Path, c.Op, values.Plain...), c), isAdaptable(c)
+	}
 	return bounds.Exactly(c), isAdaptable(c)
 }
 
