@@ -34,6 +34,8 @@ var pointersAndDates = []filterCase{
 	{`{"team": {"$elemMatch": {"objectId": "u1"}}}`, "j1"},
 	{`{"team": {"$elemMatch": {"$in": ["u1"]}}}`, "j1"},
 	{`{"team.0": "u2"}`, "j2"},
+	{`{"info.box.1": 2}`, "j2"},
+	{`{"info.owner.0": "u1"}`, ""},
 	{`{"tags": "u1"}`, "j2"},
 	{`{"lines.id": "u1"}`, "j2"},
 	{`{"lines.by": "u1"}`, "j1"},

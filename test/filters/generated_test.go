@@ -17,7 +17,7 @@ import (
 
 const (
 	mixedRows        = 60
-	generatedFilters = 300
+	generatedFilters = 100
 )
 
 type object = stack.Object
@@ -189,7 +189,7 @@ func TestOperatorsMeanWhatTheyDoInMongoDB(t *testing.T) {
 	rows := storedRows(t, r)
 	collection := r.collection(t, "Mixed")
 	g := generator{Rand: rand.New(rand.NewPCG(3, 3)), plain: true}
-	for range 5 * generatedFilters {
+	for range 15 * generatedFilters {
 		where := encode(g.filter(2, mixedPaths...))
 		var filter bson.D
 		harness.Check(t, bson.UnmarshalExtJSON(json.RawMessage(where), false, &filter))

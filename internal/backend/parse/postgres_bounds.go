@@ -37,7 +37,9 @@ func (postgresDialect) Takes(c security.Condition) bool {
 }
 
 func isAdaptable(c security.Condition) bool {
-	if !bounds.IsSpellable(c) || !bounds.HasPlainKeys(c.Path) {
+	// PostgreSQL finds a single value at position 0 of itself, and no key that is a number.
+	isNumber := func(key string) bool { return strings.Trim(key, "0123456789") == "" }
+	if !bounds.IsSpellable(c) || !bounds.HasPlainKeys(c.Path) || slices.ContainsFunc(c.Path.Inside, isNumber) {
 		return false
 	}
 	_, err := adapter{}.adapt(c)
