@@ -18,6 +18,7 @@ type writeResult struct {
 	UpdatedAt string `json:"updated_at,omitempty"`
 	Created   bool   `json:"created,omitempty"`
 	Deleted   bool   `json:"deleted,omitempty"`
+	Note      string `json:"note,omitempty"`
 }
 
 // saved is all that is kept of Parse's reply, which may also hold columns outside the View.
@@ -30,7 +31,7 @@ func (c *Call) Create(ctx context.Context, class string, data json.RawMessage) (
 	if err != nil {
 		return nil, err
 	}
-	write, err := view.Write(data)
+	write, err := view.WriteWith(data, c.evidence(ctx, view, nil, data))
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +42,7 @@ func (c *Call) Create(ctx context.Context, class string, data json.RawMessage) (
 		Tier:    Write,
 		Summary: "Create a row in " + view.Class(),
 		Details: describeNew(view, write),
-		State:   fmt.Sprintf("%q %s", write.Tenant, write.ACL),
+		State:   fmt.Sprintf("%q %s", write.Tenant, write.ACL) + inferredState(write),
 	}
 	change.Apply = func(ctx context.Context) (any, error) {
 		var reply saved
@@ -51,36 +52,34 @@ func (c *Call) Create(ctx context.Context, class string, data json.RawMessage) (
 	return change, nil
 }
 
+// inferredState binds an approval to the types that strings were given, which other rows may decide.
+func inferredState(write *security.Write) string {
+	if len(write.Inferred) == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" %q", write.Inferred)
+}
+
 // Update plans a change to the columns of one row.
 func (c *Call) Update(ctx context.Context, class, id string, data json.RawMessage) (*Change, error) {
 	view, err := c.viewToChange(ctx, class, security.Update, Write, WriteTools, RawCRUD)
 	if err != nil {
 		return nil, err
 	}
-	write, err := view.Write(data)
+	planned, err := c.planUpdate(ctx, view, id, data)
 	if err != nil {
 		return nil, err
 	}
-	row, err := c.loadToChange(ctx, view, id)
-	if err != nil {
-		return nil, err
+	change := &Change{
+		Tier:    Write,
+		Summary: "Update " + planned.row.title(),
+		State:   planned.row.version() + inferredState(planned.write),
+		Apply:   planned.send,
 	}
-	if err := write.CheckAgainst(row.stored); err != nil {
-		return nil, err
+	if planned.write.Rewrites {
+		change.Apply = planned.rewrite
 	}
-	if err := c.checkTenantStays(ctx, row, write.Edits); err != nil {
-		return nil, err
-	}
-	if err := c.checkTargets(ctx, write.Targets); err != nil {
-		return nil, err
-	}
-	change := &Change{Tier: Write, Summary: "Update " + row.title(), State: row.version()}
-	change.describeEdits(row, write.Edits)
-	change.Apply = func(ctx context.Context) (any, error) {
-		var reply saved
-		err := c.sendTo(ctx, http.MethodPut, row, write.Body(c.agent.app.filesURL()), &reply)
-		return writeResult{ClassName: view.Class(), ObjectID: id, UpdatedAt: reply.UpdatedAt}, err
-	}
+	change.describeEdits(view, planned.write)
 	return change, nil
 }
 

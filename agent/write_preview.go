@@ -9,13 +9,15 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/operation"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 // This file words changes for a person. It reads only rows as the caller sees them.
 
-const maxOutlinedColumns = 12
+const (
+	maxOutlinedColumns = 12
+	maxTypeLines       = 16
+)
 
 // titleColumns are those by which people usually know a row.
 var titleColumns = []string{"title", "subject", "name", "displayName", "username"}
@@ -101,7 +103,7 @@ func describeNew(view *security.View, write *security.Write) []string {
 		}
 		lines = append(lines, edit.Path.String()+": "+line)
 	}
-	return lines
+	return append(lines, firstLines(write.Inferred, maxTypeLines)...)
 }
 
 // spellStamp words a pointer to a hidden class. It can only be to the caller or to their tenant,
@@ -120,38 +122,31 @@ func pointsToHiddenClass(view *security.View, edit security.Edit) bool {
 }
 
 // describeEdits fills in the old and new value of each path that is edited.
-func (change *Change) describeEdits(row *loadedRow, edits []security.Edit) {
+func (change *Change) describeEdits(view *security.View, write *security.Write) {
 	var before, after compactjson.Object
-	for _, edit := range edits {
+	var retyped []string
+	for _, edit := range write.Edits {
 		path := edit.Path.String()
-		written := shownValue(row.view, edit.Value)
-		line := spellEdit(written)
-		next := written
-		if showsOldValue(row.view, edit.Path.Field) && row.foretells(edit) {
-			old := gjson.GetBytes(row.shown, path)
+		next := shownValue(view, edit.Value)
+		line := spellEdit(next)
+		effect, isKnown := write.Effect(edit)
+		if isKnown {
+			old := gjson.ParseBytes(effect.Before)
+			next = gjson.ParseBytes(effect.After)
 			before.Add(path, rawOrNull(old))
-			next = operation.After(edit.Op, old, written)
 			if operationVerbs[edit.Op] == "" {
 				line = spell(old) + " → " + spell(next)
 			}
 		}
 		after.Add(path, rawOrNull(next))
 		change.Details = append(change.Details, path+": "+line)
+		retyped = append(retyped, effect.Retyped...)
+	}
+	change.Details = append(change.Details, firstLines(retyped, maxTypeLines)...)
+	change.Details = append(change.Details, firstLines(write.Inferred, maxTypeLines)...)
+	if len(write.Unchanged) > 0 {
+		change.Details = append(change.Details, "Unchanged: "+strings.Join(write.Unchanged, ", "))
 	}
 	change.Before = before.Finish()
 	change.After = after.Finish()
-}
-
-// foretells reports whether the row shows what an edit will do. After an afterFind a missing value
-// may be a hidden one, and a sum or a list would be worked out from a value that is not the stored one.
-func (r *loadedRow) foretells(edit security.Edit) bool {
-	replaces := edit.Op == "" || edit.Op == "Delete"
-	return !r.mayBeAltered || replaces && gjson.GetBytes(r.shown, edit.Path.String()).Exists()
-}
-
-// showsOldValue is false for a column that can be written but not read, and for a Relation, whose
-// members are not in the row.
-func showsOldValue(view *security.View, field security.Field) bool {
-	_, err := view.Column(field.Name)
-	return err == nil && field.Type != security.TypeRelation
 }

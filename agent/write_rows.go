@@ -46,10 +46,7 @@ func (c *Call) load(ctx context.Context, class, id string) (*loadedRow, error) {
 
 // checkTargets refuses pointers to rows that are missing or outside the view, with one answer for both.
 func (c *Call) checkTargets(ctx context.Context, targets []security.Pointer) error {
-	byClass := map[string][]string{}
-	for _, target := range targets {
-		byClass[target.Class] = append(byClass[target.Class], target.ID)
-	}
+	byClass := idsByClass(targets)
 	for _, class := range slices.Sorted(maps.Keys(byClass)) {
 		rows, err := c.locate(ctx, class, byClass[class], []string{"objectId"})
 		if err != nil {
@@ -63,6 +60,16 @@ func (c *Call) checkTargets(ctx context.Context, targets []security.Pointer) err
 		}
 	}
 	return nil
+}
+
+func idsByClass(pointers []security.Pointer) map[string][]string {
+	byClass := map[string][]string{}
+	for _, pointer := range pointers {
+		if !slices.Contains(byClass[pointer.Class], pointer.ID) {
+			byClass[pointer.Class] = append(byClass[pointer.Class], pointer.ID)
+		}
+	}
+	return byClass
 }
 
 // locate returns those of the rows that are within the view, by id. It asks Parse Server whatever

@@ -2,7 +2,6 @@ package security
 
 import (
 	"encoding/json"
-	"math"
 	"net/url"
 	"slices"
 	"strings"
@@ -12,8 +11,12 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
-// maxEdits is as many as a person is shown when asked to approve them.
-const maxEdits = 64
+const (
+	// maxEdits is as many as a person is shown when asked to approve them.
+	maxEdits = 64
+	// maxGivenKeys also counts the columns that are sent unchanged.
+	maxGivenKeys = 1000
+)
 
 // Write is a caller's data for one row, checked against a [Create] or [Update] View. It may be
 // sent once the rows in Targets are found within the caller's view and, for an update, once
@@ -25,8 +28,19 @@ type Write struct {
 	// Tenant and ACL are what a new row is given. Each is empty if it gets none.
 	Tenant string
 	ACL    json.RawMessage
+	// Unchanged are the paths that were given the value they have. They are not among the Edits.
+	Unchanged []string
+	// Inferred has a line for each place where a string was read as a Date or a pointer.
+	Inferred []string
+	// Rewrites is set if Body holds more of the row than the caller sent. It is right only for as long
+	// as the row stays as it was.
+	Rewrites bool
 
-	view *View
+	view     *View
+	evidence Evidence
+	columns  map[string]*heldColumn
+	// sent, unless nil, is what Parse Server is sent in place of the Edits.
+	sent []Edit
 }
 
 // Edit changes one column, or one key inside an Object.
@@ -36,6 +50,11 @@ type Edit struct {
 	Op string
 	// Value is in Parse's JSON form, and includes the __op.
 	Value json.RawMessage
+
+	// old is what the caller can read at the path, next the value that is set, and operands the
+	// objects of an operation on a list.
+	old, next *part
+	operands  []*part
 }
 
 func (e Edit) setsValue() bool { return e.Op == "" }
@@ -56,8 +75,14 @@ func checkWrittenKey(key string) error {
 	return nil
 }
 
-// Write checks a JSON object of columns and their new values. It needs the schema.
-func (v *View) Write(data json.RawMessage) (*Write, error) {
+// Write checks a JSON object of columns and their new values. It needs the schema. Inside a list or
+// an Object, a string stays a string.
+func (v *View) Write(data json.RawMessage) (*Write, error) { return v.WriteWith(data, Evidence{}) }
+
+// WriteWith is [View.Write], and takes back what results print: a value that the row holds keeps its
+// type, and another string gets the type that its place holds. Given a row, it also runs
+// [Write.CheckAgainst].
+func (v *View) WriteWith(data json.RawMessage, evidence Evidence) (*Write, error) {
 	if v.access.schema == nil || (v.op != Create && v.op != Update) {
 		return nil, Errorf(InternalError, "A write needs the schema, and a View that creates or updates.")
 	}
@@ -65,55 +90,134 @@ func (v *View) Write(data json.RawMessage) (*Write, error) {
 		return nil, Denied(FieldDenied,
 			"Class %s is Parse's own, and the operator has made none of its fields writable.", v.Class())
 	}
-	w := &Write{view: v}
-	values := valueWriter{access: v.access}
-	for key, value := range gjson.ParseBytes(data).ForEach {
-		path, err := w.resolveKey(key.Str)
-		if err != nil {
-			return nil, err
-		}
-		edit, err := w.edit(&values, path, value)
-		if err != nil {
-			return nil, err
-		}
-		if err := w.checkSurvivesTriggers(edit); err != nil {
-			return nil, err
-		}
-		w.Edits = append(w.Edits, edit)
+	w := &Write{view: v, evidence: evidence, columns: map[string]*heldColumn{}}
+	if err := w.readData(gjson.ParseBytes(data)); err != nil {
+		return nil, err
 	}
-	w.Targets = values.targets
 	if v.op == Create {
 		return w, w.stamp()
 	}
-	if len(w.Edits) == 0 {
+	if len(w.Edits) == 0 && len(w.Unchanged) == 0 {
 		return nil, Errorf(InvalidArgument, "data is empty. Give the fields to change and their new values.")
 	}
-	return w, nil
+	if evidence.Row == "" {
+		return w, nil
+	}
+	if err := w.CheckAgainst(evidence.Row); err != nil {
+		return nil, err
+	}
+	return w, w.planRequest()
 }
 
-// resolveKey resolves a key of the data to a path that may be written, and that no earlier key has.
-func (w *Write) resolveKey(key string) (Path, error) {
+func (w *Write) readData(data gjson.Result) error {
+	values := valueWriter{access: w.view.access, evidence: w.evidence}
+	var given []Path
+	for key, value := range data.ForEach {
+		path, isEcho, err := w.resolveKey(key.Str, value)
+		if err != nil {
+			return err
+		}
+		if err := checkGivenOnce(given, path, key.Str); err != nil {
+			return err
+		}
+		given = append(given, path)
+		if isEcho {
+			w.Unchanged = append(w.Unchanged, path.String())
+			continue
+		}
+		if err := w.addEdit(&values, path, value); err != nil {
+			return err
+		}
+	}
+	w.Targets = values.targets
+	w.Inferred = values.inferred
+	return values.checkGuesses()
+}
+
+func (w *Write) addEdit(values *valueWriter, path Path, value gjson.Result) error {
 	if len(w.Edits) == maxEdits {
-		return Path{}, Errorf(InvalidArgument, "data takes at most %d fields.", maxEdits)
+		return Errorf(InvalidArgument, "data takes at most %d fields.", maxEdits)
+	}
+	edit, err := w.edit(values, path, value)
+	if err != nil {
+		return err
+	}
+	if edit.changesNothing() && !w.mayDifferFromShown(edit) {
+		w.Unchanged = append(w.Unchanged, path.String())
+		return nil
+	}
+	if err := w.checkSurvivesTriggers(edit); err != nil {
+		return err
+	}
+	w.Edits = append(w.Edits, edit)
+	return nil
+}
+
+func (e Edit) changesNothing() bool {
+	return e.old.isSameAs(e.next) || (e.Op == "AddUnique" && len(e.operands) == 0)
+}
+
+// mayDifferFromShown is true of a value that is spelled otherwise than an afterFind gave it. That is
+// how a caller stores the very value that the trigger shows.
+func (w *Write) mayDifferFromShown(edit Edit) bool {
+	return w.evidence.Altered && edit.old != edit.next && edit.old.isLeaf()
+}
+
+// resolveKey resolves a key of the data to a path that may be written. An echo is a column that is
+// sent as it was read, which need not be writable.
+func (w *Write) resolveKey(key string, value gjson.Result) (path Path, isEcho bool, err error) {
+	isEcho, err = w.isEcho(key, value)
+	if isEcho || err != nil {
+		return Path{Field: Field{Name: key}}, isEcho, err
 	}
 	segments := strings.Split(key, ".")
 	field, err := w.view.writableColumn(segments[0])
 	if err != nil {
-		return Path{}, err
+		return Path{}, false, err
 	}
-	path := Path{Field: field, Inside: segments[1:]}
+	path = Path{Field: field, Inside: segments[1:]}
 	if len(path.Inside) > 0 {
-		if err := w.view.checkDotted(path); err != nil {
-			return Path{}, err
+		return path, false, w.view.checkDotted(path)
+	}
+	return path, false, nil
+}
+
+// sourceKey is where a result says which row it quotes.
+const sourceKey = "_source"
+
+func (w *Write) isEcho(key string, value gjson.Result) (bool, error) {
+	if w.evidence.Row == "" {
+		return false, nil
+	}
+	if key == sourceKey && value.IsObject() {
+		return true, nil
+	}
+	field, exists := w.view.class.Field(key)
+	if !exists {
+		return false, nil
+	}
+	column, err := w.held(field)
+	if err != nil {
+		return false, err
+	}
+	isEcho := column.shown.printsAs(readPrinted(value, 0))
+	if key == updatedAtField && !isEcho {
+		return false, Errorf(SecurityBlocked, "The key %s is reserved, and this is not its value: the row may have "+
+			"changed since you read it. Read it again, or send only the fields to change.", names.Quote(key))
+	}
+	return isEcho, nil
+}
+
+func checkGivenOnce(given []Path, path Path, key string) error {
+	for _, earlier := range given {
+		if overlap(earlier, path) {
+			return Errorf(InvalidArgument, "data changes %s twice, also as %s. Keep one.", earlier, names.Quote(key))
 		}
 	}
-	for _, earlier := range w.Edits {
-		if overlap(earlier.Path, path) {
-			return Path{}, Errorf(InvalidArgument, "data changes %s twice, also as %s. Keep one.",
-				earlier.Path, names.Quote(key))
-		}
+	if len(given) == maxGivenKeys {
+		return Errorf(InvalidArgument, "data takes at most %d fields.", maxEdits)
 	}
-	return path, nil
+	return nil
 }
 
 // overlap reports whether two paths are the same, or one lies inside the other.
@@ -132,12 +236,16 @@ func (v *View) checkDotted(path Path) error {
 		return Errorf(InvalidArgument, "The key %s is too long.", names.Quote(path.String()))
 	}
 	for _, key := range path.Inside {
-		// Changing one half of a stored pointer would aim it at a row that nobody checked.
-		if !names.IsPlainKey(key) || isReservedInside(key) || key == objectIDField || key == "className" {
+		if !canFollowDot(key) {
 			return Errorf(SecurityBlocked, "%s cannot follow a dot. Give the value around it whole.", names.Quote(key))
 		}
 	}
 	return nil
+}
+
+func canFollowDot(key string) bool {
+	// Changing one half of a stored pointer would aim it at a row that nobody checked.
+	return names.IsKey(key) && !isReservedInside(key) && key != objectIDField && key != "className"
 }
 
 // checkSurvivesTriggers refuses the dotted edits that Parse Server mishandles as it builds a
@@ -166,106 +274,31 @@ func (w *Write) checkSurvivesTriggers(edit Edit) error {
 }
 
 func (w *Write) edit(values *valueWriter, path Path, value gjson.Result) (Edit, error) {
-	if w.view.isTenantColumn(path.Field) && w.view.tenantColumn != "" {
-		return w.view.tenantEdit(path.Field, value)
+	column, err := w.held(path.Field)
+	if err != nil {
+		return Edit{}, err
 	}
-	return values.edit(path, value)
-}
-
-// CheckAgainst refuses an update that the row, as it is stored, rules out.
-func (w *Write) CheckAgainst(row Row) error {
-	v := w.view
-	stored := gjson.Parse(string(row))
-	protected := v.protection.onRead(stored, nil)
-	for _, edit := range w.Edits {
-		field := edit.Path.Field
-		if slices.Contains(protected, field.Name) {
-			return v.notWritable(field.Name)
-		}
-		current := member(stored, field.Name)
-		if v.isTenantColumn(field) && edit.changesTenant(current) {
-			return Denied(TenantDenied, "A row cannot be moved to another tenant. Leave %s out.", field.Name)
-		}
-		if v.shows(field.Name) {
-			if err := edit.checkAgainst(current); err != nil {
-				return err
-			}
-		}
+	if !w.view.isTenantColumn(path.Field) || w.view.tenantColumn == "" {
+		return values.edit(path, value, column)
 	}
-	return w.checkStaysPersonal(stored)
-}
-
-// changesTenant reports whether an edit of the tenant column takes a row from the tenant that it has.
-func (e Edit) changesTenant(current gjson.Result) bool {
-	from := tenantOf(current)
-	return from != "" && from != tenantOf(gjson.ParseBytes(e.Value))
-}
-
-// checkAgainst catches what the database would fail on, which Parse reports as a fault of its own.
-func (e Edit) checkAgainst(current gjson.Result) error {
-	for _, key := range e.Path.Inside {
-		isPlainObject := current.IsObject() && !member(current, "__type").Exists()
-		if current.Exists() && !isPlainObject {
-			return Errorf(InvalidArgument,
-				"%s leads through a value that is not a plain object. Give that value whole.", e.Path)
-		}
-		current = member(current, key)
+	edit, err := w.view.tenantEdit(path.Field, value)
+	if err != nil {
+		return Edit{}, err
 	}
-	needs := operationTypes[e.Op]
-	removesInside := e.Op == "Remove" && len(e.Path.Inside) > 0
-	if (current.Exists() || removesInside) && !fitsOperation(current, needs) {
-		return Errorf(InvalidArgument, "%s holds no %s on this row, so %s cannot apply. Give it a whole value.",
-			e.Path, needs, e.Op)
-	}
-	if needs == TypeNumber && math.IsInf(current.Num+gjson.GetBytes(e.Value, "amount").Num, 0) {
-		return Errorf(InvalidArgument, "The Increment would take %s past the largest number.", e.Path)
-	}
-	return nil
-}
-
-// fitsOperation reports whether a stored value is of the type that an __op needs.
-func fitsOperation(current gjson.Result, needs FieldType) bool {
-	switch needs {
-	case TypeNumber:
-		return current.Type == gjson.Number
-	case TypeArray:
-		return current.IsArray()
-	}
-	return true
-}
-
-// CheckRow refuses a change to a row that the caller can read, where the row itself shows that
-// Parse Server would refuse it. That spares a person the question; Parse still decides.
-func (v *View) CheckRow(row Row) error {
-	if v.op == Delete && isSystem(v.Class()) {
-		return Errorf(AccessDenied, "Class %s is Parse's own, and its rows cannot be deleted here.", v.Class())
-	}
-	if !v.mayChange(v.permitted, gjson.Parse(string(row))) {
-		return Errorf(AccessDenied, "You can read this row of %s, but its permissions do not let you %s it.",
-			v.Class(), v.op)
-	}
-	return nil
-}
-
-// mayChange is false only where the row shows that the filter fails. An ACL or an owner that is
-// withheld from the caller shows nothing.
-func (v *View) mayChange(permitted Filter, row gjson.Result) bool {
-	switch node := permitted.(type) {
-	case All:
-		return every(node, func(part Filter) bool { return v.mayChange(part, row) })
-	case ACL:
-		acl := member(row, aclField)
-		canWrite := func(subject string) bool { return member(member(acl, subject), "write").Bool() }
-		return !acl.Exists() || slices.ContainsFunc(node.Subjects, canWrite)
-	}
-	return slices.ContainsFunc(columnsOf(permitted), v.protection.covers) || matches(permitted, row)
+	edit.old = column.shown
+	edit.next = values.partOf(edit.Value)
+	return edit, nil
 }
 
 // Body returns what Parse Server is sent. filesURL is where it serves the app's files: it stores
 // only a File's name, but exits if a trigger meets one that has no url.
 func (w *Write) Body(filesURL string) map[string]json.RawMessage {
 	body := make(map[string]json.RawMessage, len(w.Edits)+1)
-	for _, edit := range w.Edits {
+	sent := w.sent
+	if sent == nil {
+		sent = w.Edits
+	}
+	for _, edit := range sent {
 		body[edit.Path.String()] = edit.withFileURL(filesURL)
 	}
 	if w.ACL != nil {

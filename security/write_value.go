@@ -23,8 +23,12 @@ const (
 // valueWriter builds values in Parse's JSON form from a caller's, and notes the rows that they
 // point to. Nothing is passed on that it did not read.
 type valueWriter struct {
-	access  *Access
-	targets []Pointer
+	access   *Access
+	evidence Evidence
+	targets  []Pointer
+	guesses  []guess
+	// inferred is [Write.Inferred].
+	inferred []string
 }
 
 // encode is for values that this package built, which always marshal.
@@ -66,7 +70,6 @@ var writtenForms = map[FieldType]string{
 	TypeString:   "a string",
 	TypeNumber:   "a number",
 	TypeBoolean:  "true or false",
-	TypeDate:     `a date that can be read just one way, like "2025-08-01", "2025-08-01T09:30:00Z" or "in 3 days"`,
 	TypeObject:   "a plain JSON object",
 	TypeArray:    "a list",
 	TypeGeoPoint: `{"latitude": …, "longitude": …}`,
@@ -78,6 +81,9 @@ var writtenForms = map[FieldType]string{
 
 // column reads a value by a column's type. With no type, the value must state its own.
 func (w *valueWriter) column(field Field, value gjson.Result) (any, error) {
+	if !holdsLooseValue(field.Type, value) && !(Path{Field: field}).Nested() {
+		value = unwrapped(field.Type, value)
+	}
 	switch {
 	case field.Type == TypeRelation:
 		// Only an __op changes a Relation.
@@ -85,11 +91,18 @@ func (w *valueWriter) column(field Field, value gjson.Result) (any, error) {
 	case value.Type == gjson.Null:
 		return nil, nil
 	case holdsLooseValue(field.Type, value):
-		return w.loose(field.Name, value, 0)
+		return w.loose(field.Name, value)
 	case field.Type == TypePointer:
 		return w.pointer(field, value)
+	case field.Type == TypeNumber:
+		return readWrittenNumber(field, value)
+	case field.Type == TypeDate:
+		return w.date(field, value)
 	}
-	read, ok := w.typed(field, value)
+	if err := checkNumbersIn(field, value); err != nil {
+		return nil, err
+	}
+	read, ok := readTyped(field, value)
 	if !ok {
 		return nil, errWrongForm(field, value)
 	}
@@ -102,17 +115,26 @@ func holdsLooseValue(column FieldType, value gjson.Result) bool {
 	case TypeArray:
 		return value.IsArray()
 	case TypeObject:
-		return value.IsObject() && statedType(value) == ""
+		return value.IsObject() && statedType(value) == "" && wrappedType(readPrinted(value, 0)) == ""
 	}
 	return column == ""
 }
 
-// typed reads a value that names no row, or reports false if it is not of the column's type.
-func (w *valueWriter) typed(field Field, value gjson.Result) (any, bool) {
+func (w *valueWriter) date(field Field, value gjson.Result) (any, error) {
+	date, err := parseDate(Path{Field: field}, value, w.access.now)
+	if err != nil {
+		return nil, Errorf(InvalidArgument, "%s", AsError(err).Message)
+	}
+	return inParseForm(date), nil
+}
+
+// readTyped reads a value that names no row, or reports false if it is not of the column's type.
+func readTyped(field Field, value gjson.Result) (any, bool) {
 	switch field.Type {
-	case TypeDate:
-		date, err := parseDate(Path{Field: field}, value, w.access.now)
-		return date, err == nil
+	case TypeString:
+		if statedType(value) == TypeString {
+			return readAs(TypeString, member(value, "value"))
+		}
 	case TypeFile:
 		read, ok := readAs(TypeFile, value)
 		file, _ := read.(File)
@@ -144,21 +166,34 @@ func readPolygon(value gjson.Result) (typedValue, bool) {
 
 // pointer reads a pointer, and notes the row that it names.
 func (w *valueWriter) pointer(field Field, value gjson.Result) (any, error) {
-	parser := whereParser{view: &View{access: w.access}}
-	read, err := parser.pointerValue(field, value)
+	target, err := w.readPointer(field, value)
 	if err != nil {
-		return nil, rewordForWrite(err, field, value)
+		return nil, err
+	}
+	return inParseForm(target), w.noteTarget(target, value)
+}
+
+func (w *valueWriter) readPointer(field Field, value gjson.Result) (Pointer, error) {
+	parser := whereParser{view: &View{access: w.access}}
+	read, err := parser.pointerValue(field, unwrapped(TypePointer, value))
+	if err != nil {
+		return Pointer{}, rewordForWrite(err, field, value)
 	}
 	target, _ := read.(Pointer)
+	return target, nil
+}
+
+func (w *valueWriter) noteTarget(target Pointer, value gjson.Result) error {
 	// The caller exists, whether or not the app lets them read their own row.
 	isMe := textOrMember(value, objectIDField, "id") == pointerToMe.ID && target.Class == userClass
-	if !isMe && !slices.Contains(w.targets, target) {
-		if len(w.targets) == maxTargets {
-			return nil, Errorf(InvalidArgument, "One call can point to at most %d rows. Split it.", maxTargets)
-		}
-		w.targets = append(w.targets, target)
+	if isMe || slices.Contains(w.targets, target) {
+		return nil
 	}
-	return inParseForm(target), nil
+	if len(w.targets) == maxTargets {
+		return Errorf(InvalidArgument, "One call can point to at most %d rows. Split it.", maxTargets)
+	}
+	w.targets = append(w.targets, target)
+	return nil
 }
 
 // rewordForWrite keeps the code and details of a refused pointer, whose message speaks of filters.
@@ -193,63 +228,11 @@ func statedType(value gjson.Result) FieldType {
 	return ""
 }
 
-// loose reads a value inside an Array or an Object, where only the value can state its type.
-func (w *valueWriter) loose(name string, value gjson.Result, depth int) (any, error) {
-	tag := statedType(value)
-	switch {
-	case depth > maxWrittenDepth:
-		return nil, Errorf(InvalidArgument, "%s is nested more than %d levels deep.", name, maxWrittenDepth)
-	case tag == TypePointer || tag == TypeObject:
-		return w.pointer(Field{Name: name}, value)
-	case tag == TypeFile || tag == TypeBytes:
-		// Here Parse garbles Bytes, and keeps a File's url, which could lead anywhere.
-		return nil, Errorf(InvalidArgument,
-			"%s cannot hold a value of type %s, which can be written only to a %[2]s column.", name, tag)
-	case tag == TypeDate || tag == TypeGeoPoint || tag == TypePolygon:
-		return w.column(Field{Name: name, Type: tag}, value)
-	case tag != "":
-		return nil, Errorf(InvalidArgument, "%s cannot hold a value of type %s.", name, names.Quote(string(tag)))
-	case value.IsArray():
-		return eachOf(value, func(item gjson.Result) (any, error) { return w.loose(name, item, depth+1) })
-	case value.IsObject():
-		return w.plain(name, value, depth)
-	case value.Type == gjson.Number:
-		return w.column(Field{Name: name, Type: TypeNumber}, value)
+// loose reads a value for which no row or class is evidence.
+func (w *valueWriter) loose(name string, value gjson.Result) (any, error) {
+	read, err := w.nested(&place{key: name}, readPrinted(value, 0), nil, 0)
+	if err != nil {
+		return nil, err
 	}
-	return value.Value(), nil
-}
-
-func (w *valueWriter) plain(name string, value gjson.Result, depth int) (any, error) {
-	object := map[string]any{}
-	for key, child := range value.ForEach {
-		if isReservedInside(key.Str) {
-			return nil, Errorf(SecurityBlocked, "%s cannot hold the key %s, which is reserved.",
-				name, names.Quote(key.Str))
-		}
-		read, err := w.loose(name, child, depth+1)
-		if err != nil {
-			return nil, err
-		}
-		object[key.Str] = read
-	}
-	return object, nil
-}
-
-// isReservedInside covers what Parse Server or the database would act on, and what no read shows.
-// It also keeps a blanked pointer, which has __redacted, from being written back over the real one.
-func isReservedInside(key string) bool {
-	return strings.HasPrefix(key, "__") || strings.ContainsAny(key, "$.\x00") || key == aclField ||
-		names.IsInternal(key)
-}
-
-func eachOf(list gjson.Result, read func(gjson.Result) (any, error)) ([]any, error) {
-	items := []any{}
-	for _, item := range list.ForEach {
-		value, err := read(item)
-		if err != nil {
-			return nil, err
-		}
-		items = append(items, value)
-	}
-	return items, nil
+	return json.RawMessage(read.raw), nil
 }
