@@ -27,7 +27,8 @@ func (w *valueWriter) listOperands(edit Edit, at *place, objects gjson.Result, i
 			operands = append(operands, operand)
 		}
 	}
-	if len(operands) == 0 && edit.Op == "Remove" {
+	removesAny := slices.ContainsFunc(operands, func(operand *part) bool { return present[operand.identity] })
+	if edit.Op == "Remove" && !removesAny && (isKnown || edit.old.isList()) {
 		return nil, Errorf(InvalidArgument,
 			"Remove would change nothing: %s holds none of %s. Read the row, and give members as it shows them, whole.",
 			at, names.Quote(objects.Raw))

@@ -93,6 +93,29 @@ func storedBehind(stored, shown []*part) map[*part]*part {
 	return behind
 }
 
+// withStoredOperands returns a Remove of the stored members behind those that the caller was shown.
+func withStoredOperands(column *heldColumn, edit Edit) Edit {
+	if edit.Op != "Remove" {
+		return edit
+	}
+	stored := column.stored
+	for _, key := range edit.Path.Inside {
+		stored = stored.member(key)
+	}
+	behind := storedBehind(stored.items(), edit.old.items())
+	named := identities(edit.operands)
+	var operands []*part
+	for _, item := range edit.old.items() {
+		if named[item.identity] && behind[item] != nil {
+			operands = append(operands, behind[item])
+		}
+	}
+	if operands != nil {
+		edit.operands = operands
+	}
+	return edit
+}
+
 // withStoredDates returns the edit with Dates for its strings where the stored row has only Dates.
 // Parse Server gives those as text in any column that an afterFind sets.
 func (w *Write) withStoredDates(stored *part, edit Edit) Edit {

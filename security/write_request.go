@@ -57,7 +57,7 @@ func (w *Write) planColumn(column *heldColumn, edits []Edit) ([]Edit, error) {
 	}
 	if w.evidence.Altered && column.knowsStored {
 		for i, edit := range edits {
-			edits[i] = w.withStoredDates(column.stored, edit)
+			edits[i] = w.withStoredDates(column.stored, withStoredOperands(column, edit))
 		}
 	}
 	worst, err := w.worstFidelity(column, edits)

@@ -267,10 +267,13 @@ func TestWhatAnAfterFindMasksIsNotWrittenOver(t *testing.T) {
 		}
 		d.succeed(t, "update_object", updating("MaskedJob", id, object(`"info": {"card": "****", "at": #1, "n": 2}`)))
 		d.wantStored(t, "MaskedJob", id, want(`"ab", "cd"`, "@1", 2), "changing one key")
+		d.wantRefused(t, "MaskedJob", id, object(`"tags": `+remove(`"z"`)), "would change nothing")
 		if !d.hasMongoURI {
 			return
 		}
 		d.succeed(t, "update_object", updating("MaskedJob", id, object(`"info.at": #2, "tags": ["c***", "e", "a***"]`)))
 		d.wantStored(t, "MaskedJob", id, want(`"cd", "e", "ab"`, "@2", 2), "changing a Date and a list")
+		d.succeed(t, "update_object", updating("MaskedJob", id, object(`"tags": `+remove(`"c***"`))))
+		d.wantStored(t, "MaskedJob", id, want(`"e", "ab"`, "@2", 2), "removing a masked member")
 	})
 }
