@@ -160,7 +160,14 @@ func (e Edit) changesNothing() bool {
 // mayDifferFromShown is true of a value that is spelled otherwise than an afterFind gave it. That is
 // how a caller stores the very value that the trigger shows.
 func (w *Write) mayDifferFromShown(edit Edit) bool {
-	return w.evidence.Altered && edit.old != edit.next && edit.old.isLeaf()
+	isRespelled := edit.old != edit.next && edit.old.isLeaf()
+	return (w.evidence.Altered && isRespelled) || w.mayMoveTenant(edit.Path.Field)
+}
+
+// mayMoveTenant is true where an afterFind may show another tenant than the stored one. Naming the
+// shown one is then a move, to be checked as one.
+func (w *Write) mayMoveTenant(field Field) bool {
+	return w.evidence.Altered && w.view.isTenantColumn(field) && w.view.canWrite(field.Name)
 }
 
 // resolveKey resolves a key of the data to a path that may be written. An echo is a column that is
@@ -205,7 +212,7 @@ func (w *Write) isEcho(key string, value gjson.Result) (bool, error) {
 		return false, Errorf(SecurityBlocked, "The key %s is reserved, and this is not its value: the row may have "+
 			"changed since you read it. Read it again, or send only the fields to change.", names.Quote(key))
 	}
-	return isEcho, nil
+	return isEcho && (column.shown.blanked || !w.mayMoveTenant(field)), nil
 }
 
 func checkGivenOnce(given []Path, path Path, key string) error {
