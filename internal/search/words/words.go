@@ -6,6 +6,7 @@ import (
 	"iter"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	segments "github.com/clipperhouse/uax29/v2/words"
 	"golang.org/x/text/width"
@@ -98,25 +99,28 @@ func wordsIn(text string, within span) iter.Seq[span] {
 	return func(yield func(span) bool) {
 		parts := segments.FromString(within.of(text))
 		for parts.Next() {
-			if !strings.ContainsFunc(parts.Value(), isLetterOrNumber) {
-				continue
-			}
-			start := within.start + parts.Start()
-			for i, r := range parts.Value() {
-				if r != ':' && r != '：' {
+			rest := span{within.start + parts.Start(), within.start + parts.End()}
+			for rest.start < rest.end {
+				var word span
+				word, rest = cutAtColon(text, rest)
+				if !strings.ContainsFunc(word.of(text), isLetterOrNumber) {
 					continue
 				}
-				colon := within.start + parts.Start() + i
-				if !yield(span{start, colon}) {
+				if !yield(word) {
 					return
 				}
-				start = colon + len(string(r))
-			}
-			if !yield(span{start, within.start + parts.End()}) {
-				return
 			}
 		}
 	}
+}
+
+func cutAtColon(text string, s span) (before, after span) {
+	for i, r := range s.of(text) {
+		if r == ':' || r == '：' {
+			return span{s.start, s.start + i}, span{s.start + i + utf8.RuneLen(r), s.end}
+		}
+	}
+	return s, span{s.end, s.end}
 }
 
 func isLetterOrNumber(r rune) bool { return unicode.IsLetter(r) || unicode.IsNumber(r) }

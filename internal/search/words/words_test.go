@@ -72,6 +72,7 @@ func FuzzWords(f *testing.F) {
 	for _, seed := range []string{
 		"", "plain text", "\xff\xfea\u0301", strings.Repeat("é", 200), "ﷺ ㈱ ͺ",
 		"الكتاب kitaplarımız புத்தகங்கள்", "l'a:b's_ https://x.y/Z-1 ユニットﾃｽﾄ 배송이 น้ำ", "ʼʼs a:\u0301b",
+		":\xf20",
 	} {
 		f.Add(seed)
 	}
