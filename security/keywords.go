@@ -24,7 +24,7 @@ type TextSearch struct {
 	// IndexName is that of the Atlas index. Default: whichever has the fields.
 	IndexName string `json:"index_name,omitempty"`
 
-	// MaxRows bounds the memory of the embedded index. Default: 1,000,000, with only 32 MB for what
+	// MaxRows bounds the memory of the embedded index. Default: 1,000,000, with only 16 MB for what
 	// unusually large rows take. Setting it lets those have all the room.
 	MaxRows int `json:"max_rows,omitempty"`
 }

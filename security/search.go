@@ -41,7 +41,7 @@ type Searchable struct {
 	// Rerank names the reranker that orders what is found.
 	Rerank string `json:"rerank,omitempty"`
 
-	// MaxRows bounds the memory of the embedded index. Default: 1,000,000, with only 32 MB for what
+	// MaxRows bounds the memory of the embedded index. Default: 1,000,000, with only 16 MB for what
 	// unusually large rows take. Setting it lets those have all the room.
 	MaxRows int `json:"max_rows,omitempty"`
 }

@@ -108,7 +108,7 @@ func liveBytes() int {
 	runtime.GC()
 	runtime.GC()
 	runtime.ReadMemStats(&stats)
-	return int(stats.HeapAlloc)
+	return int(stats.HeapAlloc) //nolint:gosec // it fits
 }
 
 // distinct returns n words that no other call with another seed has.
@@ -204,7 +204,7 @@ func TestHugeRowsTakeLittleAndOnlyTheirReadersKnow(t *testing.T) {
 	}
 	held := liveBytes() - before - stored
 	t.Logf("the index holds %d MB", held>>20)
-	if held > 48<<20 {
+	if held > 20<<20 {
 		t.Error("that is too much")
 	}
 

@@ -8,7 +8,7 @@ import (
 // Unless the operator has sized the index, all excess must fit in defaultSpare, so that neither large
 // rows nor any number of accounts that write them can take much memory.
 const (
-	defaultSpare = 32 << 20
+	defaultSpare = 16 << 20
 	// ordinaryPrivateBytes is what the rows that one user alone can read take before they are excess.
 	ordinaryPrivateBytes = 4 << 20
 	// ordinaryAudienceBytes holds an ACL of some 250 readers.
