@@ -34,7 +34,7 @@ func (c *Contents) CheckPath(view *View, path Path) error {
 		for _, found := range c.member(path.Field.Name).at(place.Inside) {
 			i := slices.IndexFunc(found.kinds, func(kind valueKind) bool { return kind.Type == TypePointer })
 			if i >= 0 {
-				return view.access.errThroughPointer(path, place, found.kinds[i].Class)
+				return view.access.errThroughPointer(path, place, c.withoutPositions(path), found.kinds[i].Class)
 			}
 		}
 	}
@@ -56,7 +56,19 @@ func (c *Contents) at(keys []string) []*Contents {
 	return append(found, c.items.at(keys)...)
 }
 
-func (a *Access) errThroughPointer(path, place Path, class string) error {
+// withoutPositions returns the path as keys takes it. A number stays where it is an Object's key.
+func (c *Contents) withoutPositions(path Path) Path {
+	key := Path{Field: path.Field}
+	for i, name := range path.Inside {
+		hasKey := func(place *Contents) bool { return place.member(name) != nil }
+		if !isPosition(name) || slices.ContainsFunc(c.member(path.Field.Name).at(path.Inside[:i]), hasKey) {
+			key.Inside = append(key.Inside, name)
+		}
+	}
+	return key
+}
+
+func (a *Access) errThroughPointer(path, place, key Path, class string) error {
 	if class == "" {
 		return Denied(HiddenClass, "%s points to a class that is not available, so it cannot be followed.", place)
 	}
@@ -66,7 +78,6 @@ func (a *Access) errThroughPointer(path, place Path, class string) error {
 			`%s holds pointers, which a filter or an order cannot follow with a dot. `+
 				`Compare it with an object id: {%[1]q: "<objectId>"}.`, place)
 	}
-	key := Path{Field: path.Field, Inside: slices.DeleteFunc(slices.Clone(path.Inside), isPosition)}
 	return Errorf(InvalidQuery,
 		`%s holds pointers to %s, which a filter or an order cannot follow with a dot. `+
 			`Filter with {%[1]q: {"$inQuery": {"className": %[2]q, "where": {%[3]q: …}}}}, `+

@@ -118,6 +118,23 @@ func TestOtherDottedPathsAreAnswered(t *testing.T) {
 	})
 }
 
+func TestASubQueryReachesPointersAtAnyDepth(t *testing.T) {
+	const nobody = `{"className": "Person", "where": {"name": "Nobody"}}`
+	const acme = `{"className": "Person", "where": {"name": "Acme"}}`
+	onEveryRoute(t, func(t *testing.T, ann caller) {
+		for where, want := range map[string]string{
+			`"info.owner": {"$inQuery": ` + nobody + `}`:                             "0",
+			`"info.owner": {"$notInQuery": ` + nobody + `}`:                          "3",
+			`"$or": [{"info.owner": {"$inQuery": ` + acme + `}}, {"cost": 7}]`:       "2",
+			`"$nor": [{"lines.by": {"$notInQuery": ` + acme + `}}, {"cost": 7}]`:     "0",
+			`"$nor": [{"info.owner": {"$inQuery": ` + acme + `}}, {"cost": 7}]`:      "1",
+			`"info.owner": {"$inQuery": ` + acme + `}, "state": {"$ne": "refunded"}`: "0",
+		} {
+			wantText(t, where, ann.count(t, "Job", where).Get("count").Raw, want)
+		}
+	})
+}
+
 func TestUnderTheScanGuardASampleFindsThePointers(t *testing.T) {
 	f := onMongo(t)
 	config := f.directConfig()
