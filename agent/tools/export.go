@@ -94,7 +94,14 @@ func (args exportArgs) exportPipeline(
 		return refusal, nil
 	}
 	pipeline.Limit(rowCap + 1)
-	return export(call, view.Class(), newTable(args.Format, columns, nil), rowCap, pipeline.Rows(ctx))
+	result, err := export(call, view.Class(), newTable(args.Format, columns, nil), rowCap, pipeline.Rows(ctx))
+	if err != nil {
+		return nil, err
+	}
+	if result.RowCount == 0 {
+		result.Hint = emptyResultHint(ctx, call, view, leadingMatches(args.Pipeline)...)
+	}
+	return result, nil
 }
 
 func (args exportArgs) exportQuery(
