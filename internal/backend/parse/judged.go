@@ -42,13 +42,18 @@ func (d divided) wider() security.Filter {
 
 // divide divides a query's filter. With listsPointers it is longer, and leaves fewer rows in doubt.
 func (r Reader) divide(ctx context.Context, q security.Query, listsPointers bool) (divided, error) {
+	where, err := r.withNestedSubQueriesListed(ctx, q)
+	if err != nil {
+		return divided{}, err
+	}
+	q.Where = where
 	parts := divided{query: q, sent: q.Where}
 	mongo := bounds.Mongo{ThroughParse: true}
 	database := r.client.database.Load()
 	if takesAll(mongo, q.Where) && (database == mongoDatabase || takesAll(postgresDialect{}, q.Where)) {
 		return parts, nil
 	}
-	database, err := r.findDatabase(ctx, q)
+	database, err = r.findDatabase(ctx, q)
 	if err != nil {
 		return parts, err
 	}
