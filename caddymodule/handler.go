@@ -86,7 +86,7 @@ func (h *Handler) Cleanup() error {
 // ServeHTTP serves the endpoint's path and those of its sign-in, and passes any other request on.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
 	if !h.endpoint.Serves(r) {
-		return next.ServeHTTP(w, r)
+		return h.passOn(w, r, next)
 	}
 	// The endpoint writes its own refusals. Returned as errors, they would put the request's
 	// credentials in Caddy's error log.
