@@ -21,7 +21,9 @@ type Access struct {
 	// zone of a caller's days.
 	now           time.Time
 	skipCanonical bool
-	views         map[viewKey]viewOrError
+	// present is zero unless [View.AsOf] has moved now away from it.
+	present time.Time
+	views   map[viewKey]viewOrError
 	// findProtected is nil unless it is set by [Access.Protecting].
 	findProtected func(*View) []string
 }
@@ -60,7 +62,7 @@ func (a *Access) View(class string, op Operation) (*View, error) {
 	key := viewKey{class, op}
 	made, ok := a.views[key]
 	if !ok {
-		made.view, made.err = a.newView(class, op)
+		made.view, made.err = a.presentView(class, op)
 		if a.views == nil {
 			a.views = map[viewKey]viewOrError{}
 		}

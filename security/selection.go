@@ -35,6 +35,8 @@ type branch struct {
 	included map[string]*branch
 	// isList marks the branch of an Array column.
 	isList bool
+	// sortColumns are fetched whether or not they are kept.
+	sortColumns []string
 }
 
 // Select checks keys and includes. As in Parse, the key "a.b" includes a; and an include is
@@ -247,7 +249,7 @@ func (b *branch) fetch() []string {
 	if b.keys == nil || b.view == nil {
 		return nil
 	}
-	columns := slices.Concat(b.keys, columnsOf(b.view.narrowing))
+	columns := slices.Concat(b.keys, b.sortColumns, columnsOf(b.view.narrowing))
 	for _, r := range b.view.protection.reveals {
 		columns = append(columns, r.field)
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
@@ -32,6 +33,7 @@ var exportData = &agent.Tool{
 		orderArg,
 		limitArg,
 		skipArg,
+		cursorArg,
 		described(pipelineArg, "As in aggregate; replaces the row arguments"),
 		{Name: "columns", Type: agent.Entries, Description: `Each "path" or {"path":"Header"}`},
 		{Name: "format", Enum: []string{formatCSV, formatMarkdown, formatTable}},
@@ -42,17 +44,19 @@ var exportData = &agent.Tool{
 
 type exportArgs struct {
 	rowArgs
-	Pipeline json.RawMessage   `json:"pipeline"`
-	Columns  []json.RawMessage `json:"columns"`
+	Pipeline json.RawMessage   `json:"pipeline,omitempty"`
+	Columns  []json.RawMessage `json:"columns,omitempty"`
 	Format   string            `json:"format"`
-	RowCap   *int              `json:"row_cap"`
+	RowCap   *int              `json:"row_cap,omitempty"`
 }
 
 type exportResult struct {
 	textResult
-	Truncated bool   `json:"truncated,omitempty"`
-	RowCap    int    `json:"row_cap,omitempty"`
-	Hint      string `json:"hint,omitempty"`
+	Truncated  bool      `json:"truncated,omitempty"`
+	RowCap     int       `json:"row_cap,omitempty"`
+	Hint       string    `json:"hint,omitempty"`
+	NextCall   *nextCall `json:"next_call,omitempty"`
+	PagingNote string    `json:"paging_note,omitempty"`
 }
 
 func runExportData(ctx context.Context, call *agent.Call, args exportArgs) (any, error) {
@@ -75,12 +79,55 @@ func runExportData(ctx context.Context, call *agent.Call, args exportArgs) (any,
 	if refusal := call.RefuseScan(ctx, q.View, q.Where); refusal != nil {
 		return refusal, nil
 	}
-	return export(call, q.View.Class(), newTable(args.Format, columns, q.Select.Keys()), rowCap, call.Find(ctx, q))
+	return args.exportRows(ctx, call, q, newTable(args.Format, columns, q.Select.Keys()), rowCap)
+}
+
+// exportRows prints the rows of a query, and says how to go on if the cap cuts them short.
+func (args exportArgs) exportRows(
+	ctx context.Context, call *agent.Call, q security.Query, text *table, rowCap int,
+) (*exportResult, error) {
+	pager, err := call.Pager(q, args.Where, args.Cursor)
+	if err != nil {
+		return nil, err
+	}
+	result, err := export(call, q.View.Class(), text, rowCap, pager.Rows(ctx, min(q.Limit, rowCap)))
+	if err != nil {
+		return nil, err
+	}
+	result.Hint = args.emptyHint(ctx, call, q.View, result.RowCount)
+	end, err := pager.Finish(ctx, result.RowCount)
+	if err != nil {
+		return nil, err
+	}
+	result.PagingNote = end.Note
+	if end.Cursor == "" || q.Limit <= rowCap {
+		return result, nil
+	}
+	args.Skip = pager.Skip() + rowCap
+	args.Cursor = end.Cursor
+	args.Limit = max(args.Limit-rowCap, 0)
+	if !canRepeat(call, call.Arguments()) {
+		result.cutAt(rowCap, fmt.Sprintf("go on with cursor %q and no skip", end.Cursor))
+		return result, nil
+	}
+	result.cutAt(rowCap, "follow next_call")
+	result.NextCall = &nextCall{Tool: "export_data", Arguments: args}
+	return result, nil
+}
+
+func (r *exportResult) cutAt(rowCap int, wayOn string) {
+	r.Truncated = true
+	r.RowCap = rowCap
+	r.Hint = fmt.Sprintf("More than %d rows match. Narrow the filter, %s, or raise row_cap (max %d).",
+		rowCap, wayOn, maxRowCap)
 }
 
 func (args exportArgs) exportPipeline(
 	ctx context.Context, call *agent.Call, columns []column, rowCap int,
 ) (any, error) {
+	if args.Cursor != "" {
+		return nil, invalidArgument("A cursor cannot continue a pipeline. Leave it out, and go on with $skip.")
+	}
 	view, pipeline, err := args.pipeline(ctx, call, args.Pipeline)
 	if err != nil {
 		return nil, err
@@ -113,18 +160,29 @@ func (args exportArgs) exportQuery(
 		return q, err
 	}
 	if columns != nil {
-		paths := make([]string, len(columns))
-		for i, column := range columns {
-			paths[i] = column.path
-		}
-		slices.Sort(paths)
-		q.Select, err = q.View.Select(slices.Compact(paths), args.Include)
+		q.Select, err = selectColumns(q.View, columns, args.Include)
 		if err != nil {
 			return q, err
 		}
 	}
 	q.Limit, err = clamp("limit", args.Limit, rowCap+1, rowCap+1)
 	return q, err
+}
+
+// selectColumns fetches what the columns print. It makes a column _id print objectId.
+func selectColumns(view *security.View, columns []column, include []string) (*security.Selection, error) {
+	paths := make([]string, len(columns))
+	for i := range columns {
+		if columns[i].path == "_id" {
+			columns[i].path = "objectId"
+		}
+		paths[i] = columns[i].path
+		if strings.HasPrefix(paths[i], "-") {
+			return nil, invalidArgument(`columns names what to print. To leave a field out, use keys: ["-name"].`)
+		}
+	}
+	slices.Sort(paths)
+	return view.Select(slices.Compact(paths), include)
 }
 
 // export prints up to rowCap rows. One row more says that the cap cut the rest.
@@ -139,11 +197,7 @@ func export(
 		}
 		count++
 		if count > rowCap {
-			result.Truncated = true
-			result.RowCap = rowCap
-			result.Hint = fmt.Sprintf(
-				"More than %d rows match. Narrow the filter, go on with skip, or raise row_cap (max %d).",
-				rowCap, maxRowCap)
+			result.cutAt(rowCap, "go on with $skip")
 			break
 		}
 		size := text.add(row)

@@ -26,6 +26,7 @@ type truncation struct {
 	OriginalCount  int      `json:"original_count"`
 	Hint           string   `json:"hint"`
 	NextSkip       *int     `json:"next_skip,omitempty"`
+	NextCursor     string   `json:"next_cursor,omitempty"`
 	DroppedForSize []string `json:"dropped_for_size,omitempty"`
 }
 

@@ -34,6 +34,7 @@ var queryClass = &agent.Tool{
 			`Operators: $ne $lt $lte $gt $gte $in $nin $all $exists $regex $or $and $inQuery{className,where}`),
 		described(limitArg, "Default 100, max 1000"),
 		skipArg,
+		cursorArg,
 		described(orderArg, `E.g. "-createdAt,name"`),
 		described(keysArg, `Fields to return; "owner.name" follows a pointer`),
 		described(includeArg, "Pointers to expand"),
@@ -48,6 +49,7 @@ type rowArgs struct {
 	target
 	Limit   int             `json:"limit"`
 	Skip    int             `json:"skip"`
+	Cursor  string          `json:"cursor,omitempty"`
 	Where   json.RawMessage `json:"where,omitempty"`
 	Order   string          `json:"order,omitempty"`
 	Keys    []string        `json:"keys,omitempty"`
@@ -119,12 +121,26 @@ type pagination struct {
 type continuation struct {
 	NextCall   *nextCall   `json:"next_call,omitempty"`
 	Truncation *truncation `json:"_truncated,omitempty"`
+	PagingNote string      `json:"paging_note,omitempty"`
+	Hint       string      `json:"hint,omitempty"`
+	skip       int
 	hasMore    bool
 }
 
 type nextCall struct {
-	Tool      string    `json:"tool"`
-	Arguments queryArgs `json:"arguments"`
+	Tool      string `json:"tool"`
+	Arguments any    `json:"arguments"`
+}
+
+const tooLongToRepeat = "More rows exist, and the arguments are too long to repeat in next_call. " +
+	"Send them again, with next_skip as skip and next_cursor as cursor."
+
+// emptyHint says why a first page has no rows. A later one has only run out of them.
+func (args rowArgs) emptyHint(ctx context.Context, call *agent.Call, view *security.View, shown int) string {
+	if args.Skip > 0 || args.Cursor != "" {
+		return ""
+	}
+	return filterHint(ctx, call, view, args.Where, shown > 0)
 }
 
 func runQueryClass(ctx context.Context, call *agent.Call, args queryArgs) (any, error) {
@@ -151,7 +167,7 @@ func runQueryClass(ctx context.Context, call *agent.Call, args queryArgs) (any, 
 	result := queryResult{
 		ClassName:    q.View.Class(),
 		ResultCount:  len(rows.rows),
-		Pagination:   pagination{Limit: args.Limit, Skip: q.Skip, HasMore: next.hasMore},
+		Pagination:   pagination{Limit: args.Limit, Skip: next.skip, HasMore: next.hasMore},
 		Truncated:    next.hasMore && len(rows.rows) < args.Limit,
 		LeftOut:      q.Select.LeftOut(),
 		continuation: next,
@@ -162,41 +178,47 @@ func runQueryClass(ctx context.Context, call *agent.Call, args queryArgs) (any, 
 	return compactjson.WithList{Head: result, Key: "results", Items: rows.rows}, nil
 }
 
-// readPage fills a page with up to wanted rows. It reads one more, to learn whether any follow.
+// readPage fills a page with up to wanted rows.
 func readPage(
 	ctx context.Context, call *agent.Call, args queryArgs, q security.Query, rows *page, wanted int,
 ) (continuation, error) {
-	q.Limit = wanted + 1
-	more := false
-	for row, err := range call.Find(ctx, q) {
+	pager, err := call.Pager(q, args.Where, args.Cursor)
+	if err != nil {
+		return continuation{}, err
+	}
+	for row, err := range pager.Rows(ctx, wanted) {
 		if err != nil {
 			return continuation{}, err
 		}
 		if args.asJSON() {
 			row = call.Cite(q.View.Class(), row)
 		}
-		if rows.offered == wanted {
-			// This is the extra row. The loop runs on, since an error may follow it.
-			more = true
-			continue
-		}
 		if !rows.add(row) {
 			break
 		}
 	}
+	shown := len(rows.rows)
+	end, err := pager.Finish(ctx, shown)
+	if err != nil {
+		return continuation{}, err
+	}
 	next := continuation{
 		Truncation: rows.truncation("Ask for fewer fields with keys, or follow next_call for any further rows."),
-		hasMore:    more || rows.cut(),
+		PagingNote: end.Note,
+		Hint:       args.emptyHint(ctx, call, q.View, shown),
+		skip:       pager.Skip(),
+		hasMore:    end.Cursor != "",
 	}
 	if !next.hasMore {
 		return next, nil
 	}
-	args.Skip = q.Skip + len(rows.rows)
+	args.Skip = pager.Skip() + shown
+	args.Cursor = end.Cursor
 	if canRepeat(call, call.Arguments()) {
 		next.NextCall = &nextCall{Tool: "query_class", Arguments: args}
 	} else {
-		next.Truncation = rows.report("More rows exist, and the arguments are too long to repeat in next_call. " +
-			"Send them again, with next_skip as skip.")
+		next.Truncation = rows.report(tooLongToRepeat)
+		next.Truncation.NextCursor = end.Cursor
 	}
 	if next.Truncation != nil {
 		next.Truncation.NextSkip = &args.Skip

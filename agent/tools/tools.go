@@ -45,6 +45,7 @@ var (
 	orderArg     = agent.Arg{Name: "order", Type: agent.SortKeys}
 	limitArg     = agent.Arg{Name: "limit", Type: agent.Integer}
 	skipArg      = agent.Arg{Name: "skip", Type: agent.Integer}
+	cursorArg    = agent.Arg{Name: "cursor"}
 	canonicalArg = agent.Arg{Name: "apply_canonical_filter", Type: agent.Boolean}
 )
 

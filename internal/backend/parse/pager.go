@@ -43,6 +43,8 @@ type pager struct {
 	paging paging
 	cursor string
 	skip   int
+	// overlap is how many rows before its place the next request starts.
+	overlap int
 	// skipped is set once a page was asked for by its position.
 	skipped bool
 	// foundBySkip is set once such a page gave a fresh row.
@@ -67,7 +69,9 @@ type page struct {
 	repeats bool
 	// overshot is set if rows before the page may have been missed.
 	overshot bool
-	stopped  bool
+	// slipped is set if that is so because earlier rows have gone.
+	slipped bool
+	stopped bool
 }
 
 // each yields the rows after the first skip stored ones, until yield returns false or an error.
@@ -77,7 +81,7 @@ func (s search) each(ctx context.Context, skip, want int, yield func(security.Ro
 	switch {
 	case byID && !s.triggers.Before, byID && skip == 0 && want >= everyRow:
 		p.paging = byCursor
-	case s.triggers.Before:
+	case s.triggers.Any():
 		p.paging = byExclusion
 	}
 	return p.run(ctx)
@@ -95,6 +99,10 @@ func (p *pager) run(ctx context.Context) error {
 		}
 		if got.overshot {
 			p.skip = p.start
+			continue
+		}
+		if got.slipped || got.rows == 0 && p.slipped("") {
+			p.stepBack()
 			continue
 		}
 		more, err := p.advance(ctx, got)
@@ -133,7 +141,7 @@ func (p *pager) pageSize() int {
 	if missing <= 0 || p.triggers.After && p.requests > 0 {
 		return maxPageRows
 	}
-	return min(missing, maxPageRows)
+	return min(missing+p.overlap, maxPageRows)
 }
 
 // read makes the next request, and yields its fresh rows.
@@ -142,7 +150,7 @@ func (p *pager) read(ctx context.Context) (page, error) {
 	var yieldErr error
 	err := p.rest().page(ctx, p.skip, got.asked, func(row security.Row) bool {
 		yieldErr = p.take(ctx, row, &got)
-		return yieldErr == nil && !got.stopped && !got.repeats && !got.overshot
+		return yieldErr == nil && !got.stopped && !got.repeats && !got.overshot && !got.slipped
 	})
 	if yieldErr != nil {
 		return got, yieldErr
@@ -156,6 +164,10 @@ func (p *pager) take(ctx context.Context, row security.Row, got *page) error {
 		got.firstID = id
 		// From Parse Server 8.3 this shows an afterFind, even one deployed a moment ago.
 		p.triggers.After = p.triggers.After || gjson.Get(string(row), "className").Exists()
+	}
+	if got.rows == 0 && p.slipped(id) {
+		got.slipped = true
+		return nil
 	}
 	got.rows++
 	got.lastID = id
@@ -186,6 +198,7 @@ func (p *pager) fallBack() {
 		p.paging = bySkip
 	}
 	p.skip = p.start
+	p.overlap = 0
 	p.last = page{}
 	p.window.stride = 0
 }
@@ -203,7 +216,8 @@ func (p *pager) advance(ctx context.Context, got page) (bool, error) {
 	}
 	switch {
 	case p.paging == bySkip || got.rows == 0:
-		p.skip += stride
+		p.overlap = p.overlapAfter(stride)
+		p.skip += stride - p.overlap
 		p.skipped = true
 	case p.paging == byCursor:
 		p.cursor = got.lastID
