@@ -63,7 +63,7 @@ func TestASlipInThePathIsServedUnlessAnotherHandlerAnswers(t *testing.T) {
 }
 
 func TestWhatGuardsThePathGuardsItsSlips(t *testing.T) {
-	handler := harness.Handler(harness.SharedApp(t), "agent anyone {\nauth none\n}")
+	handler := harness.Handler(harness.SharedApp(t), "agent anyone {\nauth none\nscope public\n}")
 	url := harness.StartCaddy(t, harness.Site(`handle_path /api/* {
 		@stranger {
 			path /mcp
