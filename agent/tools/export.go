@@ -95,12 +95,16 @@ func (args exportArgs) exportRows(
 		return nil, err
 	}
 	result.Hint = args.emptyHint(ctx, call, q.View, result.RowCount)
+	endsAtLimit := q.Limit <= rowCap && result.RowCount == q.Limit
+	if endsAtLimit {
+		return result, nil
+	}
 	end, err := pager.Finish(ctx, result.RowCount)
 	if err != nil {
 		return nil, err
 	}
 	result.PagingNote = end.Note
-	if end.Cursor == "" || q.Limit <= rowCap {
+	if end.Cursor == "" {
 		return result, nil
 	}
 	args.Skip = pager.Skip() + rowCap
