@@ -85,7 +85,7 @@ func TestWithNoMasterKeyPolicyStillHolds(t *testing.T) {
 	wantIn(t, all, `"result_count":4`, `"name":"First"`, `"placedAt"`)
 	wantNotIn(t, all, secret, "cost")
 	want(t, "typed date", query(t, ann,
-		`{"class_name": "Order", "where": {"placedAt": {"$gt": {"__type": "Date", "iso": "2025-08-03"}}}}`).ids(), "o3")
+		`{"class_name": "Order", "where": {"placedAt": {"$gt": {"__type": "Date", "iso": "2025-08-02"}}}}`).ids(), "o3")
 	want(t, "bare id", query(t, ann, `{"class_name": "Order", "where": {"customer": "c2"}}`).ids(), "o2")
 	ann.Call(t, "query_class", `{"class_name": "Order", "where": {"cost": 1}}`).WantError(t, "access_denied")
 	ann.Call(t, "get_object", `{"class_name": "Order", "object_id": "ob"}`).WantError(t, "parse_error")
