@@ -33,6 +33,8 @@ type summaryPlan struct {
 	*grouping
 	// reduces is false where MongoDB only counts the rows that are alike, or has no part at all.
 	reduces bool
+	// totals has MongoDB send the total of all groups beside a list that it cuts.
+	totals bool
 }
 
 // scalarTypes are those whose values MongoDB tells apart and orders as a tally does.
@@ -80,6 +82,10 @@ func (p summaryPlan) cutsInDatabase() bool {
 	return isOnCount && len(p.measured) == 0
 }
 
+// expectsCut reports whether the call asks for the top few. To take the total along slows a small
+// pipeline by a tenth, so any other call runs again for it, and only if its list is cut after all.
+func (g *grouping) expectsCut() bool { return g.Limit < defaultGroupLimit }
+
 func (p summaryPlan) run(ctx context.Context, call *agent.Call) (*tally, error) {
 	stages := p.groupStages()
 	isCut := p.cutsInDatabase()
@@ -93,13 +99,15 @@ func (p summaryPlan) run(ctx context.Context, call *agent.Call) (*tally, error) 
 	w := newWalker(call, p)
 	w.related.usesPipelines = true
 	isFinal := p.isFinal()
+	received := 0
 	for raw, err := range summaries {
 		if err != nil {
 			return nil, err
 		}
+		received++
 		summary := gjson.ParseBytes(raw)
 		switch {
-		case isCut:
+		case isCut && p.totals:
 			err = w.addCutSummary(summary)
 		case isFinal:
 			err = w.addFinalSummary(summary)
@@ -110,6 +118,10 @@ func (p summaryPlan) run(ctx context.Context, call *agent.Call) (*tally, error) 
 		if err != nil {
 			return nil, err
 		}
+	}
+	if isCut && !p.totals && received > p.Limit {
+		p.totals = true
+		return p.run(ctx, call)
 	}
 	if isCut && p.having != nil && !w.sawRow {
 		w.sawRow, err = p.matchesRow(ctx, call)

@@ -150,7 +150,7 @@ func (g *grouping) firstOrder() groupOrder {
 	return g.order[0]
 }
 
-// cutStages give the first groups, each beside the total of all, so that the rows are read only once.
+// cutStages give the first groups, each beside the total of all if the plan asks for that.
 func (p summaryPlan) cutStages() []any {
 	var stages []any
 	if p.having != nil {
@@ -164,8 +164,12 @@ func (p summaryPlan) cutStages() []any {
 	} else if by.measure != nil {
 		order = &sortStage{Value: by.direction, ID: 1}
 	}
+	first := []any{stage{Sort: order}, stage{Limit: p.Limit + 1}}
+	if !p.totals {
+		return append(stages, first...)
+	}
 	branches := expression{
-		"first": []stage{{Sort: order}, {Limit: p.Limit + 1}},
+		"first": first,
 		"all":   []expression{{"$group": p.totalOfSummaries()}},
 	}
 	// One result could not hold many long keys.

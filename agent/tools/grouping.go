@@ -215,7 +215,7 @@ func (g *grouping) run(ctx context.Context, call *agent.Call) (*tally, error) {
 	if !call.AggregatesDirectly(ctx, g.view, g.where) {
 		return g.scan(ctx, call)
 	}
-	totals, err := summaryPlan{grouping: g, reduces: true}.run(ctx, call)
+	totals, err := summaryPlan{grouping: g, reduces: true, totals: g.expectsCut()}.run(ctx, call)
 	if errors.Is(err, errNeedsValues) {
 		totals, err = summaryPlan{grouping: g}.run(ctx, call)
 	}

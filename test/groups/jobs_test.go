@@ -246,7 +246,8 @@ func (s shop) admit(tb testing.TB, config agent.Config) *agent.Agent {
 		"Person": {TenantScope: "org", Fields: []string{"org", "name", "age"}},
 	}
 	if config.MongoURI != "" {
-		config.Policy.Classes["Odd"] = security.ClassPolicy{TextSearch: &security.TextSearch{Fields: []string{"word"}}}
+		scoped.TextSearch = &security.TextSearch{Fields: []string{"word"}}
+		config.Policy.Classes["Odd"] = scoped
 	}
 	app, err := agent.NewApp(config)
 	harness.Check(tb, err)

@@ -55,6 +55,9 @@ var oddRoutes = harness.Shared(func(tb testing.TB) []route {
 		s.Create(tb, "Unlisted", stack.Object{"objectId": "u1", "name": "Una"})
 		var rows []stack.Object
 		harness.Check(tb, json.Unmarshal([]byte(typed(oddRows)), &rows))
+		for _, row := range rows {
+			row["org"] = "a"
+		}
 		s.Create(tb, "Odd", rows...)
 	}
 	// A path too deep for a pipeline is paged, so the direct route keeps the usual bound.
@@ -249,6 +252,9 @@ func TestRelatedRowsAreReadInBatchesWithinTheBound(t *testing.T) {
 	}
 	askAll(t, on, "Link", []asked{
 		{by, args, `[{"key":0,"count":550,"sum:to.n":301950},{"key":1,"count":550,"sum:to.n":302500}]`},
+	})
+	askAll(t, on, "Numbered", []asked{
+		{by, `"field": "n", "measures": "avg:n"`, `"total":{"group_count":1100,"avg:n":549.5},"group_count":200`},
 	})
 	var links []any
 	for _, row := range rows[:20] {
