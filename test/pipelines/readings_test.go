@@ -88,6 +88,13 @@ func TestMatchTakesValuesAsTheyArePrinted(t *testing.T) {
 	j.wantIDs(t, "Job", reshaped+`{"$match": {"lines.at": "2025-06-30"}}`, "j3")
 }
 
+func TestALeadingMatchTakesValuesAsTheyArePrinted(t *testing.T) {
+	j := theJobs(t)
+	for _, c := range jobFilters {
+		j.wantIDs(t, "Job", `{"$match": {`+c.filter+`}}`, c.want)
+	}
+}
+
 func TestExpressionsTakeValuesAsTheyArePrinted(t *testing.T) {
 	const team, slots = `{"$ifNull": ["$team", []]}`, `{"$ifNull": ["$slots", []]}`
 	some := func(list string) string { return `{"$size": {"$ifNull": [` + list + `, []]}}` }
