@@ -148,7 +148,8 @@ func (r Reader) findJudged(
 	}
 	toSkip, failed := q.Skip, 0
 	give := upTo(q.Limit, yield)
-	return s.each(ctx, 0, min(q.Skip, everyRow-q.Limit)+q.Limit, func(row security.Row) (bool, error) {
+	want := min(q.Skip, everyRow-q.Limit) + q.Limit
+	return r.eachRestored(ctx, s, q.View, want, func(row security.Row) (bool, error) {
 		switch {
 		case !matches(row):
 			failed++
@@ -205,7 +206,7 @@ func (r Reader) eachDoubtful(ctx context.Context, parts divided, yield func(secu
 	}
 	screen := newScreen(s, q)
 	read := 0
-	return s.each(ctx, 0, everyRow, func(row security.Row) (bool, error) {
+	return r.eachRestored(ctx, s, q.View, everyRow, func(row security.Row) (bool, error) {
 		// Under a where that a trigger replaces, each row of the answer is judged anyway.
 		replaced, err := screen.isReplaced(ctx)
 		if err != nil || replaced {

@@ -283,3 +283,22 @@ func (s search) idsShowingNull(ctx context.Context, path string, limit int) (map
 	}))
 	return ids, err
 }
+
+// eachRestored is [search.each] from the first row, for rows that are about to be judged in memory.
+func (r Reader) eachRestored(ctx context.Context, s search, view *security.View, want int, yield rowFunc) error {
+	give := func(_ context.Context, row security.Row) (bool, error) { return yield(row) }
+	nulls := &nullCheck{reader: r, view: view, yield: give}
+	err := s.each(ctx, 0, want, func(row security.Row) (bool, error) {
+		wanted, err := nulls.add(ctx, row)
+		// The rows that are held back may be all that are wanted.
+		if err == nil && len(nulls.held) >= want {
+			return nulls.flush(ctx)
+		}
+		return wanted, err
+	})
+	if err != nil {
+		return err
+	}
+	_, err = nulls.flush(ctx)
+	return err
+}

@@ -26,16 +26,15 @@ type numberWriter struct {
 }
 
 // withSendableNumbers returns the query's filter with no number that would be read as another.
-func (r Reader) withSendableNumbers(ctx context.Context, s search, q security.Query) (security.Filter, error) {
+func (r Reader) withSendableNumbers(ctx context.Context, q security.Query) (security.Filter, error) {
 	if !slices.ContainsFunc(leavesOf(q.Where), hasOddNumber) {
 		return q.Where, nil
 	}
-	if r.client.database.Load() == unknownDatabase {
-		if _, err := s.onPostgres(ctx, q.View.Operation()); err != nil {
-			return nil, err
-		}
+	database, err := r.findDatabase(ctx, q)
+	if err != nil {
+		return nil, err
 	}
-	w := numberWriter{reader: r, query: q, onlyDoubles: r.client.database.Load() != mongoDatabase}
+	w := numberWriter{reader: r, query: q, onlyDoubles: database == postgresDatabase}
 	return w.rewrite(ctx, q.Where)
 }
 

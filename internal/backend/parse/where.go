@@ -15,7 +15,7 @@ func (r Reader) where(ctx context.Context, s search, q security.Query) (criteria
 	if err := q.View.CheckAsClient(); err != nil {
 		return criteria{}, err
 	}
-	sendable, err := r.withSendableNumbers(ctx, s, q)
+	sendable, err := r.withSendableNumbers(ctx, q)
 	if err != nil {
 		return criteria{}, err
 	}
