@@ -66,8 +66,9 @@ func TestSpans(t *testing.T) {
 
 func TestWhatNamesNoOneTimeIsRefused(t *testing.T) {
 	for _, text := range []string{
-		"", "soon", "01/02/2025", "20250614", "2025-02-30", "2025-Q5", "2025-Q0", "2025-W53", "last hour", "last monday",
-		"last -1 days", "last seven days", "9999999 years ago", "in 2 fortnights", "2025-08-01 09:00 EST",
+		"", "soon", "01/02/2025", "20250614", "2025-02-30", "2025-Q5", "2025-Q0", "2025-W53", "last hour",
+		"last monday", "last -1 days", "last seven days", "9999999 years ago", "in 2 fortnights",
+		"2025-08-01 09:00 EST",
 	} {
 		if span, ok := Read(text, present(t, "UTC")); ok {
 			t.Errorf("%q was read as %v", text, span)

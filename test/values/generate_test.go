@@ -29,8 +29,8 @@ var (
 	texts     = []string{
 		"plain", "Two words", "", "null", "true", "42", "1e3", "NaN", "Infinity", "u1", "Person$u1", "US$5", "me",
 		"2025", "2025-06", "2025-06-14", "2025-06-14T09:30:00.000Z", "today", "3 days ago", "/late/i", "$gt",
-		`ObjectId("j1")`, `ISODate("2025-06-14")`, "=SUM(A1)", "+1 555", "a,b", `say "hi"`, `a|b\c`, "it's", "é 😀 名",
-		"[1]", `{"a":1}`,
+		`ObjectId("j1")`, `ISODate("2025-06-14")`, "=SUM(A1)", "+1 555", "a,b", `say "hi"`, `a|b\c`, "it's",
+		"é 😀 名", "[1]", `{"a":1}`,
 	}
 )
 

@@ -143,7 +143,8 @@ func cellsOf(t *testing.T, format, output string) [][]string {
 func (p prints) addFromRowTools(t *testing.T, c caller, ids []string) {
 	p.addRows("query_class", c.call(t, "query_class").Get("results"))
 	// A direct read leaves a class with a File to Parse Server, which knows its URL.
-	columns := slices.DeleteFunc(slices.Sorted(maps.Keys(thingFields)), func(name string) bool { return name == "scan" })
+	isFile := func(column string) bool { return column == "scan" }
+	columns := slices.DeleteFunc(slices.Sorted(maps.Keys(thingFields)), isFile)
 	keys := `"keys": ` + quoted(strings.Join(columns, ","))
 	p.addRows("query_class", c.call(t, "query_class", keys).Get("results"))
 	p.addRow("get_object", c.call(t, "get_object", `"object_id": `+quoted(ids[0])).Get("object"))
