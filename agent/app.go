@@ -79,7 +79,7 @@ type Config struct {
 	// CacheTTL is the longest that a revoked token, role, tenant or class permission can still count.
 	// Default: 5 seconds. Negative turns caching off.
 	CacheTTL time.Duration
-	// MaxResultTokens is where lists of rows are cut, at 4 characters a token. Default: 20,000.
+	// MaxResultTokens is where results are cut, at 4 characters a token. Default: 20,000.
 	MaxResultTokens int
 	// MaxScanRows is the most rows that one call groups by paging through Parse Server. Default: 50,000.
 	MaxScanRows int

@@ -47,7 +47,8 @@ func (c *Call) Access(ctx context.Context) (*security.Access, error) {
 	return access, nil
 }
 
-// ResultBudget returns the size in bytes at which a list of rows should be cut.
+// ResultBudget returns the size in bytes that a result must fit. A larger one is cut wherever it
+// is largest, so a tool that can cut it better should.
 func (c *Call) ResultBudget() int {
 	return min(c.agent.app.config.MaxResultTokens, MaxResultBytes/tokens.Bytes) * tokens.Bytes
 }

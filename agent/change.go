@@ -15,6 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/preview"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 const (
@@ -120,6 +121,10 @@ func (c *Call) previewOf(ctx context.Context, change *Change) (preview.Preview, 
 	}
 	var err error
 	shown.Values, err = encodeResult(values)
+	if len(shown.Values) > MaxResultBytes {
+		return preview.Preview{}, security.Errorf(security.InvalidArgument,
+			"The change is too large to show to a person: its values pass %d MiB.", MaxResultBytes>>20)
+	}
 	return shown, err
 }
 

@@ -95,7 +95,11 @@ func (c *Call) run(ctx context.Context) (result json.RawMessage, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.screen(ctx, result, isChange)
+	result, err = c.screen(ctx, result, isChange)
+	if err != nil {
+		return nil, err
+	}
+	return c.fit(result, isChange), nil
 }
 
 // plan runs the tool, which gives its result or else a [Change].
@@ -160,10 +164,6 @@ func encodeResult(value any) (json.RawMessage, error) {
 	}
 	if result[0] != '{' {
 		return nil, fmt.Errorf("the tool returned a %T, and a result must be a JSON object", value)
-	}
-	if len(result) > MaxResultBytes {
-		return nil, security.Errorf(security.InvalidArgument,
-			"The result is larger than %d MiB. Ask for fewer rows, or for fewer fields with keys.", MaxResultBytes>>20)
 	}
 	return result, nil
 }

@@ -185,7 +185,7 @@ func (in *invocation) send(ctx context.Context, dryRun bool) (methodResult, erro
 	// A method may well return the row that it has just archived.
 	shaped := in.view.Access().WithoutCanonicalFilters().Shape(reply.Result)
 	result := methodResult{methodTarget: in.target(), DryRun: dryRun, Result: shaped}
-	room := min(in.call.ResultBudget(), MaxResultBytes-resultOverhead)
+	room := max(in.call.ResultBudget()-resultOverhead, in.call.ResultBudget()/2)
 	if len(shaped) > room {
 		// An error would have the caller run it again.
 		result.Result = json.RawMessage("null")

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -90,7 +91,7 @@ func runGetAllSchemas(ctx context.Context, call *agent.Call, args allSchemasArgs
 		}
 		summary := summarise(call, view)
 		summary.Methods = len(describeMethods(call, view))
-		room -= summaryOverhead + len(summary.Name) + encodedLength(summary.Description)
+		room -= summaryOverhead + len(summary.Name) + compactjson.EscapedLength(summary.Description)
 		if room < 0 && shown > 0 {
 			list.Truncated = true
 			continue

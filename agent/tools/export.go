@@ -57,6 +57,10 @@ type exportResult struct {
 	Hint       string    `json:"hint,omitempty"`
 	NextCall   *nextCall `json:"next_call,omitempty"`
 	PagingNote string    `json:"paging_note,omitempty"`
+	// Truncation says what the limit on tokens took out.
+	Truncation *truncation `json:"_truncated,omitempty"`
+	// isFull is set if that limit, and not the cap, ended the rows.
+	isFull bool
 }
 
 func runExportData(ctx context.Context, call *agent.Call, args exportArgs) (any, error) {
@@ -107,9 +111,9 @@ func (args exportArgs) exportRows(
 	if end.Cursor == "" {
 		return result, nil
 	}
-	args.Skip = pager.Skip() + rowCap
+	args.Skip = pager.Skip() + result.RowCount
 	args.Cursor = end.Cursor
-	args.Limit = max(args.Limit-rowCap, 0)
+	args.Limit = max(args.Limit-result.RowCount, 0)
 	if !canRepeat(call, call.Arguments()) {
 		result.cutAt(rowCap, fmt.Sprintf("go on with cursor %q and no skip", end.Cursor))
 		return result, nil
@@ -121,6 +125,10 @@ func (args exportArgs) exportRows(
 
 func (r *exportResult) cutAt(rowCap int, wayOn string) {
 	r.Truncated = true
+	if r.isFull {
+		r.Hint = fmt.Sprintf("Only %d rows fit max_result_tokens. Ask for fewer columns, or %s.", r.RowCount, wayOn)
+		return
+	}
 	r.RowCap = rowCap
 	r.Hint = fmt.Sprintf("More than %d rows match. Narrow the filter, %s, or raise row_cap (max %d).",
 		rowCap, wayOn, maxRowCap)
@@ -189,32 +197,39 @@ func selectColumns(view *security.View, columns []column, include []string) (*se
 	return view.Select(slices.Compact(paths), include)
 }
 
-// export prints up to rowCap rows. One row more says that the cap cut the rest.
+// export prints up to rowCap rows, or as many as fit a result. One row more says that some were cut.
 func export(
 	call *agent.Call, class string, text *table, rowCap int, rows iter.Seq2[json.RawMessage, error],
 ) (*exportResult, error) {
-	result := &exportResult{}
-	count := 0
+	printed := newTextPage(call, text)
+	hasMore := false
 	for row, err := range rows {
 		if err != nil {
 			return nil, err
 		}
-		count++
-		if count > rowCap {
-			result.cutAt(rowCap, "go on with $skip")
+		if len(printed.rows) < rowCap {
+			printed.add(row)
+			hasMore = printed.cut()
+		} else {
+			hasMore = true
+		}
+		if hasMore {
 			break
 		}
-		size := text.add(row)
-		if size > agent.MaxResultBytes-envelopeBytes {
-			return nil, errTooLarge(text.weights())
-		}
-		if count%rowsEachProgress == 0 {
-			call.Progress(count, 0)
+		if len(printed.rows)%rowsEachProgress == 0 {
+			call.Progress(len(printed.rows), 0)
 		}
 	}
 	if text.columns == nil {
 		text.setColumns([]column{{path: "objectId", header: "objectId"}})
 	}
-	result.textResult = text.result(class)
+	text.keep(len(printed.rows))
+	result := &exportResult{textResult: text.result(class), isFull: printed.cut()}
+	if printed.droppedFields != nil {
+		result.Truncation = printed.report("Their cells are empty.")
+	}
+	if hasMore {
+		result.cutAt(rowCap, "go on with $skip")
+	}
 	return result, nil
 }

@@ -19,20 +19,31 @@ const (
 	maxSamples     = 20
 )
 
+const getObjectName = "get_object"
+
 var getObject = &agent.Tool{
-	Name:        "get_object",
+	Name:        getObjectName,
 	Description: "Fetch one row by id.",
 	Category:    categoryQuery,
 	Timeout:     10 * time.Second,
-	Args:        []agent.Arg{classArg, {Name: "object_id", Required: true}, includeArg, canonicalArg},
-	Run:         agent.Handle(runGetObject),
+	Args: []agent.Arg{
+		classArg,
+		{Name: "object_id", Required: true},
+		includeArg,
+		canonicalArg,
+		{Name: "field", Description: "Read one long field in parts"},
+		{Name: "offset", Type: agent.Integer},
+	},
+	Run: agent.Handle(runGetObject),
 }
 
 type getArgs struct {
 	target
 	ObjectID string   `json:"object_id"`
-	IDs      []string `json:"ids"`
-	Include  []string `json:"include"`
+	IDs      []string `json:"ids,omitempty"`
+	Include  []string `json:"include,omitempty"`
+	Field    string   `json:"field,omitempty"`
+	Offset   int      `json:"offset,omitempty"`
 }
 
 func (args getArgs) query(
@@ -58,36 +69,47 @@ func (args getArgs) query(
 }
 
 type objectResult struct {
-	ClassName string              `json:"class_name"`
-	ObjectID  string              `json:"object_id"`
-	CreatedAt string              `json:"created_at"`
-	UpdatedAt string              `json:"updated_at"`
-	Object    json.RawMessage     `json:"object"`
-	LeftOut   map[string][]string `json:"truncated_include_fields,omitempty"`
+	ClassName  string              `json:"class_name"`
+	ObjectID   string              `json:"object_id"`
+	CreatedAt  string              `json:"created_at"`
+	UpdatedAt  string              `json:"updated_at"`
+	Object     json.RawMessage     `json:"object"`
+	LeftOut    map[string][]string `json:"truncated_include_fields,omitempty"`
+	Truncation *truncation         `json:"_truncated,omitempty"`
+	NextCall   *nextCall           `json:"next_call,omitempty"`
 }
 
-func runGetObject(ctx context.Context, call *agent.Call, args getArgs) (*objectResult, error) {
+func runGetObject(ctx context.Context, call *agent.Call, args getArgs) (any, error) {
 	q, err := args.query(ctx, call, security.Get, []string{args.ObjectID})
 	if err != nil {
 		return nil, err
 	}
-	for row, err := range call.Find(ctx, q) {
-		if err != nil {
-			return nil, err
-		}
-		if len(row) > agent.MaxResultBytes-envelopeBytes {
-			return nil, errTooLarge(weigh(row))
-		}
-		return &objectResult{
-			ClassName: q.View.Class(),
-			ObjectID:  args.ObjectID,
-			CreatedAt: gjson.GetBytes(row, "createdAt").Str,
-			UpdatedAt: gjson.GetBytes(row, "updatedAt").Str,
-			Object:    call.Cite(q.View.Class(), row),
-			LeftOut:   q.Select.LeftOut(),
-		}, nil
+	if args.Field != "" {
+		return args.readPart(ctx, call, q)
 	}
-	return nil, security.Errorf(security.ParseError, "Object not found in class %s.", q.View.Class())
+	if args.Offset != 0 {
+		return nil, invalidArgument("Argument offset goes with field, the one to read in parts.")
+	}
+	row, err := findOne(ctx, call, q)
+	if err != nil {
+		return nil, err
+	}
+	shown := newPage(call)
+	shown.add(call.Cite(q.View.Class(), row))
+	result := &objectResult{
+		ClassName:  q.View.Class(),
+		ObjectID:   args.ObjectID,
+		CreatedAt:  gjson.GetBytes(row, "createdAt").Str,
+		UpdatedAt:  gjson.GetBytes(row, "updatedAt").Str,
+		Object:     shown.rows[0],
+		LeftOut:    q.Select.LeftOut(),
+		Truncation: shown.truncation("next_call begins with the first."),
+	}
+	if result.Truncation != nil {
+		args.Field = result.Truncation.DroppedFields[0]
+		result.NextCall = &nextCall{Tool: getObjectName, Arguments: args}
+	}
+	return result, nil
 }
 
 var getObjects = &agent.Tool{

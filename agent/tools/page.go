@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -14,6 +13,9 @@ import (
 
 // envelopeBytes is the room kept for everything in a result beside its rows.
 const envelopeBytes = 800
+
+// cursorBytes is the room kept for a cursor and a table's headers, where the limit is not very low.
+const cursorBytes = 2000
 
 // reasonTooLarge is the reason of every truncation.
 const reasonTooLarge = "response_exceeded_max_bytes"
@@ -34,7 +36,9 @@ type truncation struct {
 type page struct {
 	rows   []json.RawMessage
 	budget int
-	size   int
+	// rowBudget is the size past which a row loses its heaviest fields.
+	rowBudget int
+	size      int
 	// sizeWith returns the size of the rows as they will be printed, once a row joins them.
 	sizeWith func(row json.RawMessage) int
 
@@ -45,13 +49,22 @@ type page struct {
 
 func newPage(call *agent.Call) *page {
 	budget := call.ResultBudget()
-	room := budget - envelopeBytes
+	room := budget - envelopeBytes - min(cursorBytes, budget/10)
 	// A result may repeat the arguments, in next_call.
 	if canRepeat(call, call.Arguments()) {
 		room -= len(call.Arguments())
 	}
 	p := &page{rows: []json.RawMessage{}, budget: max(room, budget/4)}
 	p.sizeWith = func(row json.RawMessage) int { return p.size + len(row) + 1 }
+	p.rowBudget = p.budget
+	return p
+}
+
+// newTextPage returns a page whose rows are printed by a table.
+func newTextPage(call *agent.Call, text *table) *page {
+	p := newPage(call)
+	p.sizeWith = text.add
+	p.rowBudget /= text.worstGrowth()
 	return p
 }
 
@@ -73,7 +86,7 @@ func repeated(call *agent.Call, filter json.RawMessage) json.RawMessage {
 func (p *page) add(row json.RawMessage) bool {
 	p.offered++
 	if p.discarded == 0 {
-		trimmed, dropped := dropHeaviest(row, p.budget)
+		trimmed, dropped := dropHeaviest(row, p.rowBudget)
 		size := p.sizeWith(trimmed)
 		if size <= p.budget || len(p.rows) == 0 {
 			p.rows = append(p.rows, trimmed)
@@ -101,7 +114,7 @@ func (p *page) report(hint string) *truncation {
 	slices.Sort(p.droppedFields)
 	if p.droppedFields != nil {
 		hint = "Some rows were too large to show whole, and lost the dropped_fields; " +
-			"get_object returns one whole. " + hint
+			"get_object with field reads one in parts. " + hint
 	}
 	return &truncation{
 		Reason:        reasonTooLarge,
@@ -151,30 +164,4 @@ func dropHeaviest(row json.RawMessage, budget int) (json.RawMessage, []string) {
 		}
 	}
 	return kept.Finish(), dropped
-}
-
-// errTooLarge names the heaviest fields, and never their values.
-func errTooLarge(weights []weight) error {
-	var fields []string
-	for _, heavy := range weights[:min(len(weights), 3)] {
-		fields = append(fields, heavy.field)
-	}
-	return invalidArgument(
-		"The result is larger than %d MiB. The heaviest fields are %s: "+
-			"use query_class or export_data with keys that leave them out, or ask for fewer rows.",
-		agent.MaxResultBytes>>20, strings.Join(fields, ", "))
-}
-
-// encodedLength returns the bytes that text takes inside a JSON string.
-func encodedLength(text string) int {
-	length := len(text)
-	for i := range len(text) {
-		switch c := text[i]; {
-		case c == '"' || c == '\\' || c == '\n' || c == '\r' || c == '\t':
-			length++
-		case c < ' ':
-			length += len(`u0000`)
-		}
-	}
-	return length
 }

@@ -233,8 +233,7 @@ type queryTextResult struct {
 
 func queryAsText(ctx context.Context, call *agent.Call, args queryArgs, q security.Query) (any, error) {
 	text := newTable(args.Format, nil, q.Select.Keys())
-	rows := newPage(call)
-	rows.sizeWith = text.add
+	rows := newTextPage(call, text)
 	next, err := readPage(ctx, call, args, q, rows, args.Limit)
 	if err != nil {
 		return nil, err

@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 )
 
 const (
@@ -94,7 +96,7 @@ func (t *table) addLine(cells []string) {
 		width := utf8.RuneCountInString(cell)
 		t.widths[i] = max(t.widths[i], width)
 		t.runes[i] += width
-		t.bytes[i] += encodedLength(cell) + len(" | ")
+		t.bytes[i] += compactjson.EscapedLength(cell) + len(" | ")
 		if t.format == formatCSV {
 			t.bytes[i] += strings.Count(cell, `"`)*len(`\"`) + len(`\"`)
 		}
@@ -123,7 +125,15 @@ func (t *table) columnWeights() []weight {
 	return weights
 }
 
-func (t *table) weights() []weight { return heaviestFirst(t.columnWeights()) }
+// worstGrowth returns how many times its JSON a lone row can take in print.
+func (t *table) worstGrowth() int {
+	if t.format == formatTable {
+		// The headers and three rules are as wide as the row.
+		return 5
+	}
+	// Quotes are doubled, or backslashes are.
+	return 2
+}
 
 // keep drops the rows after the first n.
 func (t *table) keep(n int) {

@@ -143,13 +143,8 @@ func TestResultLimits(t *testing.T) {
 			`"missing":["zz"]`, `"dropped_for_size":["h3"]`)
 		wantIn(t, as.ann.Call(t, "query_class", `{"class_name": "Heavy", "format": "csv"}`).Text, `"row_count":2`,
 			`"next_skip":2`)
-		for tool, args := range map[string]string{"get_object": `{"class_name": "Heavy", "object_id": "h4"}`,
-			"export_data": `{"class_name": "Heavy"}`} {
-			result := as.ann.Call(t, tool, args)
-			result.WantError(t, "invalid_argument")
-			wantIn(t, result.Text, "4 MiB", "body", "keys")
-			wantNotIn(t, result.Text, "xxx")
-		}
+		wantIn(t, as.ann.Call(t, "get_object", `{"class_name": "Heavy", "object_id": "h4"}`).Text,
+			`"dropped_fields":["body"]`, `"arguments":{"class_name":"Heavy","object_id":"h4","field":"body"}`)
 	})
 }
 
