@@ -134,6 +134,7 @@ linters:
             - github.com/parse-mcp/caddy-parse-mcp/internal/names
             - github.com/parse-mcp/caddy-parse-mcp/internal/numbers
             - github.com/parse-mcp/caddy-parse-mcp/internal/operation
+            - github.com/parse-mcp/caddy-parse-mcp/internal/regexcost
             - github.com/parse-mcp/caddy-parse-mcp/internal/tokens
             - github.com/parse-mcp/caddy-parse-mcp/internal/tuning
           deny:

@@ -10,6 +10,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/regexcost"
 )
 
 const (
@@ -51,6 +52,9 @@ type whereParser struct {
 // whereBudget counts what one filter has used, with its sub-queries.
 type whereBudget struct {
 	conditions, subQueries, userIDs, spans, wholeParts int
+	// listed counts the values of all lists.
+	listed   int
+	patterns regexcost.Budget
 	// references is nil until the filter has a [Reference].
 	references *referenceScope
 }
@@ -73,6 +77,12 @@ func (p whereParser) parse(where json.RawMessage) (Filter, error) {
 	}
 	if p.takesUserID && p.spent.userIDs != countUserIDs(root) {
 		return nil, errMisplacedUserID()
+	}
+	if p.byOperator {
+		return filter, nil
+	}
+	if err := p.spent.checkCost(filter); err != nil {
+		return nil, err
 	}
 	return filter, nil
 }

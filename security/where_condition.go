@@ -155,6 +155,7 @@ func (p whereParser) list(path Path, op Operator, operand gjson.Result) (Filter,
 	case op == ContainsAll && member(items[0], "$regex").Exists():
 		return p.allPatterns(path, items)
 	}
+	p.spent.listed += len(items)
 	standsAlone := func(item gjson.Result) bool { return p.isUserID(item) || p.hasSeveralReadings(path, item) }
 	if op == ContainsAll && slices.ContainsFunc(items, standsAlone) {
 		return p.equalsEach(path, items)

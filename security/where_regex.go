@@ -9,6 +9,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 const (
@@ -26,14 +28,14 @@ func (p whereParser) regex(path Path, pattern, options gjson.Result) (Filter, er
 	case utf8.RuneCountInString(pattern.Str) > maxRegexLength:
 		return nil, Errorf(SecurityBlocked, "$regex is longer than %d characters. Shorten it, or use $in.",
 			maxRegexLength)
-	case nestsQuantifiers(pattern.Str, strings.Contains(options.Str, "x")):
-		return nil, Errorf(SecurityBlocked,
-			"$regex repeats a group that itself holds + or *, which can take very long. Drop one of the two.")
 	case !mayHoldText(path):
 		return nil, Errorf(InvalidQuery, "$regex applies to strings, and %s is a %s.", path, path.Field.Type)
 	}
 	regex := Regex{Pattern: pattern.Str, Options: options.Str}
 	if err := checkRegexSyntax(regex); err != nil {
+		return nil, err
+	}
+	if err := p.spendPattern(regex); err != nil {
 		return nil, err
 	}
 	if p.byOperator {
@@ -45,6 +47,22 @@ func (p whereParser) regex(path Path, pattern, options gjson.Result) (Filter, er
 		regex.compiled = compiled
 	}
 	return Condition{path, Matches, []Value{regex}}, nil
+}
+
+// spendPattern refuses a pattern that could take very long. An operator's is held only to the plainest rule.
+func (p whereParser) spendPattern(regex Regex) error {
+	var err error
+	if !p.byOperator {
+		err = p.spent.patterns.Spend(regex.Pattern, regex.Options)
+		if err == nil {
+			return nil
+		}
+	}
+	if nestsQuantifiers(regex.Pattern, strings.Contains(regex.Options, "x")) {
+		return fault.LimitQueryCost.Errorf(SecurityBlocked,
+			"$regex repeats a group that itself holds + or *, which can take very long. Drop one of the two.")
+	}
+	return err
 }
 
 func (p whereParser) isRegexOptions(options gjson.Result) bool {

@@ -12,6 +12,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 
 	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
 )
@@ -115,6 +116,16 @@ func operations(t *testing.T, db *mongo.Database, collection, kind string) int {
 	return len(reply.Inprog)
 }
 
+// slowQuery has a pattern that a caller would be refused.
+func slowQuery(t *testing.T, client *mongodb.Client, pattern string) security.Query {
+	t.Helper()
+	q := masterQuery(t, client, "Slow", `{"text": {"$regex": "a"}}`)
+	condition, _ := q.Where.(security.Condition)
+	condition.Values = []security.Value{security.Regex{Pattern: pattern}}
+	q.Where = condition
+	return q
+}
+
 func TestCancellationAndDeadlinesEndTheOperationOnTheServer(t *testing.T) {
 	app := harness.SharedApp(t)
 	app.CreateClass(t, stack.Class{Name: "Slow", Fields: stack.Fields{"text": stack.String}})
@@ -131,8 +142,8 @@ func TestCancellationAndDeadlinesEndTheOperationOnTheServer(t *testing.T) {
 	harness.Check(t, err)
 	client := connect(t, app.DatabaseURI)
 	reader := client.Reader((*security.View).CheckDirect)
-	none := masterQuery(t, client, "Slow", `{"text": {"$regex": "^.*a.*a.*a.*[cd]"}}`)
-	some := masterQuery(t, client, "Slow", `{"text": {"$regex": "^.*a.*a.*a.*[bc]"}}`)
+	none := slowQuery(t, client, "^.*a.*a.*a.*[cd]")
+	some := slowQuery(t, client, "^.*a.*a.*a.*[bc]")
 	all := func(security.Row) bool { return true }
 	reads := map[string]func(context.Context) error{
 		"query":   func(ctx context.Context) error { return reader.Find(ctx, none, all) },
