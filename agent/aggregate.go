@@ -68,13 +68,13 @@ func (r callRows) FromParse(ctx context.Context, q security.Query, yield func(se
 	if err != nil {
 		return err
 	}
-	return inTurn(ctx, loadOf(q, false), yield, func(ctx context.Context, yield func(security.Row) bool) error {
+	return load.InTurn(ctx, loadOf(q, false), yield, func(ctx context.Context, yield func(security.Row) bool) error {
 		return rest.Scan(ctx, q, func(row security.Row) bool { return !q.View.Admits(row) || yield(row) })
 	})
 }
 
 func (r callRows) FromDatabase(ctx context.Context, q security.Query, yield func(security.Row) bool) error {
-	return inTurn(ctx, loadOf(q, true), yield, func(ctx context.Context, yield func(security.Row) bool) error {
+	return load.InTurn(ctx, loadOf(q, true), yield, func(ctx context.Context, yield func(security.Row) bool) error {
 		return r.call.directReader(ctx).Find(ctx, q, yield)
 	})
 }
@@ -105,7 +105,10 @@ func (p *Pipeline) run(ctx context.Context, yield func(json.RawMessage) bool) er
 		return err
 	}
 	query := load.Query{Stoppable: true}
-	return inTurn(ctx, query, yield, func(ctx context.Context, yield func(json.RawMessage) bool) error {
+	for _, read := range plan.Reads() {
+		query.Unbroken = query.Unbroken || loadOf(read, true).Unbroken
+	}
+	return load.InTurn(ctx, query, yield, func(ctx context.Context, yield func(json.RawMessage) bool) error {
 		return plan.Run(ctx, p.call.agent.app.mongo, yield)
 	})
 }

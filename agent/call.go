@@ -88,7 +88,9 @@ func (c *Call) Explain(ctx context.Context, q security.Query) (json.RawMessage, 
 	if err != nil {
 		return nil, err
 	}
-	plan, err := rest.Explain(ctx, q)
+	plan, err := answerInTurn(ctx, loadOf(q, false), func(ctx context.Context) (json.RawMessage, error) {
+		return rest.Explain(ctx, q)
+	})
 	if err != nil && c.agent.app.hasSeenAfterFind(ctx, q.View) {
 		refusal := security.Errorf(security.InvalidQuery,
 			"Parse Server gives no plan for class %s, which has an afterFind trigger.", q.View.Class())

@@ -242,5 +242,5 @@ func (p *Pager) scan(ctx context.Context, q security.Query, yield func(keyset.Ro
 	if err != nil {
 		return err
 	}
-	return rest.Find(ctx, q, take)
+	return findInTurn(ctx, rest, q, take)
 }

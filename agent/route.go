@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/demand"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/pipeline"
@@ -171,7 +172,7 @@ func (c *Call) find(ctx context.Context, q security.Query, yield func(security.R
 	}
 	if direct {
 		given := 0
-		err := inTurn(ctx, loadOf(q, true), yield, func(ctx context.Context, yield func(security.Row) bool) error {
+		err := load.InTurn(ctx, loadOf(q, true), yield, func(ctx context.Context, yield func(security.Row) bool) error {
 			return c.directReader(ctx).Find(ctx, q, func(row security.Row) bool {
 				given++
 				return yield(row)
@@ -188,9 +189,7 @@ func (c *Call) find(ctx context.Context, q security.Query, yield func(security.R
 	if err != nil {
 		return err
 	}
-	return inTurn(ctx, loadOf(q, false), yield, func(ctx context.Context, yield func(security.Row) bool) error {
-		return rest.Find(ctx, q, yield)
-	})
+	return findInTurn(ctx, rest, q, yield)
 }
 
 // Count returns the exact number of rows in a View that match a filter.
@@ -206,12 +205,9 @@ func (c *Call) count(ctx context.Context, view *security.View, where security.Fi
 	if err != nil {
 		return 0, err
 	}
-	var count int64
-	err = load.From(ctx).Run(ctx, load.Query{Stoppable: direct}, func(ctx context.Context, _ *load.Turn) error {
-		count, err = c.countBy(ctx, direct, view, where)
-		return err
+	return answerInTurn(ctx, demand.Of(where, direct), func(ctx context.Context) (int64, error) {
+		return c.countBy(ctx, direct, view, where)
 	})
-	return count, err
 }
 
 func (c *Call) countBy(ctx context.Context, direct bool, view *security.View, where security.Filter) (int64, error) {

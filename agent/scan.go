@@ -73,9 +73,16 @@ func (app *App) hasSeenAfterFind(ctx context.Context, view *security.View) bool 
 // explain asks for a plan. It leaves the ACL out, since an index on it serves every filter and narrows few.
 func (app *App) explain(ctx context.Context, view *security.View, where security.Filter) (json.RawMessage, error) {
 	if app.mongo != nil {
-		return app.mongo.Explain(ctx, view, security.And(where, view.Narrowing()))
+		// MongoDB only plans, so this waits no longer than a get would.
+		return answerInTurn(ctx, lookUpByID, func(ctx context.Context) (json.RawMessage, error) {
+			return app.mongo.Explain(ctx, view, security.And(where, view.Narrowing()))
+		})
 	}
-	return app.parse.As(parse.Credential{Master: true}).Explain(ctx, security.Query{View: view, Where: where})
+	// Parse Server runs the query to explain it.
+	q := security.Query{View: view, Where: where}
+	return answerInTurn(ctx, loadOf(q, false), func(ctx context.Context) (json.RawMessage, error) {
+		return app.parse.As(parse.Credential{Master: true}).Explain(ctx, q)
+	})
 }
 
 // withoutLookups puts a made-up id in place of whatever another query would find. Run with the

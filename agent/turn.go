@@ -3,29 +3,31 @@ package agent
 import (
 	"context"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/demand"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
+// lookUpByID is the load of what looks at a few known rows, as a change does before it is made.
+var lookUpByID = load.Query{ByID: true}
+
 // loadOf says what a query asks of the app's database by one of the two routes.
-func loadOf(q security.Query, direct bool) load.Query {
-	return load.Query{ByID: q.View.Operation() == security.Get, Stoppable: direct}
+func loadOf(q security.Query, direct bool) load.Query { return demand.Of(q.Where, direct) }
+
+// answerInTurn runs a read that has one answer when the caller's turn comes.
+func answerInTurn[T any](ctx context.Context, query load.Query, read func(context.Context) (T, error)) (T, error) {
+	var answer T
+	err := load.From(ctx).Run(ctx, query, func(ctx context.Context, _ *load.Turn) (err error) {
+		answer, err = read(ctx)
+		return err
+	})
+	return answer, err
 }
 
-// inTurn runs a read of the app's data when the caller's turn comes, and holds its rows back for as long
-// as it has to wait again.
-func inTurn[Row any](
-	ctx context.Context, query load.Query, yield func(Row) bool, read func(context.Context, func(Row) bool) error,
-) error {
-	return load.From(ctx).Run(ctx, query, func(ctx context.Context, turn *load.Turn) error {
-		var refusal error
-		err := read(ctx, func(row Row) bool {
-			refusal = turn.Pace(ctx)
-			return refusal == nil && yield(row)
-		})
-		if refusal != nil {
-			return refusal
-		}
-		return err
+// findInTurn reads through Parse Server when the caller's turn comes.
+func findInTurn(ctx context.Context, rest parse.Reader, q security.Query, yield func(security.Row) bool) error {
+	return load.InTurn(ctx, loadOf(q, false), yield, func(ctx context.Context, yield func(security.Row) bool) error {
+		return rest.Find(ctx, q, yield)
 	})
 }

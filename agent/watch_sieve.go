@@ -13,6 +13,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/livequery"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -28,6 +29,8 @@ const (
 	// siftPause gathers the events of a burst, and siftRetry follows a read that failed.
 	siftPause = 100 * time.Millisecond
 	siftRetry = 3 * time.Second
+	// maxTurnWait is how long a read waits for its turn in the database before it counts as failed.
+	maxTurnWait = 250 * time.Millisecond
 	// rereadEvery bounds how long a sieve misses a change in what a trigger allows, which is no event.
 	rereadEvery = 5 * time.Minute
 )
@@ -76,7 +79,9 @@ func newSieve(source sieveSource, changed func()) *sieve {
 
 // start reads the caller's rows. Events that came meanwhile are kept.
 func (s *sieve) start(ctx context.Context) error {
-	known, err := s.source.readAll(ctx)
+	known, err := answerInTurn(ctx, load.Query{}, func(ctx context.Context) (knownRows, error) {
+		return s.source.readAll(load.Detach(ctx))
+	})
 	if err != nil {
 		return err
 	}
@@ -165,10 +170,20 @@ func (s *sieve) sift(ctx context.Context) (bool, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	if rereads {
-		return s.reread(ctx, source)
-	}
-	return s.readChanged(ctx, source, ids)
+	// Whoever has to wait for a turn would keep one of the shared places from others.
+	waiting, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	impatience := time.AfterFunc(maxTurnWait, giveUp)
+	defer impatience.Stop()
+	return answerInTurn(waiting, load.Query{ByID: !rereads}, func(context.Context) (bool, error) {
+		impatience.Stop()
+		// A stream would never be refunded what its reads are charged.
+		ctx := load.Detach(ctx)
+		if rereads {
+			return s.reread(ctx, source)
+		}
+		return s.readChanged(ctx, source, ids)
+	})
 }
 
 func (s *sieve) reread(ctx context.Context, source sieveSource) (bool, error) {

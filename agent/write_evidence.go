@@ -30,7 +30,11 @@ func (c *Call) evidence(
 	if row == nil {
 		return evidence
 	}
-	exact := sync.OnceValues(func() (security.Row, error) { return c.exactRow(ctx, row) })
+	exact := sync.OnceValues(func() (security.Row, error) {
+		return answerInTurn(ctx, lookUpByID, func(ctx context.Context) (security.Row, error) {
+			return c.exactRow(ctx, row)
+		})
+	})
 	evidence.Row = row.stored
 	evidence.Altered = row.mayBeAltered
 	evidence.Exact = func() (security.Row, bool, error) {

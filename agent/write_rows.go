@@ -99,7 +99,7 @@ func (c *Call) locate(ctx context.Context, class string, ids, keys []string) (ma
 	altered := c.agent.app.parse.Triggers(ctx, view.Class()).After
 	for batch := range slices.Chunk(ids, q.Limit) {
 		q.Where = security.IDs(batch...)
-		err := rest.Find(ctx, q, func(row security.Row) bool {
+		err := findInTurn(ctx, rest, q, func(row security.Row) bool {
 			if shown, admitted := q.Select.Shape(row); admitted {
 				rows[row.ID()] = &loadedRow{view: view, id: row.ID(), stored: row, shown: shown, mayBeAltered: altered}
 			}

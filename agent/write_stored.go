@@ -68,6 +68,12 @@ func (c *Call) checkTenantStays(ctx context.Context, row *loadedRow, edits []sec
 // countStored counts among rows that the caller has been given. It asks Parse Server first, since a
 // replica may lag behind.
 func (c *Call) countStored(ctx context.Context, view *security.View, where security.Filter) (int, error) {
+	return answerInTurn(ctx, lookUpByID, func(ctx context.Context) (int, error) {
+		return c.askStoredCount(ctx, view, where)
+	})
+}
+
+func (c *Call) askStoredCount(ctx context.Context, view *security.View, where security.Filter) (int, error) {
 	app := c.agent.app
 	rest, err := c.rest()
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -54,7 +55,7 @@ func scanQuery(view *security.View, where security.Filter, columns []string) (se
 }
 
 func errTooManyRows(view *security.View, limit int) error {
-	return security.Errorf(security.InvalidQuery,
+	return fault.LimitScanRows.Errorf(security.InvalidQuery,
 		"More than %d rows of %s match, which is more than one call can group here. "+
 			"Narrow where, for instance to a range of createdAt, and combine the answers.",
 		limit, view.Class())

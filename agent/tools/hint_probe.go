@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -45,9 +46,9 @@ func (p *prober) on(view *security.View) *prober {
 	return &prober{call: p.call, view: view, queriesLeft: p.queriesLeft, known: map[string]outcome{}}
 }
 
-// spend takes one query, if there is one left and time for it.
+// spend takes one query, if there is one left and time for it. A slow filter is not run again.
 func (p *prober) spend(ctx context.Context) bool {
-	if *p.queriesLeft == 0 || ctx.Err() != nil {
+	if *p.queriesLeft == 0 || ctx.Err() != nil || load.From(ctx).HadHeavyQuery() {
 		return false
 	}
 	*p.queriesLeft--

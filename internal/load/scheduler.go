@@ -49,6 +49,8 @@ type scheduler struct {
 	waiting []*Turn // oldest first
 	records map[string]*record
 	swept   time.Time
+	// unbroken counts such queries, seated or lingering.
+	unbroken int
 }
 
 // A record is what the scheduler knows of one owner.
@@ -57,7 +59,9 @@ type record struct {
 	waiting int
 	turns   int // those not yet ended
 	credit  int
-	// spent is the time that its queries have had in heavy seats, those under way apart.
+	// unbroken includes those that are lingering.
+	unbroken, lingering, abandoned int
+	// spent is the time that its queries have had in heavy seats, those under way apart. It fades.
 	spent    time.Duration
 	lastUsed time.Time
 }
@@ -81,8 +85,12 @@ func (s *scheduler) recordOf(owner string, now time.Time) *record {
 	if now.Sub(s.swept) > forgetAfter {
 		s.swept = now
 		maps.DeleteFunc(s.records, func(_ string, r *record) bool {
-			return r.turns == 0 && now.Sub(r.lastUsed) > forgetAfter
+			return r.turns == 0 && r.lingering == 0 && now.Sub(r.lastUsed) > forgetAfter
 		})
+		// Otherwise an owner who is never idle would give way to everyone for ever.
+		for _, r := range s.records {
+			r.spent /= 2
+		}
 	}
 	r := s.records[owner]
 	if r == nil {
@@ -102,8 +110,25 @@ func (t *Turn) needs() seat {
 	return quickSeat
 }
 
+// allowance returns how many queries the owner may run at once.
+func (r *record) allowance() int { return firstAllowance + max(r.credit, 0)/creditPerQuery }
+
+// mayStart reports whether earlier work that may still be running lets a turn have any seat.
+func (s *scheduler) mayStart(t *Turn) bool {
+	if t.seat != noSeat || t.query.ByID {
+		return true
+	}
+	if t.query.Unbroken && !s.hasRoomForUnbroken(t.record) {
+		return false
+	}
+	return t.record.owed() < t.record.allowance()
+}
+
 // hasRoomFor reports whether a turn could be seated at once.
 func (s *scheduler) hasRoomFor(t *Turn) bool {
+	if !s.mayStart(t) {
+		return false
+	}
 	if t.needs() == heavySeat {
 		return s.seated[heavySeat] < s.limit
 	}
@@ -112,11 +137,11 @@ func (s *scheduler) hasRoomFor(t *Turn) bool {
 	if s.seated[quickSeat] >= quickSeats || own[quickSeat] >= Share(quickSeats) {
 		return false
 	}
-	allowance := firstAllowance + max(t.record.credit, 0)/creditPerQuery
+	allowance := t.record.allowance()
 	if t.query.ByID {
 		return own[quickSeat] < allowance
 	}
-	return own[quickSeat]+own[heavySeat] < allowance
+	return own[quickSeat]+own[heavySeat]+t.record.owed() < allowance
 }
 
 // dispatch seats the waiting turns for which there is room.
@@ -179,6 +204,12 @@ func (s *scheduler) move(t *Turn, to seat) {
 	if t.seat != noSeat {
 		s.seated[t.seat]--
 		t.record.seated[t.seat]--
+	}
+	if t.query.Unbroken && t.seat != noSeat {
+		s.countUnbroken(t.record, -1)
+	}
+	if t.query.Unbroken && to != noSeat {
+		s.countUnbroken(t.record, 1)
 	}
 	if t.seat == heavySeat {
 		t.record.spent += time.Since(t.heavySince)

@@ -15,7 +15,8 @@ type Ticket struct {
 	owner      string
 	cancel     context.CancelFunc
 	// turn is the query under way, if any.
-	turn atomic.Pointer[Turn]
+	turn          atomic.Pointer[Turn]
+	hadHeavyQuery atomic.Bool
 	// evicted is why the request had to give way, if it had to.
 	evicted atomic.Pointer[fault.Error]
 

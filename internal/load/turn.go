@@ -25,6 +25,8 @@ type Query struct {
 	ByID bool
 	// Stoppable means that the database stops working on it when its context ends. Parse Server does not.
 	Stoppable bool
+	// Unbroken means that one row can take minutes, during which nothing stops the work.
+	Unbroken bool
 }
 
 // A Turn is one query's time in the app's database. The nil Turn is never held up.
@@ -41,7 +43,9 @@ type Turn struct {
 	record     *record
 	seat       seat
 	heavySince time.Time
-	holders    int
+	hasEnded   bool
+	// isIdle means that the read has been held back, and has nothing under way in the database.
+	isIdle     bool
 	timer      *time.Timer
 	rowsBefore int64 // when the timer last ran
 	stop       context.CancelFunc
@@ -52,23 +56,69 @@ type Turn struct {
 // before it yields a row. One that has yielded none may be stopped, and run again later. A read within
 // another read of the same request shares its turn.
 func (t *Ticket) Run(ctx context.Context, query Query, read func(context.Context, *Turn) error) error {
-	if t == nil {
+	if !t.NeedsTurn() {
 		return read(ctx, nil)
 	}
-	turn := &Turn{scheduler: &t.controller.queries, query: query, holders: 1}
+	turn := &Turn{scheduler: &t.controller.queries, query: query}
+	turn.begin(t.owner)
+	defer turn.release(ctx)
 	isOutermost := t.turn.CompareAndSwap(nil, turn)
 	if !isOutermost {
 		return read(ctx, nil)
 	}
-	defer t.turn.Store(nil)
-	turn.begin(t.owner)
-	defer turn.release()
+	defer t.endTurn(turn)
 
 	wasStopped, err := turn.attempt(ctx, read)
 	if wasStopped && turn.rows.Load() == 0 && turn.leaveQuickSeat() {
 		_, err = turn.attempt(ctx, read)
 	}
 	return err
+}
+
+// InTurn is [Ticket.Run] for a read that yields rows, which are held back while it has to wait again.
+func InTurn[Row any](
+	ctx context.Context, query Query, yield func(Row) bool, read func(context.Context, func(Row) bool) error,
+) error {
+	return From(ctx).Run(ctx, query, func(ctx context.Context, turn *Turn) error {
+		var refusal error
+		err := read(ctx, func(row Row) bool {
+			refusal = turn.Pace(ctx)
+			return refusal == nil && yield(row)
+		})
+		if refusal != nil {
+			return refusal
+		}
+		return err
+	})
+}
+
+// NeedsTurn reports whether a read would have to take a turn of its own.
+func (t *Ticket) NeedsTurn() bool { return t != nil && t.turn.Load() == nil }
+
+// HadHeavyQuery reports whether a read of the request has taken so long that extra ones are unwise.
+func (t *Ticket) HadHeavyQuery() bool { return t != nil && t.hadHeavyQuery.Load() }
+
+// Pace is [Turn.Pace] between two commands of the read under way, if there is one.
+func (t *Ticket) Pace(ctx context.Context) error {
+	turn := t.currentTurn()
+	if turn == nil {
+		return nil
+	}
+	return turn.holdBack(ctx)
+}
+
+func (t *Ticket) currentTurn() *Turn {
+	if t == nil {
+		return nil
+	}
+	return t.turn.Load()
+}
+
+func (t *Ticket) endTurn(turn *Turn) {
+	if turn.overdue.Load() {
+		t.hadHeavyQuery.Store(true)
+	}
+	t.turn.Store(nil)
 }
 
 func (t *Turn) begin(owner string) {
@@ -81,6 +131,9 @@ func (t *Turn) begin(owner string) {
 
 // attempt waits for a seat and runs the read. If the scheduler stops it, the error is a refusal.
 func (t *Turn) attempt(ctx context.Context, read func(context.Context, *Turn) error) (wasStopped bool, err error) {
+	if err := ctx.Err(); err != nil {
+		return false, err
+	}
 	if err := t.await(ctx); err != nil {
 		return false, err
 	}
@@ -99,6 +152,10 @@ func (t *Turn) attempt(ctx context.Context, read func(context.Context, *Turn) er
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	wasCutShort := err != nil && ctx.Err() != nil && !t.isIdle
+	if wasCutShort && !t.query.Stoppable && !t.query.ByID {
+		s.abandon(t.record)
+	}
 	if err != nil && t.refusal != nil {
 		return true, t.refusal
 	}
@@ -165,6 +222,10 @@ func (t *Turn) Pace(ctx context.Context) error {
 		return nil
 	}
 	t.rows.Add(1)
+	return t.holdBack(ctx)
+}
+
+func (t *Turn) holdBack(ctx context.Context) error {
 	if !t.overdue.Load() {
 		return nil
 	}
@@ -204,6 +265,9 @@ func (t *Turn) seatOrQueue() <-chan struct{} {
 	switch {
 	case t.seat == heavySeat:
 		return nil
+	case t.hasEnded, t.seated != nil:
+		// Another goroutine of the request shares the turn.
+		return nil
 	case s.hasRoomFor(t):
 		freesSeat := t.seat != noSeat
 		s.move(t, t.needs())
@@ -223,6 +287,7 @@ func (t *Turn) leaveQueue() {
 	defer s.mu.Unlock()
 	s.stopWaiting(t)
 	t.seated = nil
+	t.isIdle = t.overdue.Load() && t.seat != heavySeat
 }
 
 // keepWaiting has another owner give way if that is fair, or returns the refusal of this turn.
@@ -234,12 +299,17 @@ func (t *Turn) keepWaiting(waited time.Duration) error {
 		return nil
 	}
 	needsHeavy := t.needs() == heavySeat
-	isSurplus := needsHeavy && t.record.waiting > maxOwnWaiting
+	waitsLong := needsHeavy || t.record.owed() > 0 || t.query.Unbroken && t.record.lingering > 0
+	isSurplus := waitsLong && !t.query.ByID && t.record.waiting > maxOwnWaiting
 	if isSurplus || waited >= maxWait {
 		s.stopWaiting(t)
+		if t.query.Unbroken && t.seat == noSeat && !s.hasRoomForUnbroken(t.record) {
+			return errUnbrokenUnderWay()
+		}
 		return errNoHeavySeat()
 	}
-	if rival := s.rival(t.record); needsHeavy && rival != nil {
+	// Nobody gives way to a turn that could not take the seat.
+	if rival := s.rival(t.record); needsHeavy && rival != nil && s.mayStart(t) {
 		rival.refuse(fault.LimitHeavyQueries.Refusal(heavyRetryAfter,
 			"The database is at max_heavy_queries, and you have had more than your share of it, "+
 				"so this query was stopped. Narrow it, or try again in 5 seconds."))
@@ -253,43 +323,22 @@ func errNoHeavySeat() *fault.Error {
 			"or try again in 5 seconds.")
 }
 
-// Linger keeps the seat of the query under way until done is called, for work that the app's servers
-// go on with after the call has ended.
-func (t *Ticket) Linger() (done func()) {
-	var turn *Turn
-	if t != nil {
-		turn = t.turn.Load()
-	}
-	if turn == nil {
-		return func() {}
-	}
-	turn.scheduler.mu.Lock()
-	defer turn.scheduler.mu.Unlock()
-	if turn.holders == 0 {
-		return func() {}
-	}
-	turn.holders++
-	return turn.release
-}
-
-// release ends the turn once its last holder has let go.
-func (t *Turn) release() {
+// release ends the turn. Only a query that has ended by itself, and quickly, earns credit.
+func (t *Turn) release(ctx context.Context) {
 	s := t.scheduler
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	t.holders--
-	if t.holders > 0 {
-		return
-	}
+	t.hasEnded = true
 	hasRun := t.timer != nil
 	if hasRun {
 		t.timer.Stop()
 	}
-	if hasRun && !t.overdue.Load() {
+	if hasRun && !t.overdue.Load() && ctx.Err() == nil {
 		t.record.credit = min(t.record.credit+1, maxCredit)
 	}
 	t.record.turns--
 	t.record.lastUsed = time.Now()
+	s.stopWaiting(t)
 	s.move(t, noSeat)
 	s.dispatch()
 }

@@ -216,23 +216,6 @@ func TestAScanThatTurnsHeavyWaitsAtItsNextRow(t *testing.T) {
 	})
 }
 
-func TestWorkThatOutlivesItsCallKeepsItsSeat(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		d := newDatabase()
-		abandon := func(ctx context.Context, _ *Turn) error {
-			time.AfterFunc(10*time.Second, From(ctx).Linger())
-			return context.Canceled
-		}
-		for range firstAllowance {
-			<-d.start("hog", Query{}, abandon)
-		}
-		if got := <-d.query("hog", Query{}, 0); got.err != nil || got.took != 10*time.Second {
-			t.Errorf("the next query had %+v", got)
-		}
-		d.wantIdle(t)
-	})
-}
-
 func TestAReadWithinAReadSharesItsTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := newDatabase()

@@ -220,7 +220,9 @@ func (c *Client) each(ctx context.Context, class string, command bson.D, yield f
 	if err := c.requireClass(ctx, class); err != nil {
 		return err
 	}
-	return c.use(ctx, func(l *link) error { return l.stream(ctx, l.rowsFrom, command, yield) })
+	return inTurn(ctx, yield, func(ctx context.Context, yield func(bson.Raw) bool) error {
+		return c.streamRows(ctx, command, yield)
+	})
 }
 
 // lookUp is each for the schema, users and roles.

@@ -26,6 +26,7 @@ const (
 	codeSortTooLarge      = 292
 	codeCommandTooLarge   = 10334
 	codeBadRegex          = 51091
+	codeRegexFailed       = 51156
 )
 
 const (
@@ -41,6 +42,7 @@ var queryFaults = map[int32]string{
 	codeNoQueryPlan:     needsIndex,
 	codeSortTooLarge:    "There are too many rows to sort. Narrow the filter, or sort by an indexed field.",
 	codeCommandTooLarge: tooLarge,
+	codeRegexFailed:     "The database gave up on the $regex over a long text. Use a simpler pattern.",
 	codeBadRegex: "The database does not accept the $regex. " +
 		"Put a backslash before punctuation that is meant literally.",
 }

@@ -14,7 +14,7 @@ import (
 // and reads the relations in it, each under its own View. No predicate in it can fail on a row,
 // and none sorts: $nearSphere becomes the circle that it covers.
 func (c *Client) Filter(ctx context.Context, filter security.Filter) (bson.D, error) {
-	return renderer{client: c}.render(ctx, filter)
+	return renderer{client: c}.render(forFilter(ctx, filter), filter)
 }
 
 type renderer struct {

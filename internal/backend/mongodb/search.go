@@ -47,7 +47,7 @@ func (c *Client) Stored(
 	}
 	command := c.findCommand(m.View.Class(), filter, append([]string{"_id"}, columns...)...)
 	command = append(command, bson.E{Key: "limit", Value: limit})
-	return c.eachWithID(ctx, m.View.Class(), command, yield)
+	return c.eachWithID(forFilter(ctx, m.Where), m.View.Class(), command, yield)
 }
 
 // IDs returns those of up to limit rows, or with 0, of all.
@@ -84,7 +84,7 @@ func (c *Client) Documents(ctx context.Context, m Matching, yield func(id string
 		command = append(command, bson.E{Key: "projection", Value: vectors})
 	}
 	rows := newRowWriter(m.View)
-	return c.eachWithID(ctx, m.View.Class(), command, func(id string, row bson.Raw) {
+	return c.eachWithID(forFilter(ctx, m.Where), m.View.Class(), command, func(id string, row bson.Raw) {
 		yield(id, security.Row(rows.write(row)))
 	})
 }

@@ -126,12 +126,15 @@ func (c *Client) across(ctx context.Context, r relation, from string, ids []stri
 	var found []string
 	seen := map[string]bool{}
 	command := c.findCommand("_Join:"+r.field+":"+r.class, doc(from, among(security.In, ids)), to)
-	err := c.lookUp(ctx, command, func(pair bson.Raw) bool {
+	take := func(pair bson.Raw) bool {
 		if id, ok := pair.Lookup(to).StringValueOK(); ok && !seen[id] {
 			seen[id] = true
 			found = append(found, id)
 		}
 		return len(found) <= maxFoundValues
+	}
+	err := inTurn(ctx, take, func(ctx context.Context, take func(bson.Raw) bool) error {
+		return c.lookUp(ctx, command, take)
 	})
 	if len(found) > maxFoundValues {
 		return nil, fault.Errorf(fault.InvalidQuery,

@@ -171,7 +171,7 @@ func (c *Client) send(request *http.Request, as Credential, consume func(io.Read
 // exchange also returns the answer behind an error, if one came that is not a success.
 func (c *Client) exchange(request *http.Request, as Credential, consume func(io.Reader) error) (*errorReply, error) {
 	c.authorize(request, as)
-	response, err := c.http.Do(request)
+	response, err := c.do(request)
 	if err != nil {
 		return nil, broken(request.Context(), err)
 	}

@@ -350,7 +350,7 @@ func (d divided) judgedColumns() string {
 }
 
 func (r Reader) errTooManyToJudge(parts divided) error {
-	return fault.Errorf(fault.InvalidQuery,
+	return fault.LimitScanRows.Errorf(fault.InvalidQuery,
 		"Parse Server cannot evaluate the condition on %s, and more than %d rows of %s would have to be read for it. "+
 			`Add a plain condition, like {"createdAt": {"$gte": "2025-08-01", "$lt": "2025-09-01"}}, `+
 			"and combine the answers.", parts.judgedColumns(), r.maxScanRows, parts.query.View.Class())

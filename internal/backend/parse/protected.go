@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 )
 
 const (
@@ -172,7 +173,7 @@ func (p *protectionCache) lookUp(
 	if entry.running == nil && !resting && (!sameFields || age > protectedTTL*3/4) {
 		entry.running = make(chan struct{})
 		// The probe outlives a caller who gives up, since others may be waiting for it.
-		go p.run(context.WithoutCancel(ctx), q, entry, entry.answer, probe)
+		go p.run(load.Detach(context.WithoutCancel(ctx)), q, entry, entry.answer, probe)
 	}
 	if sameFields && age <= protectedTTL {
 		return entry.answer.found, nil

@@ -273,7 +273,7 @@ func (r Reader) countFound(ctx context.Context, s search, q security.Query) (int
 }
 
 func (r Reader) errTooMany(class string) error {
-	return fault.Errorf(fault.InvalidQuery,
+	return fault.LimitScanRows.Errorf(fault.InvalidQuery,
 		"More than %d rows of %s would have to be read through Parse Server, which decides what you see of them. "+
 			"Narrow where or the first $match, for instance to a range of createdAt, and combine the answers.",
 		r.maxScanRows, class)

@@ -83,7 +83,7 @@ func (r Reader) sortedIDs(ctx context.Context, q security.Query) ([]string, erro
 		rows = append(rows, row)
 		size += len(row)
 		if len(rows) > r.maxScanRows || size > maxSortedBytes {
-			return false, fault.Errorf(fault.InvalidQuery,
+			return false, fault.LimitScanRows.Errorf(fault.InvalidQuery,
 				"Parse Server cannot sort by %s, and more than %d rows or %d MiB of %s would have to be read for it. "+
 					"Narrow where, for instance to a range of createdAt.",
 				orderParam(q.Order), r.maxScanRows, maxSortedBytes>>20, q.View.Class())

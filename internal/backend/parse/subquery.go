@@ -111,7 +111,7 @@ func (r renderer) resolve(ctx context.Context, sub inner) (clause, error) {
 	}
 	operators, err := sub.listed(r.reader.maxScanRows)
 	if errors.Is(err, errLongList) {
-		return nil, fault.Errorf(fault.InvalidQuery,
+		return nil, fault.LimitScanRows.Errorf(fault.InvalidQuery,
 			"A sub-query or Relation finds more of %s than one call can take here: %d rows, or %d MiB. Narrow it.",
 			sub.class, r.reader.maxScanRows, maxListBytes>>20)
 	}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 )
 
 const (
@@ -135,7 +137,7 @@ func (p *probeCache) lookUp(ctx context.Context, class string, probe probeFunc) 
 	if entry.running == nil && !now.Before(entry.renew) {
 		entry.running = &probeRun{started: now, done: make(chan struct{})}
 		// The probe outlives a caller who gives up, since others may be waiting for it.
-		go p.run(context.WithoutCancel(ctx), class, entry, entry.running, probe)
+		go p.run(load.Detach(context.WithoutCancel(ctx)), class, entry, entry.running, probe)
 	}
 	if now.Before(entry.expires) {
 		return entry.finding, nil
