@@ -181,7 +181,7 @@ func (p whereParser) wholeObject(path Path, operand gjson.Result, depth int) ([]
 	if path.Field.Type == TypePolygon {
 		tag = TypePolygon
 	}
-	if err := p.checkWholeObject(path, operand); err != nil {
+	if err := checkWholeKeys(path, operand); err != nil {
 		return nil, err
 	}
 	object := Object{Keys: map[string][]Value{}}
@@ -203,19 +203,45 @@ func (p whereParser) wholeObject(path Path, operand gjson.Result, depth int) ([]
 		return nil, Errorf(InvalidQuery, "A %s compared with %s needs %s.",
 			tag, path, strings.Join(identifying, " and "))
 	}
-	return []Value{object}, nil
+	if class, isBlanked := p.blanks(object); isBlanked {
+		return nil, p.view.access.refusePointer(class, path)
+	}
+	values := []Value{object}
+	if id := member(operand, objectIDField).Str; len(object.Keys) == 1 && names.IsObjectID(id) {
+		// Parse Server gives a pointer so in a column that an afterFind has set.
+		values = append(values, p.reference(Pointer{ID: id}, false))
+	}
+	return values, nil
 }
 
-// checkWholeObject refuses the parts of an object that no result prints.
-func (p whereParser) checkWholeObject(path Path, operand gjson.Result) error {
-	if member(operand, aclField).Exists() {
-		return errFilterOnACL()
-	}
-	class := member(operand, "className").Str
-	if member(operand, objectIDField).Exists() && class != "" && p.view.access.Conceals(class) {
-		return p.view.access.refusePointer(class, path)
+// checkWholeKeys refuses the keys that no result prints in an object.
+func checkWholeKeys(path Path, operand gjson.Result) error {
+	seen := map[string]bool{}
+	for key := range operand.ForEach {
+		if key.Str == aclField {
+			return errFilterOnACL()
+		}
+		if seen[key.Str] {
+			return Errorf(InvalidQuery, "The object compared with %s has the key %s twice. Keep one.",
+				path, names.Quote(key.Str))
+		}
+		seen[key.Str] = true
 	}
 	return nil
+}
+
+// blanks reports whether an Object could equal one that results blank. It reads the values that are
+// matched, and not the caller's text, so no spelling of a class gets past it.
+func (p whereParser) blanks(object Object) (class string, isBlanked bool) {
+	if object.Keys[objectIDField] == nil && object.Keys["__type"] == nil {
+		return "", false
+	}
+	for _, value := range object.Keys["className"] {
+		if class, isText := value.(string); isText && p.view.access.Conceals(class) {
+			return class, true
+		}
+	}
+	return "", false
 }
 
 // blankedPointer reads what results print for a pointer to a concealed class. It equals each such
@@ -231,7 +257,12 @@ func (p whereParser) blankedPointer(path Path, operand gjson.Result) ([]Value, e
 	if err != nil || strings.ContainsRune(class, 0) {
 		return nil, Errorf(InvalidQuery, "The className of a blanked pointer in %s is no class name.", path)
 	}
-	return []Value{Object{Keys: map[string][]Value{"className": {class}}, Open: true}, text}, nil
+	values := []Value{Object{Keys: map[string][]Value{"className": {class}}, Open: true}}
+	if !names.IsClass(class) {
+		// The pattern would reach into the id.
+		return values, nil
+	}
+	return append(values, text), nil
 }
 
 // bytesValues reads Bytes as Parse spells them or as results print them, cut and ending in dots.
