@@ -75,12 +75,18 @@ func valueAt(value gjson.Result, path string) gjson.Result {
 				found = append(found, part.Raw)
 			}
 		}
+		if found == nil && path == lengthKey {
+			return value.Get("#")
+		}
 		return gjson.Parse(compactjson.Array(found))
 	}
 	key, rest, dotted := strings.Cut(path, ".")
 	part := value.Get(gjson.Escape(key))
 	if !part.Exists() {
 		part = value.Get(gjson.Escape(names.Camel(key)))
+	}
+	if !part.Exists() && key == printedID && value.Get("__type").Str == "Object" {
+		part = value.Get("objectId")
 	}
 	if dotted {
 		return valueAt(part, rest)

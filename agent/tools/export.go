@@ -188,13 +188,34 @@ func selectColumns(view *security.View, columns []column, include []string) (*se
 		if columns[i].path == "_id" {
 			columns[i].path = "objectId"
 		}
-		paths[i] = columns[i].path
+		paths[i] = storedPart(view, columns[i].path)
 		if strings.HasPrefix(paths[i], "-") {
 			return nil, invalidArgument(`columns names what to print. To leave a field out, use keys: ["-name"].`)
 		}
 	}
 	slices.Sort(paths)
 	return view.Select(slices.Compact(paths), include)
+}
+
+// storedPart drops the length of a list, or the id of a pointer, from the end of a path. Neither is a
+// field to fetch.
+func storedPart(view *security.View, path string) string {
+	if list, isLength := strings.CutSuffix(path, "."+lengthKey); isLength {
+		if column, err := view.Column(list); err != nil || column.Type == security.TypeArray {
+			return list
+		}
+	}
+	holder, isID := strings.CutSuffix(path, "."+printedID)
+	if !isID {
+		return path
+	}
+	if column, err := view.Column(holder); err == nil && column.Type == security.TypePointer {
+		related, err := relatedView(view.Access(), column.TargetClass)
+		if err == nil && hasColumn(related, printedID) {
+			return path
+		}
+	}
+	return holder
 }
 
 // export prints up to rowCap rows, or as many as fit a result. One row more says that some were cut.

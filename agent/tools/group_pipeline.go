@@ -1,7 +1,6 @@
 package tools
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -142,11 +141,7 @@ func (p summaryPlan) matchesRow(ctx context.Context, call *agent.Call) (bool, er
 	return false, nil
 }
 
-// tooDeep is what a pipeline shows in place of a value that is nested deeper than it can check.
-var tooDeep = []byte(`{"__redacted":true}`)
-
-// pipelineRows runs stages that a tool wrote. It fails with [errors.ErrUnsupported] on a result that
-// lacks part of a value.
+// pipelineRows runs stages that a tool wrote.
 func pipelineRows(
 	ctx context.Context, call *agent.Call, view *security.View, where security.Filter, stages []any,
 ) (iter.Seq2[json.RawMessage, error], error) {
@@ -158,16 +153,7 @@ func pipelineRows(
 	if err != nil {
 		return nil, err
 	}
-	return func(yield func(json.RawMessage, error) bool) {
-		for row, err := range pipeline.Rows(ctx) {
-			if bytes.Contains(row, tooDeep) {
-				err = errors.ErrUnsupported
-			}
-			if !yield(row, err) {
-				return
-			}
-		}
-	}, nil
+	return pipeline.Rows(ctx), nil
 }
 
 // addCutSummary takes one of the first groups, which comes with the total of all.

@@ -11,7 +11,13 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-const maxPlaceDepth = 16
+const (
+	maxPlaceDepth = 16
+	// printedID is the member that results print a pointer's id as.
+	printedID = "id"
+	// lengthKey is a name that no column may have, and that people give to the size of a list.
+	lengthKey = "length"
+)
 
 // unknownType is the type of a place inside an Object or a list, and of every field where the
 // schema cannot be read.
@@ -45,7 +51,10 @@ func (g *grouping) placeAt(path string) (*place, error) {
 		return nil, invalidArgument("%s has more than %d parts.", names.Quote(path), maxPlaceDepth)
 	}
 	at := g.row
-	for _, segment := range segments {
+	for i, segment := range segments {
+		if i == len(segments)-1 && at.printsAsID(segment) {
+			break
+		}
 		if err := at.enter(); err != nil {
 			return nil, err
 		}
@@ -56,6 +65,21 @@ func (g *grouping) placeAt(path string) (*place, error) {
 		at = g.partOf(at, field)
 	}
 	return at, nil
+}
+
+// printsAsID reports whether a name is the id that results print for a Pointer column, which as a key is
+// the column itself.
+func (p *place) printsAsID(name string) bool {
+	if name != printedID || p.field.Type != security.TypePointer {
+		return false
+	}
+	related, err := relatedView(p.view.Access(), p.field.TargetClass)
+	return err != nil || !hasColumn(related, name)
+}
+
+func hasColumn(view *security.View, name string) bool {
+	field, err := view.Column(name)
+	return err == nil && field.Type != unknownType
 }
 
 // enter checks that a place can have parts, and finds the View that a Pointer leads to.

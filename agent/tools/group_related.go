@@ -163,6 +163,12 @@ func (r *relatedRows) readClass(ctx context.Context, class relatedClass, ids []s
 	}
 	var columns []string
 	for _, name := range class.at.partNames() {
+		if name == printedID && !hasColumn(view, name) {
+			name = "objectId"
+		}
+		if name == lengthKey {
+			return errLength(class.at)
+		}
 		field, err := view.Comparable(name)
 		if err != nil {
 			return err

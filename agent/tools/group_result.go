@@ -55,6 +55,9 @@ type distinctResult struct {
 
 // result prints the groups that fit the limit and the room, in bytes. It always keeps the first.
 func (t *tally) result(room int, onFilter string) (any, error) {
+	if err := t.checkLengths(); err != nil {
+		return nil, err
+	}
 	all, err := t.sorted()
 	if err != nil {
 		return nil, err
@@ -160,6 +163,21 @@ func (t *tally) hint(onFilter string) string {
 		hints = append(hints, "Parse Server rounds integers past 9007199254740992, so the last digits may be wrong.")
 	}
 	return strings.Join(slices.DeleteFunc(hints, func(hint string) bool { return hint == "" }), " ")
+}
+
+// checkLengths refuses a key that no row has, and that must have meant the size of a list.
+func (t *tally) checkLengths() error {
+	for _, p := range t.places {
+		if t.sawRow && p.field.Name == lengthKey && p.parent.mayBeList() && !t.sawValue[p.index] {
+			return errLength(p.parent)
+		}
+	}
+	return nil
+}
+
+func errLength(list *place) error {
+	return invalidArgument(`No member of %s has a key named length. To count the members, measure "count:%[1]s". `+
+		`To group by their number, use aggregate with {"$size": {"$ifNull": ["$%[1]s", []]}}.`, list.path)
 }
 
 // hintOnEmptyPlaces names the places that no row has. The schema cannot show such a name to be

@@ -219,7 +219,7 @@ func (g *grouping) run(ctx context.Context, call *agent.Call) (*tally, error) {
 	if errors.Is(err, errNeedsValues) {
 		totals, err = summaryPlan{grouping: g}.run(ctx, call)
 	}
-	// A database that is too old for the pipeline leaves the scan, as does a value too deep for it.
+	// A database that is too old for the pipeline leaves the scan.
 	if errors.Is(err, errors.ErrUnsupported) {
 		return g.scan(ctx, call)
 	}

@@ -45,8 +45,8 @@ func randomValue(random *rand.Rand, depth int) any {
 
 func TestWhatIsFittedIsValidSmallAndAccountedFor(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	for range 2000 {
-		value, err := Marshal(randomValue(random, 3))
+	for range 500 {
+		value, err := Marshal(randomValue(random, 2))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -114,6 +114,7 @@ func TestRowsAreReadUnderPolicyOnPostgres(t *testing.T) {
 func TestWhatPostgresWouldMisreadIsJudgedOrRefused(t *testing.T) {
 	for _, where := range []string{
 		`{"tags.0": "x"}`, `{"tags": {"$regex": "x"}}`, `{"meta.n": {"$gt": 1}}`, `{"meta.who": {"$regex": "b"}}`,
+		`{"meta.who": {"$inQuery": {"className": "Buyer"}}}`,
 	} {
 		args := `{"class_name": "Sale", "where": ` + where + `}`
 		var got, want struct{ Count int }
@@ -123,8 +124,6 @@ func TestWhatPostgresWouldMisreadIsJudgedOrRefused(t *testing.T) {
 			t.Errorf("%s: counted %d, and on MongoDB %d", where, got.Count, want.Count)
 		}
 	}
-	const inside = `{"class_name": "Sale", "where": {"meta.who": {"$inQuery": {"className": "Buyer"}}}}`
-	restOnPostgres(t).ann.Call(t, "query_class", inside).WantError(t, "invalid_query")
 	s := postgresShop(t)
 	url := harness.Serve(t, s.App, "agent user {\n auth parse_session\n filter Sale `{\"meta.n\": 2}`\n}")
 	ann := harness.Caller{URL: url, Token: s.ann.SessionToken}

@@ -60,7 +60,6 @@ var oddRoutes = harness.Shared(func(tb testing.TB) []route {
 		}
 		s.Create(tb, "Odd", rows...)
 	}
-	// A path too deep for a pipeline is paged, so the direct route keeps the usual bound.
 	s := mongoFirm(tb)
 	direct := agent.Config{MongoURI: s.DatabaseURI, Policy: security.Policy{Reads: "direct"}}
 	return []route{
@@ -85,6 +84,12 @@ func TestValuesThatPrintAlikeAndOddPaths(t *testing.T) {
 		{by, `"field": "who.name"`, `[{"key":"null","value":1},{"key":"One","value":1},{"key":"Two","value":1}]`},
 		{by, `"field": "who.0.name"`, `[{"key":"null","value":1},{"key":"One","value":1},{"key":"Two","value":1}]`},
 		{by, `"field": "info.who.name"`, `[{"key":"null","value":2},{"key":"One","value":1}]`},
+		{by, `"field": "vip.id"`, `[{"key":"null","value":2},{"key":"u1","value":1}]`},
+		{by, `"field": "who.id"`, `{"key":"b1","value":1},{"key":"b2","value":1}]`},
+		{by, `"measures": "sum:list.length"`, `measure "count:list"`},
+		{by, `"field": "who.length"`, `{"$size": {"$ifNull": ["$who", []]}}`},
+		{by, `"measures": "count:list"`, `"count:list":3`},
+		{"export_data", `"columns": ["list.length", "info.who.id", "vip.id"]`, `\n2,b1,\n1,gone,\n,,u1\n`},
 		{by, `"field": "vip.name"`, `[{"key":"null","value":2},{"key":"Una","value":1}]`},
 		{"distinct", `"field": ["info.a,b"]`, `"values":[null,"x"]`},
 		{"distinct", `"field": "n,vip", "limit": 1`, `"total":{"count":3},"count":1,"values":[{"n":1,"vip":null}]`},

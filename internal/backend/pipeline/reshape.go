@@ -94,8 +94,9 @@ func (f *flow) projection(kept []entry) (bson.D, *shape, error) {
 	if f.doc.isDocument() {
 		result.view = f.doc.view
 	}
+	keepsPointers := slices.ContainsFunc(kept, func(e entry) bool { return strings.HasSuffix(e.key, ".__type") })
 	for _, e := range kept {
-		field, known, err := f.projectedField(e)
+		field, known, err := f.projectedField(e, keepsPointers)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -109,7 +110,12 @@ func (f *flow) projection(kept []entry) (bson.D, *shape, error) {
 	return compiled, result, nil
 }
 
-func (f *flow) projectedField(e entry) (bson.E, *shape, error) {
+// projectedField refuses a path into a pointer, unless the stage keeps what marks one and so expects some.
+func (f *flow) projectedField(e entry, keepsPointers bool) (bson.E, *shape, error) {
+	if isFlag(e.value) && keepsPointers {
+		path, known, err := f.doc.use(e.key)
+		return bson.E{Key: path, Value: true}, known, err
+	}
 	if isFlag(e.value) {
 		r, err := f.reach(e.key)
 		return bson.E{Key: r.String(), Value: true}, r.value, err
