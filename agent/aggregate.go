@@ -16,6 +16,8 @@ type Pipeline struct {
 	call *Call
 	view *security.View
 	plan *pipeline.Plan
+	// mark was made before the plan's sub-queries ran.
+	mark load.Mark
 }
 
 // CanAggregate reports whether [Call.Pipeline] can reach the View's class.
@@ -42,6 +44,7 @@ func (c *Call) Pipeline(
 	if err := c.requireDatabase(); err != nil {
 		return nil, err
 	}
+	mark := load.NewMark(ctx)
 	request := pipeline.Request{View: view, Where: where, Stages: stages, Rows: callRows{c}, AnyDepth: true}
 	plan, err := pipeline.Compile(ctx, c.agent.app.mongo, request)
 	if err != nil {
@@ -53,7 +56,7 @@ func (c *Call) Pipeline(
 			return nil, err
 		}
 	}
-	return &Pipeline{call: c, view: view, plan: plan}, nil
+	return &Pipeline{call: c, view: view, plan: plan, mark: mark}, nil
 }
 
 // callRows gives a pipeline the caller's rows.
@@ -100,6 +103,7 @@ func (p *Pipeline) Rows(ctx context.Context) iter.Seq2[json.RawMessage, error] {
 }
 
 func (p *Pipeline) run(ctx context.Context, yield func(json.RawMessage) bool) error {
+	defer p.mark.Release()
 	plan, err := p.plan.Supply(ctx)
 	if err != nil {
 		return err

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/outcome"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -78,6 +79,8 @@ func (c *Call) commit(ctx context.Context, change *Change) (any, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	// A caller who is refused the answer to a change would make it again.
+	load.Insist(ctx)
 	return within(ctx, c.tool, change.Apply)
 }
 

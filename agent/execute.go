@@ -48,6 +48,8 @@ func (a *Agent) Execute(ctx context.Context, request Request) (json.RawMessage, 
 	started := time.Now()
 	call := a.newCall(request)
 	ctx, call.meter = retrieval.Measure(ctx)
+	ctx, refund := load.CountMemory(ctx)
+	defer refund()
 	result, err := call.run(ctx)
 	if err != nil {
 		if refusal := load.From(ctx).Evicted(); refusal != nil {
@@ -95,6 +97,9 @@ func (c *Call) run(ctx context.Context) (result json.RawMessage, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := c.keepResult(ctx, result); err != nil {
+		return nil, err
+	}
 	result, err = c.screen(ctx, result, isChange)
 	if err != nil {
 		return nil, err
@@ -108,6 +113,9 @@ func (c *Call) plan(ctx context.Context) (any, error) {
 		return nil, c.agent.errUnknownTool(c.request.Tool)
 	}
 	if err := c.agent.permit(c.tool); err != nil {
+		return nil, err
+	}
+	if err := keepArguments(ctx, c.request.Arguments); err != nil {
 		return nil, err
 	}
 	arguments, err := c.tool.readArguments(c.request.Arguments, c.nameCheck(ctx))

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -19,7 +20,7 @@ func (a *Agent) withServerProtection(ctx context.Context, access *security.Acces
 		return access
 	}
 	// An Access outlives the context that it was made under, and a probe has its own deadline.
-	ctx = context.WithoutCancel(ctx)
+	ctx = load.Detach(context.WithoutCancel(ctx))
 	return access.Protecting(func(view *security.View) []string {
 		if !a.dependsOnView(ctx, view) {
 			return nil

@@ -9,6 +9,9 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
+// maxPendingBytes bounds the row that is held while the next one is read and shaped.
+const maxPendingBytes = 1 << 20
+
 // findInOrder is find, with a short cut for an order that ends in a timestamp and then objectId.
 //
 // An app's indexes end at the timestamp, so to break ties the database would sort every match.
@@ -126,6 +129,12 @@ type tieDetector struct {
 
 // add takes the next row, and reports whether to read on.
 func (d *tieDetector) add(row security.Row) bool {
+	if len(d.pending) > maxPendingBytes {
+		// The full order holds no row back.
+		d.pending = ""
+		d.foundTie = true
+		return false
+	}
 	rowTime := gjson.Get(string(row), d.timestamp).Raw
 	// A row with no timestamp may tie with any other.
 	if rowTime == "" || rowTime == d.previousTime {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -97,14 +98,24 @@ func (c *Call) locate(ctx context.Context, class string, ids, keys []string) (ma
 	}
 	rows := map[string]*loadedRow{}
 	altered := c.agent.app.parse.Triggers(ctx, view.Class()).After
+	held := load.NewHold(ctx, load.Rows)
 	for batch := range slices.Chunk(ids, q.Limit) {
 		q.Where = security.IDs(batch...)
+		var refusal error
 		err := findInTurn(ctx, rest, q, func(row security.Row) bool {
+			// It is kept as it came, and as it is shown.
+			refusal = held.KeepRow(2 * len(row))
+			if refusal != nil {
+				return false
+			}
 			if shown, admitted := q.Select.Shape(row); admitted {
 				rows[row.ID()] = &loadedRow{view: view, id: row.ID(), stored: row, shown: shown, mayBeAltered: altered}
 			}
 			return true
 		})
+		if refusal != nil {
+			return nil, refusal
+		}
 		if err != nil {
 			return nil, err
 		}

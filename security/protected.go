@@ -156,9 +156,15 @@ func (p *protection) onRead(row gjson.Result, b *branch) []string {
 		if !value.Exists() {
 			return p.covers(field)
 		}
-		return slices.ContainsFunc(value.Array(), func(user gjson.Result) bool {
-			return member(user, objectIDField).Str == p.userID
-		})
+		if !value.IsArray() {
+			return member(value, objectIDField).Str == p.userID
+		}
+		for _, user := range value.ForEach {
+			if member(user, objectIDField).Str == p.userID {
+				return true
+			}
+		}
+		return false
 	})
 }
 

@@ -46,7 +46,7 @@ func (a *Access) Shape(value json.RawMessage) json.RawMessage {
 	if len(value) == 0 {
 		return json.RawMessage("null")
 	}
-	w := shaper{access: a}
+	w := shaper{access: a, out: make([]byte, 0, len(value))}
 	written := w.value(gjson.ParseBytes(value), nil)
 	if !written {
 		return json.RawMessage("null")

@@ -32,6 +32,7 @@ func (f *facet) tallyBuckets(ctx context.Context, call *agent.Call, where securi
 	if err != nil {
 		return nil, err
 	}
+	defer totals.memory.Release()
 	groups, err := totals.sorted()
 	if err != nil {
 		return nil, err

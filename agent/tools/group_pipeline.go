@@ -95,7 +95,8 @@ func (p summaryPlan) run(ctx context.Context, call *agent.Call) (*tally, error) 
 	if err != nil {
 		return nil, err
 	}
-	w := newWalker(call, p)
+	w := newWalker(ctx, call, p)
+	defer w.release()
 	w.related.usesPipelines = true
 	isFinal := p.isFinal()
 	received := 0
@@ -120,6 +121,7 @@ func (p summaryPlan) run(ctx context.Context, call *agent.Call) (*tally, error) 
 	}
 	if isCut && !p.totals && received > p.Limit {
 		p.totals = true
+		w.memory.Release()
 		return p.run(ctx, call)
 	}
 	if isCut && p.having != nil && !w.sawRow {

@@ -10,14 +10,15 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 const (
 	relatedRowsEachRead = 500
-	// maxRelatedBytes bounds the related rows in memory, each of which takes relatedRowBytes beside its text.
-	maxRelatedBytes = 64 << 20
+	// Related rows are forgotten past maxRelatedBytes. Each takes relatedRowBytes beside its text.
+	maxRelatedBytes = 16 << 20
 	relatedRowBytes = 128
 )
 
@@ -43,6 +44,7 @@ type relatedRows struct {
 	// values holds the JSON of each of a place's parts. It is nil for a row that is missing or unreadable.
 	values map[relatedRow][]string
 	bytes  int
+	memory *load.Hold
 	// wanted holds the ids that are yet to be read, by the classes in the order of their first mention.
 	wanted      map[relatedClass]map[string]bool
 	classes     []relatedClass
@@ -51,10 +53,11 @@ type relatedRows struct {
 	paged int
 }
 
-func newRelatedRows(call *agent.Call, access *security.Access) *relatedRows {
+func newRelatedRows(ctx context.Context, call *agent.Call, access *security.Access) *relatedRows {
 	return &relatedRows{
 		call:   call,
 		access: access,
+		memory: load.NewHold(ctx, load.Groups),
 		values: map[relatedRow][]string{},
 		wanted: map[relatedClass]map[string]bool{},
 	}
@@ -110,11 +113,12 @@ func (r *relatedRows) want(at *place, pointer security.Pointer) {
 	}
 }
 
-// trim forgets the rows once they take half their room. No row may be waiting for one.
+// trim forgets the rows once they take too much. No row may be waiting for one.
 func (r *relatedRows) trim() {
-	if r.bytes > maxRelatedBytes/2 {
+	if r.bytes > maxRelatedBytes {
 		clear(r.values)
 		r.bytes = 0
+		r.memory.Release()
 	}
 }
 
@@ -146,11 +150,7 @@ func (r *relatedRows) keep(class relatedClass, id string, values []string) error
 	for _, value := range values {
 		r.bytes += len(value)
 	}
-	if r.bytes > maxRelatedBytes {
-		return security.Errorf(security.InvalidQuery,
-			"The rows that %s points to are too many or too large to group by. Narrow where.", class.at.path)
-	}
-	return nil
+	return r.memory.Resize(r.bytes)
 }
 
 func (r *relatedRows) readClass(ctx context.Context, class relatedClass, ids []string) error {

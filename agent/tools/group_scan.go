@@ -17,7 +17,8 @@ func (g *grouping) scan(ctx context.Context, call *agent.Call) (*tally, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := newWalker(call, summaryPlan{grouping: g})
+	w := newWalker(ctx, call, summaryPlan{grouping: g})
+	defer w.release()
 	scanned := 0
 	for row, err := range call.Find(ctx, q) {
 		if err != nil {

@@ -1,18 +1,17 @@
 package tools
 
 import (
+	"context"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
-	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 )
 
 const (
-	// maxTallyBytes bounds the memory of one call's groups.
-	maxTallyBytes = 64 << 20
 	// Beside its text, a group takes groupBytes, and groupPartBytes for each key, measure and measured place.
 	groupBytes     = 64
 	groupPartBytes = 96
@@ -44,6 +43,7 @@ type tally struct {
 	*grouping
 	groups map[string]*group
 	bytes  int
+	memory *load.Hold
 
 	// all and allCount stand for every group, where MongoDB has sent only the first ones.
 	all      *group
@@ -56,8 +56,13 @@ type tally struct {
 	mayBeRounded bool
 }
 
-func newTally(g *grouping) *tally {
-	return &tally{grouping: g, groups: map[string]*group{}, sawValue: make([]bool, len(g.places))}
+func newTally(ctx context.Context, g *grouping) *tally {
+	return &tally{
+		grouping: g,
+		groups:   map[string]*group{},
+		memory:   load.NewHold(ctx, load.Groups),
+		sawValue: make([]bool, len(g.places)),
+	}
 }
 
 func (t *tally) newGroup() *group { return &group{gathered: make([]gathered, len(t.measured))} }
@@ -89,14 +94,8 @@ func (t *tally) groupOf(keys []gjson.Result) *group {
 	return g
 }
 
-func (t *tally) checkSize() error {
-	if t.bytes <= maxTallyBytes {
-		return nil
-	}
-	return security.Errorf(security.InvalidQuery,
-		"The different values are too many or too large to group. "+
-			"Narrow where, for instance to a range of createdAt.")
-}
+// checkSize counts what has been gathered towards the call's memory.
+func (t *tally) checkSize() error { return t.memory.Resize(t.bytes) }
 
 // gather adds a value that so many rows have. Null is no value.
 func (t *tally) gather(into *gathered, source *measured, value gjson.Result, times int64) error {
@@ -118,7 +117,10 @@ func (t *tally) gather(into *gathered, source *measured, value gjson.Result, tim
 	if source.tellsApart {
 		t.bytes += into.keepDifferent(canonical(value))
 	}
-	return t.keepExtremes(into, source, value)
+	if err := t.keepExtremes(into, source, value); err != nil {
+		return err
+	}
+	return t.checkSize()
 }
 
 // check refuses a value that the measures could only leave out.

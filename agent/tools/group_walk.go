@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/numbers"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -34,6 +35,8 @@ type walker struct {
 
 	waiting      []rowSet
 	waitingBytes int
+	// rowMemory counts the rows that wait, and the parsed lists of one.
+	rowMemory *load.Hold
 
 	// rows is being walked. For each place on the way to a key, whole is its value, and chosen is the
 	// member of that value whose turn it is.
@@ -44,20 +47,31 @@ type walker struct {
 	counted map[*group]bool
 }
 
-func newWalker(call *agent.Call, plan summaryPlan) *walker {
+func newWalker(ctx context.Context, call *agent.Call, plan summaryPlan) *walker {
 	return &walker{
-		tally:   newTally(plan.grouping),
+		tally:   newTally(ctx, plan.grouping),
 		plan:    plan,
-		related: newRelatedRows(call, plan.view.Access()),
+		related: newRelatedRows(ctx, call, plan.view.Access()),
 		whole:   make([]gjson.Result, len(plan.places)),
 		chosen:  make([]gjson.Result, len(plan.places)),
 		counted: map[*group]bool{},
+
+		rowMemory: load.NewHold(ctx, load.Groups),
 	}
+}
+
+// release lets go of all but the tally.
+func (w *walker) release() {
+	w.rowMemory.Release()
+	w.related.memory.Release()
 }
 
 // add walks rows at once, or holds them back until their related rows are read.
 func (w *walker) add(ctx context.Context, rows rowSet) error {
 	w.sawRow = true
+	if err := w.rowMemory.Cover(w.waitingBytes + load.ParsedSize(rows.columns.Raw)); err != nil {
+		return err
+	}
 	if w.isReady(w.row, rows.columns) {
 		return w.walk(ctx, rows)
 	}

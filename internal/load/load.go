@@ -55,6 +55,8 @@ type Controller struct {
 	held     amounts
 	accounts map[string]*account // the owners that have a ticket open
 	opened   uint64
+	// draining is the memory of the requests that gave way, and have not ended yet.
+	draining int64
 
 	queries scheduler
 }

@@ -25,6 +25,8 @@ type Ticket struct {
 	serial  uint64
 	held    amounts
 	pinned  bool
+	// draining is the memory that it held when it gave way.
+	draining int64
 
 	interrupting sync.Mutex
 	interrupt    func() // nil once closed
@@ -40,6 +42,7 @@ func From(ctx context.Context) *Ticket {
 
 // Detach returns a context with no Ticket, for work that several callers share or that outlives a request.
 func Detach(ctx context.Context) context.Context {
+	ctx = context.WithValue(ctx, poolKey{}, (*pool)(nil))
 	return context.WithValue(ctx, ticketKey{}, (*Ticket)(nil))
 }
 
@@ -102,9 +105,7 @@ func (t *Ticket) takeLocked(r resource, n int64) error {
 		return context.Canceled
 	}
 	if r == memory && t.held[r]+n > c.limits[r] {
-		return fault.LimitMemory.Errorf(fault.InvalidArgument,
-			"This call needs more than max_call_memory, which is %d MiB. "+
-				"Ask for fewer rows, or for fewer fields with keys.", c.limits[r]>>20)
+		return Rows.errTooMuch(c.limits[r])
 	}
 	if !c.makeRoom(t, r, n) {
 		return errFull(r)
@@ -190,6 +191,8 @@ func (t *Ticket) Evicted() error {
 // controller's lock.
 func (t *Ticket) evict(refusal *fault.Error) {
 	t.evicted.Store(refusal)
+	t.draining += t.held[memory]
+	t.controller.draining += t.held[memory]
 	t.giveAll()
 	// Either step may wait for a connection, which must not happen under the lock.
 	go func() {
@@ -213,6 +216,7 @@ func (t *Ticket) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	t.giveAll()
+	c.draining -= t.draining
 	delete(t.account.tickets, t)
 	if len(t.account.tickets) == 0 {
 		delete(c.accounts, t.owner)

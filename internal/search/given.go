@@ -11,6 +11,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/pipeline"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -23,6 +24,8 @@ const (
 	maxGivenRows = 5000
 	// givenBatch is how many rows are asked for, or compared, at once.
 	givenBatch = 500
+	// maxBatchBytes ends a batch of large rows early.
+	maxBatchBytes = 1 << 20
 	// maxKeptBytes bounds the rows that one search keeps. Any other that it returns is read again.
 	maxKeptBytes = 8 << 20
 )
@@ -144,19 +147,19 @@ func (g *given) readEach(ctx context.Context, ids []string, mustKeep bool) error
 			g.rows[id] = nil
 			wanted[id] = true
 		}
-		var rows []security.Row
+		rows := comparison{given: g, mustKeep: mustKeep}
 		err := g.caller.FromParse(ctx, g.query(security.IDs(batch...)), func(row security.Row) bool {
 			// A trigger may add rows of its own.
 			if wanted[row.ID()] {
 				delete(wanted, row.ID())
-				rows = append(rows, row)
+				rows.add(ctx, row)
 			}
-			return len(wanted) > 0
+			return rows.err == nil && len(wanted) > 0
 		})
 		if err != nil {
 			return err
 		}
-		if err := g.compare(ctx, rows, mustKeep); err != nil {
+		if err := rows.flush(ctx); err != nil {
 			return err
 		}
 	}
@@ -174,27 +177,53 @@ func (g *given) scan(ctx context.Context, n int) error {
 		return nil
 	}
 	g.scanned = n
-	var batch []security.Row
-	var compareErr error
+	batch := comparison{given: g}
 	read := 0
 	err := g.caller.FromParse(ctx, g.query(nil), func(row security.Row) bool {
 		read++
-		batch = append(batch, row)
-		if len(batch) == givenBatch {
-			compareErr = g.compare(ctx, batch, false)
-			batch = nil
-		}
-		return compareErr == nil && read < n
+		batch.add(ctx, row)
+		return batch.err == nil && read < n
 	})
 	switch {
-	case compareErr != nil:
-		return compareErr
+	case batch.err != nil:
+		return batch.err
 	case err != nil && fault.AsError(err).Code != fault.InvalidQuery:
 		return err
 	}
 	// A class whose triggers keep it from being read to the end can still be asked for rows by id.
 	g.isWhole = err == nil && read < n
-	return g.compare(ctx, batch, false)
+	return batch.flush(ctx)
+}
+
+// A comparison holds rows that Parse Server gave, until they are enough to be compared together.
+type comparison struct {
+	given    *given
+	mustKeep bool
+	rows     []security.Row
+	bytes    int
+	err      error
+}
+
+func (c *comparison) add(ctx context.Context, row security.Row) {
+	c.rows = append(c.rows, row)
+	c.bytes += len(row)
+	if len(c.rows) == givenBatch || c.bytes >= maxBatchBytes {
+		c.err = c.flush(ctx)
+	}
+}
+
+func (c *comparison) flush(ctx context.Context) error {
+	if c.err != nil {
+		return c.err
+	}
+	rows := c.rows
+	c.rows = nil
+	c.bytes = 0
+	keptBefore := c.given.keptBytes
+	if err := c.given.compare(ctx, rows, c.mustKeep); err != nil {
+		return err
+	}
+	return load.Keep(ctx, load.Rows, c.given.keptBytes-keptBefore)
 }
 
 // compare records rows that Parse Server gave. It leaves out those that are not stored within the View.

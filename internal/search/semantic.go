@@ -13,6 +13,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -190,11 +191,25 @@ func (e *Engine) readShaped(
 	if err != nil || len(ids) == 0 {
 		return err
 	}
-	return e.mongo.Documents(ctx, rows.Among(ids), func(id string, stored security.Row) {
+	held := load.NewHold(ctx, load.Rows)
+	defer held.Release()
+	var refusal error
+	err = e.mongo.Documents(ctx, rows.Among(ids), func(id string, stored security.Row) {
+		if refusal == nil {
+			// It is kept shaped, and parsed for its text.
+			refusal = held.KeepRow(2 * len(stored))
+		}
+		if refusal != nil {
+			return
+		}
 		if shaped, admitted := selection.Shape(stored); admitted {
 			into[id] = shaped
 		}
 	})
+	if refusal != nil {
+		return refusal
+	}
+	return err
 }
 
 func (s *Semantic) row(found fetched) Row {

@@ -10,9 +10,15 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 )
 
-const maxRejectionText = 400
+const (
+	maxRejectionText = 400
+	// resultCopies is how many times its length a result takes while it is shaped.
+	resultCopies = 3
+)
 
 // serverFaults are the error codes that say something of the server, and nothing of the pipeline.
 var serverFaults = []int32{
@@ -23,15 +29,35 @@ var serverFaults = []int32{
 // Aggregate runs stages that begin with a View, and yields each result in Parse's JSON until yield
 // returns false. A result is valid only during its yield.
 func (c *Client) Aggregate(ctx context.Context, class string, stages bson.A, yield func(json.RawMessage) bool) error {
+	inHand := load.NewHold(ctx, load.Rows)
+	defer inHand.Release()
 	var result []byte
+	var refusal error
 	err := c.each(ctx, class, c.aggregateCommand(class, stages), func(stored bson.Raw) bool {
-		result = appendValue(result[:0], bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: stored})
-		return yield(result)
+		result, refusal = writeResult(result[:0], stored, inHand)
+		return refusal == nil && yield(result)
 	})
+	if refusal != nil {
+		return refusal
+	}
 	if refused, ok := errors.AsType[mongo.CommandError](err); ok && ctx.Err() == nil && rejectsPipeline(refused) {
 		return c.rejection(ctx, refused)
 	}
 	return failure(ctx, err)
+}
+
+// writeResult writes a result's JSON into an empty buffer, if the call has the memory for it.
+func writeResult(buffer []byte, stored bson.Raw, inHand *load.Hold) ([]byte, error) {
+	value := bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: stored}
+	if len(stored) < smallDocument {
+		result := appendValue(buffer, value)
+		return result, inHand.Cover(resultCopies * len(result))
+	}
+	length := valueLength(value)
+	if err := inHand.Cover(resultCopies * length); err != nil {
+		return nil, err
+	}
+	return appendValue(slices.Grow(buffer, length), value), nil
 }
 
 func (c *Client) aggregateCommand(class string, stages bson.A) bson.D {

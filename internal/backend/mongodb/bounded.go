@@ -120,11 +120,10 @@ func (r renderer) judged(ctx context.Context, c security.Condition, possible sec
 	}
 	filter = doc("$and", bson.A{filter, plainFilter(possible)})
 	command := r.client.findCommand(view.Class(), filter, projection(view, []string{c.Path.Field.Name})...)
-	rows := newRowWriter(view)
 	var ids []string
 	read := 0
-	err = r.client.each(ctx, view.Class(), command, func(raw bson.Raw) bool {
-		if row := security.Row(rows.write(raw)); matches(row) {
+	err = r.client.eachRow(ctx, view, command, func(_ bson.Raw, row security.Row) bool {
+		if matches(row) {
 			ids = append(ids, strings.Clone(row.ID()))
 		}
 		read++
@@ -135,5 +134,8 @@ func (r renderer) judged(ctx context.Context, c security.Condition, possible sec
 			"More than %d rows of %s would have to be read to compare %s. Filter on another field.",
 			maxFoundValues, view.Class(), c.Path)
 	}
-	return withIDs(security.In, ids), failure(ctx, err)
+	if err != nil {
+		return nil, failure(ctx, err)
+	}
+	return withIDs(security.In, ids), keepIDs(ctx, ids)
 }

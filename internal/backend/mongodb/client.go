@@ -18,6 +18,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/x/mongo/driver/connstring"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -186,6 +187,7 @@ func (c *Client) connect(l *link, reserved uint64) {
 	settings := options.Client().SetAppName("parse_mcp").
 		SetServerSelectionTimeout(reachTimeout).SetConnectTimeout(reachTimeout).ApplyURI(c.config.URI)
 	settings.SetMaxPoolSize(poolSize(settings.MaxPoolSize, reserved))
+	paceReplies(settings)
 	client, err := mongo.Connect(settings)
 	if err == nil {
 		l.db = client.Database(c.database)
@@ -238,7 +240,13 @@ func (l *link) stream(ctx context.Context, from *readpref.ReadPref, command bson
 		return err
 	}
 	defer closeCursor(ctx, cursor)
+	batch := load.NewHold(ctx, load.Rows)
+	defer batch.Release()
 	for cursor.Next(ctx) {
+		// A row is a slice of its reply, so the capacity of the first is the size of that.
+		if err := batch.Cover(cap(cursor.Current)); err != nil {
+			return err
+		}
 		if !yield(cursor.Current) {
 			break
 		}

@@ -6,6 +6,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/numbers"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -24,11 +25,22 @@ func (c *Client) ExactRow(ctx context.Context, view *security.View, id string) (
 		ids = append(ids, imported)
 	}
 	var exact []byte
+	var refusal error
+	inHand := load.NewHold(ctx, load.Rows)
+	defer inHand.Release()
 	command := c.findCommand(view.Class(), doc("_id", doc("$in", ids)), columns...)
 	err := c.lookUp(ctx, command, func(row bson.Raw) bool {
-		exact = appendExact(nil, bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: row})
+		value := bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: row}
+		length := valueLength(value)
+		refusal = inHand.Cover(load.RowSize(length))
+		if refusal == nil {
+			exact = appendExact(make([]byte, 0, length), value)
+		}
 		return false
 	})
+	if refusal != nil {
+		return "", refusal
+	}
 	if err != nil {
 		return "", failure(ctx, err)
 	}

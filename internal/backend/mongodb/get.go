@@ -6,6 +6,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -18,18 +19,30 @@ func plainGet(q security.Query) (id string, acl security.ACL, ok bool) {
 
 // get checks the ACL here, because MongoDB skips its query planner only for a bare _id.
 func (r Reader) get(
-	ctx context.Context, rows *rowWriter, id string, acl security.ACL, yield func(security.Row) bool,
+	ctx context.Context, view *security.View, id string, acl security.ACL, yield func(security.Row) bool,
 ) error {
-	if err := rows.view.CheckDirect(); err != nil {
+	if err := view.CheckDirect(); err != nil {
 		return err
 	}
-	class := rows.view.Class()
-	return failure(ctx, r.client.each(ctx, class, r.client.findCommand(class, doc("_id", id)), func(row bson.Raw) bool {
-		if !admits(acl, row.Lookup("_rperm")) {
+	inHand := load.NewHold(ctx, load.Rows)
+	defer inHand.Release()
+	var refusal error
+	command := r.client.findCommand(view.Class(), doc("_id", id))
+	// The reply is charged only once the ACL admits it, or a refusal would tell that the row exists.
+	err := r.client.each(load.Detach(ctx), view.Class(), command, func(raw bson.Raw) bool {
+		if !admits(acl, raw.Lookup("_rperm")) {
 			return true
 		}
-		return yield(security.Row(rows.write(row)))
-	}))
+		var row security.Row
+		row, refusal = newRowWriter(view).convert(raw, func(length int) error {
+			return inHand.Cover(len(raw) + load.RowSize(length))
+		})
+		return refusal == nil && yield(row)
+	})
+	if refusal != nil {
+		return refusal
+	}
+	return failure(ctx, err)
 }
 
 // admits decides as MongoDB does for [aclFilter].

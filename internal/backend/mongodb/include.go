@@ -9,6 +9,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -18,6 +19,8 @@ const (
 	maxGroupBytes = 1 << 20
 	// maxIncludedBytes bounds a group with its includes, which can multiply at every hop.
 	maxIncludedBytes = 32 << 20
+	// pointerBytes is what a pointer takes while it is followed.
+	pointerBytes = 192
 )
 
 // A rowGroup holds rows that wait for their includes.
@@ -29,15 +32,21 @@ type rowGroup struct {
 
 	rows  []string
 	bytes int
-	err   error
+	// memory counts the rows, and the rows that they include.
+	memory *load.Hold
+	err    error
 }
 
 func (r Reader) findIncluding(
-	ctx context.Context, rows *rowWriter, command bson.D, includes []security.Include, yield func(security.Row) bool,
+	ctx context.Context, view *security.View, command bson.D, includes []security.Include,
+	yield func(security.Row) bool,
 ) error {
-	group := rowGroup{reader: r, access: rows.view.Access(), includes: includes, yield: yield}
-	err := r.client.each(ctx, rows.view.Class(), command, func(raw bson.Raw) bool {
-		return group.add(ctx, string(rows.write(raw)))
+	group := rowGroup{reader: r, access: view.Access(), includes: includes, yield: yield}
+	group.memory = load.NewHold(ctx, load.Rows)
+	defer group.memory.Release()
+	reserve := func(length int) error { return group.memory.Cover(group.bytes + load.RowSize(length)) }
+	err := r.client.eachReserved(ctx, view, command, reserve, func(_ bson.Raw, row security.Row) bool {
+		return group.add(ctx, string(row))
 	})
 	if err != nil {
 		return failure(ctx, err)
@@ -63,8 +72,9 @@ func (g *rowGroup) flush(ctx context.Context) bool {
 	rows := g.rows
 	g.rows = nil
 	g.bytes = 0
+	defer g.memory.Release()
 	for _, include := range g.includes {
-		g.err = g.reader.follow(ctx, g.access, include, rows)
+		g.err = g.follow(ctx, include, rows)
 		if g.err != nil {
 			return false
 		}
@@ -79,63 +89,109 @@ func (g *rowGroup) flush(ctx context.Context) bool {
 
 // follow replaces the pointers at one path by their rows. As in Parse Server, a pointer to a row
 // that is missing or unreadable is removed. One to a concealed class stays, to be blanked.
-func (r Reader) follow(ctx context.Context, access *security.Access, include security.Include, rows []string) error {
-	wanted := map[string][]string{}
-	targets := map[security.Pointer]string{}
-	search := splicer{access: access, replace: func(pointer security.Pointer, raw string) string {
-		if _, seen := targets[pointer]; !seen && !access.Conceals(pointer.Class) {
-			targets[pointer] = ""
-			wanted[pointer.Class] = append(wanted[pointer.Class], pointer.ID)
-		}
-		return raw
-	}}
-	for _, row := range rows {
-		search.rewrite(row, include.Path)
-	}
-	if len(targets) > maxFoundValues {
+func (g *rowGroup) follow(ctx context.Context, include security.Include, rows []string) error {
+	found := g.findPointers(rows, include.Path)
+	if len(found.targets) > maxFoundValues {
 		return errIncludesTooLarge()
 	}
-	room := maxIncludedBytes
-	for _, class := range slices.Sorted(maps.Keys(wanted)) {
-		err := r.fetch(ctx, access, include, class, wanted[class], func(id, row string) bool {
-			targets[security.Pointer{Class: class, ID: id}] = row
-			room -= len(row)
-			return room >= 0
+	held := totalLength(rows) + pointerBytes*len(found.targets)
+	fetched := 0
+	reserve := func(length int) error {
+		fetched += length
+		if fetched > maxIncludedBytes {
+			return errIncludesTooLarge()
+		}
+		// A row is held twice while it is converted.
+		return g.memory.Cover(held + fetched + length)
+	}
+	for _, class := range slices.Sorted(maps.Keys(found.ids)) {
+		err := g.reader.fetch(ctx, g.access, include, class, found.ids[class], reserve, func(id, row string) {
+			found.targets[security.Pointer{Class: class, ID: id}] = row
 		})
 		if err != nil {
 			return err
 		}
-		if room < 0 {
-			return errIncludesTooLarge()
-		}
 	}
-	return splice(access, rows, include.Path, targets)
-}
 
-func splice(access *security.Access, rows, path []string, targets map[security.Pointer]string) error {
-	room := maxIncludedBytes
-	for _, row := range rows {
-		room -= len(row)
-	}
-	fill := splicer{access: access, replace: func(pointer security.Pointer, raw string) string {
-		row, followed := targets[pointer]
-		room -= len(row)
-		if !followed || room < 0 {
-			return raw
-		}
-		return row
-	}}
-	for i, row := range rows {
-		rows[i] = string(fill.rewrite(row, path))
-	}
-	if room < 0 {
+	total, longest := found.measure(rows)
+	if total > maxIncludedBytes {
 		return errIncludesTooLarge()
+	}
+	// Each row is built in a buffer, and its copy then takes the place of the old row.
+	whileBuilding := fetched + total + longest + min(held, longest)
+	whileYielding := total - longest + load.RowSize(longest)
+	if err := g.memory.Cover(max(whileBuilding, whileYielding)); err != nil {
+		return err
+	}
+	fill := splicer{access: g.access, replace: found.replace, out: make([]byte, 0, longest)}
+	for i, row := range rows {
+		rows[i] = string(fill.rewrite(row, include.Path))
 	}
 	return nil
 }
 
+func totalLength(rows []string) int {
+	total := 0
+	for _, row := range rows {
+		total += len(row)
+	}
+	return total
+}
+
+// pointers are those that some rows hold at one path.
+type pointers struct {
+	// ids holds the different ids by class, and targets the row of each, which is empty until it is found.
+	ids     map[string][]string
+	targets map[security.Pointer]string
+	// inRow has the pointers of each row, repeats included.
+	inRow [][]security.Pointer
+}
+
+func (g *rowGroup) findPointers(rows, path []string) pointers {
+	found := pointers{ids: map[string][]string{}, targets: map[security.Pointer]string{}}
+	var inRow []security.Pointer
+	search := splicer{access: g.access, replace: func(pointer security.Pointer, raw string) string {
+		if g.access.Conceals(pointer.Class) {
+			return raw
+		}
+		inRow = append(inRow, pointer)
+		if _, seen := found.targets[pointer]; !seen && len(found.targets) <= maxFoundValues {
+			found.targets[pointer] = ""
+			found.ids[pointer.Class] = append(found.ids[pointer.Class], pointer.ID)
+		}
+		return raw
+	}}
+	for _, row := range rows {
+		inRow = nil
+		search.out = slices.Grow(search.out[:0], len(row))
+		search.rewrite(row, path)
+		found.inRow = append(found.inRow, inRow)
+	}
+	return found
+}
+
+// measure returns a little more than the length of all the rows with their includes, and of the longest.
+func (p pointers) measure(rows []string) (total, longest int) {
+	for i, row := range rows {
+		length := len(row)
+		for _, pointer := range p.inRow[i] {
+			length += len(p.targets[pointer])
+		}
+		total += length
+		longest = max(longest, length)
+	}
+	return total, longest
+}
+
+func (p pointers) replace(pointer security.Pointer, raw string) string {
+	if row, followed := p.targets[pointer]; followed {
+		return row
+	}
+	return raw
+}
+
 func errIncludesTooLarge() error {
-	return fault.Errorf(fault.InvalidQuery,
+	return fault.LimitMemory.Errorf(fault.InvalidQuery,
 		"The includes come to more than %d rows or %d MiB. Lower the limit, or include less.", maxFoundValues,
 		maxIncludedBytes>>20)
 }
@@ -143,7 +199,7 @@ func errIncludesTooLarge() error {
 // fetch yields the rows of one class that a hop reaches, in the form of included rows.
 func (r Reader) fetch(
 	ctx context.Context, access *security.Access, include security.Include, class string, ids []string,
-	yield func(id, row string) bool,
+	reserve func(length int) error, yield func(id, row string),
 ) error {
 	view, err := access.Included(class, len(ids))
 	if view == nil {
@@ -161,11 +217,10 @@ func (r Reader) fetch(
 	}
 	command := r.client.findCommand(class, filter, columns...)
 	command = append(command, bson.E{Key: "batchSize", Value: len(ids) + 1})
-	rows := newRowWriter(view)
 	ending := `,"__type":"Object","className":"` + class + `"}`
-	return failure(ctx, r.client.each(ctx, class, command, func(raw bson.Raw) bool {
-		row := rows.write(raw)
-		return yield(raw.Lookup("_id").StringValue(), string(row[:len(row)-1])+ending)
+	return failure(ctx, r.client.eachReserved(ctx, view, command, reserve, func(raw bson.Raw, row security.Row) bool {
+		yield(raw.Lookup("_id").StringValue(), string(row[:len(row)-1])+ending)
+		return true
 	}))
 }
 

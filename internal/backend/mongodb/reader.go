@@ -5,6 +5,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -31,20 +32,20 @@ func (r Reader) Find(ctx context.Context, q security.Query, yield func(security.
 	if q.Limit <= 0 {
 		return nil
 	}
-	rows := newRowWriter(q.View)
 	includes := q.Select.Includes()
 	if id, acl, ok := plainGet(q); ok && len(includes) == 0 {
-		return r.get(ctx, rows, id, acl, yield)
+		return r.get(ctx, q.View, id, acl, yield)
 	}
+	defer load.NewMark(ctx).Release()
 	command, err := r.client.command(ctx, q)
 	if err != nil {
 		return err
 	}
 	if len(includes) > 0 {
-		return r.findIncluding(ctx, rows, command, includes, yield)
+		return r.findIncluding(ctx, q.View, command, includes, yield)
 	}
-	return failure(ctx, r.client.each(ctx, q.View.Class(), command, func(raw bson.Raw) bool {
-		return yield(security.Row(rows.write(raw)))
+	return failure(ctx, r.client.eachRow(ctx, q.View, command, func(_ bson.Raw, row security.Row) bool {
+		return yield(row)
 	}))
 }
 
@@ -71,6 +72,7 @@ func (c *Client) command(ctx context.Context, q security.Query) (bson.D, error) 
 
 // Count returns the exact number of rows that match. MongoDB's own count command may estimate.
 func (r Reader) Count(ctx context.Context, view *security.View, where security.Filter) (int64, error) {
+	defer load.NewMark(ctx).Release()
 	filter, err := renderer{client: r.client}.within(ctx, view, where)
 	if err != nil {
 		return 0, err

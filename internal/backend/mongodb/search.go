@@ -5,6 +5,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -41,6 +42,7 @@ func (c *Client) matching(ctx context.Context, m Matching) (bson.D, error) {
 func (c *Client) Stored(
 	ctx context.Context, m Matching, limit int, columns []string, yield func(id string, row bson.Raw),
 ) error {
+	defer load.NewMark(ctx).Release()
 	filter, err := c.matching(ctx, m)
 	if err != nil {
 		return err
@@ -71,6 +73,7 @@ func (c *Client) eachWithID(
 // Documents yields rows as [Reader.Find] does, in no order and without their vectors. A row is
 // valid only during its yield.
 func (c *Client) Documents(ctx context.Context, m Matching, yield func(id string, row security.Row)) error {
+	defer load.NewMark(ctx).Release()
 	filter, err := c.matching(ctx, m)
 	if err != nil {
 		return err
@@ -83,10 +86,13 @@ func (c *Client) Documents(ctx context.Context, m Matching, yield func(id string
 	if vectors != nil {
 		command = append(command, bson.E{Key: "projection", Value: vectors})
 	}
-	rows := newRowWriter(m.View)
-	return c.eachWithID(forFilter(ctx, m.Where), m.View.Class(), command, func(id string, row bson.Raw) {
-		yield(id, security.Row(rows.write(row)))
-	})
+	ctx = forFilter(ctx, m.Where)
+	return failure(ctx, c.eachRow(ctx, m.View, command, func(raw bson.Raw, row security.Row) bool {
+		if id, ok := raw.Lookup("_id").StringValueOK(); ok {
+			yield(id, row)
+		}
+		return true
+	}))
 }
 
 // Conjuncts returns the filters that must all hold for this one to.

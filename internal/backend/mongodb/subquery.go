@@ -3,6 +3,7 @@ package mongodb
 import (
 	"context"
 	"encoding/base64"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -17,6 +19,10 @@ import (
 const (
 	maxFoundValues = 50_000
 	maxFoundBytes  = 4 << 20
+	// A value that is found takes foundValueBytes, and its text foundTextCopies times: as it is
+	// kept, in the command, and in the driver's message.
+	foundValueBytes = 160
+	foundTextCopies = 3
 )
 
 var objectIDPath = security.Path{Field: security.Field{Name: "objectId"}}
@@ -60,24 +66,35 @@ func (c *Client) distinct(
 	var found []gjson.Result
 	seen := map[string]bool{}
 	size := 0
-	rows := newRowWriter(view)
 	withinBounds := func() bool { return len(found) <= maxFoundValues && size <= maxFoundBytes }
 	command := c.findCommand(view.Class(), filter, projection(view, []string{key.Field.Name})...)
-	err = c.each(ctx, view.Class(), command, func(raw bson.Raw) bool {
-		value := gjson.GetBytes(rows.write(raw), mongolayout.JSONPath(key))
-		items := []gjson.Result{value}
-		if value.IsArray() {
-			items = value.Array()
+	var refusal error
+	add := func(_, item gjson.Result) bool {
+		if seen[item.Raw] {
+			return true
 		}
-		for _, item := range items {
-			if !seen[item.Raw] {
-				seen[item.Raw] = true
-				size += len(item.Raw)
-				found = append(found, item)
-			}
+		size += len(item.Raw)
+		if size > maxFoundBytes {
+			return false
 		}
-		return withinBounds()
+		refusal = load.KeepFilter(ctx, foundValueBytes+foundTextCopies*len(item.Raw))
+		// The clone lets the rest of the row be freed.
+		item = gjson.Parse(strings.Clone(item.Raw))
+		seen[item.Raw] = true
+		found = append(found, item)
+		return refusal == nil && withinBounds()
+	}
+	err = c.eachRow(ctx, view, command, func(_ bson.Raw, row security.Row) bool {
+		value := gjson.Get(string(row), mongolayout.JSONPath(key))
+		if !value.IsArray() {
+			return add(gjson.Result{}, value)
+		}
+		value.ForEach(add)
+		return refusal == nil && withinBounds()
 	})
+	if refusal != nil {
+		return nil, refusal
+	}
 	if !withinBounds() {
 		return nil, fault.Errorf(fault.InvalidQuery,
 			"The sub-query on %s finds more than %d values or %d MiB. Narrow its where.", view.Class(), maxFoundValues,
@@ -141,7 +158,19 @@ func (c *Client) across(ctx context.Context, r relation, from string, ids []stri
 			"The Relation %s of class %s links more than %d rows here, which is too many to filter by.", r.field,
 			r.class, maxFoundValues)
 	}
-	return found, failure(ctx, err)
+	if err != nil {
+		return nil, failure(ctx, err)
+	}
+	return found, keepIDs(ctx, found)
+}
+
+// keepIDs counts ids that go into a filter towards the call's memory.
+func keepIDs(ctx context.Context, ids []string) error {
+	size := 0
+	for _, id := range ids {
+		size += load.IDBytes + foundTextCopies*len(id)
+	}
+	return load.KeepFilter(ctx, size)
 }
 
 // holding matches the rows whose Relation holds one of the condition's pointers, or none of them.

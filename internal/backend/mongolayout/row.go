@@ -82,8 +82,8 @@ func appendValue(out []byte, key string, value gjson.Result, depth int) []byte {
 		return bsoncore.AppendNullElement(out, key)
 	case value.IsArray():
 		start, out := bsoncore.AppendArrayElementStart(out, key)
-		for i, item := range value.Array() {
-			out = appendValue(out, strconv.Itoa(i), item, depth+1)
+		for position, item := range value.ForEach {
+			out = appendValue(out, strconv.Itoa(int(position.Num)), item, depth+1)
 		}
 		out, _ = bsoncore.AppendArrayEnd(out, start)
 		return out

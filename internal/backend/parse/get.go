@@ -31,6 +31,9 @@ func (r Reader) get(
 		return r.fetch(ctx, view, id, params)
 	}
 	row, found, err = r.fetch(ctx, view, id, params)
+	if fault.LimitOf(err) == fault.LimitMemory && view.Narrowing() != nil {
+		return "", false, r.refusalWithin(ctx, view, id, err)
+	}
 	if err != nil || !found || !view.Admits(row) {
 		return "", false, err
 	}
@@ -39,6 +42,16 @@ func (r Reader) get(
 	}
 	stored, err := r.storedInView(ctx, view, []string{id})
 	return row, slices.Contains(stored, id), err
+}
+
+// refusalWithin returns the refusal of a row that was too large to read, or nil if the row lies outside
+// the View, where nothing may tell that it exists.
+func (r Reader) refusalWithin(ctx context.Context, view *security.View, id string, refusal error) error {
+	stored, err := r.storedInView(ctx, view, []string{id})
+	if err == nil && len(stored) == 0 {
+		return nil
+	}
+	return refusal
 }
 
 func (r Reader) fetch(

@@ -201,6 +201,7 @@ func (r Reader) eachDoubtful(ctx context.Context, parts divided, yield func(secu
 	if err != nil {
 		return err
 	}
+	s.compared = columnsOf(parts.judged)
 	if countsMoreThanItFinds(q.View) {
 		return checkNoneDoubtful(ctx, s, parts)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -57,6 +58,8 @@ type pager struct {
 	requests int
 	last     page
 	window   window
+	// idMemory counts ids and seen, and listMemory what it takes to compare one row.
+	idMemory, listMemory *load.Hold
 }
 
 // page is what one request gave.
@@ -77,6 +80,10 @@ type page struct {
 // each yields the rows after the first skip stored ones, until yield returns false or an error.
 func (s search) each(ctx context.Context, skip, want int, yield func(security.Row) (bool, error)) error {
 	p := &pager{search: s, yield: yield, start: skip, want: want, skip: skip, seen: map[string]bool{}}
+	p.idMemory = load.NewHold(ctx, load.Filter)
+	defer p.idMemory.Release()
+	p.listMemory = load.NewHold(ctx, load.Filter)
+	defer p.listMemory.Release()
 	byID := s.params.Get("order") == "objectId"
 	switch {
 	case byID && !s.triggers.Before, byID && skip == 0 && want >= everyRow:
@@ -178,6 +185,12 @@ func (p *pager) take(ctx context.Context, row security.Row, got *page) error {
 	tooFar, err := p.strodeTooFar(ctx, id)
 	if err != nil || tooFar {
 		got.overshot = tooFar
+		return err
+	}
+	if err := p.idMemory.Add(load.IDBytes + len(id)); err != nil {
+		return err
+	}
+	if err := p.listMemory.Cover(parsedSize(row, p.compared)); err != nil {
 		return err
 	}
 	p.seen[id] = true

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -38,6 +39,7 @@ func (r Reader) Find(ctx context.Context, q security.Query, yield func(security.
 	if q.Limit <= 0 && q.View.Operation() != security.Get {
 		return nil
 	}
+	defer load.NewMark(ctx).Release()
 	params, err := selectionParams(q.Select)
 	if err != nil {
 		return err
@@ -114,9 +116,11 @@ func (r Reader) search(ctx context.Context, q security.Query, params url.Values)
 func (r Reader) searchWhere(
 	ctx context.Context, q security.Query, where security.Filter, params url.Values,
 ) (search, error) {
+	compared := append(columnsOf(q.Where), q.View.NarrowingColumns()...)
 	q.Where = where
 	class := q.View.Class()
 	s := search{client: r.client, as: r.as, class: class, triggers: r.client.Triggers(ctx, class), params: params}
+	s.compared = compared
 	if len(q.Order) > 0 {
 		s = s.with("order", orderParam(q.Order))
 	}
@@ -228,6 +232,7 @@ func (r Reader) Count(ctx context.Context, view *security.View, filter security.
 	if security.MatchesNothing(view.Rows()) {
 		return 0, nil
 	}
+	defer load.NewMark(ctx).Release()
 	q := security.Query{View: view, Where: filter, Limit: everyRow}
 	parts, err := r.divide(ctx, q, true)
 	if err != nil {

@@ -52,7 +52,7 @@ func mayResolveElsewhere(id string) bool {
 // readRow gets one row by its id.
 func (c *Client) readRow(ctx context.Context, as Credential, class, id string, params url.Values, reply any) error {
 	if fitsURL(id) {
-		return c.read(ctx, as, rowPath(class, id), params, into(reply))
+		return c.read(ctx, as, rowPath(class, id), params, intoCharged(ctx, reply))
 	}
 	// A where of nothing but a bare id needs the get permission, as a get does.
 	where, err := json.Marshal(clause{"objectId": id})
@@ -64,7 +64,7 @@ func (c *Client) readRow(ctx context.Context, as Credential, class, id string, p
 	var found struct {
 		Results []json.RawMessage `json:"results"`
 	}
-	if err := c.read(ctx, as, "/classes/"+class, query, into(&found)); err != nil {
+	if err := c.read(ctx, as, "/classes/"+class, query, intoCharged(ctx, &found)); err != nil {
 		return err
 	}
 	if len(found.Results) == 0 {

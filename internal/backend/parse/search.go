@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"net/url"
@@ -28,6 +27,8 @@ type search struct {
 	where    criteria
 	// params holds keys, include and order.
 	params url.Values
+	// compared are the columns that may be compared in memory.
+	compared []string
 	// onDecimal, if set, is called when a row holds a Decimal128.
 	onDecimal func()
 }
@@ -77,7 +78,7 @@ func (s search) page(ctx context.Context, skip, limit int, yield func(security.R
 	if skip > 0 {
 		s = s.with("skip", strconv.Itoa(skip))
 	}
-	return s.send(ctx, func(body io.Reader) error { return streamRows(body, s.decodingDecimals(yield)) })
+	return s.send(ctx, func(body io.Reader) error { return streamRows(ctx, body, s.decodingDecimals(yield)) })
 }
 
 // firstID returns the id of the first page's first row, or "" if it has none.
@@ -121,46 +122,4 @@ func (s search) countIfAble(ctx context.Context) (count int, known bool, err err
 		return 0, false, nil
 	}
 	return int(counted), err == nil, err
-}
-
-// streamRows reads {"results":[…]} a row at a time, so that a result limit stops the read.
-func streamRows(body io.Reader, yield func(security.Row) bool) error {
-	bounded := &boundedReader{body, maxValueBytes}
-	decoder := json.NewDecoder(bounded)
-	if err := expect(decoder, json.Delim('{'), "results", json.Delim('[')); err != nil {
-		return err
-	}
-	var row json.RawMessage
-	for decoder.More() {
-		if err := decoder.Decode(&row); err != nil {
-			return err
-		}
-		if row[0] != '{' {
-			return errors.New("a result is not a row")
-		}
-		bounded.left = maxValueBytes
-		wanted := yield(security.Row(row))
-		if !wanted && decoder.More() {
-			return nil
-		}
-	}
-	if err := expect(decoder, json.Delim(']')); err != nil {
-		return err
-	}
-	// Reading to the end frees the connection for the next request.
-	_, err := io.Copy(io.Discard, bounded)
-	return err
-}
-
-func expect(decoder *json.Decoder, tokens ...json.Token) error {
-	for _, want := range tokens {
-		got, err := decoder.Token()
-		if err != nil {
-			return err
-		}
-		if got != want {
-			return fmt.Errorf("the reply is not a list of results: %v is missing", want)
-		}
-	}
-	return nil
 }

@@ -8,15 +8,12 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/bounds"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-const (
-	// maxSortedBytes bounds the rows that are held to be sorted.
-	maxSortedBytes = 64 << 20
-	// sortedPageRows is how many whole rows are held while they are put in order.
-	sortedPageRows = 50
-)
+// sortedPageRows is how many whole rows are held while they are put in order.
+const sortedPageRows = 50
 
 var byObjectID = []security.Sort{{Path: security.Path{Field: security.Field{Name: "objectId"}}}}
 
@@ -45,12 +42,15 @@ func (r Reader) findThenSort(ctx context.Context, q security.Query, params url.V
 		return err
 	}
 	ids = ids[min(q.Skip, len(ids)):]
+	held := load.NewHold(ctx, load.Rows)
+	defer held.Release()
 	for page := range slices.Chunk(ids[:min(q.Limit, len(ids))], sortedPageRows) {
+		held.Release()
 		rows := map[string]security.Row{}
 		named := security.Query{View: q.View, Where: security.IDs(page...), Order: byObjectID, Limit: len(page)}
 		err := r.find(ctx, named, params, func(row security.Row) (bool, error) {
 			rows[row.ID()] = row
-			return true, nil
+			return true, held.KeepRow(len(row))
 		})
 		if err != nil {
 			return err
@@ -77,18 +77,24 @@ func (r Reader) sortedIDs(ctx context.Context, q security.Query) ([]string, erro
 	params := url.Values{}
 	setKeys(params, columns)
 	var rows []security.Row
-	size := 0
+	held := load.NewHold(ctx, load.Filter)
+	defer held.Release()
+	lists := load.NewHold(ctx, load.Filter)
+	defer lists.Release()
 	all := security.Query{View: q.View, Where: q.Where, Order: byObjectID, Limit: everyRow}
 	err := r.find(ctx, all, params, func(row security.Row) (bool, error) {
 		rows = append(rows, row)
-		size += len(row)
-		if len(rows) > r.maxScanRows || size > maxSortedBytes {
+		if len(rows) > r.maxScanRows {
 			return false, fault.LimitScanRows.Errorf(fault.InvalidQuery,
-				"Parse Server cannot sort by %s, and more than %d rows or %d MiB of %s would have to be read for it. "+
+				"Parse Server cannot sort by %s, and more than %d rows of %s would have to be read for it. "+
 					"Narrow where, for instance to a range of createdAt.",
-				orderParam(q.Order), r.maxScanRows, maxSortedBytes>>20, q.View.Class())
+				orderParam(q.Order), r.maxScanRows, q.View.Class())
 		}
-		return true, nil
+		if err := lists.Cover(parsedSize(row, columns)); err != nil {
+			return false, err
+		}
+		// The keys are parsed, and unescaped, beside the rows.
+		return true, held.KeepRow(2*len(row) + load.IDBytes*len(columns))
 	})
 	if err != nil {
 		return nil, err

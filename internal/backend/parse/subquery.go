@@ -11,6 +11,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/bounds"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -20,6 +21,9 @@ import (
 
 // maxListBytes bounds the values of one sub-query, well under the 20 MB that Parse Server accepts.
 const maxListBytes = 4 << 20
+
+// listCopies is how many times its length a list takes: its values, the where, and the request.
+const listCopies = 4
 
 // errLongList stops the read of a sub-query that has more results than were asked for.
 var errLongList = errors.New("the sub-query has more results")
@@ -100,7 +104,7 @@ func (r renderer) resolve(ctx context.Context, sub inner) (clause, error) {
 		if sub.as.Master {
 			return sub.delegated(), nil
 		}
-		operators, err := sub.listed(maxPageRows - 1)
+		operators, err := sub.listed(ctx, maxPageRows-1)
 		if !errors.Is(err, errLongList) {
 			return operators, err
 		}
@@ -109,7 +113,7 @@ func (r renderer) resolve(ctx context.Context, sub inner) (clause, error) {
 			return sub.delegated(), err
 		}
 	}
-	operators, err := sub.listed(r.reader.maxScanRows)
+	operators, err := sub.listed(ctx, r.reader.maxScanRows)
 	if errors.Is(err, errLongList) {
 		return nil, fault.LimitScanRows.Errorf(fault.InvalidQuery,
 			"A sub-query or Relation finds more of %s than one call can take here: %d rows, or %d MiB. Narrow it.",
@@ -119,7 +123,7 @@ func (r renderer) resolve(ctx context.Context, sub inner) (clause, error) {
 }
 
 // listed runs the sub-query, and returns its results as $in or $nin.
-func (sub inner) listed(maxRows int) (clause, error) {
+func (sub inner) listed(ctx context.Context, maxRows int) (clause, error) {
 	values := []any{}
 	size := 0
 	want := maxRows + 1
@@ -133,7 +137,7 @@ func (sub inner) listed(maxRows int) (clause, error) {
 		if len(values) > maxRows || size > maxListBytes {
 			return false, errLongList
 		}
-		return true, nil
+		return true, load.KeepFilter(ctx, listCopies*bytes)
 	})
 	if sub.negated {
 		return clause{"$nin": values}, err

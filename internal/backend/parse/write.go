@@ -24,10 +24,13 @@ func (r Reader) Write(ctx context.Context, method, path string, body, reply any)
 	// it has a body that cannot be rewound.
 	request.Body = io.NopCloser(request.Body)
 	request.GetBody = nil
-	answer, err := r.client.exchange(request, r.as, into(reply))
+	answer, err := r.client.exchange(request, r.as, intoCharged(ctx, reply))
 	switch {
 	case err == nil:
 		return nil
+	case fault.LimitOf(err) == fault.LimitMemory:
+		// Only a method that changes nothing can be refused its reply.
+		return err
 	case answer == nil && !sent.Load(), answer != nil && answer.provesRefusal():
 		return err
 	case answer != nil && answer.status < http.StatusInternalServerError:

@@ -30,7 +30,7 @@ func (r Reader) UnconvertedRow(ctx context.Context, view *security.View, id stri
 	}
 	var found security.Row
 	err = s.send(ctx, func(body io.Reader) error {
-		return streamRows(body, func(row security.Row) bool {
+		return streamRows(ctx, body, func(row security.Row) bool {
 			if row.ID() == id {
 				found = row
 			}

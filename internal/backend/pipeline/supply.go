@@ -11,6 +11,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -20,6 +21,10 @@ import (
 
 // maxSuppliedBytes bounds the rows that one pipeline carries. MongoDB takes commands of 16 MiB.
 const maxSuppliedBytes = 12 << 20
+
+// suppliedCopies is how many times their size those rows take: as they are kept, in the command, and in
+// the driver's message.
+const suppliedCopies = 3
 
 // Origin says where the rows of a View come from.
 type Origin int
@@ -64,6 +69,9 @@ func (p *Plan) Supply(ctx context.Context) (*Plan, error) {
 		}
 		given, size, err := src.supply(ctx, room)
 		if err != nil {
+			return nil, err
+		}
+		if err := load.KeepFilter(ctx, suppliedCopies*size); err != nil {
 			return nil, err
 		}
 		supplies[i] = given
@@ -122,6 +130,9 @@ func (s *source) supply(ctx context.Context, room int) (*supply, int, error) {
 	prints := map[string]uint64{}
 	seed := maphash.MakeSeed()
 	rowBytes, idBytes := 0, 0
+	held := load.NewHold(ctx, load.Filter)
+	defer held.Release()
+	var refusal error
 	err = s.rows.FromParse(ctx, q, func(row security.Row) bool {
 		stored := mongolayout.Row(row, columns)
 		id := strings.Clone(row.ID())
@@ -132,8 +143,12 @@ func (s *source) supply(ctx context.Context, room int) (*supply, int, error) {
 		if rowBytes <= room {
 			given.rows = append(given.rows, stored)
 		}
-		return true
+		refusal = held.Resize(min(rowBytes, room) + idBytes + load.IDBytes*len(given.ids))
+		return refusal == nil
 	})
+	if refusal != nil {
+		return nil, 0, refusal
+	}
 	if err != nil {
 		return nil, 0, err
 	}

@@ -159,9 +159,12 @@ func (x *exchange) readListenFilter(params gjson.Result) (listenFilter, error) {
 		return listenFilter{}, invalidParams(`"resourceSubscriptions" must be a list of URIs.`)
 	}
 	uris := map[string]bool{}
-	if x.agent.CanWatch() {
-		for _, uri := range resources.Array() {
+	if x.agent.CanWatch() && resources.IsArray() {
+		for _, uri := range resources.ForEach {
 			uris[uri.String()] = true
+			if len(uris) > x.settings.MaxSubscriptions {
+				break
+			}
 		}
 	}
 	if len(uris) > x.settings.MaxSubscriptions {
