@@ -180,6 +180,9 @@ func (p *pool) charge(use Use, n int) error {
 		return use.errTooMuch(unticketedLimit)
 	}
 	if err := p.ticket.chargeFor(use, n); err != nil {
+		if p.charged+n > largeCall {
+			p.ticket.forfeitCredit()
+		}
 		return err
 	}
 	p.charged += n
@@ -211,6 +214,16 @@ func (t *Ticket) chargeFor(use Use, n int) error {
 		return use.errTooMuch(c.limits[memory])
 	}
 	return t.takeLocked(memory, int64(n))
+}
+
+// forfeitCredit has the owner run few queries at once again. Each that is refused has had its reply
+// sent and allocated in vain.
+func (t *Ticket) forfeitCredit() {
+	s := &t.controller.queries
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := s.recordOf(t.owner, time.Now())
+	r.credit = min(r.credit, 0)
 }
 
 // awaitDrain returns once the memory that was handed on is really free. A request that gave way may be

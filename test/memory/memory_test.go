@@ -125,8 +125,6 @@ func TestAScanHoldsOnlyWhatItKeeps(t *testing.T) {
 		if !strings.Contains(result.Raw, "7143") {
 			t.Errorf("got %s", result.Raw)
 		}
-		s.wantRefused(t, "group_by", `"class_name": "Listed", "field": "list", "flatten_arrays": true`+
-			`, "operation": "distinct", "value_field": "list"`, "max_call_memory")
 	})
 }
 
@@ -134,6 +132,7 @@ func TestGroupsCountTowardsTheBound(t *testing.T) {
 	const everyRowAGroup = `"class_name": "Small", "field": "n"`
 	newServer(t, "", 2*mebibyte).wantRefused(t, "group_by", everyRowAGroup, "Narrow where")
 	s := newServer(t, "", defaultLimit)
+	s.wantRefused(t, "group_by", `"class_name": "Listed", "field": "list", "flatten_arrays": true`, "Narrow where")
 	used := s.measure(func() { s.call(t, "group_by", everyRowAGroup) })
 	t.Log(used)
 	if used.live > 2*used.charged {

@@ -242,13 +242,22 @@ func (l *link) stream(ctx context.Context, from *readpref.ReadPref, command bson
 	defer closeCursor(ctx, cursor)
 	batch := load.NewHold(ctx, load.Rows)
 	defer batch.Release()
+	isBetweenBatches := true
 	for cursor.Next(ctx) {
-		// A row is a slice of its reply, so the capacity of the first is the size of that.
-		if err := batch.Cover(cap(cursor.Current)); err != nil {
-			return err
+		if isBetweenBatches {
+			// A row is a slice of its reply, so the capacity of the first is the size of that.
+			size := cap(cursor.Current)
+			if err := batch.Cover(size); err != nil {
+				return err
+			}
+			cursor.SetBatchSize(nextBatchRows(size, cursor.RemainingBatchLength()+1))
 		}
+		isBetweenBatches = cursor.RemainingBatchLength() == 0
 		if !yield(cursor.Current) {
 			break
+		}
+		if isBetweenBatches && cursor.ID() != 0 {
+			dropBatch(cursor)
 		}
 		// Next does not look at the context while it has rows in hand.
 		if err := ctx.Err(); err != nil {
@@ -269,9 +278,16 @@ func closeCursor(ctx context.Context, cursor *mongo.Cursor) {
 	}
 	if cursor.ID() == 0 {
 		kill()
-	} else {
-		go kill()
+		return
 	}
+	dropBatch(cursor)
+	go kill()
+}
+
+// dropBatch frees a batch that no call is charged for, while its cursor waits for the server.
+func dropBatch(cursor *mongo.Cursor) {
+	cursor.Current = nil
+	mongo.BatchCursorFromCursor(cursor).Batch().List = nil //nolint:staticcheck // nothing else lets go of it
 }
 
 // doc returns a document of one member.

@@ -19,14 +19,20 @@ import (
 // connection holds those back until there is room, and large replies arrive a few at a time.
 const (
 	lengthBytes = 4
-	// largeReply is the size from which a reply needs room, and maxArrivingBytes is all the room.
-	largeReply       = 256 << 10
-	maxArrivingBytes = 20 << 20
+	// A reply needs room from largeReply on. Those from hugeReply on have their own, so that a flood of
+	// them holds up no long page.
+	largeReply = 256 << 10
+	hugeReply  = 2 << 20
+	// roomBytes is the size of either room. A larger reply takes all of it.
+	roomBytes = 6 << 20
 )
+
+// rooms count the bytes of the replies that are arriving.
+type rooms struct{ large, huge *semaphore.Weighted }
 
 // A dialer makes the connections of one pool.
 type dialer struct {
-	arriving *semaphore.Weighted
+	rooms rooms
 	// tls is nil for a URI without TLS, and revocation for one that checks for no revoked certificate.
 	tls        *tls.Config
 	revocation *ocsp.VerifyOptions
@@ -34,7 +40,8 @@ type dialer struct {
 
 // paceReplies gives the driver a dialer. That has to read the replies, so it takes TLS over too.
 func paceReplies(settings *options.ClientOptions) {
-	d := &dialer{arriving: semaphore.NewWeighted(maxArrivingBytes), tls: settings.TLSConfig}
+	d := &dialer{tls: settings.TLSConfig}
+	d.rooms = rooms{large: semaphore.NewWeighted(roomBytes), huge: semaphore.NewWeighted(roomBytes)}
 	if d.tls != nil && !d.tls.InsecureSkipVerify && !isTrue(settings.DisableCertificateRevocationCheck) {
 		d.revocation = &ocsp.VerifyOptions{
 			Cache:                   ocsp.NewCache(),
@@ -54,7 +61,7 @@ func (d *dialer) DialContext(ctx context.Context, network, address string) (net.
 	if err != nil {
 		return nil, err
 	}
-	paced := &pacedConn{Conn: conn, arriving: d.arriving}
+	paced := &pacedConn{Conn: conn, rooms: d.rooms}
 	paced.open, paced.markClosed = context.WithCancel(context.Background())
 	return paced, nil
 }
@@ -78,7 +85,7 @@ func (d *dialer) dial(ctx context.Context, network, address string) (net.Conn, e
 // A pacedConn follows the replies on a connection, and starts a large one only when it has room.
 type pacedConn struct {
 	net.Conn
-	arriving *semaphore.Weighted
+	rooms rooms
 	// open ends when the connection is closed.
 	open       context.Context
 	markClosed context.CancelFunc
@@ -92,7 +99,9 @@ type pacedConn struct {
 
 	mu       sync.Mutex
 	deadline time.Time
-	room     int64
+	// room is where the reply under way has taken so many bytes, or nil.
+	room  *semaphore.Weighted
+	taken int64
 }
 
 func (c *pacedConn) Read(p []byte) (int, error) {
@@ -125,7 +134,7 @@ func (c *pacedConn) startReply() error {
 	}
 	size := int(binary.LittleEndian.Uint32(c.length[:]))
 	if size >= largeReply {
-		if err := c.awaitRoom(int64(min(size, maxArrivingBytes))); err != nil {
+		if err := c.awaitRoom(size); err != nil {
 			return err
 		}
 	}
@@ -135,13 +144,19 @@ func (c *pacedConn) startReply() error {
 	return nil
 }
 
-func (c *pacedConn) awaitRoom(room int64) error {
+func (c *pacedConn) awaitRoom(size int) error {
+	room := c.rooms.large
+	if size >= hugeReply {
+		room = c.rooms.huge
+	}
+	taken := int64(min(size, roomBytes))
 	ctx, cancel := c.untilDeadline()
 	defer cancel()
-	err := c.arriving.Acquire(ctx, room)
+	err := room.Acquire(ctx, taken)
 	if err == nil {
 		c.mu.Lock()
 		c.room = room
+		c.taken = taken
 		c.mu.Unlock()
 	}
 	if c.open.Err() != nil {
@@ -166,9 +181,9 @@ func (c *pacedConn) untilDeadline() (context.Context, context.CancelFunc) {
 func (c *pacedConn) giveRoomBack() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.room > 0 {
-		c.arriving.Release(c.room)
-		c.room = 0
+	if c.room != nil {
+		c.room.Release(c.taken)
+		c.room = nil
 	}
 }
 

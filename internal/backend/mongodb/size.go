@@ -23,7 +23,15 @@ const (
 	typeBytes = 64
 	// maxDoubleBytes is the length of the longest finite number.
 	maxDoubleBytes = 25
+	// batchBytes is the size that later batches aim at, once the first has shown how large the rows are.
+	batchBytes = 4 << 20
 )
+
+// nextBatchRows returns how many rows to ask for after a batch of so many bytes and rows.
+func nextBatchRows(size, rows int) int32 {
+	rowBytes := size/rows + 1
+	return int32(batchBytes/rowBytes + 1) //nolint:gosec // it is at most batchBytes + 1
+}
 
 // eachRow is each for rows in Parse's JSON, which may outlive their yield.
 func (c *Client) eachRow(
