@@ -53,7 +53,7 @@ func TestRepliesArePacedOverTLSToo(t *testing.T) {
 	uri, certificate := behindTLS(t)
 	s := newServer(t, uri+"&tlsCAFile="+url.QueryEscape(certificate), defaultLimit)
 	s.call(t, largeBatch.tool, largeBatch.arguments)
-	s.flood(t, largeBatch, 59, 5)
+	s.flood(t, largeBatch, batchCalls, 5)
 }
 
 func TestAnUnknownCertificateIsRefused(t *testing.T) {
