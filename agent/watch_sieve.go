@@ -80,7 +80,9 @@ func newSieve(source sieveSource, changed func()) *sieve {
 // start reads the caller's rows. Events that came meanwhile are kept.
 func (s *sieve) start(ctx context.Context) error {
 	known, err := answerInTurn(ctx, load.Query{}, func(ctx context.Context) (knownRows, error) {
-		return s.source.readAll(load.Detach(ctx))
+		ctx, refund := load.CountApart(ctx)
+		defer refund()
+		return s.source.readAll(ctx)
 	})
 	if err != nil {
 		return err
@@ -177,8 +179,8 @@ func (s *sieve) sift(ctx context.Context) (bool, error) {
 	defer impatience.Stop()
 	return answerInTurn(waiting, load.Query{ByID: !rereads}, func(context.Context) (bool, error) {
 		impatience.Stop()
-		// A stream would never be refunded what its reads are charged.
-		ctx := load.Detach(ctx)
+		ctx, refund := load.CountApart(ctx)
+		defer refund()
 		if rereads {
 			return s.reread(ctx, source)
 		}

@@ -90,6 +90,17 @@ func CountMemory(ctx context.Context) (_ context.Context, end func()) {
 	return context.WithValue(ctx, poolKey{}, p), p.end
 }
 
+// CountApart is [CountMemory] for one of a stream's reads, which is otherwise detached from its ticket.
+func CountApart(ctx context.Context) (_ context.Context, end func()) {
+	p := &pool{ticket: From(ctx)}
+	return context.WithValue(Detach(ctx), poolKey{}, p), p.end
+}
+
+// Uncounted returns a context whose [Hold]s count for nothing, for work that its caller counts itself.
+func Uncounted(ctx context.Context) context.Context {
+	return context.WithValue(ctx, poolKey{}, &pool{ended: true})
+}
+
 // Insist keeps the rest of a call from being refused for memory, as it must be once a change is sent.
 func Insist(ctx context.Context) {
 	p := poolOf(ctx)

@@ -29,7 +29,7 @@ func (r Reader) get(
 	var refusal error
 	command := r.client.findCommand(view.Class(), doc("_id", id))
 	// The reply is charged only once the ACL admits it, or a refusal would tell that the row exists.
-	err := r.client.each(load.Detach(ctx), view.Class(), command, func(raw bson.Raw) bool {
+	err := r.client.each(load.Uncounted(ctx), view.Class(), command, func(raw bson.Raw) bool {
 		if !admits(acl, raw.Lookup("_rperm")) {
 			return true
 		}
