@@ -39,8 +39,8 @@ type page struct {
 	// rowBudget is the size past which a row loses its heaviest fields.
 	rowBudget int
 	size      int
-	// sizeWith returns the size of the rows as they will be printed, once a row joins them.
-	sizeWith func(row json.RawMessage) int
+	// text prints the rows, unless they are shown as JSON.
+	text *table
 
 	offered       int
 	discarded     int
@@ -55,7 +55,6 @@ func newPage(call *agent.Call) *page {
 		room -= len(call.Arguments())
 	}
 	p := &page{rows: []json.RawMessage{}, budget: max(room, budget/4)}
-	p.sizeWith = func(row json.RawMessage) int { return p.size + len(row) + 1 }
 	p.rowBudget = p.budget
 	return p
 }
@@ -63,7 +62,7 @@ func newPage(call *agent.Call) *page {
 // newTextPage returns a page whose rows are printed by a table.
 func newTextPage(call *agent.Call, text *table) *page {
 	p := newPage(call)
-	p.sizeWith = text.add
+	p.text = text
 	p.rowBudget /= text.worstGrowth()
 	return p
 }
@@ -87,7 +86,7 @@ func (p *page) add(row json.RawMessage) bool {
 	p.offered++
 	if p.discarded == 0 {
 		trimmed, dropped := dropHeaviest(row, p.rowBudget)
-		size := p.sizeWith(trimmed)
+		size := p.sizeWith(trimmed, row)
 		if size <= p.budget || len(p.rows) == 0 {
 			p.rows = append(p.rows, trimmed)
 			p.size = size
@@ -97,6 +96,16 @@ func (p *page) add(row json.RawMessage) bool {
 	}
 	p.discarded += len(row)
 	return p.discarded < agent.MaxResultBytes
+}
+
+// sizeWith returns the size of the rows as they will be printed, once a trimmed row joins them.
+func (p *page) sizeWith(trimmed, whole json.RawMessage) int {
+	if p.text == nil {
+		return p.size + len(trimmed) + 1
+	}
+	// A field that is too large in the first row may fit in the others.
+	p.text.chooseColumns(whole)
+	return p.text.add(trimmed)
 }
 
 // cut reports whether rows were offered that did not fit.

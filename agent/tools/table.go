@@ -69,12 +69,16 @@ func (t *table) setColumns(columns []column) {
 	t.addLine(headers)
 }
 
+// chooseColumns takes them from a row, if there are none yet. It must come before add.
+func (t *table) chooseColumns(first json.RawMessage) {
+	if t.columns == nil {
+		t.setColumns(defaultColumns(gjson.ParseBytes(first), t.asked))
+	}
+}
+
 // add takes a row, and returns an upper estimate of the print's size inside a JSON string.
 func (t *table) add(raw json.RawMessage) int {
 	row := gjson.ParseBytes(raw)
-	if t.columns == nil {
-		t.setColumns(defaultColumns(row, t.asked))
-	}
 	cells := make([]string, len(t.columns))
 	for i, c := range t.columns {
 		cells[i] = t.escape(cellText(valueAt(row, c.path)))
