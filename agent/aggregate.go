@@ -108,7 +108,7 @@ func (p *Pipeline) run(ctx context.Context, yield func(json.RawMessage) bool) er
 	if err != nil {
 		return err
 	}
-	query := load.Query{Stoppable: true}
+	query := load.Query{Stoppable: true, Unbroken: plan.HasSlowPattern()}
 	for _, read := range plan.Reads() {
 		query.Unbroken = query.Unbroken || loadOf(read, true).Unbroken
 	}

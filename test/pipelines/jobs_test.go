@@ -33,6 +33,7 @@ var theJobs = harness.Shared(func(tb testing.TB) jobs {
 	user := app.User(tb, "jo")
 	seedJobs(tb, app, user)
 	seedImported(tb, app)
+	seedLoads(tb, app)
 	admit := func(classes map[string]security.ClassPolicy) *agent.Agent {
 		classes["Vault"] = security.ClassPolicy{Hidden: security.HideAlways}
 		library, err := agent.NewApp(agent.Config{

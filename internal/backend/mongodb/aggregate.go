@@ -29,11 +29,15 @@ var serverFaults = []int32{
 // Aggregate runs stages that begin with a View, and yields each result in Parse's JSON until yield
 // returns false. A result is valid only during its yield.
 func (c *Client) Aggregate(ctx context.Context, class string, stages bson.A, yield func(json.RawMessage) bool) error {
+	return c.aggregate(ctx, class, c.aggregateCommand(class, stages), yield)
+}
+
+func (c *Client) aggregate(ctx context.Context, class string, command bson.D, yield func(json.RawMessage) bool) error {
 	inHand := load.NewHold(ctx, load.Rows)
 	defer inHand.Release()
 	var result []byte
 	var refusal error
-	err := c.each(ctx, class, c.aggregateCommand(class, stages), func(stored bson.Raw) bool {
+	err := c.each(ctx, class, command, func(stored bson.Raw) bool {
 		result, refusal = writeResult(result[:0], stored, inHand)
 		return refusal == nil && yield(result)
 	})

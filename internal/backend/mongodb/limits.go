@@ -57,6 +57,9 @@ func (c *Client) tryPipeline(ctx context.Context) (bool, error) {
 
 // rejection explains why a pipeline was refused, which on some databases may be no fault of the caller's.
 func (c *Client) rejection(ctx context.Context, refused mongo.CommandError) error {
+	if err := memoryRefusal(refused); err != nil {
+		return err
+	}
 	rejected := fault.Errorf(fault.InvalidQuery, "MongoDB rejected the pipeline: %s", rejectionText(refused.Message))
 	if runs, err := c.RunsPipelines(ctx); runs || err != nil {
 		return rejected

@@ -103,9 +103,12 @@ func (b blanker) inLoop() bson.D {
 func levelsOfNode() bson.D {
 	members := let("v", "$$this.v", op("$cond", hasType(node, "array", "object"), nodeMembers(), bson.A{}))
 	level := eachOf("$$value.next", document("k", "$$this.k", "v", "$$this.v", "members", members))
-	descended := let("level", level, document(
+	levelSize := op("$size", "$$level")
+	below := op("$sum", eachOf("$$level", op("$size", "$$this.members")))
+	pairs := op("$multiply", levelSize, op("$add", levelSize, below))
+	descended := let("level", level, withinPairs(pairs, maxPairs*copiesPerPair, document(
 		"levels", op("$concatArrays", bson.A{"$$level"}, "$$value.levels"),
-		"next", fold("$$level.members", bson.A{}, op("$concatArrays", "$$value", "$$this"))))
+		"next", fold("$$level.members", bson.A{}, op("$concatArrays", "$$value", "$$this")))))
 	start := document("levels", bson.A{}, "next", bson.A{document("k", "", "v", node)})
 	mostLevels := op("$ceil", op("$divide", op("$bsonSize", document("v", node)), minLevelBytes))
 	steps := op("$range", 0, op("$min", mostLevels, maxStoredLevels))

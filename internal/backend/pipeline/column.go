@@ -8,7 +8,7 @@ import (
 )
 
 // This file turns stored columns into what a caller may see. No value makes its expressions fail,
-// but for one so deep that [Plan.Run] starts again.
+// but for one so deep that [Plan.Run] starts again, or both deep and very wide.
 
 const absent = "$$REMOVE"
 

@@ -29,6 +29,9 @@ func (c *compiler) expression(in scope, written gjson.Result) (any, *shape, erro
 		return nil, nil, invalid("An expression has one operator, and this has more: %s.", names.Quote(written.Raw))
 	}
 	name, items := members[0].key, members[0].value.Array()
+	if name == "$range" && !isConstantRange(items) {
+		return c.computedRange(in, items)
+	}
 	if compare := comparerOf(name, items); compare != nil {
 		return compare(c, in, name, items)
 	}
@@ -220,6 +223,10 @@ func (c *compiler) options(in scope, operator string, argument gjson.Result) (an
 			value, err = sortKeys(in.doc, e.value)
 		case slices.Contains(dateOptions, e.key) && isConstantText(e.value):
 			value, err = c.constant(dateShape, e.value)
+		case inner.input != nil && (e.key == "in" || e.key == "cond"):
+			c.loops++
+			value, known, err = c.expression(inner.scope, e.value)
+			c.loops--
 		case e.key == "in" || e.key == "cond":
 			value, known, err = c.expression(inner.scope, e.value)
 		default:
@@ -252,6 +259,7 @@ func (c *compiler) regexOptions(in scope, operator string, argument gjson.Result
 		read = readRegexTest
 	}
 	pattern, flags := read(given["regex"].Str, given["options"].Str)
+	c.spendPattern(pattern, flags)
 	return append(compiled, document("regex", literal(pattern), "options", flags)...), nil, nil
 }
 

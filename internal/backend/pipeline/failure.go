@@ -3,6 +3,7 @@ package pipeline
 import (
 	"regexp"
 	"strconv"
+	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
@@ -25,6 +26,20 @@ func (c *compiler) failIf(test, detail any, mistake func(detail string) error) b
 	return op("$toInt", op("$cond", test, marker, 0))
 }
 
+// Our own expressions join lists member by member, which takes time by the square of their length.
+const (
+	pairsMarker    = "mcpTooManyPairs"
+	maxPairs       = 100_000
+	maxPairsInLoop = 2500
+	// copiesPerPair is how many members are copied in the time that two are compared.
+	copiesPerPair = 500
+)
+
+// withinPairs returns a value, or fails the pipeline if it takes too many pairs of members.
+func withinPairs(pairs any, limit int, value any) bson.D {
+	return op("$cond", op("$toInt", op("$cond", op("$gt", pairs, limit), pairsMarker, 0)), nil, value)
+}
+
 // check runs an expression that can fail on every document. As a $match, it could be merged with a
 // later one and then skipped.
 func (f *flow) check(failure any) {
@@ -35,6 +50,10 @@ func (f *flow) check(failure any) {
 func (p *Plan) explain(err error) error {
 	if err == nil {
 		return nil
+	}
+	if strings.Contains(fault.AsError(err).Message, pairsMarker) {
+		return tooCostly("A row has too long a list of lists, or sets of text and of dates or pointers with more "+
+			"than %d pairs (%d in a loop). $unwind the list first, or cut it with $slice.", maxPairs, maxPairsInLoop)
 	}
 	found := quotedFailure.FindStringSubmatch(fault.AsError(err).Message)
 	if found == nil {

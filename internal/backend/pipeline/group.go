@@ -208,8 +208,11 @@ func (f *flow) facet(spec gjson.Result) error {
 		if err != nil {
 			return err
 		}
-		branch := &flow{compiler: f.compiler, scope: f.scope}
+		branch := &flow{compiler: f.compiler, scope: f.scope, extent: f.extent}
 		if err := branch.add(stages); err != nil {
+			return err
+		}
+		if err := checkKept("$facet", branch.extent.fixedBytes()); err != nil {
 			return err
 		}
 		compiled = with(compiled, e.key, branch.stages)

@@ -253,10 +253,13 @@ func (j *join) subPipeline() (*flow, error) {
 }
 
 func (j *join) emitInto(f *flow) error {
+	f.joins++
 	sub, err := j.subPipeline()
+	f.joins--
 	if err != nil {
 		return err
 	}
+	f.inner = sub.extent
 	if j.computedKey != nil {
 		// The result can overwrite the key, which lets MongoDB fuse the join with a following $unwind.
 		j.localField = j.as

@@ -127,6 +127,8 @@ func fold(list, initial, in any) bson.D {
 // flattened returns a list in which each member that is a list is replaced by its own members.
 func flattened(list any) bson.D {
 	joined := fold("$$list", bson.A{}, op("$concatArrays", "$$value", asList("$$this")))
+	members := op("$sum", eachOf("$$list", op("$size", asList("$$this"))))
+	joined = withinPairs(op("$multiply", op("$size", "$$list"), members), maxPairs*copiesPerPair, joined)
 	return let("list", list, op("$cond", holdsType("$$list", "array"), joined, "$$list"))
 }
 

@@ -129,7 +129,7 @@ func (c *compiler) sets(in scope, operator string, items []gjson.Result) (any, *
 			set.value, argument, err = c.constantSet(like, set.constant.Array())
 		} else {
 			set, err = c.settle(set)
-			argument = withTypedMembers(set.as("$$" + name))
+			argument = c.withTypedMembers(set.as("$$" + name))
 		}
 		if err != nil {
 			return nil, nil, err
@@ -165,7 +165,7 @@ func (c *compiler) constantSet(like *shape, constants []gjson.Result) (written, 
 }
 
 // withTypedMembers returns a set in which text is replaced by what it stands for in $$typed.
-func withTypedMembers(set operand) any {
+func (c *compiler) withTypedMembers(set operand) any {
 	reading := nearestReading("$eq", "$$text", set.shape, "$$this", nil)
 	if reading == "$$text" {
 		return set.value
@@ -173,7 +173,14 @@ func withTypedMembers(set operand) any {
 	found := let("text", "$$this", orItself(keepIf("$$typed", op("$eq", reading, "$$this")), "$$text"))
 	replaced := fold(set.value, bson.A{}, op("$concatArrays", "$$value", found))
 	mixes := op("$and", op("$size", "$$typed"), holdsType(asList(set.value), "string"))
-	return op("$cond", mixes, replaced, set.value)
+	limit := maxPairs
+	if c.loops > 0 {
+		limit = maxPairsInLoop
+	}
+	// Each member is compared with all that are typed, and copied with all before it.
+	members := op("$size", asList(set.value))
+	pairs := op("$multiply", members, op("$add", op("$size", "$$typed"), op("$divide", members, copiesPerPair)))
+	return op("$cond", mixes, withinPairs(pairs, limit, replaced), set.value)
 }
 
 // orItself returns a list of readings, or if that is empty, a list of the value alone.

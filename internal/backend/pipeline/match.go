@@ -170,11 +170,11 @@ func (m matcher) operatorOn(on subject, r route, e entry, siblings gjson.Result)
 	case isList && (e.key == "$all" || e.key == "$containsAll"):
 		return m.holdsAll(on, r, e.value.Array())
 	case e.key == "$regex" && e.value.Type == gjson.String:
-		return matches(on, e.value, siblings.Map()["$options"]), nil
+		return m.matches(on, e.value, siblings.Map()["$options"]), nil
 	case slices.Contains(constantOperators, e.key):
 		return on.has(op(e.key, plain(e.value))), nil
 	case e.key == "$not" && isSlashed && len(e.value.Str) <= maxRegexBytes:
-		return on.not(matches(on, e.value, gjson.Result{})), nil
+		return on.not(m.matches(on, e.value, gjson.Result{})), nil
 	case e.key == "$not":
 		negated, err := m.operators(on, r, e.value)
 		return on.not(negated), err
@@ -217,12 +217,12 @@ func (m matcher) equalsAny(on subject, like *shape, constants ...gjson.Result) (
 	for _, constant := range constants {
 		given := constant.Map()
 		if pattern := given["$regex"]; pattern.Type == gjson.String {
-			tests = append(tests, matches(on, pattern, given["$options"]))
+			tests = append(tests, m.matches(on, pattern, given["$options"]))
 			continue
 		}
 		// Text that looks like a pattern is still text too.
 		if slashed, _ := extjson.Slashed(constant.Str); slashed.Sure && len(constant.Str) <= maxRegexBytes {
-			tests = append(tests, matches(on, constant, gjson.Result{}))
+			tests = append(tests, m.matches(on, constant, gjson.Result{}))
 		}
 		values = append(values, constant)
 	}
@@ -234,8 +234,9 @@ func (m matcher) equalsAny(on subject, like *shape, constants ...gjson.Result) (
 	return on.some(tests...), m.checkTerms()
 }
 
-func matches(on subject, pattern, options gjson.Result) bson.D {
+func (m matcher) matches(on subject, pattern, options gjson.Result) bson.D {
 	source, flags := readRegexTest(pattern.Str, options.Str)
+	m.spendPattern(source, flags)
 	return on.has(document("$regex", source, "$options", flags))
 }
 

@@ -71,6 +71,10 @@ func (p *Plan) Limit(n int) {
 	p.Stages = append(p.Stages, op("$limit", n))
 }
 
+// HasSlowPattern reports whether a long text could keep MongoDB in one of the patterns, which it does not
+// interrupt.
+func (p *Plan) HasSlowPattern() bool { return p.compiled.patterns.IsSlow() }
+
 // Reads returns each class that the plan reads, with the filter that runs on its stored rows.
 func (p *Plan) Reads() []security.Query {
 	reads := make([]security.Query, len(p.compiled.sources))
@@ -105,6 +109,9 @@ func compile(ctx context.Context, db Database, request Request, supplies []*supp
 	if err != nil {
 		return nil, err
 	}
+	if err := c.patterns.Err(); err != nil {
+		return nil, err
+	}
 	f.doc.need()
 	c.blanker = c.newBlanker(request)
 	for _, src := range c.sources {
@@ -135,6 +142,7 @@ type compiler struct {
 	failures []func(detail string) error
 	// terms counts the tests that constants have grown into.
 	terms int
+	budget
 }
 
 // flow is one pipeline, as far as it is compiled.
@@ -142,6 +150,8 @@ type flow struct {
 	*compiler
 	scope
 	stages bson.A
+	// extent is of the rows that the stages give, and inner of those that the latest join or union brought.
+	extent, inner extent
 }
 
 // scope is what an expression can refer to.
@@ -167,7 +177,7 @@ func (c *compiler) over(src *source, stages []stage, variables map[string]*shape
 	if err != nil {
 		return nil, err
 	}
-	f := &flow{compiler: c, scope: scope{src.row, variables}, stages: viewStages}
+	f := &flow{compiler: c, scope: scope{src.row, variables}, stages: viewStages, extent: src.extent()}
 	if err := f.add(rest); err != nil {
 		return nil, err
 	}
@@ -175,11 +185,22 @@ func (c *compiler) over(src *source, stages []stage, variables map[string]*shape
 }
 
 func (f *flow) add(stages []stage) error {
-	for _, s := range stages {
+	var previous stage
+	for i, s := range stages {
+		before, start := f.scope, len(f.stages)
 		compileStage := stageCompilers[s.name]
 		if err := compileStage(f, s.spec); err != nil {
 			return err
 		}
+		if err := f.patterns.Err(); err != nil {
+			return err
+		}
+		guards, err := f.bounded(before, previous, stages[i:])
+		if err != nil {
+			return err
+		}
+		f.stages = slices.Insert(f.stages, start, guards...)
+		previous = s
 	}
 	return nil
 }

@@ -99,7 +99,7 @@ var acceptedSeeds = []string{
 }
 
 // FuzzCompile holds that whatever compiles reads each collection through its View, and holds
-// nothing that is blocked.
+// nothing that is blocked and no long range.
 func FuzzCompile(f *testing.F) {
 	for _, seed := range acceptedSeeds {
 		if _, err := compileOnOrder(f, seed); err != nil {
@@ -114,6 +114,12 @@ func FuzzCompile(f *testing.F) {
 		`[{"$unionWith": "Card"}]`,
 	} {
 		f.Add(seed)
+	}
+	for _, costly := range costlyPipelines() {
+		f.Add("[" + costly.stages + "]")
+	}
+	for stages := range affordablePipelines() {
+		f.Add("[" + stages + "]")
 	}
 	f.Fuzz(func(t *testing.T, stages string) {
 		plan, err := compileOnOrder(t, stages)
@@ -133,6 +139,7 @@ func FuzzCompile(f *testing.F) {
 		}
 		compiled := gjson.GetBytes(text, "stages")
 		checkNothingBlocked(t, compiled)
+		checkRangesAreShort(t, compiled)
 		checkRead(t, "Order", compiled.Array())
 	})
 }

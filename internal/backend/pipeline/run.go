@@ -14,6 +14,16 @@ import (
 // Aggregator runs stages on a class's collection, and yields each result until yield returns false.
 type Aggregator interface {
 	Aggregate(ctx context.Context, class string, stages bson.A, yield func(json.RawMessage) bool) error
+	// AggregateInMemory fails where Aggregate would go on with temporary files.
+	AggregateInMemory(ctx context.Context, class string, stages bson.A, yield func(json.RawMessage) bool) error
+}
+
+// aggregate keeps a plan that can make more than it reads from filling the database's disk.
+func (p *Plan) aggregate(ctx context.Context, db Aggregator, yield func(json.RawMessage) bool) error {
+	if p.compiled.amplifies {
+		return db.AggregateInMemory(ctx, p.Class, p.Stages, yield)
+	}
+	return db.Aggregate(ctx, p.Class, p.Stages, yield)
 }
 
 var errTooDeep = errors.New("pipeline: a value lies below the unrolled levels")
@@ -22,7 +32,7 @@ var errTooDeep = errors.New("pipeline: a value lies below the unrolled levels")
 // so the plan goes without the loop for those, and starts again with it if it meets one.
 func (p *Plan) Run(ctx context.Context, db Aggregator, yield func(json.RawMessage) bool) error {
 	var given transcript
-	err := p.explain(db.Aggregate(ctx, p.Class, p.Stages, func(result json.RawMessage) bool {
+	err := p.explain(p.aggregate(ctx, db, func(result json.RawMessage) bool {
 		given.add(result)
 		return yield(result)
 	}))
@@ -54,7 +64,7 @@ func (p *Plan) again(ctx context.Context, request Request, supplies []*supply) (
 func (p *Plan) resume(ctx context.Context, db Aggregator, given *transcript, yield func(json.RawMessage) bool) error {
 	var repeated transcript
 	repeated.hash.SetSeed(given.hash.Seed())
-	err := db.Aggregate(ctx, p.Class, p.Stages, func(result json.RawMessage) bool {
+	err := p.aggregate(ctx, db, func(result json.RawMessage) bool {
 		if repeated.count == given.count {
 			return yield(result)
 		}

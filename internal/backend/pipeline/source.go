@@ -56,6 +56,7 @@ func (s *source) filter() (bson.D, error) {
 	if s.subQueries > maxSubQueries {
 		return nil, blocked("The pipeline has more than %d sub-queries and conditions on Relations.", maxSubQueries)
 	}
+	s.spendPatterns(s.where)
 	var err error
 	s.origin, err = s.findOrigin()
 	if err != nil {

@@ -26,6 +26,7 @@ func (f *flow) unionWith(spec gjson.Result) error {
 	if err != nil {
 		return err
 	}
+	f.inner = other.extent
 	f.doc = unite(f, other)
 	f.emit("$unionWith", document("coll", f.db.Collection(src.class()), "pipeline", other.stages))
 	return nil
