@@ -122,13 +122,14 @@ func affordablePipelines() map[string]bool {
 		setting(upTo(365)) + `, {"$unwind": "$x"}, {"$sort": {"x": 1}}`:                                   false,
 		setting(`{"$range": [0, 6000000, 100000]}`):                                                       false,
 
-		setting(reducing(`"$tags"`, `""`, commas)):                                                       true,
-		setting(reducing(`"$tags"`, `{"a": [], "b": []}`, twoLists)):                                     true,
-		setting(mapping(`{"$range": [0, {"$size": "$tags"}]}`, `{"$arrayElemAt": ["$tags", "$$this"]}`)): true,
-		setting(`{"$filter": {"input": "$tags", "cond": {"$in": ["$$this", "$tags"]}}}`):                 true,
-		setting(`"$tags"`) + `, {"$unwind": "$x"}, {"$unwind": "$tags"}`:                                 true,
-		`{"$set": {"tags.org": "$org"}}`:                                                                 true,
-		`{"$project": {` + numbered(20, `"f%d": "$org"`) + `}}`:                                          true,
+		setting(reducing(`"$tags"`, `""`, commas)):                                                        true,
+		setting(reducing(`"$tags"`, `{"a": [], "b": []}`, twoLists)):                                      true,
+		setting(mapping(`{"$range": [0, {"$size": "$tags"}]}`, `{"$arrayElemAt": ["$tags", "$$this"]}`)):  true,
+		setting(`{"$filter": {"input": "$tags", "cond": {"$in": ["$$this", "$tags"]}}}`):                  true,
+		setting(`"$tags"`) + `, {"$unwind": "$x"}, {"$unwind": "$tags"}`:                                  true,
+		times(2, `{"$lookup": {"from": "Shop", "localField": "tags", "foreignField": "_id", "as": "s"}}`): true,
+		`{"$set": {"tags.org": "$org"}}`:                                                                  true,
+		`{"$project": {` + numbered(20, `"f%d": "$org"`) + `}}`:                                           true,
 	}
 }
 

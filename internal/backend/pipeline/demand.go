@@ -7,6 +7,8 @@ import (
 
 	"github.com/tidwall/gjson"
 	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 // This file says what each stage demands for a row: see budget.go.
@@ -325,7 +327,9 @@ func (e *estimator) joining(stages []stage, inner extent, x *extent) (bson.A, er
 		return nil, err
 	}
 	isUnwound := len(stages) > 1 && stages[1].name == "$unwind" && unwoundPath(stages[1]) == as
-	if isUnwound || isIDName(given["foreignField"].Str) {
+	_, local, err := e.before.doc.resolve(given["localField"].Str)
+	followsPointer := err == nil && local.is(security.TypePointer) && isIDName(given["foreignField"].Str)
+	if isUnwound || followsPointer {
 		d.joined = max(inner.copies, 1)
 	}
 	rows := inner.rows

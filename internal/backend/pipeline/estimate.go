@@ -12,8 +12,10 @@ import (
 
 const (
 	// maxEffort and maxMeasures bound the work of estimating. Past them, an expression counts as boundless.
-	maxEffort   = 500_000
+	maxEffort   = 2_000_000
 	maxMeasures = 3000
+	// comparisonsPerEffort is how many measures are compared in the time that a term is added.
+	comparisonsPerEffort = 50
 	// maxMeasuredPaths bounds the work of a guard. Further paths count as the whole field that holds them.
 	maxMeasuredPaths = 32
 	// stepsPerPathByte is the work of following a path through a value, which may hold lists.

@@ -59,6 +59,7 @@ func (m measure) contains(other measure) bool {
 
 // unknown returns the amount that is one measure.
 func (e *estimator) unknown(m measure) amount {
+	e.effort += len(e.measures) / comparisonsPerEffort
 	i := slices.Index(e.measures, m)
 	if i < 0 {
 		if len(e.measures) >= maxMeasures {
@@ -96,6 +97,7 @@ func (e *estimator) multiple(a amount) float64 {
 			weights[e.measures[i]] = coefficient * e.measures[i].perByte()
 		}
 	}
+	e.effort += len(weights) * len(weights) / comparisonsPerEffort
 	byRoot := map[string]float64{}
 	for inner := range weights {
 		sum := 0.0
