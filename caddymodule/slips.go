@@ -30,6 +30,9 @@ type retriedKey struct{}
 // passOn hands a request that the endpoint does not serve to the next handler.
 func (h *Handler) passOn(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
 	retry, isSlip := h.corrected(r)
+	if !isSlip && h.endpoint.AsksForMetadata(r) {
+		return notFoundUnlessAnswered(w, r, next)
+	}
 	if !isSlip {
 		return next.ServeHTTP(w, r)
 	}
@@ -58,6 +61,16 @@ func (h *Handler) passOn(w http.ResponseWriter, r *http.Request, next caddyhttp.
 	maps.Copy(w.Header(), header)
 	h.server.ServeHTTP(w, retry)
 	return nil
+}
+
+// notFoundUnlessAnswered replaces Caddy's empty 200, which a client would take for broken metadata.
+func notFoundUnlessAnswered(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+	recorder := caddyhttp.NewResponseRecorder(w, nil, nil)
+	err := next.ServeHTTP(recorder, r)
+	if err == nil && recorder.Status() == 0 {
+		http.NotFound(w, r)
+	}
+	return err
 }
 
 // corrected returns a slip as the client should have sent it.

@@ -9,10 +9,8 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
-const printedTime = "2006-01-02T15:04:05.000Z"
-
 // FormatTime spells a time as Parse does: UTC, to the millisecond.
-func FormatTime(t time.Time) string { return t.UTC().Format(printedTime) }
+func FormatTime(t time.Time) string { return calendar.Print(t) }
 
 // ParseTime reads a time in any unambiguous spelling. One with no zone is UTC.
 func ParseTime(text string) (time.Time, bool) { return calendar.Parse(text) }

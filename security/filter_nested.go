@@ -47,7 +47,8 @@ type Member struct {
 }
 
 // Span is a Value that equals each Date from First to Last, both inclusive. As the bound of a range it
-// is one instant. It finds a Date in every form that Parse Server stores inside an Object or Array.
+// is one instant. It finds a Date in every form that Parse Server stores inside an Object or Array,
+// and text in the form in which results print one.
 type Span struct{ First, Last time.Time }
 
 // Reference is a Value that equals an object with this objectId and a className, such as a pointer

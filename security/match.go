@@ -180,8 +180,7 @@ func (c Condition) compare(stored gjson.Result, value Value) (order int, sameTyp
 	case float64, Decimal:
 		return compareNumber(stored, want)
 	case Span:
-		at, isDate := dateIn(stored)
-		return at.Compare(want.First), isDate
+		return compareTime(stored, want.First)
 	case time.Time:
 		iso := member(stored, "iso").Str
 		// Parse gives createdAt and updatedAt as bare text.

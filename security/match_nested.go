@@ -3,6 +3,7 @@ package security
 import (
 	"cmp"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/calendar"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/numbers"
 )
@@ -97,8 +99,9 @@ func (c Condition) leavesRemainder(stored gjson.Result) bool {
 func (c Condition) equalsNested(stored gjson.Result, value Value) (equal, isNested bool) {
 	switch want := value.(type) {
 	case Span:
-		at, isDate := dateIn(stored)
-		return isDate && !at.Before(want.First) && !at.After(want.Last), true
+		toFirst, isTime := compareTime(stored, want.First)
+		toLast, _ := compareTime(stored, want.Last)
+		return isTime && toFirst >= 0 && toLast <= 0, true
 	case Reference:
 		return want.equals(stored), true
 	case List:
@@ -115,12 +118,18 @@ func (c Condition) equalsNested(stored gjson.Result, value Value) (equal, isNest
 	return false, false
 }
 
-func dateIn(stored gjson.Result) (time.Time, bool) {
+var printedTime = regexp.MustCompile(calendar.PrintedPattern)
+
+// compareTime compares a Date, or text that prints as one, with a time.
+func compareTime(stored gjson.Result, with time.Time) (order int, isTime bool) {
+	if printedTime.MatchString(stored.Str) {
+		return cmp.Compare(stored.Str, FormatTime(with)), true
+	}
 	if kindOfStored(stored) != KindDate {
-		return time.Time{}, false
+		return 0, false
 	}
 	at, err := time.Parse(time.RFC3339, member(stored, "iso").Str)
-	return at, err == nil
+	return at.Compare(with), err == nil
 }
 
 func (r Reference) equals(stored gjson.Result) bool {

@@ -31,6 +31,10 @@ func (a *Access) Readings(text string) Readings {
 	return readings
 }
 
+// SpellsNull reports whether text also stands for a null or missing value where a filter tests for
+// equality, on a field of any type. The grouping tools print the null key as that text.
+func SpellsNull(text string) bool { return text == "null" }
+
 // pointerNamedBy reads "Class$id" and "me". It returns the zero Pointer for any other text.
 func (a *Access) pointerNamedBy(text string) Pointer {
 	pointer := Pointer{userClass, a.principal.UserID}

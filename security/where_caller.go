@@ -256,7 +256,7 @@ func (p whereParser) choose(path Path, item gjson.Result, inList bool, found *ch
 // spelledOut returns what text may stand for besides itself: what a constructor of MongoDB's shell
 // builds, or the null that the grouping tools print as "null".
 func spelledOut(path Path, text string) (gjson.Result, bool) {
-	if text == "null" {
+	if SpellsNull(text) {
 		return gjson.Parse(text), path.Field.Type != TypeRelation && path.String() != objectIDField
 	}
 	built, ok := extjson.Constructed(text)
@@ -267,7 +267,7 @@ func spelledOut(path Path, text string) (gjson.Result, bool) {
 }
 
 func (p whereParser) not(path Path, operand gjson.Result) (Filter, error) {
-	_, isSlashed := extjson.Slashed(operand.Str)
+	slashed, isSlashed := extjson.Slashed(operand.Str)
 	if !isSlashed && !holdsOperators(operand) {
 		return nil, Errorf(InvalidQuery, `$not on %s takes operators, like {"$not": {"$gt": 5}}. For a value, use $ne.`,
 			path)
@@ -277,7 +277,7 @@ func (p whereParser) not(path Path, operand gjson.Result) (Filter, error) {
 		return nil, errTooDeep()
 	}
 	if isSlashed {
-		return denial(p.callerRegex(path, operand, gjson.Result{}))
+		return denial(p.pattern(path, slashed.Source, slashed.Options))
 	}
 	return denial(p.constraints(path, operand))
 }
@@ -293,10 +293,7 @@ func denial(filter Filter, err error) (Filter, error) {
 	return Not(filter), nil
 }
 
-// pathLike matches a value that is a path or a URL.
-const pathLike = `^\S*/\S*$`
-
-// callerRegex is [whereParser.regex] that also reads JavaScript's /late/i.
+// callerRegex is [whereParser.regex] that also reads JavaScript's /late/i. In /api/ the slashes count.
 func (p whereParser) callerRegex(path Path, pattern, options gjson.Result) (Filter, error) {
 	if pattern.Type != gjson.String || options.Exists() && options.Type != gjson.String {
 		return p.regex(path, pattern, options)
@@ -304,19 +301,10 @@ func (p whereParser) callerRegex(path Path, pattern, options gjson.Result) (Filt
 	// MongoDB always reads a pattern as Unicode, and a test has no use for g.
 	letters := strings.NewReplacer("u", "", "g", "").Replace(options.Str)
 	slashed, isSlashed := extjson.Slashed(pattern.Str)
-	if isSlashed && slashed.Sure {
+	if isSlashed && slashed.IsLiteral {
 		return p.pattern(path, slashed.Source, letters+slashed.Options)
 	}
-	asWritten, err := p.pattern(path, pattern.Str, letters)
-	if err != nil || !isSlashed {
-		return asWritten, err
-	}
-	// /api/ may be meant either way. A path is held to the slashes, and other text is not.
-	if between, err := p.pattern(path, slashed.Source, letters+slashed.Options); err == nil {
-		isPath := Condition{path, Matches, []Value{Regex{Pattern: pathLike}}}
-		return Any{asWritten, All{between, None{isPath}}}, nil
-	}
-	return asWritten, nil
+	return p.pattern(path, pattern.Str, letters)
 }
 
 func (p whereParser) pattern(path Path, source, options string) (Filter, error) {

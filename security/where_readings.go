@@ -61,11 +61,11 @@ func withSpans(c Condition, values []Value, spans []calendar.Span) Condition {
 }
 
 // readingsOf returns the value in the form that finds it inside an Object or Array, and then the
-// pointers that it may stand for.
+// pointers or the text that it may stand for.
 func (p whereParser) readingsOf(value Value) []Value {
 	switch v := value.(type) {
 	case time.Time:
-		return []Value{Span{v, v}}
+		return []Value{Span{v, v}, FormatTime(v)}
 	case calendar.Span:
 		return []Value{Span{v.First, v.Last}}
 	case Pointer:
@@ -247,6 +247,10 @@ func (p whereParser) blanks(object Object) (class string, isBlanked bool) {
 // blankedPointer reads what results print for a pointer to a concealed class. It equals each such
 // pointer, as an object or as text, and so tells nothing of their ids.
 func (p whereParser) blankedPointer(path Path, operand gjson.Result) ([]Value, error) {
+	if hasOnlyKeys(operand, "__redacted") {
+		// See [Access.BlankUnclassed].
+		return []Value{Object{Keys: map[string][]Value{"__redacted": {true}}}}, nil
+	}
 	class := member(operand, "className").Str
 	if class == "" {
 		return nil, Errorf(InvalidQuery, `A blanked pointer in %s needs its "className", as results print it.`, path)

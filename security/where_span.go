@@ -87,7 +87,16 @@ func (p whereParser) inRange(path Path, op Operator, operand gjson.Result, value
 	if !ok {
 		return condition
 	}
-	return Any{condition, Condition{path, op, []Value{boundOf(op, reading)}}}
+	bound := boundOf(op, reading)
+	byReading := Condition{path, op, []Value{bound}}
+	at, isTime := bound.(time.Time)
+	text, _ := value.(string)
+	if p.byOperator || !isTime || !calendar.TextOverreaches(string(op), text, at) {
+		return Any{condition, byReading}
+	}
+	// Text that prints as a Date is held to the time, and only other text to the caller's spelling.
+	isPrinted := Condition{path, Matches, []Value{Regex{Pattern: calendar.PrintedPattern, compiled: printedTime}}}
+	return Any{All{condition, None{isPrinted}}, Condition{path, op, []Value{FormatTime(at)}}, byReading}
 }
 
 func boundOf(op Operator, value Value) Value {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/calendar"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
@@ -127,7 +128,8 @@ func (w *valueWriter) textAmongDates(at *place, value gjson.Result) (*part, erro
 		w.noteReading(at, dateKind)
 		return w.partOf(inParseForm(date)), nil
 	}
-	if !at.isItem && !strings.ContainsAny(value.Str, "0123456789") {
+	_, isPeriod := calendar.Read(value.Str, w.access.now)
+	if !at.isItem && !isPeriod && !strings.ContainsAny(value.Str, "0123456789") {
 		return w.partOf(value.Str), nil
 	}
 	return nil, Errorf(InvalidArgument, "%s To store it as text, write %s.",

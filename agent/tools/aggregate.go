@@ -110,6 +110,7 @@ func runAggregate(ctx context.Context, call *agent.Call, args aggregateArgs) (an
 			"The results stop at %d, and there may be more. Narrow the pipeline, or end it with your own $limit.",
 			autoLimit)
 	}
+	result.Hint = withNullHint(ctx, call, result.Hint, allMatches(args.Pipeline)...)
 	if args.CompactPointers == nil || *args.CompactPointers {
 		result.PointerClasses = compactPointers(result.Results)
 	}

@@ -160,6 +160,7 @@ func (args exportArgs) exportPipeline(
 	if result.RowCount == 0 {
 		result.Hint = emptyResultHint(ctx, call, view, leadingMatches(args.Pipeline)...)
 	}
+	result.Hint = withNullHint(ctx, call, result.Hint, allMatches(args.Pipeline)...)
 	return result, nil
 }
 

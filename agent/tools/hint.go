@@ -30,6 +30,13 @@ const (
 func filterHint(
 	ctx context.Context, call *agent.Call, view *security.View, where json.RawMessage, matched bool,
 ) string {
+	return withNullHint(ctx, call, outcomeHint(ctx, call, view, where, matched), where)
+}
+
+// outcomeHint returns the part of a filter's hint that depends on whether rows matched.
+func outcomeHint(
+	ctx context.Context, call *agent.Call, view *security.View, where json.RawMessage, matched bool,
+) string {
 	if matched {
 		return admitted(ctx, call, unsetFlagHint(view, where))
 	}

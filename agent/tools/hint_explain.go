@@ -3,11 +3,13 @@ package tools
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -98,11 +100,38 @@ func (p *prober) fixes(c condition, path security.Path) []fix {
 	case operand.Str == "me" && p.call.Agent().Identity().UserID != "":
 		add(jsonText(p.call.Agent().Identity().UserID), `"me" stands for you only in a pointer field`)
 	}
+	fixes = append(fixes, respellings(c, path)...)
 	if retyped, ok := otherType(operand); ok && path.Nested() {
 		add(retyped, c.key+" holds another type")
 	}
 	return fixes
 }
+
+// respellings returns the fixes for a pattern between slashes, for a pattern that is meant for Dates,
+// and for a day or month that is meant for the start of a String.
+func respellings(c condition, path security.Path) []fix {
+	operand := c.operand()
+	pattern := operand.Get("$regex").Str
+	slashed, isSlashed := extjson.Slashed(pattern)
+	if isSlashed && slashed.IsLiteral {
+		pattern = slashed.Source
+	}
+	period := strings.TrimRight(strings.TrimPrefix(pattern, "^"), "-T.*")
+	switch {
+	case isSlashed && !slashed.IsLiteral:
+		bare := `{"$regex":` + jsonText(slashed.Source)
+		const reason = "The slashes are part of the pattern"
+		return []fix{{c.with(bare + "}"), reason}, {c.with(bare + `,"$options":"i"}`), reason}}
+	case path.Nested() && isoPeriod.MatchString(period):
+		return []fix{{c.with(jsonText(period)), c.key + " holds Dates, which no pattern matches"}}
+	case path.Field.Type == security.TypeString && isoPeriod.MatchString(operand.Str):
+		return []fix{{c.with(`{"$regex":` + jsonText("^"+operand.Str) + "}"), c.key + " holds longer text"}}
+	}
+	return nil
+}
+
+// isoPeriod matches a year, a month or a day.
+var isoPeriod = regexp.MustCompile(`^(19|20)\d\d(-\d\d){0,2}$`)
 
 // otherType returns a number or a boolean as text, and such text as what it spells.
 func otherType(operand gjson.Result) (string, bool) {

@@ -130,6 +130,7 @@ func runTextSearch(ctx context.Context, call *agent.Call, args textSearchArgs) (
 	if result.Count == 0 {
 		result.Hint = emptyResultHint(ctx, call, view, args.Filter)
 	}
+	result.Hint = withNullHint(ctx, call, result.Hint, args.Filter)
 	return result, nil
 }
 

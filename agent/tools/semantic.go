@@ -119,6 +119,7 @@ func runSemanticSearch(ctx context.Context, call *agent.Call, args semanticArgs)
 			result.Hint = emptyResultHint(ctx, call, view, query.Filters...)
 		}
 	}
+	result.Hint = withNullHint(ctx, call, result.Hint, query.Filters...)
 	return result, nil
 }
 

@@ -125,6 +125,9 @@ type Pattern struct {
 	Options string
 	// Sure is set if the text could hardly be meant with its slashes, as /usr/ and /img/s could.
 	Sure bool
+	// IsLiteral is set if the text is to be read so where a pattern is expected. There, any flags
+	// settle it that are in JavaScript's own order, as those of /static/img are not.
+	IsLiteral bool
 }
 
 var slashed = regexp.MustCompile(`^/((?:\\.|\[(?:\\.|[^\]\\])*\]|[^/\\])+)/([gimsu]{0,5})$`)
@@ -140,5 +143,9 @@ func Slashed(text string) (Pattern, bool) {
 	}
 	source, flags := parts[1], strings.ReplaceAll(parts[2], "g", "")
 	isAnchored := strings.HasPrefix(source, "^") || strings.HasSuffix(source, "$") && !strings.HasSuffix(source, `\$`)
-	return Pattern{Source: source, Options: strings.ReplaceAll(flags, "u", ""), Sure: isAnchored || flags == "i"}, true
+	pattern := Pattern{Source: source, Options: strings.ReplaceAll(flags, "u", ""), Sure: isAnchored || flags == "i"}
+	pattern.IsLiteral = pattern.Sure || parts[2] != "" && orderedFlags.MatchString(parts[2])
+	return pattern, true
 }
+
+var orderedFlags = regexp.MustCompile(`^g?i?m?s?u?$`)

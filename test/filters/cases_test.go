@@ -40,7 +40,6 @@ var pointersAndDates = []filterCase{
 	{`{"lines.id": "u1"}`, "j2"},
 	{`{"lines.by": "u1"}`, "j1"},
 	{`{"info.owner": "u1"}`, "j1"},
-	{`{"info.owner.objectId": "u1"}`, "j1 j3"},
 	{`{"info.parts.by": "u2"}`, "j1"},
 	{`{"client.objectId": "u1"}`, "j1"},
 	{`{"client.id": {"$in": ["u2"]}}`, "j2"},
@@ -54,6 +53,24 @@ var pointersAndDates = []filterCase{
 	{`{"lines.at": {"$gte": "2025-06-14"}}`, "j2"},
 	{`{"lines": {"$elemMatch": {"at": "2025-06"}}}`, "j2"},
 	{`{"slots": {"$elemMatch": {"$gte": "2025-06-14", "$lte": "2025-06-14"}}}`, "j2"},
+}
+
+// timesAsText are on text that prints as a Date. The list of j3 holds other text too.
+var timesAsText = []filterCase{
+	{`{"info.sent": "2025-06-15"}`, "j1"},
+	{`{"info.sent": "June 2025"}`, "j1 j2"},
+	{`{"info.sent": "2025-06-15T12:00:00+02:00"}`, "j1"},
+	{`{"info.sent": {"__type": "Date", "iso": "2025-06-15T10:00:00Z"}}`, "j1"},
+	{`{"info.sent": {"$ne": "2025-06-15"}}`, "j2 j3 j4"},
+	{`{"info.sent": {"$lte": "2025-06-15"}}`, "j1 j3"},
+	{`{"info.sent": {"$lt": "2025-06-15"}}`, "j3"},
+	{`{"info.sent": {"$gt": "2025-06-15"}}`, "j2 j3"},
+	{`{"info.sent": {"$gte": "2025-06-16"}}`, "j2 j3"},
+	{`{"info.sent": {"$lt": "30 years ago"}}`, ""},
+	{`{"info.sent": {"$gt": "today"}}`, ""},
+	{`{"info.sent": {"$gt": {"$date": "2025-06-15T11:00:00Z"}}}`, "j2"},
+	{`{"info.sent": {"$elemMatch": {"$gt": "2025-05-01", "$lt": "2025-06"}}}`, ""},
+	{`{"info.sent": {"$elemMatch": {"$gte": "2025-05-01", "$lte": "2025-05-01"}}}`, "j3"},
 }
 
 var concealedPointers = []filterCase{
@@ -86,7 +103,10 @@ var habits = []filterCase{
 	{`{"slots": "new Date('2025-06-14T09:00:00Z')"}`, "j2"},
 	{`{"note": {"$regex": "/late/i"}}`, "j1 j4"},
 	{`{"note": "/^late/i"}`, "j1"},
-	{`{"note": {"$regex": "/api/"}}`, "j2 j4"},
+	{`{"note": {"$regex": "/api/"}}`, "j2"},
+	{`{"note": {"$regex": "/api/g"}}`, "j2 j3 j4"},
+	{`{"note": {"$regex": "/api/img"}}`, ""},
+	{`{"note": {"$not": "/api/"}}`, "j1"},
 	{`{"note": {"$regex": "late.again", "$options": "isu"}}`, "j1"},
 	{`{"note": {"$regex": "late.again", "$options": "i"}}`, ""},
 	{`{"note": {"$regularExpression": {"pattern": "^L", "options": ""}}}`, "j1"},
@@ -129,14 +149,41 @@ var habits = []filterCase{
 
 func TestFiltersFindTheRightRows(t *testing.T) {
 	check := func(t *testing.T, r route) {
-		for _, cases := range [][]filterCase{pointersAndDates, concealedPointers, habits} {
+		for _, cases := range [][]filterCase{pointersAndDates, timesAsText, concealedPointers, habits} {
 			for _, c := range cases {
 				r.wantRows(t, "Job", c.where, c.ids)
 			}
 		}
+		withID := "j1 j3"
+		if r.suffix == "Watched" {
+			// After an afterFind, the bare id in j3 could be a hidden pointer's.
+			withID = "j1"
+		}
+		r.wantRows(t, "Job", `{"info.owner.objectId": "u1"}`, withID)
+		r.wantRows(t, "Job", `{"info.owner": {"objectId": "u1"}}`, withID)
 	}
 	onEachRoute(t, check)
 	t.Run("a replaced query", func(t *testing.T) { check(t, triggered("Replaced")(t)) })
+}
+
+func TestAPointerThatAnAfterFindStripsIsBlanked(t *testing.T) {
+	r := triggered("Copied")(t)
+	rows, err := r.rows(t, call{class: "Job", where: `{"state": {"$regex": "^null$"}}`})
+	harness.Check(t, err)
+	if got := gjson.Get(string(rows[0]), "info.owner").Raw; got != `{"__redacted":true}` {
+		t.Errorf("got %s", got)
+	}
+	for _, where := range []string{`{"info.owner": {"objectId": "k1"}}`, `{"info.owner.objectId": "k1"}`} {
+		r.wantRows(t, "Job", where, "")
+	}
+	r.wantRows(t, "Job", `{"info.owner": "Person$u1"}`, "j1")
+
+	r.policy = new(security.Policy)
+	rows, err = r.rows(t, call{class: "Job", where: `{"info.owner": {"objectId": "k1"}}`})
+	harness.Check(t, err)
+	if len(rows) != 1 || gjson.Get(string(rows[0]), "info.owner").Raw != `{"objectId":"k1"}` {
+		t.Errorf("with no class concealed, got %s", rows)
+	}
 }
 
 func TestFiltersReachOtherClasses(t *testing.T) {

@@ -17,14 +17,17 @@ const jobs = `[
  "slots": [<2025-06-13T09:00:00.000Z>, <2025-06-15T09:00:00.000Z>],
  "lines": [{"sku": "a", "qty": 1, "by": <Person u1>}, {"sku": "b", "qty": 5}],
  "info": {"owner": <Person u1>, "seen": <2025-06-14T10:00:00.000Z>, "ref-no": "B", "größe x": 2, "颜色": "红",
-   "it's": 2, "a,b": 1, "box": {"length": 2}, "parts": [{"by": <Person u2>}], "sessionToken": "hidden"}},
+   "it's": 2, "a,b": 1, "box": {"length": 2}, "parts": [{"by": <Person u2>}], "sessionToken": "hidden",
+   "sent": "2025-06-15T10:00:00.000Z"}},
 {"objectId": "j2", "state": "null", "note": "/api/v1", "cost": 25, "budget": 20, "client": <Person u2>,
  "team": [<Person u2>, <Card k1>, <_User ME>], "tags": ["u1"], "slots": [<2025-06-14T09:00:00.000Z>],
  "lines": [{"sku": "a", "qty": 5, "id": "u1"}],
  "info": {"owner": <Card k1>, "ref-no": "A", "it's": 3, "a,b": 3, "box": [1, 2], "ref": "Card$k1",
+   "sent": "2025-06-16T00:00:00.000Z",
    "at": {"__type": "GeoPoint", "latitude": 1, "longitude": 2}, "blob": {"__type": "Bytes", "base64": "AAEC"}}},
 {"objectId": "j3", "note": "/rapid/x", "cost": 3, "team": [], "tags": [["red", "blue"], 7], "lines": [],
- "info": {"ref-no": "C", "it's": 1, "a,b": 2, "owner": {"objectId": "u1"}}},
+ "info": {"ref-no": "C", "it's": 1, "a,b": 2, "owner": {"objectId": "u1"},
+   "sent": ["never", "2025-05-01T10:00:00.000Z"]}},
 {"objectId": "j4", "state": "done", "note": "the api is late"}
 ]`
 
@@ -71,7 +74,7 @@ func (s *server) seedJobs(tb testing.TB, withTriggers bool) {
 	rows[0]["area"] = stack.Object{"__type": "Polygon", "coordinates": [][]float64{{0, 0}, {0, 2}, {3, 2}}}
 	classes := []string{"Job"}
 	if withTriggers {
-		classes = append(classes, "JobWatched", "JobReplaced")
+		classes = append(classes, "JobWatched", "JobReplaced", "JobCopied")
 	}
 	for _, class := range classes {
 		s.app.CreateClass(tb, stack.Class{

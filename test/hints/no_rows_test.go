@@ -32,6 +32,14 @@ var emptyFilters = []struct{ class, where, hint string }{
 	{"Job", `"info.kind": "repair"`, `Did you mean "Repair" for info.kind?`},
 	{"Sparse", `"state": "Rare"`, `Did you mean "rare" for state?`},
 	{"Job", `"state": {"$regex": "^Ref"}`, `The case differs, so try {"state":{"$regex":"^Ref","$options":"i"}}.`},
+	{
+		"Job", `"state": {"$regex": "/fund/"}`,
+		`The slashes are part of the pattern, so try {"state":{"$regex":"fund"}}.`,
+	},
+	{
+		"Job", `"info.seen": {"$regex": "^2025-06"}`,
+		`info.seen holds Dates, which no pattern matches, so try {"info.seen":"2025-06"}.`,
+	},
 	{"Job", `"done": false`, `done is unset on some rows, so try {"done":{"$ne":true}}.`},
 	{"Job", `"cost": 0`, `cost is unset on some rows, so try {"cost":{"$in":[0,null]}}.`},
 	{"Job", `"blank": "x"`, `blank is unset on every row.`},
@@ -98,6 +106,30 @@ func TestEveryToolGivesTheHint(t *testing.T) {
 		{"aggregate", `"class_name": "Job", "pipeline": [{"$match": {"state": "refunded", "cost": 5}}, {"$skip": 1}]`},
 	} {
 		wantText(t, call.tool+" past its rows", ann.call(t, call.tool, call.arguments).Get("hint").Str, "")
+	}
+}
+
+func TestTheTextNullIsNeverReadAsNullInSilence(t *testing.T) {
+	ann := onMongo(t).asAnn(t, onMongo(t).directConfig())
+	const says = `{"$regex":"^null$"}`
+	for filter, want := range map[string]bool{
+		`{"cost": "null"}`: true, `{"$or": [{"note": {"$nin": ["null"]}}]}`: true,
+		`{"cost": null}`: false, `{"info.size": {"$not": {"$type": "null"}}}`: false,
+	} {
+		for _, call := range callsWith(filter) {
+			if hint := ann.call(t, call.tool, call.arguments).Get("hint").Str; strings.Contains(hint, says) != want {
+				t.Errorf("%s %s: got the hint %q", call.tool, call.arguments, hint)
+			}
+		}
+	}
+	for column, want := range map[string]string{"cost": "1", "note": "2", "client": "1", "info.kind": "2"} {
+		stages := `[{"$limit": 9}, {"$match": {"` + column + `": "null"}}, {"$count": "n"}]`
+		result := ann.call(t, "aggregate", `"class_name": "Job", "pipeline": `+stages)
+		wantText(t, stages, result.Get("results.0.n").Raw, want)
+		wantText(t, column, ann.count(t, "Job", `"`+column+`": "null"`).Get("count").Raw, want)
+		if !strings.Contains(result.Get("hint").Str, says) {
+			t.Errorf("%s: got %s", stages, result.Raw)
+		}
 	}
 }
 

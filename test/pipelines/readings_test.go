@@ -69,7 +69,8 @@ var jobFilters = []struct{ filter, want string }{
 	{`"cost": {"$numberDecimal": "2.0"}`, "j2"},
 	{`"state": {"$regex": "/^late/i"}`, "j1"},
 	{`"state": {"$regex": "^l.te", "$options": "isu"}`, "j1"},
-	{`"state": {"$regex": "/pen/"}`, "j2"},
+	{`"state": {"$regex": "/pen/"}`, ""},
+	{`"state": {"$regex": "/pen/g"}`, "j2"},
 	{`"state": "/^LATE/i"`, "j1"},
 	{`"state": {"$not": "/^LATE/i"}`, "j2 j3 j4"},
 	{`"state": {"$in": ["open", {"$regex": "^L"}]}`, "j1 j2"},
@@ -297,5 +298,17 @@ func TestNumbersAreExact(t *testing.T) {
 		if err != nil || got != `[{"_id":null,"n":`+want+`}]` {
 			t.Errorf("the sum of %s is %s %v", id, got, err)
 		}
+	}
+}
+
+func TestALaterMatchHoldsPrintedTextToItsTime(t *testing.T) {
+	j := theJobs(t)
+	const stages = `{"$match": {"objectId": "j1"}}, {"$set": {"sent": {"$ifNull": ["$info.none", ` + morning + `]}}}, `
+	for test, want := range map[string]string{
+		`"2025-06-14"`: "j1", `"2025-06-15"`: "", `"2025-06-14T12:00:00+02:00"`: "j1",
+		`{"$lte": "2025-06-14"}`: "j1", `{"$gt": "2025-06-14"}`: "", `{"$gte": "June 2025"}`: "j1",
+		`{"$lt": "30 years ago"}`: "",
+	} {
+		j.wantIDs(t, "Job", stages+`{"$match": {"sent": `+test+`}}`, want)
 	}
 }

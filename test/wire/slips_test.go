@@ -82,3 +82,19 @@ func TestWhatGuardsThePathGuardsItsSlips(t *testing.T) {
 		t.Errorf("got %d %s", got.Status, got.Body)
 	}
 }
+
+func TestMetadataThatNoOneServesIsNotFound(t *testing.T) {
+	handler := harness.Handler(harness.SharedApp(t), "agent users {\nauth parse_session\n}")
+	for after, want := range map[string]int{"": http.StatusNotFound, "respond 204": http.StatusNoContent} {
+		url := harness.StartCaddy(t, harness.Site(handler, after)).URL
+		for _, path := range []string{
+			"/.well-known/oauth-authorization-server", "/.well-known/oauth-authorization-server/mcp",
+			"/mcp/.well-known/oauth-authorization-server", "/.well-known/openid-configuration",
+		} {
+			got := harness.Caller{URL: url + path}.Send(t, http.MethodGet, "")
+			if got.Status != want {
+				t.Errorf("%s before %q: got %d, want %d", path, after, got.Status, want)
+			}
+		}
+	}
+}

@@ -143,6 +143,8 @@ func TestWhatCouldBeReadTwoWaysIsRefused(t *testing.T) {
 			{`"slots": [@1, #2]`, `"slots": ` + add(`#3`), asText},
 			{`"slots": [@1, #1]`, `"slots": ` + remove(`#1`), asText},
 			{`"slots": [@1]`, `"slots": ` + add(`"soon"`), asText},
+			{`"info": {"z": @1}`, `"info.z": "next week"`, "period"},
+			{`"info": {"z": @1}`, `"info": {"z": "this month"}`, asText},
 			{`"info": {"z": @1}`, `"info.z": "01/02/2025"`, asText},
 			{`"lines": [{"at": @1}, {"at": #1}]`, `"lines": [{"at": #1}]`, "differ in type"},
 			{`"team": [&u1, "u2"]`, `"team": ` + add(`"u3"`), `"className": "Person", "objectId": "u3"} or ` + asText},
@@ -275,5 +277,19 @@ func TestWhatAnAfterFindMasksIsNotWrittenOver(t *testing.T) {
 		d.wantStored(t, "MaskedJob", id, want(`"cd", "e", "ab"`, "@2", 2), "changing a Date and a list")
 		d.succeed(t, "update_object", updating("MaskedJob", id, object(`"tags": `+remove(`"c***"`))))
 		d.wantStored(t, "MaskedJob", id, want(`"e", "ab"`, "@2", 2), "removing a masked member")
+	})
+}
+
+func TestAPointerThatAnAfterFindStripsIsBlankedAndKept(t *testing.T) {
+	eachDeployment(t, func(t *testing.T, d deployment) {
+		const row = `"info": {"card": "4111", "by": !c1, "n": %d}`
+		id := d.seed(t, "MaskedJob", object(fmt.Sprintf(row, 1)))
+		info := d.read(t, "MaskedJob", id, "").Get("info")
+		if got := info.Get("by").Raw; got != `{"__redacted":true}` {
+			t.Errorf("got %s", got)
+		}
+		edited := strings.Replace(info.Raw, `"n":1`, `"n":2`, 1)
+		d.succeed(t, "update_object", updating("MaskedJob", id, `{"info": `+edited+`}`))
+		d.wantStored(t, "MaskedJob", id, object(fmt.Sprintf(row, 2)), edited)
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/calendar"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -43,7 +44,7 @@ func (m Mongo) Enclose(c security.Condition) Bounds {
 		return m.oneOf(c.Path, Sort(c.Values))
 	}
 	bound, _ := c.Values[0].(security.Span)
-	return Exactly(dateRange(c.Path, c.Op, bound.First))
+	return timeRange(c.Path, c.Op, bound.First)
 }
 
 func (m Mongo) oneOf(path security.Path, values Values) Bounds {
@@ -145,6 +146,29 @@ func dateRange(path security.Path, op security.Operator, bound time.Time) securi
 	return security.Or(compare(path, op, bound), spelledDate(path, inRange))
 }
 
+var opposites = map[security.Operator]security.Operator{
+	security.Less: security.GreaterOrEqual, security.LessOrEqual: security.Greater,
+	security.Greater: security.LessOrEqual, security.GreaterOrEqual: security.Less,
+}
+
+// timeRange bounds a range on Dates and on text that prints as one. One member of a list could pass the
+// range while another has the form, so a list with text on both sides of the bound is in doubt.
+func timeRange(path security.Path, op security.Operator, bound time.Time) Bounds {
+	inRange := printedRange(path, op, bound)
+	outside := compare(path, opposites[op], security.FormatTime(bound))
+	return or(Exactly(dateRange(path, op, bound)), Bounds{
+		Certain:  security.And(inRange, security.Not(outside)),
+		Possible: inRange,
+		Doubtful: security.And(inRange, outside),
+	})
+}
+
+// printedRange matches at least the text in the range that prints as a Date.
+func printedRange(path security.Path, op security.Operator, bound time.Time) security.Filter {
+	isPrinted := compare(path, security.Matches, security.Regex{Pattern: calendar.PrintedPattern})
+	return security.And(compare(path, op, security.FormatTime(bound)), isPrinted)
+}
+
 // periods bounds a test for a Date in one of the spans. Two members of a list could each pass one end,
 // so a row is sure only if none of its dates lies outside.
 func periods(path security.Path, spans []security.Span) Bounds {
@@ -159,7 +183,10 @@ func periods(path security.Path, spans []security.Span) Bounds {
 	var branches []Bounds
 	for _, span := range spans {
 		inside := reaches(path, span)
-		outside := security.Or(dateRange(path, security.Less, span.First), dateRange(path, security.Greater, span.Last))
+		outside := security.Or(
+			timeRange(path, security.Less, span.First).Possible,
+			timeRange(path, security.Greater, span.Last).Possible,
+		)
 		branches = append(branches, Bounds{
 			Certain:  security.And(inside, security.Not(outside)),
 			Possible: inside,
@@ -171,8 +198,8 @@ func periods(path security.Path, spans []security.Span) Bounds {
 
 func reaches(path security.Path, span security.Span) security.Filter {
 	return security.And(
-		dateRange(path, security.GreaterOrEqual, span.First),
-		dateRange(path, security.LessOrEqual, span.Last),
+		timeRange(path, security.GreaterOrEqual, span.First).Possible,
+		timeRange(path, security.LessOrEqual, span.Last).Possible,
 	)
 }
 

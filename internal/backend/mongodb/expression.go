@@ -7,6 +7,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/calendar"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -234,12 +235,16 @@ func isKind(value string, kind security.Value) bson.D {
 	return isOfType(value, string(name))
 }
 
-// withDate tests a Date, in whichever form it is stored.
+// withDate tests a Date, in whichever form it is stored, or text that prints as one.
 func (e *expression) withDate(value string, passes test) bson.D {
-	converted := doc("$convert", bson.D{
-		{Key: "input", Value: value + ".iso"}, {Key: "to", Value: "date"}, {Key: "onError", Value: nil},
-	})
-	return e.with(call("$cond", isSpelled(value, "Date"), converted, value), func(date string) any {
+	converted := func(text string) bson.D {
+		return doc("$convert", bson.D{
+			{Key: "input", Value: text}, {Key: "to", Value: "date"}, {Key: "onError", Value: nil},
+		})
+	}
+	isPrinted := matchesPattern(value, security.Regex{Pattern: calendar.PrintedPattern})
+	unspelled := call("$cond", isPrinted, converted(value), value)
+	return e.with(call("$cond", isSpelled(value, "Date"), converted(value+".iso"), unspelled), func(date string) any {
 		return provided(isOfType(date, "date"), passes(date))
 	})
 }

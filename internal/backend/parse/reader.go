@@ -121,6 +121,7 @@ func (r Reader) searchWhere(
 	class := q.View.Class()
 	s := search{client: r.client, as: r.as, class: class, triggers: r.client.Triggers(ctx, class), params: params}
 	s.compared = compared
+	s.access = q.View.Access()
 	if len(q.Order) > 0 {
 		s = s.with("order", orderParam(q.Order))
 	}

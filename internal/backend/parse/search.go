@@ -25,6 +25,8 @@ type search struct {
 	class    string
 	triggers Triggers
 	where    criteria
+	// access is nil where the rows are for no caller.
+	access *security.Access
 	// params holds keys, include and order.
 	params url.Values
 	// compared are the columns that may be compared in memory.

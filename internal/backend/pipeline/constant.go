@@ -171,6 +171,14 @@ func (c *compiler) addReadings(m *meaning, like *shape, text string) {
 	}
 	if span, ok := calendar.ReadUntyped(text, c.access.Now()); ok {
 		m.addSpan(span)
+		m.addPrinted()
+	}
+}
+
+// addPrinted adds the text that prints as the constant's instant.
+func (m *meaning) addPrinted() {
+	if printed := calendar.Print(m.span.First); m.span.IsInstant() && !slices.Contains(m.values, any(printed)) {
+		m.values = append(m.values, printed)
 	}
 }
 

@@ -181,7 +181,7 @@ func (c *compiler) operator(in scope, name string, argument gjson.Result) (any, 
 	case argument.IsObject() && !holdsOperators(argument) && takesOptions(name):
 		return c.options(in, name, argument)
 	case slices.Contains(regexOperators, name) && argument.IsObject():
-		return c.regexOptions(in, name, argument)
+		return c.regexOptions(in, argument)
 	}
 	items := []gjson.Result{argument}
 	if argument.IsArray() {
@@ -244,7 +244,7 @@ func (c *compiler) options(in scope, operator string, argument gjson.Result) (an
 }
 
 // regexOptions compiles the named arguments of an operator that takes a pattern.
-func (c *compiler) regexOptions(in scope, operator string, argument gjson.Result) (any, *shape, error) {
+func (c *compiler) regexOptions(in scope, argument gjson.Result) (any, *shape, error) {
 	compiled, _, err := c.object(in, entries(argument))
 	if err != nil {
 		return nil, nil, err
@@ -254,11 +254,7 @@ func (c *compiler) regexOptions(in scope, operator string, argument gjson.Result
 		return compiled, nil, nil
 	}
 	compiled = slices.DeleteFunc(compiled, func(e bson.E) bool { return e.Key == "regex" || e.Key == "options" })
-	read := readRegex
-	if operator == "$regexMatch" {
-		read = readRegexTest
-	}
-	pattern, flags := read(given["regex"].Str, given["options"].Str)
+	pattern, flags := readRegex(given["regex"].Str, given["options"].Str)
 	c.spendPattern(pattern, flags)
 	return append(compiled, document("regex", literal(pattern), "options", flags)...), nil, nil
 }

@@ -24,19 +24,8 @@ var idleFlags = strings.NewReplacer("u", "", "g", "")
 // readRegex returns a pattern and its options for MongoDB. It reads /late/i as JavaScript does.
 func readRegex(pattern, options string) (source, flags string) {
 	flags = idleFlags.Replace(options)
-	if slashed, ok := extjson.Slashed(pattern); ok && slashed.Sure {
+	if slashed, ok := extjson.Slashed(pattern); ok && slashed.IsLiteral {
 		return slashed.Source, flags + slashed.Options
 	}
 	return pattern, flags
-}
-
-// readRegexTest is readRegex for a test, where /api/ may be meant with its slashes or without. As in
-// a filter, a path or a URL is held to the slashes, and other text is not.
-func readRegexTest(pattern, options string) (source, flags string) {
-	slashed, ok := extjson.Slashed(pattern)
-	if !ok || slashed.Sure {
-		return readRegex(pattern, options)
-	}
-	const inNoPath = `\A(?!\S*/\S*\z)[\s\S]*?`
-	return readRegex("(?|"+pattern+"|"+inNoPath+"(?"+slashed.Options+":"+slashed.Source+"))", options)
 }

@@ -7,8 +7,10 @@ import (
 	"github.com/tidwall/gjson"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/calendar"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 // constantOperators take an operand that is no value of the field.
@@ -153,7 +155,7 @@ func (m matcher) operators(on subject, r route, spec gjson.Result) (bson.D, erro
 
 func (m matcher) operatorOn(on subject, r route, e entry, siblings gjson.Result) (bson.D, error) {
 	isList := e.value.IsArray()
-	_, isSlashed := extjson.Slashed(e.value.Str)
+	slashed, isSlashed := extjson.Slashed(e.value.Str)
 	switch {
 	case e.key == "$eq":
 		return m.equalsAny(on, r.value, e.value)
@@ -174,7 +176,8 @@ func (m matcher) operatorOn(on subject, r route, e entry, siblings gjson.Result)
 	case slices.Contains(constantOperators, e.key):
 		return on.has(op(e.key, plain(e.value))), nil
 	case e.key == "$not" && isSlashed && len(e.value.Str) <= maxRegexBytes:
-		return on.not(m.matches(on, e.value, gjson.Result{})), nil
+		m.spendPattern(slashed.Source, slashed.Options)
+		return on.not(on.has(document("$regex", slashed.Source, "$options", slashed.Options))), nil
 	case e.key == "$not":
 		negated, err := m.operators(on, r, e.value)
 		return on.not(negated), err
@@ -224,6 +227,12 @@ func (m matcher) equalsAny(on subject, like *shape, constants ...gjson.Result) (
 		if slashed, _ := extjson.Slashed(constant.Str); slashed.Sure && len(constant.Str) <= maxRegexBytes {
 			tests = append(tests, m.matches(on, constant, gjson.Result{}))
 		}
+		if security.SpellsNull(constant.Str) {
+			values = append(values, gjson.Parse("null"))
+			if like.is(security.TypeNumber, security.TypeBoolean, security.TypeDate) {
+				continue
+			}
+		}
 		values = append(values, constant)
 	}
 	meanings, err := m.meaningsOf(like, values)
@@ -235,7 +244,7 @@ func (m matcher) equalsAny(on subject, like *shape, constants ...gjson.Result) (
 }
 
 func (m matcher) matches(on subject, pattern, options gjson.Result) bson.D {
-	source, flags := readRegexTest(pattern.Str, options.Str)
+	source, flags := readRegex(pattern.Str, options.Str)
 	m.spendPattern(source, flags)
 	return on.has(document("$regex", source, "$options", flags))
 }
@@ -250,7 +259,17 @@ func (m matcher) ordered(on subject, like *shape, e entry) (bson.D, error) {
 	if other := constant.otherBound(e.key); other != nil {
 		tests = append(tests, on.has(op(e.key, other.value)))
 	}
-	return on.some(tests...), nil
+	if constant.span == nil || !like.isUntyped() {
+		return on.some(tests...), nil
+	}
+	// Text that prints as a Date is held to the time, and only other text to the caller's spelling.
+	bound := constant.span.Bound(e.key)
+	isPrinted := on.has(op("$regex", calendar.PrintedPattern))
+	if text, isText := constant.first().(string); isText && calendar.TextOverreaches(e.key, text, bound) {
+		tests[0] = on.some(on.all(tests[0], on.not(isPrinted)), on.has(op(e.key, calendar.Print(bound))))
+	}
+	tests = append(tests, on.all(isPrinted, on.during([]calendar.Span{calendar.Passing(e.key, bound)})))
+	return on.some(tests...), m.checkTerms()
 }
 
 // orByHabit widens the test of a key such as "length" or "id". Where no such key is there, a list's

@@ -125,14 +125,24 @@ func (f field) onOne(size int, test func(rest field) bson.D) bson.D {
 }
 
 func (f field) during(spans []calendar.Span) bson.D {
-	return f.onOne(len(spans), func(rest field) bson.D {
+	return f.onOne(2*len(spans), func(rest field) bson.D {
 		var tests []bson.D
 		for _, span := range spans {
-			between := document("$gte", span.First, "$lte", span.Last)
-			tests = append(tests, rest.has(op("$elemMatch", between)), f.all(rest.has(between), rest.isNoList()))
+			for _, between := range rangesOf(span) {
+				tests = append(tests, rest.has(op("$elemMatch", between)), f.all(rest.has(between), rest.isNoList()))
+			}
 		}
 		return f.some(tests...)
 	})
+}
+
+// rangesOf returns the operators for a Date in the span, and those for text that prints as one.
+func rangesOf(span calendar.Span) []bson.D {
+	first, last := calendar.Print(span.First), calendar.Print(span.Last)
+	return []bson.D{
+		document("$gte", span.First, "$lte", span.Last),
+		document("$gte", first, "$lte", last, "$regex", calendar.PrintedPattern),
+	}
 }
 
 func (f field) pointsTo(ids []string) bson.D {
@@ -235,9 +245,9 @@ func (m member) some(tests ...bson.D) bson.D {
 }
 
 func (m member) during(spans []calendar.Span) bson.D {
-	tests := make([]bson.D, len(spans))
-	for i, span := range spans {
-		tests[i] = document("$gte", span.First, "$lte", span.Last)
+	var tests []bson.D
+	for _, span := range spans {
+		tests = append(tests, rangesOf(span)...)
 	}
 	return m.some(tests...)
 }

@@ -20,3 +20,20 @@ func (e *Endpoint) Intended(r *http.Request) (string, bool) {
 	}
 	return e.signIn.server.MetadataFor(cleaned)
 }
+
+// AsksForMetadata reports whether a request is for one of the places where clients look for the
+// endpoint's OAuth metadata, whether or not it has any.
+func (e *Endpoint) AsksForMetadata(r *http.Request) bool {
+	if !strings.Contains(r.URL.Path, "/.well-known/") {
+		return false
+	}
+	cleaned := path.Clean(r.URL.Path)
+	base := strings.TrimSuffix(e.Spec.Path, "/")
+	for _, name := range []string{"oauth-authorization-server", "oauth-protected-resource", "openid-configuration"} {
+		document := "/.well-known/" + name
+		if cleaned == document || cleaned == base+document || cleaned == document+base {
+			return true
+		}
+	}
+	return false
+}

@@ -4,3 +4,5 @@ for (const name of ["Job", "Mixed"]) {
   Parse.Cloud.afterFind(`${name}Watched`, ({ objects }) => objects);
 }
 Parse.Cloud.beforeFind("JobReplaced", ({ query }) => new Parse.Query(query.className).notEqualTo("state", "never"));
+// Parse Server drops the class of each pointer in a column that is set.
+Parse.Cloud.afterFind("JobCopied", ({ objects }) => objects.map((job) => job.set("info", { ...job.get("info") })));

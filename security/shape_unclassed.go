@@ -1,0 +1,59 @@
+package security
+
+import (
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// BlankUnclassed blanks the pointers in a row that have lost their class, if any class of the app is
+// concealed. Parse Server gives a pointer as a bare {"objectId": …}, and an included row without its
+// className, in a column that an afterFind has set. isAltered reports whether a class has such a trigger.
+func (a *Access) BlankUnclassed(row Row, class string, isAltered func(class string) bool) Row {
+	const idKey = `"` + objectIDField + `"`
+	if strings.Count(string(row), idKey) < 2 || !a.concealsAppClass() {
+		return row
+	}
+	finder := unclassedFinder{isAltered: isAltered}
+	finder.walk(gjson.Parse(string(row)), class, 0)
+	if finder.found == nil {
+		return row
+	}
+	var blanked strings.Builder
+	end := 0
+	for _, value := range finder.found {
+		blanked.WriteString(string(row[end:value.Index]))
+		blanked.WriteString(`{"__redacted":true}`)
+		end = value.Index + len(value.Raw)
+	}
+	blanked.WriteString(string(row[end:]))
+	return Row(blanked.String())
+}
+
+type unclassedFinder struct {
+	isAltered func(class string) bool
+	// found is in the order of the row's text.
+	found []gjson.Result
+}
+
+// walk looks inside a value that belongs to a row of the class.
+func (f *unclassedFinder) walk(value gjson.Result, class string, depth int) {
+	for _, child := range value.ForEach {
+		switch {
+		case child.Type != gjson.JSON || depth == maxValueDepth:
+		case isUnclassed(child) && f.isAltered(class):
+			f.found = append(f.found, child)
+		case isIncludedRow(child):
+			f.walk(child, memberText(child, "className"), depth+1)
+		default:
+			f.walk(child, class, depth+1)
+		}
+	}
+}
+
+func isUnclassed(value gjson.Result) bool {
+	if memberText(value, objectIDField) == "" || member(value, "className").Exists() {
+		return false
+	}
+	return hasOnlyKeys(value, objectIDField) || member(value, "createdAt").Exists()
+}
