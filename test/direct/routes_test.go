@@ -55,7 +55,8 @@ func TestAReadGoesDirectOnlyIfEveryClassMay(t *testing.T) {
 	harness.Check(t, app.Master().Update(t.Context(), "Guarded", "g1", addPost))
 	proxied, requests := watched(t, app, "/classes/")
 	const classes = "\nclass Guarded {\nreads rest\n}\nclass Writer {\nreads auto\n}"
-	url := harness.Serve(t, proxied, operator+actingAgents+"reads direct\nmongo_uri "+app.DatabaseURI+classes)
+	const options = "max_result_tokens 100000\nreads direct\nmongo_uri "
+	url := harness.Serve(t, proxied, operator+actingAgents+options+app.DatabaseURI+classes)
 	master := asOperator(url)
 	acting := asUser(url, app.User(t, "router").ID)
 

@@ -76,10 +76,17 @@ func TestEveryTypeAndOperatorReadsAsThroughParse(t *testing.T) {
 	proxied, requests := watched(t, app, "/classes/")
 	rest := asOperator(harness.Serve(t, app, operator))
 	direct := asOperator(harness.Serve(t, proxied, operator+"reads direct\nmongo_uri "+app.DatabaseURI))
+	// Parse Server rounds the 64-bit integer of s4, and a direct read does not.
+	const exact, rounded = `"number":9007199254740993`, `"number":9007199254740992`
+	const getS4 = `{"class_name": "Sample", "object_id": "s4"}`
+	sent, stored := rest.Call(t, "get_object", getS4).Text, direct.Call(t, "get_object", getS4).Text
+	if !strings.Contains(sent, rounded) || !strings.Contains(stored, exact) {
+		t.Errorf("s4 is %s through Parse Server, and %s directly", sent, stored)
+	}
 	same := func(tool, args string) {
 		args = `{"class_name": "Sample"` + args + "}"
 		want, got := rest.Call(t, tool, args), direct.Call(t, tool, args)
-		if want.IsError || got.Text != want.Text {
+		if want.IsError || got.Text != strings.ReplaceAll(want.Text, rounded, exact) {
 			t.Errorf("%s %s:\ndirect %s\nrest   %s", tool, args, got.Text, want.Text)
 		}
 	}
