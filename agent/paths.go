@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -12,12 +13,15 @@ import (
 
 // This file refuses a dotted path that passes through a pointer in a list or an Object. The database
 // would find nothing at such a path, and so answer with no rows or, under a negation, with all.
+// Where plain objects stand beside the pointers, a path that can only mean a key of theirs is answered.
 
 const (
 	// pointerProbeTimeout bounds the search for a pointer, which reads every row where there is none.
 	pointerProbeTimeout = 2 * time.Second
 	pointerProbeRows    = 5
 	maxProbedPlaces     = 64
+	// maxProbedKeys bounds the crossings of one query that get searches of their own.
+	maxProbedKeys = 8
 )
 
 // checkPaths checks the paths of a query and of its sub-queries. Without a dotted one it reads nothing.
@@ -36,10 +40,13 @@ func (c *Call) checkPaths(ctx context.Context, q security.Query) error {
 			return err
 		}
 	}
-	if len(used.dotted) == 0 {
+	crossings := slices.DeleteFunc(used.crossings, func(x security.Crossing) bool {
+		return slices.Contains(used.plainPlaces, x.Place.String())
+	})
+	if len(crossings) == 0 {
 		return nil
 	}
-	return c.checkDotted(ctx, q.View, plainConditions(q.Where), used.dotted)
+	return c.checkCrossings(ctx, q.View, plainConditions(q.Where), crossings)
 }
 
 // checkWrittenPaths is checkPaths for the filters of a search, which parses them itself and reports
@@ -59,15 +66,13 @@ func (c *Call) checkWrittenPaths(ctx context.Context, view *security.View, filte
 
 // usedPaths collects what in a filter could pass through a pointer.
 type usedPaths struct {
-	dotted     []security.Path
-	subQueries []security.SubQuery
+	crossings []security.Crossing
+	// plainPlaces are those at which the filter asks for objects with no className.
+	plainPlaces []string
+	subQueries  []security.SubQuery
 }
 
-func (u *usedPaths) add(path security.Path) {
-	if len(path.Crossings()) > 0 {
-		u.dotted = append(u.dotted, path)
-	}
-}
+func (u *usedPaths) add(path security.Path) { u.crossings = append(u.crossings, path.Crossings()...) }
 
 // addCondition adds the path of a condition, and those that its $elemMatch names.
 func (u *usedPaths) addCondition(c security.Condition) {
@@ -76,6 +81,11 @@ func (u *usedPaths) addCondition(c security.Condition) {
 		path.Inside = path.Inside[:last]
 	}
 	u.add(path)
+	if c.Op == security.Equal && c.Values[0] == nil {
+		if place, isClassName := strings.CutSuffix(c.Path.String(), ".className"); isClassName {
+			u.plainPlaces = append(u.plainPlaces, place)
+		}
+	}
 	if c.Op != security.ElemMatch {
 		return
 	}
@@ -121,47 +131,100 @@ func plainConditions(where security.Filter) security.Filter {
 	for _, condition := range conditions {
 		var used usedPaths
 		used.addFilter(condition)
-		if len(used.dotted) == 0 && security.Matcher(condition) != nil {
+		if len(used.crossings) == 0 && security.Matcher(condition) != nil {
 			plain = append(plain, condition)
 		}
 	}
 	return security.And(plain...)
 }
 
-// checkDotted refuses a path that passes through a pointer in some row among those that match.
-func (c *Call) checkDotted(
-	ctx context.Context, view *security.View, among security.Filter, paths []security.Path,
+// checkCrossings refuses a path that passes through a pointer in some row among those that match.
+func (c *Call) checkCrossings(
+	ctx context.Context, view *security.View, among security.Filter, crossings []security.Crossing,
 ) error {
 	finding, canFind := findView(view)
 	if !canFind {
-		return c.checkDottedByCount(ctx, view, among, paths)
+		return c.checkCrossingsByCount(ctx, view, among, crossings)
 	}
-	contents, err := c.pointersOn(ctx, finding, among, paths)
+	contents, err := c.pointersOn(ctx, finding, among, crossings)
 	if err != nil {
 		return err
 	}
-	for _, path := range paths {
-		if err := contents.CheckPath(finding, path); err != nil {
+	checked := map[string]bool{}
+	for _, crossing := range crossings {
+		refusal := contents.CheckCrossing(finding, crossing)
+		if refusal == nil {
+			continue
+		}
+		key := crossing.Key().String()
+		if !checked[key] {
+			if len(checked) == maxProbedKeys {
+				return refusal
+			}
+			checked[key] = true
+			if err := c.checkShared(ctx, finding, among, crossing, contents); err != nil {
+				return err
+			}
+		}
+		if err := contents.CheckSharedCrossing(finding, crossing); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// pointersOn learns from rows that hold a pointer on one of the paths. Where to look for those would
-// cost much more than the query itself, it learns from a sample.
-func (c *Call) pointersOn(
-	ctx context.Context, view *security.View, among security.Filter, paths []security.Path,
-) (*security.Contents, error) {
-	var columns []string
-	for _, path := range paths {
-		if !slices.Contains(columns, path.Field.Name) {
-			columns = append(columns, path.Field.Name)
+// checkShared refuses a crossing at which pointers were seen, unless a plain object has its key in some
+// row and no pointer among the rows that match leads to a field of that name.
+func (c *Call) checkShared(
+	ctx context.Context, view *security.View, among security.Filter, crossing security.Crossing,
+	seen *security.Contents,
+) error {
+	key := crossing.Key()
+	if !seen.Holds(key) {
+		hasKey := security.Condition{Path: key, Op: security.Exists, Values: []security.Value{true}}
+		plain, err := c.probeContents(ctx, view, hasKey, key.Field.Name)
+		if err != nil {
+			return err
+		}
+		if !plain.Holds(key) {
+			return seen.CheckCrossing(view, crossing)
 		}
 	}
-	pointers := holdsPointer(paths)
-	where := security.And(among, pointers)
-	if len(pointers) > maxProbedPlaces || areIndexed(view, paths) || c.RefuseScan(ctx, view, where) != nil {
+	// The few rows seen so far may not have a pointer of each class.
+	withField := view.PointersWithField(crossing)
+	if security.MatchesNothing(withField) {
+		return nil
+	}
+	pointers, err := c.probeContents(ctx, view, security.And(among, withField), key.Field.Name)
+	if err != nil {
+		return err
+	}
+	return pointers.CheckSharedCrossing(view, crossing)
+}
+
+// pointersOn learns from rows that hold a pointer at one of the crossings. Where to look for those would
+// cost much more than the query itself, it learns from a sample.
+func (c *Call) pointersOn(
+	ctx context.Context, view *security.View, among security.Filter, crossings []security.Crossing,
+) (*security.Contents, error) {
+	var columns []string
+	for _, crossing := range crossings {
+		if column := crossing.Path.Field.Name; !slices.Contains(columns, column) {
+			columns = append(columns, column)
+		}
+	}
+	pointers := holdsPointer(crossings)
+	if len(pointers) > maxProbedPlaces || areIndexed(view, crossings) {
+		return c.Contents(ctx, view, columns...)
+	}
+	return c.probeContents(ctx, view, security.And(among, pointers), columns...)
+}
+
+// probeContents learns from a few rows that match, or from a sample if those are too costly to find.
+func (c *Call) probeContents(
+	ctx context.Context, view *security.View, where security.Filter, columns ...string,
+) (*security.Contents, error) {
+	if c.RefuseScan(ctx, view, where) != nil {
 		return c.Contents(ctx, view, columns...)
 	}
 	probeCtx, cancel := context.WithTimeout(ctx, pointerProbeTimeout)
@@ -174,46 +237,44 @@ func (c *Call) pointersOn(
 	return probe.contents, err
 }
 
-// checkDottedByCount is checkDotted for a caller who may count rows and find none.
-func (c *Call) checkDottedByCount(
-	ctx context.Context, view *security.View, among security.Filter, paths []security.Path,
+// checkCrossingsByCount is checkCrossings for a caller who may count rows and find none.
+func (c *Call) checkCrossingsByCount(
+	ctx context.Context, view *security.View, among security.Filter, crossings []security.Crossing,
 ) error {
 	if view.Operation() != security.Count {
 		return nil
 	}
-	count, err := c.count(ctx, view, security.And(among, holdsPointer(paths)))
+	count, err := c.count(ctx, view, security.And(among, holdsPointer(crossings)))
 	if err != nil || count == 0 {
 		return err
 	}
 	return security.Errorf(security.InvalidQuery,
 		"A dotted path of the filter passes through pointers, which it cannot follow. End the path at the pointers, "+
-			`and compare them with an object id or {"$inQuery": {"className": …, "where": {…}}}.`)
+			`and compare them with an object id or {"$inQuery": {"className": …, "where": {…}}}. `+
+			`For plain objects beside them, add "<path to the pointers>.className": null to the filter.`)
 }
 
-// holdsPointer matches the rows with a pointer at a place that one of the paths crosses.
-func holdsPointer(paths []security.Path) security.Any {
+// holdsPointer matches the rows with a pointer at the place of one of the crossings.
+func holdsPointer(crossings []security.Crossing) security.Any {
 	var tests security.Any
 	seen := map[string]bool{}
-	for _, path := range paths {
-		for _, place := range path.Crossings() {
-			if seen[place.String()] {
-				continue
-			}
-			seen[place.String()] = true
-			place.Inside = append(place.Inside, "__type")
-			tests = append(tests, security.Condition{Path: place, Op: security.Equal, Values: []any{"Pointer"}})
+	for _, crossing := range crossings {
+		tag := crossing.Place.Below("__type")
+		if !seen[tag.String()] {
+			seen[tag.String()] = true
+			tests = append(tests, security.Condition{Path: tag, Op: security.Equal, Values: []any{"Pointer"}})
 		}
 	}
 	return tests
 }
 
 // areIndexed reports whether the app has an index on each path, which the search for pointers could not use.
-func areIndexed(view *security.View, paths []security.Path) bool {
+func areIndexed(view *security.View, crossings []security.Crossing) bool {
 	indexed := map[string]bool{}
 	for _, index := range view.Indexes() {
 		for _, key := range index.Keys {
 			indexed[key.Field] = true
 		}
 	}
-	return !slices.ContainsFunc(paths, func(path security.Path) bool { return !indexed[path.String()] })
+	return !slices.ContainsFunc(crossings, func(x security.Crossing) bool { return !indexed[x.Path.String()] })
 }

@@ -19,6 +19,14 @@ func isIDKey(key string) bool { return key == objectIDField || key == "id" || ke
 
 // callerEntry parses what a caller's filter says about one dotted key.
 func (p whereParser) callerEntry(key string, value gjson.Result) (Filter, error) {
+	filter, err := p.keyEntry(key, value)
+	if err != nil || !hasPosition(key) {
+		return filter, err
+	}
+	return ReplaceConditions(filter, withMembersAtPosition), nil
+}
+
+func (p whereParser) keyEntry(key string, value gjson.Result) (Filter, error) {
 	if column, rest, isDotted := strings.Cut(key, "."); isDotted && p.within == nil {
 		start, err := p.path(column)
 		if err != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -33,7 +34,7 @@ var things = harness.Shared(func(tb testing.TB) []string {
 	}
 	for _, s := range []server{onMongo(tb), onPostgres(tb)} {
 		for _, id := range personIDs {
-			s.Create(tb, "Person", stack.Object{"objectId": id})
+			s.Create(tb, "Person", stack.Object{"objectId": id, "n": 1})
 		}
 		s.CreateClass(tb, stack.Class{Name: "Thing", Fields: thingFields})
 		s.Create(tb, "Thing", rows...)
@@ -196,7 +197,10 @@ func (p prints) addFromPipelines(t *testing.T, c caller) {
 func TestAnyPrintedValueFindsItsRow(t *testing.T) {
 	ids := things(t)
 	onRoutes(t, func(t *testing.T, r route) {
-		policy := security.ClassPolicy{TextSearch: &security.TextSearch{Fields: []string{"title"}}}
+		var policy security.ClassPolicy
+		if r.direct {
+			policy.TextSearch = &security.TextSearch{Fields: []string{"title"}}
+		}
 		c := r.open(t, "Thing", policy)
 		printed := prints{}
 		printed.addFromRowTools(t, c, ids)
@@ -217,8 +221,25 @@ func TestAnyPrintedValueFindsItsRow(t *testing.T) {
 	}, direct, rest, postgres)
 }
 
+var advisedCondition = regexp.MustCompile(`add (".*\.className": null) to the filter`)
+
+// findAsAdvised allows the one exception: a key that plain objects share with the pointers beside them
+// can mean either. That is refused, and the refusal's advice must find the row.
+func findAsAdvised(t *testing.T, c caller, value condition) ([]string, error) {
+	where := value.where()
+	found, err := c.find(t, where)
+	for _, key := range strings.Split(value.path, ".") {
+		advice := advisedCondition.FindStringSubmatch(fmt.Sprint(err))
+		if advice != nil && (key == "n" || key == "id") {
+			where = "{" + advice[1] + ", " + where[1:]
+			found, err = c.find(t, where)
+		}
+	}
+	return found, err
+}
+
 func wantFinds(t *testing.T, c caller, value condition, toolByRow map[string]string) {
-	found, err := c.find(t, value.where())
+	found, err := findAsAdvised(t, c, value)
 	for id, tool := range toolByRow {
 		if !slices.Contains(found, id) {
 			t.Errorf("seed %d: %s printed %s for %s, which finds %q, %v", *seed, tool, value.where(), id, found, err)

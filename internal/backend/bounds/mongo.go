@@ -207,7 +207,7 @@ func reaches(path security.Path, span security.Span) security.Filter {
 // member that only some other form finds.
 func (m Mongo) containedBy(c security.Condition) Bounds {
 	values := Sort(c.Values)
-	if values.Wholes != nil || !holdsAnyValue(c.Path) {
+	if values.Wholes != nil || !findsMembers(c.Path) {
 		return Unknown(c, c.Path)
 	}
 	spelled, _ := values.Spelled(m.MaxPointers)

@@ -25,6 +25,9 @@ func isArrayColumn(path security.Path) bool {
 	return path.Field.Type == security.TypeArray && len(path.Inside) == 0
 }
 
+// findsMembers reports whether a plain test of the path also tests the members of a list that is there.
+func findsMembers(path security.Path) bool { return holdsAnyValue(path) && !path.EndsInPosition() }
+
 func equalsEmptyList(path security.Path) security.Filter {
 	return compare(path, security.Equal, security.List{})
 }
@@ -110,7 +113,7 @@ func lift(list security.Path, c security.Condition) (security.Condition, bool) {
 		// A number could be a position in the list, or in the member.
 		return c, strings.Trim(inside[0], "0123456789") != ""
 	}
-	return c, holdsAnyValue(list) && c.Op != security.Size && c.Op != security.ElemMatch
+	return c, findsMembers(list) && c.Op != security.Size && c.Op != security.ElemMatch
 }
 
 // whole bounds a test that a path holds a list or an object, by some of its parts.
@@ -136,8 +139,12 @@ func (m Mongo) whole(path security.Path, value security.Value, depth int) Bounds
 func (m Mongo) mayHoldList(path security.Path, list security.List, depth int) security.Filter {
 	last := len(list) - 1
 	itself := exists(at(path, last))
-	for _, values := range list[:min(len(list), maxParts)] {
-		itself = security.And(itself, m.mayHoldPart(path, values, depth))
+	for position, values := range list[:min(len(list), maxParts)] {
+		place := path
+		if path.EndsInPosition() {
+			place = at(path, position)
+		}
+		itself = security.And(itself, m.mayHoldPart(place, values, depth))
 	}
 	branches := []security.Filter{itself, exists(at(path, maxPositions))}
 	for position := range maxPositions {

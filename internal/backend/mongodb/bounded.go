@@ -69,7 +69,7 @@ func plainFilter(filter security.Filter) bson.D {
 	case security.None:
 		return logical("$nor", node)
 	case security.Condition:
-		return condition(node)
+		return condition(withStoredNumbers(node))
 	case security.Any:
 		if len(node) > 0 {
 			return logical("$or", node)
