@@ -6,15 +6,19 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// BlankUnclassed blanks the pointers in a row that have lost their class, if any class of the app is
-// concealed. Parse Server gives a pointer as a bare {"objectId": …}, and an included row without its
-// className, in a column that an afterFind has set. isAltered reports whether a class has such a trigger.
-func (a *Access) BlankUnclassed(row Row, class string, isAltered func(class string) bool) Row {
+// BlankUnclassed blanks what has lost its class in a row, since no View can be found for it. In a column that
+// an afterFind has set, Parse Server gives a pointer as a bare {"objectId": …}, and an included row without
+// its className. Pointers are blanked if any class of the app is concealed, and rows also if the read has an
+// include. isAltered reports whether a class has such a trigger.
+func (a *Access) BlankUnclassed(row Row, class string, hasInclude bool, isAltered func(class string) bool) Row {
 	const idKey = `"` + objectIDField + `"`
-	if strings.Count(string(row), idKey) < 2 || !a.concealsAppClass() {
+	if strings.Count(string(row), idKey) < 2 {
 		return row
 	}
-	finder := unclassedFinder{isAltered: isAltered}
+	finder := unclassedFinder{isAltered: isAltered, blanksPointers: a.concealsAppClass()}
+	if !finder.blanksPointers && !hasInclude {
+		return row
+	}
 	finder.walk(gjson.Parse(string(row)), class, 0)
 	if finder.found == nil {
 		return row
@@ -31,7 +35,8 @@ func (a *Access) BlankUnclassed(row Row, class string, isAltered func(class stri
 }
 
 type unclassedFinder struct {
-	isAltered func(class string) bool
+	isAltered      func(class string) bool
+	blanksPointers bool
 	// found is in the order of the row's text.
 	found []gjson.Result
 }
@@ -41,7 +46,7 @@ func (f *unclassedFinder) walk(value gjson.Result, class string, depth int) {
 	for _, child := range value.ForEach {
 		switch {
 		case child.Type != gjson.JSON || depth == maxValueDepth:
-		case isUnclassed(child) && f.isAltered(class):
+		case f.isUnclassed(child) && f.isAltered(class):
 			f.found = append(f.found, child)
 		case isIncludedRow(child):
 			f.walk(child, memberText(child, "className"), depth+1)
@@ -51,9 +56,12 @@ func (f *unclassedFinder) walk(value gjson.Result, class string, depth int) {
 	}
 }
 
-func isUnclassed(value gjson.Result) bool {
+func (f *unclassedFinder) isUnclassed(value gjson.Result) bool {
 	if memberText(value, objectIDField) == "" || member(value, "className").Exists() {
 		return false
 	}
-	return hasOnlyKeys(value, objectIDField) || member(value, "createdAt").Exists()
+	if hasOnlyKeys(value, objectIDField) {
+		return f.blanksPointers
+	}
+	return member(value, "createdAt").Exists()
 }

@@ -186,6 +186,16 @@ func TestAPointerThatAnAfterFindStripsIsBlanked(t *testing.T) {
 	}
 }
 
+func TestAnIncludedRowThatAnAfterFindStripsIsBlanked(t *testing.T) {
+	r := triggered("Copied")(t)
+	r.policy = &security.Policy{Classes: map[string]security.ClassPolicy{"Person": {Fields: []string{"name"}}}}
+	rows, err := r.rows(t, call{class: "Job", where: `{"objectId": "j1"}`, include: []string{"info.owner"}})
+	harness.Check(t, err)
+	if got := gjson.Get(string(rows[0]), "info.owner").Raw; got != `{"__redacted":true}` {
+		t.Errorf("a row that no View has judged is shown: %s", got)
+	}
+}
+
 func TestFiltersReachOtherClasses(t *testing.T) {
 	const french = `{"className": "Person", "where": {"country": "FR"}}`
 	onEachRoute(t, func(t *testing.T, r route) {

@@ -76,7 +76,7 @@ func (r Reader) fetch(
 	row = withDecimals(security.Row(reply))
 	switch row.ID() {
 	case id:
-		return r.client.blankUnclassed(ctx, view.Access(), view.Class(), row), true, nil
+		return r.client.blankUnclassed(ctx, view.Access(), view.Class(), params, row), true, nil
 	case "":
 		return "", false, fault.ParseServer.Outage(errors.New("parse server: the reply to a get is not a row"))
 	}

@@ -197,7 +197,7 @@ func (p *pager) take(ctx context.Context, row security.Row, got *page) error {
 	p.ids = append(p.ids, id)
 	got.fresh++
 	p.foundBySkip = p.foundBySkip || p.skipped
-	wanted, err := p.yield(p.client.blankUnclassed(ctx, p.access, p.class, row))
+	wanted, err := p.yield(p.client.blankUnclassed(ctx, p.access, p.class, p.params, row))
 	got.stopped = !wanted
 	return err
 }
