@@ -67,7 +67,7 @@ func (b *Budget) add(source, options string) error {
 		return errCostly("The patterns of this call cost too much together: the bound is some 500 plain words, " +
 			"or 80 patterns like a.*b. Use fewer, start them with ^, or use $in.")
 	}
-	b.isSlow = b.isSlow || cost.degree > 1 || cost.steps > slowSteps
+	b.isSlow = b.isSlow || cost.isSlow()
 	return nil
 }
 

@@ -26,6 +26,8 @@ type tail struct {
 	endsMatch bool
 }
 
+func (t tail) isSlow() bool { return t.degree > 1 || t.steps > slowSteps }
+
 type estimator struct {
 	visits        int
 	isExponential bool

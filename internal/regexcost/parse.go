@@ -41,6 +41,8 @@ type node struct {
 	isDot bool
 	// least and most are the counts of a repeat.
 	least, most int
+	// source spells an item of a branch, with its quantifier, so that it means the same beside any other.
+	source string
 }
 
 func wrap(k kind, part *node) *node { return &node{kind: k, parts: []*node{part}} }
@@ -97,6 +99,8 @@ type parser struct {
 	effort    int
 	// unsupported names the construct at which the parser gave up.
 	unsupported string
+	// isIrregular is set if the items of the pattern cannot be taken apart and joined again.
+	isIrregular bool
 }
 
 func newParser(source, options string) *parser {
@@ -159,11 +163,42 @@ func (p *parser) pattern() *node {
 func (p *parser) branch() *node {
 	items := &node{kind: sequence}
 	for p.skipIgnored(); !p.endsBranch(); p.skipIgnored() {
-		if item := p.item(); item != nil {
+		if item := p.spelledItem(); item != nil {
 			items.parts = append(items.parts, p.quantified(item))
 		}
 	}
 	return items
+}
+
+// spelledItem is item, with its source.
+func (p *parser) spelledItem() *node {
+	before, isQuoted := p.rest, p.isQuoting
+	item := p.item()
+	if item == nil {
+		return nil
+	}
+	item.source = before[:len(before)-len(p.rest)]
+	first, _ := utf8.DecodeRuneInString(before)
+	switch {
+	case isQuoted, first == '{':
+		item.source = spelledLiteral(first)
+	case strings.HasPrefix(before, `\x`), strings.HasPrefix(before, `\0`), strings.HasPrefix(before, `\N`):
+		// What follows could be read as more of the escape.
+		item.source = "(?:" + item.source + ")"
+	case item.source == `\K`:
+		p.isIrregular = true
+	}
+	return item
+}
+
+func spelledLiteral(r rune) string {
+	if unicode.IsLetter(r) || unicode.IsDigit(r) {
+		return string(r)
+	}
+	if r < utf8.RuneSelf {
+		return `\` + string(r)
+	}
+	return `\x{` + strconv.FormatInt(int64(r), 16) + "}"
 }
 
 func (p *parser) endsBranch() bool {
@@ -175,18 +210,22 @@ func (p *parser) endsBranch() bool {
 
 func (p *parser) quantified(item *node) *node {
 	for p.skipIgnored(); !p.isQuoting; p.skipIgnored() {
+		before := p.rest
 		least, most, found := p.counts()
 		if !found {
 			break
 		}
+		source := item.source + before[:len(before)-len(p.rest)]
 		item = repeated(item, least, most)
 		p.skipIgnored()
 		if p.take("+") {
 			item = wrap(atomic, item)
-		} else {
+			source += "+"
+		} else if p.take("?") {
 			// A lazy repeat tries the same ways in another order.
-			p.take("?")
+			source += "?"
 		}
+		item.source = source
 	}
 	return item
 }
@@ -205,6 +244,8 @@ func (p *parser) counts() (least, most int, found bool) {
 		return 0, 0, false
 	}
 	p.take(token[0])
+	// Only some versions of PCRE read these as counts.
+	p.isIrregular = p.isIrregular || token[1] == "" || strings.ContainsAny(token[0], " \t")
 	least = countOr(token[1], 0)
 	if token[2] == "" {
 		return least, least, true
@@ -362,6 +403,7 @@ func (p *parser) flagged(letters string, hasBody bool) *node {
 		return p.groupBody(p.flags.with(letters))
 	}
 	p.flags = p.flags.with(letters)
+	p.isIrregular = p.isIrregular || p.depth == 0
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/demand"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/pipeline"
@@ -168,6 +169,23 @@ func (g *given) readEach(ctx context.Context, ids []string, mustKeep bool) error
 
 func (g *given) query(where security.Filter) security.Query {
 	return security.Query{View: g.view, Where: where, Order: g.order, Select: g.selection}
+}
+
+// refuseLongText fails if Parse Server gives a row that a guarded pattern of the filter would pass over.
+func (g *given) refuseLongText(ctx context.Context, where security.Filter) error {
+	tamed := demand.Tame(where)
+	if tamed.Unjudged == nil {
+		return nil
+	}
+	found := false
+	err := g.caller.FromParse(ctx, g.query(tamed.Unjudged), func(security.Row) bool {
+		found = true
+		return false
+	})
+	if err != nil || !found {
+		return err
+	}
+	return tamed.Refusal()
 }
 
 // scan reads the caller's rows from the start, and sets isWhole if they are fewer than n.

@@ -128,6 +128,11 @@ func (s *Semantic) Run(ctx context.Context) (*Result, error) {
 		return nil, err
 	}
 	s.rows.Unconfirmed = s.given != nil
+	if s.given != nil {
+		if err := s.given.refuseLongText(ctx, s.rows.Where); err != nil {
+			return nil, err
+		}
+	}
 	ranked, err := s.rank(ctx)
 	if err != nil {
 		return nil, err

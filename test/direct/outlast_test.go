@@ -2,6 +2,7 @@ package direct
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,10 +16,11 @@ import (
 
 func TestAPatternThatOutlastsItsCallHoldsUpOnlyItsCallersNext(t *testing.T) {
 	app := harness.SharedApp(t)
-	app.CreateClass(t, stack.Class{Name: "Long", Fields: stack.Fields{"text": stack.String}})
+	app.CreateClass(t, stack.Class{Name: "Long", Fields: stack.Fields{"text": stack.Array}})
 	db := database(t, app.DatabaseURI)
 	// The pattern takes a second or two on this row, and MongoDB cannot stop it.
-	_, err := db.Collection("Long").InsertOne(t.Context(), bson.M{"_id": "long", "text": strings.Repeat("a", 14_000)})
+	texts := slices.Repeat([]string{strings.Repeat("a", 2000)}, 50)
+	_, err := db.Collection("Long").InsertOne(t.Context(), bson.M{"_id": "long", "text": texts})
 	harness.Check(t, err)
 	client := connect(t, app.DatabaseURI)
 	controller := load.NewController()
@@ -33,8 +35,8 @@ func TestAPatternThatOutlastsItsCallHoldsUpOnlyItsCallersNext(t *testing.T) {
 		q := masterQuery(t, client, "Long", where)
 		return mongodb.Matching{View: q.View, Where: q.Where}
 	}
-	slow := matching(`{"text": {"$regex": "a.*\\d"}}`)
-	alike := matching(`{"text": {"$regex": "b.*\\d"}}`)
+	slow := matching(`{"text": {"$regex": "(a|c).*\\d"}}`)
+	alike := matching(`{"text": {"$regex": "(b|c).*\\d"}}`)
 	plain := matching(`{"text": "b"}`)
 
 	ctx, hangUp := context.WithCancel(t.Context())

@@ -6,12 +6,13 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/demand"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 // Explain returns the plan for exactly this filter on a View's class. It holds the filter's values.
 func (c *Client) Explain(ctx context.Context, view *security.View, where security.Filter) (json.RawMessage, error) {
-	filter, err := c.Filter(ctx, where)
+	filter, err := c.Filter(ctx, demand.Tame(where).Where)
 	if err != nil {
 		return nil, err
 	}

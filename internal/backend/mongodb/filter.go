@@ -30,8 +30,12 @@ func (r renderer) within(ctx context.Context, view *security.View, where securit
 	if err := view.CheckDirect(); err != nil {
 		return nil, err
 	}
+	tamed, err := r.client.Tame(ctx, view, where)
+	if err != nil {
+		return nil, err
+	}
 	r.view = view
-	return r.render(ctx, security.And(where, view.Rows()))
+	return r.render(ctx, security.And(tamed, view.Rows()))
 }
 
 func (r renderer) render(ctx context.Context, filter security.Filter) (bson.D, error) {

@@ -30,7 +30,11 @@ func (c *Client) matching(ctx context.Context, m Matching) (bson.D, error) {
 	if err := m.View.CheckDirect(); err != nil && !m.Unconfirmed {
 		return nil, err
 	}
-	filter, err := c.Filter(ctx, security.And(m.Where, m.View.Rows()))
+	where, err := c.tameMatching(ctx, m)
+	if err != nil {
+		return nil, err
+	}
+	filter, err := c.Filter(ctx, security.And(where, m.View.Rows()))
 	if m.Stored != nil {
 		filter = doc("$and", bson.A{filter, m.Stored})
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/bounds"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/demand"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -106,7 +107,7 @@ func (r Reader) findDatabase(ctx context.Context, q security.Query) (int32, erro
 		condition, ok := member.(security.Condition)
 		isOnColumn := ok && isPlain(member) && isPlainColumn(condition.Path)
 		if isOnColumn && bounds.IsSpellable(condition) && !hasOddNumber(member) {
-			plain = append(plain, member)
+			plain = append(plain, demand.Tame(member).Where)
 		}
 	}
 	class := q.View.Class()

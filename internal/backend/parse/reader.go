@@ -21,6 +21,8 @@ type Reader struct {
 	client      *Client
 	as          Credential
 	maxScanRows int
+	// onlyPlans marks a Reader whose query is explained and not answered.
+	onlyPlans bool
 }
 
 // As returns a Reader with the given rights.
@@ -287,6 +289,7 @@ func (r Reader) errTooMany(class string) error {
 
 // Explain returns the database's plan for a query. It holds the View's filter, values and all.
 func (r Reader) Explain(ctx context.Context, q security.Query) (json.RawMessage, error) {
+	r.onlyPlans = true
 	parts, err := r.divide(ctx, q, false)
 	if err != nil {
 		return nil, err

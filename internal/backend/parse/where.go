@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/demand"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -21,9 +22,13 @@ func (r Reader) where(ctx context.Context, s search, q security.Query) (criteria
 	}
 	q.Where = sendable
 	writer := newRenderer(r, q)
-	filter := security.And(q.Where, q.View.Narrowing())
+	tamed := demand.Tame(q.Where)
+	filter := security.And(tamed.Where, q.View.Narrowing())
 	database := r.client.database.Load()
 	if database == mongoDatabase {
+		if err := r.refuseLongText(ctx, q.View, tamed); err != nil {
+			return criteria{}, err
+		}
 		return writer.criteria(ctx, filter)
 	}
 	adapted, unsupported := forPostgres(q)
@@ -34,8 +39,11 @@ func (r Reader) where(ctx context.Context, s search, q security.Query) (criteria
 			return s.where, err
 		}
 		postgres, err := s.onPostgres(ctx, q.View.Operation())
+		if err != nil {
+			return criteria{}, err
+		}
 		if !postgres {
-			return s.where, err
+			return s.where, r.refuseLongText(ctx, q.View, tamed)
 		}
 	}
 	if unsupported != nil {

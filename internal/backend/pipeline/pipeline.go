@@ -30,6 +30,8 @@ type Database interface {
 	Collection(class string) string
 	// Filter renders a filter over stored rows, with predicates that cannot fail.
 	Filter(ctx context.Context, filter security.Filter) (bson.D, error)
+	// Tame returns a caller's filter with patterns that no stored text can keep running.
+	Tame(ctx context.Context, view *security.View, where security.Filter) (security.Filter, error)
 }
 
 // Request is a pipeline to compile.

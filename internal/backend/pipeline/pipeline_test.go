@@ -239,3 +239,7 @@ func TestConditionsOnRelationsCountAsSubQueries(t *testing.T) {
 		}
 	}
 }
+
+func (scopeMarker) Tame(_ context.Context, _ *security.View, where security.Filter) (security.Filter, error) {
+	return where, nil
+}

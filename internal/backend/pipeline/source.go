@@ -65,7 +65,11 @@ func (s *source) filter() (bson.D, error) {
 	if s.isSupplied() || s.given != nil {
 		return s.db.Filter(s.ctx, s.suppliedFilter())
 	}
-	return s.db.Filter(s.ctx, security.And(s.where, s.view.Rows()))
+	where, err := s.db.Tame(s.ctx, s.view, s.where)
+	if err != nil {
+		return nil, err
+	}
+	return s.db.Filter(s.ctx, security.And(where, s.view.Rows()))
 }
 
 // countSubQueries returns how many reads it takes to render the filters.

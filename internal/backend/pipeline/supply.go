@@ -9,6 +9,7 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	filterdemand "github.com/parse-mcp/caddy-parse-mcp/internal/backend/demand"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
@@ -229,7 +230,7 @@ func (s *source) suppliedFilter() security.Filter {
 	case s.isInline():
 		// Parse Server tested the stored values. The pipeline's $match is about those that it gave.
 		filter, _ := onValues(s.where)
-		return filter
+		return filterdemand.Tame(filter).Wider()
 	}
 	return security.And(security.IDs(s.given.ids...), s.view.Rows())
 }
