@@ -164,7 +164,8 @@ func sharedParts(sent map[memberPrint]bool, candidate *part) (shared int) {
 	for i, inner := range candidate.parts {
 		key := keyAt(candidate.keys, i)
 		isSent := sent[memberPrint{key, inner.prints[0]}] || sent[memberPrint{key, inner.prints[1]}]
-		if isSent && !inner.hidden && !(inner.blanked && inner.isLeaf()) {
+		isWithheld := inner.hidden || inner.blanked && inner.isLeaf()
+		if isSent && !isWithheld {
 			shared++
 		}
 	}

@@ -17,6 +17,9 @@ const envelopeBytes = 800
 // cursorBytes is the room kept for a cursor and a table's headers, where the limit is not very low.
 const cursorBytes = 2000
 
+// maxFieldsNamed bounds a list of the fields that a result leaves out.
+const maxFieldsNamed = 20
+
 // reasonTooLarge is the reason of every truncation.
 const reasonTooLarge = "response_exceeded_max_bytes"
 
@@ -24,6 +27,7 @@ const reasonTooLarge = "response_exceeded_max_bytes"
 type truncation struct {
 	Reason         string   `json:"reason"`
 	DroppedFields  []string `json:"dropped_fields"`
+	MoreDropped    int      `json:"more_dropped_fields,omitempty"`
 	KeptCount      int      `json:"kept_count"`
 	OriginalCount  int      `json:"original_count"`
 	Hint           string   `json:"hint"`
@@ -121,13 +125,16 @@ func (p *page) truncation(hint string) *truncation {
 
 func (p *page) report(hint string) *truncation {
 	slices.Sort(p.droppedFields)
+	dropped := slices.Compact(slices.Clone(p.droppedFields))
+	named := dropped[:min(len(dropped), maxFieldsNamed)]
 	if p.droppedFields != nil {
 		hint = "Some rows were too large to show whole, and lost the dropped_fields; " +
 			"get_object with field reads one in parts. " + hint
 	}
 	return &truncation{
 		Reason:        reasonTooLarge,
-		DroppedFields: append([]string{}, slices.Compact(p.droppedFields)...),
+		DroppedFields: append([]string{}, named...),
+		MoreDropped:   len(dropped) - len(named),
 		KeptCount:     len(p.rows),
 		OriginalCount: p.offered,
 		Hint:          hint,
@@ -159,16 +166,18 @@ func dropHeaviest(row json.RawMessage, budget int) (json.RawMessage, []string) {
 		return row, nil
 	}
 	var dropped []string
+	isDropped := map[string]bool{}
 	size := len(row)
 	for _, heavy := range weigh(row) {
 		if size >= budget && !isAlwaysPresent(heavy.field) {
 			dropped = append(dropped, heavy.field)
+			isDropped[heavy.field] = true
 			size -= heavy.bytes
 		}
 	}
 	var kept compactjson.Object
 	for key, value := range gjson.ParseBytes(row).ForEach {
-		if !slices.Contains(dropped, key.Str) {
+		if !isDropped[key.Str] {
 			kept.Copy(key, value)
 		}
 	}

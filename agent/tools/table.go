@@ -20,7 +20,8 @@ const (
 	formatTable    = "table"
 )
 
-const maxOmittedColumns = 20
+// maxDefaultColumns bounds the columns that a row chooses. The rest are omitted.
+const maxDefaultColumns = 500
 
 type textResult struct {
 	ClassName string   `json:"class_name"`
@@ -72,7 +73,8 @@ func (t *table) setColumns(columns []column) {
 // chooseColumns takes them from a row, if there are none yet. It must come before add.
 func (t *table) chooseColumns(first json.RawMessage) {
 	if t.columns == nil {
-		t.setColumns(defaultColumns(gjson.ParseBytes(first), t.asked))
+		columns := defaultColumns(gjson.ParseBytes(first), t.asked)
+		t.setColumns(columns[:min(len(columns), maxDefaultColumns)])
 	}
 }
 
@@ -109,8 +111,11 @@ func (t *table) addLine(cells []string) {
 
 func (t *table) noteOmitted(row gjson.Result) {
 	for key := range row.ForEach {
+		if len(t.omitted) == maxFieldsNamed {
+			return
+		}
 		printed := slices.ContainsFunc(t.columns, func(c column) bool { return c.path == key.Str })
-		if !printed && len(t.omitted) < maxOmittedColumns && !slices.Contains(t.omitted, key.Str) {
+		if !printed && !slices.Contains(t.omitted, key.Str) {
 			t.omitted = append(t.omitted, key.Str)
 		}
 	}

@@ -53,6 +53,7 @@ type Controller struct {
 	mu       sync.Mutex
 	limits   amounts
 	held     amounts
+	pinned   int64               // the memory that pinned tickets hold
 	accounts map[string]*account // the owners that have a ticket open
 	opened   uint64
 	// draining is the memory of the requests that gave way, and have not ended yet.
@@ -64,6 +65,7 @@ type Controller struct {
 // An account is what one owner holds.
 type account struct {
 	held    amounts
+	pinned  int64
 	tickets map[*Ticket]struct{}
 }
 

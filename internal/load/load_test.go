@@ -3,6 +3,7 @@ package load
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -189,5 +190,26 @@ func TestWorkOutsideARequestIsAdmitted(t *testing.T) {
 	}
 	if err := From(Detach(ctx)).Charge(1 << 30); err != nil || ticket.Charged() != 0 {
 		t.Errorf("got %v, and the request was charged %d", err, ticket.Charged())
+	}
+}
+
+func TestChangesCannotPinAllTheMemory(t *testing.T) {
+	c := newTestController()
+	var got []int
+	for _, owner := range []string{"ann", "ben", "cat"} {
+		r := open(t, c, owner)
+		if err := r.Pin(); err != nil {
+			t.Fatal(err)
+		}
+		for r.Charge(1) == nil {
+			continue
+		}
+		got = append(got, r.Charged())
+	}
+	if want := []int{375, 187, 94}; !slices.Equal(got, want) {
+		t.Errorf("the owners pinned %v, want %v", got, want)
+	}
+	if err := open(t, c, "reader").Charge(int(testLimits.Memory / 4)); err != nil {
+		t.Error(err)
 	}
 }

@@ -224,6 +224,11 @@ func (t *Ticket) chargeFor(use Use, n int) error {
 	if t.held[memory]+int64(n) > c.limits[memory] {
 		return use.errTooMuch(c.limits[memory])
 	}
+	most := c.pinnedShare(0)
+	if t.pinned && t.held[memory]+int64(n) > most {
+		return fault.LimitMemory.Errorf(use.code,
+			"A change may take %d MiB of max_call_memory, and this one needs more. Change less in one call.", most>>20)
+	}
 	return t.takeLocked(memory, int64(n))
 }
 
@@ -233,7 +238,7 @@ func (t *Ticket) forfeitCredit() {
 	s := &t.controller.queries
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r := s.recordOf(t.owner, time.Now())
+	r := s.recordOf(t, time.Now())
 	r.credit = min(r.credit, 0)
 }
 

@@ -19,6 +19,7 @@ const (
 	// An owner with no credit runs firstAllowance queries at once, and one more for each creditPerQuery.
 	firstAllowance = 2
 	creditPerQuery = 8
+	trustedCredit  = 128
 	maxCredit      = 4096
 	// At debtorCredit an owner's queries count as heavy before they run.
 	debtorCredit = -2
@@ -81,7 +82,7 @@ func (s *scheduler) usage() (heavy, waiting int) {
 
 // The methods below need the lock.
 
-func (s *scheduler) recordOf(owner string, now time.Time) *record {
+func (s *scheduler) recordOf(t *Ticket, now time.Time) *record {
 	if now.Sub(s.swept) > forgetAfter {
 		s.swept = now
 		maps.DeleteFunc(s.records, func(_ string, r *record) bool {
@@ -92,10 +93,10 @@ func (s *scheduler) recordOf(owner string, now time.Time) *record {
 			r.spent /= 2
 		}
 	}
-	r := s.records[owner]
+	r := s.records[t.owner]
 	if r == nil {
-		r = &record{}
-		s.records[owner] = r
+		r = &record{credit: t.firstCredit}
+		s.records[t.owner] = r
 	}
 	r.lastUsed = now
 	return r
@@ -188,15 +189,14 @@ func (s *scheduler) startWaiting(t *Turn) {
 	s.waiting = append(s.waiting, t)
 }
 
-// stopWaiting reports whether the turn was still waiting.
-func (s *scheduler) stopWaiting(t *Turn) bool {
+// stopWaiting does nothing if the turn has been seated meanwhile.
+func (s *scheduler) stopWaiting(t *Turn) {
 	i := slices.Index(s.waiting, t)
 	if i < 0 {
-		return false
+		return
 	}
 	t.record.waiting--
 	s.waiting = slices.Delete(s.waiting, i, i+1)
-	return true
 }
 
 // move takes a turn from the seat that it has, if any, and gives it another, or none.

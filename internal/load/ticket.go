@@ -14,6 +14,8 @@ type Ticket struct {
 	controller *Controller
 	owner      string
 	cancel     context.CancelFunc
+	// firstCredit is what an owner with no record starts with.
+	firstCredit int
 	// turn is the query under way, if any.
 	turn          atomic.Pointer[Turn]
 	hadHeavyQuery atomic.Bool
@@ -45,6 +47,10 @@ func Detach(ctx context.Context) context.Context {
 	ctx = context.WithValue(ctx, poolKey{}, (*pool)(nil))
 	return context.WithValue(ctx, ticketKey{}, (*Ticket)(nil))
 }
+
+// Trust starts the owner off with credit for queries, as suits a credential that many people share.
+// Call it before the ticket is used.
+func (t *Ticket) Trust() { t.firstCredit = trustedCredit }
 
 // StartCall counts the request as a call under way, until [Ticket.EndCall].
 func (t *Ticket) StartCall() error { return t.take(calls, 1) }
@@ -107,6 +113,9 @@ func (t *Ticket) takeLocked(r resource, n int64) error {
 	if r == memory && t.held[r]+n > c.limits[r] {
 		return Rows.errTooMuch(c.limits[r])
 	}
+	if r == memory && t.pinned && t.account.pinned+n > c.pinnedShare(c.pinned-t.account.pinned) {
+		return errFull(r)
+	}
 	if !c.makeRoom(t, r, n) {
 		return errFull(r)
 	}
@@ -143,6 +152,20 @@ func (t *Ticket) add(r resource, n int64) {
 	t.held[r] += n
 	t.account.held[r] += n
 	t.controller.held[r] += n
+	if r == memory && t.pinned {
+		t.addPinned(n)
+	}
+}
+
+func (t *Ticket) addPinned(n int64) {
+	t.account.pinned += n
+	t.controller.pinned += n
+}
+
+// pinnedShare returns the most memory that an owner's pinned tickets may hold. Nobody can take it back, so a
+// quarter of all memory is never pinned, and an owner has half of what the others leave of the rest.
+func (c *Controller) pinnedShare(others int64) int64 {
+	return (c.limits[memory]*3/4 - others) / 2
 }
 
 func (t *Ticket) giveAll() {
@@ -166,7 +189,15 @@ func (t *Ticket) setPinned(pinned bool) {
 	}
 	t.controller.mu.Lock()
 	defer t.controller.mu.Unlock()
+	if t.pinned == pinned || t.account == nil {
+		return
+	}
 	t.pinned = pinned
+	if pinned {
+		t.addPinned(t.held[memory])
+	} else {
+		t.addPinned(-t.held[memory])
+	}
 }
 
 // Pinned reports whether Pin is in force.

@@ -60,7 +60,7 @@ func (t *Ticket) Run(ctx context.Context, query Query, read func(context.Context
 		return read(ctx, nil)
 	}
 	turn := &Turn{scheduler: &t.controller.queries, query: query}
-	turn.begin(t.owner)
+	turn.begin(t)
 	defer turn.release(ctx)
 	isOutermost := t.turn.CompareAndSwap(nil, turn)
 	if !isOutermost {
@@ -121,11 +121,11 @@ func (t *Ticket) endTurn(turn *Turn) {
 	t.turn.Store(nil)
 }
 
-func (t *Turn) begin(owner string) {
+func (t *Turn) begin(ticket *Ticket) {
 	s := t.scheduler
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	t.record = s.recordOf(owner, time.Now())
+	t.record = s.recordOf(ticket, time.Now())
 	t.record.turns++
 }
 

@@ -246,3 +246,25 @@ func TestIdleOwnersAreForgotten(t *testing.T) {
 		}
 	})
 }
+
+func TestTwoSlowReportsHoldUpNobodyBehindASharedToken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := newDatabase()
+		ctx, first := d.controller.Open(t.Context(), "token", nil)
+		first.Trust()
+		if err := first.Run(ctx, direct, func(context.Context, *Turn) error { return nil }); err != nil {
+			t.Fatal(err)
+		}
+		first.Close()
+		reports := d.queries(2, "token", 10*time.Second)
+		time.Sleep(2 * time.Second)
+		for _, ended := range d.queries(8, "token", time.Millisecond) {
+			if got := <-ended; got.err != nil || got.took > 10*time.Millisecond {
+				t.Errorf("a quick query had %+v", got)
+			}
+		}
+		for _, ended := range reports {
+			<-ended
+		}
+	})
+}

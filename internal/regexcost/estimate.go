@@ -35,6 +35,9 @@ type estimator struct {
 
 // whole returns the cost of a search, which tries the pattern at each position.
 func (e *estimator) whole(tree *node) tail {
+	if startsWithDotStar(tree) {
+		tree = acrossLines(tree)
+	}
 	cost := e.before(tree, tail{steps: 1, ways: 1, cannotFail: true, endsMatch: true})
 	if !cost.cannotFail && !isAnchored(tree) && !startsWithDotStar(tree) {
 		cost.steps *= nominalLength
@@ -59,6 +62,19 @@ func startsWithDotStar(n *node) bool {
 		return startsWithDotStar(n.parts[0])
 	}
 	return n.kind == repeat && n.parts[0].isDot && n.least == 0 && n.most == unbounded
+}
+
+// acrossLines returns a copy of such a pattern whose first repeat takes line ends too. To try it on each
+// line costs as much as to try that once.
+func acrossLines(n *node) *node {
+	changed := *n
+	if n.kind == character {
+		changed.set = n.set.union(lineEnd)
+		return &changed
+	}
+	changed.parts = slices.Clone(n.parts)
+	changed.parts[0] = acrossLines(n.parts[0])
+	return &changed
 }
 
 // before returns the tail that starts with a node and goes on with next.
@@ -278,7 +294,7 @@ func firstOf(prefix []charset) []charset { return prefix[:min(len(prefix), 1)] }
 func either(a, b []charset) []charset {
 	both := make([]charset, min(len(a), len(b)))
 	for i := range both {
-		both[i] = a[i].union(b[i])
+		both[i] = a[i].union(b[i]) //nolint:gosec // both is no longer than either
 	}
 	return both
 }
@@ -286,7 +302,7 @@ func either(a, b []charset) []charset {
 // excludes reports whether no text has both prefixes.
 func excludes(a, b []charset) bool {
 	for i := range min(len(a), len(b)) {
-		if !a[i].overlaps(b[i]) {
+		if !a[i].overlaps(b[i]) { //nolint:gosec // i is below both lengths
 			return true
 		}
 	}

@@ -33,10 +33,10 @@ type generator struct {
 
 func pick[T any](g generator, items ...T) T { return items[g.IntN(len(items))] }
 
-func repeat(n int, make func() any) []any {
+func repeat(n int, next func() any) []any {
 	items := []any{}
 	for range n {
-		items = append(items, make())
+		items = append(items, next())
 	}
 	return items
 }

@@ -140,7 +140,7 @@ func (q question) expected(f firm) groupList {
 
 func TestEveryRouteAgreesWithPlainReckoning(t *testing.T) {
 	cut, listed := 0, 0
-	for seed := range uint64(*questionCount) {
+	for seed := range uint64(max(*questionCount, 0)) {
 		q := newQuestion(t, seed)
 		tool, arguments := q.call(t)
 		want := q.expected(theFirm)

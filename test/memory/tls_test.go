@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"context"
 	"crypto/tls"
 	"io"
 	"net"
@@ -38,7 +39,7 @@ func behindTLS(t *testing.T) (uri, certificate string) {
 
 func relay(client net.Conn, address string) {
 	defer func() { _ = client.Close() }()
-	server, err := net.Dial("tcp", address)
+	server, err := new(net.Dialer).DialContext(context.Background(), "tcp", address)
 	if err != nil {
 		return
 	}

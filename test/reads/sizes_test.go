@@ -123,6 +123,9 @@ func TestEveryResultFitsAndSaysWhatWasCut(t *testing.T) {
 			{"distinct", `{"class_name": "Essay", "field": "text"}`, `"truncated":true`},
 			{"group_by", `{"class_name": "Essay", "field": "text"}`, `"truncated":true`},
 			{"aggregate", `{"class_name": "Essay", "pipeline": [{"$sort": {"objectId": 1}}]}`, `"_truncated"`},
+			{"aggregate", `{"class_name": "Essay", "pipeline": [{"$limit": 1}, {"$replaceWith": {"$arrayToObject": ` +
+				`{"$map": {"input": {"$range": [0, 5000]}, "in": {"k": {"$toString": "$$this"}, "v": 1}}}}}]}`,
+				`"more_dropped_fields"`},
 			{"export_data", `{"class_name": "Essay", "pipeline": [{"$sort": {"objectId": 1}}]}`, `go on with $skip`},
 		} {
 			follow(t, c, call.tool, call.args)

@@ -99,9 +99,9 @@ func readAnswer(response *http.Response, err error) answer {
 
 func (c client) send(ctx context.Context, method, body string) answer {
 	if body == "" {
-		return readAnswer(c.start(ctx, method, http.NoBody, 0)) //nolint:bodyclose // readAnswer does
+		return readAnswer(c.start(ctx, method, http.NoBody, 0))
 	}
-	return readAnswer(c.start(ctx, method, strings.NewReader(body), len(body))) //nolint:bodyclose // readAnswer does
+	return readAnswer(c.start(ctx, method, strings.NewReader(body), len(body)))
 }
 
 var lastID atomic.Int64
@@ -130,7 +130,7 @@ func (c client) inSession(ctx context.Context) (client, answer) {
 
 // listen opens the session's stream, which lasts as long as ctx.
 func (c client) listen(ctx context.Context) answer {
-	response, err := c.start(ctx, http.MethodGet, http.NoBody, 0) //nolint:bodyclose // the end of ctx does
+	response, err := c.start(ctx, http.MethodGet, http.NoBody, 0)
 	if err != nil || response.StatusCode != http.StatusOK {
 		return readAnswer(response, err)
 	}

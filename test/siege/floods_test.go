@@ -92,7 +92,7 @@ func stalledBodies(p protocol) flood {
 				sent, length = almost, megabyte
 			}
 			body := io.MultiReader(strings.NewReader(sent), stall{ctx.Done()})
-			f.count(ctx, readAnswer(c.start(ctx, http.MethodPost, body, length))) //nolint:bodyclose // readAnswer does
+			f.count(ctx, readAnswer(c.start(ctx, http.MethodPost, body, length)))
 		})
 	}
 	return flood{

@@ -43,7 +43,7 @@ func (w *world) errands() []errand {
 
 func countInChunks(ctx context.Context, c client) error {
 	body := strings.NewReader(callBody("count_objects", `{"class_name":"Ticket"}`))
-	got := readAnswer(c.start(ctx, http.MethodPost, body, -1)) //nolint:bodyclose // readAnswer does
+	got := readAnswer(c.start(ctx, http.MethodPost, body, -1))
 	return got.problem(fmt.Sprint(tickets))
 }
 

@@ -24,6 +24,10 @@ const (
 	maxRowSteps = 5_000_000
 	// maxRowsOfRow bounds what lists that are unwound together make of one row.
 	maxRowsOfRow = 250_000
+	// maxKeptOfRow bounds the constants that all stages together keep of those rows.
+	maxKeptOfRow = 32 << 20
+	// maxGatheringBranches bounds how often a $facet can take MongoDB's memory for one stage.
+	maxGatheringBranches = 4
 	// maxKeptBytes bounds what constants add to each row that a stage keeps.
 	maxKeptBytes     = 64 << 10
 	maxComputedRange = 10_000
@@ -44,8 +48,10 @@ type budget struct {
 	// bytes and steps are summed, since MongoDB computes the constants of all stages before it starts.
 	bytes, steps float64
 	branches     int
-	effort       int
-	patterns     regexcost.Budget
+	// keptBytes is what all stages keep of the constants and ranges that one row gives.
+	keptBytes float64
+	effort    int
+	patterns  regexcost.Budget
 	// joins and loops count those around what is being compiled.
 	joins, loops int
 	// amplifies is set if the stages can make much more than they read.
@@ -112,6 +118,19 @@ func checkKept(stage string, bytes float64) error {
 	if bytes > maxKeptBytes {
 		return tooCostly("%s would keep more than %d KiB of constants and ranges for each row. "+
 			"Build them after it.", stage, maxKeptBytes>>10)
+	}
+	return nil
+}
+
+// keep counts a stage that holds on to so many bytes of constants, in each of the rows that one row gives.
+func (e *estimator) keep(stage string, bytes, rows float64) error {
+	if err := checkKept(stage, bytes); err != nil {
+		return err
+	}
+	e.keptBytes += bytes * rows
+	if e.keptBytes > maxKeptOfRow {
+		return tooCostly("Up to %s, the pipeline would keep more than %d MiB of constants and ranges for one row. "+
+			"Unwind fewer, or build them afterwards.", stage, maxKeptOfRow>>20)
 	}
 	return nil
 }

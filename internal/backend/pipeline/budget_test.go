@@ -92,6 +92,25 @@ func costlyPipelines() []costlyPipeline {
 		{`{"$unionWith": {"coll": "Shop", "pipeline": [` + setting(upTo(6_000_000)) + `]}}`, large},
 		{`{"$facet": {` + numbered(20, `"f%d": [`+setting(`{"$size": `+upTo(100_000)+`}`)+`]`) + `}}`, large},
 		{`{"$facet": {` + numbered(33, `"f%d": [{"$count": "n"}]`) + `}}`, "32 branches"},
+		{
+			`{"$facet": {` + numbered(5, `"f%d": [{"$group": {"_id": null, "all": {"$push": "$$ROOT"}}}]`) + `}}`,
+			"gather values",
+		},
+		{
+			`{"$project": {"r": {"$range": [0, 20000]}, "p": "` + strings.Repeat("x", 3000) + `"}}, ` +
+				`{"$unwind": "$r"}, {"$group": {"_id": "$r", "all": {"$push": {"$concat": ["$p", "1"]}}}}`,
+			"32 MiB of constants",
+		},
+		{
+			`{"$project": {"m": {"$regexMatch": {"regex": ".{0,15}.{0,15}.{0,5}\\d", "input": "` +
+				strings.Repeat("x", 30_000) + `"}}}}`,
+			"steps",
+		},
+		{
+			`{"$project": {"m": {"$regexMatch": {"regex": ".*\\n+\\d", "input": "` +
+				strings.Repeat("x", 30_000) + `"}}}}`,
+			"steps",
+		},
 		{`{"$project": {` + numbered(3, `"f%d": `+upTo(100)) + `}}, ` + numbered(3, `{"$unwind": "$f%d"}`), rows},
 		{times(3, setting(upTo(100))+`, {"$unwind": "$x"}`), rows},
 		{times(2, everyShop+`, {"$unwind": "$s"}`), rows},

@@ -37,7 +37,7 @@ func (f *flow) bounded(before scope, previous stage, stages []stage) (bson.A, er
 		x.fields = nil
 		return nil, nil
 	case "$sort", "$sample":
-		return nil, checkKept(name, x.fixedBytes())
+		return nil, e.keep(name, x.fixedBytes(), x.rows)
 	case "$count":
 		*x = extent{copies: 1, rows: 1}
 		return nil, nil
@@ -45,6 +45,10 @@ func (f *flow) bounded(before scope, previous stage, stages []stage) (bson.A, er
 		e.branches += len(entries(spec))
 		if e.branches > maxBranches {
 			return nil, tooCostly("The pipeline has more than %d branches of $facet. Use several calls.", maxBranches)
+		}
+		if gatheringBranches(spec) > maxGatheringBranches {
+			return nil, tooCostly("More than %d branches of a $facet gather values, as $push does. Use several calls.",
+				maxGatheringBranches)
 		}
 		*x = extent{copies: 1 + gatheredCopies, rows: 1}
 		return nil, nil
@@ -68,6 +72,29 @@ func (f *flow) bounded(before scope, previous stage, stages []stage) (bson.A, er
 		return e.joining(stages, f.inner, x)
 	}
 	return nil, tooCostly("The cost of %s cannot be bounded. Use another stage.", name)
+}
+
+// gatheringBranches counts those of a $facet that hold a gatherer. They all hold their values at once.
+func gatheringBranches(facet gjson.Result) int {
+	count := 0
+	for _, branch := range entries(facet) {
+		if gathers(branch.value) {
+			count++
+		}
+	}
+	return count
+}
+
+func gathers(value gjson.Result) bool {
+	if value.Type != gjson.JSON {
+		return false
+	}
+	for key, child := range value.ForEach {
+		if slices.Contains(gatherers, key.Str) || gathers(child) {
+			return true
+		}
+	}
+	return false
 }
 
 func (e *estimator) projection(stage string, spec gjson.Result, x *extent) demand {
@@ -242,7 +269,7 @@ func (e *estimator) summary(stage string, spec gjson.Result, x *extent) (bson.A,
 	if isWindow || stage == "$bucketAuto" {
 		kept += x.fixedBytes()
 	}
-	if err := checkKept(stage, kept); err != nil {
+	if err := e.keep(stage, kept, x.rows); err != nil {
 		return nil, err
 	}
 	guards, err := e.admit(stage, d, x)

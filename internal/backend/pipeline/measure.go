@@ -68,7 +68,7 @@ func (e *estimator) unknown(m measure) amount {
 		i = len(e.measures)
 		e.measures = append(e.measures, m)
 	}
-	return amount{term(rune(i)): 1}
+	return amount{term(rune(i)): 1} //nolint:gosec // a stage has few measures
 }
 
 // measured returns the size of a value that a guard can look at.

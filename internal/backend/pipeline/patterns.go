@@ -9,15 +9,28 @@ import (
 // by their number. It is far below the worst case, which needs a text that is made for it.
 var stepsPerStart = map[int]float64{2: 0.05, 3: 0.002}
 
+const (
+	// usualStepsPerCharacter is the most that an ordinary pattern takes for each of its own, at one position.
+	usualStepsPerCharacter = 4
+	// patternStepsPerStep is how many steps of a pattern take as long as one of an expression.
+	patternStepsPerStep = 3
+)
+
 // patternWork returns the work of matching a pattern with a text.
 func patternWork(pattern, options string, text amount) amount {
 	source, flags := readRegex(pattern, options)
 	work := total(fixed(stepsPerFunction), text.scaled(stepsPerByte*float64(1+len(source)/leastMemberBytes)))
-	degree := regexcost.Degree(source, flags)
+	growth := regexcost.GrowthOf(source, flags)
+	// Short counted repeats multiply the steps at each position, which the length alone does not show.
+	excess := max(1, growth.Steps/float64(usualStepsPerCharacter*(1+len(source))))
+	if excess > 1 {
+		work = total(work, text.scaled(growth.Steps/patternStepsPerStep))
+	}
+	degree := growth.Degree
 	if degree < 2 {
 		return work
 	}
-	starts := fixed(stepsPerStart[min(degree, 3)])
+	starts := fixed(excess * stepsPerStart[min(degree, 3)])
 	for range degree {
 		starts = starts.times(text)
 	}

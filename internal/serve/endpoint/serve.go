@@ -112,6 +112,7 @@ func (e *Endpoint) ownerOf(r *http.Request, caller *agent.Agent) mcp.Owner {
 			continue
 		}
 		owner.IsPerson = rule.Auth.OwnScope || rule.Auth.Issuer != nil
+		owner.IsShared = !owner.IsPerson && !rule.Auth.Anonymous
 		if rule.Auth.Anonymous {
 			// All who bring no credential are one principal, and only their addresses tell them apart.
 			owner.Name += "@" + admit.SubnetOf(e.Spec.Host.ClientIP(r)).String()

@@ -21,9 +21,10 @@ const (
 // Owner is whose share of the server a request takes.
 type Owner struct {
 	Name string
-	// IsPerson marks someone who signed in, as anyone may be able to. A shared credential is the
-	// operator's own, and can have many people behind it.
+	// IsPerson marks someone who signed in, as anyone may be able to.
 	IsPerson bool
+	// IsShared marks a credential of the operator's own, which can have many people behind it.
+	IsShared bool
 }
 
 // Usage returns how much of what callers share is in use on this node.
@@ -39,6 +40,9 @@ func (x *exchange) openTicket() {
 		x.owner = x.settings.OwnerOf(x.request, x.agent)
 	}
 	ctx, ticket := x.server.load.Open(x.request.Context(), x.owner.Name, x.interrupt)
+	if x.owner.IsShared {
+		ticket.Trust()
+	}
 	x.request = x.request.WithContext(ctx)
 	x.ticket = ticket
 }
