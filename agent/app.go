@@ -114,8 +114,10 @@ type App struct {
 	tools      map[string]*Tool
 	identities *cache.Cache[identity]
 	grants     *cache.Cache[security.Tenancy]
-	canaries   *security.Canaries
-	warned     warned
+	// stalls holds the one answer of [App.findStall].
+	stalls   *cache.Cache[*security.Error]
+	canaries *security.Canaries
+	warned   warned
 	// sifting has a place for each read that a watch has under way.
 	sifting chan struct{}
 }
@@ -181,6 +183,7 @@ func buildApp(config Config, on *backend.Backend) (*App, error) {
 		tools:      tools,
 		identities: cache.New[identity](maxCachedIdentities, config.CacheTTL, lookupTimeout),
 		grants:     cache.New[security.Tenancy](maxCachedIdentities, config.CacheTTL, lookupTimeout),
+		stalls:     cache.New[*security.Error](1, stallTTL, stallTimeout),
 		canaries:   canaries,
 		sifting:    make(chan struct{}, maxSifting),
 	}, nil

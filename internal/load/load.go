@@ -126,6 +126,9 @@ func (c *Controller) Open(ctx context.Context, owner string, interrupt func()) (
 func (c *Controller) makeRoom(t *Ticket, r resource, n int64) bool {
 	for c.held[r]+n > c.limits[r] {
 		victim := c.victim(r, t.account.held[r]+n)
+		if victim == nil && r == memory {
+			victim = t.newerRival()
+		}
 		if victim == nil {
 			return false
 		}
@@ -148,6 +151,20 @@ func (c *Controller) victim(r resource, wanted int64) *Ticket {
 		}
 	}
 	return victim
+}
+
+// newerRival returns a large request of the same owner that began later than this large one, or nil.
+// Two that cannot both fit would otherwise each be refused half way.
+func (t *Ticket) newerRival() *Ticket {
+	if t.held[memory] <= largeCall {
+		return nil
+	}
+	for other := range t.account.tickets {
+		if other.serial > t.serial && !other.pinned && other.held[memory] > largeCall {
+			return other
+		}
+	}
+	return nil
 }
 
 // largest returns the unpinned ticket that holds the most of a resource, or nil. Of equal ones it

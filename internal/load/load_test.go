@@ -213,3 +213,19 @@ func TestChangesCannotPinAllTheMemory(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestOfOneOwnersLargeCallsTheOlderFinishes(t *testing.T) {
+	c := NewController()
+	c.SetLimits(Limits{Calls: 2, Streams: 1, Memory: 4 * largeCall, HeavyQueries: 1})
+	older, newer := open(t, c, "ann"), open(t, c, "ann")
+	for _, r := range []request{older, newer} {
+		if err := r.Charge(2 * largeCall); err != nil {
+			t.Fatal(err)
+		}
+	}
+	wantLimit(t, newer.Charge(1), fault.LimitMemory)
+	if err := older.Charge(largeCall); err != nil {
+		t.Error(err)
+	}
+	wantLimit(t, newer.Evicted(), fault.LimitMemory)
+}

@@ -247,6 +247,10 @@ func storeDistinctWords(tb testing.TB, s *server, owner stack.User) string {
 	for row := range 15 {
 		s.world.storePrivate(tb, owner, "Note", distinctWords(row, megabyte))
 	}
+	harness.Eventually(tb, "the index to load", func() bool {
+		got := s.ordinary(0).call(tb.Context(), "atlas_text_search", `{"class_name":"Note","query":"refund"}`)
+		return got.outcome() != "unavailable"
+	})
 	return ""
 }
 

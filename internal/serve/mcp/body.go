@@ -22,6 +22,8 @@ const (
 	bodyTimeout = 20 * time.Second
 	// bodyCopies is how many times its size a body takes while it is read and parsed.
 	bodyCopies = 3
+	// smallBody is the size up to which a body is charged in one step.
+	smallBody = 4 << 10
 )
 
 // limitBodyTime comes first, because net/http drains the body of a refused request too.
@@ -46,15 +48,14 @@ func (x *exchange) readBody() (string, error) {
 	if r.ContentLength > limit {
 		return "", bodyTooLarge(limit)
 	}
-	// What a body says of its length counts before it is read, so that one with no room is refused at once.
-	declared := int(max(r.ContentLength, 0))
+	// A large body counts as it arrives, so that one that is only promised takes nothing.
+	declared := int(min(max(r.ContentLength, 0), smallBody))
 	if err := x.ticket.Charge(requestBytes + bodyCopies*declared); err != nil {
 		return "", err
 	}
 	body := &chargedReader{reader: http.MaxBytesReader(x.reply.w, r.Body, limit), ticket: x.ticket, paid: declared}
 	buffer := takeBuffer()
 	defer releaseBuffer(buffer)
-	buffer.Grow(declared + bytes.MinRead)
 	_, err := buffer.ReadFrom(body)
 	if err != nil {
 		return "", bodyError(err)

@@ -66,12 +66,11 @@ func TestStalledBodiesGiveWay(t *testing.T) {
 		var refused refusals
 		f := newFixture(t, refused.watch, func(f *fixture) { f.config.MaxCallMemory = testMemory })
 		large := pingBody + strings.Repeat(" ", testMemory/4)
-		stalled := sendRaw(f, rawPost("Bearer alice", len(large), "{"))
+		stalled := sendRaw(f, rawPost("Bearer alice", len(large)+1, large))
 		synctest.Wait()
 
 		start := time.Now()
-		second := sendRaw(f, rawPost("Bearer alice", len(large), "{"))
-		wantRawRefusal(t, second)
+		f.client().post(large).wantStatus(503, codeTryLater)
 		f.as("bob").post(large[:testMemory/8]).wantStatus(200, 0)
 		wantRawRefusal(t, stalled)
 		if waited := time.Since(start); waited != 0 {
@@ -117,14 +116,16 @@ func TestAnUnreadReplyHoldsNothingThatOthersNeed(t *testing.T) {
 			f.config.MaxCallMemory = testMemory
 			f.app.MaxResultTokens = testMemory
 		})
-		text := strings.Repeat("x", testMemory/8)
+		text := strings.Repeat("x", testMemory/11)
 		body := rpcBody("1", "tools/call", `{"name":"echo","arguments":{"text":"`+text+`"}}`)
 		sendRaw(f, rawPost("Bearer alice", len(body), body))
 		synctest.Wait()
 		f.client().post(pingBody).wantStatus(200, 0)
 		refused.want(t)
 
-		f.as("bob").post(pingBody+strings.Repeat(" ", testMemory/6)).wantStatus(200, 0)
+		// This takes a little less than the reply holds, which is over half.
+		padding := (int(f.server.Usage().Memory) - 2*requestBytes) / bodyCopies
+		f.as("bob").post(pingBody+strings.Repeat(" ", padding)).wantStatus(200, 0)
 		time.Sleep(lastWriteGrace)
 		refused.want(t, fault.LimitMemory)
 		f.wantIdle()
