@@ -59,7 +59,7 @@ func PoolNames(pools []Pool) []string {
 const newcomers = 100
 
 // A Quota is one owner's part of a pool that all nodes share. A slot on one node cannot be taken back
-// from another, so what lies beyond the [load.Share] of the pool is kept for owners who hold few.
+// from another, so the last tenth of the pool is kept for owners who hold few.
 type Quota struct {
 	// Pool names the whole, which has Limit slots.
 	Pool  string
@@ -78,10 +78,9 @@ func (q Quota) PoolNames() []string { return []string{q.OwnerPool(), q.Pool} }
 func (q Quota) ownerLimit() int { return cmp.Or(q.OwnerLimit, load.Share(q.Limit)) }
 
 // few returns how many slots an owner may hold and still draw on the part that is kept.
-func (q Quota) few() int {
-	kept := q.Limit - load.Share(q.Limit)
-	return min(max(1, kept/newcomers), q.ownerLimit())
-}
+func (q Quota) few() int { return min(max(1, q.kept()/newcomers), q.ownerLimit()) }
+
+func (q Quota) kept() int { return q.Limit / 10 }
 
 // Hold gives member one of the owner's slots for ttl, or renews the one that it has. The owner's pool is
 // asked first, so that an owner at its limit never takes a slot of the whole, even for a moment.
@@ -90,7 +89,7 @@ func (q Quota) Hold(ctx context.Context, s Store, member string, ttl time.Durati
 	if err != nil {
 		return false, err
 	}
-	whole := Pool{Name: q.Pool, Limit: load.Share(q.Limit)}
+	whole := Pool{Name: q.Pool, Limit: q.Limit - q.kept()}
 	if holdsFew {
 		whole.Limit = q.Limit
 	}
@@ -118,5 +117,5 @@ func (q Quota) Spend(ctx context.Context, s Store, ttl time.Duration) (retryAfte
 	if err != nil || retryAfter > 0 {
 		return retryAfter, err
 	}
-	return s.Spend(ctx, q.Pool, 1, load.Share(q.Limit), ttl)
+	return s.Spend(ctx, q.Pool, 1, q.Limit-q.kept(), ttl)
 }

@@ -3,6 +3,7 @@ package oracle
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -148,12 +149,19 @@ func TestRepliesIgnoreWhatTriggersHide(t *testing.T) {
 	counts.atLeast(t, changedCells, 50)
 }
 
+var hintMember = regexp.MustCompile(`,"hint":"(\\.|[^"\\])*"`)
+
 // interference returns how two outcomes of one question differ.
 func (q *question) interference(was, is outcome, counts *tally) string {
 	a, b := was.replies, is.replies
 	if (q.hasTies || q.tool == "aggregate") && was.refusal == nil && is.refusal == nil {
 		a = strings.Join(was.items, " ")
 		b = strings.Join(is.items, " ")
+	}
+	// The caller may read the rows that a canonical filter leaves out, so a hint may tell of them.
+	if strings.Contains(a+b, "apply_canonical_filter false") {
+		a = hintMember.ReplaceAllString(a, "")
+		b = hintMember.ReplaceAllString(b, "")
 	}
 	excused := func(got outcome) bool { return got.refusal != nil && q.excuse(got.refusal) != "" }
 	switch {

@@ -58,7 +58,7 @@ func TestRepliesIgnoreDataOutsideTheView(t *testing.T) {
 		for i, call := range made {
 			after := c.reply(t, call)
 			switch {
-			case after != before[i]:
+			case withoutClock(call.arguments, after) != withoutClock(call.arguments, before[i]):
 				counts.add(finding)
 				was, is := aroundDifference(before[i], after)
 				t.Errorf("%s with -seed %d -comparisons 1: %s %s\nwas %s\nis  %s\ncaller %v",
@@ -281,4 +281,17 @@ func TestDescriptionsNeverNameTheHiddenClass(t *testing.T) {
 	if !errors.Is(err, agent.ErrUnauthenticated) {
 		t.Errorf("a blank token gives %v, want %v", err, agent.ErrUnauthenticated)
 	}
+}
+
+var (
+	mayDependOnTime = regexp.MustCompile(`[iI]nQuery|[sS]elect"|ago"|relativeTime`)
+	cursorText      = regexp.MustCompile(`"cursor":"[^"]*"`)
+)
+
+// withoutClock drops a cursor that may hold the time of its first page.
+func withoutClock(arguments, reply string) string {
+	if !mayDependOnTime.MatchString(arguments) {
+		return reply
+	}
+	return cursorText.ReplaceAllString(reply, "")
 }
