@@ -83,18 +83,23 @@ func besiege(b *testing.B, floods ...flood) {
 	busyBefore := cpuTime(b, s.Process) + cpuTime(b, w.mongo.Process)
 	time.Sleep(time.Second)
 	busy := cpuTime(b, s.Process) + cpuTime(b, w.mongo.Process) - busyBefore
-	if !s.isIdle(b) {
-		b.Errorf("Caddy or MongoDB is still at work after %v", settleTime)
-	}
-	b.Logf("quiet p99: %+v; refusals: %v", quiet, s.metrics(b).refusals())
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(float64(besieged.users)/float64(quiet.users), "x-users-p99")
-	b.ReportMetric(float64(besieged.app)/float64(quiet.app), "x-app-p99")
 	_, caddyPeak := caddyMemory()
 	mongoStart, mongoPeak := mongoMemory()
-	b.ReportMetric(float64(caddyPeak)/1e6, "MB-caddy")
-	b.ReportMetric(float64(mongoPeak-mongoStart)/1e6, "MB-mongod-growth")
-	b.ReportMetric(100*busy, "%cpu-after")
+	figures := map[string]float64{
+		"x-users-p99":      float64(besieged.users) / float64(quiet.users),
+		"x-app-p99":        float64(besieged.app) / float64(quiet.app),
+		"MB-caddy":         float64(caddyPeak) / 1e6,
+		"MB-mongod-growth": float64(mongoPeak-mongoStart) / 1e6,
+		"%cpu-after":       100 * busy,
+	}
+	if !s.isIdle(b) {
+		b.Errorf("Caddy or MongoDB is still at work after %v: %.1f", settleTime, figures)
+	}
+	b.Logf("quiet p99: users %v, app %v; refusals: %v", quiet.users, quiet.app, s.metrics(b).refusals())
+	b.ReportMetric(0, "ns/op")
+	for unit, figure := range figures {
+		b.ReportMetric(figure, unit)
+	}
 }
 
 // warmClients returns the ordinary users' clients, with their connections and the indexes made.

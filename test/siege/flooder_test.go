@@ -47,6 +47,8 @@ type flooder struct {
 
 	mu    sync.Mutex
 	tally tally
+	// closers are the transports of HTTP/3, whose connections the end of the process would not close.
+	closers []io.Closer
 }
 
 // runFlood is the main function of a flood's process. It goes on until its input is closed.
@@ -71,6 +73,9 @@ func runFlood(name string) int {
 			send(ctx, f)
 		}
 	}
+	for _, closer := range f.closers {
+		_ = closer.Close()
+	}
 	if json.NewEncoder(os.Stdout).Encode(f.tally) != nil {
 		return 1
 	}
@@ -88,7 +93,13 @@ func (f *flooder) readPlan() error {
 
 // client returns a client of one of the accounts, with connections of its own.
 func (f *flooder) client(account int, p protocol, window int) client {
-	return newClient(f.Endpoint, f.Tokens[account], newTransport(p, f.roots, window))
+	transport := newTransport(p, f.roots, window)
+	if closer, ok := transport.(io.Closer); ok {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.closers = append(f.closers, closer)
+	}
+	return newClient(f.Endpoint, f.Tokens[account], transport)
 }
 
 // count notes an answer, unless the flood itself hung up on it, and reports whether it was served.

@@ -54,15 +54,13 @@ func (x *exchange) readBody() (string, error) {
 		return "", err
 	}
 	body := &chargedReader{reader: http.MaxBytesReader(x.reply.w, r.Body, limit), ticket: x.ticket, paid: declared}
-	buffer := takeBuffer()
-	defer releaseBuffer(buffer)
-	_, err := buffer.ReadFrom(body)
+	text, err := io.ReadAll(body)
 	if err != nil {
 		return "", bodyError(err)
 	}
 	x.readingBody.Store(false)
 	x.setReadDeadline(time.Time{})
-	return string(bytes.TrimPrefix(buffer.Bytes(), []byte("\uFEFF"))), nil
+	return string(bytes.TrimPrefix(text, []byte("\uFEFF"))), nil
 }
 
 // A chargedReader charges a ticket for what it reads beyond what was paid for.

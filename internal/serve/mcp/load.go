@@ -64,7 +64,9 @@ func (x *exchange) interrupt() {
 	if x.readingBody.Load() {
 		_ = control.SetReadDeadline(time.Now())
 	}
-	_ = control.SetWriteDeadline(time.Now().Add(lastWriteGrace))
+	if x.reply.writing.Load() {
+		_ = control.SetWriteDeadline(time.Now().Add(lastWriteGrace))
+	}
 }
 
 // causeOf puts the refusal of a request that had to give way in place of the error that ended it.

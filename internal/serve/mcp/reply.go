@@ -32,8 +32,8 @@ type reply struct {
 	accepts accepts
 	form    replyForm
 	err     error // the first failed write; later ones are skipped
-	// hurried may be set from any goroutine.
-	hurried atomic.Bool
+	// Any goroutine may set hurried, and read writing.
+	hurried, writing atomic.Bool
 }
 
 // refuse answers a request that never reached a method.
@@ -127,6 +127,8 @@ func (r *reply) setType(contentType, cacheControl string) {
 // write sends its parts under a deadline, which it lifts again so that a stream can be quiet.
 // A connection that has no deadlines is still worth answering.
 func (r *reply) write(prefix string, body []byte, suffix string) {
+	r.writing.Store(true)
+	defer r.writing.Store(false)
 	control := http.NewResponseController(r.w)
 	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
 	// Looked at second, so that the deadline of whoever has just set it is not undone.
