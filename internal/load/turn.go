@@ -184,7 +184,8 @@ func (t *Turn) review() {
 	if t.seat == noSeat {
 		return
 	}
-	if !t.overdue.Load() {
+	wasOverdue := t.overdue.Load()
+	if !wasOverdue {
 		t.overdue.Store(true)
 		t.record.credit = max(min(t.record.credit, t.record.credit/2)-1, minCredit)
 	}
@@ -199,7 +200,8 @@ func (t *Turn) review() {
 		s.move(t, heavySeat)
 		s.dispatch()
 		return
-	case t.query.Stoppable && rows == t.rowsBefore:
+	case wasOverdue && t.query.Stoppable && rows == t.rowsBefore:
+		// Not at the first review: on a busy database many are nearly done by then, and would run twice.
 		t.refuse(errNoHeavySeat())
 		return
 	}

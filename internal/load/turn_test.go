@@ -126,7 +126,7 @@ func TestManyOwnersRunNoMoreHeavyQueriesThanOne(t *testing.T) {
 		for i := range 10 {
 			all = append(all, d.query(strconv.Itoa(i), direct, 3*time.Second))
 		}
-		time.Sleep(heavyAfter + time.Millisecond)
+		time.Sleep(2*heavyAfter + time.Millisecond)
 		if got := d.runningNow(); got != testLimits.HeavyQueries {
 			t.Errorf("%d run on", got)
 		}
@@ -159,8 +159,8 @@ func TestHeavySeatsGoRound(t *testing.T) {
 		holders []string
 		within  time.Duration
 	}{
-		"one owner has both":    {[]string{"hog", "hog"}, 5 * time.Second},
-		"two have had one long": {[]string{"hog", "other hog"}, unfairLead + 3*time.Second},
+		"one owner has both":    {[]string{"hog", "hog"}, 7 * time.Second},
+		"two have had one long": {[]string{"hog", "other hog"}, unfairLead + 4*time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -168,7 +168,7 @@ func TestHeavySeatsGoRound(t *testing.T) {
 				first := d.query(test.holders[0], direct, time.Minute)
 				second := d.query(test.holders[1], direct, time.Minute)
 				time.Sleep(2 * time.Second)
-				if got := <-d.query("ann", direct, 2*time.Second); got.err != nil || got.took > test.within {
+				if got := <-d.query("ann", direct, 3*time.Second); got.err != nil || got.took > test.within {
 					t.Errorf("the newcomer had %+v", got)
 				}
 				a, b := <-first, <-second

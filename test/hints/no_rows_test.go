@@ -204,8 +204,10 @@ func TestRowsCostNoQueryAndAHintFew(t *testing.T) {
 		}
 	}
 	allWrong := `"state": "wrong", "city": "wrong", "code": "wrong", "note": "wrong", "blank": "wrong", "cost": 0`
-	if got := readsOf(allWrong); got < 2 || got > 13 {
-		t.Errorf("a hint brings the reads to %d, want from 2 to 13", got)
+	// The count, twelve queries, and a check for long text before the patterns on each of five fields.
+	const most = 1 + 12 + 5
+	if got := readsOf(allWrong); got < 2 || got > most {
+		t.Errorf("a hint brings the reads to %d, want from 2 to %d", got, most)
 	}
 }
 
