@@ -142,8 +142,8 @@ func TestCancellationAndDeadlinesEndTheOperationOnTheServer(t *testing.T) {
 	harness.Check(t, err)
 	client := connect(t, app.DatabaseURI)
 	reader := client.Reader((*security.View).CheckDirect)
-	none := slowQuery(t, client, "^.*a.*a.*a.*[cd]")
-	some := slowQuery(t, client, "^.*a.*a.*a.*[bc]")
+	none := slowQuery(t, client, "a.{0,15}.{0,15}.{0,5}[cd]")
+	some := slowQuery(t, client, "a.{0,15}.{0,15}.{0,5}[bc]")
 	all := func(security.Row) bool { return true }
 	reads := map[string]func(context.Context) error{
 		"query":   func(ctx context.Context) error { return reader.Find(ctx, none, all) },

@@ -93,7 +93,7 @@ func besiege(b *testing.B, floods ...flood) {
 		"%cpu-after":       100 * busy,
 	}
 	if !s.isIdle(b) {
-		b.Errorf("Caddy or MongoDB is still at work after %v: %.1f", settleTime, figures)
+		b.Errorf("Caddy or MongoDB is still at work after %v: %v", settleTime, figures)
 	}
 	b.Logf("quiet p99: users %v, app %v; refusals: %v", quiet.users, quiet.app, s.metrics(b).refusals())
 	b.ReportMetric(0, "ns/op")

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -167,13 +168,28 @@ func (s *faultyStore) Subscribe(ctx context.Context, topic string, deliver func(
 type watched struct {
 	pending
 	output response
+	mu     *sync.Mutex // guards the output's body
 }
+
+// lockedRecorder lets a test read what was written before it sleeps, while timers write more.
+type lockedRecorder struct {
+	http.ResponseWriter
+	mu *sync.Mutex
+}
+
+func (r lockedRecorder) Write(p []byte) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.ResponseWriter.Write(p)
+}
+
+func (lockedRecorder) Flush() {}
 
 func (c client) watch(method, body string) watched {
 	ctx, drop := context.WithCancel(c.Context())
-	w := watched{pending{c.TB, make(chan response, 1), drop}, response{c.TB, httptest.NewRecorder()}}
+	w := watched{pending{c.TB, make(chan response, 1), drop}, response{c.TB, httptest.NewRecorder()}, new(sync.Mutex)}
 	go func() {
-		c.handler.ServeHTTP(w.output, c.request(ctx, method, strings.NewReader(body)))
+		c.handler.ServeHTTP(lockedRecorder{w.output, w.mu}, c.request(ctx, method, strings.NewReader(body)))
 		w.done <- w.output
 	}()
 	w.wantOpen()
@@ -184,6 +200,8 @@ func (c client) watch(method, body string) watched {
 func (w watched) sent(method string) (last gjson.Result) {
 	w.tb.Helper()
 	synctest.Wait()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	for _, message := range w.output.messages() {
 		if gjson.Get(message, "method").Str == method {
 			last = gjson.Parse(message)
