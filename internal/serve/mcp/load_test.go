@@ -116,14 +116,15 @@ func TestAnUnreadReplyHoldsNothingThatOthersNeed(t *testing.T) {
 			f.config.MaxCallMemory = testMemory
 			f.app.MaxResultTokens = testMemory
 		})
-		text := strings.Repeat("x", testMemory/11)
-		body := rpcBody("1", "tools/call", `{"name":"echo","arguments":{"text":"`+text+`"}}`)
+		text := strings.Repeat("x", 20_000)
+		body := rpcBody("1", "tools/call", `{"name":"echo","arguments":{"text":"`+text+`"}}`) +
+			strings.Repeat(" ", testMemory/6)
 		sendRaw(f, rawPost("Bearer alice", len(body), body))
 		synctest.Wait()
 		f.client().post(pingBody).wantStatus(200, 0)
 		refused.want(t)
 
-		// This takes a little less than the reply holds, which is over half.
+		// This takes a little less than that request holds, which is over half.
 		padding := (int(f.server.Usage().Memory) - 2*requestBytes) / bodyCopies
 		f.as("bob").post(pingBody+strings.Repeat(" ", padding)).wantStatus(200, 0)
 		time.Sleep(lastWriteGrace)
