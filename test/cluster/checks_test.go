@@ -180,7 +180,9 @@ func blamesTheFault(err error) bool {
 			slices.Contains([]string{"unavailable", "timeout"}, gjson.Get(refused.body, "error.data.error_code").Str)
 	}
 	if failed, ok := errors.AsType[*toolError](err); ok {
-		return failed.Code == "unavailable" || failed.Code == "timeout" || failed.Code == "approval_denied"
+		// A server that has just come back is slow, and the queries that pile up for it are rationed.
+		isRationed := failed.Code == "rate_limited" && strings.Contains(err.Error(), "max_heavy_queries")
+		return isRationed || slices.Contains([]string{"unavailable", "timeout", "approval_denied"}, failed.Code)
 	}
 	_, wrong := errors.AsType[*wrongAnswer](err)
 	return !wrong
