@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/calendar"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
@@ -25,7 +26,7 @@ type Readings struct {
 // Readings returns what a string can stand for, for this principal.
 func (a *Access) Readings(text string) Readings {
 	readings := Readings{Text: text, IsID: names.IsObjectID(text), Pointer: a.pointerNamedBy(text)}
-	if holdsYear(text) {
+	if calendar.HoldsYear(text) {
 		readings.Date, readings.IsDate = ParseTime(text)
 	}
 	return readings
@@ -47,20 +48,4 @@ func (a *Access) pointerNamedBy(text string) Pointer {
 	}
 	pointer.Class = a.unalias(pointer.Class)
 	return pointer
-}
-
-// holdsYear reports whether text has four digits in a row, as every spelling of a time has. It
-// spares most strings a trial of each layout.
-func holdsYear(text string) bool {
-	run := 0
-	for _, c := range text {
-		run++
-		if c < '0' || c > '9' {
-			run = 0
-		}
-		if run == 4 {
-			return true
-		}
-	}
-	return false
 }

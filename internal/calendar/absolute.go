@@ -35,7 +35,7 @@ func withSuffixes(layouts []string, suffixes ...string) []string {
 // Parse reads a time in any unambiguous spelling, in UTC unless it names a zone. A day, or a month
 // such as 2025-06, is its first instant.
 func Parse(text string) (time.Time, bool) {
-	if len(text) > maxTextLength || !holdsYear(text) {
+	if len(text) > maxTextLength || !HoldsYear(text) {
 		return time.Time{}, false
 	}
 	span, ok := readAbsolute(normalize(text), time.UTC)
@@ -53,9 +53,9 @@ func IsDay(text string) bool {
 
 func normalize(text string) string { return strings.ToUpper(strings.TrimSpace(text)) }
 
-// holdsYear reports whether text has four digits in a row, as every spelling of a time has. It
+// HoldsYear reports whether text has four digits in a row, as every spelling of a time has. It
 // spares most strings a trial of each layout.
-func holdsYear(text string) bool {
+func HoldsYear(text string) bool {
 	run := 0
 	for _, c := range text {
 		run++

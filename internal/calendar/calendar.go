@@ -28,7 +28,7 @@ func Read(text string, now time.Time) (Span, bool) {
 	if len(text) > maxTextLength {
 		return Span{}, false
 	}
-	if holdsYear(text) {
+	if HoldsYear(text) {
 		if span, ok := readAbsolute(normalize(text), now.Location()); ok {
 			return span.clamped()
 		}
@@ -45,7 +45,7 @@ func Read(text string, now time.Time) (Span, bool) {
 func ReadUntyped(text string, now time.Time) (Span, bool) {
 	const firstYear, lastYear = "1900", "2100"
 	digits := strings.TrimSpace(text)
-	if len(digits) == len(firstYear) && holdsYear(digits) && (digits < firstYear || digits > lastYear) {
+	if len(digits) == len(firstYear) && HoldsYear(digits) && (digits < firstYear || digits > lastYear) {
 		return Span{}, false
 	}
 	return Read(text, now)
