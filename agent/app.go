@@ -172,7 +172,6 @@ func buildApp(config Config, on *backend.Backend) (*App, error) {
 	for _, tool := range config.Tools {
 		tools[tool.Name] = tool
 	}
-	config.warnOfCutText()
 	return &App{
 		config:     config,
 		backend:    on,

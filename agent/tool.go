@@ -5,7 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
@@ -17,18 +20,35 @@ const defaultToolTimeout = 30 * time.Second
 // Tool is one declaration, from which its listing, its argument checks and its docs follow.
 type Tool struct {
 	Name string
+	// Title is what hosts show a person. Default: the Name as words, such as "Query class".
+	Title string
 	// Description is sent to the model with every list of tools, so each word costs tokens.
 	Description string
 	Category    string
 	Tier        Tier
 	Effect      Effect
+	// OpenWorld marks a tool that may reach beyond the app's own data, as by sending mail. One whose
+	// Effect is [Unknown] is listed as if it did.
+	OpenWorld bool
 	// Timeout bounds the context that Run gets. Default: 30 seconds.
 	Timeout time.Duration
 	// Switches must all be open for the tool to be listed or run.
 	Switches []Switch
 	Needs    Needs
 	Args     []Arg
-	Run      Handler
+	// OutputSchema, if set, is the JSON Schema of the result. Hosts refuse a result that breaks it,
+	// so it must allow further members, and the tool must keep within [Call.ResultBudget].
+	OutputSchema json.RawMessage
+	Run          Handler
+}
+
+// DisplayTitle returns the Title, or else one that is made from the Name.
+func (t *Tool) DisplayTitle() string {
+	if t.Title != "" || t.Name == "" {
+		return t.Title
+	}
+	words := strings.ReplaceAll(t.Name, "_", " ")
+	return strings.ToUpper(words[:1]) + words[1:]
 }
 
 // Effect is what running a tool does to the app's data.
@@ -123,12 +143,19 @@ func (t *Tool) validate() error {
 	if t.Run == nil {
 		return errors.New("it has no Run")
 	}
+	if t.OutputSchema != nil && !describesObject(t.OutputSchema) {
+		return errors.New(`its OutputSchema must be JSON with "type": "object"`)
+	}
 	for _, arg := range t.Args {
 		if _, known := argTypes[arg.Type]; !known || !names.IsField(arg.Name) {
 			return fmt.Errorf("argument %q needs a plain name and one of the argument types", arg.Name)
 		}
 	}
 	return errors.Join(option.CheckTier(string(t.Tier)), validateSwitches(t.Switches))
+}
+
+func describesObject(schema json.RawMessage) bool {
+	return json.Valid(schema) && gjson.GetBytes(schema, "type").Str == "object"
 }
 
 type inputSchema struct {

@@ -37,13 +37,6 @@ func (w *warned) remember(subjects []string) []string {
 	return added
 }
 
-func (c Config) warnOfCutText() {
-	if _, cut := c.Policy.ReviewSchemaText(); cut != nil {
-		c.Logger.Warn("a model is shown only the first 200 characters of these descriptions: shorten them",
-			"descriptions", cut)
-	}
-}
-
 // warnOfOldDatabase logs, once, a failure that the grouping tools hide by reading every row instead.
 func (app *App) warnOfOldDatabase(ctx context.Context, err error) {
 	if !errors.Is(err, errors.ErrUnsupported) {

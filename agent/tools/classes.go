@@ -14,6 +14,7 @@ import (
 
 var getAllSchemas = &agent.Tool{
 	Name:        "get_all_schemas",
+	Title:       "List classes",
 	Description: "List the classes (tables) you can read. Start here.",
 	Category:    categorySchema,
 	Timeout:     15 * time.Second,

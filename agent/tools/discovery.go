@@ -55,6 +55,7 @@ func runListTools(_ context.Context, call *agent.Call, args listToolsArgs) (tool
 
 var whoami = &agent.Tool{
 	Name:        "whoami",
+	Title:       "Who am I",
 	Description: "Your user id, roles, tenants and tier.",
 	Category:    categoryDiscovery,
 	Timeout:     5 * time.Second,

@@ -30,6 +30,7 @@ const (
 
 var facetedSearch = &agent.Tool{
 	Name:        "atlas_faceted_search",
+	Title:       "Faceted search",
 	Description: "Count rows with any of these words, or all rows, by value or range.",
 	Category:    categoryQuery,
 	Timeout:     45 * time.Second,

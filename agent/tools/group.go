@@ -88,6 +88,7 @@ var groupByDate = &agent.Tool{
 
 var distinct = &agent.Tool{
 	Name:        "distinct",
+	Title:       "Distinct values",
 	Description: "List the different values of a field, named as in group_by.",
 	Category:    categoryAggregate,
 	Timeout:     30 * time.Second,

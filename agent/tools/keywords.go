@@ -23,6 +23,7 @@ var queryArg = agent.Arg{Name: "query", Required: true}
 
 var textSearch = &agent.Tool{
 	Name:        "atlas_text_search",
+	Title:       "Text search",
 	Description: "Find rows with any of these words or codes, best first.",
 	Category:    categoryQuery,
 	Timeout:     30 * time.Second,
@@ -41,6 +42,7 @@ var textSearch = &agent.Tool{
 
 var autocomplete = &agent.Tool{
 	Name:        "atlas_autocomplete",
+	Title:       "Autocomplete",
 	Description: "Find a field's values from the starts of their words.",
 	Category:    categoryQuery,
 	Timeout:     15 * time.Second,

@@ -22,13 +22,17 @@ func TestResults(t *testing.T) {
 
 		{"tools/list", `{"category":"QUERY"}`, "result.tools.#.name", `["echo","wait"]`},
 		{"tools/list", `{"category":"none"}`, "result", `{"tools":[]}`},
-		{"tools/list", `{}`, "result.tools.0", `{"name":"echo","description":"a < b",` +
+		{"tools/list", `{}`, "result.tools.0", `{"name":"echo","title":"Echo","description":"a < b",` +
 			`"inputSchema":{"type":"object","properties":{"text":{"type":"string"}}},` +
-			`"annotations":{"readOnlyHint":true},"_meta":{"category":"Query"}}`},
+			`"annotations":{"title":"Echo","readOnlyHint":true,"destructiveHint":false,"openWorldHint":false},` +
+			`"_meta":{"category":"Query"}}`},
 		{"tools/list", `{"category":"mutation"}`, "result.tools.#.annotations", `[` +
-			`{"readOnlyHint":false,"destructiveHint":false,"idempotentHint":false},` +
-			`{"readOnlyHint":false,"destructiveHint":true,"idempotentHint":true},` +
-			`{"readOnlyHint":false,"destructiveHint":true,"idempotentHint":false}]`},
+			`{"title":"Create","readOnlyHint":false,"destructiveHint":false,"idempotentHint":false,` +
+			`"openWorldHint":false},` +
+			`{"title":"Update","readOnlyHint":false,"destructiveHint":true,"idempotentHint":true,` +
+			`"openWorldHint":false},` +
+			`{"title":"Method","readOnlyHint":false,"destructiveHint":true,"idempotentHint":false,` +
+			`"openWorldHint":true}]`},
 
 		{"tools/call", `{"name":"echo","arguments":{"text":"é\n\""}}`, "result",
 			`{"content":[{"type":"text","text":"{\"text\":\"é\\n\\\"\"}"}],"isError":false,` +

@@ -14,27 +14,38 @@ import (
 )
 
 type toolEntry struct {
-	Name        string          `json:"name"`
-	Description string          `json:"description"`
-	InputSchema json.RawMessage `json:"inputSchema"`
-	Annotations annotations     `json:"annotations"`
-	Meta        struct {
+	Name         string          `json:"name"`
+	Title        string          `json:"title"`
+	Description  string          `json:"description"`
+	InputSchema  json.RawMessage `json:"inputSchema"`
+	OutputSchema json.RawMessage `json:"outputSchema,omitempty"`
+	Annotations  annotations     `json:"annotations"`
+	Meta         struct {
 		Category string `json:"category"`
 	} `json:"_meta"`
 }
 
-// annotations has the last two hints only for a tool that writes: for others they mean nothing.
+// annotations spells out hints that the protocol gives defaults, and repeats the title, because the
+// connector directories look for each of them here.
 type annotations struct {
-	ReadOnly    bool  `json:"readOnlyHint"`
-	Destructive *bool `json:"destructiveHint,omitempty"`
-	Idempotent  *bool `json:"idempotentHint,omitempty"`
+	Title       string `json:"title"`
+	ReadOnly    bool   `json:"readOnlyHint"`
+	Destructive bool   `json:"destructiveHint"`
+	Idempotent  *bool  `json:"idempotentHint,omitempty"`
+	OpenWorld   bool   `json:"openWorldHint"`
 }
 
-func annotate(effect agent.Effect) annotations {
-	if effect == agent.Reads {
-		return annotations{ReadOnly: true}
+func annotate(tool *agent.Tool) annotations {
+	hints := annotations{
+		Title:       tool.DisplayTitle(),
+		ReadOnly:    tool.Effect == agent.Reads,
+		Destructive: tool.Effect != agent.Reads && tool.Effect != agent.Creates,
+		OpenWorld:   tool.OpenWorld || tool.Effect == agent.Unknown,
 	}
-	return annotations{Destructive: new(effect != agent.Creates), Idempotent: new(effect == agent.Overwrites)}
+	if !hints.ReadOnly {
+		hints.Idempotent = new(tool.Effect == agent.Overwrites)
+	}
+	return hints
 }
 
 func (s *settings) toolEntry(tool *agent.Tool) encoded {
@@ -44,9 +55,14 @@ func (s *settings) toolEntry(tool *agent.Tool) encoded {
 	}
 	entry := toolEntry{
 		Name:        tool.Name,
+		Title:       tool.DisplayTitle(),
 		Description: tool.Description,
 		InputSchema: tool.InputSchema(),
-		Annotations: annotate(tool.Effect),
+		Annotations: annotate(tool),
+	}
+	// A host that is told of an output schema refuses a result without structuredContent.
+	if !s.OmitStructuredContent {
+		entry.OutputSchema = tool.OutputSchema
 	}
 	entry.Meta.Category = tool.Category
 	members := encodeMembers(entry)
