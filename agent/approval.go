@@ -11,6 +11,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/outcome"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/preview"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -35,6 +36,8 @@ type Proposal struct {
 	Digest string
 	// Timeout is how long the person has.
 	Timeout time.Duration
+
+	question preview.Question
 }
 
 // Outcome is how an [Approver] ended. Only [Approved] lets a change go ahead.

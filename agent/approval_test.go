@@ -133,7 +133,8 @@ func TestAProposalIsBoundToItsArgumentsAndQuotesRowText(t *testing.T) {
 	if first.Digest != reordered.Digest || first.Digest == other.Digest {
 		t.Errorf("digests are %s, %s and %s", first.Digest, reordered.Digest, other.Digest)
 	}
-	if want := "Approve this write action (bump)?\n\nBump\n  note: \"a\\nb\\u202e\""; first.Message != want {
+	const want = "Approve this change?\n\nBump\n  note: \"a\\nb\\u202e\"\n\nThis cannot be undone.\nAnswer within "
+	if !strings.HasPrefix(first.Message, want) {
 		t.Errorf("the message is %q", first.Message)
 	}
 	if !strings.HasPrefix(events[0], "parse.agent.approval") ||

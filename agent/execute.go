@@ -30,6 +30,8 @@ type Request struct {
 	Arguments json.RawMessage
 	// CorrelationID ties the call's events to a session.
 	CorrelationID string
+	// ClientName is what the client calls itself. A person is shown it, unless the Caller names the client.
+	ClientName string
 	// Progress, if set, is told how far a long call has come. A total of 0 is unknown.
 	Progress func(done, total int)
 	// Approver asks a person about a change whose tier needs it. With none, such a change is refused.

@@ -124,6 +124,14 @@ type Caller struct {
 	Readonly bool
 	// Label is put on the caller's events, trimmed and cut to 128 characters.
 	Label string
+	// Client is the program through which the caller acts, if their credential names one.
+	Client Client
+}
+
+// Client is a program that acts for a user.
+type Client struct {
+	// ID tells it from the user's other clients, and must not be a secret. Name is shown to the user.
+	ID, Name string
 }
 
 // Admit returns the Agent of one request. A session token, user or role is looked up at most

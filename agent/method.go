@@ -119,21 +119,19 @@ func (in *invocation) bind(ctx context.Context, id string, arguments json.RawMes
 
 func (in *invocation) change() *Change {
 	change := &Change{Tier: Tier(in.method.Permission), Apply: in.run}
-	target := "the class " + in.view.Class()
 	if in.row != nil {
-		target = in.row.title()
 		change.State = in.row.version()
 	}
 	// A reload may put another function behind the name while a person decides.
 	change.State += " " + in.method.Function
-	change.Summary = "Run " + in.method.Name + " on " + target
-	if in.method.Description != "" {
-		change.Details = append(change.Details, "("+in.method.Description+")")
-	}
-	for _, name := range slices.Sorted(maps.Keys(in.args.Values)) {
-		value := shownValue(in.view, in.args.Values[name])
-		change.Details = append(change.Details, name+": "+spell(value))
-	}
+	change.showCall(shownCall{
+		name:        in.method.Name,
+		description: in.method.Description,
+		class:       in.view.Class(),
+		row:         in.row,
+		access:      in.view.Access(),
+		args:        in.args.Values,
+	})
 	if in.method.SupportsDryRun {
 		change.Rehearse = func(ctx context.Context) (json.RawMessage, error) {
 			result, err := in.send(ctx, true)

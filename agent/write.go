@@ -38,12 +38,8 @@ func (c *Call) Create(ctx context.Context, class string, data json.RawMessage) (
 	if err := c.checkTargets(ctx, write.Targets); err != nil {
 		return nil, err
 	}
-	change := &Change{
-		Tier:    Write,
-		Summary: "Create a row in " + view.Class(),
-		Details: describeNew(view, write),
-		State:   fmt.Sprintf("%q %s", write.Tenant, write.ACL) + inferredState(write),
-	}
+	change := &Change{Tier: Write, State: fmt.Sprintf("%q %s", write.Tenant, write.ACL) + inferredState(write)}
+	change.showCreate(view, write)
 	change.Apply = func(ctx context.Context) (any, error) {
 		var reply saved
 		err := c.send(ctx, http.MethodPost, "/classes/"+view.Class(), write.Body(c.agent.app.filesURL()), &reply)
@@ -71,15 +67,14 @@ func (c *Call) Update(ctx context.Context, class, id string, data json.RawMessag
 		return nil, err
 	}
 	change := &Change{
-		Tier:    Write,
-		Summary: "Update " + planned.row.title(),
-		State:   planned.row.version() + inferredState(planned.write),
-		Apply:   planned.send,
+		Tier:  Write,
+		State: planned.row.version() + inferredState(planned.write),
+		Apply: planned.send,
 	}
 	if planned.write.Rewrites {
 		change.Apply = planned.rewrite
 	}
-	change.describeEdits(view, planned.write)
+	change.showUpdate(planned.row, planned.write)
 	return change, nil
 }
 
@@ -93,17 +88,16 @@ func (c *Call) Delete(ctx context.Context, class, id string) (*Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Change{
-		Tier:    Admin,
-		Summary: "Delete " + row.title(),
-		Details: row.outline(),
-		Before:  row.shown,
-		State:   row.version(),
+	change := &Change{
+		Tier:  Admin,
+		State: row.version(),
 		Apply: func(ctx context.Context) (any, error) {
 			err := c.sendTo(ctx, http.MethodDelete, row, nil, new(saved))
 			return writeResult{ClassName: view.Class(), ObjectID: id, Deleted: true}, err
 		},
-	}, nil
+	}
+	change.showDelete(row)
+	return change, nil
 }
 
 // viewToChange returns the View through which a class is changed, if the gates are open.

@@ -10,6 +10,8 @@ var (
 	NewApp any
 	// AppRetriever is a func(*agent.App) *retrieval.Retriever.
 	AppRetriever any
+	// QuestionOf is a func(agent.Proposal) preview.Question.
+	QuestionOf any
 )
 
 // NewRetriever is a func(retrieval.Config, *backend.Backend) (*retrieval.Retriever, error). Package

@@ -56,7 +56,7 @@ func TestTheDemoClosesATicketAfterApproval(t *testing.T) {
 		wantStatus("closed")
 		message := gjson.GetBytes(receive(t, "the question", agreeing.Events).Params, "message").Str
 		t.Log(message)
-		if !strings.Contains(message, "Run close on Ticket "+id) ||
+		if !strings.Contains(message, "Close ticket “") || !strings.Contains(message, id) ||
 			!strings.Contains(message, `{"from":"open","to":"closed"}`) {
 			t.Errorf("the question was:\n%s", message)
 		}

@@ -78,22 +78,23 @@ func TestPreviewsSpellTheChangeAndShowOnlyTheView(t *testing.T) {
 			"tags": {"__op": "Remove", "objects": ["x"]},
 			"parent": "a1", "links": {"__op": "AddRelation", "objects": ["a1"]},
 			"cost": {"__op": "Increment", "amount": 1}}`),
-			`Update Task shown, "Fix\nit"
+			`Update task “Fix\nit” (shown)
   title: "Fix\nit" → "Done"
   points: 3 → 5
   tags: remove ["x"]
-  parent: (not set) → Task a1
-  links: link Task a1
+  parent: (not set) → task “Ours” (a1)
+  links: link task “Ours” (a1)
   cost: +1`, "[before,after.points,after.tags]",
 			`[{"title": "Fix\nit", "points": 3, "tags": ["x", "y"], "parent": null}, 5, ["y"]]`},
 		{
 			"create_object", creating("Task", `{"title": "New"}`),
-			"Create a row in Task\n  title: \"New\"\n  org: tenant \"a\"", "args.data", `{"title": "New"}`,
+			"Create task “New”\n  title: \"New\"\n  org: tenant \"a\"\n\nWho will be able to read it: only you.",
+			"args.data", `{"title": "New"}`,
 		},
-		{"delete_object", row("Task", "shown"), "Delete Task shown, \"Fix\\nit\"\n", "before.points", `3`},
+		{"delete_object", row("Task", "shown"), "Delete task “Fix\\nit” (shown)\n", "before.points", `3`},
 		{
 			"call_method", calling("finish", "shown", `{"why": "old"}`),
-			"Run finish on Task shown, \"Fix\\nit\"\n  (Finishes it)\n  why: \"old\"\nA dry run gave: ",
+			"Finish task “Fix\\nit” (shown)\n  (Finishes it)\n  why: \"old\"\nA dry run gave: ",
 			"dry_run.params.dry_run", `true`,
 		},
 	} {

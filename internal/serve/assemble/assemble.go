@@ -6,6 +6,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/bridge"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/preview"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 )
 
@@ -14,6 +15,7 @@ var (
 	backendConfig = bridge.BackendConfig.(func(agent.Config) backend.Config)
 	newApp        = bridge.NewApp.(func(agent.Config, *backend.Backend) (*agent.App, error))
 	appRetriever  = bridge.AppRetriever.(func(*agent.App) *retrieval.Retriever)
+	questionOf    = bridge.QuestionOf.(func(agent.Proposal) preview.Question)
 )
 
 // BackendConfig describes the Backend that [agent.NewApp] would open.
@@ -26,3 +28,6 @@ func App(config agent.Config, on *backend.Backend) (*agent.App, error) { return 
 // Retriever returns the one that serves an App's searches, or nil if no class can be searched. The
 // App closes it.
 func Retriever(app *agent.App) *retrieval.Retriever { return appRetriever(app) }
+
+// Question returns a proposal in the form that a page shows.
+func Question(proposal agent.Proposal) preview.Question { return questionOf(proposal) }

@@ -25,7 +25,8 @@ const (
 
 	accept = `{"action":"accept","content":{"approve":true}}`
 
-	wantElicitation = `{"message":"Approve this write action (change)?\n\nChange it",` +
+	wantElicitation = `{"message":"Approve this change?\n\nChange it\n\n` +
+		`This cannot be undone.\nAnswer within 5 minutes.",` +
 		`"requestedSchema":{"type":"object",` +
 		`"properties":{"approve":{"type":"boolean","description":"Make this change"}},"required":["approve"]}` +
 		`,"_meta":{"parse.tool":"change","parse.permission":"write",` +

@@ -189,7 +189,7 @@ func (s *Server) showQuestion(w http.ResponseWriter, r Request, f *flow) error {
 			"Open the link again, and sign in with the account that your assistant uses.")
 	}
 	f.Approval.Shown = q.Slots.ID
-	change := preview.Decode(q.Message, []byte(q.Preview))
+	change := preview.FromMessage(q.Message, []byte(q.Preview))
 	s.show(w, r, http.StatusOK, pages.Approval{Form: s.formFor(r, f), Change: change})
 	return nil
 }

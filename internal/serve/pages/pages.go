@@ -60,7 +60,7 @@ type Approval struct {
 	Change preview.Preview
 }
 
-func (a Approval) title() string              { return a.Change.Heading }
+func (a Approval) title() string              { return "Approve this change?" }
 func (Approval) template() *template.Template { return approvalTemplate }
 
 // Notice is a page with no form.

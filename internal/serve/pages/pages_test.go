@@ -32,7 +32,7 @@ func TestEveryPageHasTheHeadersAndEscapesItsText(t *testing.T) {
 		ApprovalSignIn{Form: form},
 		SecondFactor{Form: form},
 		Approval{Form: signedIn, Change: preview.Preview{
-			Heading: markup, Summary: markup, Details: []string{markup}, Notes: []string{markup},
+			Title: markup, Details: []string{markup}, Notes: []string{markup},
 			Values: json.RawMessage(`{"a":"<script>"}`),
 		}},
 		Notice{Title: markup, Text: markup, Back: &Link{URL: markup, Destination: destination}},
@@ -63,7 +63,7 @@ func TestEveryPageHasTheHeadersAndEscapesItsText(t *testing.T) {
 
 func TestAPageShowsWhatItIsGivenAndNoMore(t *testing.T) {
 	change := preview.Preview{
-		Heading: "Approve?", Summary: "Update a Task", Details: []string{"first"}, Notes: []string{"last"},
+		Title: "Update a Task", Details: []string{"first"}, Notes: []string{"last"},
 		Values: json.RawMessage("{\"after\":\"a\u202eb\"}"),
 	}
 	for name, test := range map[string]struct {
@@ -72,11 +72,11 @@ func TestAPageShowsWhatItIsGivenAndNoMore(t *testing.T) {
 	}{
 		"a change": {
 			page:  Approval{Form: Form{SignedIn: true, Username: "ann"}, Change: change},
-			want:  []string{"<h1>Approve?</h1>", "Update a Task", "<li>first</li><li>last</li>", `a\u202eb`, "ann"},
+			want:  []string{"<h1>Approve", "Update a Task", "<li>first</li><li>last</li>", `a\u202eb`, "ann"},
 			lacks: []string{"\u202e", `name="password"`},
 		},
 		"a change with only a summary": {
-			page:  Approval{Change: preview.Preview{Summary: "Delete a Task"}},
+			page:  Approval{Change: preview.Preview{Title: "Delete a Task"}},
 			want:  []string{"Delete a Task"},
 			lacks: []string{"<ul>", "<details>"},
 		},
