@@ -35,6 +35,8 @@ type Identity struct {
 	UserID      string   `json:"user_id,omitempty"`
 	Roles       []string `json:"roles,omitempty"`
 	Tenants     []string `json:"tenants,omitempty"`
+	// Timezone is that of the caller's dates that name none. Empty is UTC.
+	Timezone string `json:"timezone,omitempty"`
 }
 
 // Identity describes the caller.
@@ -46,6 +48,7 @@ func (a *Agent) Identity() Identity {
 		UserID:      a.principal.UserID,
 		Roles:       slices.Clone(a.principal.Roles),
 		Tenants:     a.tenants(),
+		Timezone:    a.timezone(),
 	}
 }
 
@@ -117,7 +120,7 @@ func (a *Agent) access(ctx context.Context) (*security.Access, error) {
 	if err != nil {
 		return nil, err
 	}
-	access := a.app.config.Policy.For(schema, a.principal)
+	access := a.app.config.Policy.For(schema, a.principal).InZone(a.factory.briefing.zone)
 	a.factory.reviewSchema(ctx, schema, access)
 	return a.withServerProtection(ctx, access), nil
 }

@@ -86,6 +86,7 @@ type Config struct {
 	// ScanGuard, if set, refuses filters that no index serves. It needs MasterKey or MongoURI.
 	ScanGuard *ScanGuard
 
+	Briefing  Briefing
 	Hardening Hardening
 	// CostPerMillionTokens, in US dollars, prices the results in events.
 	CostPerMillionTokens float64
@@ -207,6 +208,7 @@ func (c Config) validate() error {
 		c.validateApproval(),
 		option.CheckEmbedders(&c.Policy, c.embedderNames()),
 		c.Hardening.Check(&c.Policy),
+		c.Briefing.Check(),
 	)
 }
 

@@ -11,9 +11,9 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-// hostArguments are what some hosts add to every call. A model cannot leave them out, so they are
-// ignored wherever they are not declared.
-var hostArguments = []string{"toolCallId", "sessionId", "action", "chatInput"}
+// hostArguments are a host's own, which it passes on: n8n adds the first five to every call, and Gemini
+// CLI adds the last to every schema. They are ignored wherever they are not declared.
+var hostArguments = []string{"toolCallId", "tool", "sessionId", "action", "chatInput", "wait_for_previous"}
 
 // A filler is a word that hosts and models send for an optional argument that has no value.
 var (

@@ -18,6 +18,7 @@ func readEcho(sent string, isName nameCheck) (string, error) {
 func TestArgumentsAreReadAsHostsAndMongoDBSpellThem(t *testing.T) {
 	for sent, want := range map[string]string{
 		`"toolCallId": "c1", "sessionId": 7, "action": "sendMessage", "chatInput": {"a": 1}`: ``,
+		`"tool": "find", "wait_for_previous": true`:                                          ``,
 
 		`"order": "null", "paths": ["null"], "note": "null", "where": "None", "limit": "undefined"`: ``,
 		`"order": "None", "paths": "[\"undefined\"]", "format": "NULL", "flag": "nil"`:              ``,

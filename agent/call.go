@@ -50,7 +50,11 @@ func (c *Call) Access(ctx context.Context) (*security.Access, error) {
 // ResultBudget returns the size in bytes that a result must fit. A larger one is cut wherever it
 // is largest, so a tool that can cut it better should.
 func (c *Call) ResultBudget() int {
-	return min(c.agent.app.config.MaxResultTokens, MaxResultBytes/tokens.Bytes) * tokens.Bytes
+	budget := min(c.agent.app.config.MaxResultTokens, MaxResultBytes/tokens.Bytes) * tokens.Bytes
+	if c.request.MaxResultBytes > 0 {
+		return min(budget, c.request.MaxResultBytes)
+	}
+	return budget
 }
 
 // Progress reports how far the call has come. A total of 0 is unknown.

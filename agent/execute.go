@@ -32,6 +32,8 @@ type Request struct {
 	CorrelationID string
 	// ClientName is what the client calls itself. A person is shown it, unless the Caller names the client.
 	ClientName string
+	// MaxResultBytes, unless zero, lowers the limit on the result to what the caller's host passes on whole.
+	MaxResultBytes int
 	// Progress, if set, is told how far a long call has come. A total of 0 is unknown.
 	Progress func(done, total int)
 	// Approver asks a person about a change whose tier needs it. With none, such a change is refused.

@@ -38,6 +38,8 @@ type Definition struct {
 	EmbedBudget int
 	// RateLimit, unless zero, replaces the App's.
 	RateLimit RateLimit
+	// Briefing adds to the App's.
+	Briefing Briefing
 }
 
 // Factory makes the Agents of one Definition. It is safe for concurrent use.
@@ -47,6 +49,7 @@ type Factory struct {
 	// tools is the definition's filter with its profiles expanded.
 	tools     security.NameFilter
 	rateLimit RateLimit
+	briefing  briefing
 
 	limitAttrs    attrList
 	masterWarning sync.Once
@@ -63,6 +66,7 @@ func (app *App) Define(definition Definition) (*Factory, error) {
 		onlyErr,
 		exceptErr,
 		definition.RateLimit.validate(),
+		definition.Briefing.Check(),
 		app.validateDataLimits(&definition),
 	)
 	if err != nil {
@@ -74,6 +78,7 @@ func (app *App) Define(definition Definition) (*Factory, error) {
 		definition: definition,
 		tools:      security.NameFilter{Only: only, Except: except},
 		rateLimit:  cmp.Or(definition.RateLimit, app.config.RateLimit),
+		briefing:   joinBriefings(app.config.Briefing, definition.Briefing),
 	}
 	f.limitAttrs = f.describeLimits()
 	f.warnIfUngated()

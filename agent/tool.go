@@ -30,6 +30,9 @@ type Tool struct {
 	// OpenWorld marks a tool that may reach beyond the app's own data, as by sending mail. One whose
 	// Effect is [Unknown] is listed as if it did.
 	OpenWorld bool
+	// OnlyInvokes marks a tool that does nothing but [Call.Invoke]. It is listed as one that reads
+	// to a caller who can run no method that changes data.
+	OnlyInvokes bool
 	// Timeout bounds the context that Run gets. Default: 30 seconds.
 	Timeout time.Duration
 	// Switches must all be open for the tool to be listed or run.
@@ -172,14 +175,33 @@ type property struct {
 	Items       *property `json:"items,omitempty"`
 }
 
+// asText declares an object, or a list of them, as a string. Any other property stays as it is.
+func (p property) asText() property {
+	var form string
+	switch {
+	case p.Type == "object":
+		form = "A JSON object, as text. "
+	case p.Items != nil && p.Items.Type == "object":
+		form = "A JSON list of objects, as text. "
+	default:
+		return p
+	}
+	return property{Type: "string", Description: strings.TrimRight(form+p.Description, " ")}
+}
+
 // InputSchema returns the JSON Schema of the tool's arguments, in their declared order.
-func (t *Tool) InputSchema() json.RawMessage {
+func (t *Tool) InputSchema() json.RawMessage { return t.inputSchema(false) }
+
+func (t *Tool) inputSchema(objectsAsText bool) json.RawMessage {
 	var properties compactjson.Object
 	var required []string
 	for _, arg := range t.Args {
 		spec := argTypes[arg.Type].schema
 		spec.Description = arg.Description
 		spec.Enum = arg.Enum
+		if objectsAsText {
+			spec = spec.asText()
+		}
 		// Strings and lists of them always encode.
 		encoded, _ := compactjson.Marshal(spec)
 		properties.Add(arg.Name, string(encoded))

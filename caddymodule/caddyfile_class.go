@@ -16,6 +16,7 @@ type class struct {
 var classOptions = validatedAtEachLine(grammar[class]{
 	"description":      text("<text>", func(c *class) *string { return &c.Description }),
 	"usage":            text("<text>", func(c *class) *string { return &c.Usage }),
+	"link":             text("<template>", func(c *class) *string { return &c.Link }),
 	"field":            {"<name> <description> {…}", perName, parseField},
 	"hidden":           {"[except_master]", once, parseHidden},
 	"unhidden":         {"", once, func(c *class, _ *line) error { return setHiding(c, security.HideNever) }},

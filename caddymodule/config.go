@@ -33,6 +33,12 @@ type Handler struct {
 	// shares nothing.
 	Name string `json:"name,omitempty"`
 
+	// Title is the server's name as hosts show it. Default: parse_mcp.
+	Title string `json:"title,omitempty"`
+
+	// Briefing is the instructions, the time zone and the form of object arguments.
+	agent.Briefing
+
 	// ServerURL is where Parse Server's REST API is mounted, such as
 	// http://127.0.0.1:1337/parse. Required.
 	ServerURL string `json:"server_url,omitempty"`
@@ -232,6 +238,11 @@ var handlerOptions = grammar[Handler]{
 	"canary_action":           text("log|refuse", func(h *Handler) *string { return &h.CanaryAction }),
 	"cost_per_million_tokens": dollars(func(h *Handler) *float64 { return &h.CostPerMillionTokens }),
 
+	"title":            text("<text>", func(h *Handler) *string { return &h.Title }),
+	"instructions":     text("<text>", func(h *Handler) *string { return &h.Instructions }),
+	"timezone":         text("<zone>", func(h *Handler) *string { return &h.Timezone }),
+	"object_arguments": text("json|text", func(h *Handler) *string { return &h.ObjectArguments }),
+
 	"reranker":                      {"<name> <kind> [<argument>...] {…}", perName, parseReranker},
 	"embedder":                      {"<name> <kind> [<argument>...] {…}", perName, parseEmbedder},
 	"allowed_llm_endpoints":         list("<url>...", func(h *Handler) *[]string { return &h.AllowedLLMEndpoints }),
@@ -256,7 +267,7 @@ func (h *Handler) spec(r *reader) (endpoint.Spec, error) {
 			CollectionPrefix:     r.fixed("collection_prefix", h.CollectionPrefix),
 			LiveQueryURL:         r.fixed("live_query_url", h.LiveQueryURL),
 			Policy:               r.policy(h.Policy),
-			Tools:                tools.Builtin(),
+			Tools:                append(tools.Builtin(), tools.ForLinks(&h.Policy)...),
 			Prompts:              prompts.Builtin(),
 			Profiles:             h.Profiles,
 			Embedders:            unloaded[retrieval.Embedder](h.EmbeddersRaw),
@@ -269,10 +280,12 @@ func (h *Handler) spec(r *reader) (endpoint.Spec, error) {
 			MaxResultTokens:      h.MaxResultTokens,
 			MaxScanRows:          h.MaxScanRows,
 			ScanGuard:            h.RefuseCollscan,
+			Briefing:             h.Briefing,
 			Hardening:            h.Hardening,
 			CostPerMillionTokens: h.CostPerMillionTokens,
 		},
 		Wire: mcp.Config{
+			Title:                 h.Title,
 			Version:               version(),
 			AllowedOrigins:        r.fixedList("allowed_origins", h.AllowedOrigins),
 			PublicURL:             r.fixed("public_url", h.PublicURL),

@@ -74,6 +74,9 @@ type Agent struct {
 
 	// RateLimit replaces the handler's.
 	RateLimit *RateLimit `json:"rate_limit,omitempty"`
+
+	// Briefing adds to the handler's instructions, and replaces its time zone and form of object arguments.
+	agent.Briefing
 }
 
 // Scope says whose rights apply in Parse Server.
@@ -124,6 +127,9 @@ var agentOptions = grammar[Agent]{
 	"embed_budget":     number(func(a *Agent) *int { return &a.EmbedBudget }),
 	"label":            text("<text>", func(a *Agent) *string { return &a.Label }),
 	"rate_limit":       rateLimit(func(a *Agent) **RateLimit { return &a.RateLimit }),
+	"instructions":     text("<text>", func(a *Agent) *string { return &a.Instructions }),
+	"timezone":         text("<zone>", func(a *Agent) *string { return &a.Timezone }),
+	"object_arguments": text("json|text", func(a *Agent) *string { return &a.ObjectArguments }),
 }
 
 func (r *reader) rules(agents []Agent) []admit.Rule {
@@ -157,6 +163,7 @@ func (r *reader) rule(a *Agent) admit.Rule {
 			LabelWithUser: a.Label == security.UserIDPlaceholder,
 			EmbedBudget:   a.EmbedBudget,
 			RateLimit:     r.rateLimit(a.RateLimit),
+			Briefing:      a.Briefing,
 		},
 		Auth:      r.auth(a.AuthRaw),
 		HasMatch:  len(a.MatchRaw) > 0,

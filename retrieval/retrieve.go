@@ -28,6 +28,9 @@ type Query struct {
 
 	// TextField is the source field that is cut into chunks. Default: the only one.
 	TextField string
+	// WholeRows takes the text from all the source fields, in place of TextField, and leaves no field
+	// out of a Document's Source.
+	WholeRows bool
 	// Window sizes the chunks. Default: 800 characters, overlapping by 100.
 	Window *Window
 	// MaxChunks caps the chunks of one document. Default: 200. At most 2,000.
@@ -75,6 +78,7 @@ func (r *Retriever) Retrieve(ctx context.Context, access *security.Access, query
 		K:           query.K,
 		Filters:     query.Filters,
 		TextField:   query.TextField,
+		WholeRows:   query.WholeRows,
 		RoundScores: query.RoundScores,
 		BeforeEmbed: query.BeforeEmbed,
 	})

@@ -15,6 +15,12 @@ func FormatTime(t time.Time) string { return calendar.Print(t) }
 // ParseTime reads a time in any unambiguous spelling. One with no zone is UTC.
 func ParseTime(text string) (time.Time, bool) { return calendar.Parse(text) }
 
+// ParseTime is the function [ParseTime] for a caller's text, whose default zone is the Access's.
+func (a *Access) ParseTime(text string) (time.Time, bool) { return calendar.ParseIn(text, a.Zone()) }
+
+// Zone returns the zone of a caller's days, and of their times that name none.
+func (a *Access) Zone() *time.Location { return a.now.Location() }
+
 // Now returns the time that "today" and "3 days ago" count from, in the Access's zone.
 func (a *Access) Now() time.Time { return a.now }
 

@@ -47,6 +47,10 @@ type ClassPolicy struct {
 	Description string `json:"description,omitempty"`
 	Usage       string `json:"usage,omitempty"`
 
+	// Link is where a person opens a row, such as https://app.example.com/tickets/{objectId}. Each
+	// {field} stands for that column's value.
+	Link string `json:"link,omitempty"`
+
 	// FieldDocs describes fields, by name.
 	FieldDocs map[string]FieldDoc `json:"field_docs,omitempty"`
 
@@ -157,6 +161,7 @@ func (c ClassPolicy) Validate(class string) error {
 	return errors.Join(
 		c.Reads.validate(),
 		c.validateFields(),
+		c.validateLink(),
 		c.validateEmbeds(),
 		c.Searchable.validate(),
 		c.TextSearch.validate(),

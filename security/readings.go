@@ -13,7 +13,7 @@ import (
 type Readings struct {
 	// Text is the string itself, which is always a reading.
 	Text string
-	// IsDate reports whether the string spells a time, which is then Date. A day is its midnight in UTC.
+	// IsDate reports whether the string spells a time, which is then Date. A day is its start.
 	IsDate bool
 	Date   time.Time
 	// IsID reports whether the string can be a bare id. It then stands for a pointer with that id to
@@ -27,7 +27,7 @@ type Readings struct {
 func (a *Access) Readings(text string) Readings {
 	readings := Readings{Text: text, IsID: names.IsObjectID(text), Pointer: a.pointerNamedBy(text)}
 	if calendar.HoldsYear(text) {
-		readings.Date, readings.IsDate = ParseTime(text)
+		readings.Date, readings.IsDate = a.ParseTime(text)
 	}
 	return readings
 }

@@ -136,7 +136,7 @@ func (w *Write) withStoredDates(stored *part, edit Edit) Edit {
 
 func (w *Write) restoreDates(at *place, value *part) *part {
 	if value.isLeaf() {
-		date, isDate := ParseTime(gjson.Parse(value.raw).Str)
+		date, isDate := w.view.access.ParseTime(gjson.Parse(value.raw).Str)
 		if !isDate || value.isStated || !slices.Equal(kindsOfText(at.kinds), []valueKind{dateKind}) {
 			return value
 		}

@@ -49,7 +49,7 @@ func checkID(in input, name string) (string, error) {
 }
 
 func checkTime(in input, name string) (string, error) {
-	at, ok := security.ParseTime(in.Args[name])
+	at, ok := in.access.ParseTime(in.Args[name])
 	if !ok {
 		return "", security.Errorf(security.InvalidArgument,
 			"Argument %s must be an ISO 8601 time, such as 2025-08-01 or 2025-08-01T09:30:00Z.", name)

@@ -56,15 +56,21 @@ func runListTools(_ context.Context, call *agent.Call, args listToolsArgs) (tool
 var whoami = &agent.Tool{
 	Name:        "whoami",
 	Title:       "Who am I",
-	Description: "Your user id, roles, tenants and tier.",
+	Description: "Your user id, roles, tenants and tier, and the app's own rules.",
 	Category:    categoryDiscovery,
 	Timeout:     5 * time.Second,
 	Run: func(_ context.Context, call *agent.Call) (any, error) {
-		return whoamiResult{Identity: call.Agent().Identity(), PromptVersion: prompts.Version()}, nil
+		return whoamiResult{
+			Identity:      call.Agent().Identity(),
+			PromptVersion: prompts.Version(),
+			Instructions:  call.SchemaText(call.Agent().Instructions()),
+		}, nil
 	},
 }
 
 type whoamiResult struct {
 	agent.Identity
 	PromptVersion string `json:"prompt_version"`
+	// Instructions are here too because some hosts cut them, or never pass them on.
+	Instructions string `json:"instructions,omitempty"`
 }

@@ -194,7 +194,7 @@ func (f *facet) resolve(view *security.View) error {
 		return err
 	}
 	if f.Type != "string" {
-		return f.readBoundaries()
+		return f.readBoundaries(view.Access())
 	}
 	if f.Boundaries != nil || f.Default != "" || f.NumBuckets < 0 {
 		return f.mistake("a string facet takes a positive num_buckets, and no boundaries or default")
@@ -221,13 +221,13 @@ func (f *facet) resolvePath(view *security.View) error {
 }
 
 // readBoundaries checks them, and rewrites dates as results spell them.
-func (f *facet) readBoundaries() error {
+func (f *facet) readBoundaries(access *security.Access) error {
 	if len(f.Boundaries) < 2 || len(f.Boundaries) > maxBuckets+1 {
 		return f.errBoundaries()
 	}
 	var previous float64
 	for i, written := range f.Boundaries {
-		spelling, position, ok := f.readBoundary(written)
+		spelling, position, ok := f.readBoundary(access, written)
 		if !ok || i > 0 && position <= previous {
 			return f.errBoundaries()
 		}
@@ -238,14 +238,16 @@ func (f *facet) readBoundaries() error {
 }
 
 // readBoundary returns a boundary as results spell it, and a number that orders it among the others.
-func (f *facet) readBoundary(written json.RawMessage) (spelling json.RawMessage, position float64, ok bool) {
+func (f *facet) readBoundary(
+	access *security.Access, written json.RawMessage,
+) (spelling json.RawMessage, position float64, ok bool) {
 	boundary := gjson.ParseBytes(written)
 	if f.Type != "date" {
 		return written, boundary.Num, boundary.Type == gjson.Number
 	}
 	iso := boundary.Get("iso").Str
 	extended := boundary.Get("$date").Str
-	date, ok := security.ParseTime(cmp.Or(boundary.Str, iso, extended))
+	date, ok := access.ParseTime(cmp.Or(boundary.Str, iso, extended))
 	spelling = json.RawMessage(compactjson.String(security.FormatTime(date)))
 	return spelling, float64(date.UnixMilli()), ok
 }

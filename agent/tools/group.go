@@ -64,7 +64,7 @@ var groupByDate = &agent.Tool{
 		classArg,
 		fieldArg,
 		{Name: "interval", Required: true, Enum: intervals},
-		{Name: "timezone", Description: "IANA name or +05:00, for where too. Default UTC"},
+		{Name: "timezone", Description: "IANA name or +05:00, for where too. Default: whoami's, or UTC"},
 		{Name: "by", Description: "More fields to group by", Loose: true, Aliases: []string{"group_by", "split_by"}},
 		{
 			Name:        "fill_empty",

@@ -1,18 +1,17 @@
 package tools
 
 import (
-	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-	_ "time/tzdata" // Minimal images have no zone files.
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/calendar"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 var intervals = []string{"year", "quarter", "month", "week", "day", "hour", "minute", "second"}
@@ -52,34 +51,16 @@ func cutInterval(written string) (path, interval string) {
 	return written[:colon], interval
 }
 
-var (
-	zoneOffset = regexp.MustCompile(`^([+-])(0\d|1[0-4])(?::?([0-5]\d))?$`)
-	// zoneName leaves out the other files of a system's zone folder, such as localtime.
-	zoneName = regexp.MustCompile(`^[A-Z][\w+-]*(/[A-Z][\w+-]*){0,2}$`)
-)
-
-func readZone(timezone string) (*time.Location, error) {
-	timezone = strings.TrimSpace(timezone)
-	if timezone == "" || timezone == "Z" || strings.EqualFold(timezone, "UTC") {
-		return time.UTC, nil
+// inZone returns the View in the zone that an argument names, or in its own if that was left out.
+func inZone(view *security.View, timezone string) (*security.View, error) {
+	if timezone == "" {
+		return view, nil
 	}
-	if parts := zoneOffset.FindStringSubmatch(timezone); parts != nil {
-		hours := parts[1] + parts[2]
-		minutes := cmp.Or(parts[3], "00")
-		offset, err := time.ParseDuration(hours + "h" + minutes + "m")
-		if err != nil {
-			return nil, err
-		}
-		return time.FixedZone(hours+":"+minutes, int(offset.Seconds())), nil
+	zone, ok := calendar.Zone(timezone)
+	if !ok {
+		return nil, invalidArgument("%s is not a time zone. Give %s.", names.Quote(timezone), calendar.ZoneForms)
 	}
-	if zoneName.MatchString(timezone) && timezone != "Local" {
-		if zone, err := time.LoadLocation(timezone); err == nil {
-			return zone, nil
-		}
-	}
-	return nil, invalidArgument(
-		"%s is not a time zone. Give an IANA name such as America/New_York, or an offset such as +05:30.",
-		names.Quote(timezone))
+	return view.InZone(zone), nil
 }
 
 // of returns the key of the period that a date falls in.

@@ -23,7 +23,6 @@ type grouping struct {
 	groupParameters
 	view  *security.View
 	where security.Filter
-	zone  *time.Location
 
 	// row is the root of places, in which each comes after its parent.
 	row    *place
@@ -50,27 +49,23 @@ type groupKey struct {
 }
 
 func newGrouping(view *security.View, where security.Filter) *grouping {
-	return &grouping{view: view, where: where, zone: time.UTC, row: &place{target: view}}
+	return &grouping{view: view, where: where, row: &place{target: view}}
 }
 
 func (args groupArgs) grouping(ctx context.Context, call *agent.Call) (*grouping, error) {
-	zone, err := readZone(args.Timezone)
-	if err != nil {
-		return nil, err
-	}
 	view, err := args.view(ctx, call, security.Find)
 	if err != nil {
 		return nil, err
 	}
-	if zone != time.UTC {
-		view = view.InZone(zone)
+	view, err = inZone(view, args.Timezone)
+	if err != nil {
+		return nil, err
 	}
 	where, err := view.Where(args.Where)
 	if err != nil {
 		return nil, err
 	}
 	g := newGrouping(view, where)
-	g.zone = zone
 	g.groupParameters = groupParameters{
 		Interval: args.Interval, Timezone: args.Timezone, FlattenArrays: args.FlattenArrays, Limit: args.Limit,
 	}
@@ -202,7 +197,11 @@ func (g *grouping) bucket(key *groupKey, interval string) error {
 		return invalidArgument("Field %s is a %s, and a period needs a Date. Use group_by with field %q.",
 			p.path, p.field.Type, p.path)
 	}
-	key.period = &period{interval: interval, zone: g.zone}
+	zone := g.view.Access().Zone()
+	key.period = &period{interval: interval, zone: zone}
+	if g.Timezone == "" && zone != time.UTC {
+		g.Timezone = zone.String()
+	}
 	if p.mayBeList() {
 		key.flattens = true
 		p.spreads = true

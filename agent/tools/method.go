@@ -16,6 +16,7 @@ var callMethod = &agent.Tool{
 	Description: "Run one of the agent_methods that get_schema lists.",
 	Category:    categoryMutation,
 	Effect:      agent.Unknown,
+	OnlyInvokes: true,
 	Timeout:     60 * time.Second,
 	Needs:       agent.NeedsCredential,
 	Args: []agent.Arg{

@@ -73,6 +73,7 @@ type objectResult struct {
 	ObjectID   string              `json:"object_id"`
 	CreatedAt  string              `json:"created_at"`
 	UpdatedAt  string              `json:"updated_at"`
+	URL        string              `json:"url,omitempty"`
 	Object     json.RawMessage     `json:"object"`
 	LeftOut    map[string][]string `json:"truncated_include_fields,omitempty"`
 	Truncation *truncation         `json:"_truncated,omitempty"`
@@ -94,13 +95,16 @@ func runGetObject(ctx context.Context, call *agent.Call, args getArgs) (any, err
 	if err != nil {
 		return nil, err
 	}
+	url := q.View.URL(row)
 	shown := newPage(call)
+	shown.rowBudget -= len(url)
 	shown.add(call.Cite(q.View.Class(), row))
 	result := &objectResult{
 		ClassName:  q.View.Class(),
 		ObjectID:   args.ObjectID,
 		CreatedAt:  gjson.GetBytes(row, "createdAt").Str,
 		UpdatedAt:  gjson.GetBytes(row, "updatedAt").Str,
+		URL:        url,
 		Object:     shown.rows[0],
 		LeftOut:    q.Select.LeftOut(),
 		Truncation: shown.truncation("next_call begins with the first."),

@@ -27,6 +27,7 @@ type classDescription struct {
 	Type            string                          `json:"type"`
 	Description     string                          `json:"description,omitempty"`
 	Usage           string                          `json:"usage,omitempty"`
+	Link            string                          `json:"link,omitempty"`
 	Fields          []fieldDescription              `json:"fields"`
 	Indexes         []indexDescription              `json:"indexes"`
 	Permissions     map[security.Operation][]string `json:"permissions"`
@@ -110,6 +111,7 @@ func runGetSchema(ctx context.Context, call *agent.Call, args target) (*classDes
 		Type:            "custom",
 		Description:     call.SchemaText(policy.Description),
 		Usage:           call.SchemaText(policy.Usage),
+		Link:            view.LinkTemplate(),
 		Fields:          describeFields(call, view),
 		Indexes:         describeIndexes(view),
 		Permissions:     describePermissions(call, view),

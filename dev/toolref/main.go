@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/agent/tools"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 const heading = `# Tool reference
@@ -42,7 +44,7 @@ var effects = map[agent.Effect]string{
 }
 
 func main() {
-	page, err := reference(tools.Builtin())
+	page, err := reference(declaredTools())
 	if len(os.Args) != 2 {
 		err = errors.New("usage: toolref <file>")
 	}
@@ -55,6 +57,13 @@ func main() {
 	}
 }
 
+// declaredTools adds to the built-in tools those that a link brings.
+func declaredTools() []*agent.Tool {
+	linked := security.ClassPolicy{Link: "https://example.com/{objectId}", TextSearch: &security.TextSearch{}}
+	policy := &security.Policy{Classes: map[string]security.ClassPolicy{"Any": linked}}
+	return append(tools.Builtin(), tools.ForLinks(policy)...)
+}
+
 func reference(declared []*agent.Tool) (string, error) {
 	var index, sections strings.Builder
 	for _, tool := range declared {
@@ -64,7 +73,8 @@ func reference(declared []*agent.Tool) (string, error) {
 		}
 		fmt.Fprintf(&index, "| [`%s`](#%[1]s) | %s | %s | %s |\n",
 			tool.Name, tool.Category, cmp.Or(tool.Tier, agent.Readonly), needed)
-		fmt.Fprintf(&sections, "\n## %s\n\n> %s\n\n%s", tool.Name, escape(tool.Description), effects[tool.Effect])
+		fmt.Fprintf(&sections, "\n## %s\n\n> %s\n\nIts title is \"%s\". %s",
+			tool.Name, escape(tool.Description), tool.DisplayTitle(), effects[tool.Effect])
 		if tool.Timeout != 0 {
 			fmt.Fprintf(&sections, " Times out after %.0f s.", tool.Timeout.Seconds())
 		}
@@ -76,6 +86,9 @@ func reference(declared []*agent.Tool) (string, error) {
 
 func needsOf(tool *agent.Tool) (string, error) {
 	var needed []string
+	if !slices.Contains(tools.Builtin(), tool) {
+		needed = append(needed, "a `link` on a class that can be searched")
+	}
 	for need := agent.Needs(1); need <= tool.Needs; need <<= 1 {
 		if tool.Needs&need == 0 {
 			continue

@@ -4,12 +4,10 @@ import (
 	"os"
 	"strings"
 	"testing"
-
-	"github.com/parse-mcp/caddy-parse-mcp/agent/tools"
 )
 
 func TestTheToolReferenceIsCurrent(t *testing.T) {
-	want, err := reference(tools.Builtin())
+	want, err := reference(declaredTools())
 	if err != nil {
 		t.Fatal(err)
 	}

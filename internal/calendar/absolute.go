@@ -34,11 +34,14 @@ func withSuffixes(layouts []string, suffixes ...string) []string {
 
 // Parse reads a time in any unambiguous spelling, in UTC unless it names a zone. A day, or a month
 // such as 2025-06, is its first instant.
-func Parse(text string) (time.Time, bool) {
+func Parse(text string) (time.Time, bool) { return ParseIn(text, time.UTC) }
+
+// ParseIn is [Parse] with another zone for a text that names none.
+func ParseIn(text string, zone *time.Location) (time.Time, bool) {
 	if len(text) > maxTextLength || !HoldsYear(text) {
 		return time.Time{}, false
 	}
-	span, ok := readAbsolute(normalize(text), time.UTC)
+	span, ok := readAbsolute(normalize(text), zone)
 	if !ok || !span.hasInstant || !isPrintable(span.instant) {
 		return time.Time{}, false
 	}

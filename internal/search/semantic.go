@@ -30,6 +30,7 @@ type Query struct {
 	K           int
 	Filters     []json.RawMessage
 	TextField   string
+	WholeRows   bool
 	RoundScores bool
 	BeforeEmbed func(*security.View) error
 }
@@ -62,6 +63,8 @@ type Semantic struct {
 	query  Query
 	class  *semanticClass
 	rows   mongodb.Matching
+	// textFields are those that a row's text is made of.
+	textFields []string
 	// given is set by Run, if Parse Server chooses the rows.
 	given *given
 }
@@ -91,11 +94,15 @@ func (e *Engine) Approve(access *security.Access, query Query) (*Semantic, error
 		rows.Where = security.And(rows.Where, where)
 	}
 	query.K = Clamp(query.K, defaultK, maxK)
-	query.TextField, err = resolveTextField(view, class.embed, query.TextField)
-	if err != nil {
-		return nil, err
+	textFields := view.Named(class.embed.Fields)
+	if !query.WholeRows {
+		field, err := resolveTextField(view, class.embed, query.TextField)
+		if err != nil {
+			return nil, err
+		}
+		textFields = []string{field}
 	}
-	return &Semantic{engine: e, query: query, class: class, rows: rows}, nil
+	return &Semantic{engine: e, query: query, class: class, rows: rows, textFields: textFields}, nil
 }
 
 func resolveTextField(view *security.View, embed security.Embed, name string) (string, error) {
@@ -155,7 +162,15 @@ func (s *Semantic) ranksBy() []string {
 }
 
 // showsBy returns the columns whose stored values decide whether a row that was found is returned.
-func (s *Semantic) showsBy() []string { return append(columnsIn(s.rows.Where), s.query.TextField) }
+func (s *Semantic) showsBy() []string { return append(columnsIn(s.rows.Where), s.textFields...) }
+
+func (s *Semantic) textOf(row gjson.Result) string {
+	texts := make([]string, len(s.textFields))
+	for i, field := range s.textFields {
+		texts[i] = row.Get(field).Str
+	}
+	return strings.Join(slices.DeleteFunc(texts, func(text string) bool { return text == "" }), "\n\n")
+}
 
 // A fetched row is a hit with the row as the caller may see it, and the text of its text field.
 type fetched struct {
@@ -180,7 +195,7 @@ func (s *Semantic) fetch(ctx context.Context, hits []hit) ([]fetched, error) {
 	rows := make([]fetched, 0, len(hits))
 	for _, h := range hits {
 		row := gjson.ParseBytes(shaped[h.id])
-		text := row.Get(s.query.TextField).Str
+		text := s.textOf(row)
 		if strings.TrimSpace(text) != "" {
 			rows = append(rows, fetched{hit: h, row: row, text: text})
 		}
@@ -222,8 +237,11 @@ func (s *Semantic) row(found fetched) Row {
 	if s.query.RoundScores {
 		score = math.Round(score*10) / 10
 	}
-	view := s.rows.View
-	leftOut := append([]string{s.query.TextField}, view.Named(view.Policy().LargeFields)...)
+	var leftOut []string
+	if !s.query.WholeRows {
+		view := s.rows.View
+		leftOut = slices.Concat(s.textFields, view.Named(view.Policy().LargeFields))
+	}
 	return Row{ID: found.id, Score: score, Text: found.text, Source: without(found.row, leftOut)}
 }
 

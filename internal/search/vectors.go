@@ -142,7 +142,11 @@ func (s *Semantic) explainNothing(ctx context.Context) (ranking, error) {
 		return s.explainNothingGiven(ctx)
 	}
 	withText := s.rows
-	withText.Stored = bson.D{{Key: s.query.TextField, Value: bson.M{"$gt": ""}}}
+	var anyText bson.A
+	for _, field := range s.textFields {
+		anyText = append(anyText, bson.M{field: bson.M{"$gt": ""}})
+	}
+	withText.Stored = bson.D{{Key: "$or", Value: anyText}}
 	ids, err := s.engine.mongo.IDs(ctx, withText, 1)
 	if err != nil || len(ids) == 0 {
 		return ranking{}, err

@@ -73,7 +73,7 @@ func (s *Semantic) explainNothingGiven(ctx context.Context) (ranking, error) {
 		return ranking{incomplete: textChanged}, nil
 	}
 	withText := slices.DeleteFunc(unchanged, func(id string) bool {
-		return gjson.GetBytes(g.rows[id].shaped, s.query.TextField).Str == ""
+		return s.textOf(gjson.ParseBytes(g.rows[id].shaped)) == ""
 	})
 	if len(withText) == 0 {
 		return ranking{}, nil

@@ -133,8 +133,8 @@ func (c *compiler) compare(operator string, a, b operand) (compared bson.D, isPl
 	case a.isConstant():
 		return c.compareWithConstant(operator, b, a.constant, true)
 	}
-	left := nearestReading(operator, "$$a", a.shape, "$$b", b.shape)
-	right := nearestReading(operator, "$$b", b.shape, "$$a", a.shape)
+	left := c.nearestReading(operator, "$$a", a.shape, "$$b", b.shape)
+	right := c.nearestReading(operator, "$$b", b.shape, "$$a", a.shape)
 	if left == "$$a" && right == "$$b" {
 		return op(operator, a.value, b.value), true, nil
 	}
@@ -202,7 +202,7 @@ func (a alternatives) include(variable string) bson.D {
 
 // nearestReading returns the reading of one variable that is nearest to another. That is the variable
 // itself if their shapes leave it no other.
-func nearestReading(operator, variable string, known *shape, other string, beside *shape) any {
+func (c *compiler) nearestReading(operator, variable string, known *shape, other string, beside *shape) any {
 	var branches bson.A
 	class := known.classOfID()
 	mayBeText := known.isUntyped() || known.gives(security.TypeString)
@@ -212,7 +212,7 @@ func nearestReading(operator, variable string, known *shape, other string, besid
 		branches = append(branches, branch(op("$in", other, forms), other))
 	case class == "" && mayBeText:
 		if beside.isUntyped() || beside.is(security.TypeDate) {
-			branches = append(branches, branch(hasType(other, "date"), nearestInstant(variable, other)))
+			branches = append(branches, branch(hasType(other, "date"), c.nearestInstant(variable, other)))
 		}
 		if beside.isUntyped() && !isOrder(operator) {
 			asPointer := op("$cond", spellsPointer(variable, other), other, variable)
@@ -233,12 +233,12 @@ func spellsPointer(text, pointer string) bson.D {
 }
 
 // nearestInstant reads stored text that starts with an ISO day. Other text stays as it is.
-func nearestInstant(text, date string) bson.D {
-	const lastMillisecond = int64(24*time.Hour/time.Millisecond) - 1
+func (c *compiler) nearestInstant(text, date string) bson.D {
 	isISO := op("$regexMatch", document("input", text, "regex", `^\d{4}-\d\d-\d\d`))
-	first := op("$cond", isISO, op("$dateFromString", document("dateString", text, "onError", nil)), nil)
+	first := op("$cond", isISO, c.storedTextAsDate(text), nil)
 	isDay := op("$eq", op("$strLenBytes", text), len(time.DateOnly))
-	inDay := op("$max", "$$first", op("$min", date, op("$add", "$$first", lastMillisecond)))
+	last := c.storedTextAsDate(op("$concat", text, "T23:59:59.999"))
+	inDay := op("$max", "$$first", op("$min", date, last))
 	return let("first", first, op("$cond", "$$first", op("$cond", isDay, inDay, "$$first"), text))
 }
 

@@ -36,7 +36,7 @@ func (c *compiler) expression(in scope, written gjson.Result) (any, *shape, erro
 		return compare(c, in, name, items)
 	}
 	argument, result, err := c.operator(in, name, members[0].value)
-	return op(name, argument), result, err
+	return c.inZone(name, argument), result, err
 }
 
 // literal compiles a constant that is compared with nothing.

@@ -166,7 +166,7 @@ func (c *compiler) constantSet(like *shape, constants []gjson.Result) (written, 
 
 // withTypedMembers returns a set in which text is replaced by what it stands for in $$typed.
 func (c *compiler) withTypedMembers(set operand) any {
-	reading := nearestReading("$eq", "$$text", set.shape, "$$this", nil)
+	reading := c.nearestReading("$eq", "$$text", set.shape, "$$this", nil)
 	if reading == "$$text" {
 		return set.value
 	}

@@ -23,6 +23,7 @@ func (s *Spec) Validate() error {
 	for _, validate := range []func() error{
 		s.validateBasics,
 		s.validateLimits,
+		s.App.Briefing.Check,
 		s.validateMongoOptions,
 		s.validateModels,
 		s.validateWrites,

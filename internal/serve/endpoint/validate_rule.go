@@ -20,6 +20,7 @@ func (s *Spec) validateRules() error {
 			option.CheckName(rule.Name),
 			option.In("scope", s.checkScope(rule)),
 			s.checkLimits(rule, tools),
+			rule.Briefing.Check(),
 			checkFilters(rule),
 			s.checkTenants(rule),
 			s.checkTenantRoles(rule),

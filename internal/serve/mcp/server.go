@@ -48,8 +48,8 @@ type Config struct {
 	Refused func(fault.Limit)
 	// Secret signs session ids, and is required. Changing it ends every session.
 	Secret []byte
-	// Version is reported to clients as the server's.
-	Version string
+	// Title and Version are reported to clients as the server's.
+	Title, Version string
 	// AllowedOrigins are the browser origins besides the site's own that may call, each as
 	// [ParseOrigin] returns it.
 	AllowedOrigins []string
@@ -85,7 +85,7 @@ type settings struct {
 	origins     originPolicy
 	signer      *signer
 	serverInfo  encoded       // the member of _meta that names this server
-	toolEntries sync.Map      // *agent.Tool to its encoded tools/list entry
+	toolEntries sync.Map      // agent.Listing to its encoded tools/list entry
 	replaced    chan struct{} // closed when other settings take over
 
 	// These say whether the operator set MaxStreams and MaxSessions.
@@ -130,7 +130,7 @@ func (s *Server) Configure(c Config) {
 		replaced:      make(chan struct{}),
 		origins:       newOriginPolicy(c),
 		signer:        newSigner(c.Secret),
-		serverInfo:    encodeServerInfo(c.Version),
+		serverInfo:    encodeServerInfo(&c),
 		choseStreams:  c.MaxStreams != 0,
 		choseSessions: c.MaxSessions != 0,
 	}

@@ -32,6 +32,8 @@ const (
 	tagSize   = 16
 
 	flagCanElicit = 1
+	// hostShift puts the host in the upper half of the flags.
+	hostShift = 4
 )
 
 // The labels keep one kind of signature from passing as another, or as any other use of the secret.
@@ -52,6 +54,7 @@ type session struct {
 	id        string
 	version   string
 	canElicit bool
+	host      host
 	expires   time.Time
 }
 
@@ -87,7 +90,7 @@ func (s *signer) issue(details session, principal string) string {
 	rand.Read(raw)
 	raw = binary.BigEndian.AppendUint64(raw, uint64(details.expires.Unix())) //nolint:gosec // after 1970
 	raw = append(raw, details.version...)
-	raw = append(raw, 0)
+	raw = append(raw, byte(details.host)<<hostShift)
 	if details.canElicit {
 		raw[atFlags] |= flagCanElicit
 	}
@@ -121,6 +124,7 @@ func (s *signer) open(id, principal string) (session, error) {
 		id:        id,
 		version:   string(raw[atVersion:atFlags]),
 		canElicit: raw[atFlags]&flagCanElicit != 0,
+		host:      host(raw[atFlags] >> hostShift),
 		expires:   expires,
 	}, nil
 }

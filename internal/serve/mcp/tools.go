@@ -35,30 +35,31 @@ type annotations struct {
 	OpenWorld   bool   `json:"openWorldHint"`
 }
 
-func annotate(tool *agent.Tool) annotations {
+func annotate(tool *agent.Tool, effect agent.Effect) annotations {
 	hints := annotations{
 		Title:       tool.DisplayTitle(),
-		ReadOnly:    tool.Effect == agent.Reads,
-		Destructive: tool.Effect != agent.Reads && tool.Effect != agent.Creates,
-		OpenWorld:   tool.OpenWorld || tool.Effect == agent.Unknown,
+		ReadOnly:    effect == agent.Reads,
+		Destructive: effect != agent.Reads && effect != agent.Creates,
+		OpenWorld:   tool.OpenWorld || effect == agent.Unknown,
 	}
 	if !hints.ReadOnly {
-		hints.Idempotent = new(tool.Effect == agent.Overwrites)
+		hints.Idempotent = new(effect == agent.Overwrites)
 	}
 	return hints
 }
 
-func (s *settings) toolEntry(tool *agent.Tool) encoded {
-	cached, _ := s.toolEntries.Load(tool)
+func (s *settings) toolEntry(listing agent.Listing) encoded {
+	cached, _ := s.toolEntries.Load(listing)
 	if members, ok := cached.(encoded); ok {
 		return members
 	}
+	tool := listing.Tool
 	entry := toolEntry{
 		Name:        tool.Name,
 		Title:       tool.DisplayTitle(),
 		Description: tool.Description,
-		InputSchema: tool.InputSchema(),
-		Annotations: annotate(tool),
+		InputSchema: listing.InputSchema(),
+		Annotations: annotate(tool, listing.Effect),
 	}
 	// A host that is told of an output schema refuses a result without structuredContent.
 	if !s.OmitStructuredContent {
@@ -66,7 +67,7 @@ func (s *settings) toolEntry(tool *agent.Tool) encoded {
 	}
 	entry.Meta.Category = tool.Category
 	members := encodeMembers(entry)
-	s.toolEntries.Store(tool, members)
+	s.toolEntries.Store(listing, members)
 	return members
 }
 
@@ -96,7 +97,7 @@ func (x *exchange) listTools(_ context.Context, m *message) (result, error) {
 	list := make(toolList, 0, len(tools))
 	for _, tool := range tools {
 		if category == "" || strings.EqualFold(category, tool.Category) {
-			list = append(list, x.settings.toolEntry(tool))
+			list = append(list, x.settings.toolEntry(x.agent.Listing(tool)))
 		}
 	}
 	return result{fields: list}, nil
@@ -136,6 +137,7 @@ func (x *exchange) execute(
 	ctx context.Context, m *message, tool string, arguments json.RawMessage,
 ) (json.RawMessage, error) {
 	request := agent.Request{Tool: tool, Arguments: arguments, CorrelationID: x.session.id}
+	request.MaxResultBytes = x.hostOf(m).maxResultBytes()
 	approval, err := x.attachApprover(&request, m)
 	if err != nil {
 		return nil, err
