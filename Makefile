@@ -13,7 +13,7 @@ VERSION = $(shell git describe --tags --always --dirty)
 STATIC = CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
 TEST_CADDY = $(CURDIR)/.cache/test/caddy
 
-.PHONY: build dist docs demo quick test versions fixtures knockouts bench siege lint
+.PHONY: build dist docs demo quick test versions hosts fixtures knockouts bench siege lint
 
 # bin/caddy, as xcaddy.json describes it.
 build:
@@ -53,6 +53,10 @@ endif
 # Every supported Parse Server and MongoDB, where make test runs the oldest and the default.
 versions:
 	go test -timeout 45m $(TESTFLAGS) ./test/versions -all
+
+# Every host of docs/clients.md, where make test runs the two that are quickest to install.
+hosts:
+	go test -timeout 30m $(TESTFLAGS) ./test/hosts -all
 
 # Records a release for test/release, as in: make fixtures RELEASE=v1.1.0 SOURCE=../v1.1.0
 RECORD = -release $(or $(RELEASE),$(error set RELEASE)) -source $(abspath $(or $(SOURCE),$(error set SOURCE)))

@@ -1,0 +1,1 @@
+Parse.Cloud.define('addUp', ({ params, user }) => ({ sum: params.a + params.b, by: user.getUsername() }));
