@@ -208,7 +208,7 @@ func (c Config) validate() error {
 		c.validateApproval(),
 		option.CheckEmbedders(&c.Policy, c.embedderNames()),
 		c.Hardening.Check(&c.Policy),
-		c.Briefing.Check(),
+		ValidateBriefing(c.Briefing),
 	)
 }
 

@@ -38,8 +38,8 @@ type Briefing struct {
 	ObjectArguments string `json:"object_arguments,omitempty"`
 }
 
-// Check reports the first mistake in the settings.
-func (b Briefing) Check() error {
+// ValidateBriefing reports the first mistake in the settings.
+func ValidateBriefing(b Briefing) error {
 	if length := utf8.RuneCountInString(b.Instructions); length > maxInstructions {
 		return option.In("instructions", fmt.Errorf("has %d characters, and the most is %d: "+
 			"move what is about one class to its description or usage", length, maxInstructions))

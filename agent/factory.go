@@ -66,7 +66,7 @@ func (app *App) Define(definition Definition) (*Factory, error) {
 		onlyErr,
 		exceptErr,
 		definition.RateLimit.validate(),
-		definition.Briefing.Check(),
+		ValidateBriefing(definition.Briefing),
 		app.validateDataLimits(&definition),
 	)
 	if err != nil {

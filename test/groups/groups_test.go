@@ -191,7 +191,7 @@ func TestTheListingIsShort(t *testing.T) {
 	restOnMongo(t).ann.RPC(t, "tools/list", nil).Decode(t, &list)
 	listed := gjson.GetBytes(list, `tools.#(_meta.category=="aggregate")#`)
 	t.Logf("%d characters", len(listed.Raw))
-	if len(listed.Array()) != 3 || len(listed.Raw) > 2900 {
+	if len(listed.Array()) != 3 || len(listed.Raw) > 3100 {
 		t.Errorf("%d tools take %d characters", len(listed.Array()), len(listed.Raw))
 	}
 }

@@ -23,7 +23,6 @@ func (s *Spec) Validate() error {
 	for _, validate := range []func() error{
 		s.validateBasics,
 		s.validateLimits,
-		s.App.Briefing.Check,
 		s.validateMongoOptions,
 		s.validateModels,
 		s.validateWrites,
@@ -50,6 +49,7 @@ func (s *Spec) validateBasics() error {
 		option.FailIf(s.App.ServerURL == "", "server_url", option.Required),
 		option.FailIf(s.App.AppID == "", "app_id", option.Required),
 		option.FailIf(len(s.Rules) == 0, "agent", "at least one is required, or nobody could call"),
+		agent.ValidateBriefing(s.App.Briefing),
 	)
 }
 

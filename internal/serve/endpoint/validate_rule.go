@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
@@ -20,7 +21,7 @@ func (s *Spec) validateRules() error {
 			option.CheckName(rule.Name),
 			option.In("scope", s.checkScope(rule)),
 			s.checkLimits(rule, tools),
-			rule.Briefing.Check(),
+			agent.ValidateBriefing(rule.Briefing),
 			checkFilters(rule),
 			s.checkTenants(rule),
 			s.checkTenantRoles(rule),
