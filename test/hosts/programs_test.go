@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -75,7 +76,7 @@ func (h *home) command(env []string, script string, args ...string) *exec.Cmd {
 	}
 	cmd := exec.CommandContext(h.t.Context(), h.node, append([]string{script}, args...)...)
 	cmd.Dir = h.dir
-	cmd.Env = append(env, h.env...)
+	cmd.Env = slices.Concat(env, h.env)
 	return cmd
 }
 

@@ -13,7 +13,7 @@ import (
 const (
 	serverName = "parse_mcp"
 
-	// hostInstructionBytes is where Claude Code cuts instructions.
+	// hostInstructionBytes is the soonest that any version of Claude Code cuts instructions.
 	hostInstructionBytes = 2048
 
 	ownInstructions = "These tools work on a Parse Server app with the caller's own rights, so counts and rows " +
