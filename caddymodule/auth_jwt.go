@@ -1,6 +1,7 @@
 package caddymodule
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -108,7 +109,10 @@ func (a *jwtAuth) Authenticate(r *http.Request) (Identity, bool, error) {
 	if replacer, ok := r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer); ok {
 		setClaims(replacer, claimPrefix, gjson.ParseBytes(claims))
 	}
-	return Identity{ID: subject}, true, nil
+	found := Identity{ID: subject}
+	// RFC 9068 names the client in the first, and OpenID Connect in the second.
+	found.credential.Client.ID = cmp.Or(gjson.GetBytes(claims, "client_id").Str, gjson.GetBytes(claims, "azp").Str)
+	return found, true, nil
 }
 
 // setClaims names the members of an object with dots. A claim that has a dot in its own name is set

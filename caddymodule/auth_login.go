@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
@@ -33,6 +34,10 @@ type loginAuth struct {
 	// ClientDocuments lets a client be known by the URL of its metadata. Turn it off where Caddy
 	// cannot reach the internet, and clients register instead. Default: true.
 	ClientDocuments *bool `json:"client_documents,omitempty"`
+
+	// RefreshGrace is how long a refresh token still works after it has been replaced, so that a
+	// client's other windows stay signed in. A use after that ends the grant. Default: 2h.
+	RefreshGrace caddy.Duration `json:"refresh_grace,omitempty"`
 }
 
 // CaddyModule returns the Caddy module information.
@@ -45,6 +50,7 @@ var loginOptions = grammar[loginAuth]{
 	"login_url":         text("<url>", func(a *loginAuth) *string { return &a.LoginURL }),
 	"allowed_redirects": list("<origin>...", func(a *loginAuth) *[]string { return &a.AllowedRedirects }),
 	"client_documents":  onByDefault(func(a *loginAuth) **bool { return &a.ClientDocuments }),
+	"refresh_grace":     timeout(func(a *loginAuth) *caddy.Duration { return &a.RefreshGrace }),
 }
 
 // UnmarshalCaddyfile reads:
@@ -54,6 +60,7 @@ var loginOptions = grammar[loginAuth]{
 //		login_url         <url>
 //		allowed_redirects <origin>...
 //		client_documents  on|off
+//		refresh_grace     <duration>
 //	}
 func (a *loginAuth) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	return loginOptions.parseModule(d, a, a.read)
@@ -68,6 +75,7 @@ func (a *loginAuth) read(r *reader) error {
 	for _, origin := range a.AllowedRedirects {
 		r.fail(option.In("allowed_redirects", oauth.CheckRedirectOrigin(origin)))
 	}
+	r.fail(option.NotNegative("refresh_grace", time.Duration(a.RefreshGrace)))
 	a.LoginURL = r.checked("login_url", a.LoginURL, checkLoginURL)
 	return r.err
 }
@@ -90,7 +98,15 @@ func (a *loginAuth) login() *oauth.Login {
 		URL:               a.LoginURL,
 		AllowedRedirects:  a.AllowedRedirects,
 		NoClientDocuments: a.ClientDocuments != nil && !*a.ClientDocuments,
+		RefreshGrace:      time.Duration(a.RefreshGrace),
 	}
+}
+
+// parseApprovalPage reads: approval_page [on|off|always].
+func (h *Handler) parseApprovalPage(l *line) error {
+	h.ApprovalPage = l.arg(0) != "off"
+	h.ApprovalPageAlways = l.arg(0) == "always"
+	return option.AllAmong("setting", l.args, []string{"on", "off", "always"})
 }
 
 var (

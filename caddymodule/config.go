@@ -118,6 +118,9 @@ type Handler struct {
 	// is refused with a link, and runs when it is repeated after their yes.
 	ApprovalPage bool `json:"approval_page,omitempty"`
 
+	// ApprovalPageAlways uses that page even for a client that can elicit.
+	ApprovalPageAlways bool `json:"approval_page_always,omitempty"`
+
 	// RateLimit bounds each principal's tool calls, unless their agent has its own.
 	// Default: 60 a minute.
 	RateLimit *RateLimit `json:"rate_limit,omitempty"`
@@ -218,7 +221,7 @@ var handlerOptions = grammar[Handler]{
 	"allow":                list("<switch>...", func(h *Handler) *[]string { return &h.Allow }),
 	"require_approval":     list("<tier>...", func(h *Handler) *[]string { return &h.RequireApproval }),
 	"approval_timeout":     timeout(func(h *Handler) *caddy.Duration { return &h.ApprovalTimeout }),
-	"approval_page":        toggle(func(h *Handler) *bool { return &h.ApprovalPage }),
+	"approval_page":        {"[on|off|always]", once, (*Handler).parseApprovalPage},
 	"max_call_memory":      byteSize(func(h *Handler) *int64 { return &h.MaxCallMemory }),
 	"max_body_size":        byteSize(func(h *Handler) *int64 { return &h.MaxBodySize }),
 	"cache_ttl":            durationOrZero(func(h *Handler) **caddy.Duration { return &h.CacheTTL }),
@@ -304,6 +307,7 @@ func (h *Handler) spec(r *reader) (endpoint.Spec, error) {
 		AllowedLLMEndpoints: r.fixedList("allowed_llm_endpoints", h.AllowedLLMEndpoints),
 		CacheTTL:            (*time.Duration)(h.CacheTTL),
 		ApprovalPage:        h.ApprovalPage,
+		ApprovalPageAlways:  h.ApprovalPageAlways,
 		Store:               r.store(h.Store),
 		Secret:              r.fixed("secret", h.Secret),
 	}

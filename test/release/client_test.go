@@ -34,10 +34,12 @@ var (
 type browser struct {
 	t        *testing.T
 	endpoint string
+	// visit is the cookie of the account page, once it has one.
+	visit string
 }
 
 func (d *deployment) browser(t *testing.T, handler string) browser {
-	return browser{t, d.caller(handler, "").URL}
+	return browser{t: t, endpoint: d.caller(handler, "").URL}
 }
 
 func (b browser) send(method, route, contentType, body string, want int) (string, http.Header) {
@@ -45,7 +47,7 @@ func (b browser) send(method, route, contentType, body string, want int) (string
 	request, err := http.NewRequestWithContext(b.t.Context(), method, b.endpoint+route, strings.NewReader(body))
 	harness.Check(b.t, err)
 	request.Header.Set("Content-Type", contentType)
-	request.Header.Set("Cookie", cookie)
+	request.Header.Set("Cookie", cookie+b.visit)
 	response, err := http.DefaultTransport.RoundTrip(request)
 	harness.Check(b.t, err)
 	defer response.Body.Close()
@@ -132,6 +134,17 @@ func (b browser) approve(link string) {
 	form := url.Values{"state": {b.open(link)}, "username": {"ann"}, "password": {password}}
 	page, _ := b.post("/oauth/sign-in", form, http.StatusOK)
 	b.post("/oauth/sign-in", url.Values{"state": {b.visitIn(page)}, "answer": {"yes"}}, http.StatusOK)
+}
+
+// account signs in to the account page, and returns it.
+func (b *browser) account() string {
+	b.t.Helper()
+	form := url.Values{"state": {b.open("/account")}, "username": {"ann"}, "password": {password}}
+	_, header := b.post("/oauth/sign-in", form, http.StatusSeeOther)
+	visit, _, _ := strings.Cut(header.Get("Set-Cookie"), ";")
+	b.visit = "; " + visit
+	page, _ := b.send(http.MethodGet, "/account", "", "", http.StatusOK)
+	return page
 }
 
 // closing is the arguments of an update_object that needs approval.

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
@@ -22,7 +23,9 @@ func TestAnUpgradeKeepsAllThatAReleaseIssuedAndStored(t *testing.T) {
 		for _, handler := range handlers {
 			t.Run(handler, func(t *testing.T) {
 				d.testSession(t, handler, held)
+				d.wantOnAccountPage(t, handler, "connected earlier")
 				d.testSignIn(t, handler, held.Handlers[handler])
+				d.wantOnAccountPage(t, handler, "Fixtures")
 				if handler != inStorage {
 					d.testStore(t, handler, held)
 				}
@@ -72,6 +75,15 @@ func (d *deployment) testSignIn(t *testing.T, handler string, old issued) {
 				t.Error("the grant has lost its write scope")
 			}
 		})
+	}
+}
+
+// wantOnAccountPage looks for a grant of the release, which has no name until it is refreshed.
+func (d *deployment) wantOnAccountPage(t *testing.T, handler, name string) {
+	t.Helper()
+	b := d.browser(t, handler)
+	if page := b.account(); !strings.Contains(page, name) || !strings.Contains(page, "Disconnect") {
+		t.Errorf("the account page lacks %q:\n%s", name, page)
 	}
 }
 

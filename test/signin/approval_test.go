@@ -75,7 +75,14 @@ func (v *userAgent) answer(node, page, answer string, want int) {
 func TestAUserApprovesInTheBrowser(t *testing.T) {
 	node, browser := sharedCaddy(t).URL, harness.NewBrowser(t)
 	token := newUserAgent(t).signIn(node, node, "ann").AccessToken
-	for _, version := range []string{"2026-07-28", "2025-11-25"} {
+	inspected := map[string]bool{}
+	inspect := func(name string) {
+		if !inspected[name] {
+			browser.Inspect(name)
+		}
+		inspected[name] = true
+	}
+	for _, version := range bothEras {
 		client := harness.ConnectJS(t, harness.JSOptions{
 			Client: harness.TypeScriptV2, Version: version, URL: node + "/mcp", Token: token,
 		})
@@ -85,27 +92,28 @@ func TestAUserApprovesInTheBrowser(t *testing.T) {
 			if page := browser.See("Sign in to review"); strings.Contains(page, task.id) {
 				t.Errorf("the link alone shows the change:\n%s", page)
 			}
-			browser.Inspect("identify")
+			inspect("identify")
 			typeIn(browser, "ann", password)
 			browser.Click("Sign in")
-			browser.See(`status: "open" → "closed"`, "edits: 0 → 1", "Export <b>fails</b>")
-			browser.Inspect("review")
-			browser.Click("Every value in full")
-			browser.See(`"before"`, `"after"`)
-			browser.Inspect("review-in-full")
+			page := browser.See("Update task “Export <b>fails</b>”", "Claude asks", "Answer within",
+				"Field\tBefore\tAfter", "status\t\"open\"\t\"closed\"", "edits\t0\t1")
+			if strings.Contains(page, "update_object") {
+				t.Errorf("the page names the tool:\n%s", page)
+			}
+			inspect("review")
 			browser.Click(button)
 		}
 
 		answer("Decline")
 		browser.See("Declined")
-		browser.Inspect("declined")
+		inspect("declined")
 		if got := task.close(t, client); !got.IsError || !strings.Contains(got.Text, "rejected") {
 			t.Errorf("after a no: %s", got.Text)
 		}
 
 		answer("Approve")
 		browser.See("Nothing has changed yet")
-		browser.Inspect("approved")
+		inspect("approved")
 		task.wantEdits(t, 0)
 		task.close(t, client).Decode(t, new(struct{}))
 		task.wantLink(t, client)

@@ -40,7 +40,9 @@ func TestTheDemoOffersSignIn(t *testing.T) {
 	browser.Open(linkIn(t, client.Call(t, "call_method", closing)))
 	typeIn(browser, staff.Username, helpdesk.Password)
 	browser.Click("Sign in")
-	browser.See("Signed in as", id)
+	if page := browser.See("Close ticket “", id, "This cannot be undone"); strings.Contains(page, "call_method") {
+		t.Errorf("the page names the tool:\n%s", page)
+	}
 	browser.Inspect("review-method")
 	browser.Click("Approve")
 	browser.See("Nothing has changed yet")

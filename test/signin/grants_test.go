@@ -98,6 +98,16 @@ func TestGrantsAndApprovalsWorkAcrossNodes(t *testing.T) {
 		t.Errorf("%d Parse sessions are left", len(left))
 	}
 
+	// The account page, with each step on the other node.
+	third := v.signIn(one, other, "finn")
+	newTask(t).wantLink(t, bearing(other, third))
+	page := v.openAccount(one, other, "finn")
+	if !strings.Contains(page, "Update task") {
+		t.Errorf("the account page lacks what waits:\n%s", page)
+	}
+	v.press(other, page, "disconnect")
+	wantStatus(t, bearing(one, third), http.StatusUnauthorized)
+
 	// An outage must not look like the end of the grant, or the client would drop its tokens.
 	second := v.signIn(other, one, "finn")
 	valkey.Kill()

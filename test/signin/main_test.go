@@ -200,6 +200,30 @@ func (v *userAgent) refresh(node string, old oauth2.Token, want int) oauth2.Toke
 	return v.token(node, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {old.RefreshToken}}, want)
 }
 
+// openAccount signs in to the account page, and gives each step to the other node.
+func (v *userAgent) openAccount(one, other, name string) string {
+	v.t.Helper()
+	page, _ := v.send(one+"/mcp/account", "", http.StatusOK)
+	form := url.Values{"state": {stateIn(page)}, "username": {name}, "password": {password}}
+	v.send(other+"/mcp/oauth/sign-in", form.Encode(), http.StatusSeeOther)
+	page, _ = v.send(one+"/mcp/account", "", http.StatusOK)
+	return page
+}
+
+// press sends the account page's first form that has the field, and returns the page that follows.
+func (v *userAgent) press(node, page, field string) string {
+	v.t.Helper()
+	value := regexp.MustCompile(`name="` + field + `" value="([^"]+)"`).FindStringSubmatch(page)
+	if value == nil {
+		v.t.Fatalf("no form has %s:\n%s", field, page)
+	}
+	form := url.Values{"state": {stateIn(page)}, field: {html.UnescapeString(value[1])}}
+	_, header := v.send(node+"/mcp/account", form.Encode(), http.StatusSeeOther)
+	_, query, _ := strings.Cut(header.Get("Location"), "?")
+	page, _ = v.send(node+"/mcp/account?"+query, "", http.StatusOK)
+	return page
+}
+
 func bearing(node string, token oauth2.Token) harness.Caller {
 	return harness.Caller{URL: node + "/mcp", Token: token.AccessToken}
 }

@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 )
 
@@ -24,6 +27,8 @@ var (
 	ErrNeedsCode  = errors.New("a second factor is needed")
 	ErrWrongCode  = errors.New("wrong second factor")
 	ErrCodeSent   = errors.New("a code was sent")
+	// ErrLoginBroke means that a trigger or an SMS sender crashed. It is wrapped with the cause, for the log.
+	ErrLoginBroke = errors.New("the app's own code failed during a sign-in")
 )
 
 // LoginRefusal is the app's reason, meant for the user, to turn away someone whose password is
@@ -46,6 +51,8 @@ type Account struct {
 	SessionToken string `json:"sessionToken"`
 	// Name is how the user would know the account.
 	Name string `json:"-"`
+	// Installation is that of a session that [Client.LogIn] made.
+	Installation string `json:"-"`
 }
 
 // LogIn starts a session as one of the app's own clients would, so lockout, MFA and triggers all apply.
@@ -65,8 +72,8 @@ func (c *Client) LogIn(ctx context.Context, login Login) (Account, error) {
 	if err != nil {
 		return Account{}, err
 	}
-	request.Header.Set("X-Parse-Installation-Id", installationPrefix+rand.Text())
-	account := Account{Name: login.Name}
+	account := Account{Name: login.Name, Installation: installationPrefix + rand.Text()}
+	request.Header.Set("X-Parse-Installation-Id", account.Installation)
 	if err := c.send(request, Credential{}, into(&account)); err != nil {
 		return Account{}, loginFailure(err)
 	}
@@ -92,6 +99,8 @@ func loginFailure(err error) error {
 		return ErrWrongCode
 	case text == "Please enter the token":
 		return ErrCodeSent
+	case isCrash(refused):
+		return fmt.Errorf("%w: code %d: %s", ErrLoginBroke, refused.Code, withoutCredentials(text))
 	}
 	return LoginRefusal(cmp.Or(text, "The app refused this sign-in."))
 }
@@ -107,6 +116,27 @@ func (c *Client) LogOut(ctx context.Context, token string) error {
 		return nil
 	}
 	return err
+}
+
+// EndInstallation deletes, with one of a user's sessions, their session of that installation.
+func (c *Client) EndInstallation(ctx context.Context, token, installation string) error {
+	where, err := json.Marshal(clause{"installationId": installation})
+	if err != nil {
+		return err
+	}
+	var found struct {
+		Results []struct{ ObjectID, InstallationID string }
+	}
+	as := Credential{SessionToken: token}
+	if err := c.read(ctx, as, "/sessions", url.Values{"where": {string(where)}}, into(&found)); err != nil {
+		return err
+	}
+	for _, row := range found.Results {
+		if row.InstallationID == installation {
+			return c.As(as).Write(ctx, http.MethodDelete, "/sessions/"+url.PathEscape(row.ObjectID), nil, new(struct{}))
+		}
+	}
+	return nil
 }
 
 // AccountOf is [Client.UserOf] with a name to show. That is the id if the user may not read their own row.
@@ -127,5 +157,5 @@ func (c *Client) AccountOf(ctx context.Context, token string) (Account, error) {
 		return Account{}, err
 	}
 	// The usernames of social logins are random.
-	return Account{id, token, cmp.Or(row.Email, row.Username, id)}, nil
+	return Account{ID: id, SessionToken: token, Name: cmp.Or(row.Email, row.Username, id)}, nil
 }

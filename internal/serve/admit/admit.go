@@ -73,12 +73,18 @@ func (a *Admitter) recognise(r *http.Request, rule *Rule) (Identity, bool, error
 		return id, false, nil
 	case id.Anonymous && rule.Scope.Kind != ScopePublic && !isLocal(r, a.ClientIP(r)):
 		return id, false, nil
-	case !rule.HasMatch:
-		return id, true, nil
 	}
 	// Matchers come second so that they can test the placeholders that auth has set.
+	matches, err := rule.matches(r)
+	return id, matches, err
+}
+
+func (rule *Rule) matches(r *http.Request) (bool, error) {
+	if !rule.HasMatch {
+		return true, nil
+	}
 	matches, err := rule.Match(r)
-	return id, matches && err == nil, err
+	return matches && err == nil, err
 }
 
 // reportFailure logs an outage, whose cause the caller is not told, and returns what they are told.

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"runtime/debug"
 
+	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/oauth"
 )
 
@@ -46,6 +47,8 @@ type Credential struct {
 	Granted bool
 	// Readonly means that the user did not consent to changes.
 	Readonly bool
+	// Client is the one that a grant or a token was issued to.
+	Client agent.Client
 }
 
 func (a *Auth) identify(r *http.Request) (id Identity, accepted bool, err error) {

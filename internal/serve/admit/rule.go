@@ -65,6 +65,7 @@ type claim struct {
 func (rule *Rule) caller(r *http.Request, id Identity) (claim, bool) {
 	var c claim
 	c.Identity = id.ID
+	c.Client = id.Client
 	c.Label = rule.Label.of(r)
 	c.Principal = rule.Principal.of(r)
 	if rule.Principal.Written != "" && c.Principal == "" {

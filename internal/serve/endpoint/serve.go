@@ -83,7 +83,9 @@ func (e *Endpoint) wireConfig(secret []byte, hosts []string) *mcp.Config {
 	config := e.Spec.Wire
 	config.Authenticate = e.authenticator()
 	config.Challenge = e.signIn.challenge
-	config.AskElsewhere = e.signIn.approver
+	config.PageOf = e.signIn.pageOf
+	config.AlwaysOnPage = e.Spec.ApprovalPageAlways
+	config.NamesClients = len(e.Spec.App.RequireApproval) > 0
 	config.OwnerOf = e.ownerOf
 	config.Secret = secret
 	config.SiteHosts = hosts

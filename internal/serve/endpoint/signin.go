@@ -13,6 +13,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/assemble"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/mcp"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/node"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/oauth"
@@ -39,6 +40,9 @@ func (s *Spec) validateSignIn() error {
 			err := fmt.Errorf("a handler has one sign-in: give this the same options as in agent %s", first.Name)
 			return option.In("agent "+rule.Name, option.In("auth", err))
 		}
+	}
+	if s.ApprovalPageAlways && !s.ApprovalPage {
+		return option.In("approval_page_always", errors.New("needs approval_page"))
 	}
 	asksNothing := s.ApprovalPage && len(s.App.RequireApproval) == 0
 	return option.FailIf(asksNothing, "approval_page", "has nothing to ask without require_approval")
@@ -141,17 +145,35 @@ func (in *signIn) authenticate(r *http.Request) (admit.Identity, bool, error) {
 		return admit.Identity{}, false, err
 	}
 	credential := admit.Credential{SessionToken: access.SessionToken, Granted: true, Readonly: !access.Write}
+	credential.Client = agent.Client{ID: access.Grant, Name: access.Client}
 	return admit.Identity{Credential: credential}, true, nil
 }
 
 func (in *signIn) challenge(r *http.Request) string { return in.server.Challenge(in.request(r)) }
 
-func (in *signIn) approver(r *http.Request, caller *agent.Agent) agent.Approver {
+func (in *signIn) pageOf(r *http.Request, caller *agent.Agent) mcp.ApprovalPage {
 	userID := caller.Identity().UserID
 	if !in.spec.ApprovalPage || userID == "" {
 		return nil
 	}
-	return func(ctx context.Context, proposal agent.Proposal) agent.Verdict {
-		return in.server.Ask(ctx, in.request(r), userID, proposal)
-	}
+	return approvalPage{server: in.server, request: in.request(r), userID: userID}
+}
+
+// An approvalPage is the page as one user's request meets it.
+type approvalPage struct {
+	server  *oauth.Server
+	request oauth.Request
+	userID  string
+}
+
+func (p approvalPage) Ask(ctx context.Context, proposal agent.Proposal) agent.Verdict {
+	return p.server.Ask(ctx, p.request, p.userID, assemble.Question(proposal))
+}
+
+func (p approvalPage) IsAnswered(ctx context.Context, proposal agent.Proposal) (bool, error) {
+	return p.server.IsAnswered(ctx, p.userID, assemble.Question(proposal))
+}
+
+func (p approvalPage) Withdraw(ctx context.Context, proposal agent.Proposal) error {
+	return p.server.Withdraw(ctx, p.userID, assemble.Question(proposal))
 }

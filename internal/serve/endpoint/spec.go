@@ -45,6 +45,8 @@ type Spec struct {
 	// CacheTTL is nil for the default, and zero for no caching.
 	CacheTTL     *time.Duration
 	ApprovalPage bool
+	// ApprovalPageAlways uses the page even for a client that can elicit.
+	ApprovalPageAlways bool
 	// Store is nil for this process's memory.
 	Store *Store
 	// Secret is empty for a generated key.

@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/preview"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 )
 
@@ -62,6 +64,8 @@ type approvalCall struct {
 	call *message
 	// writing guards the reply, which the call's progress also writes.
 	writing *sync.Mutex
+	// advice leads to the page, after a client has declined.
+	advice string
 
 	// These are for the stateless era: what a repeated call brings, and the result of a first one.
 	state, answers gjson.Result
@@ -72,8 +76,11 @@ type approvalCall struct {
 func (x *exchange) attachApprover(request *agent.Request, call *message) (*approvalCall, error) {
 	a := &approvalCall{exchange: x, call: call, writing: new(sync.Mutex)}
 	request.Readmit = x.readmit
+	if x.settings.NamesClients {
+		request.ClientName = x.clientName(call)
+	}
 	if !isStateless(x.version) {
-		request.Approver = a.orElsewhere(a.elicit)
+		request.Approver = a.orOnPage(a.elicit)
 		return a, nil
 	}
 	if err := pick(call.params, []string{"requestState", "inputResponses"}, &a.state, &a.answers); err != nil {
@@ -81,35 +88,26 @@ func (x *exchange) attachApprover(request *agent.Request, call *message) (*appro
 	}
 	bringsAnswer := a.state.Type != gjson.Null || a.answers.Get(inputName).Exists()
 	if !bringsAnswer {
-		request.Approver = a.orElsewhere(a.requireInput)
+		request.Approver = a.orOnPage(a.requireInput)
 		return a, nil
 	}
-	request.Approver = a.redeem
+	request.Approver = a.orOnPage(a.redeem)
 	// A "no" must hold even if a reload has since lifted the need to ask.
 	request.RequireApproval = true
 	return a, nil
 }
 
-// orElsewhere takes a question that the client cannot carry to [Config.AskElsewhere].
-func (a *approvalCall) orElsewhere(ask agent.Approver) agent.Approver {
-	if a.settings.AskElsewhere == nil {
-		return ask
+// clientName returns what the client calls itself, if it has said.
+func (x *exchange) clientName(call *message) string {
+	return cmp.Or(x.session.client, nameIn(call.meta.clientInfo))
+}
+
+// nameIn reads a clientInfo.
+func nameIn(info gjson.Result) string {
+	if !info.IsObject() {
+		return ""
 	}
-	return func(ctx context.Context, proposal agent.Proposal) agent.Verdict {
-		verdict := ask(ctx, proposal)
-		if verdict != noCapability && verdict != noSession && verdict != noStream {
-			return verdict
-		}
-		elsewhere := a.settings.AskElsewhere(a.request, a.agent)
-		if elsewhere == nil {
-			return verdict
-		}
-		verdict = elsewhere(ctx, proposal)
-		if verdict == tooManyPending {
-			a.reportLimit(fault.LimitApprovals)
-		}
-		return verdict
-	}
+	return preview.ClientName(cmp.Or(info.Get("title").Str, info.Get("name").Str))
 }
 
 type elicitation struct {

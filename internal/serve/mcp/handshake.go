@@ -107,6 +107,9 @@ func (x *exchange) initialize(_ context.Context, m *message) (result, error) {
 	if isSessionVersion(requested.Str) {
 		s.version = requested.Str
 	}
+	if x.settings.NamesClients {
+		s.client = nameIn(m.params.Get("clientInfo"))
+	}
 	x.reply.w.Header().Set(headerSession, x.settings.signer.issue(s, x.agent.Principal()))
 	return result{fields: initializeResult{
 		Version:      s.version,

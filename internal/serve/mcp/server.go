@@ -40,8 +40,12 @@ type Config struct {
 	Authenticate Authenticator
 	// Challenge, if set, gives the WWW-Authenticate header of a 401, or "" for the plain one.
 	Challenge func(*http.Request) string
-	// AskElsewhere, if set, gives the Approver of a caller whose client cannot elicit, or nil.
-	AskElsewhere func(*http.Request, *agent.Agent) agent.Approver
+	// PageOf, if set, gives the page on which a caller approves what their client does not settle, or nil.
+	// With AlwaysOnPage, the client of a caller who has one is not asked.
+	PageOf       func(*http.Request, *agent.Agent) ApprovalPage
+	AlwaysOnPage bool
+	// NamesClients keeps what a client calls itself in its session id, for previews and the journal.
+	NamesClients bool
 	// OwnerOf, if set, says whose share a request takes. Default: its principal's.
 	OwnerOf func(*http.Request, *agent.Agent) Owner
 	// Refused, if set, is told of each refusal for load.

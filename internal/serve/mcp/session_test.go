@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"errors"
 	"net/http"
 	"regexp"
 	"strings"
@@ -113,4 +114,22 @@ func TestSessionsAreRefusedWhileTheStoreIsDown(t *testing.T) {
 		t.Errorf("the log has no cause: %q", &f.log)
 	}
 	f.client().post(pingBody).wantStatus(200, 0)
+}
+
+func TestASessionIDKeepsItsClientsNameAndNoOther(t *testing.T) {
+	s, details := newSigner([]byte("secret")), session{version: batchVersion, expires: time.Now().Add(time.Hour)}
+	plain := s.issue(details, "ann")
+	details.client = "Éditeur"
+	named := s.issue(details, "ann")
+	if got, err := s.open(named, "ann"); err != nil || got.client != details.client {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	if _, err := s.open(named, "ben"); !errors.Is(err, errForeignSession) {
+		t.Errorf("another principal got %v", err)
+	}
+	for _, altered := range []string{named[:len(plain)], named + "QQ", plain + named[len(plain):]} {
+		if _, err := s.open(altered, "ann"); !errors.Is(err, errNoSession) {
+			t.Errorf("%s gave %v", altered, err)
+		}
+	}
 }

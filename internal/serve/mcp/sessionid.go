@@ -19,6 +19,7 @@ const sessionLifetime = 30 * 24 * time.Hour
 // A session id is idPrefix and then, in base64url, these fields at these offsets. The seal
 // signs what is before it, and shows that this server issued the id. The owner tag signs what
 // is before it and the principal, so one check is enough for the owner's requests.
+// With flagNamed, a dot and the client's name follow, also in base64url, and the seal signs that too.
 const (
 	idPrefix = "v1."
 
@@ -32,6 +33,7 @@ const (
 	tagSize   = 16
 
 	flagCanElicit = 1
+	flagNamed     = 2
 	// hostShift puts the host in the upper half of the flags.
 	hostShift = 4
 )
@@ -56,6 +58,8 @@ type session struct {
 	canElicit bool
 	host      host
 	expires   time.Time
+	// client is what the client calls itself, if that is kept.
+	client string
 }
 
 // A signer issues and checks session ids.
@@ -94,28 +98,44 @@ func (s *signer) issue(details session, principal string) string {
 	if details.canElicit {
 		raw[atFlags] |= flagCanElicit
 	}
-	seal := s.tag(sealLabel, raw, "")
+	var name string
+	if details.client != "" {
+		raw[atFlags] |= flagNamed
+		name = "." + idEncoding.EncodeToString([]byte(details.client))
+	}
+	seal := s.tag(sealLabel, raw, name)
 	raw = append(raw, seal[:]...)
 	owner := s.tag(ownerLabel, raw, principal)
-	return idPrefix + idEncoding.EncodeToString(append(raw, owner[:]...))
+	return idPrefix + idEncoding.EncodeToString(append(raw, owner[:]...)) + name
 }
 
 // open returns the session that id names. It fails with errForeignSession or errNoSession.
 func (s *signer) open(id, principal string) (session, error) {
 	var raw [idSize]byte
 	text, ok := strings.CutPrefix(id, idPrefix)
-	if !ok || len(text) != idEncoding.EncodedLen(idSize) {
+	size := idEncoding.EncodedLen(idSize)
+	if !ok || len(text) < size {
 		return session{}, errNoSession
 	}
+	text, name := text[:size], text[size:]
 	if n, err := idEncoding.Decode(raw[:], []byte(text)); err != nil || n != idSize {
 		return session{}, errNoSession
 	}
+	isSealed := func() bool {
+		seal := s.tag(sealLabel, raw[:atSeal], name)
+		return hmac.Equal(seal[:], raw[atSeal:atOwner])
+	}
 	if owner := s.tag(ownerLabel, raw[:atOwner], principal); !hmac.Equal(owner[:], raw[atOwner:]) {
-		if seal := s.tag(sealLabel, raw[:atSeal], ""); hmac.Equal(seal[:], raw[atSeal:atOwner]) {
+		if isSealed() {
 			return session{}, errForeignSession
 		}
 		return session{}, errNoSession
 	}
+	// The owner tag does not cover the name.
+	if (name != "" || raw[atFlags]&flagNamed != 0) && !isSealed() {
+		return session{}, errNoSession
+	}
+	client, _ := idEncoding.DecodeString(strings.TrimPrefix(name, "."))     // as issued
 	expires := time.Unix(int64(binary.BigEndian.Uint64(raw[atExpiry:])), 0) //nolint:gosec // as issued
 	if !expires.After(time.Now()) {
 		return session{}, errNoSession
@@ -126,5 +146,6 @@ func (s *signer) open(id, principal string) (session, error) {
 		canElicit: raw[atFlags]&flagCanElicit != 0,
 		host:      host(raw[atFlags] >> hostShift),
 		expires:   expires,
+		client:    string(client),
 	}, nil
 }

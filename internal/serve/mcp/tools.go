@@ -152,7 +152,7 @@ func (x *exchange) execute(
 	if approval.deferred != nil && errors.Is(err, agent.ErrApprovalDeferred) {
 		return nil, approval.deferred
 	}
-	return output, err
+	return output, approval.advise(err)
 }
 
 // A toolOutput is written by hand, so that a large result is copied and not scanned twice more.

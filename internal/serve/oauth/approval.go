@@ -2,28 +2,16 @@ package oauth
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"net/http"
-	"time"
 
-	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/preview"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/pages"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 )
 
-const (
-	// Questions that await an answer are counted in the store, so these hold for all nodes together.
-	maxOwnQuestions = 16
-	maxQuestions    = 1000
-	questionPool    = "oauth:v1:questions"
-
-	// maxPreviewSize bounds what is kept beside the message, which says how much it leaves out.
-	maxPreviewSize = 32 << 10
-)
+// This file is the approval page as a person meets it.
 
 // An approval is the question that a flow is about.
 type approval struct {
@@ -33,203 +21,224 @@ type approval struct {
 	Shown string `json:"shown,omitempty"`
 }
 
-// A question is a change that awaits its user, or their answer awaiting the repeated call.
-type question struct {
-	User  string      `json:"user"`
-	Slots reservation `json:"asking"`
-	// Message and Preview are the stored form of a [preview.Preview].
-	Message string        `json:"message,omitempty"`
-	Preview string        `json:"preview,omitempty"`
-	Timeout time.Duration `json:"timeout"`
-	// Outcome is empty until the user answers.
-	Outcome agent.Outcome `json:"outcome,omitempty"`
-}
-
-func unanswered(reason string) agent.Verdict {
-	return agent.Verdict{Outcome: agent.Unanswered, Reason: reason}
-}
-
-func questionKey(id string) string { return "oauth:v1:question:" + id }
-
-// loadQuestion returns a nil record if there is no such question.
-func (s *Server) loadQuestion(ctx context.Context, id string) (q question, record []byte, err error) {
-	record, found, err := s.state.Store.Get(ctx, questionKey(id))
-	if err != nil || !found {
-		return q, nil, err
-	}
-	if !s.sealer.open(asQuestion, string(record), &q) {
-		return q, nil, errors.New("a pending approval is damaged")
-	}
-	return q, record, nil
-}
-
-// Ask is the [agent.Approver] of a Parse user's call. The first call is deferred with a link; once the
-// user has answered there, one repeat of it gets their verdict.
-func (s *Server) Ask(ctx context.Context, r Request, userID string, proposal agent.Proposal) agent.Verdict {
-	if r.Endpoint == "" {
-		return unanswered("the approval page has no address; the operator can set public_url")
-	}
-	verdict, err := s.ask(ctx, r, userID, proposal)
-	if err != nil {
-		s.config.Logger.ErrorContext(ctx, "an approval failed", "cause", err.Error())
-		return unanswered("the session store failed")
-	}
-	return verdict
-}
-
-func (s *Server) ask(ctx context.Context, r Request, userID string, proposal agent.Proposal) (agent.Verdict, error) {
-	s, err := s.withSealer()
-	if err != nil {
-		return agent.Verdict{}, err
-	}
-	id := s.sealer.name("question", userID+" "+proposal.Digest)
-	q, record, err := s.loadQuestion(ctx, id)
-	if err != nil {
-		return agent.Verdict{}, err
-	}
-	if q.Outcome != "" {
-		return s.takeAnswer(ctx, id, q, record)
-	}
-	if record == nil {
-		hadRoom, err := s.addQuestion(ctx, id, userID, proposal)
-		if err != nil {
-			return agent.Verdict{}, err
-		}
-		if !hadRoom {
-			return unanswered("too many approvals are pending"), nil
-		}
-	}
-	link := r.link(approvePath) + "?id=" + id
-	reason := fmt.Sprintf("Ask the user to open %s within %s, sign in and answer. "+
-		"Then repeat this call with the same arguments.", link, inWords(proposal.Timeout))
-	return agent.Verdict{Outcome: agent.Deferred, Reason: reason}, nil
-}
-
-// takeAnswer deletes an answered question, so that its verdict goes to one call.
-func (s *Server) takeAnswer(ctx context.Context, id string, q question, record []byte) (agent.Verdict, error) {
-	taken, err := s.state.Store.Swap(ctx, questionKey(id), record, nil, 0)
-	switch {
-	case err != nil:
-		return agent.Verdict{}, err
-	case !taken:
-		return unanswered("another call has just used the answer"), nil
-	case q.Outcome == agent.Approved:
-		return agent.Verdict{Outcome: agent.Approved}, nil
-	}
-	return agent.Verdict{Outcome: agent.Denied, Reason: "rejected"}, nil
-}
-
-// addQuestion reports whether the user's quota had room for the question.
-func (s *Server) addQuestion(ctx context.Context, id, userID string, proposal agent.Proposal) (bool, error) {
-	quota := store.Quota{
-		Pool:       questionPool,
-		Limit:      maxQuestions,
-		Owner:      s.sealer.name("user", userID),
-		OwnerLimit: maxOwnQuestions,
-	}
-	slots := reservation{ID: rand.Text(), Pools: quota.PoolNames()}
-	held, err := quota.Hold(ctx, s.state.Store, slots.ID, proposal.Timeout)
-	if err != nil || !held {
-		return false, err
-	}
-	q := question{User: userID, Slots: slots, Message: proposal.Message, Timeout: proposal.Timeout}
-	if len(proposal.Preview) <= maxPreviewSize {
-		q.Preview = string(proposal.Preview)
-	}
-	added, err := s.state.Store.Add(ctx, questionKey(id), []byte(s.sealer.seal(asQuestion, q)), q.Timeout)
-	if !added { // the store failed, or an equal call was first, whose link is the same
-		s.release(ctx, slots)
-	}
-	return true, err
-}
-
-// pendingQuestion returns a question that still awaits its answer, and its record.
-func (s *Server) pendingQuestion(ctx context.Context, id string) (question, []byte, error) {
-	if len(id) != hex.EncodedLen(nameSize) {
-		return question{}, nil, refuse(invalidRequest,
-			"This link is incomplete. Copy all of it, or ask your assistant for it again.")
-	}
-	q, record, err := s.loadQuestion(ctx, id)
-	if err != nil {
-		return question{}, nil, err
-	}
-	if record == nil || q.Outcome != "" {
-		return question{}, nil, questionClosed()
-	}
-	return q, record, nil
-}
-
-func questionClosed() error {
-	return refuse(invalidRequest, "This request has been answered, or has expired. Ask your assistant to try again.").
-		with(http.StatusGone)
+// isOtherAsking reports whether the call has been asked about again since the person saw it.
+func (a *approval) isOtherAsking(q *question) bool {
+	return a.Shown != "" && q.record != nil && a.Shown != q.Slots.ID
 }
 
 // openApproval serves the link, which shows nothing of the change: a model has seen it, and may pass it on.
 func (s *Server) openApproval(w http.ResponseWriter, r Request) error {
 	id := r.URL.Query().Get("id")
-	if _, _, err := s.pendingQuestion(r.Context(), id); err != nil {
-		return err
+	if len(id) != hex.EncodedLen(nameSize) {
+		return refuse(invalidRequest, "This link is incomplete. Copy all of it, or ask your assistant for it again.")
 	}
-	s.beginFlow(w, r, &flow{Approval: &approval{ID: id}})
-	return nil
-}
-
-// showQuestion shows the change to a person who has just signed in.
-func (s *Server) showQuestion(w http.ResponseWriter, r Request, f *flow) error {
-	// Knowing who they are is all that is needed.
-	s.endSession(r.Context(), f.User.Session)
-	f.User.Session = session{}
-
-	q, _, err := s.pendingQuestion(r.Context(), f.Approval.ID)
+	q, err := s.loadQuestion(r.Context(), id)
 	if err != nil {
 		return err
 	}
-	if q.User != f.User.ID {
-		return forbid("This request is for another account. " +
-			"Open the link again, and sign in with the account that your assistant uses.")
+	if q.Stage != pending {
+		return s.showStep(w, r, noticeStep(http.StatusGone, s.stagePage(q)))
 	}
-	f.Approval.Shown = q.Slots.ID
-	change := preview.FromMessage(q.Message, []byte(q.Preview))
-	s.show(w, r, http.StatusOK, pages.Approval{Form: s.formFor(r, f), Change: change})
-	return nil
-}
-
-// submitApproval acts on the forms of an approval: first the sign-in, and then the answer.
-func (s *Server) submitApproval(w http.ResponseWriter, r Request, f *flow, sent pages.Submission) error {
-	if f.User != nil {
-		return s.answerQuestion(w, r, f.Approval, sent.Answer)
-	}
-	err := s.logIn(w, r, f, sent)
-	if err != nil || f.User == nil {
+	visitor, err := s.visitor(r)
+	if err != nil {
 		return err
 	}
+	f := &flow{Approval: &approval{ID: id}}
+	if visitor == nil || visitor.ID != q.User {
+		return s.beginFlow(w, r, f)
+	}
+	s.bindFlow(w, r, f)
+	f.User = visitor
+	f.User.Session.Borrowed = true // the visit goes on after the answer
 	return s.showQuestion(w, r, f)
 }
 
-func (s *Server) answerQuestion(w http.ResponseWriter, r Request, a *approval, answer pages.Answer) error {
+// admitApprover takes a flow whose user has just signed in. Their session is kept until they
+// answer, so that the answer counts only if the session still does.
+func (s *Server) admitApprover(r Request, f *flow) (step, error) {
 	ctx := r.Context()
-	q, record, err := s.pendingQuestion(ctx, a.ID)
+	q, err := s.loadQuestion(ctx, f.Approval.ID)
+	if err == nil && q.Stage == pending && q.User == f.User.ID {
+		s.endSessionAt(f.Expires, f.User.Session)
+		return step{Flow: f}, nil
+	}
+	s.endSession(ctx, f.User.Session)
+	switch {
+	case err != nil:
+		return step{}, err
+	case q.Stage != pending:
+		return noticeStep(http.StatusGone, s.stagePage(q)), nil
+	}
+	return noticeStep(http.StatusForbidden, pages.Notice{
+		Title: "Wrong account",
+		Text:  "This request is for another account. Sign in with the one that your assistant uses.",
+		Next:  &pages.Next{URL: approvalLink(r, q.id), Text: "Sign in again"},
+	}), nil
+}
+
+// showQuestion shows the change to the user who has signed in for it, or else what became of it.
+func (s *Server) showQuestion(w http.ResponseWriter, r Request, f *flow) error {
+	ctx := r.Context()
+	q, err := s.loadQuestion(ctx, f.Approval.ID)
 	if err != nil {
 		return err
 	}
-	if q.Slots.ID != a.Shown {
-		return questionClosed()
+	if q.Stage != pending || f.Approval.isOtherAsking(q) {
+		return s.showStep(w, r, s.outcomeStep(r, f.Approval, q))
 	}
-	outcome := agent.Denied
-	if answer == pages.Yes {
-		outcome = agent.Approved
+	if f.User == nil || f.User.ID != q.User {
+		return s.showStep(w, r, leftBehind(r, f))
 	}
-	answered := s.sealer.seal(asQuestion, question{User: q.User, Outcome: outcome})
-	swapped, err := s.state.Store.Swap(ctx, questionKey(a.ID), record, []byte(answered), q.Timeout)
+	obstacle, err := s.obstacleTo(r, f, q)
 	if err != nil {
 		return err
 	}
-	if !swapped {
-		return questionClosed()
+	if obstacle != nil {
+		return s.showStep(w, r, *obstacle)
 	}
-	s.release(ctx, q.Slots)
-	s.config.Logger.InfoContext(ctx, "a user answered on the approval page",
-		"user_id", q.User, "outcome", string(outcome))
-	s.show(w, r, http.StatusOK, answeredPage(outcome, q.Timeout))
+	change, rows, err := s.loadPreview(ctx, q)
+	if errors.Is(err, errPreviewGone) {
+		return s.showStep(w, r, leftBehindBy(r, q))
+	}
+	if err != nil {
+		return err
+	}
+	f.Approval.Shown = q.Slots.ID
+	page := pages.Approval{Form: s.formFor(r, f), Change: change, Rows: rows, Deadline: s.moment(q.Deadline)}
+	s.show(w, r, http.StatusOK, page)
 	return nil
+}
+
+// leftBehindBy is the step for a page that is about an earlier state of the question.
+func leftBehindBy(r Request, q *question) step {
+	return noticeStep(http.StatusGone, pages.Notice{
+		Title: "This page is out of date",
+		Text:  "The request has been answered or made again since this page was opened. This page changed nothing more.",
+		Next:  &pages.Next{URL: approvalLink(r, q.id), Text: "See the request as it stands"},
+	})
+}
+
+// outcomeStep tells a person what became of the question that they were shown.
+func (s *Server) outcomeStep(r Request, a *approval, q *question) step {
+	switch {
+	case a.isOtherAsking(q):
+		return leftBehindBy(r, q)
+	case q.isAnswered() || q.Stage == used || q.Stage == refused:
+		return noticeStep(http.StatusOK, s.stagePage(q))
+	}
+	return noticeStep(http.StatusGone, s.stagePage(q))
+}
+
+// obstacleTo returns the step that follows if a pending question's user can no longer approve it.
+func (s *Server) obstacleTo(r Request, f *flow, q *question) (*step, error) {
+	ctx := r.Context()
+	if f.User.Session.Token == "" { // a form of the first format, which kept no session
+		return nil, nil
+	}
+	live, err := s.isLive(ctx, f.User.Session)
+	if err != nil {
+		return nil, err
+	}
+	if !live {
+		return new(noticeStep(http.StatusForbidden, pages.Notice{
+			Title: "Sign in again",
+			Text:  "You have been signed out, as happens when a password changes. Nothing was changed.",
+			Next:  &pages.Next{URL: approvalLink(r, q.id), Text: "Sign in to review the change"},
+		})), nil
+	}
+	changed, err := s.hasChanged(ctx, f.User.Session, q.Target)
+	if err != nil || !changed {
+		return nil, err
+	}
+	if _, err := s.advance(ctx, q, outdated); err != nil {
+		return nil, err
+	}
+	s.endSession(ctx, f.User.Session)
+	return new(noticeStep(http.StatusGone, outdatedPage(q))), nil
+}
+
+// hasChanged reads a row as the user. If the app does not say, the repeated call will find out.
+func (s *Server) hasChanged(ctx context.Context, as session, target *preview.Target) (bool, error) {
+	if target == nil {
+		return false, nil
+	}
+	reader := s.config.Parse.As(parse.Credential{SessionToken: as.Token})
+	updatedAt, exists, err := reader.UpdatedAt(ctx, target.Class, target.ID, target.ByFind)
+	if _, isRefusal := errors.AsType[*parse.Refusal](err); isRefusal {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	return !exists || updatedAt != target.UpdatedAt, nil
+}
+
+// answerQuestion acts on the form of the review. A repeat of it changes nothing, and says the same.
+func (s *Server) answerQuestion(r Request, f *flow, answer pages.Answer) (step, error) {
+	ctx := r.Context()
+	q, err := s.loadQuestion(ctx, f.Approval.ID)
+	if err != nil {
+		return step{}, err
+	}
+	if q.Stage == pending && q.Slots.ID == f.Approval.Shown {
+		to := declined
+		if answer == pages.Yes {
+			to = approved
+		}
+		obstacle, err := s.obstacleTo(r, f, q)
+		if err != nil {
+			return step{}, err
+		}
+		if obstacle != nil {
+			return *obstacle, nil
+		}
+		answered, err := s.advance(ctx, q, to)
+		if err != nil {
+			return step{}, err
+		}
+		if answered {
+			s.config.Logger.InfoContext(ctx, "a user answered on the approval page",
+				"user_id", q.User, "outcome", string(to))
+		}
+	}
+	s.endSession(ctx, f.User.Session)
+	f.User = nil
+	return step{Flow: f}, nil
+}
+
+// stagePage says how a question ended. Whoever has the link may see it, so it has nothing of the change.
+func (s *Server) stagePage(q *question) pages.Notice {
+	const again = " If you still want the change, ask your assistant again."
+	switch q.Stage {
+	case approved:
+		return pages.Notice{
+			Title: "Approved",
+			Text: "Nothing has changed yet. Go back to your assistant within " +
+				preview.InWords(q.Deadline.Sub(s.now())) + ", and tell it to go ahead.",
+		}
+	case used:
+		return pages.Notice{Title: "Approved", Text: "Your assistant has gone ahead. Go back to it for the result."}
+	case withdrawn:
+		return pages.Notice{Title: "Approved", Text: "You agreed in your assistant. Go back to it for the result."}
+	case declined, refused:
+		return pages.Notice{Title: "Declined", Text: "This request was declined. Nothing was changed." + again}
+	case outdated:
+		return outdatedPage(q)
+	case lapsed:
+		text := "Your assistant did not go ahead in time, so your answer has expired. Nothing was changed."
+		return pages.Notice{Title: "Expired", Text: text + again}
+	}
+	if q.record == nil {
+		return pages.Notice{Title: "Expired", Text: "This link has expired, and can change nothing." + again}
+	}
+	return pages.Notice{Title: "Expired", Text: "This request expired with no answer. Nothing was changed." + again}
+}
+
+func outdatedPage(q *question) pages.Notice {
+	subject := subjectOf(q.Target)
+	return pages.Notice{
+		Title: "The " + subject + " has changed",
+		Text: "It was edited after your assistant asked, so the preview no longer holds. Nothing was changed. " +
+			"Tell your assistant to try again, and it will give you a new link.",
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/preview"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 )
 
@@ -17,6 +18,9 @@ const (
 	maxCodeFailures     = 5  // for one account
 
 	failureWindow = 15 * time.Minute
+
+	// maxTexts is how many new codes one account can ask for in that time.
+	maxTexts = 5
 )
 
 // A reservation is a slot in each of some pools. It is sealed into flows and questions, so that
@@ -71,8 +75,19 @@ func (s *Server) countAttempt(ctx context.Context, pools ...store.Pool) (reserva
 	return attempt, nil
 }
 
+// countText counts a request for a new code, which is no guess.
+func (s *Server) countText(ctx context.Context, username string) (reservation, error) {
+	pool := store.Pool{Name: "oauth:v1:texts:" + s.accountName(username), Limit: maxTexts}
+	text, held, err := s.reserve(ctx, failureWindow, pool)
+	if err != nil || held {
+		return text, err
+	}
+	return reservation{}, refuse(unavailable, "No more codes can be sent for %s. Use the last one that you got.",
+		preview.InWords(failureWindow)).with(http.StatusTooManyRequests)
+}
+
 func tooManyAttempts(wait time.Duration) error {
-	refused := refuse(unavailable, "Too many attempts. Try again in %s.", inWords(wait))
+	refused := refuse(unavailable, "Too many attempts. Try again in %s.", preview.InWords(wait))
 	refused.status = http.StatusTooManyRequests
 	refused.retryAfter = wait
 	return refused

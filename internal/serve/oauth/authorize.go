@@ -76,8 +76,7 @@ func (s *Server) authorize(w http.ResponseWriter, r Request) error {
 		refused.back = a.reply(r, url.Values{"error": {string(refused.Code)}, "error_description": {refused.Message}})
 		return refused
 	}
-	s.beginFlow(w, r, &flow{Authorization: a})
-	return nil
+	return s.beginFlow(w, r, &flow{Authorization: a})
 }
 
 func checkAuthorization(r Request, query url.Values) *refusal {
@@ -93,30 +92,27 @@ func checkAuthorization(r Request, query url.Values) *refusal {
 }
 
 // submitConsent acts on the form that asks whether a client may connect.
-func (s *Server) submitConsent(w http.ResponseWriter, r Request, f *flow, sent pages.Submission) error {
+func (s *Server) submitConsent(r Request, f *flow, sent pages.Submission) (step, error) {
 	a := f.Authorization
 	if sent.Answer == pages.No {
-		pages.Redirect(w, a.reply(r, url.Values{"error": {string(accessDenied)}}))
-		return nil
+		return step{To: a.reply(r, url.Values{"error": {string(accessDenied)}})}, nil
 	}
 	if f.Pending == nil { // the form for a second factor does not ask again
 		a.Write = a.AsksToWrite && sent.Write
 	}
 	if f.User == nil {
-		err := s.logIn(w, r, f, sent)
+		again, err := s.logIn(r, f, sent)
 		if err != nil || f.User == nil {
-			return err
+			return again, err
 		}
 	}
-	granted := terms{Endpoint: r.Endpoint, Client: a.Client, Write: a.Write, Session: f.User.Session}
-	ref, err := s.addGrant(r.Context(), f.User.ID, granted)
+	ref, err := s.addGrant(r.Context(), r.Endpoint, f.User, a)
 	if err != nil {
 		s.endSession(r.Context(), f.User.Session)
-		return err
+		return step{}, err
 	}
 	s.config.Logger.InfoContext(r.Context(), "a user connected a client", "user_id", f.User.ID, "grant", ref.id(),
 		"client_name", a.Name, "redirect", destinationOf(a.Redirect).Address, "scope", scopeOf(a.Write))
 	sealed := s.sealer.seal(asCode, code{grantRef: ref, Challenge: a.Challenge, Redirect: a.Redirect})
-	pages.Redirect(w, a.reply(r, url.Values{"code": {sealed}}))
-	return nil
+	return step{To: a.reply(r, url.Values{"code": {sealed}}), Grant: &ref}, nil
 }

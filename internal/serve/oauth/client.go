@@ -2,8 +2,10 @@ package oauth
 
 import (
 	"net/http"
+	"net/url"
 	"strings"
-	"unicode"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/preview"
 )
 
 const (
@@ -11,7 +13,6 @@ const (
 
 	maxRedirects      = 16
 	maxRedirectsBytes = 2048
-	maxNameRunes      = 60
 )
 
 // A client is a program that asks for access. Every client is public: PKCE, and not a secret, ties
@@ -45,14 +46,7 @@ func (m clientMetadata) client() (client, error) {
 			return client{}, err
 		}
 	}
-	return client{Name: plainName(m.Name), Redirects: m.Redirects}, nil
-}
-
-// plainName drops what could hide or reorder the text around a name.
-func plainName(name string) string {
-	words := strings.FieldsFunc(name, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
-	runes := []rune(strings.Join(words, " "))
-	return string(runes[:min(len(runes), maxNameRunes)])
+	return client{Name: preview.ClientName(m.Name), Redirects: m.Redirects}, nil
 }
 
 // A registration is the answer to a client that has registered.
@@ -103,18 +97,22 @@ func (s *Server) findClient(r Request, id string) (c client, err error) {
 	return c, nil
 }
 
-// callingClient returns the name under which grants know the sender of a form.
-func (s *Server) callingClient(r Request) (string, error) {
+// callingClient returns the name under which grants know the sender of a form, and what its id says of it.
+func (s *Server) callingClient(r Request) (name string, c client, err error) {
 	id := r.PostForm.Get("client_id")
 	if id == "" {
 		id, _, _ = r.BasicAuth()
 	}
-	switch {
-	case id == "":
-		return "", refuse(invalidRequest, "client_id is required.")
-	case !isDocumentURL(id) && !s.sealer.open(asClientID, id, new(client)):
-		// This code and status are what make a client register again.
-		return "", refuse(invalidClient, "The client_id is unknown. Register again.").with(http.StatusUnauthorized)
+	if id == "" {
+		return "", c, refuse(invalidRequest, "client_id is required.")
 	}
-	return s.sealer.name("client", id), nil
+	if isDocumentURL(id) {
+		if document, err := url.Parse(id); err == nil {
+			c.Publisher = document.Host
+		}
+	} else if opened := s.sealer.open(asClientID, id, &c); !opened {
+		// This code and status are what make a client register again.
+		return "", c, refuse(invalidClient, "The client_id is unknown. Register again.").with(http.StatusUnauthorized)
+	}
+	return s.sealer.name("client", id), c, nil
 }

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -103,8 +104,13 @@ func (s *site) do(method, target, body string) answer {
 		s.t.Fatalf("%s is not served", r.URL.Path)
 	}
 	s.Serve(w, r)
-	if cookie, err := http.ParseSetCookie(w.Header().Get("Set-Cookie")); err == nil {
-		s.cookies = append(s.cookies, cookie)
+	for _, line := range w.Header().Values("Set-Cookie") {
+		cookie, err := http.ParseSetCookie(line)
+		harness.Check(s.t, err)
+		s.cookies = slices.DeleteFunc(slices.Clone(s.cookies), func(c *http.Cookie) bool { return c.Name == cookie.Name })
+		if cookie.MaxAge >= 0 {
+			s.cookies = append(s.cookies, cookie)
+		}
 	}
 	return answer{w, s.t}
 }
@@ -168,6 +174,48 @@ func (a answer) tokens() (token oauth2.Token) {
 	a.t.Helper()
 	harness.Check(a.t, json.Unmarshal(a.want(http.StatusOK).Body.Bytes(), &token))
 	return token
+}
+
+// follow opens each address that a browser is sent on to, while those are ours.
+func (s *site) follow(a answer) answer {
+	s.t.Helper()
+	for strings.HasPrefix(a.Header().Get("Location"), origin) {
+		a = s.do(http.MethodGet, strings.TrimPrefix(a.Header().Get("Location"), origin), "")
+	}
+	return a
+}
+
+// otherBrowser returns the site as a browser with no cookies sees it.
+func (s *site) otherBrowser() *site {
+	other := *s
+	other.cookies = nil
+	return &other
+}
+
+// sessionsOf counts the Parse sessions that sign-in has made for a user and not ended.
+func (s *site) sessionsOf(user stack.User) int {
+	s.t.Helper()
+	where := stack.Object{"user": user.Pointer(), "installationId": stack.Object{"$regex": "^parse_mcp-"}}
+	count, err := s.app.Master().Count(s.t.Context(), "_Session", where)
+	harness.Check(s.t, err)
+	return count
+}
+
+func (s *site) wantSessions(user stack.User, want int) {
+	s.t.Helper()
+	if got := s.sessionsOf(user); got != want {
+		s.t.Errorf("the user has %d sessions, want %d", got, want)
+	}
+}
+
+func (a answer) lacks(texts ...string) answer {
+	a.t.Helper()
+	for _, text := range texts {
+		if strings.Contains(a.text(), text) {
+			a.t.Errorf("the answer has %q: %s", text, a.text())
+		}
+	}
+	return a
 }
 
 func (s *site) mustRegister(metadata string) string {

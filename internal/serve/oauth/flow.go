@@ -1,7 +1,6 @@
 package oauth
 
 import (
-	"crypto/rand"
 	"errors"
 	"net/http"
 	"net/url"
@@ -25,6 +24,7 @@ type flow struct {
 	// It is for one of these.
 	Authorization *authorization `json:"authorization,omitempty"`
 	Approval      *approval      `json:"approval,omitempty"`
+	Account       bool           `json:"account,omitempty"`
 
 	// Pending is a right password that awaits a second factor, and User who has signed in.
 	Pending *pendingLogin `json:"pending,omitempty"`
@@ -37,35 +37,21 @@ type user struct {
 	Session session `json:"session"`
 }
 
-// browserCookie has a prefix, where it can, that stops a neighbouring host from setting it.
-func browserCookie(r Request) *http.Cookie {
-	cookie := &http.Cookie{Name: "parse_mcp_browser", Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode}
-	if r.site().Scheme == "https" {
-		cookie.Name = "__Host-" + cookie.Name
-		cookie.Secure = true
-	}
-	if sent, err := r.Cookie(cookie.Name); err == nil {
-		cookie.Value = sent.Value
-	}
-	return cookie
+// bindFlow starts a flow's time, and ties it to the sender's browser.
+func (s *Server) bindFlow(w http.ResponseWriter, r Request, f *flow) {
+	f.Browser = s.markBrowser(w, r)
+	f.Endpoint = r.Endpoint
+	f.Expires = s.now().Add(flowLifetime)
 }
 
 // beginFlow sends a person to sign in.
-func (s *Server) beginFlow(w http.ResponseWriter, r Request, f *flow) {
-	cookie := browserCookie(r) //nolint:gosec // it is Secure wherever the site is https
-	if cookie.Value == "" {
-		cookie.Value = rand.Text()
-		http.SetCookie(w, cookie)
-	}
-	f.Browser = s.sealer.name("browser", cookie.Value)
-	f.Endpoint = r.Endpoint
-	f.Expires = s.now().Add(flowLifetime)
+func (s *Server) beginFlow(w http.ResponseWriter, r Request, f *flow) error {
+	s.bindFlow(w, r, f)
 	if appPage := s.config.Login.URL; appPage != "" {
 		state := url.Values{pages.StateField: {s.sealer.seal(asFlow, f)}}
-		pages.Redirect(w, withParams(appPage, state))
-		return
+		return s.showStep(w, r, step{To: withParams(appPage, state)})
 	}
-	s.showSignIn(w, r, f)
+	return s.showStep(w, r, step{Flow: f})
 }
 
 // resumeFlow returns the flow that a posted form carries, and all of the form's fields.
@@ -77,9 +63,19 @@ func (s *Server) resumeFlow(r Request) (*flow, url.Values, error) {
 	f := new(flow)
 	opened := s.sealer.open(asFlow, form.Get(pages.StateField), f)
 	if !opened || !s.canContinue(r, f) {
-		return nil, nil, refuse(invalidRequest, "This page has expired. Go back to your assistant and start again.")
+		return nil, nil, flowExpired(r, f)
 	}
 	return f, form, nil
+}
+
+func flowExpired(r Request, f *flow) error {
+	to := leftBehind(r, f).To
+	if to == "" {
+		return refuse(invalidRequest, "This page has expired. Go back to your assistant and start again.")
+	}
+	refused := refuse(invalidRequest, "This page has expired. Nothing was changed.")
+	refused.next = &pages.Next{URL: to, Text: "Start again"}
+	return refused
 }
 
 func (s *Server) canContinue(r Request, f *flow) bool {
@@ -90,27 +86,72 @@ func (s *Server) canContinue(r Request, f *flow) bool {
 	if f.Approval != nil {
 		return s.config.ApprovalPage
 	}
-	return s.scopes != nil
+	return f.Account || s.scopes != nil
 }
 
-// submitForm takes each of our own forms.
-func (s *Server) submitForm(w http.ResponseWriter, r Request) error {
+func checkOrigin(r Request) error {
 	if origin := r.Header.Get("Origin"); origin != "" && origin != "null" && origin != originOf(r.site()) {
 		return forbid("This form was sent from another site, so it was ignored.")
+	}
+	return nil
+}
+
+func otherBrowser() error {
+	return forbid("This sign-in began in another browser, or cookies are blocked. " +
+		"Allow cookies for this site, and start again from your assistant.")
+}
+
+// submitForm takes each form of a flow.
+func (s *Server) submitForm(w http.ResponseWriter, r Request) error {
+	if err := checkOrigin(r); err != nil {
+		return err
 	}
 	f, form, err := s.resumeFlow(r)
 	if err != nil {
 		return err
 	}
-	if f.Browser != s.sealer.name("browser", browserCookie(r).Value) {
-		return forbid("This sign-in began in another browser, or cookies are blocked. " +
-			"Allow cookies for this site, and start again from your assistant.")
+	if !s.isOwnBrowser(r, f.Browser) {
+		return otherBrowser()
 	}
-	sent := pages.ReadSubmission(form)
+	next, err := s.once(r, form, func() tap {
+		wasPending, wasSignedIn := f.Pending != nil, f.User != nil
+		next, err := s.advanceFlow(r, f, pages.ReadSubmission(form))
+		if err != nil {
+			return tap{Step: s.refusalStep(r, err)}
+		}
+		gotFurther := !wasPending && f.Pending != nil || !wasSignedIn && f.User != nil
+		return tap{Step: next, Lasting: gotFurther || next.Grant != nil}
+	})
+	if err != nil {
+		return err
+	}
+	return s.take(w, r, next)
+}
+
+func (s *Server) advanceFlow(r Request, f *flow, sent pages.Submission) (step, error) {
+	switch {
+	case f.Authorization != nil:
+		return s.submitConsent(r, f, sent)
+	case f.Approval != nil && f.User != nil:
+		return s.answerQuestion(r, f, sent.Answer)
+	}
+	again, err := s.logIn(r, f, sent)
+	if err != nil || f.User == nil {
+		return again, err
+	}
+	return s.afterSignIn(r, f)
+}
+
+// afterSignIn takes a flow whose user has just become known.
+func (s *Server) afterSignIn(r Request, f *flow) (step, error) {
 	if f.Approval != nil {
-		return s.submitApproval(w, r, f, sent)
+		return s.admitApprover(r, f)
 	}
-	return s.submitConsent(w, r, f, sent)
+	if f.Account {
+		f.Expires = s.now().Add(visitLifetime)
+		s.endSessionAt(f.Expires, f.User.Session)
+	}
+	return step{Flow: f}, nil
 }
 
 // returnFromApp takes the form with which the app's own page returns a person whom it has signed in.
@@ -139,9 +180,9 @@ func (s *Server) returnFromApp(w http.ResponseWriter, r Request) error {
 		return err
 	}
 	f.User = &user{ID: account.ID, Name: account.Name, Session: session{Token: token, Borrowed: true}}
-	if f.Approval != nil {
-		return s.showQuestion(w, r, f)
+	next, err := s.afterSignIn(r, f)
+	if err != nil {
+		return err
 	}
-	s.showSignIn(w, r, f)
-	return nil
+	return s.take(w, r, next)
 }

@@ -14,7 +14,7 @@ const (
 	grantsVersion = 1
 	grantKeySize  = 32
 
-	// maxGrants is for each user. One more ends the one that has gone unused the longest.
+	// maxGrants is for each user. One more ends the oldest of the client that has the most.
 	maxGrants       = 25
 	maxCachedGrants = 20_000
 	maxSwapTries    = 8
@@ -33,6 +33,9 @@ type grant struct {
 	Generation int       `json:"generation"`
 	Rotated    time.Time `json:"rotated,omitzero"`
 	Expires    time.Time `json:"expires"`
+	// About is sealed, and with Used is what the user is told. The first format has neither.
+	About string    `json:"about,omitempty"`
+	Used  time.Time `json:"used,omitzero"`
 }
 
 // terms is what a grant allows, which never changes.
@@ -48,6 +51,8 @@ type session struct {
 	Token string `json:"token"`
 	// Borrowed means that the app's own page made it, so it is not ours to end.
 	Borrowed bool `json:"borrowed,omitempty"`
+	// Installation finds a session that we made, without its token.
+	Installation string `json:"installation,omitempty"`
 }
 
 // A grantRef is in every code and token: it finds a grant and opens its terms.
@@ -119,33 +124,60 @@ func indexOf(grants []grant, ref grantRef) int {
 }
 
 // addGrant stores a grant that lasts until its code must have been exchanged.
-func (s *Server) addGrant(ctx context.Context, user string, t terms) (grantRef, error) {
-	ref := grantRef{User: user, Key: randomBytes(grantKeySize)}
-	added := grant{ID: ref.id(), Terms: newSealer(ref.Key).seal(asTerms, t), Expires: s.now().Add(codeLifetime)}
-	err := s.editGrants(ctx, user, func(grants []grant) ([]grant, error) {
-		slices.SortStableFunc(grants, byExpiry)
-		grants = append(grants, added)
-		excess := max(0, len(grants)-maxGrants)
-		return grants[excess:], nil
+func (s *Server) addGrant(ctx context.Context, endpoint string, by *user, a *authorization) (grantRef, error) {
+	ref := grantRef{User: by.ID, Key: randomBytes(grantKeySize)}
+	granted := terms{Endpoint: endpoint, Client: a.Client, Write: a.Write, Session: by.Session}
+	described := about{
+		Client:       a.Client,
+		Name:         a.Name,
+		Publisher:    a.Publisher,
+		Address:      destinationOf(a.Redirect).Address,
+		Write:        a.Write,
+		Installation: by.Session.Installation,
+		Connected:    s.now(),
+	}
+	added := grant{
+		ID:      ref.id(),
+		Terms:   newSealer(ref.Key).seal(asTerms, granted),
+		About:   s.sealer.seal(asAbout, described),
+		Expires: s.now().Add(codeLifetime),
+	}
+	var narrowed, evicted []grant
+	err := s.editGrants(ctx, by.ID, func(grants []grant) ([]grant, error) {
+		narrowed, evicted = s.displacedBy(described, grants)
+		return append(without(grants, slices.Concat(narrowed, evicted)), added), nil
 	})
-	return ref, err
+	if err != nil {
+		return grantRef{}, err
+	}
+	s.bury(ctx, by, narrowed, endedByNarrowing)
+	s.bury(ctx, by, evicted, endedForRoom)
+	return ref, nil
 }
 
 // termsOf returns [ErrLapsedToken] if the grant is gone.
 func (s *Server) termsOf(ctx context.Context, ref grantRef) (terms, error) {
+	_, t, err := s.openGrant(ctx, ref)
+	return t, err
+}
+
+func (s *Server) openGrant(ctx context.Context, ref grantRef) (grant, terms, error) {
 	grants, _, err := s.loadGrants(ctx, ref.User)
 	if err != nil {
-		return terms{}, err
+		return grant{}, terms{}, err
 	}
 	i := indexOf(grants, ref)
 	if i < 0 {
-		return terms{}, ErrLapsedToken
+		return grant{}, terms{}, ErrLapsedToken
 	}
 	var t terms
 	if !newSealer(ref.Key).open(asTerms, grants[i].Terms, &t) {
-		return terms{}, ErrLapsedToken
+		return grant{}, terms{}, ErrLapsedToken
 	}
-	return t, nil
+	if s.wasNarrowed(grants[i], t, grants) {
+		return grant{}, terms{}, s.endAndRefuse(ctx, ref, t, endedByNarrowing)
+	}
+	return grants[i], t, nil
 }
 
 // An endReason tells the operator's log why a grant ended.
@@ -155,6 +187,9 @@ const (
 	endedByClient    endReason = "the client revoked it"
 	endedByReplay    endReason = "a code or refresh token was used again"
 	endedWithSession endReason = "the Parse session ended"
+	endedByUser      endReason = "the user disconnected the client"
+	endedByNarrowing endReason = "the user connected the client again, read-only"
+	endedForRoom     endReason = "the user has too many"
 )
 
 // endGrant ends all of a grant's tokens, and its Parse session.
@@ -166,7 +201,7 @@ func (s *Server) endGrant(ctx context.Context, ref grantRef, t terms, reason end
 	if err != nil {
 		return err
 	}
-	s.termsCache.Forget(string(ref.Key))
+	s.termsCache.Forget(id)
 	s.config.Logger.InfoContext(ctx, "a grant ended", "user_id", ref.User, "grant", id, "reason", string(reason))
 	s.endSession(ctx, t.Session)
 	return nil
@@ -174,7 +209,7 @@ func (s *Server) endGrant(ctx context.Context, ref grantRef, t terms, reason end
 
 // endSession may fail without harm: nobody holds the token any more, and Parse expires it in time.
 func (s *Server) endSession(ctx context.Context, ended session) {
-	if ended.Borrowed {
+	if ended.Borrowed || ended.Token == "" {
 		return
 	}
 	if err := s.config.Parse.LogOut(ctx, ended.Token); err != nil {

@@ -20,27 +20,28 @@ type pendingLogin struct {
 	Attempt reservation `json:"attempt"`
 }
 
-// A retry is why the sign-in form is shown again. With no problem, it goes on to ask for a code.
+// A retry is why a form is shown next: the same one again, or the one that asks for a code.
 type retry struct {
-	status  int
-	problem string
+	status        int
+	problem, news string
 }
 
-// logIn sets f.User, or else shows the next form.
-func (s *Server) logIn(w http.ResponseWriter, r Request, f *flow, sent pages.Submission) error {
+// logIn sets f.User, or else returns the next form.
+func (s *Server) logIn(r Request, f *flow, sent pages.Submission) (step, error) {
 	if s.config.Login.URL != "" {
-		return refuse(invalidRequest, "This server takes no passwords. Go back to your assistant and start again.")
+		return step{}, refuse(invalidRequest,
+			"This server takes no passwords. Go back to your assistant and start again.")
 	}
 	login := credentialsOf(f, sent)
 	again := s.tryLogin(r, f, login)
 	if again == nil {
-		return nil
+		return step{}, nil
 	}
-	form := s.formFor(r, f)
-	form.Username = login.Name
-	form.Problem = again.problem
-	s.show(w, r, again.status, signInPage(f, form))
-	return nil
+	next := step{Flow: f, Status: again.status, Problem: again.problem, News: again.news}
+	if f.Pending == nil && len(login.Name) <= maxCredentialLength {
+		next.Username = login.Name
+	}
+	return next, nil
 }
 
 // credentialsOf joins what was just sent with what the flow has kept.
@@ -66,11 +67,7 @@ func (s *Server) tryLogin(r Request, f *flow, login parse.Login) *retry {
 	}
 
 	ctx := r.Context()
-	accountPool := s.passwordPool(login.Name)
-	if f.Pending != nil {
-		accountPool = s.codePool(login.Name)
-	}
-	attempt, err := s.countAttempt(ctx, senderPool(r), accountPool)
+	attempt, err := s.countLogin(r, f, login)
 	if err != nil {
 		refused := s.explain(r, err)
 		return &retry{status: refused.status, problem: refused.Message}
@@ -83,7 +80,7 @@ func (s *Server) tryLogin(r Request, f *flow, login parse.Login) *retry {
 		texted := errors.Is(err, parse.ErrCodeSent)
 		if texted || errors.Is(err, parse.ErrWrongCode) {
 			f.Pending = &pendingLogin{Name: login.Name, Password: login.Password, Texted: texted, Attempt: attempt}
-			return &retry{status: http.StatusOK}
+			return &retry{}
 		}
 	}
 	if err != nil {
@@ -94,8 +91,20 @@ func (s *Server) tryLogin(r Request, f *flow, login parse.Login) *retry {
 		s.release(ctx, f.Pending.Attempt)
 	}
 	f.Pending = nil
-	f.User = &user{ID: account.ID, Name: login.Name, Session: session{Token: account.SessionToken}}
+	made := session{Token: account.SessionToken, Installation: account.Installation}
+	f.User = &user{ID: account.ID, Name: login.Name, Session: made}
 	return nil
+}
+
+// countLogin counts a guess at a password or a code, or else a request for a new code.
+func (s *Server) countLogin(r Request, f *flow, login parse.Login) (reservation, error) {
+	switch {
+	case f.Pending == nil:
+		return s.countAttempt(r.Context(), senderPool(r), s.passwordPool(login.Name))
+	case login.Code == parse.SendCode:
+		return s.countText(r.Context(), login.Name)
+	}
+	return s.countAttempt(r.Context(), senderPool(r), s.codePool(login.Name))
 }
 
 func (s *Server) explainLogin(r Request, attempt reservation, err error) *retry {
@@ -103,7 +112,14 @@ func (s *Server) explainLogin(r Request, attempt reservation, err error) *retry 
 	refused, isRefusal := errors.AsType[parse.LoginRefusal](err)
 	switch {
 	case errors.Is(err, parse.ErrCodeSent):
-		return &retry{status: http.StatusOK}
+		return &retry{news: "A new code has been sent. Earlier ones no longer work."}
+	case errors.Is(err, parse.ErrLoginBroke):
+		s.release(r.Context(), attempt) // it follows a right password
+		s.config.Logger.ErrorContext(r.Context(), "a sign-in request failed", "cause", err.Error())
+		return &retry{
+			status:  http.StatusServiceUnavailable,
+			problem: "The app could not sign you in because of a fault on its side. Try again shortly.",
+		}
 	case errors.Is(err, parse.ErrWrongLogin):
 		problem = "The username or password is wrong, or the account is locked."
 	case errors.Is(err, parse.ErrWrongCode):

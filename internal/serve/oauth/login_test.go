@@ -2,6 +2,7 @@ package oauth
 
 import (
 	"fmt"
+	"log/slog"
 	"net/http"
 	"strings"
 	"testing"
@@ -39,7 +40,7 @@ func TestABadRequestIsNeverRedirected(t *testing.T) {
 		{"resource", "https://other.example/mcp", "only for the resource", true},
 	} {
 		page := s.open(c.name, c.value).want(http.StatusBadRequest, c.want).text()
-		if strings.Contains(page, "href=") != c.offersWayBack {
+		if strings.Contains(page, `href="`+callback) != c.offersWayBack {
 			t.Errorf("%s=%s: %s", c.name, c.value, page)
 		}
 	}
@@ -122,29 +123,78 @@ func TestAnAuthenticatorsCodeIsNeeded(t *testing.T) {
 	s.submit(page, "code", authenticator()).want(http.StatusTooManyRequests)
 }
 
-func TestACodeComesByText(t *testing.T) {
-	s := newSite(t)
-	user, texts := signUp(t, s.app, "mobile", nil), 0
-	lastText := func() string {
-		rows, err := s.app.Master().Find(t.Context(), "Text", stack.Query{Order: "-createdAt"})
+// enrolSMS returns a function that gives the user's latest code, and fails unless exactly one has been
+// sent since it was last called.
+func (s *site) enrolSMS(user stack.User, mobile string) (lastText func() string) {
+	texts := 0
+	lastText = func() string {
+		s.t.Helper()
+		query := stack.Query{Where: stack.Object{"mobile": mobile}, Order: "-createdAt"}
+		rows, err := s.app.Master().Find(s.t.Context(), "Text", query)
 		texts++
 		if err != nil || len(rows) != texts {
-			t.Fatalf("want %d texts, got %v (%v)", texts, rows, err)
+			s.t.Fatalf("want %d texts, got %v (%v)", texts, rows, err)
 		}
 		return fmt.Sprint(rows[0]["code"])
 	}
 	enrol := func(factor stack.Object) {
 		update := stack.Object{"authData": stack.Object{"mfa": factor}}
-		harness.Check(t, s.app.As(user.SessionToken).Do(t.Context(), http.MethodPut, "/users/"+user.ID, update, nil))
+		err := s.app.As(user.SessionToken).Do(s.t.Context(), http.MethodPut, "/users/"+user.ID, update, nil)
+		harness.Check(s.t, err)
 	}
-	enrol(stack.Object{"mobile": "+15555550100"})
-	enrol(stack.Object{"mobile": "+15555550100", "token": lastText()})
+	enrol(stack.Object{"mobile": mobile})
+	enrol(stack.Object{"mobile": mobile, "token": lastText()})
+	return lastText
+}
 
-	page := s.signIn(s.open(), "mobile").want(http.StatusOK, "sent to your phone")
-	lastText()
-	page = s.submit(page, "resend", "yes").want(http.StatusOK, "sent to your phone")
+func TestACodeComesByTextAndNewOnesHaveTheirOwnLimit(t *testing.T) {
+	s := newSite(t)
+	lastText := s.enrolSMS(signUp(t, s.app, "mobile", nil), "+15555550100")
+	page := s.signIn(s.open(), "mobile").want(http.StatusOK, "sent to your phone").lacks("A new code has")
+	code := lastText()
+	for range maxTexts {
+		s.submit(page, "resend", "yes").want(http.StatusOK, "A new code has been sent")
+		code = lastText()
+	}
+	s.submit(page, "resend", "yes").want(http.StatusTooManyRequests, "No more codes", `name="code"`)
 	s.submit(page, "code", "0").want(http.StatusForbidden, "code is wrong")
-	s.submit(page, "code", lastText()).want(http.StatusSeeOther)
+	s.submit(page, "code", code).want(http.StatusSeeOther)
+}
+
+func TestACrashInTheAppIsLoggedAndNotShown(t *testing.T) {
+	var log strings.Builder
+	s := newSite(t, func(c *Config) { c.Logger = slog.New(slog.NewTextHandler(&log, nil)) })
+	user := signUp(t, s.app, "unlucky", nil)
+	breakWith := func(fields stack.Object) {
+		harness.Check(t, s.app.Master().Update(t.Context(), "_User", user.ID, fields))
+	}
+	for fault, cause := range map[string]string{
+		"connect ECONNREFUSED 10.0.3.7:8443":                  "ECONNREFUSED",
+		"getaddrinfo ENOTFOUND billing":                       "billing",
+		"no answer from https://u:hush@crm.example/?key=hush": "crm.example",
+		"Request failed with status code 502":                 "502",
+		"bug":                                                 "Cannot read",
+	} {
+		breakWith(stack.Object{"fault": fault})
+		s.signIn(s.open(), "unlucky").want(http.StatusServiceUnavailable, "fault on its side").lacks(cause)
+		if !strings.Contains(log.String(), cause) || strings.Contains(log.String(), "hush") {
+			t.Errorf("after %q, the log is: %s", fault, log.String())
+		}
+	}
+	for _, message := range []string{
+		"Access denied, you have been banned.", "ERROR: pay at https://acme.example/billing", "Come back at 10:30",
+	} {
+		breakWith(stack.Object{"fault": message})
+		s.signIn(s.open(), "unlucky").want(http.StatusForbidden, message)
+	}
+
+	breakWith(stack.Object{"fault": ""})
+	s.enrolSMS(user, "+15555550199")
+	s.app.Create(t, "Outage", stack.Object{"mobile": "+15555550199"})
+	s.signIn(s.open(), "unlucky").want(http.StatusServiceUnavailable, "fault on its side").lacks("sms.internal")
+	if !strings.Contains(log.String(), "sms.internal") {
+		t.Errorf("the log is: %s", log.String())
+	}
 }
 
 func TestHandingOffToTheAppsPage(t *testing.T) {

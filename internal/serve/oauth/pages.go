@@ -1,21 +1,32 @@
 package oauth
 
 import (
-	"fmt"
+	"cmp"
 	"html/template"
 	"net/http"
 	"time"
 
-	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/pages"
 )
 
-func (s *Server) show(w http.ResponseWriter, r Request, status int, page pages.Page) {
-	app := s.config.Login.AppName
-	if app == "" {
-		app = r.site().Host
+var (
+	nothingUnderWay = pages.Notice{
+		Title: "No sign-in is under way",
+		Text:  "To connect an application, start from that application. To answer a request, open its link again.",
 	}
-	if err := pages.Write(w, status, app, page); err != nil {
+	signInOver = pages.Notice{
+		Title: "This sign-in is over",
+		Text:  "Go back to your assistant. If it is not connected, connect again from there.",
+	}
+	alreadyConnected = pages.Notice{Title: "Connected", Text: "Go back to your assistant. You can close this page."}
+)
+
+func (s *Server) show(w http.ResponseWriter, r Request, status int, page pages.Page) {
+	site := pages.Site{App: cmp.Or(s.config.Login.AppName, r.site().Host)}
+	if r.Endpoint != "" {
+		site.Account = r.link(accountPath)
+	}
+	if err := pages.Write(w, status, site, page); err != nil {
 		s.config.Logger.DebugContext(r.Context(), "a page was cut short", "cause", err.Error())
 	}
 }
@@ -37,6 +48,8 @@ func signInPage(f *flow, form pages.Form) pages.Page {
 		return pages.SecondFactor{Form: form, Texted: f.Pending.Texted, CanCancel: f.Authorization != nil}
 	case f.Approval != nil:
 		return pages.ApprovalSignIn{Form: form}
+	case f.Account:
+		return pages.AccountSignIn{Form: form}
 	}
 	return pages.Consent{
 		Form:        form,
@@ -48,23 +61,15 @@ func signInPage(f *flow, form pages.Form) pages.Page {
 	}
 }
 
-func (s *Server) showSignIn(w http.ResponseWriter, r Request, f *flow) {
-	s.show(w, r, http.StatusOK, signInPage(f, s.formFor(r, f)))
-}
+func (s *Server) moment(at time.Time) pages.Moment { return pages.Moment{At: at, Now: s.now()} }
 
-func answeredPage(outcome agent.Outcome, timeout time.Duration) pages.Notice {
-	if outcome != agent.Approved {
-		return pages.Notice{Title: "Declined", Text: "Nothing was changed. You can close this page."}
-	}
-	return pages.Notice{
-		Title: "Approved",
-		Text: "Nothing has changed yet. Go back to your assistant within " + inWords(timeout) +
-			", and tell it to go ahead.",
-	}
+func (s *Server) refusalStep(r Request, err error) step {
+	refused := s.explain(r, err)
+	return noticeStep(refused.status, refusalPage(refused))
 }
 
 func refusalPage(refused *refusal) pages.Notice {
-	page := pages.Notice{Title: "This did not work", Text: refused.Message}
+	page := pages.Notice{Title: "This did not work", Text: refused.Message, Next: refused.next}
 	if refused.back != "" {
 		page.Back = &pages.Link{
 			URL:         template.URL(refused.back), //nolint:gosec // parseRedirect has checked its scheme
@@ -72,11 +77,4 @@ func refusalPage(refused *refusal) pages.Notice {
 		}
 	}
 	return page
-}
-
-func inWords(d time.Duration) string {
-	if d < 2*time.Minute {
-		return fmt.Sprintf("%.0f seconds", max(d.Seconds(), 2))
-	}
-	return fmt.Sprintf("%d minutes", int(d.Minutes()))
 }

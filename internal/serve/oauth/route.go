@@ -13,6 +13,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/pages"
 )
 
 const (
@@ -42,19 +43,30 @@ const (
 // A route is for programs, which get JSON, or for people, who get a page. Its handler returns an
 // error only while it has written nothing.
 type route struct {
-	method string
-	isPage bool
-	handle handler
+	isPage    bool
+	get, post handler
 }
 
 type handler func(*Server, http.ResponseWriter, Request) error
 
-func apiRoute(method string, handle handler) route {
-	return route{method: method, handle: handle}
+func (r route) methods() string {
+	switch {
+	case r.post == nil:
+		return http.MethodGet
+	case r.get == nil:
+		return http.MethodPost
+	}
+	return http.MethodGet + ", " + http.MethodPost
 }
 
-func pageRoute(method string, handle handler) route {
-	return route{method: method, isPage: true, handle: handle}
+func (r route) handlerOf(method string) handler {
+	switch method {
+	case http.MethodGet:
+		return r.get
+	case http.MethodPost:
+		return r.post
+	}
+	return nil
 }
 
 // A refusal is an error that the sender may be told.
@@ -66,6 +78,8 @@ type refusal struct {
 	retryAfter time.Duration
 	// back, if set, reports the refusal to the client, should the person choose to go there.
 	back string
+	// next, if set, is where the person can start again.
+	next *pages.Next
 }
 
 func (e *refusal) Error() string { return e.Message }
@@ -94,7 +108,7 @@ func (s *Server) Serve(w http.ResponseWriter, r Request) {
 		// No route for programs looks at a cookie, so any page may call them.
 		header.Set("Access-Control-Allow-Origin", "*")
 		if r.Method == http.MethodOptions {
-			header.Set("Access-Control-Allow-Methods", route.method)
+			header.Set("Access-Control-Allow-Methods", route.methods())
 			header.Set("Access-Control-Allow-Headers", "*, Authorization")
 			w.WriteHeader(http.StatusNoContent)
 			return
@@ -116,9 +130,10 @@ func (s *Server) Serve(w http.ResponseWriter, r Request) {
 }
 
 func (s *Server) run(route route, w http.ResponseWriter, r Request) error {
-	if r.Method != route.method {
-		w.Header().Set("Allow", route.method)
-		return refuse(invalidRequest, "This address takes only %s requests.", route.method).
+	handle := route.handlerOf(r.Method)
+	if handle == nil {
+		w.Header().Set("Allow", route.methods())
+		return refuse(invalidRequest, "This address takes only %s requests.", route.methods()).
 			with(http.StatusMethodNotAllowed)
 	}
 	if r.Endpoint == "" {
@@ -138,7 +153,11 @@ func (s *Server) run(route route, w http.ResponseWriter, r Request) error {
 	if err != nil {
 		return err
 	}
-	return route.handle(keyed, w, r)
+	err = handle(keyed, w, r)
+	if err != nil && route.isPage && r.Method == http.MethodPost && isBrowser(r) {
+		return keyed.take(w, r, s.refusalStep(r, err))
+	}
+	return err
 }
 
 // explain logs what the sender is not told.

@@ -25,6 +25,15 @@ const (
 	asFlow         purpose = "pmv1_"
 	asTerms        purpose = "pmt1_"
 	asQuestion     purpose = "pmq1_"
+	asPreview      purpose = "pmp1_"
+	asListings     purpose = "pml1_"
+	asAbout        purpose = "pmg1_"
+	asStep         purpose = "pms1_"
+	asSecrets      purpose = "pmx1_"
+	asTap          purpose = "pmd1_"
+	asVisit        purpose = "pmb1_"
+	asAccountForm  purpose = "pmf1_"
+	asReport       purpose = "pmn1_"
 )
 
 const nameSize = 16
@@ -56,26 +65,35 @@ func (s sealer) name(kind, value string) string {
 
 func (s sealer) seal(as purpose, value any) string {
 	plain, _ := json.Marshal(value) // plain structs
+	return s.sealBytes(as, plain)
+}
+
+func (s sealer) sealBytes(as purpose, plain []byte) string {
 	nonce := randomBytes(s.aead.NonceSize())
 	sealed := s.aead.Seal(nonce, nonce, plain, []byte(as)) // after the nonce
 	return string(as) + sealEncoding.EncodeToString(sealed)
 }
 
 func (s sealer) open(as purpose, text string, into any) bool {
-	encoded, ours := strings.CutPrefix(text, string(as))
-	if !ours {
-		return false
-	}
-	sealed, err := sealEncoding.DecodeString(encoded)
-	if err != nil || len(sealed) < s.aead.NonceSize() {
-		return false
-	}
-	nonce, ciphertext := sealed[:s.aead.NonceSize()], sealed[s.aead.NonceSize():]
-	plain, err := s.aead.Open(nil, nonce, ciphertext, []byte(as))
-	if err != nil {
+	plain, opened := s.openBytes(as, text)
+	if !opened {
 		return false
 	}
 	return json.Unmarshal(plain, into) == nil
+}
+
+func (s sealer) openBytes(as purpose, text string) ([]byte, bool) {
+	encoded, ours := strings.CutPrefix(text, string(as))
+	if !ours {
+		return nil, false
+	}
+	sealed, err := sealEncoding.DecodeString(encoded)
+	if err != nil || len(sealed) < s.aead.NonceSize() {
+		return nil, false
+	}
+	nonce, ciphertext := sealed[:s.aead.NonceSize()], sealed[s.aead.NonceSize():]
+	plain, err := s.aead.Open(nil, nonce, ciphertext, []byte(as))
+	return plain, err == nil
 }
 
 func randomBytes(size int) []byte {

@@ -1,7 +1,7 @@
 // Package oauth lets people sign in to an MCP endpoint. It publishes the endpoint's OAuth metadata,
 // checks the tokens of outside issuers, is a small OAuth 2.1 authorization server in front of
-// Parse's own login, and takes a user's approval of a change. Package pages draws what the
-// user sees.
+// Parse's own login, takes a user's approval of a change, and serves their account page. Package
+// pages draws what the user sees.
 //
 // It finds out who a caller is, and must not decide what they may see. It must not import Caddy,
 // and must never hand a client a Parse session token.
@@ -35,6 +35,7 @@ const (
 	signInPath    = "/oauth/sign-in"
 	returnPath    = "/oauth/return"
 	approvePath   = "/oauth/approve"
+	accountPath   = "/account"
 )
 
 // Config describes how people sign in to one endpoint.
@@ -70,6 +71,8 @@ type Login struct {
 	AllowedRedirects []string
 	// NoClientDocuments stops client ID metadata documents from being fetched.
 	NoClientDocuments bool
+	// RefreshGrace is how long a replaced refresh token still works. Zero means two hours.
+	RefreshGrace time.Duration
 }
 
 // State is what the nodes of an endpoint share.
@@ -119,7 +122,7 @@ type Server struct {
 	// scopes are those of our own tokens, and nil if we issue none.
 	scopes     []string
 	documents  *documents
-	termsCache *cache.Cache[terms]
+	termsCache *cache.Cache[Access]
 	now        func() time.Time
 
 	state  State
@@ -132,27 +135,28 @@ func New(config Config) *Server {
 	base := strings.TrimSuffix(config.Path, "/")
 	publicBase := strings.TrimSuffix(cmp.Or(config.PublicPath, config.Path), "/")
 	if len(config.Authorities) > 0 {
-		s.routes[resourceMetadataPath] = apiRoute(http.MethodGet, (*Server).resourceMetadata)
-		s.routes[resourceMetadataPath+publicBase] = apiRoute(http.MethodGet, (*Server).resourceMetadata)
+		s.routes[resourceMetadataPath] = route{get: (*Server).resourceMetadata}
+		s.routes[resourceMetadataPath+publicBase] = route{get: (*Server).resourceMetadata}
 	}
 	own := slices.IndexFunc(config.Authorities, func(a Authority) bool { return a.Issuer == "" })
 	if own >= 0 {
 		s.scopes = config.Authorities[own].Scopes
 		s.documents = newDocuments(publicOnly())
-		s.termsCache = cache.New[terms](maxCachedGrants, config.CacheTTL, requestTimeout)
-		s.routes[serverMetadataPath+publicBase] = apiRoute(http.MethodGet, (*Server).serverMetadata)
-		s.routes[base+registerPath] = apiRoute(http.MethodPost, (*Server).register)
-		s.routes[base+tokenPath] = apiRoute(http.MethodPost, (*Server).token)
-		s.routes[base+revokePath] = apiRoute(http.MethodPost, (*Server).revoke)
-		s.routes[base+authorizePath] = pageRoute(http.MethodGet, (*Server).authorize)
+		s.termsCache = cache.New[Access](maxCachedGrants, config.CacheTTL, requestTimeout)
+		s.routes[serverMetadataPath+publicBase] = route{get: (*Server).serverMetadata}
+		s.routes[base+registerPath] = route{post: (*Server).register}
+		s.routes[base+tokenPath] = route{post: (*Server).token}
+		s.routes[base+revokePath] = route{post: (*Server).revoke}
+		s.routes[base+authorizePath] = route{isPage: true, get: (*Server).authorize}
 	}
 	if config.ApprovalPage {
-		s.routes[base+approvePath] = pageRoute(http.MethodGet, (*Server).openApproval)
+		s.routes[base+approvePath] = route{isPage: true, get: (*Server).openApproval}
 	}
 	if s.scopes != nil || config.ApprovalPage {
-		s.routes[base+signInPath] = pageRoute(http.MethodPost, (*Server).submitForm)
+		s.routes[base+signInPath] = route{isPage: true, get: (*Server).openStep, post: (*Server).submitForm}
+		s.routes[base+accountPath] = route{isPage: true, get: (*Server).openAccount, post: (*Server).submitAccount}
 		if config.Login.URL != "" {
-			s.routes[base+returnPath] = pageRoute(http.MethodPost, (*Server).returnFromApp)
+			s.routes[base+returnPath] = route{isPage: true, get: (*Server).openStep, post: (*Server).returnFromApp}
 		}
 	}
 	return s

@@ -1,6 +1,7 @@
 package oauth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -27,9 +28,9 @@ const (
 
 	codeLifetime   = 2 * time.Minute
 	accessLifetime = time.Hour
-	// refreshGrace is how long a replaced refresh token still works, since several processes of one
-	// client may refresh at once.
-	refreshGrace = time.Minute
+	// defaultRefreshGrace outlasts an access token: another window of a client refreshes only when its
+	// own has expired, and does so with the refresh token that it started with.
+	defaultRefreshGrace = 2 * accessLifetime
 )
 
 var (
@@ -68,6 +69,10 @@ type tokenResponse struct {
 type Access struct {
 	SessionToken string
 	Write        bool
+	// Grant tells the client from the user's others. Client is its name, or else where it is.
+	Grant, Client string
+
+	endpoint string
 }
 
 // Authenticate opens one of our own access tokens. An error other than [ErrUnknownToken] and
@@ -84,16 +89,28 @@ func (s *Server) Authenticate(r Request, token string) (Access, error) {
 	if s.now().Unix() >= access.Expires {
 		return Access{}, ErrLapsedToken
 	}
-	t, err := s.termsCache.Get(r.Context(), string(access.Key), func(ctx context.Context) (terms, error) {
-		return s.termsOf(ctx, access.grantRef)
+	granted, err := s.termsCache.Get(r.Context(), access.id(), func(ctx context.Context) (Access, error) {
+		return s.useGrant(ctx, access.grantRef)
 	})
 	switch {
 	case err != nil:
 		return Access{}, err
-	case t.Endpoint != r.Endpoint:
+	case granted.endpoint != r.Endpoint:
 		return Access{}, ErrUnknownToken
 	}
-	return Access{SessionToken: t.Session.Token, Write: access.Write}, nil
+	granted.Write = access.Write
+	return granted, nil
+}
+
+func (s *Server) useGrant(ctx context.Context, ref grantRef) (Access, error) {
+	g, t, err := s.openGrant(ctx, ref)
+	if err != nil {
+		return Access{}, err
+	}
+	s.noteUse(ctx, ref, g, t)
+	a := s.aboutOf(g)
+	name := cmp.Or(a.Name, a.Publisher, a.Address)
+	return Access{SessionToken: t.Session.Token, Grant: g.ID, Client: name, endpoint: t.Endpoint}, nil
 }
 
 func (s *Server) token(w http.ResponseWriter, r Request) error {
@@ -120,7 +137,7 @@ func (s *Server) token(w http.ResponseWriter, r Request) error {
 
 func (s *Server) exchangeCode(w http.ResponseWriter, r Request, form url.Values) error {
 	var c code
-	t, err := s.openPresented(r, asCode, form.Get("code"), &c, &c.grantRef)
+	t, _, err := s.openPresented(r, asCode, form.Get("code"), &c, &c.grantRef)
 	if err != nil {
 		return err
 	}
@@ -143,7 +160,7 @@ func (s *Server) exchangeCode(w http.ResponseWriter, r Request, form url.Values)
 
 func (s *Server) refresh(w http.ResponseWriter, r Request, form url.Values) error {
 	var old refreshToken
-	t, err := s.openPresented(r, asRefreshToken, form.Get("refresh_token"), &old, &old.grantRef)
+	t, holder, err := s.openPresented(r, asRefreshToken, form.Get("refresh_token"), &old, &old.grantRef)
 	if err != nil {
 		return err
 	}
@@ -154,15 +171,22 @@ func (s *Server) refresh(w http.ResponseWriter, r Request, form url.Values) erro
 	case err != nil:
 		return err
 	}
-	t.Write = t.Write && asksToWrite(form)
-	return s.issue(w, r, old.grantRef, t, func(g *grant) error { return g.rotate(old.Generation, s.now()) })
+	narrowed := t
+	narrowed.Write = t.Write && asksToWrite(form)
+	return s.issue(w, r, old.grantRef, narrowed, func(g *grant) error {
+		s.describe(g, t, holder)
+		return g.rotate(old.Generation, s.now(), cmp.Or(s.config.Login.RefreshGrace, defaultRefreshGrace))
+	})
 }
 
 // rotate takes a refresh token of the given generation. Rotating at most once in a grace leaves no
 // process of a busy client two generations behind.
-func (g *grant) rotate(generation int, now time.Time) error {
-	inGrace := now.Sub(g.Rotated) < refreshGrace
+func (g *grant) rotate(generation int, now time.Time, grace time.Duration) error {
+	inGrace := now.Sub(g.Rotated) < grace
 	if inGrace && generation >= g.Generation-1 {
+		if now.Add(grantLifetime).Sub(g.Expires) >= useResolution {
+			g.Expires = now.Add(grantLifetime)
+		}
 		return nil
 	}
 	if generation != g.Generation {
@@ -176,22 +200,22 @@ func (g *grant) rotate(generation int, now time.Time) error {
 
 // openPresented opens a code or refresh token into value, of which ref is a part, and returns the terms
 // of its grant if those are for this client and this endpoint.
-func (s *Server) openPresented(r Request, as purpose, text string, value any, ref *grantRef) (terms, error) {
-	client, err := s.callingClient(r)
+func (s *Server) openPresented(r Request, as purpose, text string, value any, ref *grantRef) (terms, client, error) {
+	name, c, err := s.callingClient(r)
 	if err != nil {
-		return terms{}, err
+		return terms{}, c, err
 	}
 	if !s.sealer.open(as, text, value) {
-		return terms{}, refuse(invalidGrant, "The code or refresh token is not from this server. Sign in again.")
+		return terms{}, c, refuse(invalidGrant, "The code or refresh token is not from this server. Sign in again.")
 	}
 	t, err := s.termsOf(r.Context(), *ref)
 	if err != nil {
-		return terms{}, err
+		return terms{}, c, err
 	}
-	if t.Client != client || t.Endpoint != r.Endpoint {
-		return terms{}, refuse(invalidGrant, "The grant is for another client or another endpoint.")
+	if t.Client != name || t.Endpoint != r.Endpoint {
+		return terms{}, c, refuse(invalidGrant, "The grant is for another client or another endpoint.")
 	}
-	return t, nil
+	return t, c, nil
 }
 
 // issue advances a grant and answers with its tokens. After a replay there are two holders and no

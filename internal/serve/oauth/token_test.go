@@ -83,17 +83,29 @@ func TestRefreshTokensRotateWithAGrace(t *testing.T) {
 	s := newSite(t)
 	first := s.redeem(s.newCode("ann")).tokens()
 	second := s.renew(s.renew(first).tokens()).tokens()
-	s.skew += refreshGrace / 2
+	s.skew += 62 * time.Second
 	sibling := s.renew(first).tokens()
 
 	s.skew += accessLifetime
+	s.mustAccess(s.renew(first).tokens()) // a window whose access token has run out
+
+	s.skew += defaultRefreshGrace
 	third := s.renew(sibling).tokens()
 	s.mustAccess(s.renew(second).tokens())
 
-	s.skew += refreshGrace
+	s.skew += defaultRefreshGrace
 	s.renew(second).want(http.StatusBadRequest, "invalid_grant")
 	s.renew(third).want(http.StatusBadRequest, "invalid_grant")
 	s.wantLapsed(third)
+}
+
+func TestTheGraceIsAnOption(t *testing.T) {
+	s := newSite(t, func(c *Config) { c.Login.RefreshGrace = time.Minute })
+	first := s.redeem(s.newCode("ann")).tokens()
+	second := s.renew(first).tokens()
+	s.skew += 62 * time.Second
+	s.renew(first).want(http.StatusBadRequest, "invalid_grant")
+	s.wantLapsed(second)
 }
 
 func TestScopesOnlyNarrow(t *testing.T) {
@@ -140,7 +152,7 @@ func TestAUsersOldestGrantMakesRoom(t *testing.T) {
 	s := newSite(t)
 	var refs []grantRef
 	for range maxGrants + 1 {
-		ref, err := s.mustKey().addGrant(t.Context(), "user", terms{})
+		ref, err := s.mustKey().addGrant(t.Context(), endpoint, &user{ID: "user"}, &authorization{})
 		harness.Check(t, err)
 		refs, s.skew = append(refs, ref), s.skew+time.Second
 	}

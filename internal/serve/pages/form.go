@@ -15,8 +15,8 @@ type Form struct {
 	// Username is who has signed in or, until someone has, what was last typed.
 	Username string
 	SignedIn bool
-	// Problem says why the form is shown again.
-	Problem string
+	// Problem says why the form is shown again, and News what the last button did.
+	Problem, News string
 }
 
 // An Answer is the button that a person pressed.
@@ -35,6 +35,9 @@ type Submission struct {
 	// ResendCode asks for a new code by SMS, and Write lets a client change data.
 	ResendCode, Write bool
 	Answer            Answer
+	// These are the buttons of the account page.
+	Disconnect, Undo string
+	SignOut          bool
 }
 
 // ReadSubmission reads the fields that the templates name. It drops the spaces that people type
@@ -46,6 +49,9 @@ func ReadSubmission(fields url.Values) Submission {
 		Code:       strings.Join(strings.Fields(fields.Get("code")), ""),
 		ResendCode: fields.Has("resend"),
 		Write:      fields.Has("write"),
+		Disconnect: fields.Get("disconnect"),
+		Undo:       fields.Get("undo"),
+		SignOut:    fields.Has("sign_out"),
 	}
 	switch fields.Get("answer") {
 	case "yes":

@@ -1,11 +1,12 @@
-// Package pages is what a person sees in a browser: sign-in, consent and approval. Every page has
-// one layout and one set of headers, runs no script and loads nothing.
+// Package pages is what a person sees in a browser: sign-in, consent, approval and their account.
+// Every page has one layout and one set of headers, runs no script and loads nothing.
 //
 // It shows the typed values that it is given. It must not decide who may see a page, keep state,
 // or read a fact out of a sentence.
 package pages
 
 import (
+	"bufio"
 	"crypto/sha256"
 	"embed"
 	"encoding/base64"
@@ -35,11 +36,20 @@ type Page interface {
 	template() *template.Template
 }
 
+// A Site is what all pages have in common.
+type Site struct {
+	// App is its name, and Account the address of the account page, if that is known.
+	App, Account string
+}
+
 // layout is what layout.html is given.
 type layout struct {
-	App, Title string
-	Style      template.CSS
-	Page       Page
+	Site
+	Title string
+	// IsWide makes room for tables and lists.
+	IsWide bool
+	Style  template.CSS
+	Page   Page
 }
 
 // inLayout returns the layout around the "content" that the named file defines.
@@ -49,7 +59,7 @@ func inLayout(file string) *template.Template {
 }
 
 // Write sends a page under the app's name. An error means that the page was cut short.
-func Write(w http.ResponseWriter, status int, app string, page Page) error {
+func Write(w http.ResponseWriter, status int, site Site, page Page) error {
 	header := w.Header()
 	header.Set("Content-Type", "text/html; charset=utf-8")
 	header.Set("Content-Security-Policy", contentPolicy)
@@ -58,12 +68,25 @@ func Write(w http.ResponseWriter, status int, app string, page Page) error {
 	header.Set("X-Frame-Options", "DENY")
 	header.Set("Referrer-Policy", "same-origin")
 	w.WriteHeader(status)
-	return page.template().Execute(w, layout{
-		App:   app,
+	framed := layout{
+		Site:  site,
 		Title: page.title(),
 		Style: template.CSS(style), //nolint:gosec // our own file
 		Page:  page,
-	})
+	}
+	switch page.(type) {
+	case Approval:
+		framed.IsWide = true
+	case Account:
+		framed.IsWide, framed.Account = true, ""
+	case AccountSignIn:
+		framed.Account = ""
+	}
+	buffered := bufio.NewWriter(w)
+	if err := page.template().Execute(buffered, framed); err != nil {
+		return err
+	}
+	return buffered.Flush()
 }
 
 // Redirect sends the browser on. It uses 303, after which a browser does not send a password again.

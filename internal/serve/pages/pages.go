@@ -1,17 +1,11 @@
 package pages
 
-import (
-	"html/template"
-
-	"github.com/parse-mcp/caddy-parse-mcp/internal/preview"
-)
+import "html/template"
 
 var (
-	consentTemplate        = inLayout("consent.html")
-	approvalSignInTemplate = inLayout("approval_sign_in.html")
-	secondFactorTemplate   = inLayout("second_factor.html")
-	approvalTemplate       = inLayout("approval.html")
-	noticeTemplate         = inLayout("notice.html")
+	consentTemplate      = inLayout("consent.html")
+	secondFactorTemplate = inLayout("second_factor.html")
+	noticeTemplate       = inLayout("notice.html")
 )
 
 // Consent asks whether a client may use a person's account, and signs them in if need be.
@@ -34,14 +28,6 @@ type Destination struct {
 	OnDevice bool
 }
 
-// ApprovalSignIn comes before [Approval], and shows nothing of the change.
-type ApprovalSignIn struct {
-	Form Form
-}
-
-func (ApprovalSignIn) title() string                { return "Sign in to review a change" }
-func (ApprovalSignIn) template() *template.Template { return approvalSignInTemplate }
-
 // SecondFactor asks for a one-time code.
 type SecondFactor struct {
 	Form Form
@@ -54,20 +40,20 @@ type SecondFactor struct {
 func (SecondFactor) title() string                { return "Enter your code" }
 func (SecondFactor) template() *template.Template { return secondFactorTemplate }
 
-// Approval shows a change, and asks whether it may be made.
-type Approval struct {
-	Form   Form
-	Change preview.Preview
-}
-
-func (a Approval) title() string              { return "Approve this change?" }
-func (Approval) template() *template.Template { return approvalTemplate }
-
 // Notice is a page with no form.
 type Notice struct {
-	Title, Text string
+	Title string `json:"title"`
+	Text  string `json:"text"`
 	// Back, if set, offers to take the news to a client.
-	Back *Link
+	Back *Link `json:"-"`
+	// Next, if set, is the page of ours to go on with.
+	Next *Next `json:"next,omitempty"`
+}
+
+// Next is a link that looks like a button.
+type Next struct {
+	URL  string `json:"url"`
+	Text string `json:"text"`
 }
 
 func (n Notice) title() string              { return n.Title }

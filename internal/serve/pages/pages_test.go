@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,7 +17,7 @@ import (
 func write(t *testing.T, app string, page Page) *httptest.ResponseRecorder {
 	t.Helper()
 	w := httptest.NewRecorder()
-	if err := Write(w, http.StatusTeapot, app, page); err != nil {
+	if err := Write(w, http.StatusTeapot, Site{App: app, Account: "/mcp/account"}, page); err != nil {
 		t.Fatal(err)
 	}
 	return w
@@ -24,9 +25,12 @@ func write(t *testing.T, app string, page Page) *httptest.ResponseRecorder {
 
 func TestEveryPageHasTheHeadersAndEscapesItsText(t *testing.T) {
 	const markup = "<script>"
-	form := Form{Action: markup, State: markup, Username: markup, Problem: markup}
+	form := Form{Action: markup, State: markup, Username: markup, Problem: markup, News: markup}
 	signedIn := Form{Username: markup, SignedIn: true}
 	destination := Destination{Address: markup}
+	value := preview.Value{Text: markup, Full: markup}
+	fields := []preview.Field{{Name: markup, Before: value, After: value}}
+	rows := []preview.Row{{Name: markup, Fields: fields, Details: []string{markup}}}
 	for _, page := range []Page{
 		Consent{Form: form, Client: markup, Publisher: markup, Destination: destination},
 		ApprovalSignIn{Form: form},
@@ -35,6 +39,16 @@ func TestEveryPageHasTheHeadersAndEscapesItsText(t *testing.T) {
 			Title: markup, Details: []string{markup}, Notes: []string{markup},
 			Values: json.RawMessage(`{"a":"<script>"}`),
 		}},
+		Approval{Rows: slices.Values(rows), Change: preview.Preview{
+			RowID: markup, About: markup, Readers: markup, Client: markup, Count: 2, Sample: rows,
+		}},
+		AccountSignIn{Form: form},
+		Account{
+			Form: form, Connects: true, Approves: true, KeepsChanges: true, ChangesProblem: markup,
+			Clients: []Client{{ID: markup, Name: markup, Publisher: markup, Address: markup}},
+			Waiting: []Waiting{{URL: markup, Title: markup, Client: markup}},
+			Changes: []Change{{ID: markup, Title: markup, Client: markup, Notes: []string{markup}}},
+		},
 		Notice{Title: markup, Text: markup, Back: &Link{URL: markup, Destination: destination}},
 	} {
 		got := write(t, markup, page)
@@ -72,7 +86,7 @@ func TestAPageShowsWhatItIsGivenAndNoMore(t *testing.T) {
 	}{
 		"a change": {
 			page:  Approval{Form: Form{SignedIn: true, Username: "ann"}, Change: change},
-			want:  []string{"<h1>Approve", "Update a Task", "<li>first</li><li>last</li>", `a\u202eb`, "ann"},
+			want:  []string{"<h1>Update a Task</h1>", "<li>first</li><li>last</li>", `a\u202eb`, "ann"},
 			lacks: []string{"\u202e", `name="password"`},
 		},
 		"a change with only a summary": {
