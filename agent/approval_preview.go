@@ -94,8 +94,7 @@ func (c *Call) questionOf(ctx context.Context, change *Change, values previewVal
 	p.Count, p.Sample = shown.count, shown.sample(words)
 	p.Notes = plainLines(shown.notes)
 	if values.DryRun != nil {
-		dryRun := words.value(gjson.Parse(rawOrNull(gjson.ParseBytes(values.DryRun))))
-		p.Notes = append(p.Notes, "A dry run gave: "+dryRun.Text)
+		p.DryRun, p.DryRunFields = words.dryRun(gjson.ParseBytes(values.DryRun))
 	}
 	p.Readers = shown.readers(c.agent.principal.UserID)
 	p.UndoWindow, p.Final = shown.undoWindow, !shown.isMendable

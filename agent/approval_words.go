@@ -144,6 +144,20 @@ func (s *speller) fields(row shownRow) (fields []preview.Field, details []string
 	return fields, append(details, plainLines(row.details)...)
 }
 
+// dryRun words a rehearsal's result, whole and as the fields of a table.
+func (s *speller) dryRun(result gjson.Result) (string, []preview.Field) {
+	row := shownRow{fields: []shownField{{name: "result", after: result}}}
+	_, isPointer := shownPointer(result)
+	if members := len(result.Map()); !isPointer && members > 0 && members <= maxDetailLines {
+		row.fields = nil
+		for key, value := range result.ForEach {
+			row.fields = append(row.fields, shownField{name: firstRunes(key.Str, maxTitleRunes), after: value})
+		}
+	}
+	fields, _ := s.fields(row)
+	return s.value(result).Text, fields
+}
+
 func (s *speller) value(value gjson.Result) preview.Value {
 	whole, quote := value.Str, strconv.Quote
 	if value.Type != gjson.String {

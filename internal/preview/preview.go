@@ -35,6 +35,9 @@ type Preview struct {
 	Sample []Row `json:"sample,omitempty"`
 
 	Notes []string `json:"notes,omitempty"`
+	// DryRun is what a rehearsal gave, in short, and DryRunFields the same for a table.
+	DryRun       string  `json:"dry_run,omitempty"`
+	DryRunFields []Field `json:"dry_run_fields,omitempty"`
 	// Readers says who will be able to read a new row.
 	Readers string `json:"readers,omitempty"`
 	// UndoWindow is how long the change can be undone. Final warns that it cannot.
@@ -118,6 +121,14 @@ func (r Row) lines() []string {
 	return append(lines, r.Details...)
 }
 
+// ReadersLabel comes before the Readers.
+func (p Preview) ReadersLabel() string {
+	if p.Count > 1 {
+		return "Who will be able to read them"
+	}
+	return "Who will be able to read it"
+}
+
 // Undo says whether the change can be taken back, or nothing if that needs no saying.
 func (p Preview) Undo() string {
 	switch {
@@ -139,9 +150,13 @@ func (p Preview) Message(timeout time.Duration) string {
 	if more := p.Count - len(p.Sample); more > 0 {
 		lines = append(lines, fmt.Sprintf("%s… and %s more", indent, Number(more)))
 	}
-	lines = append(append(lines, p.Notes...), "")
+	lines = append(lines, p.Notes...)
+	if p.DryRun != "" {
+		lines = append(lines, "A dry run gave: "+p.DryRun)
+	}
+	lines = append(lines, "")
 	if p.Readers != "" {
-		lines = append(lines, "Who will be able to read it: "+p.Readers+".")
+		lines = append(lines, p.ReadersLabel()+": "+p.Readers+".")
 	}
 	if undo := p.Undo(); undo != "" {
 		lines = append(lines, undo)

@@ -15,7 +15,7 @@ func TestTheMessageHasEveryPart(t *testing.T) {
 			Notes: []string{"A note"}, Final: true, Client: "Claude",
 		},
 		"Create 1,201 tickets\n  A\n    status: \"open\" → \"closed\"\n  … and 1,200 more\n\n" +
-			"Who will be able to read it: only you.\nYou can undo this for 24 hours, " +
+			"Who will be able to read them: only you.\nYou can undo this for 24 hours, " +
 			"but not what the app's triggers do in response, such as sending email.\n": {
 			Title: "Create 1,201 tickets", Count: 1201, Sample: []Row{{Name: "A", Fields: closed}},
 			Readers: "only you", UndoWindow: 24 * time.Hour,

@@ -65,6 +65,14 @@ func (a Approval) Every() *Table {
 	return &Table{Caption: caption, Compares: slices.ContainsFunc(a.Change.Sample, hasOldValue), Rows: a.Rows}
 }
 
+// DryRun is the table of what a rehearsal gave, or nil.
+func (a Approval) DryRun() *Table {
+	if len(a.Change.DryRunFields) == 0 {
+		return nil
+	}
+	return &Table{Caption: "A dry run gave", Rows: slices.Values([]preview.Row{{Fields: a.Change.DryRunFields}})}
+}
+
 func hasOldValue(row preview.Row) bool {
 	return slices.ContainsFunc(row.Fields, func(field preview.Field) bool { return field.Before.Text != "" })
 }
