@@ -98,7 +98,7 @@ func (s *Server) showQuestion(w http.ResponseWriter, r Request, f *flow) error {
 	}
 	change, rows, err := s.loadPreview(ctx, q)
 	if errors.Is(err, errPreviewGone) {
-		return s.showStep(w, r, leftBehindBy(r, q))
+		return s.showStep(w, r, outOfDate(r, q))
 	}
 	if err != nil {
 		return err
@@ -109,11 +109,11 @@ func (s *Server) showQuestion(w http.ResponseWriter, r Request, f *flow) error {
 	return nil
 }
 
-// leftBehindBy is the step for a page that is about an earlier state of the question.
-func leftBehindBy(r Request, q *question) step {
+// outOfDate is the step for a page that is about an earlier state of the question.
+func outOfDate(r Request, q *question) step {
 	return noticeStep(http.StatusGone, pages.Notice{
 		Title: "This page is out of date",
-		Text:  "The request has been answered or made again since this page was opened. This page changed nothing more.",
+		Text:  "The request has been answered or made again since this page was opened.",
 		Next:  &pages.Next{URL: approvalLink(r, q.id), Text: "See the request as it stands"},
 	})
 }
@@ -122,7 +122,7 @@ func leftBehindBy(r Request, q *question) step {
 func (s *Server) outcomeStep(r Request, a *approval, q *question) step {
 	switch {
 	case a.isOtherAsking(q):
-		return leftBehindBy(r, q)
+		return outOfDate(r, q)
 	case q.isAnswered() || q.Stage == used || q.Stage == refused:
 		return noticeStep(http.StatusOK, s.stagePage(q))
 	}

@@ -20,7 +20,8 @@ var linkPattern = regexp.MustCompile(`/mcp/oauth/approve\?id=\w+`)
 
 // asking returns a question about a call, which the user has five minutes to answer.
 func asking(call string) preview.Question {
-	change := preview.Preview{Title: "Update <Task>", Client: "Example", Values: json.RawMessage("{\"a\":\"a\u202eb\"}")}
+	values := json.RawMessage("{\"a\":\"a\u202eb\"}")
+	change := preview.Preview{Title: "Update <Task>", Client: "Example", Values: values}
 	return preview.Question{Preview: change, Asker: "one", Call: call, Digest: call, Timeout: 5 * time.Minute}
 }
 

@@ -107,7 +107,8 @@ func (s *site) do(method, target, body string) answer {
 	for _, line := range w.Header().Values("Set-Cookie") {
 		cookie, err := http.ParseSetCookie(line)
 		harness.Check(s.t, err)
-		s.cookies = slices.DeleteFunc(slices.Clone(s.cookies), func(c *http.Cookie) bool { return c.Name == cookie.Name })
+		isReplaced := func(c *http.Cookie) bool { return c.Name == cookie.Name }
+		s.cookies = slices.DeleteFunc(slices.Clone(s.cookies), isReplaced)
 		if cookie.MaxAge >= 0 {
 			s.cookies = append(s.cookies, cookie)
 		}

@@ -60,7 +60,8 @@ func (s *Server) list(ctx context.Context, userID string, added listing) ([]list
 		kept = append(kept, added)
 		last := slices.MaxFunc(kept, func(a, b listing) int { return a.Forget.Compare(b.Forget) })
 		next := []byte(s.sealer.seal(asListings, kept))
-		swapped, err := s.state.Store.Swap(ctx, s.listKey(userID), record, next, max(last.Forget.Sub(s.now()), time.Second))
+		ttl := max(last.Forget.Sub(s.now()), time.Second)
+		swapped, err := s.state.Store.Swap(ctx, s.listKey(userID), record, next, ttl)
 		if swapped || err != nil {
 			return replaced, err
 		}

@@ -28,8 +28,11 @@ type tap struct {
 // The form must have been bound to its browser.
 func (s *Server) once(r Request, form url.Values, act func() tap) (step, error) {
 	ctx := r.Context()
-	key := "oauth:v1:tap:" + s.sealer.name("tap", form.Encode())
-	earlier, err := s.claimTap(ctx, key)
+	// A step may hold a password or a grant's key. Sealed with the form, which only the browser has,
+	// it is safe in a copy of the store.
+	byForm := newSealer([]byte(form.Encode()))
+	key := "oauth:v1:tap:" + s.sealer.name("tap", byForm.name("tap", ""))
+	earlier, err := s.claimTap(ctx, key, byForm)
 	if err != nil {
 		return step{}, err
 	}
@@ -39,7 +42,7 @@ func (s *Server) once(r Request, form url.Values, act func() tap) (step, error) 
 	done := act()
 	var record []byte
 	if done.Lasting || done.Step.isCounted() {
-		record = []byte(s.sealer.seal(asTap, done))
+		record = []byte(byForm.seal(asTap, done))
 	}
 	ttl := handOver
 	if done.Lasting {
@@ -57,14 +60,14 @@ func (next step) isCounted() bool {
 }
 
 // claimTap returns what an earlier copy of a form led to, or nil once this copy is marked as under way.
-func (s *Server) claimTap(ctx context.Context, key string) (*tap, error) {
+func (s *Server) claimTap(ctx context.Context, key string, byForm sealer) (*tap, error) {
 	for waited := false; ; waited = true {
 		record, _, err := s.state.Store.Get(ctx, key)
 		if err != nil {
 			return nil, err
 		}
 		earlier := new(tap)
-		isDone := s.sealer.open(asTap, string(record), earlier)
+		isDone := byForm.open(asTap, string(record), earlier)
 		if isDone && (earlier.Lasting || waited) {
 			return earlier, nil
 		}
