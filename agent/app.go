@@ -14,6 +14,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/bridge"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
@@ -73,6 +74,11 @@ type Config struct {
 	RequireApproval []Tier
 	// ApprovalTimeout is how long they have. Default: 5 minutes.
 	ApprovalTimeout time.Duration
+	// MaxBulkRows is the most rows that one call changes. Default: 10,000.
+	MaxBulkRows int
+	// UndoWindow is how long a create or an update can be undone. Default: not at all. An App that
+	// [NewApp] makes keeps its journal, and its idempotency keys, in memory.
+	UndoWindow time.Duration
 
 	// RateLimit applies to each principal. Default: 60 calls a minute.
 	RateLimit RateLimit
@@ -121,16 +127,23 @@ type App struct {
 	warned   warned
 	// sifting has a place for each read that a watch has under way.
 	sifting chan struct{}
+
+	journal *journal.Journal
+	// keyed names the tools whose idempotency_key is ours to act on.
+	keyed map[string]bool
+	jobs  *jobs
 }
 
 func init() {
 	bridge.BackendConfig = Config.backendConfig
 	bridge.NewApp = newAppOn
+	bridge.AppJournal = func(app *App) *journal.Journal { return app.journal }
 	bridge.AppRetriever = func(app *App) *retrieval.Retriever { return app.retriever }
 }
 
 // NewApp checks a Config and returns its App. It dials nothing.
 func NewApp(config Config) (*App, error) {
+	config.freeTakenNames()
 	if err := config.validate(); err != nil {
 		return nil, err
 	}
@@ -169,6 +182,8 @@ func buildApp(config Config, on *backend.Backend) (*App, error) {
 	if err != nil {
 		return nil, err
 	}
+	var keyed map[string]bool
+	config.Tools, keyed = withKeyArgs(config.Tools)
 	tools := make(map[string]*Tool, len(config.Tools))
 	for _, tool := range config.Tools {
 		tools[tool.Name] = tool
@@ -186,6 +201,9 @@ func buildApp(config Config, on *backend.Backend) (*App, error) {
 		stalls:     cache.New[*security.Error](1, stallTTL, stallTimeout),
 		canaries:   canaries,
 		sifting:    make(chan struct{}, maxSifting),
+		journal:    journal.New(config.UndoWindow),
+		keyed:      keyed,
+		jobs:       newJobs(),
 	}, nil
 }
 
@@ -193,6 +211,8 @@ func (c Config) validate() error {
 	err := option.First(
 		option.NotNegative("max_result_tokens", c.MaxResultTokens),
 		option.NotNegative("max_scan_rows", c.MaxScanRows),
+		option.NotNegative("max_bulk_rows", c.MaxBulkRows),
+		option.NotNegative("undo_window", c.UndoWindow),
 		option.CheckScanGuard(c.ScanGuard != nil, c.MasterKey != "" || c.MongoURI != ""),
 		validateTools(c.Tools),
 	)
@@ -236,6 +256,7 @@ func (c Config) withDefaults() Config {
 	c.ApprovalTimeout = cmp.Or(c.ApprovalTimeout, defaultApprovalTimeout)
 	c.MaxResultTokens = cmp.Or(c.MaxResultTokens, defaultMaxResultTokens)
 	c.MaxScanRows = cmp.Or(c.MaxScanRows, defaultMaxScanRows)
+	c.MaxBulkRows = cmp.Or(c.MaxBulkRows, defaultMaxBulkRows)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.Limiter == nil {
 		c.Limiter = store.NewMemory()
@@ -257,8 +278,10 @@ func validateTools(tools []*Tool) error {
 	return nil
 }
 
-// Close releases idle connections. Calls under way still finish.
+// Close releases idle connections, and interrupts changes that have outlasted their calls. Calls under
+// way still finish.
 func (app *App) Close() error {
+	app.jobs.close()
 	if app.retriever != nil {
 		app.retriever.Close()
 	}

@@ -18,8 +18,10 @@ type Call struct {
 	tool    *Tool
 	// arguments are the request's, checked and in the declared types.
 	arguments json.RawMessage
-	access    *security.Access
-	meter     *retrieval.Meter
+	// key is the caller's idempotency_key, which is not among the arguments.
+	key    string
+	access *security.Access
+	meter  *retrieval.Meter
 	// openedTier is the highest tier whose switches the call has passed since the tool began.
 	openedTier Tier
 	// schemaTexts are the strings whose markers are our own.

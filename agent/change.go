@@ -26,4 +26,6 @@ type Change struct {
 	Apply func(context.Context) (any, error)
 
 	shown shownChange
+	// keepsProgress marks a change of many rows, which a repeated call carries on.
+	keepsProgress bool
 }

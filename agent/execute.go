@@ -41,6 +41,9 @@ type Request struct {
 	// RequireApproval sends a change of any tier to the Approver. Set it on a call that repeats a
 	// [Deferred] one, so that the person's answer counts even if the policy has changed.
 	RequireApproval bool
+	// AnswerID identifies the answer that a repeated call brings. If the call is repeated with it once
+	// more, that reports what happened, as with an idempotency_key.
+	AnswerID string
 	// Readmit authenticates the caller afresh after an approval, under the policy then in force.
 	// Default: the same Factory admits the same Caller.
 	Readmit func(context.Context) (*Agent, error)
@@ -54,7 +57,7 @@ func (a *Agent) Execute(ctx context.Context, request Request) (json.RawMessage, 
 	ctx, call.meter = retrieval.Measure(ctx)
 	ctx, refund := load.CountMemory(ctx)
 	defer refund()
-	result, err := call.run(ctx)
+	result, err := call.run(beginAttempt(ctx))
 	if err != nil {
 		if refusal := load.From(ctx).Evicted(); refusal != nil {
 			err = refusal
@@ -83,50 +86,76 @@ func (c *Call) run(ctx context.Context) (result json.RawMessage, err error) {
 			return nil, err
 		}
 	}
-	value, err := c.plan(ctx)
+	if err := c.accept(ctx); err != nil {
+		return nil, err
+	}
+	done, err := c.performOnce(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if err := c.keepResult(ctx, done.result); err != nil {
+		return nil, err
+	}
+	result, err = c.screen(ctx, done.result, done.isChange)
+	if err != nil {
+		return nil, err
+	}
+	return c.fit(result, done.isChange), nil
+}
+
+// accept checks that the caller may use the tool, and reads its arguments.
+func (c *Call) accept(ctx context.Context) error {
+	if c.arguments != nil {
+		return nil
+	}
+	if c.tool == nil {
+		return c.agent.errUnknownTool(c.request.Tool)
+	}
+	if err := c.agent.permit(c.tool); err != nil {
+		return err
+	}
+	if err := c.keepArguments(ctx); err != nil {
+		return err
+	}
+	arguments, err := c.tool.readArguments(c.request.Arguments, c.nameCheck(ctx))
+	if err != nil {
+		return err
+	}
+	c.arguments = arguments
+	return c.takeKey()
+}
+
+// performed is what a tool has given, before it is screened.
+type performed struct {
+	result   json.RawMessage
+	isChange bool
+}
+
+// perform runs the tool, and makes its change if it gives one.
+func (c *Call) perform(ctx context.Context) (performed, error) {
+	value, err := c.plan(ctx)
+	if err != nil {
+		return performed{}, err
 	}
 	change, isChange := value.(*Change)
 	if isChange {
 		if err := load.From(ctx).Pin(); err != nil {
-			return nil, err
+			return performed{}, err
 		}
 		value, err = c.commit(ctx, change)
 		if err != nil {
-			return nil, err
+			return performed{}, err
 		}
 	}
-	result, err = encodeResult(value)
-	if err != nil {
-		return nil, err
-	}
-	if err := c.keepResult(ctx, result); err != nil {
-		return nil, err
-	}
-	result, err = c.screen(ctx, result, isChange)
-	if err != nil {
-		return nil, err
-	}
-	return c.fit(result, isChange), nil
+	result, err := encodeResult(value)
+	return performed{result: result, isChange: isChange}, err
 }
 
 // plan runs the tool, which gives its result or else a [Change].
 func (c *Call) plan(ctx context.Context) (any, error) {
-	if c.tool == nil {
-		return nil, c.agent.errUnknownTool(c.request.Tool)
-	}
-	if err := c.agent.permit(c.tool); err != nil {
+	if err := c.accept(ctx); err != nil {
 		return nil, err
 	}
-	if err := keepArguments(ctx, c.request.Arguments); err != nil {
-		return nil, err
-	}
-	arguments, err := c.tool.readArguments(c.request.Arguments, c.nameCheck(ctx))
-	if err != nil {
-		return nil, err
-	}
-	c.arguments = arguments
 	value, err := within(ctx, c.tool, c.runTool)
 	if err != nil {
 		return nil, err
@@ -139,7 +168,7 @@ func (c *Call) plan(ctx context.Context) (any, error) {
 	if err := c.permitChange(change); err != nil {
 		return nil, err
 	}
-	return change, nil
+	return underKey(change), nil
 }
 
 func (a *Agent) errUnknownTool(name string) error {
@@ -158,10 +187,12 @@ func (c *Call) runTool(ctx context.Context) (any, error) {
 
 // within runs one step of a call under the tool's timeout.
 func within[T any](ctx context.Context, tool *Tool, step func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(tool.Timeout, defaultToolTimeout))
+	ctx, cancel := context.WithTimeout(ctx, tool.timeout())
 	defer cancel()
 	return step(ctx)
 }
+
+func (t *Tool) timeout() time.Duration { return cmp.Or(t.Timeout, defaultToolTimeout) }
 
 func recoverInto(err *error) {
 	if cause := recover(); cause != nil {

@@ -34,4 +34,11 @@ func (a *Agent) mayChangeThrough(class security.ClassPolicy) bool {
 }
 
 // InputSchema is [Tool.InputSchema] in the form that the [Briefing] chooses.
-func (l Listing) InputSchema() json.RawMessage { return l.Tool.inputSchema(l.objectsAsText) }
+func (l Listing) InputSchema() json.RawMessage {
+	tool := *l.Tool
+	if l.Effect == Reads && tool.Effect != Reads {
+		// A caller who can change nothing with it has no use for a key.
+		tool.Args = slices.DeleteFunc(slices.Clone(tool.Args), isKeyArg)
+	}
+	return tool.inputSchema(l.objectsAsText)
+}

@@ -3,6 +3,9 @@ package agent
 import (
 	"context"
 	"encoding/json"
+	"slices"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 )
@@ -15,9 +18,21 @@ const (
 	resultCopies = 3
 )
 
-// keepArguments counts what the arguments will take once parsed towards the call's memory.
-func keepArguments(ctx context.Context, arguments json.RawMessage) error {
-	return load.Keep(ctx, load.Arguments, argumentCopies*len(arguments)+load.ParsedSize(string(arguments)))
+// keepArguments counts what the arguments will take once parsed towards the call's memory, once however
+// often the call is planned.
+func (c *Call) keepArguments(ctx context.Context) error {
+	current := attemptOf(ctx)
+	if current.argumentsAreCounted {
+		return nil
+	}
+	current.argumentsAreCounted = true
+	arguments := c.request.Arguments
+	parsed := load.ParsedSize(string(arguments))
+	if slices.Contains(c.tool.Switches, Bulk) {
+		// Only a digest parses all new rows at once, and it takes half as much as policy does.
+		parsed -= load.ParsedSize(gjson.GetBytes(arguments, "rows").Raw) / 2
+	}
+	return load.Keep(ctx, load.Arguments, argumentCopies*len(arguments)+parsed)
 }
 
 // keepResult refuses only a tool that reads, since any other may have changed data by itself.

@@ -19,6 +19,8 @@ const (
 	// SchemaOps opens methods of the admin tier, and with RawSchema, creating and deleting classes.
 	SchemaOps Switch = "schema_ops"
 	RawSchema Switch = "raw_schema"
+	// Bulk, with WriteTools and RawCRUD, opens changes to many rows in one call.
+	Bulk Switch = "bulk"
 )
 
 func validateSwitches(list []Switch) error { return option.AllAmong("switch", list, option.Switches()) }

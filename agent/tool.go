@@ -86,6 +86,8 @@ const (
 	NeedsSearch
 	// NeedsTextSearch is a deployment with a class that has text_search.
 	NeedsTextSearch
+	// NeedsJournal is a deployment with an UndoWindow.
+	NeedsJournal
 )
 
 // Handler does a tool's work, and returns what marshals to a JSON object, or else a [*Change]. The

@@ -3,11 +3,10 @@ package agent
 import (
 	"context"
 	"encoding/json"
-	"fmt"
-	"net/http"
 	"net/url"
 	"strings"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -18,11 +17,9 @@ type writeResult struct {
 	UpdatedAt string `json:"updated_at,omitempty"`
 	Created   bool   `json:"created,omitempty"`
 	Deleted   bool   `json:"deleted,omitempty"`
+	ChangeID  string `json:"change_id,omitempty"`
 	Note      string `json:"note,omitempty"`
 }
-
-// saved is all that is kept of Parse's reply, which may also hold columns outside the View.
-type saved struct{ ObjectID, CreatedAt, UpdatedAt string }
 
 // Create plans a new row, from a JSON object of columns and values. Like every plan of a change,
 // it needs the tier and switches of the built-in tool, whichever tool asks.
@@ -31,29 +28,19 @@ func (c *Call) Create(ctx context.Context, class string, data json.RawMessage) (
 	if err != nil {
 		return nil, err
 	}
-	write, err := view.WriteWith(data, c.evidence(ctx, view, nil, data))
+	p := c.newPlanner(view)
+	edit, err := p.create(ctx, data)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.checkTargets(ctx, write.Targets); err != nil {
+	if err := p.checkTargets(ctx, edit.write); err != nil {
 		return nil, err
 	}
-	change := &Change{Tier: Write, State: fmt.Sprintf("%q %s", write.Tenant, write.ACL) + inferredState(write)}
-	change.showCreate(view, write)
-	change.Apply = func(ctx context.Context) (any, error) {
-		var reply saved
-		err := c.send(ctx, http.MethodPost, "/classes/"+view.Class(), write.Body(c.agent.app.filesURL()), &reply)
-		return writeResult{ClassName: view.Class(), ObjectID: reply.ObjectID, CreatedAt: reply.CreatedAt}, err
-	}
+	change := &Change{Tier: Write, State: edit.state()}
+	change.showCreate(view, edit.write)
+	p.decideUndo(ctx, change, journal.Create)
+	change.Apply = func(ctx context.Context) (any, error) { return p.sendOne(ctx, journal.Create, edit) }
 	return change, nil
-}
-
-// inferredState binds an approval to the types that strings were given, which other rows may decide.
-func inferredState(write *security.Write) string {
-	if len(write.Inferred) == 0 {
-		return ""
-	}
-	return fmt.Sprintf(" %q", write.Inferred)
 }
 
 // Update plans a change to the columns of one row.
@@ -66,15 +53,12 @@ func (c *Call) Update(ctx context.Context, class, id string, data json.RawMessag
 	if err != nil {
 		return nil, err
 	}
-	change := &Change{
-		Tier:  Write,
-		State: planned.row.version() + inferredState(planned.write),
-		Apply: planned.send,
-	}
+	change := &Change{Tier: Write, State: planned.state(), Apply: planned.send}
 	if planned.write.Rewrites {
 		change.Apply = planned.rewrite
 	}
 	change.showUpdate(planned.row, planned.write)
+	planned.planner.decideUndo(ctx, change, journal.Update)
 	return change, nil
 }
 
@@ -84,19 +68,21 @@ func (c *Call) Delete(ctx context.Context, class, id string) (*Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	row, err := c.loadToChange(ctx, view, id)
+	p := c.newPlanner(view)
+	row, err := p.loadOne(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	change := &Change{
-		Tier:  Admin,
-		State: row.version(),
-		Apply: func(ctx context.Context) (any, error) {
-			err := c.sendTo(ctx, http.MethodDelete, row, nil, new(saved))
-			return writeResult{ClassName: view.Class(), ObjectID: id, Deleted: true}, err
-		},
+	edit, err := p.remove(row)
+	if err != nil {
+		return nil, err
 	}
+	change := &Change{Tier: Admin, State: edit.state()}
 	change.showDelete(row)
+	change.Apply = func(ctx context.Context) (any, error) {
+		_, err := p.sendOne(ctx, journal.Delete, edit)
+		return writeResult{ClassName: view.Class(), ObjectID: id, Deleted: true}, err
+	}
 	return change, nil
 }
 
@@ -112,6 +98,7 @@ func (c *Call) viewToChange(
 }
 
 func (c *Call) accessToChange(ctx context.Context, tier Tier, switches ...Switch) (*security.Access, error) {
+	attemptOf(ctx).isPlanned = true
 	if err := c.permit(tier, switches...); err != nil {
 		return nil, err
 	}
@@ -121,18 +108,6 @@ func (c *Call) accessToChange(ctx context.Context, tier Tier, switches ...Switch
 	return c.Access(ctx)
 }
 
-func (c *Call) loadToChange(ctx context.Context, view *security.View, id string) (*loadedRow, error) {
-	row, err := c.load(ctx, view.Class(), id)
-	if err != nil {
-		return nil, err
-	}
-	if row.mayBeAltered && !strings.HasPrefix(view.Class(), "_") {
-		// Its ACL or its owner may not be the stored one, and Parse Server checks those itself.
-		return row, nil
-	}
-	return row, view.CheckRow(row.stored)
-}
-
 // send asks Parse Server, once and as the caller, to change something.
 func (c *Call) send(ctx context.Context, method, path string, body, reply any) error {
 	rest, err := c.rest()
@@ -140,15 +115,6 @@ func (c *Call) send(ctx context.Context, method, path string, body, reply any) e
 		return err
 	}
 	return rest.Write(ctx, method, path, body, reply)
-}
-
-// sendTo is send for a change to one row.
-func (c *Call) sendTo(ctx context.Context, method string, row *loadedRow, body, reply any) error {
-	rest, err := c.rest()
-	if err != nil {
-		return err
-	}
-	return rest.WriteRow(ctx, method, row.view.Class(), row.id, body, reply)
 }
 
 func (app *App) filesURL() string {

@@ -6,50 +6,78 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
+// maxSamples bounds the samples that new rows of many shapes have taken.
+const maxSamples = 64
+
+// classFacts is what writes have needed to know of their class.
+type classFacts struct {
+	// contents is by the columns that were sampled.
+	contents      map[string]*security.Contents
+	hasBeforeSave *bool
+}
+
 // evidence lets a write ask about the data around it. row is nil for a new one.
-func (c *Call) evidence(
-	ctx context.Context, view *security.View, row *loadedRow, data json.RawMessage,
-) security.Evidence {
+func (p *planner) evidence(ctx context.Context, row *loadedRow, data json.RawMessage) security.Evidence {
 	evidence := security.Evidence{
-		Contents: sync.OnceValues(func() (*security.Contents, error) {
-			contents, err := c.Contents(ctx, view, writtenColumns(data)...)
-			if isRefusedRead(err) {
-				return nil, nil
-			}
-			return contents, err
-		}),
-		Readable: func(pointers []security.Pointer) ([]security.Pointer, error) { return c.readable(ctx, pointers) },
+		Contents: func() (*security.Contents, error) { return p.contents(ctx, writtenColumns(data)) },
+		Readable: func(pointers []security.Pointer) ([]security.Pointer, error) {
+			err := p.lookFor(ctx, pointers)
+			isHidden := func(pointer security.Pointer) bool { return !p.readable[pointer] }
+			return slices.DeleteFunc(slices.Clone(pointers), isHidden), err
+		},
 	}
 	if row == nil {
 		return evidence
 	}
-	exact := sync.OnceValues(func() (security.Row, error) {
-		return answerInTurn(ctx, lookUpByID, func(ctx context.Context) (security.Row, error) {
-			return c.exactRow(ctx, row)
-		})
-	})
 	evidence.Row = row.stored
 	evidence.Altered = row.mayBeAltered
 	evidence.Exact = func() (security.Row, bool, error) {
-		found, err := exact()
-		return found, c.agent.app.mongo != nil, err
+		found, err := p.exactRow(ctx, row)
+		return found, p.call.agent.app.mongo != nil, err
 	}
-	evidence.Database = func() (bool, bool, error) { return c.databaseOf(ctx, row) }
-	evidence.HasBeforeSave = func(column string) (bool, error) {
-		rest, err := c.rest()
-		if err != nil {
-			return false, err
-		}
-		return rest.HasBeforeSave(ctx, view.Class(), column)
-	}
+	evidence.Database = func() (bool, bool, error) { return p.call.databaseOf(ctx, row) }
+	evidence.HasBeforeSave = func(column string) (bool, error) { return p.hasBeforeSave(ctx, column) }
 	return evidence
+}
+
+func (p *planner) contents(ctx context.Context, columns []string) (*security.Contents, error) {
+	key := strings.Join(columns, ",")
+	if contents, isKnown := p.facts.contents[key]; isKnown {
+		return contents, nil
+	}
+	contents, err := p.call.Contents(ctx, p.view, columns...)
+	if isRefusedRead(err) {
+		contents, err = nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	if p.facts.contents == nil || len(p.facts.contents) == maxSamples {
+		p.facts.contents = map[string]*security.Contents{}
+	}
+	p.facts.contents[key] = contents
+	return contents, nil
+}
+
+func (p *planner) hasBeforeSave(ctx context.Context, column string) (bool, error) {
+	if p.facts.hasBeforeSave != nil {
+		return *p.facts.hasBeforeSave, nil
+	}
+	rest, err := p.call.rest()
+	if err != nil {
+		return false, err
+	}
+	has, err := rest.HasBeforeSave(ctx, p.view.Class(), column)
+	if err == nil {
+		p.facts.hasBeforeSave = &has
+	}
+	return has, err
 }
 
 // isRefusedRead reports whether policy or a trigger keeps the caller from the rows, which are then no evidence.
@@ -85,16 +113,52 @@ func (c *Call) readable(ctx context.Context, pointers []security.Pointer) ([]sec
 	return found, nil
 }
 
-// exactRow reads again, with nothing converted, a row that the caller has been given.
-func (c *Call) exactRow(ctx context.Context, row *loadedRow) (security.Row, error) {
-	if mongo := c.agent.app.mongo; mongo != nil {
-		return mongo.ExactRow(ctx, row.view, row.id)
+// exactRow returns the lists, Objects and Numbers of a loaded row, with nothing converted.
+func (p *planner) exactRow(ctx context.Context, row *loadedRow) (security.Row, error) {
+	if p.exact == nil {
+		var columns []string
+		for _, field := range p.view.Schema().Fields {
+			if (security.Path{Field: field}).Nested() || field.Type == security.TypeNumber {
+				columns = append(columns, field.Name)
+			}
+		}
+		exact, err := p.exactRows(ctx, p.loaded, columns)
+		if err != nil {
+			return "", err
+		}
+		p.exact = exact
 	}
-	rest, err := c.rest()
+	if p.exact[row.id] == "" && p.call.agent.app.mongo != nil {
+		return "", errNotFound(p.view.Class())
+	}
+	return p.exact[row.id], nil
+}
+
+// exactRows reads again, with nothing converted, some columns of rows that the caller has been given.
+func (p *planner) exactRows(ctx context.Context, ids, columns []string) (map[string]security.Row, error) {
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	view, err := p.view.Access().Locating(p.view.Class(), len(ids))
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	return rest.UnconvertedRow(ctx, row.view, row.id)
+	rest, err := p.call.rest()
+	if err != nil {
+		return nil, err
+	}
+	return answerInTurn(ctx, lookUpByID, func(ctx context.Context) (map[string]security.Row, error) {
+		if mongo := p.call.agent.app.mongo; mongo != nil {
+			return mongo.ExactRows(ctx, view, ids, columns)
+		}
+		return rest.UnconvertedRows(ctx, view, ids, columns)
+	})
+}
+
+// knowsStored reports whether exactRows gives what the database holds, which an afterFind may hide.
+func (p *planner) knowsStored(ctx context.Context) bool {
+	app := p.call.agent.app
+	return app.mongo != nil || !app.parse.Triggers(ctx, p.view.Class()).After
 }
 
 func (c *Call) databaseOf(ctx context.Context, row *loadedRow) (mongoDB, postgreSQL bool, err error) {

@@ -40,9 +40,13 @@ func (c *Call) load(ctx context.Context, class, id string) (*loadedRow, error) {
 		return nil, err
 	}
 	if rows[id] == nil {
-		return nil, security.Errorf(security.ParseError, "Object not found in class %s.", class)
+		return nil, errNotFound(class)
 	}
 	return rows[id], nil
+}
+
+func errNotFound(class string) error {
+	return security.Errorf(security.ParseError, "Object not found in class %s.", class)
 }
 
 // checkTargets refuses pointers to rows that are missing or outside the view, with one answer for both.

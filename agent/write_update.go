@@ -3,50 +3,46 @@ package agent
 import (
 	"context"
 	"encoding/json"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-// plannedUpdate is an update that has passed every check.
+// plannedUpdate is an update of one row that has passed every check.
 type plannedUpdate struct {
-	call  *Call
-	view  *security.View
-	data  json.RawMessage
-	row   *loadedRow
-	write *security.Write
+	*rowEdit
+	planner *planner
+	data    json.RawMessage
 }
 
 func (c *Call) planUpdate(
 	ctx context.Context, view *security.View, id string, data json.RawMessage,
 ) (*plannedUpdate, error) {
-	row, err := c.loadToChange(ctx, view, id)
+	p := c.newPlanner(view)
+	row, err := p.loadOne(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	write, err := view.WriteWith(data, c.evidence(ctx, view, row, data))
+	edit, err := p.update(ctx, row, data)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.checkTenantStays(ctx, row, write.Edits); err != nil {
+	if err := p.checkTargets(ctx, edit.write); err != nil {
 		return nil, err
 	}
-	if err := c.checkTargets(ctx, write.Targets); err != nil {
-		return nil, err
-	}
-	return &plannedUpdate{call: c, view: view, data: data, row: row, write: write}, nil
+	return &plannedUpdate{rowEdit: edit, planner: p, data: data}, nil
 }
 
 func (u *plannedUpdate) send(ctx context.Context) (any, error) {
-	var reply saved
-	err := u.call.sendTo(ctx, http.MethodPut, u.row, u.write.Body(u.call.agent.app.filesURL()), &reply)
-	result := writeResult{ClassName: u.view.Class(), ObjectID: u.row.id, UpdatedAt: reply.UpdatedAt}
+	result, err := u.planner.sendOne(ctx, journal.Update, u.rowEdit)
 	if u.row.mayBeAltered && len(u.write.Unchanged) > 0 {
 		unchanged := strings.Join(u.write.Unchanged, ", ")
-		result.Note = "These were sent as they are shown, and so are left as they are stored: " + unchanged + "."
+		note := "These were sent as they are shown, and so are left as they are stored: " + unchanged + ". "
+		result.Note = strings.TrimSpace(note + result.Note)
 	}
 	return result, err
 }
@@ -54,13 +50,16 @@ func (u *plannedUpdate) send(ctx context.Context) (any, error) {
 // rewrite sends an update that stores a whole column in place of an operation on it. Such updates of
 // one row take turns, and each starts from the row as the last one left it.
 func (u *plannedUpdate) rewrite(ctx context.Context) (any, error) {
-	config := u.call.agent.app.config
-	release, err := takeTurn(ctx, rowAddress{config.ServerURL, config.AppID, u.view.Class(), u.row.id})
+	// Whatever fails before the write is sent has changed nothing.
+	parse.EffectsOf(ctx).NoteRefusal()
+	call, view := u.planner.call, u.planner.view
+	config := call.agent.app.config
+	release, err := takeTurn(ctx, rowAddress{config.ServerURL, config.AppID, view.Class(), u.row.id})
 	if err != nil {
 		return nil, err
 	}
 	defer release()
-	current, err := u.call.planUpdate(ctx, u.view, u.row.id, u.data)
+	current, err := call.planUpdate(ctx, view, u.row.id, u.data)
 	if err != nil {
 		return nil, err
 	}
@@ -68,6 +67,7 @@ func (u *plannedUpdate) rewrite(ctx context.Context) (any, error) {
 		return nil, security.Errorf(security.InvalidArgument,
 			"The data changed during the call, and nothing was written. Read the row and try again.")
 	}
+	current.planner.isUndoable = u.planner.isUndoable
 	return current.send(ctx)
 }
 

@@ -104,8 +104,8 @@ type Handler struct {
 	// Profiles are named lists of tools, for agents to pick from. "lean" is built in.
 	Profiles map[string][]string `json:"profiles,omitempty"`
 
-	// Allow opens kinds of change: write_tools, raw_crud, schema_ops and raw_schema. If it is left
-	// out, the variables PARSE_AGENT_ALLOW_WRITE_TOOLS and so on decide. Default: none.
+	// Allow opens kinds of change: write_tools, raw_crud, bulk, schema_ops and raw_schema. If it is
+	// left out, the variables PARSE_AGENT_ALLOW_WRITE_TOOLS and so on decide. Default: none.
 	Allow []string `json:"allow,omitempty"`
 
 	// RequireApproval lists the tiers, of write and admin, whose changes a person must approve.
@@ -120,6 +120,14 @@ type Handler struct {
 
 	// ApprovalPageAlways uses that page even for a client that can elicit.
 	ApprovalPageAlways bool `json:"approval_page_always,omitempty"`
+
+	// MaxBulkRows caps the rows that one call of update_objects, create_objects or delete_objects
+	// changes. Default: 10,000.
+	MaxBulkRows int `json:"max_bulk_rows,omitempty"`
+
+	// UndoWindow is how long a create or an update can be undone. Old values are kept for that long,
+	// encrypted, in the store or else in Caddy's storage. Default: none are kept.
+	UndoWindow caddy.Duration `json:"undo_window,omitempty"`
 
 	// RateLimit bounds each principal's tool calls, unless their agent has its own.
 	// Default: 60 a minute.
@@ -222,6 +230,8 @@ var handlerOptions = grammar[Handler]{
 	"require_approval":     list("<tier>...", func(h *Handler) *[]string { return &h.RequireApproval }),
 	"approval_timeout":     timeout(func(h *Handler) *caddy.Duration { return &h.ApprovalTimeout }),
 	"approval_page":        {"[on|off|always]", once, (*Handler).parseApprovalPage},
+	"max_bulk_rows":        number(func(h *Handler) *int { return &h.MaxBulkRows }),
+	"undo_window":          timeout(func(h *Handler) *caddy.Duration { return &h.UndoWindow }),
 	"max_call_memory":      byteSize(func(h *Handler) *int64 { return &h.MaxCallMemory }),
 	"max_body_size":        byteSize(func(h *Handler) *int64 { return &h.MaxBodySize }),
 	"cache_ttl":            durationOrZero(func(h *Handler) **caddy.Duration { return &h.CacheTTL }),
@@ -279,6 +289,8 @@ func (h *Handler) spec(r *reader) (endpoint.Spec, error) {
 			Allow:                convert[agent.Switch](h.allowedSwitches()),
 			RequireApproval:      convert[agent.Tier](h.RequireApproval),
 			ApprovalTimeout:      time.Duration(h.ApprovalTimeout),
+			MaxBulkRows:          h.MaxBulkRows,
+			UndoWindow:           time.Duration(h.UndoWindow),
 			RateLimit:            r.rateLimit(h.RateLimit),
 			MaxResultTokens:      h.MaxResultTokens,
 			MaxScanRows:          h.MaxScanRows,
@@ -310,6 +322,9 @@ func (h *Handler) spec(r *reader) (endpoint.Spec, error) {
 		ApprovalPageAlways:  h.ApprovalPageAlways,
 		Store:               r.store(h.Store),
 		Secret:              r.fixed("secret", h.Secret),
+	}
+	for name := range h.Profiles {
+		spec.App.FreeName(name)
 	}
 	if r.draft {
 		spec.Draft = &endpoint.Draft{Unread: hasPlaceholder, HasGuestTools: len(h.ToolsRaw) > 0}

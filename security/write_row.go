@@ -81,6 +81,18 @@ func (v *View) CheckRow(row Row) error {
 	return nil
 }
 
+// CheckACL is [View.CheckRow] by the ACL alone, for a row whose other columns a trigger may have altered.
+func (v *View) CheckACL(row Row) error {
+	aclOnly := *v
+	aclOnly.permitted = nil
+	for _, leaf := range leaves(v.permitted) {
+		if acl, isACL := leaf.(ACL); isACL {
+			aclOnly.permitted = acl
+		}
+	}
+	return aclOnly.CheckRow(row)
+}
+
 // mayChange is false only where the row shows that the filter fails. An ACL or an owner that is
 // withheld from the caller shows nothing.
 func (v *View) mayChange(permitted Filter, row gjson.Result) bool {

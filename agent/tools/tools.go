@@ -22,7 +22,8 @@ func Builtin() []*agent.Tool {
 		queryClass, countObjects, getObject, getObjects, getSampleObjects, explainQuery,
 		aggregate, groupBy, groupByDate, distinct, exportData,
 		semanticSearch, textSearch, autocomplete, facetedSearch,
-		callMethod, createObject, updateObject, deleteObject, createClass, deleteClass,
+		callMethod, createObject, updateObject, deleteObject,
+		createObjects, updateObjects, deleteObjects, listChanges, undoChange, createClass, deleteClass,
 	}
 }
 

@@ -10,6 +10,8 @@ var (
 	NewApp any
 	// AppRetriever is a func(*agent.App) *retrieval.Retriever.
 	AppRetriever any
+	// AppJournal is a func(*agent.App) *journal.Journal.
+	AppJournal any
 	// QuestionOf is a func(agent.Proposal) preview.Question.
 	QuestionOf any
 )

@@ -23,6 +23,8 @@ const (
 	LimitApprovals    Limit = "approvals"
 	LimitEndings      Limit = "ended_sessions"
 	LimitQueryCost    Limit = "query_cost"
+	LimitBulkRows     Limit = "max_bulk_rows"
+	LimitJournal      Limit = "journal"
 )
 
 // Refusal returns the [RateLimited] Error of a caller who has to wait for room under the limit.

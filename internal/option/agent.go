@@ -19,7 +19,7 @@ var (
 	leanTools     = []string{"get_all_schemas", "get_schema", "query_class", "count_objects", "get_object", "aggregate"}
 	tiers         = []string{"readonly", "write", "admin"}
 	approvalTiers = []string{"write", "admin"}
-	switches      = []string{"write_tools", "raw_crud", "schema_ops", "raw_schema"}
+	switches      = []string{"write_tools", "raw_crud", "schema_ops", "raw_schema", "bulk"}
 )
 
 // Switches returns the words that the allow option takes.

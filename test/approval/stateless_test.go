@@ -64,6 +64,10 @@ func TestAStateApprovesOneChangeOnce(t *testing.T) {
 	state = ann.ask(t, k)
 	k.wantOutcome(t, ben.accept(t, k, state), notAsked)
 	k.wantOutcome(t, ann.accept(t, k, state), "")
-	ann.accept(t, k, state).WantError(t, "approval_denied")
+	var again struct{ Replayed bool }
+	ann.accept(t, k, state).Decode(t, &again)
+	if !again.Replayed {
+		t.Error("a used state does not report what happened")
+	}
 	k.wantEdits(t, 1)
 }

@@ -11,43 +11,57 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-// ExactRow returns the lists, Objects and Numbers of a row from the primary, as
-// [security.Evidence] takes them. It applies no policy, so the caller must have been given the row.
-func (c *Client) ExactRow(ctx context.Context, view *security.View, id string) (security.Row, error) {
-	columns := []string{"_id"}
-	for _, field := range view.Schema().Fields {
-		if (security.Path{Field: field}).Nested() || field.Type == security.TypeNumber {
-			columns = append(columns, field.Name)
+// ExactRows returns, by id, the updatedAt and the named columns of rows from the primary, as
+// [security.Evidence] takes them. It applies no policy, so the caller must have been given the rows.
+func (c *Client) ExactRows(
+	ctx context.Context, view *security.View, ids, columns []string,
+) (map[string]security.Row, error) {
+	var stored bson.A
+	for _, id := range ids {
+		stored = append(stored, id)
+		if imported, err := bson.ObjectIDFromHex(id); err == nil {
+			stored = append(stored, imported)
 		}
 	}
-	ids := bson.A{id}
-	if imported, err := bson.ObjectIDFromHex(id); err == nil {
-		ids = append(ids, imported)
-	}
-	var exact []byte
+	rows := map[string]security.Row{}
+	writer := newRowWriter(view)
 	var refusal error
-	inHand := load.NewHold(ctx, load.Rows)
-	defer inHand.Release()
-	command := c.findCommand(view.Class(), doc("_id", doc("$in", ids)), columns...)
+	held := load.NewHold(ctx, load.Rows)
+	fields := append([]string{"objectId"}, columns...)
+	command := c.findCommand(view.Class(), doc("_id", doc("$in", stored)), projection(view, fields)...)
 	err := c.lookUp(ctx, command, func(row bson.Raw) bool {
-		value := bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: row}
-		length := valueLength(value)
-		refusal = inHand.Cover(load.RowSize(length))
-		if refusal == nil {
-			exact = appendExact(make([]byte, 0, length), value)
+		refusal = held.Add(valueLength(bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: row}))
+		if refusal != nil {
+			return false
 		}
-		return false
+		exact := security.Row(writer.writeExact(row))
+		rows[exact.ID()] = exact
+		return true
 	})
 	if refusal != nil {
-		return "", refusal
+		return nil, refusal
 	}
 	if err != nil {
-		return "", failure(ctx, err)
+		return nil, failure(ctx, err)
 	}
-	if exact == nil {
-		return "", security.Errorf(security.ParseError, "Object not found in class %s.", view.Class())
+	return rows, nil
+}
+
+// writeExact is write with nothing withheld, and with a mark on each value that Parse's JSON cannot carry.
+func (w *rowWriter) writeExact(row bson.Raw) []byte {
+	w.collect(row)
+	w.out = append(w.out[:0], '{')
+	for _, c := range w.cells {
+		w.out = appendKey(w.out, []byte(c.name))
+		switch c.kind {
+		case security.TypeArray, security.TypeObject, security.TypeNumber:
+			w.out = appendExact(w.out, c.value)
+		default:
+			w.out = c.appendTo(w.out)
+		}
 	}
-	return security.Row(exact), nil
+	w.out = append(w.out, '}')
+	return w.out
 }
 
 // appendExact is appendValue, with a mark on each value that Parse's JSON cannot carry.

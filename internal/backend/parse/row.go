@@ -3,15 +3,11 @@ package parse
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
-	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
@@ -20,11 +16,6 @@ import (
 // A custom object id can be any text. Escaping is not enough for all of them: a proxy may decode a
 // path and resolve it, so that "../x" reaches another route and "x/" another row. Such a row is read
 // by a where, and written through /batch, whose paths only Parse Server reads.
-
-// batchRefusals are the codes that prove that a write in a batch was refused: not found, wrong type,
-// forbidden, duplicate, a trigger's refusal, validation and invalid session. A batch also passes on
-// the database's own codes, some of which follow a write that was made.
-var batchRefusals = []int{codeObjectNotFound, 111, codeForbidden, 137, 141, 142, codeInvalidSession}
 
 // batchableID is Parse Server's own test. In a batch it takes any other id for none at all.
 var batchableID = regexp.MustCompile(`[A-Za-z0-9]`)
@@ -77,61 +68,11 @@ func (c *Client) readRow(ctx context.Context, as Credential, class, id string, p
 func (r Reader) WriteRow(ctx context.Context, method, class, id string, body, reply any) error {
 	path := rowPath(class, id)
 	if !fitsURL(id) && batchableID.MatchString(id) {
-		batch, err := r.client.batchOf(method, path, body)
-		if err != nil {
-			return err
-		}
-		sole := soleReply{reply: reply}
-		if err := r.Write(ctx, http.MethodPost, "/batch", batch, &sole); err != nil {
-			return err
-		}
-		return sole.refusal
+		return r.writeAlone(ctx, class, RowWrite{Method: method, ID: id, Body: body}, reply)
 	}
 	if mayResolveElsewhere(id) {
 		return fault.Errorf(fault.InvalidArgument, "Nothing was changed: the id %s reads as a path and has no ASCII "+
 			"letter or digit, so no request to Parse Server is sure to reach that row.", names.Quote(id))
 	}
 	return r.Write(ctx, method, path, body, reply)
-}
-
-// soleRequest is a batch of one.
-type soleRequest struct {
-	Requests [1]struct {
-		Method string `json:"method"`
-		Path   string `json:"path"`
-		Body   any    `json:"body,omitempty"`
-	} `json:"requests"`
-}
-
-func (c *Client) batchOf(method, path string, body any) (soleRequest, error) {
-	var batch soleRequest
-	base, err := url.Parse(c.config.ServerURL)
-	if err != nil {
-		return batch, err
-	}
-	request := &batch.Requests[0]
-	request.Method = method
-	request.Path = base.Path + path
-	request.Body = body
-	return batch, nil
-}
-
-// soleReply decodes the answer to a [soleRequest] as if the request had been sent by itself.
-type soleReply struct {
-	reply any
-	// refusal is kept apart, since [Reader.Write] takes a reply that fails to decode for no answer.
-	refusal error
-}
-
-func (s *soleReply) UnmarshalJSON(data []byte) error {
-	if success := gjson.GetBytes(data, "0.success"); success.Exists() {
-		return json.Unmarshal([]byte(success.Raw), s.reply)
-	}
-	failed := gjson.GetBytes(data, "0.error")
-	code := int(failed.Get("code").Num)
-	if slices.Contains(batchRefusals, code) {
-		s.refusal = refused(code, failed.Get("error").Str)
-		return nil
-	}
-	return fault.ParseServer.Outage(fmt.Errorf("parse server: error %d on one row inside /batch", code))
 }

@@ -7,7 +7,11 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
+	"strconv"
+	"strings"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -15,26 +19,65 @@ import (
 
 const codeWrongType = 111
 
-// UnconvertedRow returns a row that the caller has been given, exactly as Parse Server sends it.
-func (r Reader) UnconvertedRow(ctx context.Context, view *security.View, id string) (security.Row, error) {
+// UnconvertedRows returns, by id, rows that the caller has been given, exactly as Parse Server sends
+// them. They have at least their updatedAt and the named columns.
+func (r Reader) UnconvertedRows(
+	ctx context.Context, view *security.View, ids, columns []string,
+) (map[string]security.Row, error) {
+	rows := map[string]security.Row{}
+	held := load.NewHold(ctx, load.Rows)
+	missing := slices.Clone(ids)
+	// maxLimit may cut a reply short.
+	for len(missing) > 0 {
+		asked := missing
+		if view.Operation() == security.Get {
+			asked = missing[:1]
+		}
+		found, err := r.unconverted(ctx, view, asked, columns)
+		if err != nil {
+			return nil, err
+		}
+		for _, row := range found {
+			if err := held.Add(len(row)); err != nil {
+				return nil, err
+			}
+			rows[row.ID()] = row
+		}
+		if len(found) == 0 {
+			missing = missing[len(asked):]
+		}
+		missing = slices.DeleteFunc(missing, func(id string) bool { return rows[id] != "" })
+	}
+	return rows, nil
+}
+
+// unconverted returns those of the rows that one request gives.
+func (r Reader) unconverted(ctx context.Context, view *security.View, ids, columns []string) ([]security.Row, error) {
 	if view.Operation() == security.Get {
 		var reply json.RawMessage
-		err := r.client.readRow(ctx, r.as, view.Class(), id, url.Values{}, &reply)
-		if row := security.Row(reply); row.ID() == id || (err != nil && !isRefusal(err)) {
-			return row, err
+		err := r.client.readRow(ctx, r.as, view.Class(), ids[0], url.Values{}, &reply)
+		if row := security.Row(reply); row.ID() == ids[0] {
+			return []security.Row{row}, nil
+		}
+		if err != nil && !isRefusal(err) {
+			return nil, err
 		}
 	}
-	s, err := r.search(ctx, security.Query{View: view, Where: security.IDs(id)}, nil)
-	if err != nil {
-		return "", err
+	params := url.Values{
+		"limit": {strconv.Itoa(len(ids))},
+		"keys":  {strings.Join(append([]string{"updatedAt"}, columns...), ",")},
 	}
-	var found security.Row
+	s, err := r.search(ctx, security.Query{View: view, Where: security.IDs(ids...)}, params)
+	if err != nil {
+		return nil, err
+	}
+	var found []security.Row
 	err = s.send(ctx, func(body io.Reader) error {
 		return streamRows(ctx, body, func(row security.Row) bool {
-			if row.ID() == id {
-				found = row
+			if slices.Contains(ids, row.ID()) {
+				found = append(found, row)
 			}
-			return found == ""
+			return len(found) < len(ids)
 		})
 	})
 	return found, err

@@ -6,6 +6,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/bridge"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/preview"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 )
@@ -14,6 +15,7 @@ import (
 var (
 	backendConfig = bridge.BackendConfig.(func(agent.Config) backend.Config)
 	newApp        = bridge.NewApp.(func(agent.Config, *backend.Backend) (*agent.App, error))
+	appJournal    = bridge.AppJournal.(func(*agent.App) *journal.Journal)
 	appRetriever  = bridge.AppRetriever.(func(*agent.App) *retrieval.Retriever)
 	questionOf    = bridge.QuestionOf.(func(agent.Proposal) preview.Question)
 )
@@ -31,3 +33,6 @@ func Retriever(app *agent.App) *retrieval.Retriever { return appRetriever(app) }
 
 // Question returns a proposal in the form that a page shows.
 func Question(proposal agent.Proposal) preview.Question { return questionOf(proposal) }
+
+// Journal returns the one that keeps an App's changes.
+func Journal(app *agent.App) *journal.Journal { return appJournal(app) }

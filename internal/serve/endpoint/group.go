@@ -77,6 +77,7 @@ func (g *Group) Start(storage node.Storage, locations map[*Endpoint]Location) er
 		for _, e := range site.endpoints {
 			e.state = state
 			e.limiter.Limiter = state.Store
+			e.attachJournal(g.lifetime, storage, secret)
 			e.signIn.start(g.lifetime, state, storage, secret, site.hosts)
 		}
 		g.leases = append(g.leases, lease{state: state, config: first.wireConfig(secret, site.hosts)})

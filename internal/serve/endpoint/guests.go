@@ -18,6 +18,7 @@ const guestCategory = "custom"
 // behind its tier's switch, unless it names switches of its own.
 func (s *Spec) AddTools(tools []*agent.Tool) error {
 	for _, declared := range tools {
+		s.App.FreeName(declared.Name)
 		if err := s.checkGuestTool(declared); err != nil {
 			return err
 		}

@@ -71,6 +71,8 @@ func (s *Spec) validateLimits() error {
 		option.NotNegative("max_body_size", s.Wire.MaxBodySize),
 		option.NotNegative("max_result_tokens", s.App.MaxResultTokens),
 		option.NotNegative("max_scan_rows", s.App.MaxScanRows),
+		option.NotNegative("max_bulk_rows", s.App.MaxBulkRows),
+		option.NotNegative("undo_window", s.App.UndoWindow),
 		option.NotNegative("cost_per_million_tokens", s.App.CostPerMillionTokens),
 		option.CheckScanGuard(s.App.ScanGuard != nil, s.readsSchema()),
 		checkRateLimit(s.App.RateLimit),

@@ -92,6 +92,7 @@ func (x *exchange) attachApprover(request *agent.Request, call *message) (*appro
 		return a, nil
 	}
 	request.Approver = a.orOnPage(a.redeem)
+	request.AnswerID = a.state.Str
 	// A "no" must hold even if a reload has since lifted the need to ask.
 	request.RequireApproval = true
 	return a, nil

@@ -48,7 +48,12 @@ func TestAStateServesOneAnswer(t *testing.T) {
 	for result, reason := range verdicts {
 		state := c.question()
 		g.wantOutcome(c.on(g.newNode()).repeat("a", state, result), reason)
-		g.wantOutcome(c.repeat("a", state, accept), notAsked.Reason)
+		if reason != "" {
+			g.wantOutcome(c.repeat("a", state, accept), notAsked.Reason)
+			continue
+		}
+		c.repeat("a", state, accept).want("result.structuredContent", `{"replayed":true}`)
+		g.wantOutcome(c.repeat("b", state, accept), notAsked.Reason)
 	}
 
 	state := c.question()

@@ -32,6 +32,7 @@ type storeMonitor struct {
 	// Only run uses these.
 	key           []byte
 	reconnections int64
+	hearsKeys     bool
 }
 
 func newStoreMonitor(state *State, shared *store.Redis) *storeMonitor {
@@ -85,6 +86,12 @@ func (m *storeMonitor) check(ctx context.Context, config *mcp.Config) error {
 		return err
 	}
 	unsubscribe()
+	if !m.hearsKeys {
+		if err := m.state.Witness.Listen(ctx, m.store); err != nil {
+			return err
+		}
+		m.hearsKeys = true
+	}
 	if reconnections != m.reconnections {
 		m.reconnections = reconnections
 		m.state.reconfigure(m.key)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/mcp"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
@@ -41,6 +42,7 @@ type State struct {
 	Store    store.Store
 	Server   *mcp.Server
 	Throttle *admit.Throttle
+	Witness  *journal.Witness
 
 	key     Key
 	holders int           // guarded by the pool's lock
@@ -75,7 +77,7 @@ func Acquire(key Key, redis *store.RedisConfig) (*State, error) {
 }
 
 func newState(key Key, redis *store.RedisConfig) (*State, error) {
-	s := &State{key: key, Store: store.NewMemory(), Throttle: admit.NewThrottle()}
+	s := &State{key: key, Store: store.NewMemory(), Throttle: admit.NewThrottle(), Witness: journal.NewWitness()}
 	if redis != nil {
 		shared, err := store.NewRedis(*redis)
 		if err != nil {

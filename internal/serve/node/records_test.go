@@ -13,7 +13,7 @@ import (
 func TestStoredGrantsSwapOnceAndAreSwept(t *testing.T) {
 	ctx, storage := t.Context(), &certmagic.FileStorage{Path: t.TempDir()}
 	// Two configs share the storage during a reload.
-	configs := [2]*Grants{}
+	configs := [2]*Records{}
 	for i := range configs {
 		configs[i] = NewGrants(ctx, storage, slog.Default())
 		configs[i].sweeps.Do(func() {}) // the test sweeps by itself
@@ -44,11 +44,11 @@ func TestStoredGrantsSwapOnceAndAreSwept(t *testing.T) {
 	}
 	grants.sweep(ctx)
 	left, err := storage.List(ctx, grantsFolder, false)
-	if err != nil || len(left) != 1 || left[0] != recordPath("a:live") {
+	if err != nil || len(left) != 1 || left[0] != grants.pathOf("a:live") {
 		t.Errorf("the sweep left %v (%v)", left, err)
 	}
 
-	if err := storage.Store(ctx, recordPath("a:live"), []byte("{")); err != nil {
+	if err := storage.Store(ctx, grants.pathOf("a:live"), []byte("{")); err != nil {
 		t.Fatal(err)
 	}
 	if _, _, err := grants.Get(ctx, "a:live"); err == nil {

@@ -1,0 +1,80 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
+)
+
+// An approval binds the rows that were shown. So a change of many is not planned afresh after it: the
+// plan is kept, in the attempt if the call waits for the answer, and in the journal if a repeated call
+// brings it.
+
+// recall binds the bulk to the plan that a person was shown for the same request, if there is one.
+func (b *bulk) recall(ctx context.Context, request json.RawMessage) error {
+	c := b.call
+	digest, err := canonicalDigest(c.request.Tool+" "+string(b.kind), request)
+	if err != nil {
+		return err
+	}
+	b.digest = digest
+	if plan := attemptOf(ctx).plans[digest]; plan != nil {
+		b.bind(plan)
+		return nil
+	}
+	if !c.needsApproval(b.tier()) {
+		return nil
+	}
+	offer, err := c.agent.app.journal.Offer(ctx, c.agent.journalOwner(), digest)
+	if err != nil || offer == nil {
+		return err
+	}
+	// A client that is asked directly marks the call that brings its answer. Any other is a new question.
+	if !offer.ByLink && !c.request.RequireApproval {
+		return nil
+	}
+	b.offer = offer
+	b.bind(&offer.Plan)
+	return load.Keep(ctx, load.Rows, len(offer.Plan.Targets)*targetBytes)
+}
+
+// keepForApproval keeps the plan for when the answer comes. New rows need no keeping, since nobody
+// else can edit them.
+func (b *bulk) keepForApproval(ctx context.Context) {
+	if b.kind == journal.Create {
+		return
+	}
+	current := attemptOf(ctx)
+	if current.plans == nil {
+		current.plans = map[string]*journal.Plan{}
+	}
+	current.plans[b.digest] = b.plan
+	ask := b.call.request.Approver
+	if ask == nil {
+		return
+	}
+	b.call.request.Approver = func(ctx context.Context, proposal Proposal) Verdict {
+		verdict := ask(ctx, proposal)
+		b.updateOffer(ctx, proposal, verdict)
+		return verdict
+	}
+}
+
+func (b *bulk) updateOffer(ctx context.Context, proposal Proposal, verdict Verdict) {
+	caller := b.call.agent
+	offers := caller.app.journal
+	// Only a question that goes by a link has anything to tell the caller.
+	byLink := verdict.Reason != ""
+	isKept := b.offer != nil && b.offer.ByLink == byLink
+	switch {
+	case verdict.Outcome == Deferred && !isKept:
+		// There is one timeout to answer, and one to repeat the call. Without the offer, a row that
+		// changes meanwhile has the person asked again.
+		offer := journal.Offer{Plan: *b.plan, ByLink: byLink}
+		_ = offers.KeepOffer(ctx, caller.journalOwner(), b.digest, offer, 2*proposal.Timeout)
+	case b.offer != nil && (verdict.Outcome == Approved || verdict.Outcome == Denied):
+		offers.DropOffer(ctx, caller.journalOwner(), b.digest)
+	}
+}

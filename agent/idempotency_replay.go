@@ -1,0 +1,185 @@
+package agent
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
+)
+
+const (
+	// maxExactDigits is the longest that a number can be written and be sure to fit a double.
+	maxExactDigits = 15
+	// maxWatchedRows is the most rows that a result may show and still be given again.
+	maxWatchedRows = 200
+)
+
+// withheldReplay stands for a result that cannot be given again.
+type withheldReplay struct {
+	Note string `json:"note"`
+}
+
+// replay answers as the earlier call with the same key did.
+func (c *Call) replay(ctx context.Context, earlier journal.Use) (performed, error) {
+	if earlier.ChangeID != "" {
+		report, err := c.carryOn(ctx, earlier.ChangeID)
+		if err != nil {
+			return performed{}, err
+		}
+		result, err := encodeResult(report)
+		return performed{result: result, isChange: true}, err
+	}
+	outcome := earlier.Outcome
+	if outcome == nil {
+		return performed{}, errEarlierUnknown()
+	}
+	if outcome.Code != "" {
+		return performed{}, security.Errorf(outcome.Code,
+			"Replayed: this call has been made before, and was not made again. It failed with: %s", outcome.Message)
+	}
+	result, err := c.resultAgain(ctx, outcome)
+	if err != nil {
+		return performed{}, err
+	}
+	return performed{result: withMember(result, "replayed", "true"), isChange: true}, nil
+}
+
+func errEarlierUnknown() error {
+	return security.Errorf(security.Unavailable, "This call has been made before, and its outcome is unknown: "+
+		"the change may or may not have been made. Nothing was sent again. Read the data before you try a new key.")
+}
+
+// resultAgain withholds a result unless the caller can still read all that they could when it was made.
+func (c *Call) resultAgain(ctx context.Context, outcome *journal.Outcome) (json.RawMessage, error) {
+	const made = "The change was made by an earlier call, so do not repeat it. "
+	if outcome.Result == nil {
+		return encodeResult(withheldReplay{Note: made + "Its result was not kept."})
+	}
+	if outcome.Reach == "" {
+		return outcome.Result, nil
+	}
+	readable, reach, err := c.reachOver(ctx, outcome.Rows)
+	if err != nil {
+		return nil, err
+	}
+	if reach != outcome.Reach || !maps.EqualFunc(readable, outcome.Rows, slices.Equal) {
+		return encodeResult(withheldReplay{Note: made + "Its result is withheld, since what you can read has changed."})
+	}
+	return outcome.Result, nil
+}
+
+// outcomeOf returns a result as it is kept, with what decides whether it may be shown again.
+func (c *Call) outcomeOf(ctx context.Context, result json.RawMessage) journal.Outcome {
+	result = c.fit(result, true)
+	if current := attemptOf(ctx); current.showsNoData || current.foundNothing {
+		return journal.Outcome{Result: result}
+	}
+	shown := rowsShownIn(gjson.ParseBytes(result))
+	if len(shown) > maxWatchedRows {
+		return journal.Outcome{}
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lookupTimeout)
+	defer cancel()
+	readable, reach, err := c.reachOver(ctx, idsByClass(shown))
+	if err != nil {
+		return journal.Outcome{}
+	}
+	return journal.Outcome{Result: result, Reach: reach, Rows: readable}
+}
+
+// rowsShownIn finds the rows in a result. Plain data with an objectId is taken for a row of its class_name.
+func rowsShownIn(result gjson.Result) []security.Pointer {
+	var rows []security.Pointer
+	ownClass := result.Get("class_name").Str
+	unvisited := []gjson.Result{result}
+	for len(unvisited) > 0 && len(rows) <= maxWatchedRows {
+		next := unvisited[0]
+		unvisited = unvisited[1:]
+		class := cmp.Or(next.Get("className").Str, ownClass)
+		id := cmp.Or(next.Get("objectId").Str, next.Get("object_id").Str)
+		if names.IsClass(class) && names.IsObjectID(id) {
+			rows = append(rows, security.Pointer{Class: class, ID: id})
+		}
+		for _, member := range next.ForEach {
+			if member.Type == gjson.JSON {
+				unvisited = append(unvisited, member)
+			}
+		}
+	}
+	return rows
+}
+
+// reachOver returns those of the rows that the caller can read, and a digest of the rights that decide
+// what they see of them.
+func (c *Call) reachOver(ctx context.Context, rows map[string][]string) (map[string][]string, string, error) {
+	rights := []any{c.agent.rights(), c.agent.app.config.Policy}
+	readable := map[string][]string{}
+	for _, class := range slices.Sorted(maps.Keys(rows)) {
+		if _, err := c.Access(ctx); err != nil {
+			return nil, "", err
+		}
+		found, err := c.locate(ctx, class, rows[class], []string{"objectId"})
+		if err != nil && !isRowsFault(err) {
+			return nil, "", err
+		}
+		if len(found) > 0 {
+			readable[class] = slices.Sorted(maps.Keys(found))
+			rights = append(rights, found[readable[class][0]].view.Schema().Permissions)
+		}
+	}
+	encoded, err := json.Marshal(rights)
+	return readable, hexDigest(encoded), err
+}
+
+// rights identifies the caller's roles, tenants and filters.
+func (a *Agent) rights() string {
+	principal := a.principal
+	principal.Roles = slices.Sorted(slices.Values(principal.Roles))
+	encoded, _ := json.Marshal(principal) // Its filters have been read as JSON.
+	return hexDigest(encoded)
+}
+
+// canonicalDigest is equal for two JSON objects that differ only in spelling: the order of keys, white
+// space, escapes, 1.0 for 1, and a dry_run of false for none.
+func canonicalDigest(subject string, object json.RawMessage) (string, error) {
+	decoder := json.NewDecoder(bytes.NewReader(object))
+	decoder.UseNumber()
+	var members map[string]any
+	if err := decoder.Decode(&members); err != nil {
+		return "", security.Errorf(security.InvalidArgument, "The arguments are nested too deeply.")
+	}
+	if members["dry_run"] == false {
+		delete(members, "dry_run")
+	}
+	encoded, err := json.Marshal([]any{subject, withPlainNumbers(members)})
+	return hexDigest(encoded), err
+}
+
+// withPlainNumbers changes lists and objects in place.
+func withPlainNumbers(value any) any {
+	switch value := value.(type) {
+	case map[string]any:
+		for key, member := range value {
+			value[key] = withPlainNumbers(member)
+		}
+	case []any:
+		for i, item := range value {
+			value[i] = withPlainNumbers(item)
+		}
+	case json.Number:
+		number, err := strconv.ParseFloat(string(value), 64)
+		if err == nil && len(value) <= maxExactDigits {
+			return number
+		}
+	}
+	return value
+}
