@@ -28,6 +28,8 @@ type Call struct {
 	schemaTexts map[string]bool
 	// canary is the one that the result holds, if any.
 	canary string
+	// images go beside the result.
+	images []Image
 }
 
 // Agent returns the caller.

@@ -36,6 +36,8 @@ type Request struct {
 	MaxResultBytes int
 	// Progress, if set, is told how far a long call has come. A total of 0 is unknown.
 	Progress func(done, total int)
+	// OnImage, if set, is given each picture that goes with the result, before Execute returns it.
+	OnImage func(Image)
 	// Approver asks a person about a change whose tier needs it. With none, such a change is refused.
 	Approver Approver
 	// RequireApproval sends a change of any tier to the Approver. Set it on a call that repeats a
@@ -67,6 +69,7 @@ func (a *Agent) Execute(ctx context.Context, request Request) (json.RawMessage, 
 		return nil, failure
 	}
 	a.app.emit(ctx, func() Event { return call.event(started, result, nil) })
+	call.deliverImages()
 	return result, nil
 }
 

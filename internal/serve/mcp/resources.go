@@ -148,5 +148,5 @@ func (x *exchange) readResource(ctx context.Context, m *message) (result, error)
 	}
 	return result{fields: struct {
 		Contents []resourceContent `json:"contents"`
-	}{[]resourceContent{{URI: uri, MIMEType: typeJSON, Text: string(output)}}}}, nil
+	}{[]resourceContent{{URI: uri, MIMEType: typeJSON, Text: string(output.compact)}}}}, nil
 }

@@ -124,7 +124,7 @@ func (x *exchange) callTool(ctx context.Context, m *message) (result, error) {
 	}
 	switch {
 	case err == nil:
-		return result{fields: &toolOutput{compact: output, structured: !x.settings.OmitStructuredContent}}, nil
+		return result{fields: output}, nil
 	case errors.Is(err, agent.ErrUnknownTool):
 		return result{}, invalidParams("%s", fault.AsError(err).Message)
 	}
@@ -135,8 +135,9 @@ func (x *exchange) callTool(ctx context.Context, m *message) (result, error) {
 // execute runs a tool for the request m, with progress if m asks for it and the client can take it.
 func (x *exchange) execute(
 	ctx context.Context, m *message, tool string, arguments json.RawMessage,
-) (json.RawMessage, error) {
-	request := agent.Request{Tool: tool, Arguments: arguments, CorrelationID: x.session.id}
+) (*toolOutput, error) {
+	output := &toolOutput{structured: !x.settings.OmitStructuredContent}
+	request := agent.Request{Tool: tool, Arguments: arguments, CorrelationID: x.session.id, OnImage: output.addImage}
 	request.MaxResultBytes = x.hostOf(m).maxResultBytes()
 	approval, err := x.attachApprover(&request, m)
 	if err != nil {
@@ -148,7 +149,7 @@ func (x *exchange) execute(
 		request.Progress = p.report
 		approval.writing = &p.mu
 	}
-	output, err := x.agent.Execute(ctx, request)
+	output.compact, err = x.agent.Execute(ctx, request)
 	if approval.deferred != nil && errors.Is(err, agent.ErrApprovalDeferred) {
 		return nil, approval.deferred
 	}
@@ -159,12 +160,30 @@ func (x *exchange) execute(
 type toolOutput struct {
 	compact    json.RawMessage
 	structured bool
+	images     []imageContent
+}
+
+type imageContent struct {
+	Type     string `json:"type"`
+	Data     []byte `json:"data"`
+	MIMEType string `json:"mimeType"`
+}
+
+// addImage leaves structuredContent out, since some hosts show the model nothing else when it is there.
+func (o *toolOutput) addImage(image agent.Image) {
+	o.images = append(o.images, imageContent{Type: "image", Data: image.Data, MIMEType: image.MIMEType})
+	o.structured = false
 }
 
 func (o *toolOutput) writeMembers(b *bytes.Buffer) {
 	b.WriteString(`"content":[{"type":"text","text":`)
 	writeQuoted(b, o.compact)
-	b.WriteString(`}],"isError":false`)
+	b.WriteByte('}')
+	for _, image := range o.images {
+		b.WriteByte(',')
+		writeJSON(b, image)
+	}
+	b.WriteString(`],"isError":false`)
 	if o.structured {
 		b.WriteString(`,"structuredContent":`)
 		b.Write(o.compact)
