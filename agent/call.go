@@ -26,6 +26,8 @@ type Call struct {
 	openedTier Tier
 	// schemaTexts are the strings whose markers are our own.
 	schemaTexts map[string]bool
+	// isExport means that reads go to MongoDB wherever a pipeline would.
+	isExport bool
 	// canary is the one that the result holds, if any.
 	canary string
 	// images go beside the result.

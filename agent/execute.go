@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/download"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
@@ -190,7 +191,11 @@ func (c *Call) runTool(ctx context.Context) (any, error) {
 
 // within runs one step of a call under the tool's timeout.
 func within[T any](ctx context.Context, tool *Tool, step func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeout(ctx, tool.timeout())
+	timeout := tool.timeout()
+	if download.FetchOf(ctx) != nil {
+		timeout = download.MaxDuration
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	return step(ctx)
 }

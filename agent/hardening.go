@@ -122,8 +122,12 @@ func (c *Call) screen(ctx context.Context, result json.RawMessage, changed bool)
 			return nil, withheld("text that the operator treats as a prompt injection", changed)
 		}
 	}
+	return c.screenMarkers(result, changed)
+}
+
+func (c *Call) screenMarkers(result json.RawMessage, changed bool) (json.RawMessage, error) {
 	result, marked := security.DefuseJSON(result, c.schemaTexts)
-	if marked && app.config.Hardening.StrictMarkers {
+	if marked && c.agent.app.config.Hardening.StrictMarkers {
 		return nil, withheld("one of the markers that set data apart from instructions", changed)
 	}
 	return result, nil

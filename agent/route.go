@@ -98,7 +98,7 @@ func (c *Call) direct(ctx context.Context, view *security.View) error {
 // readsDirectly chooses the route of a query's rows or count.
 func (c *Call) readsDirectly(ctx context.Context, q security.Query) (bool, error) {
 	views := q.Views()
-	if c.canUseREST() && (slices.ContainsFunc(views, prefersREST) || selectsFile(q)) {
+	if c.canUseREST() && (slices.ContainsFunc(views, c.prefersREST) || selectsFile(q)) {
 		return false, nil
 	}
 	for _, view := range views {
@@ -119,7 +119,12 @@ func (c *Call) readsDirectly(ctx context.Context, q security.Query) (bool, error
 
 func (c *Call) canUseREST() bool { return !c.agent.caller.Scope.actsAs() }
 
-func prefersREST(view *security.View) bool { return view.Route() != security.ReadsDirect }
+func (c *Call) prefersREST(view *security.View) bool {
+	if view.Route() == security.ReadsAuto {
+		return !c.isExport
+	}
+	return view.Route() != security.ReadsDirect
+}
 
 // selectsFile reports whether a result may hold a File, whose URL only Parse Server knows.
 func selectsFile(q security.Query) bool {
@@ -157,7 +162,7 @@ func showsFile(view *security.View, columns []string) bool {
 // pointer names, it asks what readsDirectly would.
 func (c *Call) directReader(ctx context.Context) mongodb.Reader {
 	return c.agent.app.mongo.Reader(func(view *security.View) error {
-		if c.canUseREST() && (prefersREST(view) || showsFile(view, nil)) {
+		if c.canUseREST() && (c.prefersREST(view) || showsFile(view, nil)) {
 			return errNeedsREST
 		}
 		return c.direct(ctx, view)

@@ -161,6 +161,9 @@ type Handler struct {
 	// MaxResultTokens caps one result, so that it cannot flood a model's context. Default: 20,000.
 	MaxResultTokens int `json:"max_result_tokens,omitempty"`
 
+	// MaxDownloadRows caps the rows of one download. A larger one is refused, never cut. Default: 1,000,000.
+	MaxDownloadRows int `json:"max_download_rows,omitempty"`
+
 	// MaxScanRows caps the rows that one call groups by paging through Parse Server, which it does
 	// where it cannot ask MongoDB. Default: 50,000.
 	MaxScanRows int `json:"max_scan_rows,omitempty"`
@@ -223,6 +226,7 @@ var handlerOptions = grammar[Handler]{
 	"max_heavy_queries":    number(func(h *Handler) *int { return &h.MaxHeavyQueries }),
 	"max_concurrent_calls": number(func(h *Handler) *int { return &h.MaxConcurrentCalls }),
 	"max_result_tokens":    number(func(h *Handler) *int { return &h.MaxResultTokens }),
+	"max_download_rows":    number(func(h *Handler) *int { return &h.MaxDownloadRows }),
 	"max_scan_rows":        number(func(h *Handler) *int { return &h.MaxScanRows }),
 	"refuse_collscan":      {"[show_plan]", once, parseRefuseCollscan},
 	"rate_limit":           rateLimit(func(h *Handler) **RateLimit { return &h.RateLimit }),
@@ -320,6 +324,7 @@ func (h *Handler) spec(r *reader) (endpoint.Spec, error) {
 		CacheTTL:            (*time.Duration)(h.CacheTTL),
 		ApprovalPage:        h.ApprovalPage,
 		ApprovalPageAlways:  h.ApprovalPageAlways,
+		MaxDownloadRows:     h.MaxDownloadRows,
 		Store:               r.store(h.Store),
 		Secret:              r.fixed("secret", h.Secret),
 	}

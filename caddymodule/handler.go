@@ -65,6 +65,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	spec.Wire.Refused = h.telemetry.countLoadRefusal
 	spec.Host = endpoint.Host{
 		ClientIP:        clientIP,
+		RequestedPath:   requestedPath,
 		ShuttingDown:    isShuttingDown,
 		AdmissionFailed: h.telemetry.countAdmissionFailure,
 	}
@@ -92,6 +93,13 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 	// credentials in Caddy's error log.
 	h.endpoint.ServeHTTP(w, r)
 	return nil
+}
+
+func requestedPath(r *http.Request) string {
+	if original, ok := r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request); ok {
+		return original.URL.Path
+	}
+	return r.URL.Path
 }
 
 // newLogger is like ctx.Slogger, which adds a stack trace to each error logged during a request.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/download"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -36,8 +37,9 @@ var exportData = &agent.Tool{
 		cursorArg,
 		described(pipelineArg, "As in aggregate; replaces the row arguments"),
 		{Name: "columns", Type: agent.Entries, Description: `Each "path" or {"path":"Header"}`},
-		{Name: "format", Enum: []string{formatCSV, formatMarkdown, formatTable}},
+		{Name: "format", Enum: []string{formatCSV, formatMarkdown, formatTable, formatXLSX, formatJSONL}},
 		{Name: "row_cap", Type: agent.Integer, Description: "Default 1000, max 10000"},
+		{Name: "download", Type: agent.Boolean, Description: "Link to a file of all rows: csv, xlsx or jsonl"},
 	},
 	Run: agent.Handle(runExportData),
 }
@@ -48,6 +50,7 @@ type exportArgs struct {
 	Columns  []json.RawMessage `json:"columns,omitempty"`
 	Format   string            `json:"format"`
 	RowCap   *int              `json:"row_cap,omitempty"`
+	Download bool              `json:"download,omitempty"`
 }
 
 type exportResult struct {
@@ -73,10 +76,33 @@ func runExportData(ctx context.Context, call *agent.Call, args exportArgs) (any,
 		return nil, err
 	}
 	args.Format = cmp.Or(args.Format, formatCSV)
+	if args.Download {
+		return args.runDownload(ctx, call, columns)
+	}
+	if args.Format == formatXLSX || args.Format == formatJSONL {
+		return nil, invalidArgument("The format %s comes only as a file. Add download: true.", args.Format)
+	}
+	value, err := args.exportText(ctx, call, columns, rowCap)
+	if err != nil {
+		return nil, err
+	}
+	result, isText := value.(*exportResult)
+	if isText && (result.Truncated || result.Truncation != nil) && download.LinkerOf(ctx) != nil {
+		result.Hint = strings.TrimSpace(result.Hint + offerDownload)
+	}
+	return value, nil
+}
+
+// exportText prints as many rows as a result holds.
+func (args exportArgs) exportText(ctx context.Context, call *agent.Call, columns []column, rowCap int) (any, error) {
 	if args.Pipeline != nil {
 		return args.exportPipeline(ctx, call, columns, rowCap)
 	}
-	q, err := args.exportQuery(ctx, call, columns, rowCap)
+	q, err := args.selection(ctx, call, columns)
+	if err != nil {
+		return nil, err
+	}
+	q.Limit, err = clamp("limit", args.Limit, rowCap+1, rowCap+1)
 	if err != nil {
 		return nil, err
 	}
@@ -134,20 +160,31 @@ func (r *exportResult) cutAt(rowCap int, wayOn string) {
 		rowCap, wayOn, maxRowCap)
 }
 
-func (args exportArgs) exportPipeline(
-	ctx context.Context, call *agent.Call, columns []column, rowCap int,
-) (any, error) {
+// checkedPipeline returns the caller's pipeline, if its results can have the columns.
+func (args exportArgs) checkedPipeline(
+	ctx context.Context, call *agent.Call, columns []column,
+) (*security.View, *agent.Pipeline, error) {
 	if args.Cursor != "" {
-		return nil, invalidArgument("A cursor cannot continue a pipeline. Leave it out, and go on with $skip.")
+		return nil, nil, invalidArgument("A cursor cannot continue a pipeline. Leave it out, and go on with $skip.")
 	}
 	view, pipeline, err := args.pipeline(ctx, call, args.Pipeline)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for _, column := range columns {
 		if err := pipeline.CheckPath(column.path); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
+	}
+	return view, pipeline, nil
+}
+
+func (args exportArgs) exportPipeline(
+	ctx context.Context, call *agent.Call, columns []column, rowCap int,
+) (any, error) {
+	view, pipeline, err := args.checkedPipeline(ctx, call, columns)
+	if err != nil {
+		return nil, err
 	}
 	if refusal := call.RefuseScan(ctx, view, pipeline.Filter()); refusal != nil {
 		return refusal, nil
@@ -164,21 +201,14 @@ func (args exportArgs) exportPipeline(
 	return result, nil
 }
 
-func (args exportArgs) exportQuery(
-	ctx context.Context, call *agent.Call, columns []column, rowCap int,
-) (q security.Query, err error) {
+// selection returns the query, with no limit yet.
+func (args exportArgs) selection(ctx context.Context, call *agent.Call, columns []column) (security.Query, error) {
 	// The keys are checked as given, and then the columns take their place.
-	q, err = args.query(ctx, call)
-	if err != nil {
+	q, err := args.query(ctx, call)
+	if err != nil || columns == nil {
 		return q, err
 	}
-	if columns != nil {
-		q.Select, err = selectColumns(q.View, columns, args.Include)
-		if err != nil {
-			return q, err
-		}
-	}
-	q.Limit, err = clamp("limit", args.Limit, rowCap+1, rowCap+1)
+	q.Select, err = selectColumns(q.View, columns, args.Include)
 	return q, err
 }
 

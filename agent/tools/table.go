@@ -5,12 +5,12 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/sheet"
 )
 
 const (
@@ -169,15 +169,10 @@ func (t *table) escape(cell string, isText bool) string {
 		return markdownEscaper.Replace(cell)
 	case t.format == formatTable:
 		return tableEscaper.Replace(cell)
-	case isText && readsAsFormula(cell):
+	case isText && sheet.ReadsAsFormula(cell):
 		return "'" + cell
 	}
 	return cell
-}
-
-func readsAsFormula(text string) bool {
-	startsWith := func(s, characters string) bool { return s != "" && strings.IndexByte(characters, s[0]) >= 0 }
-	return startsWith(text, "\t\r") || startsWith(strings.TrimLeftFunc(text, unicode.IsSpace), "=+-@")
 }
 
 func (t *table) result(class string) textResult {

@@ -73,7 +73,9 @@ type storedTicket struct {
 	Project  string    `bson:"_p_project"`
 }
 
-func (s size) ticket(n int) any {
+func (s size) ticket(n int) any { return s.storedTicket(n) }
+
+func (s size) storedTicket(n int) storedTicket {
 	readers := []string{userID(s.callers + n%(s.users-s.callers)), "role:auditors"}
 	if s.readable(n) {
 		readers[1] = []string{"*", "role:" + staffRole, "role:" + staffRole}[n%3]

@@ -51,7 +51,7 @@ func (s settings) selects(w work, server string) bool {
 	return s.only.MatchString(string(w) + "/" + server)
 }
 
-// selectsThroughput reports whether any work but the guarded total is to run.
+// selectsThroughput reports whether any work but the guarded total and the download is to run.
 func (s settings) selectsThroughput() bool {
 	servers := []string{direct, throughREST, parseREST, driver, toolbox, mongoMCP}
 	if s.scale {
@@ -74,7 +74,8 @@ func (s settings) errNoMatch() error {
 
 func run(s settings) (err error) {
 	totals := guardedTotals(s)
-	if len(totals) == 0 && !s.selectsThroughput() {
+	formats := downloadFormats(s)
+	if len(totals)+len(formats) == 0 && !s.selectsThroughput() {
 		return s.errNoMatch()
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -100,10 +101,16 @@ func run(s settings) (err error) {
 		if err != nil {
 			return err
 		}
-		_, err = fmt.Print(table)
-		return err
+		fmt.Print(table)
 	}
-	if len(results) == 0 {
+	if len(formats) > 0 {
+		table, err := l.measureDownloads(ctx, s, formats)
+		if err != nil {
+			return err
+		}
+		fmt.Print(table)
+	}
+	if len(results)+len(totals)+len(formats) == 0 {
 		return s.errNoMatch()
 	}
 	return nil

@@ -24,6 +24,8 @@ const (
 	LimitEndings      Limit = "ended_sessions"
 	LimitQueryCost    Limit = "query_cost"
 	LimitBulkRows     Limit = "max_bulk_rows"
+	LimitDownloads    Limit = "downloads"
+	LimitDownloadRows Limit = "max_download_rows"
 	LimitJournal      Limit = "journal"
 )
 

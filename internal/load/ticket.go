@@ -19,6 +19,7 @@ type Ticket struct {
 	// turn is the query under way, if any.
 	turn          atomic.Pointer[Turn]
 	hadHeavyQuery atomic.Bool
+	isDownload    atomic.Bool
 	// evicted is why the request had to give way, if it had to.
 	evicted atomic.Pointer[fault.Error]
 

@@ -34,6 +34,8 @@ type Turn struct {
 	scheduler *scheduler
 	query     Query
 	seated    chan struct{}
+	// isDownload gives the turn more time to wait for a seat.
+	isDownload bool
 	// overdue means that the query has run for too long for a quick seat.
 	overdue atomic.Bool
 	// rows counts what it has yielded.
@@ -44,6 +46,9 @@ type Turn struct {
 	seat       seat
 	heavySince time.Time
 	hasEnded   bool
+	// worked is how long a read that steps aside had a seat before it last resumed.
+	worked  time.Duration
+	resumed time.Time
 	// isIdle means that the read has been held back, and has nothing under way in the database.
 	isIdle     bool
 	timer      *time.Timer
@@ -59,7 +64,7 @@ func (t *Ticket) Run(ctx context.Context, query Query, read func(context.Context
 	if !t.NeedsTurn() {
 		return read(ctx, nil)
 	}
-	turn := &Turn{scheduler: &t.controller.queries, query: query}
+	turn := &Turn{scheduler: &t.controller.queries, query: query, isDownload: t.isDownload.Load()}
 	turn.begin(t)
 	defer turn.release(ctx)
 	isOutermost := t.turn.CompareAndSwap(nil, turn)
@@ -200,6 +205,8 @@ func (t *Turn) review() {
 		s.move(t, heavySeat)
 		s.dispatch()
 		return
+	case t.isDownload && rows > 0:
+		// It could not be sent again.
 	case wasOverdue && t.query.Stoppable && rows == t.rowsBefore:
 		// Not at the first review: on a busy database many are nearly done by then, and would run twice.
 		t.refuse(errNoHeavySeat())
@@ -303,7 +310,11 @@ func (t *Turn) keepWaiting(waited time.Duration) error {
 	needsHeavy := t.needs() == heavySeat
 	waitsLong := needsHeavy || t.record.owed() > 0 || t.query.Unbroken && t.record.lingering > 0
 	isSurplus := waitsLong && !t.query.ByID && t.record.waiting > maxOwnWaiting
-	if isSurplus || waited >= maxWait {
+	givesUp := isSurplus || waited >= maxWait
+	if t.isDownload {
+		givesUp = waited >= maxDownloadWait
+	}
+	if givesUp {
 		s.stopWaiting(t)
 		if t.query.Unbroken && t.seat == noSeat && !s.hasRoomForUnbroken(t.record) {
 			return errUnbrokenUnderWay()

@@ -68,6 +68,14 @@ func (b Browser) DoubleTap(text string) {
 	b.driver.Invoke(b.tb, nil, "doubleTap", text)
 }
 
+// Download clicks what has exactly this text, and returns the file that the browser then saves.
+func (b Browser) Download(text string) (name, content string) {
+	b.tb.Helper()
+	var saved struct{ Name, Content string }
+	b.driver.Invoke(b.tb, &saved, "download", text)
+	return saved.Name, saved.Content
+}
+
 // Back goes to the previous page. It fails if that would send a form again.
 func (b Browser) Back() {
 	b.tb.Helper()

@@ -16,6 +16,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/embedding"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/assemble"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/downloads"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/mcp"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/node"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
@@ -41,6 +42,7 @@ type Endpoint struct {
 
 	storeDigest [sha256.Size]byte // of all that is in Redis
 	signIn      *signIn
+	downloads   *downloads.Server // nil until a Group starts the endpoint
 	silenced    atomic.Bool
 
 	// limiter lets App, which is built first, spend from the store that a Group gives it later.

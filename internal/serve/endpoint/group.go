@@ -79,6 +79,7 @@ func (g *Group) Start(storage node.Storage, locations map[*Endpoint]Location) er
 			e.limiter.Limiter = state.Store
 			e.attachJournal(g.lifetime, storage, secret)
 			e.signIn.start(g.lifetime, state, storage, secret, site.hosts)
+			e.startDownloads()
 		}
 		g.leases = append(g.leases, lease{state: state, config: first.wireConfig(secret, site.hosts)})
 	}

@@ -33,7 +33,7 @@ func (e *Endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		e.signIn.server.Serve(w, e.signIn.request(r))
 		return
 	}
-	e.state.Server.ServeHTTP(w, r)
+	e.serveOwnPath(w, r)
 }
 
 func (e *Endpoint) awaitActive(r *http.Request) bool {
@@ -93,9 +93,14 @@ func (e *Endpoint) wireConfig(secret []byte, hosts []string) *mcp.Config {
 	return &config
 }
 
+func (e *Endpoint) admitter() *admit.Admitter {
+	host := e.Spec.Host
+	return &admit.Admitter{Rules: e.Rules, Throttle: e.state.Throttle, ClientIP: host.ClientIP, Logger: e.logger()}
+}
+
 func (e *Endpoint) authenticator() mcp.Authenticator {
 	host := e.Spec.Host
-	admitter := &admit.Admitter{Rules: e.Rules, Throttle: e.state.Throttle, ClientIP: host.ClientIP, Logger: e.logger()}
+	admitter := e.admitter()
 	return func(r *http.Request) (*agent.Agent, error) {
 		admitted, err := admitter.Admit(r)
 		if err != nil {

@@ -47,6 +47,8 @@ type Spec struct {
 	ApprovalPage bool
 	// ApprovalPageAlways uses the page even for a client that can elicit.
 	ApprovalPageAlways bool
+	// MaxDownloadRows is zero for the default.
+	MaxDownloadRows int
 	// Store is nil for this process's memory.
 	Store *Store
 	// Secret is empty for a generated key.
@@ -63,6 +65,8 @@ type Spec struct {
 type Host struct {
 	// ClientIP is as for [admit.Admitter].
 	ClientIP func(*http.Request) netip.Addr
+	// RequestedPath returns the path that the client asked for, before any rewrite.
+	RequestedPath func(*http.Request) string
 	// ShuttingDown reports whether the server that took the request is about to stop.
 	ShuttingDown func(*http.Request) bool
 	// AdmissionFailed is told of each request that admitted nobody.

@@ -70,6 +70,7 @@ func (s *Spec) validateLimits() error {
 		option.NotNegative("max_heavy_queries", s.Wire.MaxHeavyQueries),
 		option.NotNegative("max_body_size", s.Wire.MaxBodySize),
 		option.NotNegative("max_result_tokens", s.App.MaxResultTokens),
+		option.NotNegative("max_download_rows", s.MaxDownloadRows),
 		option.NotNegative("max_scan_rows", s.App.MaxScanRows),
 		option.NotNegative("max_bulk_rows", s.App.MaxBulkRows),
 		option.NotNegative("undo_window", s.App.UndoWindow),

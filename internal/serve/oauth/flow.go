@@ -25,6 +25,8 @@ type flow struct {
 	Authorization *authorization `json:"authorization,omitempty"`
 	Approval      *approval      `json:"approval,omitempty"`
 	Account       bool           `json:"account,omitempty"`
+	// Download, beside Account, is the sealed link to go on to in place of that page.
+	Download string `json:"download,omitempty"`
 
 	// Pending is a right password that awaits a second factor, and User who has signed in.
 	Pending *pendingLogin `json:"pending,omitempty"`

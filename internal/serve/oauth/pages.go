@@ -48,6 +48,8 @@ func signInPage(f *flow, form pages.Form) pages.Page {
 		return pages.SecondFactor{Form: form, Texted: f.Pending.Texted, CanCancel: f.Authorization != nil}
 	case f.Approval != nil:
 		return pages.ApprovalSignIn{Form: form}
+	case f.Download != "":
+		return pages.DownloadSignIn{Form: form}
 	case f.Account:
 		return pages.AccountSignIn{Form: form}
 	}

@@ -34,6 +34,7 @@ const (
 	asVisit        purpose = "pmb1_"
 	asAccountForm  purpose = "pmf1_"
 	asReport       purpose = "pmn1_"
+	asDownload     purpose = "pme1_"
 )
 
 const nameSize = 16

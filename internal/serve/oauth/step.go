@@ -119,7 +119,7 @@ func leftBehind(r Request, f *flow) step {
 	case f.Approval != nil:
 		return step{To: approvalLink(r, f.Approval.ID)}
 	case f.Account:
-		return step{To: r.link(accountPath)}
+		return step{To: visitTarget(r, f)}
 	}
 	return noticeStep(http.StatusOK, signInOver)
 }
@@ -135,7 +135,7 @@ func (s *Server) showStep(w http.ResponseWriter, r Request, next step) error {
 	case f.Account && f.User != nil:
 		dropCookie(w, r, secretsCookie)
 		s.beginVisit(w, r, f)
-		pages.Redirect(w, r.link(accountPath))
+		pages.Redirect(w, visitTarget(r, f))
 	case f.Approval != nil && (f.User != nil || f.Approval.Shown != ""):
 		return s.showQuestion(w, r, f)
 	default:

@@ -43,6 +43,7 @@ func TestEveryPageHasTheHeadersAndEscapesItsText(t *testing.T) {
 			RowID: markup, About: markup, Readers: markup, Client: markup, Count: 2, Sample: rows,
 		}},
 		AccountSignIn{Form: form},
+		DownloadSignIn{Form: form},
 		Account{
 			Form: form, Connects: true, Approves: true, KeepsChanges: true, ChangesProblem: markup,
 			Clients: []Client{{ID: markup, Name: markup, Publisher: markup, Address: markup}},

@@ -64,6 +64,11 @@ await serve({
   reload: async () => wantNoResubmission(await page.reload()),
   fill: (name, text) => input(name).fill(text),
   click: (text) => control(text).click(),
+  async download(text) {
+    const [download] = await Promise.all([page.waitForEvent("download"), control(text).click()]);
+    const chunks = await (await download.createReadStream()).toArray();
+    return { name: download.suggestedFilename(), content: Buffer.concat(chunks).toString() };
+  },
   async type(name, text) {
     await tabTo(input(name));
     await page.keyboard.press("ControlOrMeta+A");
