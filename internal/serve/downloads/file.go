@@ -7,6 +7,7 @@ import (
 	"mime"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -42,8 +43,8 @@ func (l *link) format() string { return cmp.Or(gjson.GetBytes(l.Arguments, "form
 // describeFile names the file after its class and the day, so no row has a say in a header.
 func (s *Server) describeFile(header http.Header, l *link) {
 	name := "export"
-	if names.IsField(l.class()) {
-		name = l.class()
+	if class := strings.TrimPrefix(l.class(), "_"); names.IsField(class) {
+		name = class
 	}
 	name += "-" + s.Now().UTC().Format(time.DateOnly) + "." + l.format()
 	header.Set("Content-Type", contentTypes[l.format()])
