@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -22,7 +23,7 @@ const (
 	// is broken off if its rows have grown past the limit.
 	maxRecountedRows = 100_000
 
-	offerDownload = " For a file of all the rows, whole, repeat the call with download: true."
+	offerDownload = " For a file of all the rows, whole, call with download: true and no row_cap, in csv or xlsx."
 )
 
 type linkResult struct {
@@ -73,6 +74,8 @@ func (args exportArgs) runDownload(ctx context.Context, call *agent.Call, column
 }
 
 func (args exportArgs) rowLimit(maxRows int) rowLimit {
+	// The readers count in 32 bits, and are asked for one row more.
+	maxRows = min(maxRows, math.MaxInt32-1)
 	limit := rowLimit{rows: maxRows, refusal: fault.LimitDownloadRows.Errorf(fault.InvalidArgument,
 		"More than %d rows match, which is max_download_rows. Narrow the filter, for instance to a range of "+
 			"createdAt, or ask for only the first rows with a limit of at most %[1]d.", maxRows)}

@@ -13,7 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/mcp"
@@ -126,6 +125,8 @@ func (s *Server) refuse(w http.ResponseWriter, r *http.Request, err error) {
 			s.Logger.ErrorContext(r.Context(), "a download failed", "cause", err.Error())
 		}
 	}
+	// A small file may have failed after its length was known.
+	w.Header().Del("Content-Length")
 	notice := pages.Notice{Title: "The download did not start", Text: refused.message}
 	wasShown := s.Pages.Tell(w, s.VisitOf(r), refused.status, notice)
 	if !wasShown {
@@ -146,6 +147,3 @@ func statusOf(failure *fault.Error) int {
 	}
 	return http.StatusUnprocessableEntity
 }
-
-// isUnauthenticated tells a credential that does not count from one that could not be checked.
-func isUnauthenticated(err error) bool { return errors.Is(err, agent.ErrUnauthenticated) }

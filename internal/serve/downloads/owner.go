@@ -1,6 +1,7 @@
 package downloads
 
 import (
+	"errors"
 	"net/http"
 	"reflect"
 
@@ -32,6 +33,9 @@ func (s *Server) findOwner(r *http.Request, l *link) (owner, error) {
 	}
 	return owner{}, errNotOwner
 }
+
+// isUnauthenticated tells a credential that does not count from one that could not be checked.
+func isUnauthenticated(err error) bool { return errors.Is(err, agent.ErrUnauthenticated) }
 
 // withoutCause keeps from a stranger what went wrong with admitting them, unless waiting helps.
 func withoutCause(err error) error {
