@@ -11,4 +11,5 @@ module.exports = [
     rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" },
   },
   { files: ["**/cloud*.js", "test/*/testdata/*.js"], languageOptions: { globals: { Parse: "readonly" } } },
+  { files: ["internal/chart/view.js", "test/clients/js/apphost.mjs"], languageOptions: { globals: globals.browser } },
 ];

@@ -32,6 +32,10 @@ type Call struct {
 	canary string
 	// images go beside the result.
 	images []Image
+	// appData goes beside it too, for the page that a host shows.
+	appData json.RawMessage
+	// inner is the call that [Call.ReadTable] has made, if any.
+	inner *Call
 }
 
 // Agent returns the caller.

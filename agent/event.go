@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"log/slog"
@@ -89,10 +90,14 @@ func (e *ToolCall) AppendAttrs(to []slog.Attr) []slog.Attr {
 		slog.String("permissions", string(a.tier())),
 	)
 	attrs.caller(e.call)
+	if inner := e.call.inner; inner != nil {
+		attrs.text("inner_tool", inner.tool.Name)
+		class, _ = inner.describeArguments()
+	}
 	attrs.text("class_name", class)
 	attrs.text("tenant", strings.Join(a.tenants(), ","))
 	attrs = append(attrs, a.factory.limitAttrs...)
-	attrs.text("prompt_injection_phrase", e.call.canary)
+	attrs.text("prompt_injection_phrase", cmp.Or(e.call.canary, e.call.innerCanary()))
 	attrs.embedding(e.Embedding)
 	attrs = append(attrs, slog.Bool("success", e.Failure == nil))
 	if e.Failure == nil {

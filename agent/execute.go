@@ -39,6 +39,8 @@ type Request struct {
 	Progress func(done, total int)
 	// OnImage, if set, is given each picture that goes with the result, before Execute returns it.
 	OnImage func(Image)
+	// OnAppData is set if the host shows MCP Apps. It is given what a tool has for its page, as a JSON object.
+	OnAppData func(json.RawMessage)
 	// Approver asks a person about a change whose tier needs it. With none, such a change is refused.
 	Approver Approver
 	// RequireApproval sends a change of any tier to the Approver. Set it on a call that repeats a
@@ -71,6 +73,7 @@ func (a *Agent) Execute(ctx context.Context, request Request) (json.RawMessage, 
 	}
 	a.app.emit(ctx, func() Event { return call.event(started, result, nil) })
 	call.deliverImages()
+	call.deliverAppData()
 	return result, nil
 }
 

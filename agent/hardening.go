@@ -117,7 +117,9 @@ func (c *Call) screen(ctx context.Context, result json.RawMessage, changed bool)
 	app := c.agent.app
 	c.canary = app.canaries.Find(result)
 	if c.canary != "" {
-		app.emit(ctx, c.injectionEvent)
+		if c.canary != c.innerCanary() {
+			app.emit(ctx, c.injectionEvent)
+		}
 		if app.config.Hardening.CanaryAction == canaryRefuse {
 			return nil, withheld("text that the operator treats as a prompt injection", changed)
 		}

@@ -33,6 +33,9 @@ type Tool struct {
 	// OnlyInvokes marks a tool that does nothing but [Call.Invoke]. It is listed as one that reads
 	// to a caller who can run no method that changes data.
 	OnlyInvokes bool
+	// Tabular lets show_chart run a tool that reads. Its result lists objects under "results", with
+	// "truncated": true if there are more.
+	Tabular bool
 	// Timeout bounds the context that Run gets. Default: 30 seconds.
 	Timeout time.Duration
 	// Switches must all be open for the tool to be listed or run.

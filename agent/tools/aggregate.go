@@ -25,6 +25,7 @@ var aggregate = &agent.Tool{
 		`Join with $lookup from a pointer to "objectId", or the reverse. Put $match first. ` +
 		`Adds $limit 200 unless it ends in $limit or $count.`,
 	Category: categoryAggregate,
+	Tabular:  true,
 	Timeout:  60 * time.Second,
 	Needs:    agent.NeedsMongo,
 	Args: []agent.Arg{

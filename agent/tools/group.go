@@ -32,6 +32,7 @@ var groupBy = &agent.Tool{
 	Description: "Count or measure rows for each value of field. where is as in query_class. " +
 		"A cut list comes with the total of all groups.",
 	Category: categoryAggregate,
+	Tabular:  true,
 	Timeout:  45 * time.Second,
 	Args: []agent.Arg{
 		classArg,
@@ -59,6 +60,7 @@ var groupByDate = &agent.Tool{
 	Name:        "group_by_date",
 	Description: "As group_by, for each period of a date field. Weeks are ISO.",
 	Category:    categoryAggregate,
+	Tabular:     true,
 	Timeout:     45 * time.Second,
 	Args: []agent.Arg{
 		classArg,
@@ -91,6 +93,7 @@ var distinct = &agent.Tool{
 	Title:       "Distinct values",
 	Description: "List the different values of a field, named as in group_by.",
 	Category:    categoryAggregate,
+	Tabular:     true,
 	Timeout:     30 * time.Second,
 	Args: []agent.Arg{
 		classArg,

@@ -25,6 +25,7 @@ var queryClass = &agent.Tool{
 	Name:        "query_class",
 	Description: "Find rows. Shows up to 50 as JSON; follow next_call for more. To count, use count_objects.",
 	Category:    categoryQuery,
+	Tabular:     true,
 	Timeout:     30 * time.Second,
 	Args: []agent.Arg{
 		classArg,
@@ -160,7 +161,7 @@ func runQueryClass(ctx context.Context, call *agent.Call, args queryArgs) (any, 
 		return queryAsText(ctx, call, args, q)
 	}
 	rows := newPage(call)
-	next, err := readPage(ctx, call, args, q, rows, min(args.Limit, maxRowsAsJSON))
+	next, err := readPage(ctx, call, args, q, rows, min(args.Limit, mostRowsAsJSON(ctx)))
 	if err != nil {
 		return nil, err
 	}

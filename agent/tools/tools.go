@@ -20,7 +20,7 @@ func Builtin() []*agent.Tool {
 	return []*agent.Tool{
 		listTools, whoami, getAllSchemas, getSchema,
 		queryClass, countObjects, getObject, getObjects, getSampleObjects, explainQuery,
-		aggregate, groupBy, groupByDate, distinct, exportData,
+		aggregate, groupBy, groupByDate, distinct, exportData, showChart,
 		semanticSearch, textSearch, autocomplete, facetedSearch,
 		callMethod, createObject, updateObject, deleteObject,
 		createObjects, updateObjects, deleteObjects, listChanges, undoChange, createClass, deleteClass,

@@ -40,6 +40,7 @@ var everyTool = [][2]string{
 	{"group_by", `{` + narrowed + `,"field":"hushText"}`},
 	{"group_by_date", `{` + narrowed + `,"field":"createdAt","interval":"day"}`},
 	{"distinct", `{` + narrowed + `,"field":"hushText"}`},
+	{"show_chart", `{"kind":"bar","title":"hush","tool":"group_by","arguments":{` + narrowed + `,"field":"hushText"}}`},
 	{"export_data", `{` + narrowed + `,"columns":[{"hushText":"hush-header"}]}`},
 	{"semantic_search", `{` + vault + `,"query":"hush-question","filter":{"hushText":{"$ne":"hush-value"}}}`},
 	{

@@ -66,6 +66,7 @@ type capabilities struct {
 	Resources   *resourceCapability `json:"resources,omitempty"`
 	Prompts     *struct{}           `json:"prompts,omitempty"`
 	Completions *struct{}           `json:"completions,omitempty"`
+	Extensions  map[string]struct{} `json:"extensions,omitempty"`
 }
 
 type resourceCapability struct {
@@ -104,6 +105,7 @@ func (x *exchange) initialize(_ context.Context, m *message) (result, error) {
 	}
 	s := session{version: latestSessionVersion, canElicit: canElicit(offered), expires: time.Now().Add(sessionLifetime)}
 	s.host = hostNamed(m.params.Get("clientInfo.name").Str)
+	s.showsApps = declaresApps(offered)
 	if isSessionVersion(requested.Str) {
 		s.version = requested.Str
 	}
@@ -113,7 +115,7 @@ func (x *exchange) initialize(_ context.Context, m *message) (result, error) {
 	x.reply.w.Header().Set(headerSession, x.settings.signer.issue(s, x.agent.Principal()))
 	return result{fields: initializeResult{
 		Version:      s.version,
-		Capabilities: x.capabilities(),
+		Capabilities: x.withApps(x.capabilities(), m),
 		ServerInfo:   describeServer(&x.settings.Config),
 		Instructions: x.instructions(),
 	}}, nil
@@ -125,12 +127,12 @@ func canElicit(offered gjson.Result) bool {
 	return modes.IsObject() && (modes.Get("form").IsObject() || !modes.Get("url").Exists())
 }
 
-func (x *exchange) discover(context.Context, *message) (result, error) {
+func (x *exchange) discover(_ context.Context, m *message) (result, error) {
 	return result{fields: struct {
 		Versions     []string     `json:"supportedVersions"`
 		Capabilities capabilities `json:"capabilities"`
 		Instructions string       `json:"instructions"`
-	}{supportedVersions, x.capabilities(), x.instructions()}}, nil
+	}{supportedVersions, x.withApps(x.capabilities(), m), x.instructions()}}, nil
 }
 
 func (*exchange) ping(context.Context, *message) (result, error) { return result{}, nil }

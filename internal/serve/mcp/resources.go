@@ -132,6 +132,9 @@ func (x *exchange) readResource(ctx context.Context, m *message) (result, error)
 	if err != nil {
 		return result{}, err
 	}
+	if x.isAppURI(uri) {
+		return readApp(uri), nil
+	}
 	class, kind, err := parseURI(uri)
 	if err != nil {
 		return result{}, err

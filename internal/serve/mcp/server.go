@@ -89,7 +89,7 @@ type settings struct {
 	origins     originPolicy
 	signer      *signer
 	serverInfo  encoded       // the member of _meta that names this server
-	toolEntries sync.Map      // agent.Listing to its encoded tools/list entry
+	toolEntries sync.Map      // entryKey to its encoded tools/list entry
 	replaced    chan struct{} // closed when other settings take over
 
 	// These say whether the operator set MaxStreams and MaxSessions.

@@ -34,6 +34,7 @@ const (
 
 	flagCanElicit = 1
 	flagNamed     = 2
+	flagShowsApps = 4
 	// hostShift puts the host in the upper half of the flags.
 	hostShift = 4
 )
@@ -56,6 +57,7 @@ type session struct {
 	id        string
 	version   string
 	canElicit bool
+	showsApps bool
 	host      host
 	expires   time.Time
 	// client is what the client calls itself, if that is kept.
@@ -97,6 +99,9 @@ func (s *signer) issue(details session, principal string) string {
 	raw = append(raw, byte(details.host)<<hostShift)
 	if details.canElicit {
 		raw[atFlags] |= flagCanElicit
+	}
+	if details.showsApps {
+		raw[atFlags] |= flagShowsApps
 	}
 	var name string
 	if details.client != "" {
@@ -144,6 +149,7 @@ func (s *signer) open(id, principal string) (session, error) {
 		id:        id,
 		version:   string(raw[atVersion:atFlags]),
 		canElicit: raw[atFlags]&flagCanElicit != 0,
+		showsApps: raw[atFlags]&flagShowsApps != 0,
 		host:      host(raw[atFlags] >> hostShift),
 		expires:   expires,
 		client:    string(client),

@@ -21,7 +21,8 @@ type toolEntry struct {
 	OutputSchema json.RawMessage `json:"outputSchema,omitempty"`
 	Annotations  annotations     `json:"annotations"`
 	Meta         struct {
-		Category string `json:"category"`
+		Category string   `json:"category"`
+		UI       *toolApp `json:"ui,omitempty"`
 	} `json:"_meta"`
 }
 
@@ -48,8 +49,15 @@ func annotate(tool *agent.Tool, effect agent.Effect) annotations {
 	return hints
 }
 
-func (s *settings) toolEntry(listing agent.Listing) encoded {
-	cached, _ := s.toolEntries.Load(listing)
+// entryKey is all that a tool's entry depends on.
+type entryKey struct {
+	listing agent.Listing
+	hasApp  bool
+}
+
+func (s *settings) toolEntry(listing agent.Listing, showsApps bool) encoded {
+	key := entryKey{listing: listing, hasApp: showsApps && listing.Tool.Name == chartTool}
+	cached, _ := s.toolEntries.Load(key)
 	if members, ok := cached.(encoded); ok {
 		return members
 	}
@@ -66,8 +74,11 @@ func (s *settings) toolEntry(listing agent.Listing) encoded {
 		entry.OutputSchema = tool.OutputSchema
 	}
 	entry.Meta.Category = tool.Category
+	if key.hasApp {
+		entry.Meta.UI = chartApp()
+	}
 	members := encodeMembers(entry)
-	s.toolEntries.Store(listing, members)
+	s.toolEntries.Store(key, members)
 	return members
 }
 
@@ -94,10 +105,11 @@ func (x *exchange) listTools(_ context.Context, m *message) (result, error) {
 		return result{}, err
 	}
 	tools := x.agent.Tools()
+	showsApps := x.showsApps(m)
 	list := make(toolList, 0, len(tools))
 	for _, tool := range tools {
 		if category == "" || strings.EqualFold(category, tool.Category) {
-			list = append(list, x.settings.toolEntry(x.agent.Listing(tool)))
+			list = append(list, x.settings.toolEntry(x.agent.Listing(tool), showsApps))
 		}
 	}
 	return result{fields: list}, nil
@@ -124,7 +136,7 @@ func (x *exchange) callTool(ctx context.Context, m *message) (result, error) {
 	}
 	switch {
 	case err == nil:
-		return result{fields: output}, nil
+		return result{fields: output, meta: output.meta}, nil
 	case errors.Is(err, agent.ErrUnknownTool):
 		return result{}, invalidParams("%s", fault.AsError(err).Message)
 	}
@@ -139,6 +151,9 @@ func (x *exchange) execute(
 	output := &toolOutput{structured: !x.settings.OmitStructuredContent}
 	request := agent.Request{Tool: tool, Arguments: arguments, CorrelationID: x.session.id, OnImage: output.addImage}
 	request.MaxResultBytes = x.hostOf(m).maxResultBytes()
+	if tool == chartTool && x.showsApps(m) {
+		request.OnAppData = output.setAppData
+	}
 	approval, err := x.attachApprover(&request, m)
 	if err != nil {
 		return nil, err
@@ -161,6 +176,8 @@ type toolOutput struct {
 	compact    json.RawMessage
 	structured bool
 	images     []imageContent
+	// meta is nil, or what the result has for an app.
+	meta any
 }
 
 type imageContent struct {
