@@ -96,6 +96,8 @@ func (a *Agent) permit(tool *Tool) error {
 		return errNothingSearchable()
 	case tool.Needs&NeedsJournal != 0 && a.app.config.UndoWindow == 0:
 		return errNoUndoWindow()
+	case tool.Needs&NeedsFiles != 0 && a.app.files == nil:
+		return errNoFiles()
 	case tool.Needs&NeedsMongo != 0 && a.app.mongo == nil:
 		return security.Errorf(security.InvalidArgument,
 			"%s is not available: this server is not connected to the app's database.", tool.Name)

@@ -14,6 +14,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/bridge"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/files"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
@@ -91,6 +92,8 @@ type Config struct {
 	MaxScanRows int
 	// ScanGuard, if set, refuses filters that no index serves. It needs MasterKey or MongoURI.
 	ScanGuard *ScanGuard
+	// Files, if set, turns on [Call.ReadFile] and uploads.
+	Files *Files
 
 	Briefing  Briefing
 	Hardening Hardening
@@ -118,6 +121,7 @@ type App struct {
 	liveQuery *livequery.Client // nil with no LiveQueryURL
 
 	retriever  *retrieval.Retriever // nil with no searchable class
+	files      *files.Fetcher       // nil with no Files
 	tools      map[string]*Tool
 	identities *cache.Cache[identity]
 	grants     *cache.Cache[security.Tenancy]
@@ -178,6 +182,10 @@ func buildApp(config Config, on *backend.Backend) (*App, error) {
 	if err != nil {
 		return nil, err
 	}
+	fetcher, err := config.fetcher()
+	if err != nil {
+		return nil, err
+	}
 	retriever, err := config.retriever(on)
 	if err != nil {
 		return nil, err
@@ -194,6 +202,7 @@ func buildApp(config Config, on *backend.Backend) (*App, error) {
 		parse:      on.Parse,
 		mongo:      on.Mongo,
 		liveQuery:  on.LiveQuery,
+		files:      fetcher,
 		retriever:  retriever,
 		tools:      tools,
 		identities: cache.New[identity](maxCachedIdentities, config.CacheTTL, lookupTimeout),
@@ -284,6 +293,9 @@ func (app *App) Close() error {
 	app.jobs.close()
 	if app.retriever != nil {
 		app.retriever.Close()
+	}
+	if app.files != nil {
+		app.files.Close()
 	}
 	if app.ownsBackend {
 		app.backend.Close()

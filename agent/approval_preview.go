@@ -39,7 +39,8 @@ type previewValues struct {
 
 // propose puts a change in the form in which a person is asked about it.
 func (c *Call) propose(ctx context.Context, change *Change) (Proposal, error) {
-	values := previewValues{Tool: c.tool.Name, Args: c.arguments, Before: change.Before, After: change.After}
+	arguments := withoutContent(c.arguments, change.shown.schema)
+	values := previewValues{Tool: c.tool.Name, Args: arguments, Before: change.Before, After: change.After}
 	if change.Rehearse != nil {
 		result, err := within(ctx, c.tool, change.Rehearse)
 		if err != nil {

@@ -201,6 +201,9 @@ func (r *runner) prepare(ctx context.Context, count int) ([]*rowEdit, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := r.bulk.uploadChecked(ctx, checked); err != nil {
+		return nil, err
+	}
 	var edits []*rowEdit
 	for _, row := range checked {
 		switch {

@@ -53,6 +53,10 @@ func (p *planner) newRecord(kind journal.Kind, rows int) journal.Change {
 
 // sendOne makes a change to one row, and journals it if there is an UndoWindow.
 func (p *planner) sendOne(ctx context.Context, kind journal.Kind, edit *rowEdit) (writeResult, error) {
+	if err := p.upload(ctx, edit); err != nil {
+		parse.EffectsOf(ctx).NoteRefusal()
+		return writeResult{}, notMade(err)
+	}
 	if p.call.agent.app.config.UndoWindow == 0 {
 		reply, err := p.write(ctx, edit)
 		return p.resultOf(edit, reply), err

@@ -91,6 +91,8 @@ const (
 	NeedsTextSearch
 	// NeedsJournal is a deployment with an UndoWindow.
 	NeedsJournal
+	// NeedsFiles is a deployment with Files.
+	NeedsFiles
 )
 
 // Handler does a tool's work, and returns what marshals to a JSON object, or else a [*Change]. The

@@ -20,12 +20,17 @@ type classFacts struct {
 	// contents is by the columns that were sampled.
 	contents      map[string]*security.Contents
 	hasBeforeSave *bool
+	// storedFiles are the names that have been found uploaded.
+	storedFiles map[string]bool
+	// uploads has the stored name of each file that the change has uploaded, by its content and name.
+	uploads map[string]string
 }
 
 // evidence lets a write ask about the data around it. row is nil for a new one.
 func (p *planner) evidence(ctx context.Context, row *loadedRow, data json.RawMessage) security.Evidence {
 	evidence := security.Evidence{
-		Contents: func() (*security.Contents, error) { return p.contents(ctx, writtenColumns(data)) },
+		MaxUploadSize: p.call.agent.app.maxUploadSize(),
+		Contents:      func() (*security.Contents, error) { return p.contents(ctx, writtenColumns(data)) },
 		Readable: func(pointers []security.Pointer) ([]security.Pointer, error) {
 			err := p.lookFor(ctx, pointers)
 			isHidden := func(pointer security.Pointer) bool { return !p.readable[pointer] }

@@ -99,6 +99,9 @@ func (p *planner) create(ctx context.Context, data json.RawMessage) (*rowEdit, e
 	if err != nil {
 		return nil, err
 	}
+	if err := p.checkFileNames(ctx, write); err != nil {
+		return nil, err
+	}
 	return &rowEdit{write: write}, nil
 }
 
@@ -111,6 +114,9 @@ func (p *planner) update(ctx context.Context, row *loadedRow, data json.RawMessa
 		return nil, err
 	}
 	if err := p.call.checkTenantStays(ctx, row, write.Edits); err != nil {
+		return nil, err
+	}
+	if err := p.checkFileNames(ctx, write); err != nil {
 		return nil, err
 	}
 	return &rowEdit{name: journal.Row{ID: row.id}, row: row, write: write}, nil

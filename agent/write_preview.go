@@ -48,6 +48,8 @@ type shownChange struct {
 	details []string
 
 	class string
+	// schema is that of a class whose rows are given data.
+	schema *security.Class
 	// row is the one row or call, and target the row that it was planned against.
 	row    shownRow
 	target *loadedRow
@@ -113,6 +115,7 @@ func (change *Change) show(action string, row shownRow) {
 
 func (change *Change) showCreate(view *security.View, write *security.Write) {
 	change.shown.class = view.Class()
+	change.shown.schema = view.Schema()
 	change.shown.isMendable = true
 	change.show(string(creates)+" "+preview.Words(view.Class()), shownCreate(view, write))
 }
@@ -120,6 +123,7 @@ func (change *Change) showCreate(view *security.View, write *security.Write) {
 // showUpdate also sets Before and After.
 func (change *Change) showUpdate(row *loadedRow, write *security.Write) {
 	change.shown.target = row
+	change.shown.schema = row.view.Schema()
 	change.shown.isMendable = true
 	change.show(string(updates)+" "+preview.Words(row.view.Class()), shownUpdate(row, write))
 
@@ -130,6 +134,9 @@ func (change *Change) showUpdate(row *loadedRow, write *security.Write) {
 		if effect, isKnown := write.Effect(edit); isKnown {
 			before.Add(path, rawOrNull(gjson.ParseBytes(effect.Before)))
 			next = gjson.ParseBytes(effect.After)
+		}
+		if edit.Upload != nil {
+			next = describeUpload(edit.Upload).value()
 		}
 		after.Add(path, rawOrNull(next))
 	}
@@ -152,6 +159,7 @@ func (change *Change) showDelete(row *loadedRow) {
 func (change *Change) showMany(action verb, view *security.View, count int, rows iter.Seq[shownRow]) {
 	shown := &change.shown
 	shown.class, shown.count, shown.rows = view.Class(), count, rows
+	shown.schema = view.Schema()
 	shown.wording.Title = string(action) + " " + preview.Counted(count, view.Class())
 	change.Summary = shown.wording.Title
 	shown.summary = change.Summary
@@ -208,6 +216,7 @@ func shownCreate(view *security.View, write *security.Write) shownRow {
 		if pointsToHiddenClass(view, edit) {
 			field.words = spellStamp(write, edit)
 		}
+		field.showUpload(edit)
 		if slices.Contains(titleColumns, field.name) {
 			titles.Add(field.name, rawOrNull(field.after))
 		}
@@ -229,6 +238,7 @@ func shownUpdate(row *loadedRow, write *security.Write) shownRow {
 		} else {
 			field.after = shownValue(row.view, edit.Value)
 		}
+		field.showUpload(edit)
 		shown.fields = append(shown.fields, field)
 		retyped = append(retyped, effect.Retyped...)
 	}

@@ -23,6 +23,7 @@ var classOptions = validatedAtEachLine(grammar[class]{
 	"visible":          flag(func(c *class) *bool { return &c.Visible }),
 	"fields":           list("<name>...", func(c *class) *[]string { return &c.Fields }),
 	"large_fields":     list("<name>...", func(c *class) *[]string { return &c.LargeFields }),
+	"file_fields":      list("<name>...", func(c *class) *[]string { return &c.FileFields }),
 	"join_fields":      list("<name>...", func(c *class) *[]string { return &c.JoinFields }),
 	"writable_fields":  list("<name>...", func(c *class) *[]string { return &c.WritableFields }),
 	"create_acl":       {"owner|class_default|<json>", once, parseCreateACL},

@@ -172,6 +172,9 @@ type Handler struct {
 	// collection. It needs MasterKey or MongoURI.
 	RefuseCollscan *agent.ScanGuard `json:"refuse_collscan,omitempty"`
 
+	// Files, if set, lists read_file, and lets a write upload into a File column.
+	Files *agent.Files `json:"files,omitempty"`
+
 	// Hardening is provenance, strict markers and canaries.
 	agent.Hardening
 
@@ -229,6 +232,7 @@ var handlerOptions = grammar[Handler]{
 	"max_download_rows":    number(func(h *Handler) *int { return &h.MaxDownloadRows }),
 	"max_scan_rows":        number(func(h *Handler) *int { return &h.MaxScanRows }),
 	"refuse_collscan":      {"[show_plan]", once, parseRefuseCollscan},
+	"files":                {"{…}", once, parseFiles},
 	"rate_limit":           rateLimit(func(h *Handler) **RateLimit { return &h.RateLimit }),
 	"allow":                list("<switch>...", func(h *Handler) *[]string { return &h.Allow }),
 	"require_approval":     list("<tier>...", func(h *Handler) *[]string { return &h.RequireApproval }),
@@ -299,6 +303,7 @@ func (h *Handler) spec(r *reader) (endpoint.Spec, error) {
 			MaxResultTokens:      h.MaxResultTokens,
 			MaxScanRows:          h.MaxScanRows,
 			ScanGuard:            h.RefuseCollscan,
+			Files:                r.files(h.Files),
 			Briefing:             h.Briefing,
 			Hardening:            h.Hardening,
 			CostPerMillionTokens: h.CostPerMillionTokens,

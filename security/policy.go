@@ -68,6 +68,9 @@ type ClassPolicy struct {
 	// LargeFields are flagged in the schema and left out of included rows.
 	LargeFields []string `json:"large_fields,omitempty"`
 
+	// FileFields are String columns that hold the URL of a file, for read_file. File columns need no listing.
+	FileFields []string `json:"file_fields,omitempty"`
+
 	// JoinFields is what a row keeps when another row includes it.
 	JoinFields []string `json:"join_fields,omitempty"`
 
@@ -174,6 +177,7 @@ func (c ClassPolicy) validateFields() error {
 	err := errors.Join(
 		checkFieldNames("fields", c.Fields),
 		checkFieldNames("large_fields", c.LargeFields),
+		checkFieldNames("file_fields", c.FileFields),
 		checkFieldNames("join_fields", c.JoinFields),
 		checkFieldNames("field", slices.Sorted(maps.Keys(c.FieldDocs))),
 	)

@@ -50,6 +50,8 @@ type Edit struct {
 	Op string
 	// Value is in Parse's JSON form, and includes the __op.
 	Value json.RawMessage
+	// Upload, if set, must be stored, and its name given to [Write.NameFile], before the Write is sent.
+	Upload *Upload
 
 	// old is what the caller can read at the path, next the value that is set, and operands the
 	// objects of an operation on a list.
@@ -154,6 +156,9 @@ func (w *Write) addEdit(values *valueWriter, path Path, value gjson.Result) erro
 }
 
 func (e Edit) changesNothing() bool {
+	if e.Upload != nil {
+		return false
+	}
 	return e.old.isSameAs(e.next) || (e.Op == "AddUnique" && len(e.operands) == 0)
 }
 

@@ -27,6 +27,8 @@ type Evidence struct {
 	Database func() (mongoDB, postgreSQL bool, err error)
 	// HasBeforeSave reports whether the class may have a beforeSave. It is given an Object column.
 	HasBeforeSave func(column string) (bool, error)
+	// MaxUploadSize is the most bytes of a new file. With 0, a File column takes only a name.
+	MaxUploadSize int64
 }
 
 func (e Evidence) contents() (*Contents, error) {

@@ -43,6 +43,9 @@ func (w *valueWriter) edit(path Path, value gjson.Result, column *heldColumn) (E
 		edit.old = old
 		return edit, nil
 	}
+	if asksForUpload(field, value) {
+		return w.uploading(edit, value)
+	}
 	if !member(value, "__op").Exists() {
 		return w.setting(edit, field, at, readPrinted(value, 0))
 	}

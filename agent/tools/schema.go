@@ -52,6 +52,7 @@ type fieldDescription struct {
 	LargeField    bool                    `json:"large_field,omitempty"`
 	TargetClass   string                  `json:"target_class,omitempty"`
 	QueryHint     string                  `json:"query_hint,omitempty"`
+	FileHint      string                  `json:"file_hint,omitempty"`
 	Default       json.RawMessage         `json:"default,omitempty"`
 }
 
@@ -149,6 +150,7 @@ func describeFields(call *agent.Call, view *security.View) []fieldDescription {
 			field.AllowedValues = append(field.AllowedValues, allowed)
 		}
 		field.LargeField = slices.Contains(large, column.Name)
+		field.FileHint = fileHint(call, view, column)
 		fields = append(fields, field)
 	}
 	if policy.Fields == nil {

@@ -19,7 +19,7 @@ import (
 func Builtin() []*agent.Tool {
 	return []*agent.Tool{
 		listTools, whoami, getAllSchemas, getSchema,
-		queryClass, countObjects, getObject, getObjects, getSampleObjects, explainQuery,
+		queryClass, countObjects, getObject, getObjects, getSampleObjects, explainQuery, readFile,
 		aggregate, groupBy, groupByDate, distinct, exportData, showChart,
 		semanticSearch, textSearch, autocomplete, facetedSearch,
 		callMethod, createObject, updateObject, deleteObject,

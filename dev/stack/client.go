@@ -72,6 +72,10 @@ func (c Client) Do(ctx context.Context, method, path string, body, out any) erro
 		return err
 	}
 	req.Header = c.With("Content-Type", "application/json").header
+	return send(req, out)
+}
+
+func send(req *http.Request, out any) error {
 	resp, err := httpClient.Do(req)
 	if err != nil {
 		return err
@@ -84,7 +88,7 @@ func (c Client) Do(ctx context.Context, method, path string, body, out any) erro
 	if resp.StatusCode >= http.StatusBadRequest {
 		refusal := &APIError{Status: resp.StatusCode, Message: string(answer)}
 		_ = json.Unmarshal(answer, refusal) // An answer that is not Parse's JSON stays the message.
-		return fmt.Errorf("%s %s: %w", method, req.URL.Path, refusal)
+		return fmt.Errorf("%s %s: %w", req.Method, req.URL.Path, refusal)
 	}
 	if out == nil {
 		return nil

@@ -33,6 +33,7 @@ var needs = map[agent.Needs]string{
 	agent.NeedsMongo:      "`mongo_uri`",
 	agent.NeedsCredential: "a scope other than `user` and `role`",
 	agent.NeedsTextSearch: "a class with `text_search`",
+	agent.NeedsFiles:      "`files`",
 	agent.NeedsJournal:    "`undo_window`",
 	agent.NeedsSearch:     "a `searchable` class",
 }

@@ -27,6 +27,7 @@ var (
 	Reranker          = Service{"The reranker", "reranker"}
 	RateLimiter       = Service{"The rate limiter", "rate_limiter"}
 	SessionStore      = Service{"The session store", "session_store"}
+	FileHost          = Service{"The server that holds the file", "file_host"}
 	Journal           = Service{"The journal of changes", "journal"}
 	Authenticator     = Service{"The service that checks credentials", "service_that_checks_credentials"}
 )

@@ -57,6 +57,7 @@ func TestUndoRestoresTheSameValuesAndTypes(t *testing.T) {
 			"ACL":   stack.ACL{w.ann.ID: {Read: true, Write: true}},
 		})
 		l.ids = append(l.ids, w.Create(t, "Task", stack.Object{"lot": l.name})...)
+		uploaded := fmt.Sprint(w.Upload(t, "b.txt", []byte("b"))["name"])
 		before := l.stored(t)
 		for _, values := range []string{
 			`{"title":null,"secret":"s","done":true,"due":"2030-01-01","parent":"` + others[2] + `"}`,
@@ -64,7 +65,7 @@ func TestUndoRestoresTheSameValuesAndTypes(t *testing.T) {
 			`{"points":{"__op":"Increment","amount":0.2},"tags":{"__op":"Add","objects":[7]}}`,
 			`{"tags":[],"meta":{"other":true}}`,
 			`{"meta.n":2,"meta.more":"x"}`,
-			`{"place":{"latitude":3,"longitude":4},"doc":"b.txt"}`,
+			`{"place":{"latitude":3,"longitude":4},"doc":"` + uploaded + `"}`,
 			bytesOr(w, `{"blob":{"base64":"AwQF"}}`, `{"done":null}`),
 			fmt.Sprintf(`{"links":{"__op":"Batch","ops":[{"__op":"AddRelation","objects":[%q,%q]},`+
 				`{"__op":"RemoveRelation","objects":[%q]}]}}`, others[0], others[2], others[1]),

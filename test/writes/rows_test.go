@@ -35,13 +35,15 @@ func TestEveryTypeIsStoredAsParseStoresIt(t *testing.T) {
 func TestAFileIsWrittenByItsName(t *testing.T) {
 	w := sharedWorld(t)
 	ann := as(t, w.ann.SessionToken)
-	id := succeed(t, ann, "create_object", creating("Task", `{"doc": "a b.txt"}`)).Get("object_id").Str
-	wantJSON(t, w.stored(t, "/classes/Task/"+id).Get("doc.name"), `"a b.txt"`)
+	first := fmt.Sprintf("%q", w.Upload(t, "a b.txt", []byte("a"))["name"])
+	second := fmt.Sprintf("%q", w.Upload(t, "c.txt", []byte("c"))["name"])
+	id := succeed(t, ann, "create_object", creating("Task", `{"doc": `+first+`}`)).Get("object_id").Str
+	wantJSON(t, w.stored(t, "/classes/Task/"+id).Get("doc.name"), first)
 
 	succeed(t, ann, "update_object",
-		updating("Task", id, `{"doc": {"_type": "File", "name": "c.txt", "url": "https://files.example/c.txt"}}`))
+		updating("Task", id, `{"doc": {"_type": "File", "name": `+second+`, "url": "https://files.example/c.txt"}}`))
 	doc := w.stored(t, "/classes/Task/"+id).Get("doc")
-	if doc.Get("name").Str != "c.txt" || strings.Contains(doc.Raw, "files.example") {
+	if doc.Get("name").Raw != second || strings.Contains(doc.Raw, "files.example") {
 		t.Errorf("the database has %s", doc.Raw)
 	}
 }

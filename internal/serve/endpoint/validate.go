@@ -77,6 +77,7 @@ func (s *Spec) validateLimits() error {
 		option.NotNegative("cost_per_million_tokens", s.App.CostPerMillionTokens),
 		option.CheckScanGuard(s.App.ScanGuard != nil, s.readsSchema()),
 		checkRateLimit(s.App.RateLimit),
+		s.validateFiles(),
 	)
 }
 

@@ -61,6 +61,7 @@ func (c *checker) checkClassPolicy(class string, policy security.ClassPolicy) {
 	c.fields(in+": fields", view, policy.Fields...)
 	c.fields(in+": field", view, slices.Sorted(maps.Keys(policy.FieldDocs))...)
 	c.fields(in+": large_fields", view, policy.LargeFields...)
+	c.fields(in+": file_fields", view, policy.FileFields...)
 	c.fields(in+": link", view, policy.LinkFields()...)
 	c.fields(in+": join_fields", view, policy.JoinFields...)
 	c.fields(in+": writable_fields", view, policy.WritableFields...)

@@ -1,0 +1,95 @@
+package load
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+)
+
+// A Gate has a few places, for short work that takes much memory or a whole core. An owner has one
+// place at a time, and one request in the queue for them, so nobody waits behind another's backlog.
+type Gate struct {
+	places   chan struct{}
+	patience time.Duration
+	limit    fault.Limit
+
+	mu     sync.Mutex
+	owners map[string]*gateOwner
+}
+
+type gateOwner struct {
+	turn     chan struct{}
+	requests int
+}
+
+// NewGate returns a Gate that refuses, under the limit, whoever has waited for as long as patience.
+func NewGate(places int, patience time.Duration, limit fault.Limit) *Gate {
+	return &Gate{
+		places:   make(chan struct{}, places),
+		patience: patience,
+		limit:    limit,
+		owners:   map[string]*gateOwner{},
+	}
+}
+
+// Enter waits for a place. Calls that have no [Ticket] count as one owner's.
+func (g *Gate) Enter(ctx context.Context) (leave func(), err error) {
+	var name string
+	if ticket := From(ctx); ticket != nil {
+		name = ticket.owner
+	}
+	owner := g.join(name)
+	timeUp := time.After(g.patience)
+	if err := g.await(ctx, owner.turn, timeUp); err != nil {
+		g.part(name)
+		return nil, err
+	}
+	endTurn := func() {
+		<-owner.turn
+		g.part(name)
+	}
+	if err := g.await(ctx, g.places, timeUp); err != nil {
+		endTurn()
+		return nil, err
+	}
+	return func() {
+		<-g.places
+		endTurn()
+	}, nil
+}
+
+func (g *Gate) await(ctx context.Context, places chan<- struct{}, timeUp <-chan time.Time) error {
+	select {
+	case places <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-timeUp:
+		return g.limit.Refusal(time.Second,
+			"The server's %s are busy. Make fewer such calls at once, and try again shortly.", g.limit)
+	}
+}
+
+func (g *Gate) join(name string) *gateOwner {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	owner := g.owners[name]
+	if owner == nil {
+		owner = &gateOwner{turn: make(chan struct{}, 1)}
+		g.owners[name] = owner
+	}
+	owner.requests++
+	return owner
+}
+
+func (g *Gate) part(name string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	owner := g.owners[name]
+	owner.requests--
+	if owner.requests == 0 {
+		delete(g.owners, name)
+	}
+}

@@ -1,0 +1,40 @@
+package load
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+)
+
+func TestAGateGivesEachOwnerOnePlace(t *testing.T) {
+	controller, gate := NewController(), NewGate(2, 200*time.Millisecond, fault.LimitDecoders)
+	as := func(owner string) context.Context {
+		ctx, ticket := controller.Open(t.Context(), owner, func() {})
+		t.Cleanup(ticket.Close)
+		return ctx
+	}
+	enter := func(owner string) func() {
+		leave, err := gate.Enter(as(owner))
+		if err != nil {
+			t.Fatalf("%s: %v", owner, err)
+		}
+		return leave
+	}
+	wantRefused := func(owner string) {
+		if _, err := gate.Enter(as(owner)); fault.LimitOf(err) != fault.LimitDecoders {
+			t.Fatalf("%s: got %v, want a refusal", owner, err)
+		}
+	}
+	leaveAnn := enter("ann")
+	wantRefused("ann")
+	leaveBob := enter("bob")
+	wantRefused("cy")
+	leaveAnn()
+	enter("cy")()
+	leaveBob()
+	if len(gate.owners) > 0 || len(gate.places) > 0 {
+		t.Errorf("%d owners and %d places are left", len(gate.owners), len(gate.places))
+	}
+}
