@@ -81,6 +81,9 @@ func Seed(ctx context.Context, parse *stack.Parse, today time.Time) (*Desk, erro
 			return nil, err
 		}
 	}
+	if err := desk.Acme.createAttachedTicket(ctx, parse, today.UTC().Truncate(day)); err != nil {
+		return nil, fmt.Errorf("creating the ticket with files: %w", err)
+	}
 	return desk, nil
 }
 

@@ -52,6 +52,7 @@ func customClasses() []stack.Class {
 			"org": org, "requester": user, "assignee": user,
 			"closedAt": stack.DateField, "minutesSpent": stack.Number, "archived": stack.Boolean,
 			"internalNotes": stack.String, "churnRisk": stack.Number,
+			"screenshot": {Type: "File"}, "document": {Type: "File"},
 		}, Indexes: map[string]any{"org_status": json.RawMessage(`{"_p_org": 1, "status": 1}`)}},
 		{Name: "Comment", CLP: comments, Fields: stack.Fields{
 			"ticket": stack.PointerTo("Ticket"), "org": org, "author": user, "body": stack.String,

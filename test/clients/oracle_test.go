@@ -104,6 +104,8 @@ func normalised(value any) any {
 	switch typed, _ := value.(map[string]any); typed["__type"] {
 	case "Date":
 		return typed["iso"]
+	case "File":
+		return map[string]any{"_type": "File", "name": typed["name"], "url": typed["url"]}
 	case "Pointer":
 		return map[string]any{"_type": "Pointer", "class": typed["className"], "id": typed["objectId"]}
 	default:
