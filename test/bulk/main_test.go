@@ -42,7 +42,9 @@ type world struct {
 func newWorld(tb testing.TB, databaseURI string) *world {
 	cloud, err := filepath.Abs("testdata/cloud.js")
 	harness.Check(tb, err)
-	w := &world{App: harness.NewApp(tb, stack.ParseOptions{Cloud: cloud, DatabaseURI: databaseURI})}
+	// The default files adapter needs MongoDB. This one writes in the server's temporary folder.
+	extra := map[string]any{"filesAdapter": "@parse/fs-files-adapter"}
+	w := &world{App: harness.NewApp(tb, stack.ParseOptions{Cloud: cloud, DatabaseURI: databaseURI, Extra: extra})}
 	w.ann, w.bob = w.User(tb, "ann"), w.User(tb, "bob")
 	plain := stack.Fields{"lot": stack.String, "title": stack.String, "points": stack.Number}
 	task := stack.Fields{
