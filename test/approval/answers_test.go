@@ -113,7 +113,7 @@ func TestTheJavaScriptClientsAsk(t *testing.T) {
 func (k task) wantQuestion(t *testing.T, params json.RawMessage) {
 	t.Helper()
 	message := gjson.GetBytes(params, "message").Str
-	for _, part := range []string{"write", "update_object", k.id, `"open"`, `"closed"`} {
+	for _, part := range []string{"Update task", "Answer within", k.id, `"open"`, `"closed"`} {
 		if !strings.Contains(message, part) {
 			t.Errorf("the message lacks %s:\n%s", part, message)
 		}

@@ -111,7 +111,7 @@ func (e *Endpoint) assemble() error {
 		return err
 	}
 	e.App = app
-	e.signIn = newSignIn(&e.Spec, e.Backend.Parse)
+	e.signIn = newSignIn(&e.Spec, e.Backend.Parse, pageAgents{e})
 	for i := range e.Spec.Rules {
 		if err := e.addRule(e.Spec.Rules[i]); err != nil {
 			return option.In("agent "+e.Spec.Rules[i].Name, err)

@@ -85,7 +85,7 @@ func (e *Endpoint) wireConfig(secret []byte, hosts []string) *mcp.Config {
 	config.Challenge = e.signIn.challenge
 	config.PageOf = e.signIn.pageOf
 	config.AlwaysOnPage = e.Spec.ApprovalPageAlways
-	config.NamesClients = len(e.Spec.App.RequireApproval) > 0
+	config.NamesClients = len(e.Spec.App.RequireApproval) > 0 || e.Spec.App.UndoWindow > 0
 	config.OwnerOf = e.ownerOf
 	config.Secret = secret
 	config.SiteHosts = hosts
@@ -93,9 +93,14 @@ func (e *Endpoint) wireConfig(secret []byte, hosts []string) *mcp.Config {
 	return &config
 }
 
+func (e *Endpoint) admitter() *admit.Admitter {
+	clientIP := e.Spec.Host.ClientIP
+	return &admit.Admitter{Rules: e.Rules, Throttle: e.state.Throttle, ClientIP: clientIP, Logger: e.logger()}
+}
+
 func (e *Endpoint) authenticator() mcp.Authenticator {
 	host := e.Spec.Host
-	admitter := &admit.Admitter{Rules: e.Rules, Throttle: e.state.Throttle, ClientIP: host.ClientIP, Logger: e.logger()}
+	admitter := e.admitter()
 	return func(r *http.Request) (*agent.Agent, error) {
 		admitted, err := admitter.Admit(r)
 		if err != nil {

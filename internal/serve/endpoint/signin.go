@@ -3,6 +3,7 @@ package endpoint
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -50,7 +51,7 @@ func (s *Spec) validateSignIn() error {
 
 // newSignIn takes the endpoint's own client. A login never has the master key's rights, so
 // people sign in as they would in the app.
-func newSignIn(s *Spec, client *parse.Client) *signIn {
+func newSignIn(s *Spec, client *parse.Client, agents oauth.Agents) *signIn {
 	in := &signIn{spec: s}
 	config := oauth.Config{
 		Path:         s.Path,
@@ -58,6 +59,9 @@ func newSignIn(s *Spec, client *parse.Client) *signIn {
 		Parse:        client,
 		CacheTTL:     s.cacheTTL(),
 		Logger:       s.App.Logger,
+	}
+	if s.App.UndoWindow > 0 {
+		config.Agents = agents
 	}
 	if public, err := url.Parse(s.Wire.PublicURL); err == nil && public.Host != "" {
 		config.PublicPath = cmp.Or(strings.TrimSuffix(public.Path, "/"), s.Path)
@@ -176,4 +180,15 @@ func (p approvalPage) IsAnswered(ctx context.Context, proposal agent.Proposal) (
 
 func (p approvalPage) Withdraw(ctx context.Context, proposal agent.Proposal) error {
 	return p.server.Withdraw(ctx, p.userID, assemble.Question(proposal))
+}
+
+// pageAgents are the endpoint's agents, as the account page uses them.
+type pageAgents struct{ endpoint *Endpoint }
+
+func (p pageAgents) Admit(r *http.Request, sessionToken string) ([]*agent.Agent, error) {
+	return p.endpoint.admitter().AdmitUser(r, sessionToken)
+}
+
+func (p pageAgents) Execute(ctx context.Context, caller *agent.Agent, call agent.Request) (json.RawMessage, error) {
+	return p.endpoint.Server().Execute(ctx, caller, call)
 }

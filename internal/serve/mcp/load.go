@@ -1,10 +1,13 @@
 package mcp
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
@@ -32,6 +35,17 @@ func (s *Server) Usage() load.Usage { return s.load.Usage() }
 
 // Subscriptions returns how many resources the open streams watch.
 func (s *Server) Subscriptions() int { return int(s.subscriptions.Load()) }
+
+// Execute runs a call that did not come over MCP, within its caller's share of the server.
+func (s *Server) Execute(ctx context.Context, caller *agent.Agent, request agent.Request) (json.RawMessage, error) {
+	ctx, ticket := s.load.Open(ctx, caller.Principal(), func() {})
+	defer ticket.Close()
+	if err := ticket.StartCall(); err != nil {
+		return nil, err
+	}
+	defer ticket.EndCall()
+	return caller.Execute(ctx, request)
+}
 
 // openTicket starts counting what the request holds. The caller must call closeTicket.
 func (x *exchange) openTicket() {

@@ -60,6 +60,9 @@ func (s *Server) fillAccount(r Request, visitor *user, page *pages.Account) (err
 			return err
 		}
 	}
+	if s.config.Agents != nil {
+		s.fillChanges(r, visitor, page)
+	}
 	if page.Approves {
 		page.Waiting, err = s.listWaiting(r, visitor.ID)
 	}
@@ -136,6 +139,9 @@ func (s *Server) act(r Request, visitor *user, sent pages.Submission) (report, e
 	if sent.Disconnect != "" && s.scopes != nil {
 		const news = "Disconnected. To use that application again, connect from it and sign in."
 		return report{News: news}, s.disconnect(r.Context(), visitor, sent.Disconnect)
+	}
+	if sent.Undo != "" && s.config.Agents != nil {
+		return s.undo(r, visitor, sent.Undo), nil
 	}
 	return report{Problem: "That button no longer does anything."}, nil
 }

@@ -46,8 +46,10 @@ type Config struct {
 	Authorities []Authority
 	// ApprovalPage turns the page of [Server.Ask] on.
 	ApprovalPage bool
-	Login        Login
-	Parse        *parse.Client
+	// Agents is set if changes can be listed and undone.
+	Agents Agents
+	Login  Login
+	Parse  *parse.Client
 	// CacheTTL is the longest that a grant which another node revoked can still count.
 	CacheTTL time.Duration
 	Logger   *slog.Logger
