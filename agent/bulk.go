@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -18,7 +19,7 @@ import (
 const (
 	defaultMaxBulkRows = 10_000
 	// targetBytes is what a row of a plan takes in memory, with its copy in the journal's record.
-	targetBytes = 400
+	targetBytes = 300
 )
 
 // BulkRequest asks for a change to many rows of a class.
@@ -102,8 +103,9 @@ func isEmptyObject(object json.RawMessage) bool { return len(gjson.ParseBytes(ob
 // A bulk is a change to many rows, as one caller may make it at one moment.
 type bulk struct {
 	*planner
-	kind journal.Kind
-	plan *journal.Plan
+	kind   journal.Kind
+	opened time.Time
+	plan   *journal.Plan
 	// isBound is set if the plan is one that a person has been shown, or that is under way.
 	isBound bool
 	// digest identifies what was asked for, and offer is what an earlier call showed for that.
@@ -130,7 +132,7 @@ func (c *Call) openBulk(ctx context.Context, kind journal.Kind, class string, so
 	if err != nil {
 		return nil, err
 	}
-	return &bulk{planner: c.newPlanner(view), kind: kind, source: source}, nil
+	return &bulk{planner: c.newPlanner(view), kind: kind, opened: time.Now(), source: source}, nil
 }
 
 // bind takes up a plan that was made earlier, whose relative dates keep their meaning.

@@ -15,8 +15,9 @@ import (
 // This file is a change of many rows as its call sees it: begun or taken up, waited for, and reported.
 
 const (
-	// callWait is how long a call stays with its work. Many clients give up after a minute.
-	callWait  = 45 * time.Second
+	// callWait is how long a call stays with its work, from its last planning on. Many clients give up
+	// after a minute.
+	callWait  = 40 * time.Second
 	watchPoll = 200 * time.Millisecond
 )
 
@@ -48,7 +49,7 @@ func (b *bulk) begin(ctx context.Context, journalBytes int) (journal.Report, err
 	r := newRunner(c, work)
 	r.plan = b.plan
 	r.facts = b.facts
-	return c.drive(ctx, r, time.Now().Add(callWait))
+	return c.drive(ctx, r, b.opened.Add(callWait))
 }
 
 // delegateKeys has a repeat of the call carry the change on. A call that has no key of its own gets the
@@ -84,9 +85,7 @@ func (c *Call) carryOn(ctx context.Context, id string) (journal.Report, error) {
 			return journal.Report{}, errEarlierUnknown()
 		}
 		if !hasWorkLeft(change) || time.Now().After(deadline) {
-			report := c.reportOn(change)
-			report.Replayed = true
-			return report, nil
+			return c.reportAgain(change), nil
 		}
 		work, err := changes.Take(ctx, owner, id)
 		if err != nil {
@@ -99,10 +98,17 @@ func (c *Call) carryOn(ctx context.Context, id string) (journal.Report, error) {
 			return report, err
 		}
 		c.Progress(change.Next, change.Matched)
-		if err := journal.Sleep(ctx, watchPoll); err != nil {
-			return journal.Report{}, err
+		if journal.Sleep(ctx, watchPoll) != nil {
+			return c.reportAgain(change), nil
 		}
 	}
+}
+
+// reportAgain is for a call that has done none of the work itself.
+func (c *Call) reportAgain(change *journal.Change) journal.Report {
+	report := c.reportOn(change)
+	report.Replayed = true
+	return report
 }
 
 func hasWorkLeft(change *journal.Change) bool {

@@ -40,41 +40,39 @@ func (b *bulk) recall(ctx context.Context, request json.RawMessage) error {
 	return load.Keep(ctx, load.Rows, len(offer.Plan.Targets)*targetBytes)
 }
 
-// keepForApproval keeps the plan for when the answer comes. New rows need no keeping, since nobody
+// keepForApproval keeps the plan for when the answer comes. New rows are never recalled, since nobody
 // else can edit them.
 func (b *bulk) keepForApproval(ctx context.Context) {
-	if b.kind == journal.Create {
-		return
-	}
 	current := attemptOf(ctx)
 	if current.plans == nil {
 		current.plans = map[string]*journal.Plan{}
 	}
 	current.plans[b.digest] = b.plan
 	ask := b.call.request.Approver
-	if ask == nil {
+	if ask == nil || b.kind == journal.Create {
 		return
 	}
 	b.call.request.Approver = func(ctx context.Context, proposal Proposal) Verdict {
+		ctx, isLinked := journal.WatchLink(ctx)
 		verdict := ask(ctx, proposal)
-		b.updateOffer(ctx, proposal, verdict)
+		// Only a question that goes by a link has anything to tell the caller.
+		byLink := *isLinked || (verdict.Outcome == Deferred && verdict.Reason != "")
+		b.updateOffer(ctx, verdict.Outcome, byLink)
 		return verdict
 	}
 }
 
-func (b *bulk) updateOffer(ctx context.Context, proposal Proposal, verdict Verdict) {
-	caller := b.call.agent
-	offers := caller.app.journal
-	// Only a question that goes by a link has anything to tell the caller.
-	byLink := verdict.Reason != ""
+func (b *bulk) updateOffer(ctx context.Context, outcome Outcome, byLink bool) {
+	app, owner := b.call.agent.app, b.call.agent.journalOwner()
+	isOpen := byLink || outcome == Deferred
 	isKept := b.offer != nil && b.offer.ByLink == byLink
 	switch {
-	case verdict.Outcome == Deferred && !isKept:
+	case isOpen && !isKept:
 		// There is one timeout to answer, and one to repeat the call. Without the offer, a row that
 		// changes meanwhile has the person asked again.
 		offer := journal.Offer{Plan: *b.plan, ByLink: byLink}
-		_ = offers.KeepOffer(ctx, caller.journalOwner(), b.digest, offer, 2*proposal.Timeout)
-	case b.offer != nil && (verdict.Outcome == Approved || verdict.Outcome == Denied):
-		offers.DropOffer(ctx, caller.journalOwner(), b.digest)
+		_ = app.journal.KeepOffer(ctx, owner, b.digest, offer, 2*app.config.ApprovalTimeout)
+	case !isOpen && b.offer != nil && outcome != Unanswered:
+		app.journal.DropOffer(ctx, owner, b.digest)
 	}
 }

@@ -5,9 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
@@ -22,12 +19,6 @@ const (
 	// surveyRows is how many rows are checked at a time. It shrinks if they do not fit in memory.
 	surveyRows  = 250
 	sampledRows = 5
-
-	// What a row and one of its fields take while they wait to be shown, beside their text.
-	shownRowBytes   = 150
-	shownFieldBytes = 230
-	// Once the values that wait to be shown pass maxShownBytes, further rows lose their old ones.
-	maxShownBytes = 4 << 20
 )
 
 var bulkVerbs = map[journal.Kind]verb{
@@ -42,16 +33,14 @@ type survey struct {
 	// journalBytes estimates what an undo will need.
 	journalBytes int
 
-	// shown has up to maxShown of the writable rows. values holds each distinct value of theirs once.
-	shown      []shownRow
-	maxShown   int
-	values     map[string]gjson.Result
-	valueBytes int
+	// shown has up to maxShown of the writable rows.
+	shown    shownRows
+	maxShown int
 }
 
 // propose checks every row, and returns the Change or else the result of a call that changes nothing.
 func (b *bulk) propose(ctx context.Context, isDryRun bool) (any, error) {
-	found := &survey{maxShown: sampledRows, values: map[string]gjson.Result{}}
+	found := &survey{maxShown: sampledRows}
 	current := attemptOf(ctx)
 	isReplanned := current.plans[b.digest] != nil
 	if !isDryRun && !isReplanned && b.call.needsApproval(b.tier()) {
@@ -70,7 +59,7 @@ func (b *bulk) propose(ctx context.Context, isDryRun bool) (any, error) {
 	}
 	b.keepForApproval(ctx)
 	change := &Change{Tier: b.tier(), State: b.state(), keepsProgress: true}
-	change.showMany(bulkVerbs[b.kind], b.view, found.writable, slices.Values(found.shown))
+	change.showMany(bulkVerbs[b.kind], b.view, found.writable, found.shown.all)
 	change.shown.notes = b.notesOn(found)
 	b.decideUndo(ctx, change, b.kind)
 	change.Apply = func(ctx context.Context) (any, error) { return b.begin(ctx, found.journalBytes) }
@@ -160,10 +149,10 @@ func (b *bulk) note(ctx context.Context, found *survey, target *journal.Target, 
 	if row.edit.leftAlone != "" {
 		found.partly++
 	}
-	if len(found.shown) == found.maxShown {
+	if len(found.shown.rows) == found.maxShown {
 		return nil
 	}
-	return found.show(ctx, b.shownRow(row.edit))
+	return found.shown.add(ctx, b.shownRow(row.edit))
 }
 
 func errAboutRow(row journal.Row, err error) error {
@@ -200,39 +189,6 @@ func (b *bulk) shownRow(edit *rowEdit) shownRow {
 	return shownUndo(edit)
 }
 
-// show keeps a row for the person who approves, with nothing that would keep the loaded row in memory.
-func (s *survey) show(ctx context.Context, row shownRow) error {
-	before := s.valueBytes
-	row.id = strings.Clone(row.id)
-	for i := range row.fields {
-		field := &row.fields[i]
-		if s.valueBytes > maxShownBytes {
-			field.before = gjson.Result{}
-			field.compares = false
-		}
-		field.name = strings.Clone(field.name)
-		field.before = s.shared(field.before)
-		field.after = s.shared(field.after)
-	}
-	s.shown = append(s.shown, row)
-	size := shownRowBytes + len(row.title) + len(row.fields)*shownFieldBytes + s.valueBytes - before
-	return load.Keep(ctx, load.Arguments, size)
-}
-
-func (s *survey) shared(value gjson.Result) gjson.Result {
-	const longValue = 64
-	kept, isKept := s.values[value.Raw]
-	if isKept {
-		return kept
-	}
-	kept = gjson.Parse(strings.Clone(value.Raw))
-	s.valueBytes += len(kept.Raw)
-	if len(kept.Raw) > longValue {
-		s.values[kept.Raw] = kept
-	}
-	return kept
-}
-
 type dryRunResult struct {
 	DryRun      bool           `json:"dry_run"`
 	Matched     int            `json:"matched"`
@@ -260,7 +216,7 @@ func (b *bulk) dryRun(found *survey) dryRunResult {
 		SkippedRows: found.skipped.Notes,
 		Note:        "Nothing was changed. Every row passed the checks here; Parse Server may still refuse some.",
 	}
-	for _, row := range found.shown {
+	for row := range found.shown.all {
 		sampled := sampledRow{ObjectID: row.id, Title: row.title}
 		var before, after compactjson.Object
 		for _, field := range row.fields {

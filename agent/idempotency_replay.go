@@ -1,13 +1,17 @@
 package agent
 
 import (
-	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
+	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -151,17 +155,33 @@ func (a *Agent) rights() string {
 // canonicalDigest is equal for two JSON objects that differ only in spelling: the order of keys, white
 // space, escapes, 1.0 for 1, and a dry_run of false for none.
 func canonicalDigest(subject string, object json.RawMessage) (string, error) {
-	decoder := json.NewDecoder(bytes.NewReader(object))
+	digest := sha256.New()
+	fmt.Fprintf(digest, "%q", subject)
+	members := gjson.ParseBytes(object).Map()
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		value := members[name]
+		if name == "dry_run" && value.Type == gjson.False {
+			continue
+		}
+		fmt.Fprintf(digest, "%q %t", name, value.IsArray())
+		// A list may hold thousands of rows, which are decoded one at a time.
+		for _, item := range value.Array() {
+			if err := writeCanonical(digest, item.Raw); err != nil {
+				return "", err
+			}
+		}
+	}
+	return hex.EncodeToString(digest.Sum(nil)), nil
+}
+
+func writeCanonical(to io.Writer, text string) error {
+	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.UseNumber()
-	var members map[string]any
-	if err := decoder.Decode(&members); err != nil {
-		return "", security.Errorf(security.InvalidArgument, "The arguments are nested too deeply.")
+	var value any
+	if err := decoder.Decode(&value); err != nil {
+		return err
 	}
-	if members["dry_run"] == false {
-		delete(members, "dry_run")
-	}
-	encoded, err := json.Marshal([]any{subject, withPlainNumbers(members)})
-	return hexDigest(encoded), err
+	return json.NewEncoder(to).Encode(withPlainNumbers(value))
 }
 
 // withPlainNumbers changes lists and objects in place.

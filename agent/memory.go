@@ -29,8 +29,8 @@ func (c *Call) keepArguments(ctx context.Context) error {
 	arguments := c.request.Arguments
 	parsed := load.ParsedSize(string(arguments))
 	if slices.Contains(c.tool.Switches, Bulk) {
-		// Only a digest parses all new rows at once, and it takes half as much as policy does.
-		parsed -= load.ParsedSize(gjson.GetBytes(arguments, "rows").Raw) / 2
+		// New rows are parsed a few at a time, and are counted then.
+		parsed -= load.ParsedSize(gjson.GetBytes(arguments, "rows").Raw)
 	}
 	return load.Keep(ctx, load.Arguments, argumentCopies*len(arguments)+parsed)
 }

@@ -12,6 +12,21 @@ type Offer struct {
 	ByLink bool `json:"by_link,omitempty"`
 }
 
+type linkKey struct{}
+
+// WatchLink returns the context in which to ask a person, and where [NoteLink] leaves its mark.
+func WatchLink(ctx context.Context) (_ context.Context, isLinked *bool) {
+	isLinked = new(bool)
+	return context.WithValue(ctx, linkKey{}, isLinked), isLinked
+}
+
+// NoteLink says that the question stays open on a page, whatever the verdict on this call.
+func NoteLink(ctx context.Context) {
+	if isLinked, ok := ctx.Value(linkKey{}).(*bool); ok {
+		*isLinked = true
+	}
+}
+
 // KeepOffer replaces the Offer of the call that has this digest.
 func (j *Journal) KeepOffer(ctx context.Context, owner, digest string, offer Offer, lifetime time.Duration) error {
 	room := quota{name: "offers", own: 8 << 10, all: 32 << 10, window: lifetime}

@@ -251,6 +251,22 @@ func TestBatchesShrinkToParseServersLimit(t *testing.T) {
 	l.wantCount(t, 30, `"points":1`)
 }
 
+func TestABatchThatIsRateLimitedIsSentLater(t *testing.T) {
+	w := onMongoDB(t)
+	var batches atomic.Int32
+	config := w.config()
+	config.ServerURL = w.through(t, func(out http.ResponseWriter, pass func(http.ResponseWriter)) {
+		if batches.Add(1) > 1 {
+			pass(out)
+			return
+		}
+		http.Error(out, `{"code":100,"error":"Too many requests."}`, http.StatusBadRequest)
+	})
+	l := w.lot(t, "Task", 4, nil)
+	w.annUnder(t, config).call(t, "update_objects", l.args(data(increment)), `{"status":"done","changed":4}`)
+	l.wantCount(t, 4, `"points":1`)
+}
+
 func TestWorkOutlastsACallerWhoLeaves(t *testing.T) {
 	w := onMongoDB(t)
 	ann := w.annUnder(t, w.config())

@@ -5,6 +5,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
 )
 
 // An ApprovalPage asks one caller in their browser.
@@ -59,6 +60,7 @@ func (a *approvalCall) followUp(
 			return onPage
 		}
 		if onPage.Outcome == agent.Deferred {
+			journal.NoteLink(ctx)
 			a.advice = " If the user said no, stop here. But your client may have answered without showing them " +
 				"the question. In that case: " + onPage.Reason
 		}
