@@ -74,14 +74,17 @@ func (l *lab) startCaddy(ctx context.Context, c *contender, route string, tools 
 
 // serve starts a Caddy for the contender, and a session for each of its callers.
 func (l *lab) serve(ctx context.Context, c *contender, route string, tools map[work]tool) error {
+	return l.serveCaddyfile(ctx, c, fmt.Sprintf(caddyfile, c.app.parse.URL, c.app.parse.AppID, route), tools)
+}
+
+func (l *lab) serveCaddyfile(ctx context.Context, c *contender, config string, tools map[work]tool) error {
 	port, err := stack.FreePort(ctx)
 	if err != nil {
 		return err
 	}
-	parse := c.app.parse
 	caddy, err := stack.StartCaddy(ctx, stack.CaddyOptions{
 		Binary: l.caddyBinary, Env: []string{"PORT=" + strconv.Itoa(port)},
-		Caddyfile: fmt.Sprintf(caddyfile, parse.URL, parse.AppID, route),
+		Caddyfile: config,
 	})
 	if err != nil {
 		return err

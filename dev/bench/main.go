@@ -51,7 +51,7 @@ func (s settings) selects(w work, server string) bool {
 	return s.only.MatchString(string(w) + "/" + server)
 }
 
-// selectsThroughput reports whether any work but the guarded total is to run.
+// selectsThroughput reports whether any work but the guarded total and the bulk update is to run.
 func (s settings) selectsThroughput() bool {
 	servers := []string{direct, throughREST, parseREST, driver, toolbox, mongoMCP}
 	if s.scale {
@@ -74,7 +74,8 @@ func (s settings) errNoMatch() error {
 
 func run(s settings) (err error) {
 	totals := guardedTotals(s)
-	if len(totals) == 0 && !s.selectsThroughput() {
+	writers := bulkWriters(s)
+	if len(totals) == 0 && len(writers) == 0 && !s.selectsThroughput() {
 		return s.errNoMatch()
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -95,6 +96,15 @@ func run(s settings) (err error) {
 			return err
 		}
 	}
+	if len(writers) > 0 {
+		table, err := l.measureBulk(ctx, s, writers)
+		if err != nil {
+			return err
+		}
+		if _, err := fmt.Print(table); err != nil {
+			return err
+		}
+	}
 	if len(totals) > 0 {
 		table, err := l.measureGuarded(ctx, s, totals)
 		if err != nil {
@@ -103,7 +113,7 @@ func run(s settings) (err error) {
 		_, err = fmt.Print(table)
 		return err
 	}
-	if len(results) == 0 {
+	if len(results) == 0 && len(writers) == 0 {
 		return s.errNoMatch()
 	}
 	return nil
