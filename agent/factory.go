@@ -139,7 +139,7 @@ type Client struct {
 	ID, Name string
 }
 
-// Admit returns the Agent of one request. A session token, user or role is looked up at most
+// Admit returns the Agent of one request. A session token, user or role is looked up about
 // once in each CacheTTL. The error is [ErrUnauthenticated] or a [*security.Error].
 func (f *Factory) Admit(ctx context.Context, caller Caller) (*Agent, error) {
 	who, err := f.app.identify(ctx, caller.Scope)

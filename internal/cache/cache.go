@@ -5,6 +5,7 @@ package cache
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -23,8 +24,8 @@ type Cache[V any] struct {
 
 type entry[V any] struct {
 	value V
-	// asked is when the load began, so that the ttl bounds the age of the facts themselves.
-	asked time.Time
+	// expires counts from when the load began, so that the ttl bounds the age of the facts themselves.
+	expires time.Time
 }
 
 // New returns a Cache of a positive size. With a ttl of zero or less it only shares loads.
@@ -39,7 +40,7 @@ func New[V any](size int, ttl, loadTimeout time.Duration) *Cache[V] {
 // Get returns the key's value, loading it if need be. A load outlives a caller who gives up,
 // since others may be waiting for it.
 func (c *Cache[V]) Get(ctx context.Context, key string, lookUp func(context.Context) (V, error)) (V, error) {
-	if cached, ok := c.entries.Get(key); ok && time.Since(cached.asked) < c.ttl {
+	if cached, ok := c.entries.Get(key); ok && time.Now().Before(cached.expires) {
 		return cached.value, nil
 	}
 	loaded := c.loads.DoChan(key, func() (any, error) { return c.load(ctx, key, lookUp) })
@@ -67,9 +68,19 @@ func (c *Cache[V]) load(
 	asked := time.Now()
 	value, err = lookUp(ctx)
 	if err == nil {
-		c.entries.Add(key, entry[V]{value, asked})
+		c.entries.Add(key, entry[V]{value, asked.Add(c.lifetime())})
 	}
 	return value, err
+}
+
+// lifetime is up to a fifth less than the ttl, so that callers who came together are not all looked up
+// together again each time.
+func (c *Cache[V]) lifetime() time.Duration {
+	spread := c.ttl / 5
+	if spread <= 0 {
+		return c.ttl
+	}
+	return c.ttl - rand.N(spread) //nolint:gosec // it guards no secret
 }
 
 // Forget makes the next Get of the key load afresh.

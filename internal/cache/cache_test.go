@@ -3,6 +3,7 @@ package cache
 import (
 	"context"
 	"errors"
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -51,6 +52,30 @@ func TestACallerWhoLeavesDoesNotFailTheOthers(t *testing.T) {
 		value, _ := c.Get(t.Context(), "k", func(context.Context) (int, error) { return 0, nil })
 		if !errors.Is(err, context.DeadlineExceeded) || value != 7 {
 			t.Errorf("got %v, then %d", err, value)
+		}
+	})
+}
+
+func TestValuesThatCameTogetherExpireApart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const keys = 200
+		c := New[int](keys, 5*time.Second, time.Minute)
+		loadsAfter := func(pause time.Duration) (loads int) {
+			time.Sleep(pause)
+			for key := range keys {
+				_, _ = c.Get(t.Context(), strconv.Itoa(key), func(context.Context) (int, error) {
+					loads++
+					return 0, nil
+				})
+			}
+			return loads
+		}
+		loadsAfter(0)
+		none := loadsAfter(4 * time.Second)
+		some := loadsAfter(time.Second / 2)
+		rest := loadsAfter(time.Second / 2)
+		if none != 0 || some == 0 || rest == 0 || some+rest != keys {
+			t.Errorf("after 4, 4.5 and 5 seconds there were %d, %d and %d loads", none, some, rest)
 		}
 	})
 }
