@@ -147,10 +147,22 @@ type weight struct {
 	bytes int
 }
 
-func weigh(row json.RawMessage) []weight {
-	var weights []weight
+// A rowMember is a field of a row, with its value.
+type rowMember struct{ key, value gjson.Result }
+
+// membersOf reads a row once, since that copies it and unescapes its texts.
+func membersOf(row json.RawMessage) []rowMember {
+	var members []rowMember
 	for key, value := range gjson.ParseBytes(row).ForEach {
-		weights = append(weights, weight{field: key.Str, bytes: len(key.Raw) + len(value.Raw) + len(":,")})
+		members = append(members, rowMember{key, value})
+	}
+	return members
+}
+
+func weigh(members []rowMember) []weight {
+	var weights []weight
+	for _, m := range members {
+		weights = append(weights, weight{field: m.key.Str, bytes: len(m.key.Raw) + len(m.value.Raw) + len(":,")})
 	}
 	return heaviestFirst(weights)
 }
@@ -168,7 +180,8 @@ func dropHeaviest(row json.RawMessage, budget int) (json.RawMessage, []string) {
 	var dropped []string
 	isDropped := map[string]bool{}
 	size := len(row)
-	for _, heavy := range weigh(row) {
+	members := membersOf(row)
+	for _, heavy := range weigh(members) {
 		if size >= budget && !isAlwaysPresent(heavy.field) {
 			dropped = append(dropped, heavy.field)
 			isDropped[heavy.field] = true
@@ -176,9 +189,9 @@ func dropHeaviest(row json.RawMessage, budget int) (json.RawMessage, []string) {
 		}
 	}
 	var kept compactjson.Object
-	for key, value := range gjson.ParseBytes(row).ForEach {
-		if !isDropped[key.Str] {
-			kept.Copy(key, value)
+	for _, m := range members {
+		if !isDropped[m.key.Str] {
+			kept.Copy(m.key, m.value)
 		}
 	}
 	return kept.Finish(), dropped
