@@ -22,6 +22,7 @@ const (
 	LimitEmbedBudget  Limit = "embed_budget"
 	LimitApprovals    Limit = "approvals"
 	LimitEndings      Limit = "ended_sessions"
+	LimitLargeReplies Limit = "large_replies"
 	LimitQueryCost    Limit = "query_cost"
 	LimitBulkRows     Limit = "max_bulk_rows"
 	LimitJournal      Limit = "journal"

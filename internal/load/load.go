@@ -64,9 +64,10 @@ type Controller struct {
 
 // An account is what one owner holds.
 type account struct {
-	held    amounts
-	pinned  int64
-	tickets map[*Ticket]struct{}
+	held      amounts
+	pinned    int64
+	transfers transfers
+	tickets   map[*Ticket]struct{}
 }
 
 // NewController returns a Controller that admits nothing until it has limits.

@@ -52,6 +52,9 @@ type scheduler struct {
 	swept   time.Time
 	// unbroken counts such queries, seated or lingering.
 	unbroken int
+	// latest is the record that was used last, and lastUsedByAnother when any other was.
+	latest            *record
+	lastUsedByAnother time.Time
 }
 
 // A record is what the scheduler knows of one owner.
@@ -63,8 +66,9 @@ type record struct {
 	// unbroken includes those that are lingering.
 	unbroken, lingering, abandoned int
 	// spent is the time that its queries have had in heavy seats, those under way apart. It fades.
-	spent    time.Duration
-	lastUsed time.Time
+	spent      time.Duration
+	lastUsed   time.Time
+	restsUntil [bulkKinds]time.Time
 }
 
 func (s *scheduler) setLimit(heavySeats int) {
@@ -95,9 +99,16 @@ func (s *scheduler) recordOf(t *Ticket, now time.Time) *record {
 	}
 	r := s.records[t.owner]
 	if r == nil {
-		r = &record{credit: t.firstCredit}
+		r = &record{}
+		if t.isTrusted {
+			r.credit = trustedCredit
+		}
 		s.records[t.owner] = r
 	}
+	if s.latest != nil && s.latest != r {
+		s.lastUsedByAnother = s.latest.lastUsed
+	}
+	s.latest = r
 	r.lastUsed = now
 	return r
 }

@@ -14,8 +14,9 @@ type Ticket struct {
 	controller *Controller
 	owner      string
 	cancel     context.CancelFunc
-	// firstCredit is what an owner with no record starts with.
-	firstCredit int
+	isTrusted  bool
+	// largest has the sizes that have earned a rest. The scheduler's lock guards it.
+	largest [bulkKinds]int64
 	// turn is the query under way, if any.
 	turn          atomic.Pointer[Turn]
 	hadHeavyQuery atomic.Bool
@@ -50,7 +51,7 @@ func Detach(ctx context.Context) context.Context {
 
 // Trust starts the owner off with credit for queries, as suits a credential that many people share.
 // Call it before the ticket is used.
-func (t *Ticket) Trust() { t.firstCredit = trustedCredit }
+func (t *Ticket) Trust() { t.isTrusted = true }
 
 // StartCall counts the request as a call under way, until [Ticket.EndCall].
 func (t *Ticket) StartCall() error { return t.take(calls, 1) }

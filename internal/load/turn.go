@@ -32,6 +32,7 @@ type Query struct {
 // A Turn is one query's time in the app's database. The nil Turn is never held up.
 type Turn struct {
 	scheduler *scheduler
+	ticket    *Ticket
 	query     Query
 	seated    chan struct{}
 	// overdue means that the query has run for too long for a quick seat.
@@ -59,8 +60,8 @@ func (t *Ticket) Run(ctx context.Context, query Query, read func(context.Context
 	if !t.NeedsTurn() {
 		return read(ctx, nil)
 	}
-	turn := &Turn{scheduler: &t.controller.queries, query: query}
-	turn.begin(t)
+	turn := &Turn{scheduler: &t.controller.queries, ticket: t, query: query}
+	turn.begin()
 	defer turn.release(ctx)
 	isOutermost := t.turn.CompareAndSwap(nil, turn)
 	if !isOutermost {
@@ -121,11 +122,11 @@ func (t *Ticket) endTurn(turn *Turn) {
 	t.turn.Store(nil)
 }
 
-func (t *Turn) begin(ticket *Ticket) {
+func (t *Turn) begin() {
 	s := t.scheduler
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	t.record = s.recordOf(ticket, time.Now())
+	t.record = s.recordOf(t.ticket, time.Now())
 	t.record.turns++
 }
 
@@ -135,6 +136,10 @@ func (t *Turn) attempt(ctx context.Context, read func(context.Context, *Turn) er
 		return false, err
 	}
 	if err := t.await(ctx); err != nil {
+		return false, err
+	}
+	// The seat may have come free just because a large reply has ended.
+	if err := t.sitOutRest(ctx); err != nil {
 		return false, err
 	}
 	ctx, stop := context.WithCancel(ctx)

@@ -16,7 +16,11 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
 )
 
-var duration = flag.Duration("duration", 10*time.Second, "how long each flood lasts")
+var (
+	duration = flag.Duration("duration", 20*time.Second, "how long each flood lasts")
+	// Caddy sets this itself from a container's limit. The binary's own pages take some 60 MB more.
+	memoryLimit = flag.String("memlimit", "200MiB", "Caddy's GOMEMLIMIT, or off")
+)
 
 const (
 	// pause is the mean time between one ordinary user's errands.
@@ -24,6 +28,7 @@ const (
 	// A server that grows by more than its cap is killed, which keeps the machine safe.
 	caddyCap, mongoCap = 1000 * megabyte, 1500 * megabyte
 	settleTime         = 5 * time.Second
+	warmUp             = 5 * time.Second
 )
 
 // BenchmarkSiege runs each flood alone, and then all together. It needs Linux, for /proc.
@@ -31,7 +36,9 @@ func BenchmarkSiege(b *testing.B) {
 	for _, f := range floods() {
 		b.Run(f.name, func(b *testing.B) { besiege(b, f) })
 	}
-	b.Run("all_together", func(b *testing.B) { besiege(b, floods()...) })
+	oneOfEach := slices.DeleteFunc(floods(), func(f flood) bool { return f.isVariant })
+	b.Run("all_together", func(b *testing.B) { besiege(b, oneOfEach...) })
+	b.Run("every_variant", func(b *testing.B) { besiege(b, floods()...) })
 	for _, o := range outages {
 		b.Run(o.name, func(b *testing.B) {
 			b.ReportMetric(float64(logLinesOf(b, o)), "log-lines")
@@ -41,22 +48,26 @@ func BenchmarkSiege(b *testing.B) {
 }
 
 // latencies are the 99th percentiles of ordinary users' errands, and of the app's own requests.
-type latencies struct{ users, app time.Duration }
+type latencies struct {
+	users, app time.Duration
+	// slowest is the longest request of either kind.
+	slowest time.Duration
+}
 
 var quietLatencies = harness.Shared(func(tb testing.TB) latencies {
 	w := sharedWorld(tb)
 	s := w.serve(tb, w.app, "")
 	defer s.Kill()
 	clients := s.warmClients(tb)
-	s.runCrowd(tb, clients, *duration/2) // Node.js is slow until it has compiled its hot paths
-	return s.runCrowd(tb, clients, 2**duration)
+	s.runCrowd(tb, clients, warmUp) // Node.js is slow until it has compiled its hot paths
+	return s.runCrowd(tb, clients, *duration)
 })
 
 func besiege(b *testing.B, floods ...flood) {
 	b.Helper()
 	w := sharedWorld(b)
 	quiet := quietLatencies(b)
-	s := w.serve(b, w.app, "")
+	s := w.serve(b, w.app, "", "GOMEMLIMIT="+*memoryLimit)
 	caddyMemory := watchMemory(b, s.Process, caddyCap)
 	mongoMemory := watchMemory(b, w.mongo.Process, mongoCap)
 	clients := s.warmClients(b)
@@ -75,8 +86,9 @@ func besiege(b *testing.B, floods ...flood) {
 		_ = r.input.Close() // all hang up at once
 	}
 	ended := time.Now()
+	outcomes := map[string]tally{}
 	for _, r := range running {
-		b.Logf("%s: %v", r.name, r.stop(b))
+		outcomes[r.name] = r.stop(b)
 	}
 
 	time.Sleep(settleTime - time.Second - time.Since(ended))
@@ -88,6 +100,7 @@ func besiege(b *testing.B, floods ...flood) {
 	figures := map[string]float64{
 		"x-users-p99":      float64(besieged.users) / float64(quiet.users),
 		"x-app-p99":        float64(besieged.app) / float64(quiet.app),
+		"ms-slowest":       float64(besieged.slowest.Milliseconds()),
 		"MB-caddy":         float64(caddyPeak) / 1e6,
 		"MB-mongod-growth": float64(mongoPeak-mongoStart) / 1e6,
 		"%cpu-after":       100 * busy,
@@ -95,7 +108,9 @@ func besiege(b *testing.B, floods ...flood) {
 	if !s.isIdle(b) {
 		b.Errorf("Caddy or MongoDB is still at work after %v: %v", settleTime, figures)
 	}
-	b.Logf("quiet p99: users %v, app %v; refusals: %v", quiet.users, quiet.app, s.metrics(b).refusals())
+	b.Logf("refusals: %v; flooders got: %v", s.metrics(b).refusals(), outcomes)
+	figures["ms-quiet-users"] = quiet.users.Seconds() * 1000
+	figures["ms-quiet-app"] = quiet.app.Seconds() * 1000
 	b.ReportMetric(0, "ns/op")
 	for unit, figure := range figures {
 		b.ReportMetric(figure, unit)
@@ -132,7 +147,8 @@ func (s *server) runCrowd(tb testing.TB, clients []client, lasting time.Duration
 		}
 	}
 	crowd.Wait()
-	return latencies{users: users.p99(), app: app.p99()}
+	slowest := max(slices.Max(users.times), slices.Max(app.times))
+	return latencies{users: users.p99(), app: app.p99(), slowest: slowest}
 }
 
 type samples struct {

@@ -43,6 +43,10 @@ func newTransport(p protocol, roots *x509.CertPool, window int) http.RoundTrippe
 		Protocols:       new(http.Protocols),
 		HTTP2:           &http.HTTP2Config{MaxReceiveBufferPerStream: window},
 	}
+	if p == overHTTP2 {
+		// Otherwise each request that is sent before the first connection is open dials its own.
+		transport.MaxConnsPerHost = 1
+	}
 	transport.Protocols.SetHTTP1(p == overHTTP1)
 	transport.Protocols.SetHTTP2(p == overHTTP2)
 	return transport

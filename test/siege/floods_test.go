@@ -25,6 +25,8 @@ type flood struct {
 	hasArrived func(metrics) bool
 	// outcomes are how its requests may end, apart from refused.
 	outcomes []outcome
+	// isVariant marks what another flood sends too, by another version of HTTP or another route.
+	isVariant bool
 }
 
 func (f flood) allows(ended outcome) bool {
@@ -65,8 +67,8 @@ func unreadReplies(p protocol) flood {
 		})
 		<-ctx.Done()
 	}
-	f := flood{name: "unread_replies_" + string(p), send: neverRead}
-	f.hasArrived = func(m metrics) bool { return m["call_memory_bytes"] > 20*megabyte }
+	f := flood{name: "unread_replies_" + string(p), send: neverRead, hasArrived: refusedFor("max_call_memory")}
+	f.isVariant = p != overHTTP2
 	if p == overHTTP1 {
 		// The system's buffers take such replies whole, so the handler has nothing to show.
 		f.hasArrived = func(m metrics) bool { return m["go_goroutines"] > requests/2 }
@@ -97,7 +99,7 @@ func stalledBodies(p protocol) flood {
 	}
 	return flood{
 		name: "stalled_bodies_" + string(p), send: send, hasArrived: refusedFor("max_call_memory"),
-		outcomes: []outcome{dropped, "HTTP 408 -32600"},
+		outcomes: []outcome{dropped, "HTTP 408 -32600"}, isVariant: p != overHTTP2,
 	}
 }
 
@@ -199,7 +201,7 @@ func queryFloods() []flood {
 			send: calling(8, "get_object", `{"class_name":"Upload","object_id":"ROW"}`),
 		},
 		{
-			name: "escaped_row_rest", prepare: storing("Contract", controls), outcomes: cut,
+			name: "escaped_row_rest", prepare: storing("Contract", controls), outcomes: cut, isVariant: true,
 			send: calling(8, "query_class", `{"class_name":"Contract"}`),
 		},
 		{
@@ -220,7 +222,7 @@ func queryFloods() []flood {
 			send: calling(8, "count_objects", `{"class_name":"Upload","where":`+patterns+`}`),
 		},
 		{
-			name: "patterns_rest", prepare: storing("Contract", sentence), outcomes: costly,
+			name: "patterns_rest", prepare: storing("Contract", sentence), outcomes: costly, isVariant: true,
 			send: calling(8, "count_objects", `{"class_name":"Contract","where":`+patterns+`}`),
 		},
 		{

@@ -138,9 +138,9 @@ const policy = `
 	}`
 
 // serve starts a Caddy that speaks HTTP/1.1, 2 and 3, and reaches Parse Server as app does.
-func (w *world) serve(tb testing.TB, app *harness.App, options string) *server {
+func (w *world) serve(tb testing.TB, app *harness.App, options string, env ...string) *server {
 	tb.Helper()
 	body := fmt.Sprintf(policy, app.DatabaseURI, app.ClientKey, app.LiveQueryURL, options)
-	caddy := harness.StartCaddy(tb, fmt.Sprintf(site, w.certificate, harness.Handler(app, body)))
+	caddy := harness.StartCaddy(tb, fmt.Sprintf(site, w.certificate, harness.Handler(app, body)), env...)
 	return &server{Caddy: caddy, world: w, endpoint: fmt.Sprintf("https://127.0.0.1:%d/mcp", caddy.Port)}
 }

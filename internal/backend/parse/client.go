@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 )
 
 const (
@@ -176,6 +177,7 @@ func (c *Client) exchange(request *http.Request, as Credential, consume func(io.
 		return nil, broken(request.Context(), err)
 	}
 	defer func() { _ = response.Body.Close() }()
+	load.From(request.Context()).CountReply(response.ContentLength)
 	if response.StatusCode/100 != 2 {
 		reply := readErrorReply(response)
 		return &reply, reply.failure(as)

@@ -28,13 +28,22 @@ var errNotRow = errors.New("a result is not a row")
 type chargedReader struct {
 	reader io.Reader
 	hold   *load.Hold
+	ticket *load.Ticket
 	// length is what has come of the value.
 	length int
+	// total is what has come of the reply, whose length a proxy may not have declared.
+	total int64
+}
+
+func newChargedReader(ctx context.Context, body io.Reader) *chargedReader {
+	return &chargedReader{reader: body, hold: load.NewHold(ctx, load.Rows), ticket: load.From(ctx)}
 }
 
 func (c *chargedReader) Read(p []byte) (int, error) {
 	n, err := c.reader.Read(p)
 	c.length += n
+	c.total += int64(n)
+	c.ticket.CountReply(c.total)
 	if refusal := c.hold.Cover(load.RowSize(c.length)); refusal != nil {
 		return 0, refusal
 	}
@@ -44,16 +53,16 @@ func (c *chargedReader) Read(p []byte) (int, error) {
 // intoCharged is [into] for a reply that holds the app's data, and so may be of any size.
 func intoCharged(ctx context.Context, reply any) func(io.Reader) error {
 	return func(body io.Reader) error {
-		hold := load.NewHold(ctx, load.Rows)
-		defer hold.Release()
-		return into(reply)(&chargedReader{reader: body, hold: hold})
+		charged := newChargedReader(ctx, body)
+		defer charged.hold.Release()
+		return into(reply)(charged)
 	}
 }
 
 // streamRows reads {"results":[…]} a row at a time, so that a result limit stops the read. It splits
 // the rows itself, because a json.Decoder keeps a buffer of twice the largest row.
 func streamRows(ctx context.Context, body io.Reader, yield func(security.Row) bool) error {
-	charged := &chargedReader{reader: body, hold: load.NewHold(ctx, load.Rows)}
+	charged := newChargedReader(ctx, body)
 	defer charged.hold.Release()
 	bounded := &boundedReader{charged, maxValueBytes}
 	reply := replyReader{bufio.NewReaderSize(bounded, pieceBytes)}

@@ -48,6 +48,11 @@ func (x *exchange) readBody() (string, error) {
 	if r.ContentLength > limit {
 		return "", bodyTooLarge(limit)
 	}
+	endBody, err := x.ticket.StartBody(max(r.ContentLength, 0))
+	if err != nil {
+		return "", err
+	}
+	defer endBody()
 	// A large body counts as it arrives, so that one that is only promised takes nothing.
 	declared := int(min(max(r.ContentLength, 0), smallBody))
 	if err := x.ticket.Charge(requestBytes + bodyCopies*declared); err != nil {

@@ -91,6 +91,8 @@ func (x *exchange) respond(m *message, res result, err error) {
 		x.reply.hurried.Store(true)
 	}
 	x.ticket.Unpin()
+	endReply := x.ticket.StartReply()
+	defer endReply()
 	x.reply.respond(status, buffer.Bytes())
 }
 

@@ -1,0 +1,65 @@
+package load
+
+import (
+	"testing"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+)
+
+// bodiesAdmitted starts bodies of one owner, up to 1,000, and returns how many were not refused.
+func bodiesAdmitted(t *testing.T, c *Controller, owner string, length int64) int {
+	t.Helper()
+	const most = 1000
+	for n := range most {
+		_, ticket := c.Open(t.Context(), owner, nil)
+		t.Cleanup(ticket.Close)
+		if owner == "token" {
+			ticket.Trust()
+		}
+		if _, err := ticket.StartBody(length); err != nil {
+			if fault.LimitOf(err) != fault.LimitMemory {
+				t.Errorf("the refusal is %v", err)
+			}
+			return n
+		}
+	}
+	return most
+}
+
+func TestAnOwnerHasFewTransfersAtOnce(t *testing.T) {
+	c := NewController()
+	c.SetLimits(Limits{Calls: 1000, Streams: 1, Memory: 64 << 20, HeavyQueries: 1})
+	steps := []struct {
+		owner  string
+		length int64
+		want   int
+	}{
+		{"ann", 1 << 20, 16},
+		{"ann", 100, 250 - 16},
+		{"bob", 0, 250},
+		{"cat", 20 << 20, 1},
+		{"token", 1 << 20, 1000},
+	}
+	for _, step := range steps {
+		if got := bodiesAdmitted(t, c, step.owner, step.length); got != step.want {
+			t.Errorf("%s has %d bodies of %d bytes, want %d", step.owner, got, step.length, step.want)
+		}
+	}
+}
+
+func TestUnreadRepliesCountUntilTheyEnd(t *testing.T) {
+	c := newTestController()
+	var end func()
+	for range minTransfers {
+		_, ticket := c.Open(t.Context(), "ann", nil)
+		defer ticket.Close()
+		end = ticket.StartReply()
+	}
+	if got := bodiesAdmitted(t, c, "ann", 0); got != 0 {
+		t.Errorf("%d bodies were admitted beside the replies", got)
+	}
+	end()
+	if got := bodiesAdmitted(t, c, "ann", 0); got != 1 {
+		t.Errorf("%d bodies were admitted once a reply had ended", got)
+	}
+}
