@@ -100,7 +100,7 @@ func (a *Agent) permit(tool *Tool) error {
 		return security.Errorf(security.InvalidArgument,
 			"%s is not available: this server is not connected to the app's database.", tool.Name)
 	}
-	return nil
+	return a.permitClasses(tool)
 }
 
 // Classes returns the classes that lists show this caller, the app's own first. Where the schema

@@ -117,8 +117,10 @@ type App struct {
 	mongo     *mongodb.Client   // nil with no MongoURI
 	liveQuery *livequery.Client // nil with no LiveQueryURL
 
-	retriever  *retrieval.Retriever // nil with no searchable class
-	tools      map[string]*Tool
+	retriever *retrieval.Retriever // nil with no searchable class
+	tools     map[string]*Tool
+	// declared holds the classes that each of the policy's functions and queries needs, by its name.
+	declared   map[string][]string
 	identities *cache.Cache[identity]
 	grants     *cache.Cache[security.Tenancy]
 	// stalls holds the one answer of [App.findStall].
@@ -196,6 +198,7 @@ func buildApp(config Config, on *backend.Backend) (*App, error) {
 		liveQuery:  on.LiveQuery,
 		retriever:  retriever,
 		tools:      tools,
+		declared:   neededClasses(&config.Policy),
 		identities: cache.New[identity](maxCachedIdentities, config.CacheTTL, lookupTimeout),
 		grants:     cache.New[security.Tenancy](maxCachedIdentities, config.CacheTTL, lookupTimeout),
 		stalls:     cache.New[*security.Error](1, stallTTL, stallTimeout),
@@ -214,6 +217,7 @@ func (c Config) validate() error {
 		option.NotNegative("max_bulk_rows", c.MaxBulkRows),
 		option.NotNegative("undo_window", c.UndoWindow),
 		option.CheckScanGuard(c.ScanGuard != nil, c.MasterKey != "" || c.MongoURI != ""),
+		option.CheckDeclared(&c.Policy, c.MongoURI != ""),
 		validateTools(c.Tools),
 	)
 	if err != nil {

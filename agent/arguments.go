@@ -41,6 +41,9 @@ var argTypes = map[ArgType]argSpec{
 
 	SortKeys: {schema: property{Type: "string"}, noun: `like "-createdAt,name"`, read: readSortKeys},
 	Paths:    {schema: stringList, noun: `a list of strings, like ["name"]`, read: readPaths},
+
+	exactInteger: {schema: property{Type: "integer"}, noun: "a whole number", read: readNumber},
+	anyList:      {schema: property{Type: "array", Items: &property{}}, noun: "a list", read: readList},
 }
 
 // synonyms maps what models call an argument elsewhere to what it may be called here.
@@ -254,6 +257,8 @@ func readObject(value gjson.Result) (string, bool) {
 	value = fromText(value)
 	return value.Raw, value.IsObject()
 }
+
+func readList(value gjson.Result) (string, bool) { return value.Raw, value.IsArray() }
 
 func readEntry(value gjson.Result) (string, bool) {
 	if object, ok := readObject(value); ok {

@@ -48,6 +48,9 @@ func (arg Arg) isFreeText() bool {
 }
 
 func (arg Arg) holdsNames() bool {
+	if arg.isParam {
+		return false
+	}
 	return arg.Type == SortKeys || arg.Type == Paths ||
 		slices.Contains(nameArguments, arg.Name) || strings.HasSuffix(arg.Name, "_field")
 }

@@ -1,15 +1,18 @@
 package agent
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/redact"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -35,14 +38,23 @@ func (c *Call) permitMethod(access *security.Access, method security.Method) (*s
 	return access.MethodView(method)
 }
 
-// invocation is a call of a method that has passed every check.
+// invocation is a call of a method or a function.
 type invocation struct {
 	call   *Call
-	view   *security.View
+	access *security.Access
 	method security.Method
-	args   *security.Arguments
-	// row is nil for a class method.
-	row *loadedRow
+	// view is that of a method's class, and nil for a function.
+	view *security.View
+
+	args *security.Arguments
+	// row is nil but for an instance method. rows holds those that params name.
+	row  *loadedRow
+	rows map[string]*loadedRow
+
+	bound   map[string]json.RawMessage
+	headers map[string]string
+	echoes  redact.Echoes
+	shaper  *security.ResultShaper
 }
 
 // Invoke checks a call of a declared method; id is empty for a class method. A readonly method or
@@ -52,10 +64,26 @@ func (c *Call) Invoke(ctx context.Context, class, method, id string, arguments j
 	if err != nil {
 		return nil, err
 	}
-	if err := in.bind(ctx, id, arguments); err != nil {
+	return in.plan(ctx, id, arguments)
+}
+
+// plan makes every check before anything is sent.
+func (in *invocation) plan(ctx context.Context, id string, arguments json.RawMessage) (any, error) {
+	if err := in.readArguments(ctx, id, arguments); err != nil {
 		return nil, err
 	}
+	if err := in.fillBinds(); err != nil {
+		return nil, err
+	}
+	if err := in.fillHeaders(); err != nil {
+		return nil, err
+	}
+	in.noteCredentials()
+	var err error
+	in.shaper, err = in.access.ResultShaper(in.method)
 	switch {
+	case err != nil:
+		return nil, err
 	case in.args.DryRun && !in.method.SupportsDryRun:
 		return in.wouldCall()
 	case in.args.DryRun || Tier(in.method.Permission) == Readonly:
@@ -81,7 +109,7 @@ func (c *Call) findMethod(ctx context.Context, class, name string) (*invocation,
 	if err != nil {
 		return nil, err
 	}
-	return &invocation{call: c, view: view, method: declared[i]}, nil
+	return &invocation{call: c, access: access, view: view, method: declared[i]}, nil
 }
 
 func errNoMethod(class, name string, callable []security.Method) error {
@@ -94,8 +122,8 @@ func errNoMethod(class, name string, callable []security.Method) error {
 		class, names.Quote(name), names.DidYouMean(name, known))
 }
 
-// bind checks the arguments, and loads the row that the method works on.
-func (in *invocation) bind(ctx context.Context, id string, arguments json.RawMessage) error {
+// readArguments checks the arguments, and loads the rows that they name.
+func (in *invocation) readArguments(ctx context.Context, id string, arguments json.RawMessage) error {
 	switch {
 	case in.method.Instance && id == "":
 		return security.Errorf(security.InvalidArgument, "Method %s works on one row. Give object_id.", in.method.Name)
@@ -103,7 +131,7 @@ func (in *invocation) bind(ctx context.Context, id string, arguments json.RawMes
 		return security.Errorf(security.InvalidArgument,
 			"Method %s works on the class, not on one row. Leave object_id out.", in.method.Name)
 	}
-	args, err := in.view.Access().Arguments(in.method, arguments)
+	args, err := in.access.Arguments(in.method, arguments)
 	if err != nil {
 		return err
 	}
@@ -114,7 +142,10 @@ func (in *invocation) bind(ctx context.Context, id string, arguments json.RawMes
 			return err
 		}
 	}
-	return in.call.checkTargets(ctx, in.args.Targets)
+	if err := in.call.checkTargets(ctx, in.args.Targets); err != nil {
+		return err
+	}
+	return in.loadRows(ctx)
 }
 
 func (in *invocation) change() *Change {
@@ -123,14 +154,19 @@ func (in *invocation) change() *Change {
 		change.State = in.row.version()
 	}
 	// A reload may put another function behind the name while a person decides.
-	change.State += " " + in.method.Function
+	change.State += " " + in.method.CloudName()
+	for _, name := range slices.Sorted(maps.Keys(in.rows)) {
+		change.State += " " + in.rows[name].version()
+	}
+	change.State += in.settingsState()
 	change.showCall(shownCall{
 		name:        in.method.Name,
 		description: in.method.Description,
-		class:       in.view.Class(),
+		title:       in.method.Title,
+		class:       in.class(),
 		row:         in.row,
-		access:      in.view.Access(),
-		args:        in.args.Values,
+		access:      in.access,
+		args:        in.shownArguments(),
 	})
 	if in.method.SupportsDryRun {
 		change.Rehearse = func(ctx context.Context) (json.RawMessage, error) {
@@ -141,34 +177,88 @@ func (in *invocation) change() *Change {
 	return change
 }
 
+// settingsState changes if a reload changes what the server adds to the call. It is empty if that is nothing.
+func (in *invocation) settingsState() string {
+	var settings []any
+	for _, param := range in.method.Params {
+		if param.Default != nil || param.SendAs != "" {
+			settings = append(settings, param.Name, param.Default, param.SendAs)
+		}
+	}
+	if settings == nil && len(in.method.Binds) == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" %x", sha256.Sum256(fmt.Appendf(nil, "%v %s", settings, in.method.Binds)))
+}
+
+// class is empty for a function.
+func (in *invocation) class() string {
+	if in.view == nil {
+		return ""
+	}
+	return in.view.Class()
+}
+
+// shownArguments returns the caller's arguments, with each row under the name that a person knows it by.
+func (in *invocation) shownArguments() map[string]json.RawMessage {
+	shown := maps.Clone(in.args.Values)
+	for name, row := range in.rows {
+		if title := titleOf(row.shown); title != "" {
+			shown[name] = json.RawMessage(compactjson.String(title + " (" + row.id + ")"))
+		}
+	}
+	return shown
+}
+
 type methodTarget struct {
 	ClassName string  `json:"class_name"`
 	Method    string  `json:"method"`
 	ObjectID  *string `json:"object_id"`
 }
 
-func (in *invocation) target() methodTarget {
-	target := methodTarget{ClassName: in.view.Class(), Method: in.method.Name}
+// target is nil for a function.
+func (in *invocation) target() *methodTarget {
+	if in.view == nil {
+		return nil
+	}
+	target := &methodTarget{ClassName: in.view.Class(), Method: in.method.Name}
 	if in.row != nil {
 		target.ObjectID = &in.row.id
 	}
 	return target
 }
 
-type methodResult struct {
-	methodTarget
-	DryRun bool            `json:"dry_run,omitempty"`
-	Result json.RawMessage `json:"result"`
-	Note   string          `json:"note,omitempty"`
-}
-
 func (in *invocation) run(ctx context.Context) (any, error) { return in.send(ctx, in.args.DryRun) }
 
-// resultOverhead is room for what surrounds a method's result.
-const resultOverhead = 1 << 10
-
 func (in *invocation) send(ctx context.Context, dryRun bool) (methodResult, error) {
-	params := maps.Clone(in.args.Values)
+	rest, err := in.call.rest()
+	if err != nil {
+		return methodResult{}, err
+	}
+	returned, err := rest.RunFunction(ctx, parse.FunctionCall{
+		Name:    in.method.CloudName(),
+		Params:  in.params(dryRun),
+		Headers: in.headers,
+		Redact:  in.echoes.Text,
+	})
+	if err != nil {
+		return methodResult{}, err
+	}
+	return in.present(ctx, returned, dryRun)
+}
+
+// params returns what the function gets. What the server sets comes last, so that nothing replaces it.
+func (in *invocation) params(dryRun bool) map[string]json.RawMessage {
+	params := map[string]json.RawMessage{}
+	if len(in.method.Params) == 0 {
+		maps.Copy(params, in.args.Values)
+	}
+	for _, param := range in.method.Params {
+		if value, isGiven := in.args.Values[param.Name]; isGiven {
+			params[param.Key()] = value
+		}
+	}
+	maps.Copy(params, in.bound)
 	if in.row != nil {
 		params["objectId"] = json.RawMessage(compactjson.String(in.row.id))
 		params["className"] = json.RawMessage(compactjson.String(in.view.Class()))
@@ -176,21 +266,7 @@ func (in *invocation) send(ctx context.Context, dryRun bool) (methodResult, erro
 	if dryRun {
 		params["dry_run"] = json.RawMessage("true")
 	}
-	var reply struct{ Result json.RawMessage }
-	if err := in.call.send(ctx, http.MethodPost, "/functions/"+in.method.Function, params, &reply); err != nil {
-		return methodResult{}, err
-	}
-	// A method may well return the row that it has just archived.
-	shaped := in.view.Access().WithoutCanonicalFilters().Shape(reply.Result)
-	result := methodResult{methodTarget: in.target(), DryRun: dryRun, Result: shaped}
-	room := max(in.call.ResultBudget()-resultOverhead, in.call.ResultBudget()/2)
-	if len(shaped) > room {
-		// An error would have the caller run it again.
-		result.Result = json.RawMessage("null")
-		result.Note = fmt.Sprintf("The method ran. Its result is left out: it has %d characters, and the limit is %d.",
-			len(shaped), room)
-	}
-	return result, nil
+	return params
 }
 
 type plannedCall struct {
@@ -202,7 +278,7 @@ type plannedCall struct {
 }
 
 type wouldCallResult struct {
-	methodTarget
+	*methodTarget
 	DryRun    bool        `json:"dry_run"`
 	Real      bool        `json:"supports_real_dry_run"`
 	WouldCall plannedCall `json:"would_call"`
@@ -215,16 +291,16 @@ func (in *invocation) wouldCall() (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	target := in.target()
+	target := cmp.Or(in.target(), &methodTarget{Method: in.method.Name})
 	return wouldCallResult{
-		methodTarget: target,
+		methodTarget: in.target(),
 		DryRun:       true,
 		WouldCall: plannedCall{
 			Class:    target.ClassName,
 			Method:   target.Method,
 			Type:     in.method.Kind(),
 			ObjectID: target.ObjectID,
-			Args:     in.view.Access().Shape(args),
+			Args:     in.access.Shape(args),
 		},
 		Note: "Nothing ran. The call passed every check here; the method may still refuse it.",
 	}, nil

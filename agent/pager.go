@@ -60,6 +60,9 @@ func (c *Call) Pager(q security.Query, where json.RawMessage, cursor string) (*P
 	if q.Skip != 0 && q.Skip != from.Skip {
 		return p, nil
 	}
+	if err := c.checkCursorAge(from); err != nil {
+		return nil, err
+	}
 	p.from = from
 	p.isResumed = true
 	p.offset = 0

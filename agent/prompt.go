@@ -60,8 +60,14 @@ func validatePrompts(prompts []*Prompt) error {
 	return nil
 }
 
-// Prompts returns the prompts, in a fixed order.
-func (a *Agent) Prompts() []*Prompt { return slices.Clone(a.app.config.Prompts) }
+// Prompts returns the prompts, in a fixed order. A caller who has only functions and named queries
+// has none: prompts show the schema, and ask for other tools.
+func (a *Agent) Prompts() []*Prompt {
+	if a.hasOnlyDeclared() {
+		return nil
+	}
+	return slices.Clone(a.app.config.Prompts)
+}
 
 // RenderPrompt returns a prompt's text. It counts as a call, and class policy applies to it.
 // The error is always a [*security.Error].
@@ -78,7 +84,7 @@ func (a *Agent) renderPrompt(ctx context.Context, name string, args map[string]s
 	if err := a.spendCall(ctx); err != nil {
 		return "", err
 	}
-	prompt, err := a.app.prompt(name)
+	prompt, err := a.prompt(name)
 	if err != nil {
 		return "", err
 	}
@@ -100,9 +106,9 @@ func (a *Agent) renderPrompt(ctx context.Context, name string, args map[string]s
 	return text, err
 }
 
-func (app *App) prompt(name string) (*Prompt, error) {
+func (a *Agent) prompt(name string) (*Prompt, error) {
 	var known []string
-	for _, prompt := range app.config.Prompts {
+	for _, prompt := range a.Prompts() {
 		if prompt.Name == name {
 			return prompt, nil
 		}

@@ -117,6 +117,9 @@ type Arg struct {
 	Aliases []string
 	// Loose hands the tool a value of another JSON type as it came, in place of refusing it.
 	Loose bool
+
+	// isParam marks one that the operator has named, whose name says nothing of what it holds.
+	isParam bool
 }
 
 // ArgType is the JSON type of an argument.
@@ -171,7 +174,7 @@ type inputSchema struct {
 
 // property uses only what the strictest model hosts accept of JSON Schema.
 type property struct {
-	Type        string    `json:"type"`
+	Type        string    `json:"type,omitempty"`
 	Description string    `json:"description,omitempty"`
 	Enum        []string  `json:"enum,omitempty"`
 	Items       *property `json:"items,omitempty"`

@@ -242,6 +242,9 @@ var handlerOptions = grammar[Handler]{
 	"agent":                {"<name> {…}", perName, parseAgent},
 	"class":                {"<name> {…}", perName, parseClass},
 
+	"function": {"<name> {…}", perName, parseFunction},
+	"query":    {"<name> {…}", perName, parseQuery},
+
 	"tool":                    guest(toolNamespace, func(h *Handler) *[]json.RawMessage { return &h.ToolsRaw }),
 	"prompt":                  guest(promptNamespace, func(h *Handler) *[]json.RawMessage { return &h.PromptsRaw }),
 	"provenance":              toggle(func(h *Handler) *bool { return &h.Provenance }),
@@ -279,7 +282,7 @@ func (h *Handler) spec(r *reader) (endpoint.Spec, error) {
 			MongoURI:             r.fixed("mongo_uri", h.MongoURI),
 			CollectionPrefix:     r.fixed("collection_prefix", h.CollectionPrefix),
 			LiveQueryURL:         r.fixed("live_query_url", h.LiveQueryURL),
-			Policy:               r.policy(h.Policy),
+			Policy:               r.withSecrets(r.policy(h.Policy)),
 			Tools:                append(tools.Builtin(), tools.ForLinks(&h.Policy)...),
 			Prompts:              prompts.Builtin(),
 			Profiles:             h.Profiles,
@@ -326,6 +329,7 @@ func (h *Handler) spec(r *reader) (endpoint.Spec, error) {
 	for name := range h.Profiles {
 		spec.App.FreeName(name)
 	}
+	spec.App.Tools = append(spec.App.Tools, tools.Declared(&spec.App.Policy)...)
 	if r.draft {
 		spec.Draft = &endpoint.Draft{Unread: hasPlaceholder, HasGuestTools: len(h.ToolsRaw) > 0}
 	}

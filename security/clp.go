@@ -20,6 +20,9 @@ const (
 	Delete Operation = "delete"
 )
 
+// returnedByFunction stands for no permission of the class, and is held only to each row's ACL.
+const returnedByFunction Operation = "returned"
+
 var operations = []Operation{Get, Find, Count, Create, Update, Delete}
 
 func (op Operation) reads() bool { return op == Get || op == Find || op == Count }
@@ -132,6 +135,9 @@ func (a *Access) permittedRows(class *Class, op Operation) (Filter, error) {
 	who := &a.principal
 	if who.Master {
 		return nil, nil
+	}
+	if op == returnedByFunction {
+		return ACL{Subjects: a.subjects}, nil
 	}
 	ownerFields, ok := class.Permissions.allow(op, who, a.subjects)
 	if !ok || !clientsMay(class.Name, op, who) {

@@ -1,30 +1,32 @@
 package security
 
 import (
-	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
-// Method is a Cloud Code function that the operator has declared on a class. No other function
-// can be called.
+// Method is a Cloud Code function that the operator has declared, on a class or among a Policy's
+// Functions. No other function can be called.
 type Method struct {
 	// Name is what callers know it by. Required.
 	Name string `json:"name"`
 
-	// Function is its name in Parse.Cloud.define. Default: Name.
+	// Calls is its name in Parse.Cloud.define. Function means the same. Default: Name.
+	Calls    string `json:"calls,omitempty"`
 	Function string `json:"function,omitempty"`
 
 	// Permission is the tier that it takes: readonly, write or admin. Required, and taken on
 	// trust: nothing can tell what a function does.
 	Permission string `json:"permission"`
 
+	// Title is what a person is shown in place of Name.
+	Title       string `json:"title,omitempty"`
 	Description string `json:"description,omitempty"`
 
 	// Instance makes it a method of one row, which must be within the caller's view. The
@@ -35,8 +37,28 @@ type Method struct {
 	// calls need no approval.
 	SupportsDryRun bool `json:"supports_dry_run,omitempty"`
 
-	// Params, unless empty, are the only arguments that it takes.
+	// Params are the only arguments that it takes. A class's method that has none takes any.
 	Params []Param `json:"params,omitempty"`
+
+	// Binds are arguments that the caller neither sees nor sets, by key. A whole string in one may be
+	// {parse_mcp.user_id}, {param.<name>}, or {param.<name>.<field>} of a row that the caller can read.
+	Binds map[string]json.RawMessage `json:"binds,omitempty"`
+
+	// Headers are sent with the call, and with no other request. A value may hold
+	// {parse_mcp.session_token}, or be {parse_mcp.user_id}.
+	Headers map[string]string `json:"headers,omitempty"`
+
+	// Secrets are texts in Binds and Headers that are withheld from every part of a result, rows included.
+	Secrets []string `json:"-"`
+
+	// Returns says where the result holds rows, to which their class's policy then applies.
+	Returns []Returned `json:"returns,omitempty"`
+
+	// ResultFields are the only dotted paths that the result keeps. A path leads through lists.
+	ResultFields []string `json:"result_fields,omitempty"`
+
+	// ErrorKey is the key by which a result says that the function has failed, and why.
+	ErrorKey string `json:"error_key,omitempty"`
 
 	// class is set on the Methods that an Access returns.
 	class string
@@ -50,12 +72,22 @@ func (m Method) Kind() string {
 	return "class"
 }
 
-// Param is an argument of a [Method]. A caller may leave it out.
+// Param is an argument of a [Method] or a [NamedQuery].
 type Param struct {
 	Name string `json:"name"`
-	// Type is string, number, integer, boolean, date, object, array or pointer:<class>.
+	// Type is string, number, integer, boolean, date, object, array, pointer:<class> or id:<class>.
+	// The last two name a row that the caller can read, which is sent as a pointer or as its bare id.
 	Type        string `json:"type"`
 	Description string `json:"description,omitempty"`
+
+	Required bool `json:"required,omitempty"`
+	// Default is read as a caller's value would be, at each call, so a date may be relative.
+	Default any `json:"default,omitempty"`
+	// Values are the only ones that a string, a number or the members of an array may have. It is a
+	// pointer so that Params can be compared.
+	Values *[]string `json:"values,omitempty"`
+	// SendAs is the key under which the function gets it. Default: Name.
+	SendAs string `json:"send_as,omitempty"`
 }
 
 // methodOperations gives the class-level permission that each tier of method takes.
@@ -71,24 +103,19 @@ const unavailableType = "unavailable"
 
 // field returns the column that would hold the argument, with no Type if Param's is unknown.
 func (p Param) field() Field {
-	if class, isPointer := strings.CutPrefix(p.Type, "pointer:"); isPointer && names.IsClass(class) {
+	if class := p.Class(); class != "" {
 		return Field{Name: p.Name, Type: TypePointer, TargetClass: class}
 	}
 	return Field{Name: p.Name, Type: paramTypes[p.Type]}
 }
 
-// functionName needs no escaping in a URL's path.
-var functionName = regexp.MustCompile(`^\w[\w.:-]{0,127}$`)
-
-// function returns the name under which Cloud Code defines the method.
-func (m Method) function() string { return cmp.Or(m.Function, m.Name) }
-
 func (m Method) validate() error {
 	switch {
 	case !names.IsField(m.Name):
 		return errors.New("a name starts with a letter and holds letters, digits and underscores")
-	case !functionName.MatchString(m.function()):
-		return fmt.Errorf("function %s: a name holds letters, digits and any of _ . : -", names.Quote(m.Function))
+	case !names.IsCloudFunction(m.CloudName()):
+		return fmt.Errorf("function %s: a name holds letters, digits and any of _ . : -",
+			names.Quote(m.CloudName()))
 	case methodOperations[m.Permission] == "":
 		return errors.New("permission is required, and is readonly, write or admin")
 	}
@@ -101,7 +128,7 @@ func (m Method) validate() error {
 			return fmt.Errorf("param %s is declared twice", param.Name)
 		case param.field().Type == "":
 			known := strings.Join(slices.Sorted(maps.Keys(paramTypes)), ", ")
-			return fmt.Errorf("param %s: the type %s is not one of %s or pointer:<class>",
+			return fmt.Errorf("param %s: the type %s is not one of %s, id:<class> or pointer:<class>",
 				param.Name, names.Quote(param.Type), known)
 		}
 	}
@@ -150,7 +177,7 @@ func (a *Access) Methods(class string) ([]Method, error) {
 	var methods []Method
 	for _, method := range a.policyOf(found.Name).Methods {
 		method.class = found.Name
-		method.Function = method.function()
+		method.Function = method.CloudName()
 		// Nobody could give such an argument, and its type would name the class.
 		method.Params = slices.Clone(method.Params)
 		for i, param := range method.Params {

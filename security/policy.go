@@ -17,6 +17,11 @@ type Policy struct {
 	// as Parse Server exposes it, unless it is one of Parse's own.
 	Classes map[string]ClassPolicy `json:"classes,omitempty"`
 
+	// Functions are Cloud Code functions that belong to no class, and Queries are named queries.
+	// Each is a tool of its own name, which tools.Declared makes.
+	Functions []Method     `json:"functions,omitempty"`
+	Queries   []NamedQuery `json:"queries,omitempty"`
+
 	// ProtectedFields mirrors Parse Server's protectedFields option, which no API reveals:
 	// class, then "*", "authenticated", "role:<name>", "userField:<field>" or a user id, then
 	// field names. As in Parse Server, the email of _User is protected from "*" besides.

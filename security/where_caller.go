@@ -66,7 +66,7 @@ func (p whereParser) callerConstraint(path Path, key string, operand, siblings g
 	case Equal, NotEqual:
 		return p.among(path, op, operand, []gjson.Result{operand})
 	case Less, LessOrEqual, Greater, GreaterOrEqual:
-		if built, ok := extjson.Constructed(operand.Str); ok {
+		if built, ok := extjson.Constructed(operand.Str); ok && !extjson.IsExact(operand) {
 			operand = built
 		}
 		return p.asPrinted(path, op, operand)
@@ -133,7 +133,7 @@ func (p whereParser) callerList(path Path, op Operator, operand gjson.Result) (F
 func needsRespelling(path Path) func(gjson.Result) bool {
 	return func(item gjson.Result) bool {
 		_, isConstructed := extjson.Constructed(item.Str)
-		return isConstructed || isWhole(path, item)
+		return isConstructed || extjson.IsExact(item) || isWhole(path, item)
 	}
 }
 
@@ -218,7 +218,10 @@ func (p whereParser) amongScalars(path Path, scalars []string) (Filter, error) {
 // choose adds the readings of one item.
 func (p whereParser) choose(path Path, item gjson.Result, inList bool, found *choices) error {
 	switch {
-	case isWhole(path, item):
+	case extjson.IsExact(item) && path.Field.Type == TypeRelation:
+		found.scalars = append(found.scalars, item.Raw)
+		return nil
+	case isWhole(path, item), extjson.IsExact(item):
 		values, err := p.wholeValues(path, item, 0)
 		found.wholes = append(found.wholes, values...)
 		found.changed = true

@@ -145,6 +145,9 @@ func (p whereParser) scalarValues(path Path, operand gjson.Result) ([]Value, err
 	if err != nil {
 		return nil, err
 	}
+	if extjson.IsExact(operand) {
+		return p.exactValues(path, value), nil
+	}
 	values := p.readingsOf(value)
 	if other, ok := p.otherReading(path, value); ok {
 		values = append(values, p.readingsOf(other)...)
@@ -155,6 +158,14 @@ func (p whereParser) scalarValues(path Path, operand gjson.Result) ([]Value, err
 		values = append(values, others...)
 	}
 	return values, nil
+}
+
+// exactValues returns a named query's param as itself, and as the id of a pointer where no type is known.
+func (p whereParser) exactValues(path Path, value Value) []Value {
+	if text, isText := value.(string); isText && path.isLoose() && names.IsObjectID(text) {
+		return []Value{text, p.reference(Pointer{ID: text}, false)}
+	}
+	return []Value{value}
 }
 
 func (p whereParser) wholeList(path Path, operand gjson.Result, depth int) ([]Value, error) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
@@ -118,7 +119,9 @@ func typeTag(value gjson.Result) string { return memberText(value, "__type", "_t
 // pointerValue reads a bare id, "Class$id", or an object with an id and perhaps a class.
 func (p whereParser) pointerValue(field Field, operand gjson.Result) (Value, error) {
 	access := p.view.access
+	isExact := extjson.IsExact(operand) || extjson.IsExact(member(operand, objectIDField))
 	pointer, isStored := access.storedPointer(field, operand.Str)
+	isStored = isStored && !isExact
 	if !isStored {
 		pointer.Class = memberText(operand, "className", "class")
 		pointer.ID = textOrMember(operand, objectIDField, "id")
@@ -142,7 +145,7 @@ func (p whereParser) pointerValue(field Field, operand gjson.Result) (Value, err
 		return nil, Errorf(PointerShapeMismatch,
 			`A pointer in %s needs its class: {"__type": "Pointer", "className": …, "objectId": …}.`, field.Name)
 	}
-	if !p.byOperator && pointer == pointerToMe && !isStored {
+	if !p.byOperator && pointer == pointerToMe && !isStored && !isExact {
 		return access.me()
 	}
 	return pointer, nil

@@ -51,6 +51,8 @@ type aggregateArgs struct {
 	target
 	Pipeline        json.RawMessage `json:"pipeline"`
 	CompactPointers *bool           `json:"compact_pointers"`
+	// isNamed is set if the pipeline is that of a named query.
+	isNamed bool
 }
 
 type aggregateResult struct {
@@ -100,7 +102,7 @@ func runAggregate(ctx context.Context, call *agent.Call, args aggregateArgs) (an
 	if !call.AggregatesDirectly(ctx, view, pipeline.Filter()) {
 		result.Route = "parse_server"
 	}
-	if rows.offered == 0 {
+	if rows.offered == 0 && !args.isNamed {
 		result.Hint = emptyResultHint(ctx, call, view, leadingMatches(args.Pipeline)...)
 	}
 	if !bounded && rows.offered == autoLimit {
@@ -111,6 +113,9 @@ func runAggregate(ctx context.Context, call *agent.Call, args aggregateArgs) (an
 			autoLimit)
 	}
 	result.Hint = withNullHint(ctx, call, result.Hint, allMatches(args.Pipeline)...)
+	if args.isNamed {
+		result.useNamedHints()
+	}
 	if args.CompactPointers == nil || *args.CompactPointers {
 		result.PointerClasses = compactPointers(result.Results)
 	}

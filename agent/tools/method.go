@@ -39,6 +39,7 @@ type methodArgs struct {
 
 type methodDescription struct {
 	Name           string                      `json:"name"`
+	Title          string                      `json:"title,omitempty"`
 	Type           string                      `json:"type"`
 	Permission     string                      `json:"permission"`
 	Description    string                      `json:"description,omitempty"`
@@ -47,8 +48,11 @@ type methodDescription struct {
 }
 
 type paramDescription struct {
-	Type        string `json:"type"`
-	Description string `json:"description,omitempty"`
+	Type        string   `json:"type"`
+	Description string   `json:"description,omitempty"`
+	Required    bool     `json:"required,omitempty"`
+	Values      []string `json:"values,omitempty"`
+	Default     any      `json:"default,omitempty"`
 }
 
 // describeMethods lists only what the caller could call.
@@ -60,10 +64,17 @@ func describeMethods(call *agent.Call, view *security.View) []methodDescription 
 	for _, method := range call.Methods(view) {
 		params := map[string]paramDescription{}
 		for _, param := range method.Params {
-			params[param.Name] = paramDescription{Type: param.Type, Description: call.SchemaText(param.Description)}
+			params[param.Name] = paramDescription{
+				Type:        param.Type,
+				Description: call.SchemaText(param.Description),
+				Required:    param.Required,
+				Values:      param.Choices(),
+				Default:     param.Default,
+			}
 		}
 		described = append(described, methodDescription{
 			Name:           method.Name,
+			Title:          call.SchemaText(method.Title),
 			Type:           method.Kind(),
 			Permission:     method.Permission,
 			Description:    call.SchemaText(method.Description),

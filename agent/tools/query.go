@@ -12,12 +12,13 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 const (
 	defaultQueryLimit = 100
-	maxQueryLimit     = 1000
+	maxQueryLimit     = option.MaxQueryLimit
 	maxRowsAsJSON     = 50
 )
 
@@ -96,6 +97,8 @@ func operationOf(where json.RawMessage) security.Operation {
 type queryArgs struct {
 	rowArgs
 	Format string `json:"format,omitempty"`
+	// named is set if the arguments are those of a named query.
+	named *namedQuery
 }
 
 func (args queryArgs) asJSON() bool { return args.Format == "" || args.Format == formatJSON }
@@ -205,9 +208,13 @@ func readPage(
 	next := continuation{
 		Truncation: rows.truncation("Ask for fewer fields with keys, or follow next_call for any further rows."),
 		PagingNote: end.Note,
-		Hint:       args.emptyHint(ctx, call, q.View, shown),
 		skip:       pager.Skip(),
 		hasMore:    end.Cursor != "",
+	}
+	if args.named == nil {
+		next.Hint = args.emptyHint(ctx, call, q.View, shown)
+	} else if next.Truncation != nil {
+		next.Truncation.Hint = namedPageHint
 	}
 	if !next.hasMore {
 		return next, nil
@@ -215,7 +222,7 @@ func readPage(
 	args.Skip = pager.Skip() + shown
 	args.Cursor = end.Cursor
 	if canRepeat(call, call.Arguments()) {
-		next.NextCall = &nextCall{Tool: "query_class", Arguments: args}
+		next.NextCall = args.asNextCall(call)
 	} else {
 		next.Truncation = rows.report(tooLongToRepeat)
 		next.Truncation.NextCursor = end.Cursor
@@ -224,6 +231,13 @@ func readPage(
 		next.Truncation.NextSkip = &args.Skip
 	}
 	return next, nil
+}
+
+func (args queryArgs) asNextCall(call *agent.Call) *nextCall {
+	if args.named != nil {
+		return args.named.nextCall(call, args.rowArgs)
+	}
+	return &nextCall{Tool: "query_class", Arguments: args}
 }
 
 type queryTextResult struct {

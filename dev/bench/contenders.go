@@ -62,7 +62,8 @@ func (l *lab) startDirect(ctx context.Context, c *contender) error {
 }
 
 func (l *lab) startThroughREST(ctx context.Context, c *contender) error {
-	return l.startCaddy(ctx, c, "master_key "+c.app.parse.MasterKey, map[work]tool{})
+	return l.startCaddy(ctx, c, "master_key "+c.app.parse.MasterKey+functionBlock,
+		map[work]tool{function: functionTool})
 }
 
 func (l *lab) startCaddy(ctx context.Context, c *contender, route string, tools map[work]tool) error {

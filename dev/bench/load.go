@@ -22,7 +22,11 @@ type app struct {
 
 func (l *lab) load(ctx context.Context, name string, s size) (*app, error) {
 	progress("Loading %d tickets", s.tickets)
-	a, err := l.startApp(ctx, name, stack.ParseOptions{DatabaseURI: l.mongo.URI(name)})
+	cloud, err := functionCode()
+	if err != nil {
+		return nil, err
+	}
+	a, err := l.startApp(ctx, name, stack.ParseOptions{DatabaseURI: l.mongo.URI(name), Cloud: cloud})
 	if err != nil {
 		return nil, err
 	}

@@ -144,7 +144,7 @@ func (l *lab) open(ctx context.Context) (err error) {
 
 // compareThroughput measures the selected works, and prints and draws the results if there are any.
 func (l *lab) compareThroughput(ctx context.Context, s settings) (results, error) {
-	contenders, err := l.prepare(ctx, s.scale)
+	contenders, err := l.prepare(ctx, s)
 	if err != nil {
 		return nil, err
 	}
@@ -158,7 +158,7 @@ func (l *lab) compareThroughput(ctx context.Context, s settings) (results, error
 	return results, results.draw(s.chart)
 }
 
-func (l *lab) prepare(ctx context.Context, scale bool) (contenders []*contender, err error) {
+func (l *lab) prepare(ctx context.Context, s settings) (contenders []*contender, err error) {
 	usual, err := l.load(ctx, "usual", usualSize)
 	if err != nil {
 		return nil, err
@@ -167,7 +167,7 @@ func (l *lab) prepare(ctx context.Context, scale bool) (contenders []*contender,
 		{direct, usual, l.startDirect}, {throughREST, usual, l.startThroughREST}, {parseREST, usual, startParseREST},
 		{driver, usual, startDriver}, {toolbox, usual, l.startToolbox}, {mongoMCP, usual, l.startMongoMCP},
 	}
-	if scale {
+	if s.scale {
 		large, err := l.load(ctx, "large", usualSize.times(10))
 		if err != nil {
 			return nil, err
@@ -179,12 +179,15 @@ func (l *lab) prepare(ctx context.Context, scale bool) (contenders []*contender,
 			entry{direct + crowded, large, l.startDirect}, entry{throughREST + crowded, large, l.startThroughREST})
 	}
 	for _, e := range entries {
+		if !slices.ContainsFunc(works, func(w work) bool { return s.selects(w, e.name) }) {
+			continue
+		}
 		progress("Starting %s", e.name)
 		c := &contender{name: e.name, app: e.app}
 		if err := e.start(ctx, c); err != nil {
 			return nil, fmt.Errorf("%s: %w", e.name, err)
 		}
-		if scale { // the other works read every row, and so take ten times as long
+		if s.scale { // the other works read every row, and so take ten times as long
 			delete(c.calls, count)
 			delete(c.calls, group)
 		}

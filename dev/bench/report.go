@@ -90,6 +90,8 @@ func (r results) print(w io.Writer, contenders []*contender) error {
 			c.target, verdict(ratio >= c.target))
 	}
 
+	r.printFunction(&text)
+
 	text.table("Server", "Peak resident MB")
 	for _, c := range contenders {
 		if c.server != nil {

@@ -10,18 +10,19 @@ import (
 type work string
 
 const (
-	get   work = "Get by id"
-	rows  work = "50 rows"
-	count work = "Count"
-	group work = "Group-by"
-	join  work = "Pointer join"
+	get      work = "Get by id"
+	rows     work = "50 rows"
+	count    work = "Count"
+	group    work = "Group-by"
+	join     work = "Pointer join"
+	function work = "Function"
 
 	pageLength = 50
 	// rowMark starts each ticket's subject, so rows can be counted in any format.
 	rowMark = "Case #"
 )
 
-var works = []work{get, rows, count, group, join}
+var works = []work{get, rows, count, group, join, function}
 
 // A question is one call of a work, and what its answer must hold.
 type question struct {
@@ -36,7 +37,7 @@ type question struct {
 func (s size) questions(w work, seesAll bool) (all []question) {
 	visible := func(ticket int) bool { return seesAll || s.readable(ticket) }
 	switch w {
-	case get:
+	case get, function:
 		for n := range s.tickets {
 			// A prime stride visits the tickets in no order that a cache could use.
 			if ticket := n * 7919 % s.tickets; s.readable(ticket) {

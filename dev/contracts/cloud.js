@@ -56,3 +56,33 @@ Parse.Cloud.afterFind("Contract", async ({ objects, user, master }) => {
   }
   return shown;
 });
+
+// The functions are the app's API. Like many, they use the master key, trust the userId that the app's
+// own screens fill in, return plain JSON, and report a failure as { error }.
+const asMaster = { useMasterKey: true };
+
+Parse.Cloud.define("getReport", async ({ params }) => {
+  const profiles = await profilesOf(Parse.User.createWithoutData(params.userId));
+  const managed = profiles.filter((profile) => profile.get("manager")).map((profile) => companyOf(profile).id);
+  const query = new Parse.Query("Contract").containedIn("company", profiles.map(companyOf));
+  const contracts = await query.equalTo("status", params.status).include("customer").ascending("objectId").find(asMaster);
+  const shown = contracts.filter((contract) => !contract.get("confidential") || managed.includes(companyOf(contract).id));
+  return { total: shown.length, contracts: shown.map((contract) => contract.toJSON()) };
+});
+
+const statusBefore = { sent: "draft", signed: "sent", declined: "sent" };
+
+Parse.Cloud.define("setStatus", async ({ params, headers }) => {
+  const session = await new Parse.Query("_Session").equalTo("sessionToken", headers.sessiontoken ?? "").first(asMaster);
+  if (!session) {
+    return { error: "Sign in first." };
+  }
+  const contract = await new Parse.Query("Contract").get(params.docId, asMaster);
+  if (contract.get("status") !== statusBefore[params.status]) {
+    return { error: `A contract that is ${contract.get("status")} cannot be ${params.status}.` };
+  }
+  await contract.save({ status: params.status }, asMaster);
+  const text = `${params.status} for ${params.customer.id}: ${params.reason}`;
+  await new Parse.Object("Note").save({ owner: Parse.User.createWithoutData(params.userId), contract, text }, asMaster);
+  return contract.toJSON();
+});

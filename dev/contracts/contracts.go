@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
+	_ "embed"
 	"fmt"
 	"path/filepath"
 
@@ -18,6 +19,11 @@ const (
 	North = "north"
 	South = "south"
 )
+
+// Tools is the inside of a parse_mcp block whose agent works through functions and named queries alone.
+//
+//go:embed tools.caddyfile
+var Tools string
 
 // Service is a seeded contract service.
 type Service struct {

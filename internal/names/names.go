@@ -29,6 +29,9 @@ func IsField(s string) bool { return isWord(s, "_") && isLetter(s[0]) }
 // IsName reports whether s can name something in the configuration, such as an agent.
 func IsName(s string) bool { return isWord(s, "_-") }
 
+// IsCloudFunction reports whether s can name a Cloud Code function. It needs no escaping in a URL's path.
+func IsCloudFunction(s string) bool { return isWord(s, "_.:-") && isWord(s[:1], "_") }
+
 // IsObjectID reports whether s can be an object id. An app that allows custom ids can use any text,
 // so an id must be escaped or quoted wherever it goes.
 func IsObjectID(s string) bool {

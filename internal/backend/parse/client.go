@@ -171,6 +171,7 @@ func (c *Client) send(request *http.Request, as Credential, consume func(io.Read
 
 // exchange also returns the answer behind an error, if one came that is not a success.
 func (c *Client) exchange(request *http.Request, as Credential, consume func(io.Reader) error) (*errorReply, error) {
+	addFunctionHeaders(request)
 	c.authorize(request, as)
 	response, err := c.do(request)
 	if err != nil {
@@ -180,6 +181,7 @@ func (c *Client) exchange(request *http.Request, as Credential, consume func(io.
 	load.From(request.Context()).CountReply(response.ContentLength)
 	if response.StatusCode/100 != 2 {
 		reply := readErrorReply(response)
+		reply.text = redactRefusal(request, reply.text)
 		return &reply, reply.failure(as)
 	}
 	if err := consume(response.Body); err != nil {

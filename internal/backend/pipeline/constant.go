@@ -11,6 +11,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/calendar"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/numbers"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -112,7 +113,11 @@ func (c *compiler) meaningOf(like *shape, written gjson.Result) (meaning, error)
 	m := meaning{values: []any{first}}
 	switch constant := first.(type) {
 	case string:
-		c.addReadings(&m, like, constant)
+		if !extjson.IsExact(written) {
+			c.addReadings(&m, like, constant)
+		} else if like.isUntyped() {
+			m.id = constant
+		}
 	case bson.D:
 		m.addBareID(like, pointerIn(constant))
 	}

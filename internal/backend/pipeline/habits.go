@@ -12,7 +12,7 @@ import (
 
 // unwrap returns the value that text such as ObjectId("a") builds, and any other value as it is.
 func unwrap(value gjson.Result) gjson.Result {
-	if built, ok := extjson.Constructed(value.Str); ok {
+	if built, ok := extjson.Constructed(value.Str); ok && !extjson.IsExact(value) {
 		return built
 	}
 	return value

@@ -223,6 +223,10 @@ func (m matcher) equalsAny(on subject, like *shape, constants ...gjson.Result) (
 			tests = append(tests, m.matches(on, pattern, given["$options"]))
 			continue
 		}
+		if extjson.IsExact(constant) {
+			values = append(values, constant)
+			continue
+		}
 		// Text that looks like a pattern is still text too.
 		if slashed, _ := extjson.Slashed(constant.Str); slashed.Sure && len(constant.Str) <= maxRegexBytes {
 			tests = append(tests, m.matches(on, constant, gjson.Result{}))

@@ -32,6 +32,7 @@ func (s *Spec) Validate() error {
 		s.validateAddresses,
 		s.validateDestinations,
 		s.validatePolicy,
+		s.validateDeclared,
 		s.validateProfiles,
 		s.validateRules,
 	} {

@@ -1,0 +1,118 @@
+// Package redact takes out of a function's result, and out of its errors, what a model must not be
+// given: the values that the server added to the call, keys that sound like secrets, and whatever the
+// operator did not ask for. It works on results that policy has shaped, and decides no policy itself.
+package redact
+
+import (
+	"cmp"
+	"encoding/base64"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
+)
+
+// Withheld stands in for a value that is taken out.
+const Withheld = "[withheld]"
+
+const (
+	// distinctive is the length from which a text is taken for an echo wherever it turns up.
+	distinctive = 8
+	// leastWord is the length from which a secret is looked for as a word of its own.
+	leastWord = 4
+)
+
+// Echoes is what one call sent that must not come back. The zero value holds nothing.
+type Echoes struct {
+	// secrets are withheld everywhere, and bound values outside rows. Each list has its longest first.
+	secrets, bound []string
+	shortSecrets   []*regexp.Regexp
+	// byKey holds each value by the name that it was sent under, in lower case.
+	byKey map[string]gjson.Result
+}
+
+// AddSecret withholds a text everywhere, as it is and in the encodings that code commonly gives it.
+func (e *Echoes) AddSecret(text string) {
+	if len(text) >= leastWord && len(text) < distinctive {
+		e.shortSecrets = append(e.shortSecrets, regexp.MustCompile(`(^|\W)`+regexp.QuoteMeta(text)+`(\W|$)`))
+	}
+	e.secrets = withSpellings(e.secrets, text)
+	// What follows "Bearer " or a session token's "r:" is the secret itself.
+	if i := strings.LastIndexAny(text, " :"); i >= 0 {
+		e.secrets = withSpellings(e.secrets, text[i+1:])
+	}
+}
+
+// AddBound withholds a value outside rows: under its own key, and anywhere if it is distinctive text.
+func (e *Echoes) AddBound(key string, value gjson.Result) {
+	if e.byKey == nil {
+		e.byKey = map[string]gjson.Result{}
+	}
+	e.byKey[strings.ToLower(key)] = value
+	e.addTexts(value)
+}
+
+func (e *Echoes) addTexts(value gjson.Result) {
+	if value.Type != gjson.JSON {
+		e.bound = withSpellings(e.bound, value.String())
+		return
+	}
+	for key, child := range value.ForEach {
+		if !slices.Contains([]string{"_type", "class"}, key.Str) {
+			e.addTexts(child)
+		}
+	}
+}
+
+func withSpellings(list []string, text string) []string {
+	if len(text) < distinctive {
+		return list
+	}
+	quoted, _ := compactjson.Marshal(text) // Strings always encode.
+	for _, spelling := range []string{
+		text, string(quoted[1 : len(quoted)-1]), strings.ReplaceAll(url.QueryEscape(text), "+", "%20"),
+		base64.RawStdEncoding.EncodeToString([]byte(text)), base64.RawURLEncoding.EncodeToString([]byte(text)),
+	} {
+		if !slices.Contains(list, spelling) {
+			list = append(list, spelling)
+		}
+	}
+	slices.SortStableFunc(list, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	return list
+}
+
+// Text returns a message without any of the echoes.
+func (e *Echoes) Text(text string) string { return withoutAny(e.withoutSecrets(text), e.bound) }
+
+func (e *Echoes) withoutSecrets(text string) string {
+	text = withoutAny(text, e.secrets)
+	for _, word := range e.shortSecrets {
+		// Two in a row share the character between them.
+		for range 2 {
+			text = word.ReplaceAllString(text, "${1}"+Withheld+"${2}")
+		}
+	}
+	return text
+}
+
+func withoutAny(text string, echoes []string) string {
+	for _, echo := range echoes {
+		if len(echo) <= len(text) {
+			text = strings.ReplaceAll(text, echo, Withheld)
+		}
+	}
+	return text
+}
+
+// isEcho reports whether a member repeats what was sent under its key.
+func (e *Echoes) isEcho(key string, value gjson.Result) bool {
+	if len(e.byKey) == 0 {
+		return false
+	}
+	sent, found := e.byKey[strings.ToLower(key)]
+	return found && sent.Type == value.Type && value.Type != gjson.Null && sent.String() == value.String()
+}

@@ -1,0 +1,74 @@
+package security
+
+import (
+	"cmp"
+	"encoding/json"
+	"strings"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+)
+
+// Returned says that a function's result holds rows of a class, even as plain JSON.
+type Returned struct {
+	Class string `json:"class"`
+	// Path is the dotted keys that lead to the row or the list of rows, through any lists on the
+	// way. Default: the result itself.
+	Path string `json:"path,omitempty"`
+}
+
+// NamedQuery is a read-only tool that runs the operator's query under the caller's View. It has
+// either a Pipeline, or any of Where, Keys, Include, Order and Limit.
+type NamedQuery struct {
+	// Name is the tool's. Required.
+	Name        string `json:"name"`
+	Title       string `json:"title,omitempty"`
+	Description string `json:"description,omitempty"`
+
+	// Class is the one that it reads. Required.
+	Class string `json:"class"`
+
+	// Params are the tool's arguments. Each must be used, as {param.<name>}.
+	Params []Param `json:"params,omitempty"`
+
+	// Where is a filter as for query_class. A whole string value may be {param.<name>} or
+	// {parse_mcp.user_id}. A condition on an argument that was left out is dropped.
+	Where   json.RawMessage `json:"where,omitempty"`
+	Keys    []string        `json:"keys,omitempty"`
+	Include []string        `json:"include,omitempty"`
+	Order   string          `json:"order,omitempty"`
+	// Limit is the most rows on a page. Default: query_class's.
+	Limit int `json:"limit,omitempty"`
+
+	// Pipeline is the stages as for aggregate, and takes placeholders as Where does.
+	Pipeline json.RawMessage `json:"pipeline,omitempty"`
+}
+
+// CloudName returns the name under which Cloud Code defines the function.
+func (m Method) CloudName() string { return cmp.Or(m.Calls, m.Function, m.Name) }
+
+// The prefixes of the types that name a row.
+const (
+	pointerType = "pointer:"
+	idType      = "id:"
+)
+
+// Class returns the class of an id or a pointer, and "" for any other type.
+func (p Param) Class() string {
+	for _, prefix := range []string{pointerType, idType} {
+		if class, found := strings.CutPrefix(p.Type, prefix); found && names.IsClass(class) {
+			return class
+		}
+	}
+	return ""
+}
+
+// Key returns the name under which the function gets the argument.
+func (p Param) Key() string { return cmp.Or(p.SendAs, p.Name) }
+
+// Choices returns Values, or nil if any value will do.
+func (p Param) Choices() []string {
+	if p.Values == nil {
+		return nil
+	}
+	return *p.Values
+}
