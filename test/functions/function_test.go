@@ -114,6 +114,9 @@ func TestPlainRowsAreShownUnderThePolicy(t *testing.T) {
 	// No client may read this class, and each row has an ACL.
 	wantJSON(t, succeed(t, nils, "every_vault", `{}`).Get("result.rows.#.name"), `["his"]`)
 
+	stray := `{"data": {"rows": []}, "sender": {"objectId": "a", "createdAt": "2025-01-01", "email": "x"}}`
+	wantJSON(t, succeed(t, nils, "give_contracts", giving{stray}).Get("result.sender"), `{"__redacted": true}`)
+
 	handMade := `{"data": [{"rows": [
 		{"objectId": "a", "company": "north", "title": "Ours", "fileUrl": "x",
 			"customer": {"objectId": "c", "company": {"objectId": "north"}, "name": "Near", "region": "x"}},

@@ -38,6 +38,9 @@ func TestAParamIsOnlyEverItsOwnValue(t *testing.T) {
 	}
 	wantRefused(t, nils.Call(t, "named", `{"text": {"$ne": null}}`), "invalid_argument", "must be a string")
 	wantRefused(t, nils.Call(t, "not_named", `{"texts": [{"$regex": "."}]}`), "security_blocked", "reserved")
+	if typed := nils.Call(t, "not_named", `{"texts": [{"__type": "Date", "iso": "2025", "$ne": 1}]}`); !typed.IsError {
+		t.Errorf("an operator inside a typed value gave %s", typed.Text)
+	}
 	wantRefused(t, nils.Call(t, "named", `{"text": "a", "where": {}}`), "invalid_argument", "Unknown argument")
 }
 
