@@ -51,6 +51,15 @@ const (
 			auth parse_session
 			permissions write
 		}
+		function add_up {
+			calls addUp
+			description "Adds two numbers"
+			permission readonly
+			param a number "The first" {
+				required
+			}
+			param b number "The second"
+		}
 		class Ticket {
 			link https://desk.example.com/tickets/{objectId}
 			text_search subject
@@ -105,6 +114,7 @@ func TestHostsGiveTheirModelsAllThatWeSay(t *testing.T) {
 			count := s.call("count_objects", `{`+h.ownArgument+`"class_name":"Ticket","where":{"number":{"$lt":7}}}`)
 			want(t, whole(t, count), "count", "7")
 			checkPages(t, s)
+			want(t, whole(t, s.call("add_up", `{"a":2,"b":3}`)), "result", `{"sum":5,"by":"kim"}`)
 			checkDocuments(t, s)
 			d.checkWrite(t, s, h.approves)
 			s.end()
@@ -173,6 +183,7 @@ func checkTypeScript(t *testing.T, declared string) {
 	t.Helper()
 	for _, part := range []string{
 		"where?: { [key: string]: unknown; }", "$inQuery{className,where}", "data: { [key: string]: unknown; }",
+		"a: number",
 	} {
 		if !strings.Contains(declared, part) {
 			t.Errorf("%q is not in:\n%s", part, declared)

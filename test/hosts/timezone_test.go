@@ -30,6 +30,17 @@ const zonedConfig = `
 		scope master
 		filter Shift ` + "`" + `{"at": {"$gte": "2025-03-10"}}` + "`" + `
 	}
+	function spell {
+		description "Spells a date"
+		permission readonly
+		param at date
+	}
+	query shifts_on {
+		description "The shifts of a day"
+		class Shift
+		param day date
+		where ` + "`" + `{"at": "{param.day}"}` + "`" + `
+	}
 	class Shift {
 		text_search name
 	}
@@ -61,6 +72,8 @@ func TestDatesWithNoZoneAreInTheCallers(t *testing.T) {
 			checkZonedReads(t, york)
 			checkZonedOperators(t, york)
 			checkZonedWrites(t, york, app)
+			want(t, ask(t, york, "spell", `{"at":"2025-03-09"}`), "result", `"2025-03-09T05:00:00.000Z"`)
+			want(t, ask(t, york, "shifts_on", `{"day":"2025-03-09"}`), "results.#.name", `["within"]`)
 
 			const day = `{"class_name":"Shift","where":{"at":"2025-03-09"}}`
 			delhi := harness.Caller{URL: url, Token: "delhi-token"}
