@@ -146,13 +146,12 @@ func (s *shownChange) listed(titles map[security.Pointer]string) iter.Seq[previe
 	}
 }
 
-// readers goes by the first row, since one caller's new rows of a class all get the same ACL.
+// readers goes by the first new row, since one caller's new rows of a class all get the same ACL.
 func (s *shownChange) readers(userID string) string {
 	for row := range s.each() {
 		if row.isNew {
 			return spellReaders(s.class, row.acl, userID)
 		}
-		break
 	}
 	return ""
 }

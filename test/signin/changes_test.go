@@ -81,16 +81,19 @@ func TestOnlyItsUserUndoesAChangeAndOnAnyNode(t *testing.T) {
 	caddyfile := site(t, journaled+options)
 	one, other := harness.StartCaddy(t, caddyfile).URL, harness.StartCaddy(t, caddyfile).URL
 	lee, v := w.signUp(t, "lee"), newUserAgent(t)
-	_, where := w.newBatch(t, "Parcel", 300)
+	ids, where := w.newBatch(t, "Parcel", 301)
 
 	// This is the other agent, whose users bring their own session.
 	closeAll := func(node string) harness.Result {
 		return harness.Caller{URL: node + "/mcp", Token: lee.SessionToken}.Call(t, "update_objects", closingAll(where))
 	}
 	review := v.review(other, linkIn(t, closeAll(one)), "lee", http.StatusOK)
-	if !strings.Contains(review, "Parcel 0”") || !strings.Contains(review, "Parcel 299”") {
+	if !strings.Contains(review, "Parcel 0”") || !strings.Contains(review, "Parcel 300”") {
 		t.Error("the page lacks a row")
 	}
+	// The yes is for the rows as they were shown.
+	harness.Check(t, w.Master().Update(t.Context(), "Task", ids[0], stack.Object{"status": "urgent"}))
+	w.Create(t, "Task", stack.Object{"title": "Parcel of later", "status": "new"})
 	v.answer(one, review, "yes", http.StatusOK)
 	closeAll(other).Decode(t, new(struct{}))
 	w.wantWithStatus(t, where, "closed", 300)

@@ -108,7 +108,8 @@ func (s *Server) submitAccount(w http.ResponseWriter, r Request) error {
 		return err
 	}
 	var bound accountForm
-	if !s.sealer.open(asAccountForm, form.Get(pages.StateField), &bound) || !s.isOwnBrowser(r, bound.Browser) {
+	opened := s.sealer.open(asAccountForm, form.Get(pages.StateField), &bound)
+	if !opened || !s.isOwnBrowser(r, bound.Browser) {
 		return forbid("This form is not from your account page in this browser, so it was ignored.")
 	}
 	visitor, err := s.visitor(r)

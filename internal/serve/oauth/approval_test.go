@@ -166,8 +166,9 @@ func TestBothSidesAreToldThatTheRowHasChanged(t *testing.T) {
 	s.wantSessions(user, 0)
 }
 
-// many returns a question about rows whose names cannot be compressed.
-func many(call string, count, words int) preview.Question {
+// many returns a question about 10,000 rows whose names cannot be compressed.
+func many(call string, words int) preview.Question {
+	const count = 10_000
 	asked := asking(call)
 	asked.Preview.Count = count
 	asked.Rows = func(yield func(preview.Row) bool) {
@@ -187,20 +188,20 @@ func many(call string, count, words int) preview.Question {
 func TestThePageListsEveryRowWithinBounds(t *testing.T) {
 	s := newSite(t)
 	user := signUp(t, s.app, "thorough", nil)
-	page := s.review(s.wantLink(user, many("a", 10_000, 1), ""), user)
+	page := s.review(s.wantLink(user, many("a", 1), ""), user)
 	if got := strings.Count(page.text(), ">row-"); got != 10_000 {
 		t.Errorf("the page has %d rows", got)
 	}
 	s.submit(page, "answer", "no").want(http.StatusOK, "Declined")
 
-	if got := s.propose(user.ID, many("huge", 10_000, 30)); !strings.Contains(got.Reason, "too large") {
+	if got := s.propose(user.ID, many("huge", 30)); !strings.Contains(got.Reason, "too large") {
 		t.Errorf("a huge change got %+v", got)
 	}
-	first := s.wantLink(user, many("b", 10_000, 14), "")
-	s.wantLink(user, many("c", 10_000, 14), "")
-	s.wantVerdict(user, many("d", 10_000, 14), agent.Unanswered)
+	first := s.wantLink(user, many("b", 14), "")
+	s.wantLink(user, many("c", 14), "")
+	s.wantVerdict(user, many("d", 14), agent.Unanswered)
 	s.submit(s.review(first, user), "answer", "no")
-	s.wantLink(user, many("d", 10_000, 14), "")
+	s.wantLink(user, many("d", 14), "")
 }
 
 func TestQuestionsAreBoundedAndFailClosed(t *testing.T) {

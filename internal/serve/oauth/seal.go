@@ -29,7 +29,7 @@ const (
 	asListings     purpose = "pml1_"
 	asAbout        purpose = "pmg1_"
 	asStep         purpose = "pms1_"
-	asSecrets      purpose = "pmx1_"
+	asStepCookie   purpose = "pmx1_"
 	asTap          purpose = "pmd1_"
 	asVisit        purpose = "pmb1_"
 	asAccountForm  purpose = "pmf1_"

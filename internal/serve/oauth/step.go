@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	stepParam     = "step"
-	secretsCookie = "parse_mcp_step"
+	stepParam  = "step"
+	stepCookie = "parse_mcp_step"
 )
 
 // A step is what follows a form: another site, the next page of a flow, or a notice.
@@ -52,7 +52,7 @@ func isBrowser(r Request) bool { return strings.Contains(r.Header.Get("Accept"),
 // take answers a form with a step. A browser is sent to an address that shows it.
 func (s *Server) take(w http.ResponseWriter, r Request, next step) error {
 	if next.To != "" {
-		dropCookie(w, r, secretsCookie)
+		dropCookie(w, r, stepCookie)
 		pages.Redirect(w, next.To)
 		return nil
 	}
@@ -71,11 +71,11 @@ func (s *Server) moveSecrets(w http.ResponseWriter, r Request, next step) step {
 	next.Flow = &f
 	next.HadSecrets = f.Pending != nil || f.User != nil
 	if !next.HadSecrets {
-		dropCookie(w, r, secretsCookie)
+		dropCookie(w, r, stepCookie)
 		return next
 	}
 	kept := secrets{Expires: f.Expires, Browser: f.Browser, Pending: f.Pending, User: f.User}
-	setCookie(w, r, secretsCookie, s.sealer.seal(asSecrets, kept), flowLifetime)
+	setCookie(w, r, stepCookie, s.sealer.seal(asStepCookie, kept), flowLifetime)
 	f.Pending, f.User = nil, nil
 	return next
 }
@@ -83,7 +83,7 @@ func (s *Server) moveSecrets(w http.ResponseWriter, r Request, next step) step {
 // restoreSecrets reports whether the browser still has the flow's.
 func (s *Server) restoreSecrets(r Request, f *flow) bool {
 	var kept secrets
-	opened := s.sealer.open(asSecrets, cookieValue(r, secretsCookie), &kept)
+	opened := s.sealer.open(asStepCookie, cookieValue(r, stepCookie), &kept)
 	if !opened || kept.Browser != f.Browser || !kept.Expires.Equal(f.Expires) {
 		return false
 	}
@@ -107,7 +107,10 @@ func (s *Server) openStep(w http.ResponseWriter, r Request) error {
 	if !s.canContinue(r, f) {
 		return s.showStep(w, r, leftBehind(r, f))
 	}
-	if next.HadSecrets && !s.restoreSecrets(r, f) {
+	if !next.HadSecrets {
+		return s.showStep(w, r, next)
+	}
+	if restored := s.restoreSecrets(r, f); !restored {
 		return s.showStep(w, r, leftBehind(r, f))
 	}
 	return s.showStep(w, r, next)
@@ -133,7 +136,7 @@ func (s *Server) showStep(w http.ResponseWriter, r Request, next step) error {
 	case f == nil:
 		s.show(w, r, status, next.Notice)
 	case f.Account && f.User != nil:
-		dropCookie(w, r, secretsCookie)
+		dropCookie(w, r, stepCookie)
 		s.beginVisit(w, r, f)
 		pages.Redirect(w, r.link(accountPath))
 	case f.Approval != nil && (f.User != nil || f.Approval.Shown != ""):

@@ -56,7 +56,8 @@ func TestABrowserIsLeftOnlyOnPagesThatItCanReload(t *testing.T) {
 	second := addressOf(s.signIn(s.get(failed), "wanderer"))
 	var sent step
 	_, sealed, _ := strings.Cut(second, stepParam+"=")
-	if !s.mustKey().sealer.open(asStep, sealed, &sent) || sent.Flow.Pending != nil {
+	opened := s.mustKey().sealer.open(asStep, sealed, &sent)
+	if !opened || sent.Flow.Pending != nil {
 		t.Errorf("the address holds %+v", sent)
 	}
 	s.otherBrowser().get(second).want(http.StatusForbidden, "another browser")
