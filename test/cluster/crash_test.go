@@ -25,8 +25,6 @@ var crashSeed = flag.Uint64("seed", 1, "decides at which rows a change is crashe
 const (
 	// batchRows is the most rows that one crash can leave unknown.
 	batchRows = 50
-	// maxCrashDelay is about the time of a batch.
-	maxCrashDelay = 60 * time.Millisecond
 	// laterValue is what someone else writes between the change and its undo.
 	laterValue = -7.25
 )
@@ -76,8 +74,8 @@ func TestCrashesChangeNoRowTwice(t *testing.T) {
 func (r *rig) crashing(t *testing.T, victim string, crashes int, random *rand.Rand, work func()) {
 	var points []int
 	for crash := range crashes {
-		// The last third is spared, so that the work cannot end before the kill.
-		stretch := r.rows * 2 / 3 / crashes
+		// The second half is spared, so that the work cannot end before the kill.
+		stretch := r.rows / 2 / crashes
 		points = append(points, crash*stretch+1+random.IntN(stretch))
 	}
 	started := time.Now()
@@ -87,15 +85,15 @@ func (r *rig) crashing(t *testing.T, victim string, crashes int, random *rand.Ra
 	defer stop()
 	killer.Go(func() {
 		for _, point := range points {
-			for r.writtenSince(ctx, started) < point && ctx.Err() == nil {
-				time.Sleep(10 * time.Millisecond)
-			}
+			r.awaitRows(ctx, started, point)
+			reached := time.Now()
+			r.awaitRows(ctx, started, point+batchRows)
 			if ctx.Err() != nil {
 				t.Errorf("the work ended before the crash at row %d", point)
 				return
 			}
 			// A batch's rows land together at its end, so the count alone would never pick its start.
-			time.Sleep(time.Duration(random.Int64N(int64(maxCrashDelay))))
+			time.Sleep(time.Duration(random.Int64N(1 + int64(time.Since(reached)))))
 			process := victims[victim](r)
 			process.Kill()
 			t.Logf("killed %s at row %d", victim, r.writtenSince(t.Context(), started))
@@ -105,6 +103,12 @@ func (r *rig) crashing(t *testing.T, victim string, crashes int, random *rand.Ra
 		}
 	})
 	work()
+}
+
+func (r *rig) awaitRows(ctx context.Context, since time.Time, rows int) {
+	for r.writtenSince(ctx, since) < rows && ctx.Err() == nil {
+		time.Sleep(5 * time.Millisecond)
+	}
 }
 
 func (r *rig) wantEachOnceOrReported(t *testing.T, args string, crashes int) gjson.Result {
