@@ -21,20 +21,25 @@ func init() {
 			// Without these, a misspelt command would print the help and succeed.
 			root.Args = cobra.NoArgs
 			root.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
-			root.AddCommand(initCommand(), checkCommand(), describeCommand(), embedCommand())
+			root.AddCommand(initCommand(), checkCommand(), describeCommand(), callCommand(), embedCommand())
 		},
 	})
 }
 
 // onEndpoint makes cmd take --config, --adapter and --name, and run on the handler that they choose.
 // That handler is provisioned but not started, so it serves nothing. The context ends at Ctrl-C.
-func onEndpoint(cmd *cobra.Command, run func(context.Context, *endpoint.Endpoint) error) *cobra.Command {
+// The handler's options that are named in without are left out.
+func onEndpoint(
+	cmd *cobra.Command, run func(context.Context, *endpoint.Endpoint) error, without ...string,
+) *cobra.Command {
 	file := cmd.Flags().StringP("config", "c", "", "The configuration file (default: Caddyfile in this folder)")
 	adapter := cmd.Flags().StringP("adapter", "a", "", "The config adapter, if the file's name does not show it")
 	name := cmd.Flags().String("name", "", "The handler's name, if the configuration has several")
-	cmd.Args = cobra.NoArgs
+	if cmd.Args == nil {
+		cmd.Args = cobra.NoArgs
+	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		e, cleanUp, err := loadEndpoint(*file, *adapter, *name)
+		e, cleanUp, err := loadEndpoint(*file, *adapter, *name, without)
 		if err != nil {
 			return err
 		}

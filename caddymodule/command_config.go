@@ -18,7 +18,7 @@ import (
 
 // loadEndpoint provisions one handler alone. The rest of the configuration would open the running
 // server's log files and certificates, and need the secrets of every other site.
-func loadEndpoint(file, adapter, name string) (*endpoint.Endpoint, context.CancelFunc, error) {
+func loadEndpoint(file, adapter, name string, without []string) (*endpoint.Endpoint, context.CancelFunc, error) {
 	warningsOnly := &caddy.CustomLog{BaseLog: caddy.BaseLog{Level: "WARN"}}
 	logging := &caddy.Logging{Logs: map[string]*caddy.CustomLog{caddy.DefaultLoggerName: warningsOnly}}
 	root, err := caddy.ProvisionContext(&caddy.Config{Logging: logging})
@@ -29,7 +29,11 @@ func loadEndpoint(file, adapter, name string) (*endpoint.Endpoint, context.Cance
 	if err != nil {
 		return nil, nil, err
 	}
-	written, err := chooseHandler(handlersIn(config), name)
+	handler, err := chooseHandler(handlersIn(config), name)
+	if err != nil {
+		return nil, nil, err
+	}
+	written, err := withoutMembers(handler, without...)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -105,15 +109,17 @@ func chooseHandler(handlers []gjson.Result, name string) (json.RawMessage, error
 		return nil, errors.New("several parse_mcp handlers cannot be told apart: " +
 			"give each its own name option, and choose one with --name")
 	}
-	return withoutModuleName(chosen[0])
+	// Caddy too removes the member by which a route names its handler, before it loads one.
+	return withoutMembers(json.RawMessage(chosen[0].Raw), "handler")
 }
 
-// withoutModuleName removes the member by which a route names its handler, as Caddy does before it loads one.
-func withoutModuleName(handler gjson.Result) (json.RawMessage, error) {
+func withoutMembers(handler json.RawMessage, keys ...string) (json.RawMessage, error) {
 	var members map[string]json.RawMessage
-	if err := json.Unmarshal([]byte(handler.Raw), &members); err != nil {
+	if err := json.Unmarshal(handler, &members); err != nil {
 		return nil, err
 	}
-	delete(members, "handler")
+	for _, key := range keys {
+		delete(members, key)
+	}
 	return json.Marshal(members)
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/embedding"
@@ -71,7 +70,7 @@ func (p *embedPrinter) Surveyed(survey embedding.Survey) {
 func (p *embedPrinter) Refreshing(rows int) {
 	p.bar = progressbar.NewOptions(rows,
 		progressbar.OptionSetWriter(os.Stderr),
-		progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd()))),
+		progressbar.OptionSetVisibility(isTerminal(os.Stderr)),
 		progressbar.OptionShowCount(),
 		progressbar.OptionSetRenderBlankState(true),
 		progressbar.OptionThrottle(100*time.Millisecond),

@@ -20,6 +20,7 @@ func initCommand() *cobra.Command {
 		Short: "Prints a closed-by-default Caddyfile for a live app",
 		Long: `Reads the app's schema, and prints a Caddyfile that lists each class's fields, less likely secrets.
 Its comments say what guards each class, and how to keep users to their own rows.
+With --cloud it reads the app's Cloud Code, runs none of it, and suggests a block for each function.
 
 The master key comes from the variable PARSE_MASTER_KEY. If Parse Server wants a client key too,
 set PARSE_REST_API_KEY, PARSE_CLIENT_KEY, PARSE_JAVASCRIPT_KEY or PARSE_DOTNET_KEY. The Caddyfile
@@ -32,6 +33,8 @@ names these variables, and holds no key.`,
 	cmd.Flags().StringVar(&app.AppID, "app-id", "", "The application id")
 	site := cmd.Flags().String("site", "",
 		"The public address, such as mcp.example.com (default: port 8642, for this machine only)")
+	cmd.Flags().String(cloudFlag, "",
+		"The folder of the app's Cloud Code, for a commented-out block for each of its functions")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := checkInitFlags(app, *site); err != nil {
 			return err
@@ -39,12 +42,17 @@ names these variables, and holds no key.`,
 		if err := readKeys(&app); err != nil {
 			return err
 		}
+		cloud, err := scanCloudCode(cmd)
+		if err != nil {
+			return err
+		}
+		options := inspect.StarterOptions{App: app, Site: *site, Cloud: cloud, Warnings: cmd.ErrOrStderr()}
 		opened, err := backend.Open(app)
 		if err != nil {
 			return err
 		}
 		defer opened.Close()
-		return inspect.Starter(cmd.Context(), cmd.OutOrStdout(), opened, app, *site)
+		return inspect.Starter(cmd.Context(), cmd.OutOrStdout(), opened, options)
 	}
 	return cmd
 }

@@ -16,12 +16,18 @@ func checkCommand() *cobra.Command {
 		Short: "Tests the configuration against the live app",
 		Long: `Tries the keys and every service, and looks for classes, fields and indexes that are missing.
 It says what guards each class: triggers, protected fields, ACLs and policy.
-It changes nothing in the app. A fault gives the exit status 1; a warning does not.`,
+It changes nothing in the app, and calls no function.
+A fault gives the exit status 1; a warning does not.`,
 	}
 	user := cmd.Flags().String("user", "",
 		"Also read each class as this user id or username, and compare direct reads with Parse Server's")
+	cmd.Flags().String(cloudFlag, "", "Also compare functions and methods with the Cloud Code in this folder")
 	return onEndpoint(cmd, func(ctx context.Context, e *endpoint.Endpoint) error {
-		return inspect.Check(ctx, cmd.OutOrStdout(), e, *user)
+		cloud, err := scanCloudCode(cmd)
+		if err != nil {
+			return err
+		}
+		return inspect.Check(ctx, cmd.OutOrStdout(), e, *user, cloud)
 	})
 }
 
@@ -32,10 +38,7 @@ func describeCommand() *cobra.Command {
 		Long:  "Lists the tools, classes, fields and row filters of one caller. It needs none of their credentials.",
 	}
 	var caller inspect.Caller
-	cmd.Flags().StringVar(&caller.Agent, "agent", "", "The agent, if the handler has several")
-	cmd.Flags().StringVar(&caller.User, "user", "",
-		"The user's id or username (default: a new user, with no roles)")
-	cmd.Flags().StringVar(&caller.Role, "role", "", "The role, for a scope that takes one from each request")
+	addCallerFlags(cmd, &caller, "The user's id or username (default: a new user, with no roles)")
 	asJSON := cmd.Flags().Bool("json", false, "Print JSON")
 	return onEndpoint(cmd, func(ctx context.Context, e *endpoint.Endpoint) error {
 		description, err := inspect.Describe(ctx, e, caller)
@@ -50,4 +53,10 @@ func describeCommand() *cobra.Command {
 		encoder.SetEscapeHTML(false)
 		return encoder.Encode(description)
 	})
+}
+
+func addCallerFlags(cmd *cobra.Command, caller *inspect.Caller, userUsage string) {
+	cmd.Flags().StringVar(&caller.Agent, "agent", "", "The agent, if the handler has several")
+	cmd.Flags().StringVar(&caller.User, "user", "", userUsage)
+	cmd.Flags().StringVar(&caller.Role, "role", "", "The role, for a scope that takes one from each request")
 }

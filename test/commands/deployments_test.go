@@ -105,6 +105,8 @@ func TestSessionsAreCheckedWhereUsersMeIsOfNoUse(t *testing.T) {
 			if option == "routeAllowList" {
 				on(t, harness.Handler(app, agent("web", "auth parse_login", "classes Other")), "check").want(t, 1,
 					"leaves out login", "keeps callers from Other", "can give no caller any class", "2 faults")
+				on(t, harness.Handler(app, members()+function("ping", "permission readonly")), "check").
+					want(t, 0, "function ping: Parse Server's routeAllowList keeps callers from it")
 			}
 		})
 	}

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -29,7 +30,7 @@ type library struct {
 
 var sharedLibrary = harness.Shared(func(tb testing.TB) library {
 	l := library{App: harness.NewApp(tb, stack.ParseOptions{
-		AppID: "library", Cloud: "testdata/cloud.js", LiveQueryClasses: []string{"Loan"},
+		AppID: "library", Cloud: "testdata/cloud/main.js", LiveQueryClasses: []string{"Loan"},
 		Extra: map[string]any{"protectedFields": map[string]map[string][]string{"Book": {"*": {"purchasePrice"}}}},
 	})}
 	var err error
@@ -88,9 +89,14 @@ type outcome struct {
 // run runs caddy in a folder, with further variables.
 func run(t *testing.T, dir string, env []string, args ...string) outcome {
 	t.Helper()
-	var stdout, stderr bytes.Buffer
 	cmd := harness.CaddyCommand(t, env, args...)
 	cmd.Dir = dir
+	return finish(t, cmd)
+}
+
+func finish(t *testing.T, cmd *exec.Cmd) outcome {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		t.Fatal(err)

@@ -23,6 +23,9 @@ var exampleCallers = [...]netip.Addr{netip.MustParseAddr("192.0.2.1"), netip.Mus
 // ClassRoute returns where a class is queried.
 func ClassRoute(class string) string { return "/classes/" + class }
 
+// FunctionRoute returns where a function of the Cloud Code is called.
+func FunctionRoute(name string) string { return "/functions/" + name }
+
 func unknownToken() string { return "r:" + rand.Text() }
 
 // LimitsRoutes reports whether Parse Server has a routeAllowList that leaves any route out.

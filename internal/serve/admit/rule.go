@@ -108,6 +108,21 @@ func (rule *Rule) WrittenTenancy() []security.Tenancy {
 	return tenancy
 }
 
+// TenancyWith returns the rule's tenants for a request that brings these values, in the order of
+// the tenants that take one. Any beyond them is given none.
+func (rule *Rule) TenancyWith(values []string) []security.Tenancy {
+	var tenancy []security.Tenancy
+	for _, tenant := range rule.Tenants {
+		value := tenant.Value.Fixed
+		if tenant.Value.PerRequest() && len(values) > 0 {
+			value = values[0]
+			values = values[1:]
+		}
+		tenancy = append(tenancy, tenant.grant(value))
+	}
+	return tenancy
+}
+
 // grant keeps a grant whose value is empty, so that wider ones still do not count for its classes.
 func (t Tenant) grant(value string) security.Tenancy {
 	tenancy := security.Tenancy{Bypass: t.Bypass, Classes: t.Classes}

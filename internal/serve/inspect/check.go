@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/cloudcode"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/endpoint"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -19,6 +20,8 @@ type checker struct {
 	policy   *security.Policy
 	// user is the id or username as whom each class is read, or "".
 	user string
+	// cloud is what the Cloud Code's source shows, or nil.
+	cloud *cloudcode.Findings
 
 	out              io.Writer
 	faults, warnings int
@@ -33,9 +36,11 @@ type checker struct {
 }
 
 // Check tests an Endpoint against the live app, and writes what it finds. With a user's id or
-// username, it also reads each class as them, by both routes. Any fault is an error.
-func Check(ctx context.Context, w io.Writer, e *endpoint.Endpoint, user string) error {
+// username, it also reads each class as them, by both routes. With the Cloud Code, it compares
+// functions and methods with it. Any fault is an error.
+func Check(ctx context.Context, w io.Writer, e *endpoint.Endpoint, user string, cloud *cloudcode.Findings) error {
 	c := &checker{probe: probe{backend: e.Backend}, endpoint: e, policy: &e.Spec.App.Policy, user: user, out: w}
+	c.cloud = cloud
 	c.blocked = map[string]bool{}
 	c.protected = map[string]bool{}
 	if err := c.run(ctx); err != nil {
@@ -55,17 +60,20 @@ func (c *checker) run(ctx context.Context) error {
 	err := runSteps(ctx,
 		c.checkParse, c.checkParseVersion, c.checkMongo, c.checkPipelines,
 		c.checkLiveQuery, c.checkStore, c.checkEmbedders, c.checkSessions, c.checkRoutes,
+		c.checkCloudCode, c.checkResults,
 	)
 	if err != nil {
 		return err
 	}
 	if c.schema == nil {
 		c.checkAgents(ctx)
+		c.checkOffers(ctx)
 		c.reportNoSchema()
 		return nil
 	}
 	return runSteps(ctx,
-		c.checkNames, c.checkScopes, c.checkTenantSources, c.checkAgents, c.checkLookUps,
+		c.checkNames, c.checkQueries, c.checkScopes, c.checkTenantSources,
+		c.checkAgents, c.checkLookUps, c.checkOffers,
 		c.checkTriggers, c.checkProtection, c.checkAudiences, c.suggestProfile, c.checkSecrets, c.checkRoles,
 		c.checkIndexes, c.checkVectors, c.checkTextSearch, c.checkAsUser,
 	)
@@ -137,9 +145,15 @@ func (c *checker) anyAgent(has func(*admit.Rule) bool) bool {
 // everyTenant is the grant under which tenants narrow nothing.
 var everyTenant = []security.Tenancy{{Bypass: true}}
 
+// widest is the most that the policy shows anyone.
+func (c *checker) widest() *security.Access {
+	principal := security.Principal{Master: true, UserID: anyUserID, Tenancy: everyTenant}
+	return c.policy.For(c.schema, principal).WithoutCanonicalFilters()
+}
+
 // exposed returns, for each class that some agent may reach, the most of it that the policy shows.
 func (c *checker) exposed() []*security.View {
-	widest := c.policy.For(c.schema, security.Principal{Master: true, Tenancy: everyTenant}).WithoutCanonicalFilters()
+	widest := c.widest()
 	var views []*security.View
 	for _, class := range c.classNames() {
 		view, err := widest.View(class, security.Find)

@@ -28,6 +28,9 @@ func (c *checker) checkNames(context.Context) {
 	for _, rule := range c.endpoint.Rules {
 		c.checkAgentNames(rule)
 	}
+	for _, function := range c.callables() {
+		c.checkFunctionNames(function)
+	}
 	if c.findings() == before {
 		c.ok("Every class and field that the configuration names exists.")
 	}
@@ -72,13 +75,6 @@ func (c *checker) checkClassPolicy(class string, policy security.ClassPolicy) {
 	}
 	if policy.TextSearch != nil {
 		c.fields(in+": text_search", view, policy.TextSearch.Fields...)
-	}
-	for _, method := range policy.Methods {
-		for _, param := range method.Params {
-			if target, isPointer := strings.CutPrefix(param.Type, "pointer:"); isPointer {
-				c.class(in+": method "+method.Name, target)
-			}
-		}
 	}
 	if policy.TenantScope != "" {
 		c.checkTenantScope(in, view, policy.TenantScope)

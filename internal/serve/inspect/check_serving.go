@@ -102,7 +102,7 @@ func (c *checker) findBlockedRoutes(ctx context.Context) error {
 			strings.Join(missing, "|")),
 			"Parse Server's routeAllowList keeps callers from %s.", strings.Join(missing, ", "))
 	}
-	return nil
+	return c.findBlockedFunctions(ctx)
 }
 
 // classesOf returns those that an agent may reach or, with no schema, those that it names.
@@ -139,7 +139,7 @@ func (c *checker) checkAgents(ctx context.Context) {
 				rule.Name, strings.Join(triggered, ", "))
 		}
 		// An agent whose classes are all misspelt has been reported.
-		if len(closed) == len(classes) && (len(classes) > 0 || c.faults == 0) {
+		if len(closed) == len(classes) && (len(classes) > 0 || c.faults == 0) && !c.hasFunctions(ctx, rule) {
 			c.reportIdle(rule, closed)
 		}
 	}
@@ -147,7 +147,7 @@ func (c *checker) checkAgents(ctx context.Context) {
 
 func (c *checker) reportIdle(rule *admit.Rule, closed []string) {
 	report := c.fault
-	if len(c.endpoint.Spec.App.Tools) > len(tools.Builtin()) {
+	if len(c.endpoint.Spec.App.Tools) > len(tools.Builtin())+len(c.policy.Functions)+len(c.policy.Queries) {
 		// A guest module's tools may need no class.
 		report = c.warn
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-// Caller chooses whom to describe.
+// Caller chooses whom to describe, or to act as.
 type Caller struct {
 	// Agent may be left out where there is only one.
 	Agent string
@@ -28,10 +28,12 @@ type Caller struct {
 // Description is what one caller can do and see.
 type Description struct {
 	agent.Identity
-	PromptVersion string        `json:"prompt_version"`
-	Tools         []string      `json:"tools"`
-	Classes       []OpenClass   `json:"classes"`
-	Closed        []ClosedClass `json:"closed_classes"`
+	PromptVersion string         `json:"prompt_version"`
+	Tools         []string       `json:"tools"`
+	Classes       []OpenClass    `json:"classes"`
+	Closed        []ClosedClass  `json:"closed_classes"`
+	Functions     []OpenFunction `json:"functions,omitempty"`
+	Queries       []OpenQuery    `json:"queries,omitempty"`
 
 	scope admit.Scope
 }
@@ -50,6 +52,8 @@ type OpenClass struct {
 	Protected []string `json:"fields_protected_by_parse,omitempty"`
 	Writable  []string `json:"writable_fields,omitempty"`
 	Methods   []string `json:"methods,omitempty"`
+	// Uncovered are those of Methods whose results no policy covers.
+	Uncovered []string `json:"methods_with_uncovered_results,omitempty"`
 	// Direct is set if rows come from MongoDB, with no trigger run.
 	Direct bool `json:"reads_direct"`
 	// Totals says whose rows the totals, pipelines and searches are over. It is empty with no MongoDB.
@@ -121,6 +125,7 @@ func Describe(ctx context.Context, e *endpoint.Endpoint, caller Caller) (*Descri
 		return nil, fmt.Errorf("agent %s: %s", rule.Name, explain(err))
 	}
 	d := describe(reach, rule.Scope, p.whole)
+	d.describeOwnTools(&e.Spec.App.Policy, reach.Access)
 	for i := range d.Classes {
 		p.describeRoute(ctx, rule, reach, &d.Classes[i])
 	}
@@ -243,13 +248,22 @@ func (d *Description) describeClass(reach *agent.Reach, all *security.View) (Ope
 	readable, refusal := class.describeReads(reach, access)
 	class.describeWrites(access, d.Tools)
 	if slices.Contains(d.Tools, "call_method") {
-		class.Methods = each(reach.Methods(class.Name), func(method security.Method) string { return method.Name })
+		class.describeMethods(reach.Methods(class.Name))
 	}
 	if len(class.Operations) == 0 && len(class.Methods) == 0 {
 		return class, refusal
 	}
 	class.describeFields(readable, all)
 	return class, nil
+}
+
+func (c *OpenClass) describeMethods(methods []security.Method) {
+	for _, method := range methods {
+		c.Methods = append(c.Methods, method.Name)
+		if !isCovered(method) {
+			c.Uncovered = append(c.Uncovered, method.Name)
+		}
+	}
 }
 
 // describeReads returns the View of the first read that is allowed, or else the first refusal.

@@ -40,6 +40,12 @@ func (d *Description) WriteTable(w io.Writer) error {
 	for _, class := range d.Classes {
 		class.write(t)
 	}
+	for _, function := range d.Functions {
+		function.write(t)
+	}
+	for _, query := range d.Queries {
+		query.write(t)
+	}
 	if len(d.Closed) > 0 {
 		t.heading("Closed classes")
 	}
@@ -108,6 +114,7 @@ func (c *OpenClass) write(t table) {
 	t.row("  withheld", c.Withheld...)
 	t.row("  writable", c.Writable...)
 	t.row("  methods", c.Methods...)
+	t.row("  result", each(c.Uncovered, func(method string) string { return method + ": " + uncovered })...)
 	t.row("  read from", c.route())
 	t.row("  triggers", c.Triggers)
 	if c.Unlisted {

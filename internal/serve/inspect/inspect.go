@@ -1,13 +1,14 @@
 // Package inspect answers an operator's questions about a live app: what configuration to start
 // from, whether one fits the app, and what it lets a caller reach. It asks through the Endpoint
-// that would serve, and builds no client of its own. It changes nothing in the app, and prints no
-// key, token or value of a row.
+// that would serve, and builds no client of its own. It prints no key or token. Only [Call], which
+// runs a tool, can change the app or show the value of a row.
 package inspect
 
 import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
@@ -23,6 +24,16 @@ func explain(err error) string {
 		}
 	}
 	return strings.TrimSuffix(text, ".")
+}
+
+// printable keeps text from the app's source from ending a line, or steering a terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, text)
 }
 
 // refusedByParse reports whether Parse Server answered with an error code of its own.

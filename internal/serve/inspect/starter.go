@@ -10,6 +10,7 @@ import (
 	"text/template"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/cloudcode"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -22,14 +23,28 @@ var (
 	vectorName      = regexp.MustCompile(`(?i)(embedding|vector)s?(Digest|Meta)?$`)
 )
 
+// StarterOptions is what [Starter] cannot learn from the app.
+type StarterOptions struct {
+	// App is what the Backend was opened with.
+	App backend.Config
+	// Site is empty to serve only this machine.
+	Site string
+	// Cloud, if set, gives each function a commented-out block.
+	Cloud *cloudcode.Findings
+	// Warnings is told what was not read of the Cloud Code, since the Caddyfile often goes to a file.
+	Warnings io.Writer
+}
+
 type starter struct {
-	Site    string
-	App     backend.Config
+	StarterOptions
 	Open    []string
 	Classes []starterClass
 	// Filters are the lines that would give users their own rows, where no ACL or beforeFind does.
 	Filters []string
 	Profile *profile
+	// Functions has the lines of each function's block, and Gaps a sentence for each that may be missing.
+	Functions [][]string
+	Gaps      []string
 }
 
 type starterClass struct {
@@ -44,15 +59,14 @@ type starterClass struct {
 }
 
 // Starter writes a Caddyfile for a live app, which opens the classes and fields that it lists to
-// the app's users, and nothing else. With no site, it serves only this machine. It names the
-// variables that hold the keys, and has none in it. The Backend was opened with that Config.
-func Starter(ctx context.Context, w io.Writer, b *backend.Backend, app backend.Config, site string) error {
+// the app's users, and nothing else. It names the variables that hold the keys, and has none in it.
+func Starter(ctx context.Context, w io.Writer, b *backend.Backend, options StarterOptions) error {
 	p := probe{backend: b}
 	if err := p.readSchema(ctx); err != nil {
 		return fmt.Errorf("%w\ninit takes these from --server-url, --app-id, "+
 			"PARSE_MASTER_KEY, PARSE_REST_API_KEY, PARSE_CLIENT_KEY, PARSE_JAVASCRIPT_KEY and PARSE_DOTNET_KEY", err)
 	}
-	s := starter{Site: site, App: app, Profile: likelyProfile(p.whole)}
+	s := starter{StarterOptions: options, Profile: likelyProfile(p.whole)}
 	for _, view := range p.whole.Listed() {
 		// Without _User, every pointer to a user would be blanked.
 		if isParseClass(view.Class()) && view.Class() != userClass {
@@ -72,6 +86,12 @@ func Starter(ctx context.Context, w io.Writer, b *backend.Backend, app backend.C
 	if s.Open == nil {
 		s.Open = []string{userClass} // With no list, every class would be open.
 	}
+	if s.Cloud != nil {
+		s.Functions, s.Gaps = FunctionBlocks(s.Cloud, s.Open)
+	}
+	for _, gap := range s.Gaps {
+		_, _ = fmt.Fprintln(s.Warnings, "--cloud:", gap) // The Caddyfile says it too.
+	}
 	return starterTemplate.Execute(w, s)
 }
 
@@ -79,9 +99,7 @@ func Starter(ctx context.Context, w io.Writer, b *backend.Backend, app backend.C
 func (s *starter) survey(ctx context.Context, p *probe, view *security.View) []string {
 	var notes []string
 	note := func(format string, args ...any) {
-		// A line break in what Parse Server said would end the comment, and Caddy fills in {$NAME} even there.
-		text := strings.ReplaceAll(fmt.Sprintf(format, args...), "{$", "{ $")
-		notes = append(notes, joinWords(strings.Fields(text)))
+		notes = append(notes, commentf(format, args...))
 	}
 	class := view.Class()
 	triggers := p.triggers(ctx, class)
@@ -140,6 +158,13 @@ func starterClassOf(view *security.View) starterClass {
 }
 
 func joinWords(words []string) string { return strings.Join(words, " ") }
+
+// commentf returns text that stays within a comment, whatever Parse Server or the app's source said.
+// A line break would end it, Caddy fills in {$NAME} even there, and caddy fmt pairs up backticks.
+func commentf(format string, args ...any) string {
+	text := joinWords(strings.Fields(fmt.Sprintf(format, args...)))
+	return printable(strings.NewReplacer("{$", "{ $", "`", "'").Replace(text))
+}
 
 // token quotes text that a Caddyfile would take for several words or for a comment.
 func token(text string) string {

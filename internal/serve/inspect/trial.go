@@ -12,7 +12,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-// sessionMargin keeps a session from expiring during the check.
+// sessionMargin keeps a session from expiring during a command.
 const sessionMargin = 10 * time.Minute
 
 // A session is a real user's, borrowed for the check.
@@ -51,7 +51,8 @@ func (c *checker) signIn(ctx context.Context) *session {
 		c.fault("Give the objectId or the username of a row of _User.", "--user: %s.", explain(err))
 		return nil
 	}
-	token, err := c.sessionOf(ctx, id)
+	// A token from MongoDB also shows whether that holds the same app.
+	token, err := c.sessionOf(ctx, id, c.sameApp)
 	if err != nil {
 		c.unanswered("The user's sessions cannot be read", err)
 		return nil
@@ -74,13 +75,13 @@ func (c *checker) signIn(ctx context.Context) *session {
 	return &session{userID: id, token: token}
 }
 
-// sessionOf returns a token, or "". One from MongoDB also shows whether that holds the same app.
-func (c *checker) sessionOf(ctx context.Context, userID string) (string, error) {
+// sessionOf returns a token, or "".
+func (p *probe) sessionOf(ctx context.Context, userID string, fromMongo bool) (string, error) {
 	until := time.Now().Add(sessionMargin)
-	if c.sameApp {
-		return c.backend.Mongo.SessionOf(ctx, userID, until)
+	if fromMongo {
+		return p.backend.Mongo.SessionOf(ctx, userID, until)
 	}
-	token, err := c.backend.Parse.SessionOf(ctx, userID, until)
+	token, err := p.backend.Parse.SessionOf(ctx, userID, until)
 	if errors.Is(err, parse.ErrNoSession) {
 		return "", nil
 	}
@@ -93,7 +94,7 @@ func (c *checker) tryAgents(ctx context.Context, user *session) {
 	for _, rule := range c.endpoint.Rules {
 		if servesAnyUser(rule) {
 			classes := c.tryAgent(ctx, rule, user)
-			served = served || classes > 0
+			served = served || classes > 0 || c.hasFunctions(ctx, rule)
 		}
 	}
 	if !served && c.anyAgent(servesAnyUser) {

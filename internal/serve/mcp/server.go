@@ -17,8 +17,10 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 )
 
+// DefaultMaxBodySize is the size of the largest request, in bytes, unless [Config] has another.
+const DefaultMaxBodySize = 1 << 20
+
 const (
-	defaultMaxBodySize        = 1 << 20
 	defaultMaxStreams         = 10_000
 	defaultMaxConcurrentCalls = 1_000
 	defaultMaxSessions        = 10_000
@@ -148,7 +150,7 @@ func (s *Server) Configure(c Config) {
 }
 
 func (c Config) withDefaults() Config {
-	c.MaxBodySize = cmp.Or(c.MaxBodySize, defaultMaxBodySize)
+	c.MaxBodySize = cmp.Or(c.MaxBodySize, DefaultMaxBodySize)
 	c.MaxStreams = cmp.Or(c.MaxStreams, defaultMaxStreams)
 	c.MaxConcurrentCalls = cmp.Or(c.MaxConcurrentCalls, defaultMaxConcurrentCalls)
 	c.MaxSessions = cmp.Or(c.MaxSessions, defaultMaxSessions)

@@ -11,3 +11,18 @@ Parse.Cloud.afterFind('Author', (request) => {
 Parse.Cloud.beforeFind('Ledger', (request) => {
   if (!request.master) throw new Parse.Error(119, 'Librarians only.');
 });
+
+Parse.Cloud.define('describeCaller', (request) => `${request.user.id} with ${request.user.getSessionToken()}`);
+
+const { define } = Parse.Cloud;
+
+define('renew-loan', require('./loans/renew'), {
+  fields: {
+    loanId: { type: String, required: true },
+    weeks: { type: Number, options: [1, 2, 4], default: 2 },
+  },
+});
+
+define('whoami', ({ headers }) => ({ hasSession: Boolean(headers.sessiontoken) }));
+
+define('purge', () => 'purged', { requireMaster: true });
