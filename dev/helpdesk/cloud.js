@@ -28,3 +28,21 @@ Parse.Cloud.define(
   },
   { fields: { objectId: { type: String, required: true } } },
 );
+
+// Like many functions, it believes the userId that the app's own screens send, and returns plain JSON.
+Parse.Cloud.define(
+  "replyToTicket",
+  async ({ params: { ticketId, message, userId }, user }) => {
+    const caller = { sessionToken: user.getSessionToken() };
+    const ticket = await new Parse.Query("Ticket").get(ticketId, caller);
+    const readers = new Parse.ACL();
+    for (const subject of Object.keys(ticket.getACL().toJSON())) {
+      readers.setReadAccess(subject, true);
+    }
+    const author = Parse.User.createWithoutData(userId);
+    const comment = new Parse.Object("Comment", { ticket: ticket.toPointer(), org: ticket.get("org"), author });
+    await comment.save({ body: message, ACL: readers }, caller);
+    return comment.toJSON();
+  },
+  { requireUser: true, fields: ["ticketId", "message", "userId"] },
+);
