@@ -147,7 +147,8 @@ func (c *checker) checkAgents(ctx context.Context) {
 
 func (c *checker) reportIdle(rule *admit.Rule, closed []string) {
 	report := c.fault
-	if len(c.endpoint.Spec.App.Tools) > len(tools.Builtin())+len(c.policy.Functions)+len(c.policy.Queries) {
+	known := len(tools.Builtin()) + len(tools.ForLinks(c.policy)) + len(c.policy.Functions) + len(c.policy.Queries)
+	if len(c.endpoint.Spec.App.Tools) > known {
 		// A guest module's tools may need no class.
 		report = c.warn
 	}
