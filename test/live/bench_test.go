@@ -40,12 +40,12 @@ func measure(b *testing.B, caddy *harness.Caddy) footprint {
 	}
 }
 
-// BenchmarkStreams holds streams of 100 users, half in each era, on a connection each. One
+// BenchmarkStreams holds streams of 1,000 users, half in each era, on a connection each. One
 // operation is a write that all of them hear of, while another client makes calls.
 func BenchmarkStreams(b *testing.B) {
 	app := sharedApp(b)
 	caddy := harness.StartCaddy(b, site(app, "max_streams "+strconv.Itoa(*streamCount), ""))
-	users := make([]harness.Caller, 100)
+	users := make([]harness.Caller, 1000)
 	for i := range users {
 		users[i] = as(caddy, app.User(b, "watcher-"+strconv.Itoa(i)).SessionToken)
 	}
