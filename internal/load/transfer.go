@@ -1,6 +1,10 @@
 package load
 
-import "github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+import (
+	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+)
 
 // A transfer is a body that is being read, or a reply that is being written. Its client decides how long
 // it takes. Push-out would keep stalled ones from harming others, but only after they had been received.
@@ -10,10 +14,15 @@ const (
 	transferShare = 4
 	// minTransfers keeps a small max_concurrent_calls from refusing a client that reads as it should.
 	minTransfers = 250
+
+	// refusalDelay keeps a client that asks again at once from spending a core on refusals.
+	refusalDelay = 100 * time.Millisecond
+	// maxDelayed is how many of one owner's refusals are delayed at once, since each holds a goroutine.
+	maxDelayed = 16
 )
 
 // transfers is what one owner has under way. The controller's lock guards it.
-type transfers struct{ count, promised int64 }
+type transfers struct{ count, promised, delayed int64 }
 
 // StartBody counts a body of the declared length, which is 0 if there is none, until end is called.
 func (t *Ticket) StartBody(length int64) (end func(), err error) {
@@ -53,4 +62,24 @@ func (t *Ticket) startTransfer(promised int64) (end func()) {
 		own.count--
 		own.promised -= promised
 	}
+}
+
+// DelayRefusal returns when a request that was refused for load should be told so.
+func (t *Ticket) DelayRefusal() {
+	if t == nil || !t.countDelayed(1) {
+		return
+	}
+	time.Sleep(refusalDelay)
+	t.countDelayed(-1)
+}
+
+func (t *Ticket) countDelayed(change int64) (hasRoom bool) {
+	t.controller.mu.Lock()
+	defer t.controller.mu.Unlock()
+	own := &t.account.transfers
+	if t.isTrusted || own.delayed+change > maxDelayed {
+		return false
+	}
+	own.delayed += change
+	return true
 }

@@ -1,7 +1,11 @@
 package load
 
 import (
+	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
@@ -62,4 +66,27 @@ func TestUnreadRepliesCountUntilTheyEnd(t *testing.T) {
 	if got := bodiesAdmitted(t, c, "ann", 0); got != 1 {
 		t.Errorf("%d bodies were admitted once a reply had ended", got)
 	}
+}
+
+func TestOnlyAFewRefusalsOfAnOwnerAreDelayedAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newTestController()
+		for range 2 {
+			var delayed atomic.Int64
+			var refusals sync.WaitGroup
+			began := time.Now()
+			for range 100 {
+				refusals.Go(func() {
+					_, ticket := c.Open(t.Context(), "ann", nil)
+					defer ticket.Close()
+					ticket.DelayRefusal()
+					delayed.Add(int64(time.Since(began) / refusalDelay))
+				})
+			}
+			refusals.Wait()
+			if got := delayed.Load(); got != maxDelayed {
+				t.Errorf("%d refusals were delayed", got)
+			}
+		}
+	})
 }

@@ -75,6 +75,9 @@ func (x *exchange) serve() error {
 // refuse answers a request that never reached a method.
 func (x *exchange) refuse(err error) {
 	failure := x.explain(x.causeOf(err))
+	if failure.limit != "" {
+		x.ticket.DelayRefusal()
+	}
 	// Over HTTP/1, net/http waits for the rest of the body before it sends a refusal, unless it may close.
 	awaitsBody := x.readingBody.Load() && x.request.ProtoMajor == 1
 	if awaitsBody && failure.limit != "" {
