@@ -187,7 +187,7 @@ func (s *speller) edit(value gjson.Result) string {
 	case "Delete":
 		return s.whole(gjson.Result{})
 	case "Increment":
-		return fmt.Sprintf("%+g", value.Get("amount").Num)
+		return signed(value.Get("amount").Num)
 	case "Batch":
 		for _, part := range value.Get("ops").Array() {
 			parts = append(parts, s.edit(part))
@@ -202,6 +202,15 @@ func (s *speller) edit(value gjson.Result) string {
 		return operationVerbs[op] + " " + s.whole(value.Get("objects"))
 	}
 	return s.whole(value)
+}
+
+// signed has every digit, since few people can read an exponent.
+func signed(amount float64) string {
+	digits := strconv.FormatFloat(amount, 'f', -1, 64)
+	if strings.HasPrefix(digits, "-") {
+		return digits
+	}
+	return "+" + digits
 }
 
 // whole is a value as compact JSON, but with the names of rows in place of pointers.

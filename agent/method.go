@@ -166,7 +166,8 @@ func (in *invocation) change() *Change {
 		class:       in.class(),
 		row:         in.row,
 		access:      in.access,
-		args:        in.shownArguments(),
+		args:        in.args.Values,
+		argRows:     in.rows,
 	})
 	if in.method.SupportsDryRun {
 		change.Rehearse = func(ctx context.Context) (json.RawMessage, error) {
@@ -197,17 +198,6 @@ func (in *invocation) class() string {
 		return ""
 	}
 	return in.view.Class()
-}
-
-// shownArguments returns the caller's arguments, with each row under the name that a person knows it by.
-func (in *invocation) shownArguments() map[string]json.RawMessage {
-	shown := maps.Clone(in.args.Values)
-	for name, row := range in.rows {
-		if title := titleOf(row.shown); title != "" {
-			shown[name] = json.RawMessage(compactjson.String(title + " (" + row.id + ")"))
-		}
-	}
-	return shown
 }
 
 type methodTarget struct {

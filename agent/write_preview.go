@@ -166,6 +166,8 @@ type shownCall struct {
 	row    *loadedRow
 	access *security.Access
 	args   map[string]json.RawMessage
+	// argRows are the rows that args name.
+	argRows map[string]*loadedRow
 }
 
 func (change *Change) showCall(call shownCall) {
@@ -181,8 +183,11 @@ func (change *Change) showCall(call shownCall) {
 		action += " (" + preview.Plural(call.class) + ")"
 	}
 	for _, name := range slices.Sorted(maps.Keys(call.args)) {
-		value := gjson.ParseBytes(call.access.Shape(call.args[name]))
-		shown.fields = append(shown.fields, shownField{name: name, after: value})
+		field := shownField{name: name, after: gjson.ParseBytes(call.access.Shape(call.args[name]))}
+		if row := call.argRows[name]; row != nil {
+			field.words = rowName(row.view.Class(), row.id, titleOf(row.shown))
+		}
+		shown.fields = append(shown.fields, field)
 	}
 	change.shown.target = call.row
 	change.shown.wording.About = oneLine(call.description)

@@ -117,6 +117,10 @@ func (w *valueWriter) object(at *place, written *printedValue, old *part, depth 
 		}
 		read[key] = value
 	}
+	if w.hidesOtherKeys(read) {
+		return nil, Errorf(InvalidArgument, "%s has the className and objectId of a class that is not available, "+
+			"so no read or preview would show its other keys. Rename one of those two.", at)
+	}
 	var keys []string
 	if old.isObject() {
 		keys = slices.DeleteFunc(slices.Clone(old.keys), func(key string) bool {
@@ -134,6 +138,16 @@ func (w *valueWriter) object(at *place, written *printedValue, old *part, depth 
 	object := newObject(keys, parts)
 	object.origin = old
 	return object, nil
+}
+
+// hidesOtherKeys reports whether a plain object would be blanked as a pointer, with all else that it holds.
+// A person who approves it could not see what is written.
+func (w *valueWriter) hidesOtherKeys(members map[string]*part) bool {
+	if len(members) <= 2 || members["className"] == nil || members[objectIDField] == nil {
+		return false
+	}
+	class := gjson.Parse(members["className"].raw)
+	return class.Type == gjson.String && w.access.Conceals(class.Str)
 }
 
 // isReservedInside covers what Parse Server or the database would act on, and what no read shows.

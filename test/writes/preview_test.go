@@ -43,6 +43,13 @@ func (w *world) gated(t *testing.T, observe func(context.Context, agent.Event)) 
 						Instance:       true,
 						SupportsDryRun: true,
 					},
+					{
+						Name:       "merge",
+						Function:   "record",
+						Permission: "write",
+						Instance:   true,
+						Params:     []security.Param{{Name: "into", Type: "id:Task"}},
+					},
 				},
 			},
 		}},
@@ -53,7 +60,7 @@ func (w *world) gated(t *testing.T, observe func(context.Context, agent.Event)) 
 		Name:        "user",
 		Permissions: agent.Admin,
 		TenantRoles: []agent.TenantRole{{Prefix: "org_"}},
-		Methods:     security.NameFilter{Only: []string{"finish"}},
+		Methods:     security.NameFilter{Only: []string{"finish", "merge"}},
 	})
 	harness.Check(t, err)
 	ann, err := factory.Admit(t.Context(), agent.Caller{Scope: agent.SessionScope(w.ann.SessionToken)})
@@ -77,14 +84,14 @@ func TestPreviewsSpellTheChangeAndShowOnlyTheView(t *testing.T) {
 			`{"title": "Done", "points": {"__op": "Increment", "amount": 2},
 			"tags": {"__op": "Remove", "objects": ["x"]},
 			"parent": "a1", "links": {"__op": "AddRelation", "objects": ["a1"]},
-			"cost": {"__op": "Increment", "amount": 1}}`),
+			"cost": {"__op": "Increment", "amount": 2500000}}`),
 			`Update task “Fix\nit” (shown)
   title: "Fix\nit" → "Done"
   points: 3 → 5
   tags: remove ["x"]
   parent: (not set) → task “Ours” (a1)
   links: link task “Ours” (a1)
-  cost: +1`, "[before,after.points,after.tags]",
+  cost: +2500000`, "[before,after.points,after.tags]",
 			`[{"title": "Fix\nit", "points": 3, "tags": ["x", "y"], "parent": null}, 5, ["y"]]`},
 		{
 			"create_object", creating("Task", `{"title": "New"}`),
@@ -116,6 +123,46 @@ func TestPreviewsSpellTheChangeAndShowOnlyTheView(t *testing.T) {
 	}
 }
 
+// shownFor returns the message of a call that nobody approves, and the call's error.
+func shownFor(t *testing.T, caller *agent.Agent, tool, args string) (message string, err error) {
+	deny := func(_ context.Context, p agent.Proposal) agent.Verdict {
+		message = p.Message
+		return agent.Verdict{Outcome: agent.Denied}
+	}
+	_, err = caller.Execute(t.Context(), agent.Request{Tool: tool, Arguments: []byte(args), Approver: deny})
+	return message, err
+}
+
+func TestAValueCannotHideFromThePreviewAsABlankedPointer(t *testing.T) {
+	w := sharedWorld(t)
+	ann, id := w.gated(t, nil), w.task(t, "a", stack.Object{"points": 1})
+	for class, isRefused := range map[string]bool{`"Org"`: true, `"_Session"`: true, `"Task"`: false, `1`: false} {
+		value := `{"className": ` + class + `, "objectId": "x", "payTo": "mallory"}`
+		for tool, args := range map[string]string{
+			"create_object": creating("Task", `{"tags": [`+value+`]}`),
+			"update_object": updating("Task", id, `{"tags": {"__op": "Add", "objects": [`+value+`]}}`),
+			"call_method":   calling("finish", id, `{"options": `+value+`}`),
+		} {
+			message, err := shownFor(t, ann, tool, args)
+			if isRefused && (message != "" || !strings.Contains(fmt.Sprint(err), "its other keys")) {
+				t.Errorf("%s with %s gave %v after showing:\n%s", tool, class, err, message)
+			}
+			if !isRefused && !strings.Contains(message, "mallory") {
+				t.Errorf("%s with %s gave %v, and showed only:\n%s", tool, class, err, message)
+			}
+		}
+	}
+}
+
+func TestALongTitleCannotStandInForTheIDOfAnArgument(t *testing.T) {
+	w := sharedWorld(t)
+	decoy := w.task(t, "a", stack.Object{"title": "Ours (a1)" + strings.Repeat(" ", 300)})
+	message, err := shownFor(t, w.gated(t, nil), "call_method", calling("merge", "a1", `{"into": "`+decoy+`"}`))
+	if !strings.Contains(message, "into: task “Ours (a1) ") || !strings.Contains(message, "…” ("+decoy+")\n") {
+		t.Errorf("got %v after showing:\n%s", err, message)
+	}
+}
+
 func TestAChangeIsMadeOnlyToTheRowThatWasShown(t *testing.T) {
 	w := sharedWorld(t)
 	var events string
@@ -140,7 +187,7 @@ func TestAChangeIsMadeOnlyToTheRowThatWasShown(t *testing.T) {
 	}
 	harness.Check(t, approveAfter(func() {}))
 	wantJSON(t, w.stored(t, "/classes/Task/"+id).Get("points"), `11`)
-	if !strings.Contains(events, "methods_only=[finish]") {
+	if !strings.Contains(events, "methods_only=[finish merge]") {
 		t.Errorf("the events lack the method filter: %s", events)
 	}
 }
