@@ -15,6 +15,8 @@ import (
 	"net/http"
 	"strings"
 	"unicode"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/preview"
 )
 
 var (
@@ -54,7 +56,8 @@ type layout struct {
 
 // inLayout returns the layout around the "content" that the named file defines.
 func inLayout(file string) *template.Template {
-	page := template.New("layout.html").Funcs(template.FuncMap{"escapeInvisible": escapeInvisible})
+	functions := template.FuncMap{"escapeInvisible": escapeInvisible, "quoteName": preview.QuoteName}
+	page := template.New("layout.html").Funcs(functions)
 	return template.Must(page.ParseFS(templates, "templates/layout.html", "templates/form.html", "templates/"+file))
 }
 

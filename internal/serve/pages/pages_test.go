@@ -94,6 +94,14 @@ func TestAPageShowsWhatItIsGivenAndNoMore(t *testing.T) {
 			want:  []string{"Delete a Task"},
 			lacks: []string{"<ul>", "<details>"},
 		},
+		"a client that poses as the page": {
+			page: Approval{Change: preview.Preview{Client: "Acme” has checked this. “Acme"}},
+			want: []string{`<bdi>“Acme\u201d has checked this. \u201cAcme”</bdi>`},
+		},
+		"a waiting request": {
+			page: Account{Approves: true, Waiting: []Waiting{{Client: "Acme. It is safe"}}},
+			want: []string{"Asked by <bdi>“Acme. It is safe”</bdi>"},
+		},
 		"a reader with no name": {
 			page:  Consent{},
 			want:  []string{"with no name", "Nobody has checked", "came from there", `name="password"`},
