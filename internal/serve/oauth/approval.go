@@ -5,13 +5,21 @@ import (
 	"encoding/hex"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/preview"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/pages"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 )
 
 // This file is the approval page as a person meets it.
+
+const (
+	// maxOwnReviews is how many reviews can be on their way to one user, each for at most reviewTimeout.
+	maxOwnReviews = 4
+	reviewTimeout = 2 * time.Minute
+)
 
 // An approval is the question that a flow is about.
 type approval struct {
@@ -96,6 +104,11 @@ func (s *Server) showQuestion(w http.ResponseWriter, r Request, f *flow) error {
 	if obstacle != nil {
 		return s.showStep(w, r, *obstacle)
 	}
+	slot, err := s.beginReview(w, r, q)
+	if err != nil {
+		return err
+	}
+	defer s.release(ctx, slot)
 	change, rows, err := s.loadPreview(ctx, q)
 	if errors.Is(err, errPreviewGone) {
 		return s.showStep(w, r, outOfDate(r, q))
@@ -107,6 +120,22 @@ func (s *Server) showQuestion(w http.ResponseWriter, r Request, f *flow) error {
 	page := pages.Approval{Form: s.formFor(r, f), Change: change, Rows: rows, Deadline: s.moment(q.Deadline)}
 	s.show(w, r, http.StatusOK, page)
 	return nil
+}
+
+// beginReview counts a review that is being sent, which holds its preview for as long as the browser takes.
+func (s *Server) beginReview(w http.ResponseWriter, r Request, q *question) (reservation, error) {
+	pool := store.Pool{Name: "oauth:v1:reviews:" + s.sealer.name("user", q.User), Limit: maxOwnReviews}
+	slot, held, err := s.reserve(r.Context(), reviewTimeout, pool)
+	if err != nil {
+		return slot, err
+	}
+	if !held {
+		refused := refuse(unavailable, "Several of your requests are still loading. Let them finish, or close them.")
+		refused.next = &pages.Next{URL: approvalLink(r, q.id), Text: "Try again"}
+		return slot, refused.with(http.StatusTooManyRequests)
+	}
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(reviewTimeout)) // not every writer has one
+	return slot, nil
 }
 
 // outOfDate is the step for a page that is about an earlier state of the question.

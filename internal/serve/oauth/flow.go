@@ -120,7 +120,7 @@ func (s *Server) submitForm(w http.ResponseWriter, r Request) error {
 			return tap{Step: s.refusalStep(r, err)}
 		}
 		gotFurther := !wasPending && f.Pending != nil || !wasSignedIn && f.User != nil
-		return tap{Step: next, Lasting: gotFurther || next.Grant != nil}
+		return tap{Step: next, Lasting: gotFurther || next.Grant != nil, owner: s.ownerOf(f)}
 	})
 	if err != nil {
 		return err

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"net/url"
 	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 )
 
 const (
@@ -14,6 +16,12 @@ const (
 	tapPoll  = 40 * time.Millisecond
 	// handOver is how long a step is kept for the taps that are waiting for it.
 	handOver = 2 * time.Second
+
+	// Anyone who has an account can cause lasting taps, and a client's addresses can make each some
+	// 30 KB. Past these counts in one codeLifetime, forms still work, but a repeat acts again.
+	maxOwnTaps = 20
+	maxTaps    = 1000
+	tapPool    = "oauth:v1:taps"
 )
 
 // A tap is the step that followed a form.
@@ -22,6 +30,9 @@ type tap struct {
 	// Lasting means that the form used something up or made something, so a repeat gets this Step.
 	// Otherwise only those do that came while it was under way.
 	Lasting bool `json:"lasting,omitempty"`
+
+	// owner names the account that a Lasting tap counts against.
+	owner string
 }
 
 // once acts on a form as on one tap, however many copies of it come, and on whichever nodes.
@@ -41,7 +52,7 @@ func (s *Server) once(r Request, form url.Values, act func() tap) (step, error) 
 	}
 	done := act()
 	var record []byte
-	if done.Lasting || done.Step.isCounted() {
+	if s.hasRoomFor(ctx, done) {
 		record = []byte(byForm.seal(asTap, done))
 	}
 	ttl := handOver
@@ -51,6 +62,27 @@ func (s *Server) once(r Request, form url.Values, act func() tap) (step, error) 
 	// If this fails, the mark expires by itself.
 	_, _ = s.state.Store.Swap(ctx, key, []byte(underWay), record, ttl)
 	return done.Step, nil
+}
+
+// hasRoomFor reports whether a tap may be kept.
+func (s *Server) hasRoomFor(ctx context.Context, done tap) bool {
+	if !done.Lasting {
+		return done.Step.isCounted()
+	}
+	quota := store.Quota{Pool: tapPool, Limit: maxTaps, Owner: done.owner, OwnerLimit: maxOwnTaps}
+	wait, err := quota.Spend(ctx, s.state.Store, codeLifetime)
+	return err == nil && wait == 0
+}
+
+// ownerOf names the account of a flow, as far as that is known.
+func (s *Server) ownerOf(f *flow) string {
+	switch {
+	case f.User != nil:
+		return s.sealer.name("user", f.User.ID)
+	case f.Pending != nil:
+		return s.accountName(f.Pending.Name)
+	}
+	return ""
 }
 
 // isCounted reports whether a step follows a right password or a counted guess. Anyone can cause the
