@@ -52,9 +52,11 @@ func (a *Agent) Identity() Identity {
 	}
 }
 
-func (a *Agent) tenants() []string {
+func (a *Agent) tenants() []string { return tenantsIn(a.principal.Tenancy) }
+
+func tenantsIn(tenancy []security.Tenancy) []string {
 	var tenants []string
-	for _, grant := range a.principal.Tenancy {
+	for _, grant := range tenancy {
 		tenants = append(tenants, grant.Tenants...)
 	}
 	slices.Sort(tenants)

@@ -56,7 +56,7 @@ func (b *bulk) begin(ctx context.Context, journalBytes int) (journal.Report, err
 // change's id for one.
 func (c *Call) delegateKeys(ctx context.Context, record *journal.Change) error {
 	if c.key == "" && record.Kind != journal.Undo {
-		claim, _, err := c.claim(ctx, journal.Key{Owner: c.agent.journalOwner(), Name: record.ID})
+		claim, _, err := c.claim(ctx, c.agent.keyNamed(record.ID))
 		if err != nil {
 			return err
 		}

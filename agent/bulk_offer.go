@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
@@ -15,7 +16,8 @@ import (
 // recall binds the bulk to the plan that a person was shown for the same request, if there is one.
 func (b *bulk) recall(ctx context.Context, request json.RawMessage) error {
 	c := b.call
-	digest, err := canonicalDigest(c.request.Tool+" "+string(b.kind), request)
+	subject := fmt.Sprintf("%s %s %q", c.request.Tool, b.kind, tenantsIn(c.agent.caller.Tenancy))
+	digest, err := canonicalDigest(subject, request)
 	if err != nil {
 		return err
 	}

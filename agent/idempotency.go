@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
@@ -43,7 +44,7 @@ func (c *Call) takeKey() error {
 		return nil
 	}
 	c.key = gjson.GetBytes(c.arguments, keyArg.Name).Str
-	if len(c.key) > maxKeyLength {
+	if utf8.RuneCountInString(c.key) > maxKeyLength {
 		return security.Errorf(security.InvalidArgument,
 			"%s takes at most %d characters. A UUID suits.", keyArg.Name, maxKeyLength)
 	}
@@ -88,12 +89,19 @@ func attemptOf(ctx context.Context) *attempt {
 // journalOwner is whose keys and changes the caller's are.
 func (a *Agent) journalOwner() string { return strconv.Quote(a.owner) + a.principal.UserID }
 
+// keyNamed binds a key to the tenants that came with the request. Those that follow from the user
+// cannot differ between two callers of one owner.
+func (a *Agent) keyNamed(name string) journal.Key {
+	return journal.Key{Owner: a.journalOwner(), Name: name, Tenants: tenantsIn(a.caller.Tenancy)}
+}
+
 // journalKey reports false for a call that may run any number of times.
 func (c *Call) journalKey() (journal.Key, bool) {
 	if c.key != "" {
-		return journal.Key{Owner: c.agent.journalOwner(), Name: c.key}, true
+		return c.agent.keyNamed(c.key), true
 	}
-	answer := journal.Key{Owner: c.agent.journalOwner(), Name: c.request.AnswerID, IsBrief: true}
+	answer := c.agent.keyNamed(c.request.AnswerID)
+	answer.IsBrief = true
 	return answer, answer.Name != ""
 }
 
@@ -109,8 +117,8 @@ func (c *Call) performOnce(ctx context.Context) (performed, error) {
 		// The Approver refuses an answer that is used up.
 		return c.perform(ctx)
 	case errors.Is(err, journal.ErrOtherArguments):
-		return performed{}, security.Errorf(security.InvalidArgument, "This %s has been used with another tool "+
-			"or other arguments, and nothing was changed. Give a new change a new key.", keyArg.Name)
+		return performed{}, security.Errorf(security.InvalidArgument, "This %s has been used with another tool, "+
+			"tenant or arguments, and nothing was changed. Give a new change a new key.", keyArg.Name)
 	case err != nil:
 		return performed{}, err
 	case claim == nil:
@@ -188,8 +196,7 @@ func (c *Call) remember(ctx context.Context, done performed, failure error) {
 	case current.effects.AllRefused():
 		claim.Unsend(ctx)
 	default:
-		known := security.AsError(failure)
-		claim.Finish(ctx, journal.Outcome{Code: known.Code, Message: known.Message})
+		claim.Finish(ctx, c.outcomeOfFailure(ctx, failure))
 	}
 }
 

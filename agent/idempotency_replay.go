@@ -47,8 +47,7 @@ func (c *Call) replay(ctx context.Context, earlier journal.Use) (performed, erro
 		return performed{}, errEarlierUnknown()
 	}
 	if outcome.Code != "" {
-		return performed{}, security.Errorf(outcome.Code,
-			"Replayed: this call has been made before, and was not made again. It failed with: %s", outcome.Message)
+		return performed{}, c.failureAgain(ctx, outcome)
 	}
 	result, err := c.resultAgain(ctx, outcome)
 	if err != nil {
@@ -60,6 +59,28 @@ func (c *Call) replay(ctx context.Context, earlier journal.Use) (performed, erro
 func errEarlierUnknown() error {
 	return security.Errorf(security.Unavailable, "This call has been made before, and its outcome is unknown: "+
 		"the change may or may not have been made. Nothing was sent again. Read the data before you try a new key.")
+}
+
+// failureAgain withholds the words of an error, which a function may have filled with data, from a
+// caller whose rights are not those of the first call.
+func (c *Call) failureAgain(ctx context.Context, outcome *journal.Outcome) error {
+	const replayed = "Replayed: this call has been made before, and was not made again. "
+	_, reach, err := c.reachOver(ctx, nil)
+	if err != nil {
+		return err
+	}
+	if reach != outcome.Reach {
+		return security.Errorf(outcome.Code, replayed+"It failed, and whether it changed anything is unknown. "+
+			"Its error is withheld, since what you can read has changed.")
+	}
+	return security.Errorf(outcome.Code, replayed+"It failed with: %s", outcome.Message)
+}
+
+func (c *Call) outcomeOfFailure(ctx context.Context, failure error) journal.Outcome {
+	known := security.AsError(failure)
+	// With no reach, the message is withheld.
+	_, reach, _ := c.reachOver(ctx, nil)
+	return journal.Outcome{Code: known.Code, Message: known.Message, Reach: reach}
 }
 
 // resultAgain withholds a result unless the caller can still read all that they could when it was made.
@@ -125,7 +146,7 @@ func rowsShownIn(result gjson.Result) []security.Pointer {
 // reachOver returns those of the rows that the caller can read, and a digest of the rights that decide
 // what they see of them.
 func (c *Call) reachOver(ctx context.Context, rows map[string][]string) (map[string][]string, string, error) {
-	rights := []any{c.agent.rights(), c.agent.app.config.Policy}
+	rights := []any{c.agent.rights(), c.agent.tier(), c.agent.app.config.Policy}
 	readable := map[string][]string{}
 	for _, class := range slices.Sorted(maps.Keys(rows)) {
 		if _, err := c.Access(ctx); err != nil {

@@ -198,6 +198,7 @@ func (p *planner) settle(ctx context.Context, change *journal.Change, edits []*r
 			entry.Version = gjson.GetBytes(result.Reply, "createdAt").Str
 			change.AddChanged(entry)
 		default:
+			entry.Saved = gjson.GetBytes(result.Reply, "updatedAt").Str
 			change.AddChanged(entry)
 		}
 	}
@@ -270,11 +271,12 @@ func (p *planner) confirmDoubts(ctx context.Context, change *journal.Change) err
 	if err != nil {
 		return err
 	}
-	change.Confirm(func(entry journal.Entry) bool {
+	change.Confirm(func(entry *journal.Entry) bool {
 		if entry.Removes {
 			return stored[entry.ID] == ""
 		}
-		return p.showsWrite(stored[entry.ID], entry)
+		entry.Saved = updatedAtOf(stored[entry.ID])
+		return p.showsWrite(stored[entry.ID], *entry)
 	})
 	return nil
 }

@@ -72,7 +72,11 @@ func (p *planner) holdersOf(ctx context.Context, at link, ids []string) ([]strin
 	if err != nil {
 		return nil, err
 	}
-	column, _ := view.Schema().Field(at.column)
+	// What an undo reverses would show the members of a Relation that the caller cannot read.
+	column, err := view.Column(at.column)
+	if err != nil {
+		return nil, err
+	}
 	hasLink := security.Condition{
 		Path:   security.Path{Field: column},
 		Op:     security.Equal,

@@ -68,7 +68,7 @@ func (s *undoSource) reverse(ctx context.Context, p *planner, row *loadedRow) (*
 	if err := p.checkRow(row); err != nil {
 		return nil, err
 	}
-	return p.restore(ctx, row, stored, entry.Fields)
+	return p.restore(ctx, row, stored, entry)
 }
 
 func leftAlone(row *loadedRow, reason string) *rowEdit {
@@ -76,12 +76,19 @@ func leftAlone(row *loadedRow, reason string) *rowEdit {
 }
 
 func (p *planner) restore(
-	ctx context.Context, row *loadedRow, stored security.Row, fields []journal.Field,
+	ctx context.Context, row *loadedRow, stored security.Row, entry journal.Entry,
 ) (*rowEdit, error) {
 	var values compactjson.Object
-	var edited, refused []string
-	for _, field := range fields {
-		value, left := p.oldValue(field, columnIn(stored, field.Name))
+	var edited, unseen, refused []string
+	for _, field := range entry.Fields {
+		current := columnIn(stored, field.Name)
+		// Comparing a hidden value with one that the caller has written would let them test guesses.
+		isHidden := row.hides(field.Name, current)
+		if isHidden && updatedAtOf(stored) != entry.Saved {
+			unseen = append(unseen, field.Name)
+			continue
+		}
+		value, left := p.oldValue(field, current, isHidden)
 		edited = append(edited, left...)
 		if field.IsUnread {
 			refused = append(refused, field.Name)
@@ -111,10 +118,26 @@ func (p *planner) restore(
 	if len(edited) > 0 {
 		reasons = append(reasons, "Changed since, and left alone: "+strings.Join(edited, ", ")+".")
 	}
+	if len(unseen) > 0 {
+		reasons = append(reasons, "The row has been saved since, and you cannot read: "+strings.Join(unseen, ", ")+".")
+	}
 	if len(refused) > 0 {
 		reasons = append(reasons, "You cannot write the old value of: "+strings.Join(refused, ", ")+".")
 	}
 	return &rowEdit{row: row, write: write, leftAlone: strings.Join(reasons, " ")}, nil
+}
+
+// hides reports whether policy, Parse Server or an afterFind keeps a column's stored value from the caller.
+func (r *loadedRow) hides(name string, stored gjson.Result) bool {
+	column, err := r.view.Column(name)
+	given := columnIn(r.stored, name)
+	switch {
+	case err != nil:
+		return true
+	case column.Type == security.TypeRelation || stored.Type == gjson.Null:
+		return false
+	}
+	return !given.Exists() || (r.mayBeAltered && !sameValue(given, stored))
 }
 
 func (p *planner) checkRestore(ctx context.Context, row *loadedRow, values json.RawMessage) (*security.Write, error) {
@@ -128,13 +151,14 @@ func (p *planner) checkRestore(ctx context.Context, row *loadedRow, values json.
 	return write, p.checkTargets(ctx, write)
 }
 
-// oldValue returns what to send a column, if anything, and the paths in it that have changed since.
-func (p *planner) oldValue(field journal.Field, current gjson.Result) (value string, edited []string) {
+// oldValue returns what to send a column, if anything, and the paths in it that have changed since. A
+// hidden value is sent back even if the write left it as it was, so that the result does not tell.
+func (p *planner) oldValue(field journal.Field, current gjson.Result, isHidden bool) (value string, edited []string) {
 	before, after := gjson.ParseBytes(field.Before), gjson.ParseBytes(field.After)
 	switch {
 	case len(field.Linked)+len(field.Unlinked) > 0:
 		return p.oldLinks(field), nil
-	case sameValue(before, after):
+	case sameValue(before, after) && (!isHidden || !before.Exists()):
 		return "", nil
 	case sameValue(current, after):
 		return cmp.Or(before.Raw, unsetColumn), nil

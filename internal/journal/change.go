@@ -85,8 +85,9 @@ type Change struct {
 type Entry struct {
 	// Row lacks an id until a create is answered.
 	Row
-	// Version is the row's updatedAt before an update, or after a create.
+	// Version is the row's updatedAt before an update, or after a create. Saved is that after an update.
 	Version string    `json:"version,omitempty"`
+	Saved   string    `json:"saved,omitempty"`
 	Fields  []Field   `json:"fields,omitempty"`
 	SentAt  time.Time `json:"sent_at,omitzero"`
 	Removes bool      `json:"removes,omitempty"`
@@ -160,7 +161,8 @@ func (c *Change) AddChanged(entry Entry) {
 		c.CreatedIDs = append(c.CreatedIDs, entry.ID)
 	}
 	if time.Now().Before(c.UndoUntil) {
-		c.Tail = append(c.Tail, Entry{Row: Row{ID: entry.ID}, Version: entry.Version, Fields: entry.Fields})
+		kept := Entry{Row: Row{ID: entry.ID}, Version: entry.Version, Saved: entry.Saved, Fields: entry.Fields}
+		c.Tail = append(c.Tail, kept)
 	}
 }
 
@@ -175,11 +177,11 @@ func (c *Change) AddUnknown(entry Entry) {
 	}
 }
 
-// Confirm moves the doubts that turn out to have changed.
-func (c *Change) Confirm(hasChanged func(Entry) bool) {
+// Confirm moves the doubts that turn out to have changed. hasChanged may add to an Entry what it learns.
+func (c *Change) Confirm(hasChanged func(*Entry) bool) {
 	var left []Entry
 	for _, entry := range c.Doubts {
-		if hasChanged(entry) {
+		if hasChanged(&entry) {
 			c.Unknown--
 			c.AddChanged(entry)
 		} else {

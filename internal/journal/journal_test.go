@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -250,4 +251,31 @@ func TestNoFewOwnersCanFillTheJournal(t *testing.T) {
 		}
 	}
 	check(t, j.spend(t.Context(), room, "ann", 512<<10))
+}
+
+func TestAFullQuotaStopsAChangeAndNoUndo(t *testing.T) {
+	j := New(time.Hour)
+	for _, bytes := range []int{1 << 20, 1} {
+		var full error
+		for full == nil {
+			full = j.spend(t.Context(), j.durableQuota(), "ann", bytes)
+		}
+	}
+	for id, wantsRoom := range map[string]bool{"c1": true, UndoID("c1"): false} {
+		claim, _, err := j.Claim(t.Context(), Key{Owner: "ann", Name: id}, "d")
+		check(t, err)
+		if err := claim.Delegate(t.Context(), id); (err != nil) != wantsRoom {
+			t.Errorf("the key of %s gave %v", id, err)
+		}
+		claim.Abandon()
+	}
+}
+
+func TestAKeyThatCannotBeStoredSaysHowToGoWithout(t *testing.T) {
+	n := newRecords().newNode()
+	n.set(true, false)
+	_, _, err := n.Claim(t.Context(), annsKey, "d")
+	if err == nil || !strings.Contains(fault.AsError(err).Message, "without idempotency_key") {
+		t.Errorf("got %v", err)
+	}
 }

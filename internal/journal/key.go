@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
@@ -28,10 +30,14 @@ var ErrOtherArguments = errors.New("the key was used with other arguments")
 // A Key names a call that must happen at most once.
 type Key struct {
 	Owner, Name string
+	// Tenants are those that the call was made for. One owner can serve many, and none may get another's outcome.
+	Tenants []string
 	// IsBrief marks one that the caller did not ask for. It is kept for an hour, beside the approvals,
 	// and only if there is room.
 	IsBrief bool
 }
+
+func (k Key) lacksTenant(tenant string) bool { return !slices.Contains(k.Tenants, tenant) }
 
 // A Use is what is known of the call that has a Key. It goes through these states:
 //
@@ -41,6 +47,7 @@ type Key struct {
 type Use struct {
 	// Digest is of the tool and its arguments.
 	Digest   string   `json:"digest"`
+	Tenants  []string `json:"tenants,omitempty"`
 	Sent     bool     `json:"sent,omitempty"`
 	ChangeID string   `json:"change_id,omitempty"`
 	Outcome  *Outcome `json:"outcome,omitempty"`
@@ -88,15 +95,15 @@ func (j *Journal) Claim(ctx context.Context, key Key, digest string) (*Claim, Us
 				return nil, Use{Digest: digest, Sent: true}, nil
 			}
 		case isFree:
-			claim := &Claim{journal: j, key: key, use: Use{Digest: digest}}
+			claim := &Claim{journal: j, key: key, use: Use{Digest: digest, Tenants: key.Tenants}}
 			claim.lease, err = place.acquire(ctx, seen, claim.use, time.Now())
 			if err != nil {
-				return nil, Use{}, err
+				return nil, Use{}, errUnclaimed(key, err)
 			}
 			if claim.lease != nil {
 				return claim, Use{}, nil
 			}
-		case use.Digest != digest:
+		case use.Digest != digest || slices.ContainsFunc(use.Tenants, key.lacksTenant):
 			return nil, Use{}, ErrOtherArguments
 		case !seen.isHeld():
 			return nil, use, nil
@@ -105,6 +112,16 @@ func (j *Journal) Claim(ctx context.Context, key Key, digest string) (*Claim, Us
 			return nil, Use{}, err
 		}
 	}
+}
+
+// errUnclaimed is for a key that is known to be unused, so that going without it repeats nothing.
+func errUnclaimed(key Key, err error) error {
+	failure := *fault.AsError(err)
+	if key.IsBrief || failure.Code != fault.Unavailable {
+		return err
+	}
+	failure.Message += " Nothing was changed. If this lasts, make the call without idempotency_key."
+	return &failure
 }
 
 func (j *Journal) keySlot(key Key) (slot, error) {
@@ -134,7 +151,11 @@ func (c *Claim) Delegate(ctx context.Context, changeID string) error {
 }
 
 func (c *Claim) send(ctx context.Context, changeID string) error {
-	err := c.spend(ctx, useBytes)
+	var err error
+	// A Change has one undo, and a full quota must not stand in its way.
+	if !strings.HasSuffix(changeID, undoSuffix) {
+		err = c.spend(ctx, useBytes)
+	}
 	if err != nil && !c.key.IsBrief {
 		return err
 	}
@@ -144,7 +165,7 @@ func (c *Claim) send(ctx context.Context, changeID string) error {
 		lifetime = briefQuota.window
 	}
 	c.lease.setExpiry(time.Now().Add(lifetime))
-	sent := Use{Digest: c.use.Digest, Sent: true, ChangeID: changeID}
+	sent := Use{Digest: c.use.Digest, Tenants: c.use.Tenants, Sent: true, ChangeID: changeID}
 	if err := c.lease.save(sent); err != nil {
 		return err
 	}
