@@ -2,6 +2,7 @@ package endpoint
 
 import (
 	"context"
+	"slices"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/assemble"
@@ -13,6 +14,10 @@ import (
 func (e *Endpoint) attachJournal(lifetime context.Context, storage node.Storage, secret []byte) {
 	state := e.state
 	kept := journal.Storage{Durable: state.Store, Shared: state.Store, Secret: state.SharedKey, Witness: state.Witness}
+	if e.Spec.Store == nil {
+		// Two sites with one app_id, such as staging and production, have one signing key and one storage.
+		secret = slices.Concat(secret, []byte(e.Spec.App.ServerURL))
+	}
 	if secret != nil {
 		kept.Secret = func() []byte { return secret }
 	}
