@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -24,8 +26,27 @@ func (c *Call) InvokeFunction(ctx context.Context, name string, arguments json.R
 	if err != nil {
 		return nil, err
 	}
+	if err := c.refuseBoundHostArguments(functions[i]); err != nil {
+		return nil, err
+	}
 	in := &invocation{call: c, access: access, method: functions[i]}
 	return in.plan(ctx, "", arguments)
+}
+
+// refuseBoundHostArguments covers a bind with a name such as action, which would be ignored as a host's
+// own argument. The host that adds those adds toolCallId or chatInput too.
+func (c *Call) refuseBoundHostArguments(function security.Method) error {
+	sent := fromText(gjson.ParseBytes(c.request.Arguments))
+	if sent.Get("toolCallId").Exists() || sent.Get("chatInput").Exists() {
+		return nil
+	}
+	for _, name := range hostArguments {
+		isDeclared := slices.ContainsFunc(c.tool.Args, func(arg Arg) bool { return arg.isNamed(name) })
+		if function.Binds[name] != nil && !isDeclared && sent.Get(name).Exists() {
+			return c.tool.unknownArgument(name)
+		}
+	}
+	return nil
 }
 
 // These types are only for a param, whose value goes on to the app as it was sent.

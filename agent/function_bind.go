@@ -39,24 +39,31 @@ func (in *invocation) loadRows(ctx context.Context) error {
 func (in *invocation) fillBinds() error {
 	in.bound = map[string]json.RawMessage{}
 	for _, key := range slices.Sorted(maps.Keys(in.method.Binds)) {
-		isCallers := false
-		value, err := template.Value(in.method.Binds[key], func(ref template.Ref) (json.RawMessage, error) {
-			isCallers = isCallers || ref.Param != "" && (len(ref.Field) == 0 || ref.Field[0] == "objectId")
-			return in.valueOf(ref)
-		})
+		value, err := template.Value(in.method.Binds[key], in.valueOf)
 		if err != nil {
 			return err
 		}
-		if value == nil {
-			continue
-		}
-		in.bound[key] = value
-		// A copy of the caller's own argument is nothing to keep from them.
-		if !isCallers || gjson.ParseBytes(in.method.Binds[key]).Type == gjson.JSON {
-			in.echoes.AddBound(key, gjson.ParseBytes(in.access.Shape(value)))
+		if value != nil {
+			in.bound[key] = value
+			in.noteBind(key)
 		}
 	}
 	return nil
+}
+
+// noteBind keeps a bind out of the result, but for the caller's own id and arguments, which they know.
+func (in *invocation) noteBind(key string) {
+	unknown, _ := template.Value(in.method.Binds[key], func(ref template.Ref) (json.RawMessage, error) {
+		if len(ref.Field) == 0 || ref.Field[0] == "objectId" {
+			return json.RawMessage("null"), nil
+		}
+		return in.valueOf(ref)
+	}) // fillBinds has met any error.
+	value := gjson.ParseBytes(in.access.Shape(unknown))
+	in.echoes.AddBound(key, value)
+	if slices.Contains(in.method.Secrets, value.Str) {
+		in.echoes.AddUnderKey(key, value)
+	}
 }
 
 func (in *invocation) valueOf(ref template.Ref) (json.RawMessage, error) {
@@ -121,7 +128,7 @@ func (in *invocation) fillHeaders() error {
 		if isUserID {
 			value = caller.principal.UserID
 		} else {
-			in.echoes.AddSecret(value)
+			in.echoes.AddHeader(name, value)
 		}
 		// Space around an id would be trimmed on the way, and leave another user's.
 		if !httpguts.ValidHeaderFieldValue(value) || isUserID && value != strings.TrimSpace(value) {
@@ -129,7 +136,6 @@ func (in *invocation) fillHeaders() error {
 				in.method.Name)
 		}
 		in.headers[name] = value
-		in.echoes.AddBound(name, gjson.Parse(compactjson.String(value)))
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -44,7 +45,7 @@ func (in *invocation) present(ctx context.Context, returned json.RawMessage, dry
 		return methodResult{}, err
 	}
 	result := methodResult{methodTarget: in.target(), DryRun: dryRun, Result: json.RawMessage("null")}
-	shaped, err := in.shaper.Shape(returned)
+	shaped, unjudged, err := in.shaper.Shape(returned)
 	if err != nil {
 		return in.withhold(ctx, result, err)
 	}
@@ -56,6 +57,13 @@ func (in *invocation) present(ctx context.Context, returned json.RawMessage, dry
 	}
 	result.Result, result.SecretKeys = rules.Result(shaped)
 	in.fit(&result)
+	if unjudged != nil {
+		in.call.agent.app.config.Logger.WarnContext(ctx,
+			"a result lost rows: name their class in returns, and return them with the columns that policy reads",
+			"function", in.method.Name, "classes", unjudged)
+		result.Note = strings.TrimSpace(result.Note + " The result is incomplete: it had rows to which policy " +
+			"cannot be applied, and they are left out. The operator's log says more.")
+	}
 	return result, nil
 }
 
@@ -71,8 +79,11 @@ func (in *invocation) reportedFailure(result gjson.Result) error {
 		return nil
 	}
 	failure := result.Get(gjson.Escape(in.method.ErrorKey))
-	if failure.Type == gjson.Null || failure.Type == gjson.False || failure.Raw == `""` {
+	if slices.Contains([]string{"", "null", "false", "0", `""`, "[]", "{}"}, failure.Raw) {
 		return nil
+	}
+	if failure.IsArray() {
+		failure = failure.Get("0")
 	}
 	// Anything but a message could hold rows.
 	text := cmp.Or(failure.Str, failure.Get("message").Str, result.Get("message").Str, "it gave no reason")

@@ -180,7 +180,7 @@ type property struct {
 	Items       *property `json:"items,omitempty"`
 }
 
-// asText declares an object, or a list of them, as a string. Any other property stays as it is.
+// asText declares an object, or a list that may hold some, as a string. Any other property stays as it is.
 func (p property) asText() property {
 	var form string
 	switch {
@@ -188,6 +188,8 @@ func (p property) asText() property {
 		form = "A JSON object, as text. "
 	case p.Items != nil && p.Items.Type == "object":
 		form = "A JSON list of objects, as text. "
+	case p.Items != nil && p.Items.Type == "":
+		form = "A JSON list, as text. "
 	default:
 		return p
 	}

@@ -3,6 +3,7 @@ package security
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -64,23 +65,32 @@ func (a *Access) openReturned(class string) (*View, error) {
 }
 
 // Shape returns a result as the caller may see it, with each row as a Parse object. It fails if the
-// result is not as the method promises. That error is for the operator, and holds no value.
-func (s *ResultShaper) Shape(result json.RawMessage) (json.RawMessage, error) {
+// result is not as the method promises. That error is for the operator, and holds no value. unjudged
+// names the classes, not promised, whose rows are all left out because policy cannot be applied to them.
+func (s *ResultShaper) Shape(result json.RawMessage) (shaped json.RawMessage, unjudged []string, err error) {
 	if s.trustsRows {
-		return s.access.Shape(result), nil
+		return s.access.Shape(result), nil, nil
 	}
-	marker := rowMarker{ResultShaper: s, lacked: map[*View][]string{}, admitted: map[*View]bool{}}
+	marker := rowMarker{
+		ResultShaper: s, lacked: map[*View][]string{}, admitted: map[*View]bool{}, outer: map[string]*View{},
+	}
 	marked, err := marker.value(gjson.ParseBytes(result), rowPlace{promises: s.promises})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for _, p := range s.promises {
 		// To leave them all out would pass for an empty answer.
-		if lacked := marker.lacked[p.view]; len(lacked) > 0 && !marker.admitted[p.view] {
-			return nil, fmt.Errorf("its rows of %s lack %s, which the policy needs", p.Class, lacked[0])
+		if marker.cannotJudge(p.view) {
+			return nil, nil, fmt.Errorf("its rows of %s lack %s, which the policy needs",
+				p.Class, marker.lacked[p.view][0])
 		}
 	}
-	return s.access.Shape(json.RawMessage(marked)), nil
+	for _, class := range slices.Sorted(maps.Keys(marker.outer)) {
+		if view := marker.outer[class]; view == nil || marker.cannotJudge(view) {
+			unjudged = append(unjudged, class)
+		}
+	}
+	return s.access.Shape(json.RawMessage(marked)), unjudged, nil
 }
 
 // rowMarker spells each row in a result as a Parse object, so that [Access.Shape] knows it for one.
@@ -90,7 +100,11 @@ type rowMarker struct {
 	// lacked holds, for each View, the columns that say whose a row is and that none of its rows has had.
 	lacked   map[*View][]string
 	admitted map[*View]bool
+	// outer holds the View of each class that has a row outside any other, or nil if it is closed to the caller.
+	outer map[string]*View
 }
+
+func (m *rowMarker) cannotJudge(view *View) bool { return len(m.lacked[view]) > 0 && !m.admitted[view] }
 
 // A rowPlace is where a value lies in a result.
 type rowPlace struct {
@@ -195,7 +209,10 @@ func (m *rowMarker) addMember(to *compactjson.Object, key string, value gjson.Re
 func pointerJSON(class, id string) string { return string(encode(inParseForm(Pointer{class, id}))) }
 
 func (m *rowMarker) row(row gjson.Result, class string, at rowPlace) (string, error) {
-	view, _ := m.access.View(class, Get)
+	view, err := m.access.View(class, Get)
+	if !at.inRow && (err == nil || isDenial(err, CLPDenied)) {
+		m.outer[class] = view
+	}
 	id := memberText(row, objectIDField)
 	if view == nil {
 		// Access.Shape blanks it or leaves it out.

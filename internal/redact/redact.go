@@ -6,6 +6,7 @@ package redact
 import (
 	"cmp"
 	"encoding/base64"
+	"encoding/hex"
 	"net/url"
 	"regexp"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
 // Withheld stands in for a value that is taken out.
@@ -25,6 +27,9 @@ const (
 	// leastWord is the length from which a secret is looked for as a word of its own.
 	leastWord = 4
 )
+
+// plainWord matches what results hold by chance, such as approved or in_progress.
+var plainWord = regexp.MustCompile(`^[A-Za-z_]{1,20}$`)
 
 // Echoes is what one call sent that must not come back. The zero value holds nothing.
 type Echoes struct {
@@ -40,32 +45,48 @@ func (e *Echoes) AddSecret(text string) {
 	if len(text) >= leastWord && len(text) < distinctive {
 		e.shortSecrets = append(e.shortSecrets, regexp.MustCompile(`(^|\W)`+regexp.QuoteMeta(text)+`(\W|$)`))
 	}
-	e.secrets = withSpellings(e.secrets, text)
+	e.secrets = withEncodings(e.secrets, text)
 	// What follows "Bearer " or a session token's "r:" is the secret itself.
 	if i := strings.LastIndexAny(text, " :"); i >= 0 {
-		e.secrets = withSpellings(e.secrets, text[i+1:])
+		e.secrets = withEncodings(e.secrets, text[i+1:])
 	}
 }
 
-// AddBound withholds a value outside rows: under its own key, and anywhere if it is distinctive text.
+// AddBound withholds the distinctive texts of a value, outside rows. A plain word, a number or a boolean
+// is as likely the function's own answer as an echo, and is withheld only if its key sounds like a secret.
 func (e *Echoes) AddBound(key string, value gjson.Result) {
+	isSecret := names.SoundsSecret(key)
+	if isSecret {
+		e.AddUnderKey(key, value)
+	}
+	switch {
+	case value.Type == gjson.JSON:
+		for inner, child := range value.ForEach {
+			if !slices.Contains([]string{"_type", "class"}, inner.Str) {
+				e.AddBound(cmp.Or(inner.Str, key), child)
+			}
+		}
+	case isSecret || value.Type == gjson.String && !plainWord.MatchString(value.Str):
+		e.bound = withSpellings(e.bound, value.String())
+	}
+}
+
+// AddHeader withholds a header under its own name, and everywhere if that name says that it is a credential.
+func (e *Echoes) AddHeader(name, text string) {
+	value := gjson.Parse(compactjson.String(text))
+	e.AddUnderKey(name, value)
+	e.AddBound(name, value)
+	if names.SoundsSecret(name) || strings.Contains(strings.ToLower(name), "auth") {
+		e.AddSecret(text)
+	}
+}
+
+// AddUnderKey withholds a value, however short, outside rows where it has the key that it was sent under.
+func (e *Echoes) AddUnderKey(key string, value gjson.Result) {
 	if e.byKey == nil {
 		e.byKey = map[string]gjson.Result{}
 	}
 	e.byKey[strings.ToLower(key)] = value
-	e.addTexts(value)
-}
-
-func (e *Echoes) addTexts(value gjson.Result) {
-	if value.Type != gjson.JSON {
-		e.bound = withSpellings(e.bound, value.String())
-		return
-	}
-	for key, child := range value.ForEach {
-		if !slices.Contains([]string{"_type", "class"}, key.Str) {
-			e.addTexts(child)
-		}
-	}
 }
 
 func withSpellings(list []string, text string) []string {
@@ -73,12 +94,33 @@ func withSpellings(list []string, text string) []string {
 		return list
 	}
 	quoted, _ := compactjson.Marshal(text) // Strings always encode.
-	for _, spelling := range []string{
-		text, string(quoted[1 : len(quoted)-1]), strings.ReplaceAll(url.QueryEscape(text), "+", "%20"),
-		base64.RawStdEncoding.EncodeToString([]byte(text)), base64.RawURLEncoding.EncodeToString([]byte(text)),
-	} {
-		if !slices.Contains(list, spelling) {
-			list = append(list, spelling)
+	return with(list,
+		text, string(quoted[1:len(quoted)-1]), strings.ReplaceAll(url.QueryEscape(text), "+", "%20"),
+		base64.RawStdEncoding.EncodeToString([]byte(text)), base64.RawURLEncoding.EncodeToString([]byte(text)))
+}
+
+// withEncodings adds to a secret's spellings its hex, and its base64 as part of a longer text, such as
+// a JWT. That is one of three, since base64 takes three bytes at a time.
+func withEncodings(list []string, text string) []string {
+	if len(text) < distinctive {
+		return list
+	}
+	const group = 3
+	encodings := []string{hex.EncodeToString([]byte(text))}
+	for start := range group {
+		rest := []byte(text[start:])
+		whole := rest[:len(rest)-len(rest)%group]
+		encodings = append(encodings,
+			base64.RawStdEncoding.EncodeToString(whole), base64.RawURLEncoding.EncodeToString(whole))
+	}
+	return with(withSpellings(list, text), encodings...)
+}
+
+// with adds texts to a list that has each once, and its longest first.
+func with(list []string, texts ...string) []string {
+	for _, text := range texts {
+		if !slices.Contains(list, text) {
+			list = append(list, text)
 		}
 	}
 	slices.SortStableFunc(list, func(a, b string) int { return cmp.Compare(len(b), len(a)) })

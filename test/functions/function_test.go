@@ -2,6 +2,7 @@ package functions
 
 import (
 	"encoding/base64"
+	"encoding/hex"
 	"slices"
 	"strings"
 	"testing"
@@ -33,7 +34,10 @@ func TestWhatTheServerAddsNeverComesBack(t *testing.T) {
 	token := w.person("nils").SessionToken
 	added := []string{
 		token[2:14], base64.StdEncoding.EncodeToString([]byte(token))[:20], apiKey, pin, "the-mcp-gateway",
-		"Contract 1 of north",
+		"Contract 1 of north", hex.EncodeToString([]byte(token))[8:28],
+	}
+	for start := 3; start < 6; start++ {
+		added = append(added, base64.StdEncoding.EncodeToString([]byte(token[start:start+12])))
 	}
 	for _, how := range []string{"return", "throw", "throw at the cut", "report"} {
 		result := w.odd("nils").Call(t, "echo", `{"contract": "north-contract-01", "how": "`+how+`"}`)
@@ -43,11 +47,47 @@ func TestWhatTheServerAddsNeverComesBack(t *testing.T) {
 		}
 	}
 	wantJSON(t, succeed(t, w.odd("nils"), "echo", `{}`).Get("result.params.[userId,copies]"),
-		`["[withheld]", "[withheld]"]`)
+		`["nils", 2]`)
 	wantNone(t, succeed(t, w.odd("nils"), "echo_plainly", `{}`).Raw, token[2:])
 	wantNone(t, succeed(t, w.root(), "echo_plainly", `{}`).Raw, w.MasterKey)
 	wantNone(t, w.caddy.Log(), token[2:], apiKey, "the-mcp-gateway")
 	wantNone(t, w.odd("nils").RPC(t, "tools/list", nil).Body, "userId", apiKey, "the-mcp-gateway", "docId")
+}
+
+func TestAnHonestResultKeepsWhatABindAlsoHolds(t *testing.T) {
+	nils := sharedWorld(t).odd("nils")
+	honest := `{"status": "approved", "active": true, "page": 1, "counts": {"approved": 3, "unapproved": 2},
+		"top": [{"userId": "nils"}, {"userId": "nora"}], "role": "assistant", "day": "2024-01-01"}`
+	wantJSON(t, succeed(t, nils, "give_bound", giving{honest}).Get("result"), honest)
+	wantJSON(t, succeed(t, nils, "give_bound", giving{`{"x-source": "assistant", "said": "opensesame"}`}),
+		`{"result": {"x-source": "[withheld]", "said": "[withheld]"}}`)
+
+	wantRefused(t, nils.Call(t, "give_bound", `{"json": "1", "action": "delete"}`), "invalid_argument", "Unknown")
+	succeed(t, nils, "give_bound", `{"json": "1", "action": "sendMessage", "toolCallId": "a"}`)
+}
+
+func TestAnEmptyErrorIsNone(t *testing.T) {
+	nils := sharedWorld(t).odd("nils")
+	for _, none := range []string{"null", "false", "0", `""`, "[]", "{}"} {
+		wantJSON(t, succeed(t, nils, "give_bound", giving{`{"errors": ` + none + `}`}).Get("result.errors"), none)
+	}
+	for _, some := range []string{`"too late"`, `["too late"]`, `[{"message": "too late"}]`} {
+		wantRefused(t, nils.Call(t, "give_bound", giving{`{"errors": ` + some + `}`}), "parse_error", "too late")
+	}
+}
+
+func TestRowsThatCannotBeJudgedAreNoEmptyAnswer(t *testing.T) {
+	nils := sharedWorld(t).odd("nils")
+	for row, isNoted := range map[string]bool{
+		`"className": "Vault", "name": "closed"`:      true,
+		`"className": "Contract", "title": "whose"`:   true,
+		`"className": "Contract", "company": "south"`: false,
+	} {
+		reply := succeed(t, nils, "give", giving{`[{"objectId": "a", ` + row + `}]`})
+		if reply.Get("result").Raw != "[]" || strings.Contains(reply.Get("note").Str, "incomplete") != isNoted {
+			t.Errorf("%s: got %s", row, reply.Raw)
+		}
+	}
 }
 
 func TestARefusedCallSendsNothing(t *testing.T) {
@@ -90,7 +130,7 @@ func TestAMethodHasAFunctionsOptions(t *testing.T) {
 	w := sharedWorld(t)
 	const call = `{"class_name": "Contract", "method_name": "stamp", "object_id": "north-contract-01", "arguments": `
 	wantJSON(t, succeed(t, w.odd("nils"), "call_method", call+`{"tag": "method"}}`).Get("result.params.[tag,userId]"),
-		`["method", "[withheld]"]`)
+		`["method", "nils"]`)
 	wantJSON(t, w.sent(t, "method").Get("[params.userId,params.objectId,headers.x-api-key]"),
 		`["nils", "north-contract-01", "`+apiKey+`"]`)
 	wantRefused(t, w.odd("nils").Call(t, "call_method", call+`{"userId": "sara"}}`), "invalid_argument", "Leave it out")

@@ -26,6 +26,10 @@ Parse.Cloud.define("echo", async (request) => {
       return { error: { message: text } };
   }
   const spellings = [encodeURIComponent(token), Buffer.from(token).toString("base64"), token.slice(2)];
+  for (const before of ["a", "ab", "abc"]) {
+    spellings.push(Buffer.from(before + token + "!").toString("base64"));
+  }
+  spellings.push(Buffer.from(token).toString("hex"));
   return { params, seen: Object.values(headers), text, spellings, [token]: 1 };
 });
 
