@@ -41,7 +41,7 @@ func (in *invocation) present(ctx context.Context, returned json.RawMessage, dry
 	if err := in.reportedFailure(gjson.ParseBytes(returned)); err != nil {
 		return methodResult{}, err
 	}
-	if err := load.NewHold(ctx, load.Rows).KeepRow(shapingCopies * len(returned)); err != nil {
+	if err := load.Keep(ctx, load.Rows, shapingCopies*len(returned)); err != nil {
 		return methodResult{}, err
 	}
 	result := methodResult{methodTarget: in.target(), DryRun: dryRun, Result: json.RawMessage("null")}

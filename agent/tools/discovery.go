@@ -44,8 +44,9 @@ type toolSummary struct {
 
 func runListTools(_ context.Context, call *agent.Call, args listToolsArgs) (toolList, error) {
 	list := toolList{Tools: []toolSummary{}, Categories: categorySummaries}
+	category := strings.TrimSpace(args.Category)
 	for _, tool := range call.Agent().Tools() {
-		if args.Category == "" || strings.EqualFold(args.Category, tool.Category) {
+		if category == "" || strings.EqualFold(category, tool.Category) {
 			summary := toolSummary{Name: tool.Name, Category: tool.Category, Description: tool.Description}
 			list.Tools = append(list.Tools, summary)
 		}

@@ -135,6 +135,7 @@ func TestCheckFindsMistakesInFunctionsAndQueries(t *testing.T) {
 		function("b", "calls renew-loan", readonly, "param week number", "param by pointer:Author") +
 		function("c", "calls whoami", readonly, "param book id:Book {", "required", "}",
 			"bind x {param.book.titel}", "bind y {param.book.purchasePrice}") +
+		function("reviews", "calls whoami", "permission readonly", "returns Review") +
 		query("d", "class Bok") +
 		query("e", "class Book", "where `{\"titel\": 1}`") +
 		query("f", "class Book", "keys purchasePrice") +
@@ -150,6 +151,7 @@ func TestCheckFindsMistakesInFunctionsAndQueries(t *testing.T) {
 		"function b never sends loanId, which its validator requires",
 		"function b: param by: Author is hidden",
 		"function c: bind: Book has no field titel.", "function c: bind: Book.purchasePrice is withheld",
+		"function reviews: returns: the find trigger of Review does not run",
 		"query d: the app has no class Bok.",
 		"query e would fail", "query f would fail", "query g would fail", "query h would fail", "query i would fail",
 		"agent members has query j, which needs Fine: its class-level permissions refuse",

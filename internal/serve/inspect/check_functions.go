@@ -85,13 +85,29 @@ func (c *checker) checkBoundFields(in, class string, fields []string) {
 	}
 }
 
-func (c *checker) checkResults(context.Context) {
+func (c *checker) checkResults(ctx context.Context) {
 	for _, function := range c.callables() {
 		if !isCovered(function.Method) {
 			c.warn("Add returns <class> if it gives rows, or result_fields with the keys that a model may see.",
 				"%s: no policy covers its result, so rows that it gives as plain JSON reach the model.", function.in)
 		}
+		for _, returned := range function.Returns {
+			if c.isGuardedOnlyByTrigger(ctx, returned.Class) {
+				c.warn("Give the class a tenant_scope, or make sure that the function checks who calls it.",
+					"%s: returns: the find trigger of %s does not run on a function's result.",
+					function.in, returned.Class)
+			}
+		}
 	}
+}
+
+func (c *checker) isGuardedOnlyByTrigger(ctx context.Context, class string) bool {
+	view, err := c.whole.View(class, security.Find)
+	if !c.parseWorks || err != nil || c.policy.Classes[class].TenantScope != "" {
+		return false
+	}
+	triggers := c.triggers(ctx, view.Class())
+	return triggers.Any() && triggers.Doubt == ""
 }
 
 // findBlockedFunctions sends a GET with an unknown token, which no function can answer.
