@@ -14,7 +14,7 @@ import (
 )
 
 // notKept is in the result of an update that cannot be undone, although others can.
-const notKept = "This change cannot be undone: a trigger may be hiding the old values."
+const notKept = "This change cannot be undone: Parse Server may be hiding the old values."
 
 // decideUndo settles whether the journal will keep what an undo needs, and tells the person who approves.
 func (p *planner) decideUndo(ctx context.Context, change *Change, kind journal.Kind) {
@@ -22,10 +22,23 @@ func (p *planner) decideUndo(ctx context.Context, change *Change, kind journal.K
 	if window == 0 {
 		return
 	}
-	p.isUndoable = kind == journal.Create || (kind == journal.Update && p.knowsStored(ctx))
+	p.isUndoable = kind == journal.Create || (kind == journal.Update && !p.writesProtected && p.knowsStored(ctx))
 	change.shown.isMendable = p.isUndoable
 	if p.isUndoable {
 		change.shown.undoWindow = window
+	}
+}
+
+// noteProtected looks for a column whose old value Parse Server keeps from the caller, and so from the journal.
+func (p *planner) noteProtected(edit *rowEdit) {
+	if !edit.isUpdate() || p.call.agent.app.mongo != nil {
+		return
+	}
+	for _, column := range columnsOf(edit.write) {
+		_, isProtected := p.view.RevealedOn(column)
+		if isProtected && !columnIn(edit.row.stored, column).Exists() {
+			p.writesProtected = true
+		}
 	}
 }
 

@@ -147,6 +147,30 @@ func TestUndoOnClassesWithTriggers(t *testing.T) {
 	})
 }
 
+func TestAProtectedFieldIsUndoneOnlyWithMongoDB(t *testing.T) {
+	w := onMongoDB(t)
+	permissions := stack.ReadOnly("*")
+	permissions.Update = stack.Allow("*")
+	permissions.ProtectedFields = map[string][]string{"*": {"title"}}
+	fields := stack.Fields{"lot": stack.String, "title": stack.String, "points": stack.Number}
+	w.CreateClass(t, stack.Class{Name: "Protected", Fields: fields, CLP: permissions})
+	config := w.config()
+	config.Policy.Classes["Protected"] = security.ClassPolicy{WritableFields: []string{"title"}}
+	l := w.lot(t, "Protected", 2, stack.Object{"title": "Old"})
+
+	ann := w.annUnder(t, config)
+	one := ann.call(t, "update_object", l.row(0, data(`{"title":"One"}`)), `{}`)
+	ann.refused(t, "undo_change", undoOf(one), security.InvalidArgument, "not kept")
+	many := ann.call(t, "update_objects", l.args(data(`{"title":"Many"}`)), `{"changed":2}`)
+	ann.refused(t, "undo_change", undoOf(many), security.InvalidArgument, "not kept")
+
+	config.MongoURI = w.DatabaseURI
+	ann = w.annUnder(t, config)
+	many = ann.call(t, "update_objects", l.args(data(`{"title":"New"}`)), `{"changed":2}`)
+	ann.call(t, "undo_change", undoOf(many), `{"changed":2}`)
+	l.wantCount(t, 2, `"title":"Many"`)
+}
+
 func TestUndoShowsNoHiddenValue(t *testing.T) {
 	w := onMongoDB(t)
 	config := w.config()
