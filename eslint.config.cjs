@@ -10,5 +10,8 @@ module.exports = [
     languageOptions: { globals: globals.node },
     rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" },
   },
-  { files: ["**/cloud*.js", "test/*/testdata/*.js"], languageOptions: { globals: { Parse: "readonly" } } },
+  {
+    files: ["**/cloud*.js", "test/*/testdata/**/*.js", "dev/bench/function.js"],
+    languageOptions: { globals: { Parse: "readonly" } },
+  },
 ];

@@ -13,7 +13,13 @@ import (
 var lookUpByID = load.Query{ByID: true}
 
 // loadOf says what a query asks of the app's database by one of the two routes.
-func loadOf(q security.Query, direct bool) load.Query { return demand.Of(q.Where, direct) }
+func loadOf(q security.Query, direct bool) load.Query {
+	query := demand.Of(q.Where, direct)
+	if !direct && q.Select != nil && len(q.Select.Includes()) > 0 {
+		query.Includes = true
+	}
+	return query
+}
 
 // answerInTurn runs a read that has one answer when the caller's turn comes.
 func answerInTurn[T any](ctx context.Context, query load.Query, read func(context.Context) (T, error)) (T, error) {

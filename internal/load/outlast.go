@@ -18,18 +18,18 @@ const (
 	unbrokenPerHeavy = 2
 )
 
-// MayOutlast reports whether the read under way is [Query.Unbroken]. If it is given up, whoever sent it
-// must call [Ticket.Linger].
+// MayOutlast reports whether the read under way must be followed to its end, as one that is unbroken or
+// has includes must. If it is given up, whoever sent it must call [Ticket.Linger].
 func (t *Ticket) MayOutlast() bool {
 	turn := t.currentTurn()
-	return turn != nil && turn.query.Unbroken
+	return turn != nil && (turn.query.Unbroken || turn.query.Includes)
 }
 
 // Linger goes on counting the unbroken read under way until done is called, which is for when the
 // database has ended it. It holds no seat meanwhile.
 func (t *Ticket) Linger() (done func()) {
 	turn := t.currentTurn()
-	if turn == nil {
+	if turn == nil || !turn.query.Unbroken {
 		return func() {}
 	}
 	s := turn.scheduler

@@ -127,7 +127,7 @@ func (r *record) allowance() int { return firstAllowance + max(r.credit, 0)/cred
 
 // mayStart reports whether earlier work that may still be running lets a turn have any seat.
 func (s *scheduler) mayStart(t *Turn) bool {
-	if t.seat != noSeat || t.query.ByID {
+	if t.seat != noSeat || t.query.isSmall() {
 		return true
 	}
 	if t.query.Unbroken && !s.hasRoomForUnbroken(t.record) {

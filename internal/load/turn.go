@@ -27,7 +27,12 @@ type Query struct {
 	Stoppable bool
 	// Unbroken means that one row can take minutes, during which nothing stops the work.
 	Unbroken bool
+	// Includes means that Parse Server fills in pointers, which can make a huge reply of one small row.
+	Includes bool
 }
+
+// isSmall reports whether the read is sure to be little work.
+func (q Query) isSmall() bool { return q.ByID && !q.Includes }
 
 // A Turn is one query's time in the app's database. The nil Turn is never held up.
 type Turn struct {
@@ -158,7 +163,7 @@ func (t *Turn) attempt(ctx context.Context, read func(context.Context, *Turn) er
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	wasCutShort := err != nil && ctx.Err() != nil && !t.isIdle
-	if wasCutShort && !t.query.Stoppable && !t.query.ByID {
+	if wasCutShort && !t.query.Stoppable && !t.query.isSmall() {
 		s.abandon(t.record)
 	}
 	if err != nil && t.refusal != nil {

@@ -49,6 +49,8 @@ func (c *Client) doToTheEnd(request *http.Request, ticket *load.Ticket) (*http.R
 			defer done()
 			defer closeRequest()
 			if late := <-answered; late.err == nil {
+				// Hanging up is no way round the rest that a large reply earns.
+				ticket.CountReply(late.response.ContentLength)
 				_ = late.response.Body.Close()
 			}
 		}()
