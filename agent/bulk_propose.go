@@ -144,7 +144,7 @@ func (b *bulk) note(ctx context.Context, found *survey, target *journal.Target, 
 	if !b.isBound {
 		target.State = row.edit.targetState()
 	}
-	b.noteProtected(row.edit)
+	b.noteAbsent(row.edit)
 	found.writable++
 	found.journalBytes += expectedBytes(row.edit)
 	if row.edit.leftAlone != "" {

@@ -22,24 +22,30 @@ func (p *planner) decideUndo(ctx context.Context, change *Change, kind journal.K
 	if window == 0 {
 		return
 	}
-	p.isUndoable = kind == journal.Create || (kind == journal.Update && !p.writesProtected && p.knowsStored(ctx))
+	p.isUndoable = kind == journal.Create || (kind == journal.Update && p.knowsStored(ctx) && !p.mayMissProtected(ctx))
 	change.shown.isMendable = p.isUndoable
 	if p.isUndoable {
 		change.shown.undoWindow = window
 	}
 }
 
-// noteProtected looks for a column whose old value Parse Server keeps from the caller, and so from the journal.
-func (p *planner) noteProtected(edit *rowEdit) {
-	if !edit.isUpdate() || p.call.agent.app.mongo != nil {
+// noteAbsent looks for a written column that the row seems not to have.
+func (p *planner) noteAbsent(edit *rowEdit) {
+	if !edit.isUpdate() {
 		return
 	}
 	for _, column := range columnsOf(edit.write) {
-		_, isProtected := p.view.RevealedOn(column)
-		if isProtected && !columnIn(edit.row.stored, column).Exists() {
-			p.writesProtected = true
+		if !columnIn(edit.row.stored, column).Exists() {
+			p.writesAbsent = true
 		}
 	}
+}
+
+// mayMissProtected reports whether a column that seems unset may only be hidden by Parse Server's
+// protectedFields option. Its old value is then unknown.
+func (p *planner) mayMissProtected(ctx context.Context) bool {
+	caller := p.call.agent
+	return p.writesAbsent && caller.app.mongo == nil && caller.showsProtected(ctx, p.view)
 }
 
 // newRecord returns the journal's record of a change that is about to begin.

@@ -58,7 +58,7 @@ func (c *Call) Update(ctx context.Context, class, id string, data json.RawMessag
 		change.Apply = planned.rewrite
 	}
 	change.showUpdate(planned.row, planned.write)
-	planned.planner.noteProtected(planned.rowEdit)
+	planned.planner.noteAbsent(planned.rowEdit)
 	planned.planner.decideUndo(ctx, change, journal.Update)
 	return change, nil
 }

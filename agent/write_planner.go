@@ -72,8 +72,8 @@ type planner struct {
 	facts    *classFacts
 	// isUndoable says that the journal keeps the old values.
 	isUndoable bool
-	// writesProtected says that protectedFields hides an old value, which only MongoDB could give.
-	writesProtected bool
+	// writesAbsent says that a row came without a column that is to be written.
+	writesAbsent bool
 }
 
 func (c *Call) newPlanner(view *security.View) *planner {

@@ -42,7 +42,10 @@ type world struct {
 func newWorld(tb testing.TB, databaseURI string) *world {
 	cloud, err := filepath.Abs("testdata/cloud.js")
 	harness.Check(tb, err)
-	w := &world{App: harness.NewApp(tb, stack.ParseOptions{Cloud: cloud, DatabaseURI: databaseURI})}
+	protected := map[string]map[string][]string{"Protected": {"*": {"title"}}}
+	w := &world{App: harness.NewApp(tb, stack.ParseOptions{
+		Cloud: cloud, DatabaseURI: databaseURI, Extra: map[string]any{"protectedFields": protected},
+	})}
 	w.ann, w.bob = w.User(tb, "ann"), w.User(tb, "bob")
 	plain := stack.Fields{"lot": stack.String, "title": stack.String, "points": stack.Number}
 	task := stack.Fields{
@@ -51,7 +54,7 @@ func newWorld(tb testing.TB, databaseURI string) *world {
 		"parent": stack.PointerTo("Task"), "links": stack.RelationTo("Task"),
 	}
 	maps.Copy(task, plain)
-	w.CreateClass(tb, stack.Class{Name: "Task", Fields: task},
+	w.CreateClass(tb, stack.Class{Name: "Task", Fields: task}, stack.Class{Name: "Protected", Fields: plain},
 		stack.Class{Name: "Tidy", Fields: plain}, stack.Class{Name: "Masked", Fields: plain})
 	return w
 }

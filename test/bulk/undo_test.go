@@ -149,13 +149,7 @@ func TestUndoOnClassesWithTriggers(t *testing.T) {
 
 func TestAProtectedFieldIsUndoneOnlyWithMongoDB(t *testing.T) {
 	w := onMongoDB(t)
-	permissions := stack.ReadOnly("*")
-	permissions.Update = stack.Allow("*")
-	permissions.ProtectedFields = map[string][]string{"*": {"title"}}
-	fields := stack.Fields{"lot": stack.String, "title": stack.String, "points": stack.Number}
-	w.CreateClass(t, stack.Class{Name: "Protected", Fields: fields, CLP: permissions})
 	config := w.config()
-	config.Policy.Classes["Protected"] = security.ClassPolicy{WritableFields: []string{"title"}}
 	l := w.lot(t, "Protected", 2, stack.Object{"title": "Old"})
 
 	ann := w.annUnder(t, config)
