@@ -183,6 +183,11 @@ func (m *rowMarker) object(object gjson.Result, at rowPlace) (string, error) {
 		// It is a row of a class that nothing names, so no policy can be found for it.
 		return `{"__redacted":true}`, nil
 	}
+	return m.plainObject(object, at)
+}
+
+// plainObject marks the rows inside an object that is not one itself.
+func (m *rowMarker) plainObject(object gjson.Result, at rowPlace) (string, error) {
 	for _, promised := range at.promises {
 		// A row may leave a column unset.
 		if !at.inRow && !member(object, promised.keys[0]).Exists() {

@@ -200,7 +200,7 @@ func TestSaysWhatItCouldNotRead(t *testing.T) {
 	const defines = "Parse.Cloud.define('skipped', () => {})\n"
 	dir := t.TempDir()
 	for name, source := range (files{
-		"main.js": `require('../shared/more'); Parse.Cloud.define('f', () => {}); const names = ['a', 'b'];
+		"main.js": `require('../common/more'); Parse.Cloud.define('f', () => {}); const names = ['a', 'b'];
 			for (let i = 0; i < 2; i++) Parse.Cloud.define(names[i], () => {});
 			Parse.Cloud.define(test ? 'c' : 'd', () => {})`,
 		"broken.js":               defines + "const key = sk live;",
@@ -231,7 +231,7 @@ func TestSaysWhatItCouldNotRead(t *testing.T) {
 		"broken.js was not read: it has a syntax error on line 2.",
 		"bundle.js was not read: it is over 1 MiB.",
 		"deep.js was not read: it is nested too deeply.",
-		"../shared/more was not read: it is outside the folder.",
+		"../common/more was not read: it is outside the folder.",
 		"main.js defines a function whose name is worked out as it runs, from names[i].",
 		`main.js defines a function whose name is worked out as it runs, from test ? "c" : "d".`,
 	}

@@ -231,7 +231,7 @@ func suggestTypeOf(v value, name string) {
 }
 
 func (f *frame) evalTemplate(expr *js.TemplateExpr) value {
-	var text value = ""
+	text := value("")
 	if expr.Tag != nil {
 		f.eval(expr.Tag)
 		text = nil

@@ -79,10 +79,10 @@ func (s slot) seal(e envelope) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	header := make([]byte, 1+s.aead.NonceSize(), 1+s.aead.NonceSize()+len(plain)+s.aead.Overhead())
-	header[0] = formatVersion
-	_, _ = rand.Read(header[1:]) // never fails
-	return s.aead.Seal(header, header[1:], plain, nil), nil
+	nonce := make([]byte, s.aead.NonceSize())
+	_, _ = rand.Read(nonce) // never fails
+	header := append([]byte{formatVersion}, nonce...)
+	return s.aead.Seal(header, nonce, plain, nil), nil
 }
 
 func (s slot) open(sealed []byte) (envelope, error) {

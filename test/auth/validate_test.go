@@ -31,16 +31,10 @@ func validate(t *testing.T, name, config string) (string, error) {
 		switch key := match[1]; {
 		case strings.Contains(key, "REDIS"):
 			value = "redis://127.0.0.1:6379"
-		case strings.HasSuffix(key, "_URI"):
+		case strings.HasSuffix(key, "_URI"), strings.Contains(key, "MONGO"):
 			value = "mongodb://127.0.0.1:27017/app"
 		case strings.HasSuffix(key, "_URL"):
 			value = "http://127.0.0.1:1337/parse"
-		}
-		if strings.Contains(match[1], "MONGO") {
-			value = "mongodb://127.0.0.1:27017/app"
-		}
-		if strings.Contains(match[1], "REDIS") {
-			value = "redis://127.0.0.1:6379"
 		}
 		env = append(env, match[1]+"="+value)
 	}
@@ -52,6 +46,10 @@ func validate(t *testing.T, name, config string) (string, error) {
 
 // whole puts a sample that shows only a directive, or only some options, into a site.
 func whole(sample string) string {
+	if strings.HasPrefix(sample, "# function ") {
+		// It is meant to be uncommented.
+		sample = strings.ReplaceAll(sample[len("# "):], "\n# ", "\n")
+	}
 	first := firstWord.FindStringSubmatch(sample)[1]
 	if !optionName.MatchString(first) || first == "localhost" {
 		return sample

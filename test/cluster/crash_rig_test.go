@@ -105,7 +105,7 @@ type counter struct {
 
 // firstValue is an integer, a fraction or none.
 func firstValue(place int) any {
-	return []any{int32(place + 1), float64(place) + 0.5, nil}[place%3]
+	return []any{int32(place + 1), float64(place) + 0.5, nil}[place%3] //nolint:gosec // a place is small
 }
 
 func numberOf(value any) float64 {
@@ -174,7 +174,7 @@ func (r *rig) finish(t *testing.T, tool, args string) gjson.Result {
 		if ctx.Err() != nil {
 			t.Fatalf("%s never finished: %s, %v", tool, report.Raw, err)
 		}
-		r.serving.Store((r.serving.Load() + 1) % int32(len(r.nodes)))
+		r.serving.Store((r.serving.Load() + 1) % int32(len(r.nodes))) //nolint:gosec // one or two
 		time.Sleep(250 * time.Millisecond)
 	}
 }

@@ -53,7 +53,7 @@ func TestCrashesChangeNoRowTwice(t *testing.T) {
 					valkey = durableValkey(t)
 				}
 				r := newRig(t, nodes, rows, valkey)
-				random := rand.New(rand.NewPCG(*crashSeed, uint64(10*nodes+i)))
+				random := rand.New(rand.NewPCG(*crashSeed, uint64(max(10*nodes+i, 0))))
 				args := incrementAll("crashed")
 				r.crashing(t, victim, ofChange, random, func() { r.finish(t, "update_objects", args) })
 				change := r.wantEachOnceOrReported(t, args, ofChange)

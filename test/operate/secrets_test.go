@@ -1,6 +1,7 @@
 package operate
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tidwall/gjson"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent/tools"
@@ -22,6 +24,8 @@ const hush = "hush"
 const (
 	vault    = `"class_name":"Vault"`
 	narrowed = vault + `,"where":{"hushText":{"$ne":"hush-value"}}`
+	// latestChange stands for the change_id that a call last gave.
+	latestChange = "hush-latest"
 )
 
 // everyTool has, in an order that works, arguments with which each tool succeeds.
@@ -54,6 +58,13 @@ var everyTool = [][2]string{
 	{"call_method", `{` + vault + `,"method_name":"hushEcho","object_id":"hushRow","arguments":{"text":"hush-value"}}`},
 	{"create_object", `{` + vault + `,"data":{"hushText":"hush-new"}}`},
 	{"update_object", `{` + vault + `,"object_id":"hushRow","data":{"hushText":"hush-changed"}}`},
+	{"create_objects", `{` + vault + `,"rows":[{"hushText":"hush-many"}],"idempotency_key":"hush-once"}`},
+	{"update_objects", `{` + vault + `,"where":{"hushText":"hush-many"},"data":{"hushText":"hush-all"}}`},
+	{"list_changes", `{}`},
+	{"undo_change", `{"change_id":"` + latestChange + `"}`},
+	{"delete_objects", `{` + vault + `,"where":{"hushText":"hush-many"}}`},
+	{"echo_text", `{"text":"hush-value"}`},
+	{"vault_rows", `{"text":"hush-value"}`},
 	{"oldest_tickets", `{}`},
 	{"close_ticket", `{"id":"hushRow"}`},
 	{"delete_object", `{` + vault + `,"object_id":"hushSpare"}`},
@@ -88,13 +99,26 @@ const vaultHandler = `parse_mcp {
 	mongo_uri {env.MONGO_URI}
 	store redis {env.REDIS_URL}
 	rate_limit off
-	allow write_tools raw_crud schema_ops raw_schema
+	allow write_tools raw_crud schema_ops raw_schema bulk
+	undo_window 1h
 	require_approval write admin
 	cache_ttl 0
 	refuse_collscan
 	canary row-text
 	secret {env.SECRET}
 	tool tickets Vault
+	function echo_text {
+		calls echo
+		permission write
+		param text string
+		bind note {env.REST_KEY}
+		header X-Partner {env.EMBED_KEY}
+	}
+	query vault_rows {
+		class Vault
+		param text string
+		where {"hushText":{"$ne":"{param.text}"}}
+	}
 	agent admin {
 		auth token {env.ADMIN_TOKEN}
 		scope master
@@ -194,10 +218,13 @@ func TestNoSecretOrArgumentReachesLogsMetricsEventsOrSpans(t *testing.T) {
 	harness.Eventually(t, "the search index", func() bool {
 		return !master.Call(t, "semantic_search", `{`+vault+`,"query":"hush"}`).IsError
 	})
+	var changeID string
 	for _, call := range everyTool {
-		if got := harness.CallTool(t, session, call[0], call[1]); got.IsError {
+		got := harness.CallTool(t, session, call[0], strings.Replace(call[1], latestChange, changeID, 1))
+		if got.IsError {
 			t.Errorf("%s failed: %s", call[0], got.Text)
 		}
+		changeID = cmp.Or(gjson.Get(got.Text, "change_id").Str, changeID)
 		master.Call(t, call[0], `{"hush-key":"hush-value"}`).WantError(t, "invalid_argument")
 		for _, c := range others {
 			c.Call(t, call[0], call[1])
