@@ -28,13 +28,13 @@ var bulkRates = [bulkKinds]struct {
 	free   int64
 	perMiB time.Duration
 }{
-	replyBulk:  {free: 4 << 20, perMiB: 2 * time.Second},
+	replyBulk:  {free: 8 << 20, perMiB: 3 * time.Second},
 	memoryBulk: {free: 24 << 20, perMiB: 250 * time.Millisecond},
 }
 
 const (
 	// maxRestWait is the longest rest that a query sits out. During a longer one it is refused.
-	maxRestWait = 2 * time.Second
+	maxRestWait = 3 * time.Second
 	// aloneAfter is how long after the last query of anyone else an owner has the server alone.
 	aloneAfter = 5 * time.Second
 )

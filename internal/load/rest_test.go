@@ -25,10 +25,10 @@ func TestAnOwnerRestsAfterALargeReply(t *testing.T) {
 		sizes        []int64
 		waits, retry time.Duration
 	}{
-		{name: "ordinary replies", sizes: []int64{1, 4, 4}},
-		{name: "a short rest is sat out", sizes: []int64{5}, waits: 2 * time.Second},
-		{name: "a scan pays for one page", sizes: []int64{5, 5, 5, 5}, waits: 2 * time.Second},
-		{name: "a long rest is a refusal", sizes: []int64{5, 18}, retry: 28 * time.Second},
+		{name: "ordinary replies", sizes: []int64{1, 8, 8}},
+		{name: "a short rest is sat out", sizes: []int64{9}, waits: 3 * time.Second},
+		{name: "a scan pays for one page", sizes: []int64{9, 9, 9, 9}, waits: 3 * time.Second},
+		{name: "a long rest is a refusal", sizes: []int64{9, 18}, retry: 30 * time.Second},
 		{name: "no rest passes a minute", sizes: []int64{500}, retry: time.Minute},
 	}
 	for _, test := range tests {

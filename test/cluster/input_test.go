@@ -90,7 +90,9 @@ func TestBadRequestsCostLittleMemory(t *testing.T) {
 		caller.Call(t, "whoami", nil).Decode(t, new(struct{}))
 		for _, conn := range conns {
 			harness.Check(t, conn.(*net.TCPConn).CloseWrite())
-			if answer, _ := io.ReadAll(conn); !bytes.HasPrefix(answer, []byte("HTTP/1.1 4")) {
+			answer, _ := io.ReadAll(conn)
+			// Those past the caller's share of unfinished bodies are refused unread.
+			if !bytes.HasPrefix(answer, []byte("HTTP/1.1 4")) && !bytes.Contains(answer, []byte("max_call_memory")) {
 				t.Errorf("got %.200s", answer)
 			}
 		}

@@ -41,7 +41,8 @@ type write struct {
 func (w *write) bounds() (least, most int) {
 	for _, err := range w.outcomes {
 		if err == nil {
-			least++
+			// A repeat of an answer is told the first one's outcome.
+			least = 1
 		}
 		if w.approved && !saysNothingChanged(err) {
 			most = 1

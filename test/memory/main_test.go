@@ -14,6 +14,7 @@ import (
 	"runtime/metrics"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -144,6 +145,11 @@ func onBothRoutes(t *testing.T, limit int64, test func(*testing.T, server)) {
 	t.Run("REST", func(t *testing.T) { test(t, newServer(t, "", limit)) })
 }
 
+// newOwner returns one who is not resting after a large row.
+func newOwner() string { return fmt.Sprint("owner", owners.Add(1)) }
+
+var owners atomic.Int64
+
 // try calls a tool with the members of its arguments, and checks that all its memory is refunded.
 func (s server) try(t *testing.T, owner, tool, arguments string) (gjson.Result, error) {
 	ctx, ticket := s.controller.Open(t.Context(), owner, nil)
@@ -157,7 +163,7 @@ func (s server) try(t *testing.T, owner, tool, arguments string) (gjson.Result, 
 
 func (s server) call(t *testing.T, tool, arguments string) gjson.Result {
 	t.Helper()
-	result, err := s.try(t, "ann", tool, arguments)
+	result, err := s.try(t, newOwner(), tool, arguments)
 	if err != nil {
 		t.Errorf("%s %.200s: %v", tool, arguments, err)
 	}
@@ -166,7 +172,7 @@ func (s server) call(t *testing.T, tool, arguments string) gjson.Result {
 
 func (s server) wantRefused(t *testing.T, tool, arguments, advice string) {
 	t.Helper()
-	_, err := s.try(t, "ann", tool, arguments)
+	_, err := s.try(t, newOwner(), tool, arguments)
 	if fault.LimitOf(err) != fault.LimitMemory || !strings.Contains(err.Error(), advice) {
 		t.Errorf("%s %.200s: got %v, want max_call_memory and %q", tool, arguments, err, advice)
 	}

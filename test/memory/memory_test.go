@@ -67,7 +67,7 @@ func TestIncludesAreRefusedBeforeTheyMultiply(t *testing.T) {
 		`"where": {"objectId": "r0"}, "include": ["many"]`,
 	} {
 		used := s.measure(func() {
-			_, err := s.try(t, "ann", "query_class", `"class_name": "Holder", `+arguments)
+			_, err := s.try(t, newOwner(), "query_class", `"class_name": "Holder", `+arguments)
 			if fault.LimitOf(err) != fault.LimitMemory {
 				t.Errorf("%s: got %v", arguments, err)
 			}
@@ -92,7 +92,8 @@ func TestManyLargeReadsAtOnceStayWithinTheBound(t *testing.T) {
 }
 
 func (s server) flood(t *testing.T, r read, calls, accounts int) {
-	owner := func(i int) string { return fmt.Sprint("user", i%accounts) }
+	group := newOwner()
+	owner := func(i int) string { return fmt.Sprint(group, "-", i%accounts) }
 	// Quick queries earn a caller the right to run many at once.
 	for i := range 8 * calls {
 		if _, err := s.try(t, owner(i), "get_object", `"class_name": "Small", "object_id": "r0"`); err != nil {
@@ -169,7 +170,7 @@ func TestArgumentsAreRefusedBeforeTheyAreParsed(t *testing.T) {
 func TestARefusalTellsOfNoRowOutsideTheView(t *testing.T) {
 	onBothRoutes(t, mebibyte, func(t *testing.T, s server) {
 		for _, id := range []string{"r0", "r1", "missing"} {
-			_, err := s.try(t, "ann", "get_object", `"class_name": "Secret", "object_id": "`+id+`"`)
+			_, err := s.try(t, newOwner(), "get_object", `"class_name": "Secret", "object_id": "`+id+`"`)
 			if err == nil || !strings.Contains(err.Error(), "not found") {
 				t.Errorf("%s: got %v", id, err)
 			}

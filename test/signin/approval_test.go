@@ -95,7 +95,7 @@ func TestAUserApprovesInTheBrowser(t *testing.T) {
 			inspect("identify")
 			typeIn(browser, "ann", password)
 			browser.Click("Sign in")
-			page := browser.See("Update task “Export <b>fails</b>”", "Claude asks", "Answer within",
+			page := browser.See("Update task “Export <b>fails</b>”", "“Claude” asks", "Answer within",
 				"Field\tBefore\tAfter", "status\t\"open\"\t\"closed\"", "edits\t0\t1")
 			if strings.Contains(page, "update_object") {
 				t.Errorf("the page names the tool:\n%s", page)

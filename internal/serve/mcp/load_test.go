@@ -61,6 +61,9 @@ func background(send func() response) <-chan response {
 	return answered
 }
 
+// refusalDelay is how long a refusal for load is held back.
+const refusalDelay = 100 * time.Millisecond
+
 func TestStalledBodiesGiveWay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var refused refusals
@@ -73,7 +76,7 @@ func TestStalledBodiesGiveWay(t *testing.T) {
 		f.client().post(large).wantStatus(503, codeTryLater)
 		f.as("bob").post(large[:testMemory/8]).wantStatus(200, 0)
 		wantRawRefusal(t, stalled)
-		if waited := time.Since(start); waited != 0 {
+		if waited := time.Since(start); waited > 2*refusalDelay {
 			t.Errorf("the refusals took %v", waited)
 		}
 		refused.want(t, fault.LimitMemory, fault.LimitMemory)
@@ -214,6 +217,8 @@ func openStreams(f *fixture, name string) int {
 	for opened := 0; ; opened++ {
 		c := f.as(name).initialize(latestSessionVersion)
 		answered := background(func() response { return c.send(http.MethodGet, "") })
+		time.Sleep(refusalDelay)
+		synctest.Wait()
 		select {
 		case got := <-answered:
 			got.wantStatus(503, codeTryLater)
