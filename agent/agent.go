@@ -52,9 +52,11 @@ func (a *Agent) Identity() Identity {
 	}
 }
 
-func (a *Agent) tenants() []string {
+func (a *Agent) tenants() []string { return tenantsIn(a.principal.Tenancy) }
+
+func tenantsIn(tenancy []security.Tenancy) []string {
 	var tenants []string
-	for _, grant := range a.principal.Tenancy {
+	for _, grant := range tenancy {
 		tenants = append(tenants, grant.Tenants...)
 	}
 	slices.Sort(tenants)
@@ -102,7 +104,7 @@ func (a *Agent) permit(tool *Tool) error {
 		return security.Errorf(security.InvalidArgument,
 			"%s is not available: this server is not connected to the app's database.", tool.Name)
 	}
-	return nil
+	return a.permitClasses(tool)
 }
 
 // Classes returns the classes that lists show this caller, the app's own first. Where the schema

@@ -120,9 +120,11 @@ type App struct {
 	mongo     *mongodb.Client   // nil with no MongoURI
 	liveQuery *livequery.Client // nil with no LiveQueryURL
 
-	retriever  *retrieval.Retriever // nil with no searchable class
-	files      *files.Fetcher       // nil with no Files
-	tools      map[string]*Tool
+	retriever *retrieval.Retriever // nil with no searchable class
+	files     *files.Fetcher       // nil with no Files
+	tools     map[string]*Tool
+	// declared holds the classes that each of the policy's functions and queries needs, by its name.
+	declared   map[string][]string
 	identities *cache.Cache[identity]
 	grants     *cache.Cache[security.Tenancy]
 	// stalls holds the one answer of [App.findStall].
@@ -205,6 +207,7 @@ func buildApp(config Config, on *backend.Backend) (*App, error) {
 		files:      fetcher,
 		retriever:  retriever,
 		tools:      tools,
+		declared:   neededClasses(&config.Policy),
 		identities: cache.New[identity](maxCachedIdentities, config.CacheTTL, lookupTimeout),
 		grants:     cache.New[security.Tenancy](maxCachedIdentities, config.CacheTTL, lookupTimeout),
 		stalls:     cache.New[*security.Error](1, stallTTL, stallTimeout),
@@ -223,6 +226,7 @@ func (c Config) validate() error {
 		option.NotNegative("max_bulk_rows", c.MaxBulkRows),
 		option.NotNegative("undo_window", c.UndoWindow),
 		option.CheckScanGuard(c.ScanGuard != nil, c.MasterKey != "" || c.MongoURI != ""),
+		option.CheckDeclared(&c.Policy, c.MongoURI != ""),
 		validateTools(c.Tools),
 	)
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 )
 
 // notKept is in the result of an update that cannot be undone, although others can.
-const notKept = "This change cannot be undone: a trigger may be hiding the old values."
+const notKept = "This change cannot be undone: Parse Server may be hiding the old values."
 
 // decideUndo settles whether the journal will keep what an undo needs, and tells the person who approves.
 func (p *planner) decideUndo(ctx context.Context, change *Change, kind journal.Kind) {
@@ -22,11 +22,30 @@ func (p *planner) decideUndo(ctx context.Context, change *Change, kind journal.K
 	if window == 0 {
 		return
 	}
-	p.isUndoable = kind == journal.Create || (kind == journal.Update && p.knowsStored(ctx))
+	p.isUndoable = kind == journal.Create || (kind == journal.Update && p.knowsStored(ctx) && !p.mayMissProtected(ctx))
 	change.shown.isMendable = p.isUndoable
 	if p.isUndoable {
 		change.shown.undoWindow = window
 	}
+}
+
+// noteAbsent looks for a written column that the row seems not to have.
+func (p *planner) noteAbsent(edit *rowEdit) {
+	if !edit.isUpdate() {
+		return
+	}
+	for _, column := range columnsOf(edit.write) {
+		if !columnIn(edit.row.stored, column).Exists() {
+			p.writesAbsent = true
+		}
+	}
+}
+
+// mayMissProtected reports whether a column that seems unset may only be hidden by Parse Server's
+// protectedFields option. Its old value is then unknown.
+func (p *planner) mayMissProtected(ctx context.Context) bool {
+	caller := p.call.agent
+	return p.writesAbsent && caller.app.mongo == nil && caller.showsProtected(ctx, p.view)
 }
 
 // newRecord returns the journal's record of a change that is about to begin.

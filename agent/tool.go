@@ -122,6 +122,9 @@ type Arg struct {
 	Aliases []string
 	// Loose hands the tool a value of another JSON type as it came, in place of refusing it.
 	Loose bool
+
+	// isParam marks one that the operator has named, whose name says nothing of what it holds.
+	isParam bool
 }
 
 // ArgType is the JSON type of an argument.
@@ -176,13 +179,13 @@ type inputSchema struct {
 
 // property uses only what the strictest model hosts accept of JSON Schema.
 type property struct {
-	Type        string    `json:"type"`
+	Type        string    `json:"type,omitempty"`
 	Description string    `json:"description,omitempty"`
 	Enum        []string  `json:"enum,omitempty"`
 	Items       *property `json:"items,omitempty"`
 }
 
-// asText declares an object, or a list of them, as a string. Any other property stays as it is.
+// asText declares an object, or a list that may hold some, as a string. Any other property stays as it is.
 func (p property) asText() property {
 	var form string
 	switch {
@@ -190,6 +193,8 @@ func (p property) asText() property {
 		form = "A JSON object, as text. "
 	case p.Items != nil && p.Items.Type == "object":
 		form = "A JSON list of objects, as text. "
+	case p.Items != nil && p.Items.Type == "":
+		form = "A JSON list, as text. "
 	default:
 		return p
 	}

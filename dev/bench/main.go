@@ -51,7 +51,7 @@ func (s settings) selects(w work, server string) bool {
 	return s.only.MatchString(string(w) + "/" + server)
 }
 
-// selectsThroughput reports whether any work but the guarded total and the download is to run.
+// selectsThroughput reports whether any work but the guarded total, the bulk update and the download is to run.
 func (s settings) selectsThroughput() bool {
 	servers := []string{direct, throughREST, parseREST, driver, toolbox, mongoMCP}
 	if s.scale {
@@ -74,8 +74,9 @@ func (s settings) errNoMatch() error {
 
 func run(s settings) (err error) {
 	totals := guardedTotals(s)
+	writers := bulkWriters(s)
 	formats := downloadFormats(s)
-	if len(totals)+len(formats) == 0 && !s.selectsThroughput() {
+	if len(totals)+len(writers)+len(formats) == 0 && !s.selectsThroughput() {
 		return s.errNoMatch()
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -96,6 +97,15 @@ func run(s settings) (err error) {
 			return err
 		}
 	}
+	if len(writers) > 0 {
+		table, err := l.measureBulk(ctx, s, writers)
+		if err != nil {
+			return err
+		}
+		if _, err := fmt.Print(table); err != nil {
+			return err
+		}
+	}
 	if len(totals) > 0 {
 		table, err := l.measureGuarded(ctx, s, totals)
 		if err != nil {
@@ -110,7 +120,7 @@ func run(s settings) (err error) {
 		}
 		fmt.Print(table)
 	}
-	if len(results)+len(totals)+len(formats) == 0 {
+	if len(results)+len(totals)+len(writers)+len(formats) == 0 {
 		return s.errNoMatch()
 	}
 	return nil
@@ -141,7 +151,7 @@ func (l *lab) open(ctx context.Context) (err error) {
 
 // compareThroughput measures the selected works, and prints and draws the results if there are any.
 func (l *lab) compareThroughput(ctx context.Context, s settings) (results, error) {
-	contenders, err := l.prepare(ctx, s.scale)
+	contenders, err := l.prepare(ctx, s)
 	if err != nil {
 		return nil, err
 	}
@@ -155,7 +165,7 @@ func (l *lab) compareThroughput(ctx context.Context, s settings) (results, error
 	return results, results.draw(s.chart)
 }
 
-func (l *lab) prepare(ctx context.Context, scale bool) (contenders []*contender, err error) {
+func (l *lab) prepare(ctx context.Context, s settings) (contenders []*contender, err error) {
 	usual, err := l.load(ctx, "usual", usualSize)
 	if err != nil {
 		return nil, err
@@ -164,7 +174,7 @@ func (l *lab) prepare(ctx context.Context, scale bool) (contenders []*contender,
 		{direct, usual, l.startDirect}, {throughREST, usual, l.startThroughREST}, {parseREST, usual, startParseREST},
 		{driver, usual, startDriver}, {toolbox, usual, l.startToolbox}, {mongoMCP, usual, l.startMongoMCP},
 	}
-	if scale {
+	if s.scale {
 		large, err := l.load(ctx, "large", usualSize.times(10))
 		if err != nil {
 			return nil, err
@@ -176,12 +186,15 @@ func (l *lab) prepare(ctx context.Context, scale bool) (contenders []*contender,
 			entry{direct + crowded, large, l.startDirect}, entry{throughREST + crowded, large, l.startThroughREST})
 	}
 	for _, e := range entries {
+		if !slices.ContainsFunc(works, func(w work) bool { return s.selects(w, e.name) }) {
+			continue
+		}
 		progress("Starting %s", e.name)
 		c := &contender{name: e.name, app: e.app}
 		if err := e.start(ctx, c); err != nil {
 			return nil, fmt.Errorf("%s: %w", e.name, err)
 		}
-		if scale { // the other works read every row, and so take ten times as long
+		if s.scale { // the other works read every row, and so take ten times as long
 			delete(c.calls, count)
 			delete(c.calls, group)
 		}

@@ -27,11 +27,17 @@ type Query struct {
 	Stoppable bool
 	// Unbroken means that one row can take minutes, during which nothing stops the work.
 	Unbroken bool
+	// Includes means that Parse Server fills in pointers, which can make a huge reply of one small row.
+	Includes bool
 }
+
+// isSmall reports whether the read is sure to be little work.
+func (q Query) isSmall() bool { return q.ByID && !q.Includes }
 
 // A Turn is one query's time in the app's database. The nil Turn is never held up.
 type Turn struct {
 	scheduler *scheduler
+	ticket    *Ticket
 	query     Query
 	seated    chan struct{}
 	// isDownload gives the turn more time to wait for a seat.
@@ -64,8 +70,8 @@ func (t *Ticket) Run(ctx context.Context, query Query, read func(context.Context
 	if !t.NeedsTurn() {
 		return read(ctx, nil)
 	}
-	turn := &Turn{scheduler: &t.controller.queries, query: query, isDownload: t.isDownload.Load()}
-	turn.begin(t)
+	turn := &Turn{scheduler: &t.controller.queries, ticket: t, query: query, isDownload: t.isDownload.Load()}
+	turn.begin()
 	defer turn.release(ctx)
 	isOutermost := t.turn.CompareAndSwap(nil, turn)
 	if !isOutermost {
@@ -126,11 +132,11 @@ func (t *Ticket) endTurn(turn *Turn) {
 	t.turn.Store(nil)
 }
 
-func (t *Turn) begin(ticket *Ticket) {
+func (t *Turn) begin() {
 	s := t.scheduler
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	t.record = s.recordOf(ticket, time.Now())
+	t.record = s.recordOf(t.ticket, time.Now())
 	t.record.turns++
 }
 
@@ -140,6 +146,10 @@ func (t *Turn) attempt(ctx context.Context, read func(context.Context, *Turn) er
 		return false, err
 	}
 	if err := t.await(ctx); err != nil {
+		return false, err
+	}
+	// The seat may have come free just because a large reply has ended.
+	if err := t.sitOutRest(ctx); err != nil {
 		return false, err
 	}
 	ctx, stop := context.WithCancel(ctx)
@@ -158,7 +168,7 @@ func (t *Turn) attempt(ctx context.Context, read func(context.Context, *Turn) er
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	wasCutShort := err != nil && ctx.Err() != nil && !t.isIdle
-	if wasCutShort && !t.query.Stoppable && !t.query.ByID {
+	if wasCutShort && !t.query.Stoppable && !t.query.isSmall() {
 		s.abandon(t.record)
 	}
 	if err != nil && t.refusal != nil {

@@ -42,8 +42,11 @@ type world struct {
 func newWorld(tb testing.TB, databaseURI string) *world {
 	cloud, err := filepath.Abs("testdata/cloud.js")
 	harness.Check(tb, err)
-	// The default files adapter needs MongoDB. This one writes in the server's temporary folder.
-	extra := map[string]any{"filesAdapter": "@parse/fs-files-adapter"}
+	extra := map[string]any{
+		// The default files adapter needs MongoDB. This one writes in the server's temporary folder.
+		"filesAdapter":    "@parse/fs-files-adapter",
+		"protectedFields": map[string]map[string][]string{"Protected": {"*": {"title"}}},
+	}
 	w := &world{App: harness.NewApp(tb, stack.ParseOptions{Cloud: cloud, DatabaseURI: databaseURI, Extra: extra})}
 	w.ann, w.bob = w.User(tb, "ann"), w.User(tb, "bob")
 	plain := stack.Fields{"lot": stack.String, "title": stack.String, "points": stack.Number}
@@ -53,7 +56,7 @@ func newWorld(tb testing.TB, databaseURI string) *world {
 		"parent": stack.PointerTo("Task"), "links": stack.RelationTo("Task"),
 	}
 	maps.Copy(task, plain)
-	w.CreateClass(tb, stack.Class{Name: "Task", Fields: task},
+	w.CreateClass(tb, stack.Class{Name: "Task", Fields: task}, stack.Class{Name: "Protected", Fields: plain},
 		stack.Class{Name: "Tidy", Fields: plain}, stack.Class{Name: "Masked", Fields: plain})
 	return w
 }

@@ -85,7 +85,7 @@ func (e *Endpoint) wireConfig(secret []byte, hosts []string) *mcp.Config {
 	config.Challenge = e.signIn.challenge
 	config.PageOf = e.signIn.pageOf
 	config.AlwaysOnPage = e.Spec.ApprovalPageAlways
-	config.NamesClients = len(e.Spec.App.RequireApproval) > 0
+	config.NamesClients = len(e.Spec.App.RequireApproval) > 0 || e.Spec.App.UndoWindow > 0
 	config.OwnerOf = e.ownerOf
 	config.Secret = secret
 	config.SiteHosts = hosts
@@ -94,8 +94,8 @@ func (e *Endpoint) wireConfig(secret []byte, hosts []string) *mcp.Config {
 }
 
 func (e *Endpoint) admitter() *admit.Admitter {
-	host := e.Spec.Host
-	return &admit.Admitter{Rules: e.Rules, Throttle: e.state.Throttle, ClientIP: host.ClientIP, Logger: e.logger()}
+	clientIP := e.Spec.Host.ClientIP
+	return &admit.Admitter{Rules: e.Rules, Throttle: e.state.Throttle, ClientIP: clientIP, Logger: e.logger()}
 }
 
 func (e *Endpoint) authenticator() mcp.Authenticator {

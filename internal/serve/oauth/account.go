@@ -60,6 +60,9 @@ func (s *Server) fillAccount(r Request, visitor *user, page *pages.Account) (err
 			return err
 		}
 	}
+	if s.config.Agents != nil {
+		s.fillChanges(r, visitor, page)
+	}
 	if page.Approves {
 		page.Waiting, err = s.listWaiting(r, visitor.ID)
 	}
@@ -105,7 +108,8 @@ func (s *Server) submitAccount(w http.ResponseWriter, r Request) error {
 		return err
 	}
 	var bound accountForm
-	if !s.sealer.open(asAccountForm, form.Get(pages.StateField), &bound) || !s.isOwnBrowser(r, bound.Browser) {
+	opened := s.sealer.open(asAccountForm, form.Get(pages.StateField), &bound)
+	if !opened || !s.isOwnBrowser(r, bound.Browser) {
 		return forbid("This form is not from your account page in this browser, so it was ignored.")
 	}
 	visitor, err := s.visitor(r)
@@ -136,6 +140,9 @@ func (s *Server) act(r Request, visitor *user, sent pages.Submission) (report, e
 	if sent.Disconnect != "" && s.scopes != nil {
 		const news = "Disconnected. To use that application again, connect from it and sign in."
 		return report{News: news}, s.disconnect(r.Context(), visitor, sent.Disconnect)
+	}
+	if sent.Undo != "" && s.config.Agents != nil {
+		return s.undo(r, visitor, sent.Undo), nil
 	}
 	return report{Problem: "That button no longer does anything."}, nil
 }
