@@ -32,6 +32,7 @@ func namedQueryTool(declared security.NamedQuery) *agent.Tool {
 		Title:       query.Title,
 		Description: cmp.Or(query.Description, query.Title, "Runs the app's query "+query.Name+"."),
 		Category:    categoryCustom,
+		Tabular:     true,
 	}
 	if query.Pipeline != nil {
 		tool.Timeout = aggregate.Timeout
