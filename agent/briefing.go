@@ -32,9 +32,9 @@ type Briefing struct {
 	// +05:30. An agent's replaces the handler's. Default: UTC.
 	Timezone string `json:"timezone,omitempty"`
 
-	// ObjectArguments is json, or text to declare where, data, pipeline and other free-form objects
-	// as strings that hold JSON, for hosts that drop such objects. Both forms are always accepted.
-	// An agent's replaces the handler's. Default: json.
+	// ObjectArguments declares where, data and other free-form arguments as objects, or as strings of
+	// JSON for hosts that drop objects. Both are always accepted. An agent's replaces the handler's.
+	// Default: json.
 	ObjectArguments string `json:"object_arguments,omitempty"`
 }
 

@@ -15,8 +15,9 @@ import (
 
 // Files lets callers read the files that rows name, and upload files into File columns.
 type Files struct {
-	// Origins are where files may be fetched from beside Parse Server's own files route, such as
-	// https://bucket.s3.amazonaws.com. Users can write URLs into rows, so list only what any of them may read.
+	// Origins are where files may be fetched from, beside Parse Server, such as
+	// https://bucket.s3.amazonaws.com. Users can write URLs into rows, so list only what any of them may
+	// read.
 	Origins []string `json:"origins,omitempty"`
 
 	// MaxSize is the largest file that is read or uploaded, in bytes. Default: 20 MiB.

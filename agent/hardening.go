@@ -22,12 +22,13 @@ type Hardening struct {
 	// StrictMarkers refuses a result that holds a marker, in place of defusing it.
 	StrictMarkers bool `json:"strict_markers,omitempty"`
 
-	// Canaries are phrases, and CanaryRegexps patterns in RE2 syntax, that give an injection away.
-	// Both ignore case. A result that holds one causes a [PromptInjection] event.
-	Canaries      []string `json:"canaries,omitempty"`
+	// Canaries are phrases that give a prompt injection away. A result that holds one causes an event.
+	Canaries []string `json:"canaries,omitempty"`
+
+	// CanaryRegexps are canaries in RE2 syntax, which are far slower than phrases.
 	CanaryRegexps []string `json:"canary_regexps,omitempty"`
 
-	// CanaryAction is log, or refuse to withhold such a result as well. Default: log.
+	// CanaryAction says whether a result with a canary is only logged, or also refused. Default: log.
 	CanaryAction string `json:"canary_action,omitempty"`
 }
 

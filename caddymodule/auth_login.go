@@ -23,20 +23,21 @@ type loginAuth struct {
 	// AppName is what the pages call the app. Default: the endpoint's host.
 	AppName string `json:"app_name,omitempty"`
 
-	// LoginURL is the app's own sign-in page, which then replaces the password form. It takes
-	// {env.X} and {file.X}.
+	// LoginURL is the app's own sign-in page, which replaces the password form.
+	//
+	// It takes {env.X} and {file.X}.
 	LoginURL string `json:"login_url,omitempty"`
 
-	// AllowedRedirects are the origins of the only clients that may connect, such as
-	// https://claude.ai. Default: any that the person agrees to.
+	// AllowedRedirects are the origins of the only clients that may connect, such as https://claude.ai,
+	// http://localhost for any loopback port, or cursor://. Earlier grants stay. Default: any.
 	AllowedRedirects []string `json:"allowed_redirects,omitempty"`
 
 	// ClientDocuments lets a client be known by the URL of its metadata. Turn it off where Caddy
 	// cannot reach the internet, and clients register instead. Default: true.
 	ClientDocuments *bool `json:"client_documents,omitempty"`
 
-	// RefreshGrace is how long a refresh token still works after it has been replaced, so that a
-	// client's other windows stay signed in. A use after that ends the grant. Default: 2h.
+	// RefreshGrace is how long a replaced refresh token still works, so that a client's other windows
+	// stay signed in. A stolen one goes unnoticed for as long. Default: 2h.
 	RefreshGrace caddy.Duration `json:"refresh_grace,omitempty"`
 }
 

@@ -28,9 +28,8 @@ type Handler struct {
 	// Path is the endpoint, matched exactly. Default: /mcp.
 	Path string `json:"path,omitempty"`
 
-	// Name tells handlers apart in logs. Handlers that have the same name are one endpoint, with
-	// one set of rate limits and streams, and must be configured alike. A handler without a name
-	// shares nothing.
+	// Name tells handlers apart in logs and metrics. Handlers with the same name are one endpoint, and
+	// must be configured alike. Default: default, which shares nothing.
 	Name string `json:"name,omitempty"`
 
 	// Title is the server's name as hosts show it. Default: parse_mcp.
@@ -46,91 +45,91 @@ type Handler struct {
 	// AppID is the app's application id. Required.
 	AppID string `json:"app_id,omitempty"`
 
-	// MasterKey reads the schema and users' roles, and serves agents of the master scope.
-	// Parse Server's masterKeyIps must list this machine.
+	// MasterKey reads the schema and roles, finds triggers, and serves the master scope.
 	MasterKey string `json:"master_key,omitempty"`
 
-	// RESTAPIKey and ClientKey are for a Parse Server that demands one of them.
+	// RESTAPIKey is Parse Server's restAPIKey. If it has client keys, any one is enough.
 	RESTAPIKey string `json:"rest_api_key,omitempty"`
-	ClientKey  string `json:"client_key,omitempty"`
-	// JavaScriptKey and DotNetKey do as well, for one that has only the keys of those SDKs.
-	JavaScriptKey string `json:"javascript_key,omitempty"`
-	DotNetKey     string `json:"dotnet_key,omitempty"`
 
-	// MongoURI is the app's MongoDB database, as in Parse Server's databaseURI. It allows direct
-	// reads, aggregation and the user and role scopes. Its user needs only the read role.
+	// ClientKey is Parse Server's clientKey.
+	ClientKey string `json:"client_key,omitempty"`
+
+	// JavaScriptKey is Parse Server's javascriptKey.
+	JavaScriptKey string `json:"javascript_key,omitempty"`
+
+	// DotNetKey is Parse Server's dotNetKey.
+	DotNetKey string `json:"dotnet_key,omitempty"`
+
+	// MongoURI is Parse Server's databaseURI, for direct reads, pipelines, search, and the user and role
+	// scopes. Its user needs only the read role.
 	MongoURI string `json:"mongo_uri,omitempty"`
 
-	// MongoWriteURI is the same database for a user with the readWrite role. It is used only to
-	// keep vectors, so that MongoURI can stay read-only. Default: MongoURI.
+	// MongoWriteURI is the same database with the readWrite role, used only to store vectors. Default:
+	// mongo_uri.
 	MongoWriteURI string `json:"mongo_write_uri,omitempty"`
 
 	// CollectionPrefix is Parse Server's collectionPrefix.
 	CollectionPrefix string `json:"collection_prefix,omitempty"`
 
-	// LiveQueryURL is the app's LiveQuery server, such as ws://127.0.0.1:1337/parse. It turns
-	// resource subscriptions on.
+	// LiveQueryURL is the app's LiveQuery server, as ws:// or wss://. It turns subscriptions on.
 	LiveQueryURL string `json:"live_query_url,omitempty"`
 
-	// Notifications lets the admin API and [Notify] send messages to listening clients, and lets
-	// clients listen on session ids of their own choosing.
+	// Notifications lets your application send messages to listening clients, and lets clients choose
+	// their session ids.
 	Notifications bool `json:"notifications,omitempty"`
 
 	// Policy is the metadata and rules of each class, which hold for every agent.
 	security.Policy
 
-	// RerankersRaw holds each [Reranker] under the name by which searchable classes use it.
+	// RerankersRaw names each [Reranker], a model that reorders what a search found.
 	RerankersRaw map[string]json.RawMessage `json:"rerankers,omitempty" caddy:"namespace=http.handlers.parse_mcp.rerankers inline_key=kind"`
 
-	// ChunkersRaw holds, by searchable class, the module that cuts its text into chunks.
-	// Default: fixed.
+	// ChunkersRaw cuts a found row's text into passages: fixed, sentences or a plugin's kind. The
+	// handler's JSON holds these by class. Default: fixed.
 	ChunkersRaw map[string]json.RawMessage `json:"chunkers,omitempty" caddy:"namespace=http.handlers.parse_mcp.chunkers inline_key=kind"`
 
-	// Agents are tried in order, and the first whose auth and match both hold serves the
-	// request. At least one is required.
+	// Agents defines the kinds of caller. At least one is required.
 	Agents []Agent `json:"agents,omitempty"`
 
-	// EmbeddersRaw holds each [Embedder] under the name by which classes use it.
+	// EmbeddersRaw names each [Embedder], a model that turns text into vectors.
 	EmbeddersRaw map[string]json.RawMessage `json:"embedders,omitempty" caddy:"namespace=http.handlers.parse_mcp.embedders inline_key=kind"`
 
-	// AllowedLLMEndpoints are the URLs at or below which text may be sent to a model, such as
-	// https://api.openai.com/v1. Default: any, with a warning.
+	// AllowedLLMEndpoints are the URLs at or below which text may be sent to a model. Default: any, with
+	// a warning.
 	AllowedLLMEndpoints []string `json:"allowed_llm_endpoints,omitempty"`
 
-	// ToolsRaw holds each [ToolProvider], and PromptsRaw each [PromptProvider].
-	ToolsRaw   []json.RawMessage `json:"tools,omitempty" caddy:"namespace=http.handlers.parse_mcp.tools inline_key=kind"`
+	// ToolsRaw adds the tools of a plugin's [ToolProvider].
+	ToolsRaw []json.RawMessage `json:"tools,omitempty" caddy:"namespace=http.handlers.parse_mcp.tools inline_key=kind"`
+
+	// PromptsRaw adds the prompts of a plugin's [PromptProvider].
 	PromptsRaw []json.RawMessage `json:"prompts,omitempty" caddy:"namespace=http.handlers.parse_mcp.prompts inline_key=kind"`
 
-	// Profiles are named lists of tools, for agents to pick from. "lean" is built in.
+	// Profiles names lists of tools, for agents to pick from. "lean" is built in.
 	Profiles map[string][]string `json:"profiles,omitempty"`
 
-	// Allow opens kinds of change: write_tools, raw_crud, bulk, schema_ops and raw_schema. If it is
-	// left out, the variables PARSE_AGENT_ALLOW_WRITE_TOOLS and so on decide. Default: none.
+	// Allow opens kinds of change: write_tools, raw_crud, "bulk", schema_ops and raw_schema. Default:
+	// those whose variable, such as PARSE_AGENT_ALLOW_WRITE_TOOLS, is true, 1, yes or on.
 	Allow []string `json:"allow,omitempty"`
 
-	// RequireApproval lists the tiers, of write and admin, whose changes a person must approve.
+	// RequireApproval lists the tiers whose changes a person must approve: write, admin or both.
 	RequireApproval []string `json:"require_approval,omitempty"`
 
-	// ApprovalTimeout is how long they have to answer. Default: 300s.
+	// ApprovalTimeout is how long a person has to approve. Default: 300s.
 	ApprovalTimeout caddy.Duration `json:"approval_timeout,omitempty"`
 
-	// ApprovalPage lets a Parse user whose client cannot elicit approve in their browser: the call
-	// is refused with a link, and runs when it is repeated after their yes.
+	// ApprovalPage lets a Parse user approve in their browser if their client cannot ask them.
 	ApprovalPage bool `json:"approval_page,omitempty"`
 
-	// ApprovalPageAlways uses that page even for a client that can elicit.
+	// ApprovalPageAlways uses that page with every client. It needs approval_page.
 	ApprovalPageAlways bool `json:"approval_page_always,omitempty"`
 
-	// MaxBulkRows caps the rows that one call of update_objects, create_objects or delete_objects
-	// changes. Default: 10,000.
+	// MaxBulkRows caps the rows that one call changes. Default: 10,000.
 	MaxBulkRows int `json:"max_bulk_rows,omitempty"`
 
-	// UndoWindow is how long a create or an update can be undone. Old values are kept for that long,
-	// encrypted, in the store or else in Caddy's storage. Default: none are kept.
+	// UndoWindow is how long a create or an update can be undone. Default: no undo.
 	UndoWindow caddy.Duration `json:"undo_window,omitempty"`
 
-	// RateLimit bounds each principal's tool calls, unless their agent has its own.
-	// Default: 60 a minute.
+	// RateLimit bounds each principal's tool calls and resource reads. Default: 60 a minute.
 	RateLimit *RateLimit `json:"rate_limit,omitempty"`
 
 	// CacheTTL is the longest that a revoked session token, role or class permission can still
@@ -140,8 +139,8 @@ type Handler struct {
 	// MaxSubscriptionsPerSession caps the resources that one session subscribes to. Default: 100.
 	MaxSubscriptionsPerSession int `json:"max_subscriptions_per_session,omitempty"`
 
-	// MaxSessions caps the sessions that have subscriptions, and apart from them the session ids
-	// that clients chose. One principal cannot take them all. Default: 10,000.
+	// MaxSessions caps the sessions that have subscriptions, and separately the session ids that clients
+	// chose. Default: 10,000.
 	MaxSessions int `json:"max_sessions,omitempty"`
 
 	// MaxStreams caps open listening streams. Default: 10,000.
@@ -150,55 +149,57 @@ type Handler struct {
 	// MaxConcurrentCalls caps calls under way. Default: 1,000.
 	MaxConcurrentCalls int `json:"max_concurrent_calls,omitempty"`
 
-	// MaxCallMemory caps the bytes of all calls under way, with their bodies, rows and replies.
-	// Default: 64 MiB, or more where MaxBodySize or MaxConcurrentCalls needs it.
+	// MaxCallMemory caps the bytes that all calls under way hold. Default: 64 MiB, or if more, 16 times
+	// max_body_size or 64 KiB for each of max_concurrent_calls.
 	MaxCallMemory int64 `json:"max_call_memory,omitempty"`
-	// MaxHeavyQueries caps the queries that run on after a second. Default: 2.
+
+	// MaxHeavyQueries caps the queries that run on after a second. Set it to the database cores that
+	// this node may keep busy. Default: 2.
 	MaxHeavyQueries int `json:"max_heavy_queries,omitempty"`
+
 	// MaxBodySize caps a request's body, in bytes. Default: 1 MiB.
 	MaxBodySize int64 `json:"max_body_size,omitempty"`
 
-	// MaxResultTokens caps one result, so that it cannot flood a model's context. Default: 20,000.
+	// MaxResultTokens caps one result, at 4 characters a token. Default: 20,000.
 	MaxResultTokens int `json:"max_result_tokens,omitempty"`
 
-	// MaxDownloadRows caps the rows of one download. A larger one is refused, never cut. Default: 1,000,000.
+	// MaxDownloadRows caps the rows of one download. Default: 1,000,000.
 	MaxDownloadRows int `json:"max_download_rows,omitempty"`
 
-	// MaxScanRows caps the rows that one call groups by paging through Parse Server, which it does
-	// where it cannot ask MongoDB. Default: 50,000.
+	// MaxScanRows caps the rows that one call pages through Parse Server to total or filter them.
+	// Default: 50,000.
 	MaxScanRows int `json:"max_scan_rows,omitempty"`
 
-	// RefuseCollscan, if set, refuses filters that MongoDB would answer by reading a whole
-	// collection. It needs MasterKey or MongoURI.
+	// RefuseCollscan refuses filters that MongoDB would answer by reading a whole collection. It needs
+	// master_key or mongo_uri.
 	RefuseCollscan *agent.ScanGuard `json:"refuse_collscan,omitempty"`
 
-	// Files, if set, lists read_file, and lets a write upload into a File column.
+	// Files lets a model read files, and upload into File columns.
 	Files *agent.Files `json:"files,omitempty"`
 
 	// Hardening is provenance, strict markers and canaries.
 	agent.Hardening
 
-	// CostPerMillionTokens is what the model's input costs, in US dollars. It adds est_cost_usd to
-	// each call's event.
+	// CostPerMillionTokens is the price of the model's input, for est_cost_usd in events.
 	CostPerMillionTokens float64 `json:"cost_per_million_tokens,omitempty"`
 
 	// StructuredContent repeats each result as structuredContent. Turn it off for clients that
 	// show a model both copies. Default: true.
 	StructuredContent *bool `json:"structured_content,omitempty"`
 
-	// AllowedOrigins are the web pages that may call from a browser, such as
-	// https://app.example.com. Default: only the site's own.
+	// AllowedOrigins are the web pages that may call from a browser, or * for any. Default: the site's
+	// own.
 	AllowedOrigins []string `json:"allowed_origins,omitempty"`
 
-	// PublicURL is the endpoint's address as clients see it. Set it behind another proxy, or
-	// where the site names no host. Default: from the hosts that the site names.
+	// PublicURL is the endpoint's address as clients see it. Set it behind another proxy, in a named
+	// route, or where the site names no host. Default: from the site's hosts.
 	PublicURL string `json:"public_url,omitempty"`
 
 	// Store makes several nodes one server. Default: this process's memory.
 	Store *Store `json:"store,omitempty"`
 
-	// Secret signs session ids and sign-in tokens, and has at least 32 characters. Default: a
-	// generated key, kept in Store if that is set, and otherwise in Caddy's storage.
+	// Secret signs session ids and sign-in tokens, and has at least 32 characters. Changing it ends all
+	// sessions and grants. Default: a generated key, kept in the store or else in Caddy's storage.
 	Secret string `json:"secret,omitempty"`
 
 	endpoint  *endpoint.Endpoint

@@ -20,20 +20,21 @@ import (
 
 // Agent says who a kind of caller is, whose rights they have, and how far those are narrowed.
 type Agent struct {
-	// Name appears in logs and in whoami. Required, and unique in the handler.
+	// Name appears in logs and in whoami. Required, and unique.
 	Name string `json:"name,omitempty"`
 
 	// AuthRaw is the [Authenticator] that recognises the caller. Required.
 	AuthRaw json.RawMessage `json:"auth,omitempty" caddy:"namespace=http.handlers.parse_mcp.auth inline_key=kind"`
 
-	// MatchRaw is a further condition: any one of these sets of request matchers must hold.
+	// MatchRaw is a further condition, in Caddy's request matchers. In JSON, any one of its sets must
+	// hold.
 	MatchRaw caddyhttp.RawMatcherSets `json:"match,omitempty" caddy:"namespace=http.matchers"`
 
-	// Scope says whose rights apply. Required, except where the caller signs in as a Parse user:
-	// there it is that user's, and must be left out.
+	// Scope says whose rights apply. Required, except with parse_session and parse_login, where it is
+	// the user's own.
 	Scope *Scope `json:"scope,omitempty"`
 
-	// Permissions is readonly, write or admin. Default: readonly.
+	// Permissions is the highest tier of tool that the agent may use. Default: readonly.
 	Permissions string `json:"permissions,omitempty"`
 
 	// Tools narrows the tools, by the names of tools and profiles.
@@ -42,34 +43,36 @@ type Agent struct {
 	// Classes narrows the classes.
 	Classes security.NameFilter `json:"classes,omitzero"`
 
-	// Methods narrows the classes' methods, each known as name and as Class.name.
+	// Methods narrows the classes' methods, by name or Class.name.
 	Methods security.NameFilter `json:"methods,omitzero"`
 
-	// Filters holds a where that is always ANDed in, by class name or under "*" for every class.
-	// Its only placeholder is {parse_mcp.user_id}, as a whole string value.
+	// Filters is a where that always applies to a class, or under * to every class. It may hold
+	// {parse_mcp.user_id} as a whole value.
 	Filters map[string]json.RawMessage `json:"filters,omitempty"`
 
-	// Tenants opens rows of the classes that have a tenant scope.
+	// Tenants opens the rows of one tenant, or of all, in classes that have a tenant_scope.
 	Tenants []Tenant `json:"tenants,omitempty"`
 
-	// TenantRoles makes a tenant of the rest of each of the user's role names that has a prefix.
-	// It needs the master key or mongo_uri.
+	// TenantRoles makes a tenant of the rest of each of the user's role names that has the prefix. It
+	// needs master_key or mongo_uri.
 	TenantRoles []agent.TenantRole `json:"tenant_roles,omitempty"`
 
-	// TenantSources takes the user's tenants from the app's rows, such as a profile. It needs the
-	// master key or mongo_uri.
+	// TenantSources takes the user's tenants from the app's rows. It needs master_key or mongo_uri.
 	TenantSources []agent.TenantSource `json:"tenant_from,omitempty"`
 
-	// Principal names the owner of sessions and rate limits, and takes request placeholders. If
-	// it comes out empty, the request is refused. Default: this agent and the caller's identity.
+	// Principal names the owner of sessions and rate limits. Default: this agent and the caller's
+	// identity.
+	//
+	// It takes request placeholders. If it comes out empty, the request is refused.
 	Principal string `json:"principal,omitempty"`
 
-	// Label marks the agent's calls in the log. It takes request placeholders, or is
-	// {parse_mcp.user_id}.
+	// Label marks the agent's events, in up to 128 characters.
+	//
+	// It takes request placeholders, or is {parse_mcp.user_id}.
 	Label string `json:"label,omitempty"`
 
-	// EmbedBudget caps the query tokens that each tenant's searches send to embedders in an hour,
-	// or each principal's where no tenant applies. The admin tier is exempt. Default: no cap.
+	// EmbedBudget caps the tokens that searches embed in an hour, for each tenant or else each
+	// principal. The admin tier is exempt. Default: no cap.
 	EmbedBudget int `json:"embed_budget,omitempty"`
 
 	// RateLimit replaces the handler's.

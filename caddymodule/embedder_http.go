@@ -59,7 +59,7 @@ func parseEmbeddingCost(c *embedders.Config, l *line) (err error) {
 	return nil
 }
 
-// UnmarshalCaddyfile reads the options in docs/embeddings.md:
+// UnmarshalCaddyfile reads the options in docs/configuration.md:
 //
 //	openai|cohere|voyage {
 //		model      <name>

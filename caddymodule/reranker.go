@@ -55,7 +55,7 @@ var httpRerankerOptions = grammar[rerankers.Config]{
 	"top_n":   number(func(c *rerankers.Config) *int { return &c.TopN }),
 }
 
-// UnmarshalCaddyfile reads the options in docs/search.md:
+// UnmarshalCaddyfile reads the options in docs/configuration.md:
 //
 //	cohere|voyage {
 //		model   <name>

@@ -18,14 +18,17 @@ const (
 // Embed says where the vectors in one column come from. No View shows that column or its two
 // companions, so no caller can read, filter on or write them.
 type Embed struct {
-	// Fields hold the source text. Those that are not empty are joined, in order, by a blank line.
+	// Fields are the source columns: String, Number, Boolean or Array.
+	//
+	// Those that are not empty are joined, in order, by a blank line.
 	Fields []string `json:"fields"`
 
-	// Into is the Array column that holds the vector. Its companions have the same name followed
-	// by Digest and Meta.
+	// Into is the Array column that holds the vector. Required.
+	//
+	// Its companions have the same name followed by Digest and Meta.
 	Into string `json:"into"`
 
-	// Embedder names the embedder of both rows and queries.
+	// Embedder names the embedder of both rows and queries. Required.
 	Embedder string `json:"embedder"`
 
 	// KeepFresh embeds new and edited rows in the background.

@@ -19,27 +19,40 @@ type Returned struct {
 // NamedQuery is a read-only tool that runs the operator's query under the caller's View. It has
 // either a Pipeline, or any of Where, Keys, Include, Order and Limit.
 type NamedQuery struct {
-	// Name is the tool's. Required.
-	Name        string `json:"name"`
-	Title       string `json:"title,omitempty"`
+	// Name is the tool's name. Required.
+	Name string `json:"name"`
+
+	// Title is what a person is shown in place of the name.
+	Title string `json:"title,omitempty"`
+
+	// Description tells the model what the query finds.
 	Description string `json:"description,omitempty"`
 
-	// Class is the one that it reads. Required.
+	// Class is the class that it reads. Required.
 	Class string `json:"class"`
 
 	// Params are the tool's arguments. Each must be used, as {param.<name>}.
 	Params []Param `json:"params,omitempty"`
 
-	// Where is a filter as for query_class. A whole string value may be {param.<name>} or
-	// {parse_mcp.user_id}. A condition on an argument that was left out is dropped.
-	Where   json.RawMessage `json:"where,omitempty"`
-	Keys    []string        `json:"keys,omitempty"`
-	Include []string        `json:"include,omitempty"`
-	Order   string          `json:"order,omitempty"`
-	// Limit is the most rows on a page. Default: query_class's.
+	// Where is a filter, as for query_class.
+	//
+	// A whole string value, here or in Pipeline, may be {param.<name>} or {parse_mcp.user_id}. A
+	// condition on an argument that was left out is dropped.
+	Where json.RawMessage `json:"where,omitempty"`
+
+	// Keys are the fields to return. Default: all that the caller can read.
+	Keys []string `json:"keys,omitempty"`
+
+	// Include lists the pointers to expand.
+	Include []string `json:"include,omitempty"`
+
+	// Order lists the fields to sort by. A leading minus sorts down.
+	Order string `json:"order,omitempty"`
+
+	// Limit is the most rows on a page. Default: as for query_class.
 	Limit int `json:"limit,omitempty"`
 
-	// Pipeline is the stages as for aggregate, and takes placeholders as Where does.
+	// Pipeline is the stages, as for aggregate, in place of the five options above. It needs mongo_uri.
 	Pipeline json.RawMessage `json:"pipeline,omitempty"`
 }
 

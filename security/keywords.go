@@ -15,17 +15,20 @@ type TextSearch struct {
 	// Fields are the String or Array columns whose words are searched. Required.
 	Fields []string `json:"fields"`
 
-	// Language decides which words are forms of one another, or is "none". Default: english.
+	// Language chooses the stemmer: arabic, danish, dutch, english, finnish, french, german, hungarian,
+	// irish, italian, norwegian, portuguese, romanian, russian, spanish, swedish, tamil, turkish or
+	// none. Default: english.
 	Language string `json:"language,omitempty"`
 
-	// Index is auto, embedded or atlas. Default: auto, which is atlas where an index there has the fields.
+	// Index chooses Atlas Search or an index in memory. Default: auto, which is Atlas where an index
+	// there has the fields.
 	Index string `json:"index,omitempty"`
 
-	// IndexName is that of the Atlas index. Default: whichever has the fields.
+	// IndexName names the Atlas index. Default: whichever has the fields.
 	IndexName string `json:"index_name,omitempty"`
 
-	// MaxRows bounds the memory of the embedded index. Default: 1,000,000, with only 16 MB for what
-	// unusually large rows take. Setting it lets those have all the room.
+	// MaxRows bounds the embedded index. Setting it also gives unusually large rows all its room.
+	// Default: 1,000,000.
 	MaxRows int `json:"max_rows,omitempty"`
 }
 

@@ -17,20 +17,23 @@ type Method struct {
 	// Name is what callers know it by. Required.
 	Name string `json:"name"`
 
-	// Calls is its name in Parse.Cloud.define. Function means the same. Default: Name.
-	Calls    string `json:"calls,omitempty"`
+	// Calls is its name in Parse.Cloud.define. Default: its own name.
+	Calls string `json:"calls,omitempty"`
+
+	// Function means the same as calls, in a class's method.
 	Function string `json:"function,omitempty"`
 
-	// Permission is the tier that it takes: readonly, write or admin. Required, and taken on
-	// trust: nothing can tell what a function does.
+	// Permission is the tier that it takes. Required, and taken on trust.
 	Permission string `json:"permission"`
 
-	// Title is what a person is shown in place of Name.
-	Title       string `json:"title,omitempty"`
+	// Title is what a person is shown in place of the name.
+	Title string `json:"title,omitempty"`
+
+	// Description tells the model, and the person who approves, what it does.
 	Description string `json:"description,omitempty"`
 
-	// Instance makes it a method of one row, which must be within the caller's view. The
-	// function also gets that row's objectId and className.
+	// Instance makes a class's method take object_id, a row that the caller can read. The function gets
+	// objectId and className.
 	Instance bool `json:"instance,omitempty"`
 
 	// SupportsDryRun promises that the function changes nothing when its dry_run is true. Such
@@ -40,12 +43,15 @@ type Method struct {
 	// Params are the only arguments that it takes. A class's method that has none takes any.
 	Params []Param `json:"params,omitempty"`
 
-	// Binds are arguments that the caller neither sees nor sets, by key. A whole string in one may be
-	// {parse_mcp.user_id}, {param.<name>}, or {param.<name>.<field>} of a row that the caller can read.
+	// Binds are arguments that the caller neither sees nor sets.
+	//
+	// A whole string in one may be {parse_mcp.user_id}, {param.<name>}, or {param.<name>.<field>} of a
+	// row that the caller can read.
 	Binds map[string]json.RawMessage `json:"binds,omitempty"`
 
-	// Headers are sent with the call, and with no other request. A value may hold
-	// {parse_mcp.session_token}, or be {parse_mcp.user_id}.
+	// Headers are sent with this call, and with no other request.
+	//
+	// A value may hold {parse_mcp.session_token}, or be {parse_mcp.user_id}.
 	Headers map[string]string `json:"headers,omitempty"`
 
 	// Secrets are texts in Binds and Headers that are withheld from every part of a result, rows included.
@@ -74,19 +80,28 @@ func (m Method) Kind() string {
 
 // Param is an argument of a [Method] or a [NamedQuery].
 type Param struct {
+	// Name is what callers know it by.
 	Name string `json:"name"`
+
 	// Type is string, number, integer, boolean, date, object, array, pointer:<class> or id:<class>.
 	// The last two name a row that the caller can read, which is sent as a pointer or as its bare id.
-	Type        string `json:"type"`
+	Type string `json:"type"`
+
+	// Description tells the model what to give.
 	Description string `json:"description,omitempty"`
 
+	// Required refuses a call that leaves it out.
 	Required bool `json:"required,omitempty"`
+
 	// Default is read as a caller's value would be, at each call, so a date may be relative.
 	Default any `json:"default,omitempty"`
-	// Values are the only ones that a string, a number or the members of an array may have. It is a
-	// pointer so that Params can be compared.
+
+	// Values are the only ones that a string, a number or an array's members may have.
+	//
+	// It is a pointer so that Params can be compared.
 	Values *[]string `json:"values,omitempty"`
-	// SendAs is the key under which the function gets it. Default: Name.
+
+	// SendAs is the key under which the function gets it. Default: its name.
 	SendAs string `json:"send_as,omitempty"`
 }
 

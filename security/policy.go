@@ -13,25 +13,28 @@ import (
 // Policy is the operator's rules for one Parse app. They only ever narrow what Parse Server
 // allows. A Policy must not change once it is in use.
 type Policy struct {
-	// Classes holds metadata and policy by class name. A class with no entry is exposed as far
-	// as Parse Server exposes it, unless it is one of Parse's own.
+	// Classes holds each class's metadata and policy, for every agent.
+	//
+	// A class with no entry is exposed as far as Parse Server exposes it, unless it is one of Parse's own.
 	Classes map[string]ClassPolicy `json:"classes,omitempty"`
 
-	// Functions are Cloud Code functions that belong to no class, and Queries are named queries.
-	// Each is a tool of its own name, which tools.Declared makes.
-	Functions []Method     `json:"functions,omitempty"`
-	Queries   []NamedQuery `json:"queries,omitempty"`
+	// Functions makes Cloud Code functions into tools.
+	Functions []Method `json:"functions,omitempty"`
 
-	// ProtectedFields mirrors Parse Server's protectedFields option, which no API reveals:
-	// class, then "*", "authenticated", "role:<name>", "userField:<field>" or a user id, then
-	// field names. As in Parse Server, the email of _User is protected from "*" besides.
+	// Queries makes named queries into tools.
+	//
+	// A Go program adds these and Functions to its tools with tools.Declared.
+	Queries []NamedQuery `json:"queries,omitempty"`
+
+	// ProtectedFields mirrors Parse Server's protectedFields option, by class and by whom they are kept
+	// from: *, authenticated, role:<name>, userField:<field> or a user id. The email of _User is always
+	// protected from *.
 	ProtectedFields map[string]map[string][]string `json:"protected_fields,omitempty"`
 
-	// ProtectOwnUser mirrors Parse Server's protectedFieldsOwnerExempt set to false: protected
-	// fields stay hidden on a user's own _User row too.
+	// ProtectOwnUser mirrors Parse Server's protectedFieldsOwnerExempt set to false.
 	ProtectOwnUser bool `json:"protect_own_user,omitempty"`
 
-	// Reads is the route of each class that names none: auto, direct or rest. Default: auto.
+	// Reads is the route of each class that names none. Default: auto.
 	Reads Route `json:"reads,omitempty"`
 }
 
@@ -48,77 +51,80 @@ const (
 // ClassPolicy is the metadata and policy of one class. Field names match a column literally
 // or, failing that, from snake_case.
 type ClassPolicy struct {
-	// Description says what a row is, and Usage how to query the class. The schema tools show both.
+	// Description tells the model what a row is.
 	Description string `json:"description,omitempty"`
-	Usage       string `json:"usage,omitempty"`
+
+	// Usage tells the model how to query the class.
+	Usage string `json:"usage,omitempty"`
 
 	// Link is where a person opens a row, such as https://app.example.com/tickets/{objectId}. Each
 	// {field} stands for that column's value.
 	Link string `json:"link,omitempty"`
 
-	// FieldDocs describes fields, by name.
+	// FieldDocs tells the model what fields mean.
 	FieldDocs map[string]FieldDoc `json:"field_docs,omitempty"`
 
-	// Hidden makes the class unreachable by any route, and blanks pointers to it.
+	// Hidden makes the class unreachable and blanks pointers to it, or exposes one that is hidden by
+	// default. Its JSON is always, except_master or never.
 	Hidden Hiding `json:"hidden,omitempty"`
 
-	// Visible lists the class. Once any class has it, the others are left out of lists but can
-	// still be read by name: it saves tokens and is no barrier.
+	// Visible lists the class. Once any class has it, the others are left out of lists, and can still be
+	// read by name.
 	Visible bool `json:"visible,omitempty"`
 
-	// Fields is the allowlist: no other field can be read, filtered on or sorted by.
-	// objectId, createdAt and updatedAt always pass. Empty allows every field.
+	// Fields is the allowlist: no other field can be read, filtered on or sorted by, except objectId,
+	// createdAt and updatedAt. Default: every field.
 	Fields []string `json:"fields,omitempty"`
 
 	// LargeFields are flagged in the schema and left out of included rows.
 	LargeFields []string `json:"large_fields,omitempty"`
 
-	// FileFields are String columns that hold the URL of a file, for read_file. File columns need no listing.
+	// FileFields are String columns that hold the URL of a file, for read_file.
 	FileFields []string `json:"file_fields,omitempty"`
 
 	// JoinFields is what a row keeps when another row includes it.
 	JoinFields []string `json:"join_fields,omitempty"`
 
-	// CanonicalFilter is a where that applies unless a call turns it off, such as one that
-	// leaves archived rows out. It is a convenience and no barrier.
+	// CanonicalFilter is a where that applies unless a call turns it off, so it is no barrier.
 	CanonicalFilter json.RawMessage `json:"canonical_filter,omitempty"`
 
 	// TenantScope names the String or Pointer column that must hold one of the caller's tenants.
 	TenantScope string `json:"tenant_scope,omitempty"`
 
-	// Embeds say where the class's vectors come from, one for each vector column.
+	// Embeds says where the vectors of a column come from. It needs mongo_uri.
 	Embeds []Embed `json:"embeds,omitempty"`
 
-	// Searchable opens the class to semantic search, over the vectors of one of its Embeds.
+	// Searchable opens the class to semantic search. It needs an embed.
 	Searchable *Searchable `json:"searchable,omitempty"`
 
-	// TextSearch opens the class to keyword search.
+	// TextSearch opens the class to keyword search. It needs mongo_uri.
 	TextSearch *TextSearch `json:"text_search,omitempty"`
 
 	// WritableFields are the only fields that raw writes can set. Default: those that the caller
 	// can read, and for Parse's own classes, none.
 	WritableFields []string `json:"writable_fields,omitempty"`
 
-	// CreateACL is the ACL of a row that create_object makes: "owner", "class_default", or an ACL
-	// in which the key "currentUser" stands for the creator. Default: "owner" for a user, else
-	// "class_default".
+	// CreateACL is the ACL of a new row. In an ACL, the key "currentUser" stands for the creator.
+	// Default: owner for a user, else class_default.
 	CreateACL json.RawMessage `json:"create_acl,omitempty"`
 
 	// Methods are the Cloud Code functions that call_method can run.
 	Methods []Method `json:"methods,omitempty"`
 
-	// AllowCollscan exempts the class from the scan guard, as suits a small one.
+	// AllowCollscan exempts the class from refuse_collscan, as suits a small one.
 	AllowCollscan bool `json:"allow_collscan,omitempty"`
 
-	// Reads is auto, direct or rest. Use rest where a beforeFind or afterFind trigger guards the
-	// class, since reading MongoDB runs neither. Default: the policy's.
+	// Reads is the class's route. Default: the handler's.
 	Reads Route `json:"reads,omitempty"`
 }
 
 // FieldDoc tells a model what a field means.
 type FieldDoc struct {
-	Description string         `json:"description,omitempty"`
-	Values      []AllowedValue `json:"values,omitempty"`
+	// Description says what the field means.
+	Description string `json:"description,omitempty"`
+
+	// Values are those that the field takes, each with its meaning.
+	Values []AllowedValue `json:"values,omitempty"`
 }
 
 // AllowedValue is one of the values that a field takes.

@@ -16,33 +16,34 @@ import (
 
 // Searchable opens a class to semantic search. The zero Searchable suits a class with one [Embed].
 type Searchable struct {
-	// Vector is the Into of the Embed to search. Default: the only one.
+	// Vector is the column to search. Default: that of the only embed.
 	Vector string `json:"vector,omitempty"`
 
 	// FilterFields are the only fields that a search can filter on.
 	FilterFields []string `json:"filter_fields,omitempty"`
 
-	// Index is auto, embedded or atlas. Default: auto, which is atlas where MongoDB has search.
+	// Index chooses Atlas Vector Search or an index in memory. Default: auto, which is Atlas where
+	// MongoDB has search.
 	Index string `json:"index,omitempty"`
 
-	// IndexName is that of the Atlas index. Default: whichever covers the vector.
+	// IndexName names the Atlas index. Default: whichever covers the vector.
 	IndexName string `json:"index_name,omitempty"`
 
-	// Similarity is cosine, euclidean or dotProduct. Default: cosine.
+	// Similarity is how vectors are compared. Use dotProduct only for unit vectors. Default: cosine.
 	Similarity string `json:"similarity,omitempty"`
 
-	// Hybrid also ranks by keywords, in the fields of the class's TextSearch or else of the Embed.
+	// Hybrid also ranks by keywords, in the fields of text_search or else the embed's sources.
 	Hybrid bool `json:"hybrid,omitempty"`
 
-	// RankConstant is added to each rank before a Hybrid search fuses them. A lower one favours the
-	// leaders of each branch over rows that both rank fairly well. Default: 1.
+	// RankConstant is added to each rank in a hybrid score. A lower one favours the leaders of each
+	// branch. Default: 1.
 	RankConstant int `json:"rank_constant,omitempty"`
 
 	// Rerank names the reranker that orders what is found.
 	Rerank string `json:"rerank,omitempty"`
 
-	// MaxRows bounds the memory of the embedded index. Default: 1,000,000, with only 16 MB for what
-	// unusually large rows take. Setting it lets those have all the room.
+	// MaxRows bounds the embedded index. Setting it also gives unusually large rows all its room.
+	// Default: 1,000,000.
 	MaxRows int `json:"max_rows,omitempty"`
 }
 

@@ -35,7 +35,7 @@ type Config struct {
 	// URL is the API's root, such as http://127.0.0.1:11434/v1. Default: the provider's own.
 	URL string `json:"url,omitempty"`
 
-	// APIKey is required unless URL is set.
+	// APIKey is the provider's key. Required unless url is set.
 	APIKey string `json:"api_key,omitempty"`
 
 	// Model is the provider's name for the model. Required.
@@ -44,11 +44,13 @@ type Config struct {
 	// Dimensions is the width of a vector, at most 8192. Required.
 	Dimensions int `json:"dimensions,omitempty"`
 
-	// Shorten asks the provider to cut its vectors to Dimensions, which not every model allows.
+	// Shorten asks the provider to cut its vectors to that width.
 	Shorten bool `json:"shorten,omitempty"`
 
-	// QueryPrefix and DocumentPrefix go before each text, as some local models need.
-	QueryPrefix    string `json:"query_prefix,omitempty"`
+	// QueryPrefix goes before each query, as nomic and e5 models need.
+	QueryPrefix string `json:"query_prefix,omitempty"`
+
+	// DocumentPrefix goes before each row's text. A change is not detected, so embed into a new column.
 	DocumentPrefix string `json:"document_prefix,omitempty"`
 
 	// BatchSize is the most texts in one request. Lower it for a slow or strict local server.

@@ -19,7 +19,7 @@ type Config struct {
 	// URL is the API's root, such as https://api.cohere.com/v2. Default: the provider's own.
 	URL string `json:"url,omitempty"`
 
-	// APIKey is required unless URL is set.
+	// APIKey is the provider's key. Required unless url is set.
 	APIKey string `json:"api_key,omitempty"`
 
 	// Model is the provider's name for the model. Required.
