@@ -25,7 +25,7 @@ dist:
 
 # Rewrites the pages that follow from the code.
 docs:
-	go run ./dev/toolref docs/tool-reference.md
+	go run ./dev/reference
 
 # Unlike go run, exec lets a signal to make reach the demo.
 demo:
@@ -73,7 +73,7 @@ knockouts:
 bench:
 	go run ./dev/bench $(BENCHFLAGS)
 
-# Measures what ordinary users notice while others flood the endpoint. See docs/load.md.
+# Measures what ordinary users notice while others flood the endpoint. See docs/performance.md.
 siege:
 	go test ./test/siege -run '^$$' -bench 'Siege/$(ONLY)' -benchtime 1x -timeout 30m $(BENCHFLAGS)
 

@@ -3,10 +3,8 @@ package caddymodule
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"os"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
 
@@ -71,14 +69,20 @@ func TestCaddyfileFillsTheJSON(t *testing.T) {
 }
 
 func TestEveryOptionIsSampledAndDocumented(t *testing.T) {
+	wantSampledAndDocumented(t, handlerOptions)
+	wantSampledAndDocumented(t, agentOptions)
+	wantSampledAndDocumented(t, classOptions)
+}
+
+func wantSampledAndDocumented[T any](t *testing.T, table grammar[T]) {
+	t.Helper()
 	sample, manual := readFile(t, "testdata/every_option.caddyfile"), readFile(t, "../docs/configuration.md")
-	for _, name := range slices.Concat(slices.Collect(maps.Keys(handlerOptions)),
-		slices.Collect(maps.Keys(agentOptions)), slices.Collect(maps.Keys(classOptions))) {
+	for name, opt := range table {
 		if !strings.Contains(sample, "\t"+name+" ") && !strings.Contains(sample, "\t"+name+"\n") {
 			t.Errorf("testdata/every_option.caddyfile lacks %s", name)
 		}
-		if !strings.Contains(manual, "`"+name+" ") && !strings.Contains(manual, "`"+name+"`") {
-			t.Errorf("docs/configuration.md lacks %s", name)
+		if form := strings.TrimSpace(name + " " + opt.usage); !strings.Contains(manual, "`"+form+"`") {
+			t.Errorf("docs/configuration.md lacks %s. Run: make docs", form)
 		}
 	}
 }

@@ -80,7 +80,7 @@ func answersOnPostgres(version string) map[string]string {
 	want["AfterThrows"] = "after?"
 	if isRecent(version) {
 		want["AfterDrops"], want["AfterFlattens"], want["AfterRebuilds"] = "after?", "after?", "after?"
-		// It takes the only mark off the plan, a limit that docs/versions.md states.
+		// It takes the only mark off the plan, a limit that docs/parse-server.md states.
 		delete(want, "AfterUnnames")
 		return want
 	}
