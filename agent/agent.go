@@ -122,7 +122,7 @@ func (a *Agent) Classes(ctx context.Context) ([]string, error) {
 }
 
 func (a *Agent) access(ctx context.Context) (*security.Access, error) {
-	schema, err := a.app.schema(ctx, a.caller.Scope)
+	schema, err := a.app.schemaForCall(ctx, a.caller.Scope)
 	if err != nil {
 		return nil, err
 	}

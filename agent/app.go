@@ -26,7 +26,6 @@ const (
 	defaultMaxResultTokens = 20_000
 	defaultMaxScanRows     = 50_000
 	lookupTimeout          = backend.LookupTimeout
-	maxCachedIdentities    = 20_000
 )
 
 // Config describes an App. The zero value of each optional field is a sound default.
@@ -127,6 +126,9 @@ type App struct {
 	declared   map[string][]string
 	identities *cache.Cache[identity]
 	grants     *cache.Cache[security.Tenancy]
+	// These queue the look-ups that are made for each caller alone.
+	impersonations, grantLookUps *cache.Queue
+	hasDirectReads               bool
 	// stalls holds the one answer of [App.findStall].
 	stalls   *cache.Cache[*security.Error]
 	canaries *security.Canaries
@@ -208,14 +210,18 @@ func buildApp(config Config, on *backend.Backend) (*App, error) {
 		retriever:  retriever,
 		tools:      tools,
 		declared:   neededClasses(&config.Policy),
-		identities: cache.New[identity](maxCachedIdentities, config.CacheTTL, lookupTimeout),
-		grants:     cache.New[security.Tenancy](maxCachedIdentities, config.CacheTTL, lookupTimeout),
+		identities: cache.NewRenewing[identity](backend.MaxCallers, config.CacheTTL, backend.QueueTimeout),
+		grants:     cache.NewRenewing[security.Tenancy](backend.MaxCallers, config.CacheTTL, backend.QueueTimeout),
 		stalls:     cache.New[*security.Error](1, stallTTL, stallTimeout),
 		canaries:   canaries,
 		sifting:    make(chan struct{}, maxSifting),
 		journal:    journal.New(config.UndoWindow),
 		keyed:      keyed,
 		jobs:       newJobs(),
+
+		impersonations: backend.NewQueue(),
+		grantLookUps:   backend.NewQueue(),
+		hasDirectReads: hasDirectReads(&config.Policy),
 	}, nil
 }
 
@@ -295,6 +301,8 @@ func validateTools(tools []*Tool) error {
 // way still finish.
 func (app *App) Close() error {
 	app.jobs.close()
+	app.identities.StopRenewing()
+	app.grants.StopRenewing()
 	if app.retriever != nil {
 		app.retriever.Close()
 	}
@@ -319,6 +327,14 @@ func (app *App) schema(ctx context.Context, scope Scope) (*security.Schema, erro
 		return app.backend.ParseSchema(ctx)
 	}
 	return app.backend.MongoSchema(ctx)
+}
+
+// schemaForCall is schema, but lets direct reads go on while Parse Server is down.
+func (app *App) schemaForCall(ctx context.Context, scope Scope) (*security.Schema, error) {
+	if app.hasDirectReads && app.asksParse(scope) {
+		return app.backend.SchemaEvenIfDown(ctx)
+	}
+	return app.schema(ctx, scope)
 }
 
 // forgetSchema makes a change to the schema count at once.

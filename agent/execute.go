@@ -67,6 +67,7 @@ func (a *Agent) Execute(ctx context.Context, request Request) (json.RawMessage, 
 		if refusal := load.From(ctx).Evicted(); refusal != nil {
 			err = refusal
 		}
+		a.forgetIfEnded(err)
 		failure := a.app.report(ctx, a.app.unlessStalled(ctx, err))
 		a.app.emit(ctx, func() Event { return call.event(started, nil, failure) })
 		return nil, failure

@@ -3,10 +3,10 @@ package agent
 import (
 	"context"
 	"errors"
-	"strconv"
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -33,13 +33,14 @@ func (app *App) identifyImpersonated(ctx context.Context, scope Scope) (identity
 	if !names.IsObjectID(scope.subject) || !security.CanBeUser(scope.subject) {
 		return identity{}, ErrUnauthenticated
 	}
-	key := "impersonate:" + strconv.FormatBool(scope.mint) + ":" + scope.subject
-	return app.identities.Get(ctx, key, func(ctx context.Context) (identity, error) {
+	return app.remembered(ctx, scope, func(ctx context.Context) (identity, error) {
 		// With a wrong master key, the user would seem to have no session. The schema proves the key.
 		if _, err := app.schema(ctx, scope); err != nil {
 			return identity{}, err
 		}
-		token, err := app.sessionOf(ctx, scope)
+		token, err := cache.InTurn(ctx, app.impersonations, func(ctx context.Context) (string, error) {
+			return app.sessionOf(ctx, scope)
+		})
 		if err != nil {
 			return identity{}, err
 		}

@@ -25,6 +25,11 @@ func (c *Call) rest() (parse.Reader, error) {
 		return parse.Reader{}, security.Denied(security.UnenforceableScope,
 			"This call needs Parse Server, and you have no Parse session.")
 	}
+	if scope.kind == masterScope {
+		if err := c.agent.app.backend.CheckMasterKey(); err != nil {
+			return parse.Reader{}, err
+		}
+	}
 	credential := parse.Credential{Master: scope.kind == masterScope, SessionToken: scope.token}
 	return c.agent.app.parse.As(credential).WithMaxScanRows(c.MaxScanRows()), nil
 }
@@ -115,6 +120,15 @@ func (c *Call) readsDirectly(ctx context.Context, q security.Query) (bool, error
 		}
 	}
 	return true, nil
+}
+
+func hasDirectReads(policy *security.Policy) bool {
+	for _, class := range policy.Classes {
+		if class.Reads == security.ReadsDirect {
+			return true
+		}
+	}
+	return policy.Reads == security.ReadsDirect
 }
 
 func (c *Call) canUseREST() bool { return !c.agent.caller.Scope.actsAs() }

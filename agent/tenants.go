@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -73,7 +74,7 @@ func (r TenantRole) grant(roles []string) security.Tenancy {
 	return grant
 }
 
-// grantFrom looks a user's tenants up at most once in each CacheTTL.
+// grantFrom returns a user's tenants as they were at most CacheTTL ago.
 func (app *App) grantFrom(
 	ctx context.Context, scope Scope, source TenantSource, userID string,
 ) (security.Tenancy, error) {
@@ -83,7 +84,9 @@ func (app *App) grantFrom(
 	name := strings.Join([]string{source.Class, source.UserField, source.TenantField}, " ")
 	key := name + " " + scope.String() + " " + userID
 	grant, err := app.grants.Get(ctx, key, func(ctx context.Context) (security.Tenancy, error) {
-		return app.lookUpGrant(ctx, scope, source, userID)
+		return cache.InTurn(ctx, app.grantLookUps, func(ctx context.Context) (security.Tenancy, error) {
+			return app.lookUpGrant(ctx, scope, source, userID)
+		})
 	})
 	if err == nil || ctx.Err() != nil {
 		return grant, err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -41,29 +42,29 @@ func send(
 // A tool is an MCP call. KEY in its arguments stands for the question's key.
 type tool struct{ name, arguments string }
 
-// connect starts an MCP session for each token, and returns calls of the tools within them.
-func connect(ctx context.Context, port int, tokens []string, tools map[work]tool) (map[work]call, error) {
+// connect returns calls of the tools. Each caller starts an MCP session with their first.
+func connect(ctx context.Context, port int, tokens []string, tools map[work]tool) map[work]call {
 	endpoint := fmt.Sprintf("http://127.0.0.1:%d/mcp", port)
-	sessions := make([]http.Header, len(tokens))
+	sessions := make([]func() (http.Header, error), len(tokens))
 	for i, token := range tokens {
-		var err error
-		sessions[i], err = initialize(ctx, endpoint, token)
-		if err != nil {
-			return nil, err
-		}
+		sessions[i] = sync.OnceValues(func() (http.Header, error) { return initialize(ctx, endpoint, token) })
 	}
 	var lastID atomic.Int64
 	calls := map[work]call{}
 	for w, t := range tools {
 		calls[w] = func(ctx context.Context, caller int, key string, reply *bytes.Buffer) error {
+			session, err := sessions[caller%len(sessions)]()
+			if err != nil {
+				return err
+			}
 			// Nine digits keep an id from passing for a count.
 			body := fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":%q,"arguments":%s}}`,
 				1e8+lastID.Add(1), t.name, strings.Replace(t.arguments, "KEY", key, 1))
-			_, err := send(ctx, http.MethodPost, endpoint, sessions[caller%len(sessions)], body, reply)
+			_, err = send(ctx, http.MethodPost, endpoint, session, body, reply)
 			return err
 		}
 	}
-	return calls, nil
+	return calls
 }
 
 func initialize(ctx context.Context, endpoint, token string) (http.Header, error) {

@@ -19,7 +19,6 @@ const (
 	toolbox     = "MCP Toolbox"
 	mongoMCP    = "mongodb-mcp-server"
 	tenfold     = ", 10 × the app"
-	crowded     = tenfold + " and callers"
 )
 
 // A call asks a question about key as one of the app's callers, and writes the answer to reply.
@@ -91,8 +90,8 @@ func (l *lab) serveCaddyfile(ctx context.Context, c *contender, config string, t
 		return err
 	}
 	l.servers, c.server, c.adminURL = append(l.servers, caddy.Process), caddy.Process, caddy.AdminURL
-	c.calls, err = connect(ctx, port, c.app.tokens, tools)
-	return err
+	c.calls = connect(ctx, port, c.app.tokens, tools)
+	return nil
 }
 
 func startParseREST(_ context.Context, c *contender) error {

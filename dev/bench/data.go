@@ -11,13 +11,14 @@ import (
 
 type size struct{ tickets, users, callers, roles, classes int }
 
-var usualSize = size{tickets: 100_000, users: 1000, callers: 10, roles: 100, classes: 20}
+var usualSize = size{tickets: 100_000, users: 2000, callers: 1000, roles: 100, classes: 20}
 
 func (s size) times(n int) size {
-	return size{s.tickets * n, s.users * n, s.callers * n, s.roles * n, s.classes * n}
+	return size{s.tickets * n, s.users * n, s.callers, s.roles * n, s.classes * n}
 }
 
 const (
+	fewCallers  = 10
 	queueLength = 500
 	projects    = 100
 	staffRole   = "staff"

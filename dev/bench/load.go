@@ -20,6 +20,20 @@ type app struct {
 	tokens []string
 }
 
+// few returns the app with only a few of its callers.
+func (a *app) few() *app {
+	quiet := *a
+	quiet.tokens = a.tokens[:fewCallers]
+	return &quiet
+}
+
+func (l *lab) usualApp(ctx context.Context) (_ *app, err error) {
+	if l.usual == nil {
+		l.usual, err = l.load(ctx, "usual", usualSize)
+	}
+	return l.usual, err
+}
+
 func (l *lab) load(ctx context.Context, name string, s size) (*app, error) {
 	progress("Loading %d tickets", s.tickets)
 	cloud, err := functionCode()

@@ -18,27 +18,27 @@ import (
 )
 
 type settings struct {
-	rounds  int
-	turn    time.Duration
-	only    *regexp.Regexp
-	scale   bool
-	chart   string
-	profile string
+	turns, rounds int
+	turn          time.Duration
+	only          *regexp.Regexp
+	scale         bool
+	chart         string
+	profile       string
 }
 
 func main() {
 	s := settings{only: regexp.MustCompile("")}
-	flag.IntVar(&s.rounds, "rounds", 3, "turns that each server gets at each work; the median counts")
-	flag.DurationVar(&s.turn, "turn", 5*time.Second,
-		"the length of a turn; at the default, which is cache_ttl, each turn looks every user up once")
+	flag.IntVar(&s.turns, "turns", 7, "turns that each server gets at each kind of call; the median counts")
+	flag.DurationVar(&s.turn, "turn", 3*time.Second, "the length of a turn")
+	flag.IntVar(&s.rounds, "rounds", 3, "runs of each guarded total, bulk update and download")
 	flag.TextVar(s.only, "only", regexp.MustCompile(""), `a pattern for the "<work>/<server>" pairs to run`)
 	flag.BoolVar(&s.scale, "scale", false,
 		"compare with an app of ten times the rows, users, roles and classes, and with no peer")
 	flag.StringVar(&s.chart, "chart", "", "write a chart to this SVG file")
 	flag.StringVar(&s.profile, "profile", "", "write CPU profiles of Caddy to this folder")
 	flag.Parse()
-	if s.rounds < 1 || s.turn <= 0 {
-		fmt.Fprintln(os.Stderr, "bench: -rounds and -turn must be positive")
+	if s.turns < 1 || s.rounds < 1 || s.turn <= 0 {
+		fmt.Fprintln(os.Stderr, "bench: -turns, -turn and -rounds must be positive")
 		os.Exit(2)
 	}
 	if err := run(s); err != nil {
@@ -51,13 +51,11 @@ func (s settings) selects(w work, server string) bool {
 	return s.only.MatchString(string(w) + "/" + server)
 }
 
-// selectsThroughput reports whether any work but the guarded total, the bulk update and the download is to run.
+// selectsThroughput reports whether any work of [works] is to run.
 func (s settings) selectsThroughput() bool {
 	servers := []string{direct, throughREST, parseREST, driver, toolbox, mongoMCP}
 	if s.scale {
-		servers = []string{
-			direct, throughREST, direct + tenfold, throughREST + tenfold, direct + crowded, throughREST + crowded,
-		}
+		servers = []string{direct, throughREST, direct + tenfold, throughREST + tenfold}
 	}
 	for _, w := range works {
 		if slices.ContainsFunc(servers, func(server string) bool { return s.selects(w, server) }) {
@@ -73,10 +71,12 @@ func (s settings) errNoMatch() error {
 }
 
 func run(s settings) (err error) {
-	totals := guardedTotals(s)
+	crowded := crowdServers(s)
 	writers := bulkWriters(s)
+	totals := guardedTotals(s)
 	formats := downloadFormats(s)
-	if len(totals)+len(writers)+len(formats) == 0 && !s.selectsThroughput() {
+	others := len(crowded) + len(writers) + len(totals) + len(formats)
+	if others == 0 && !s.selectsThroughput() {
 		return s.errNoMatch()
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -97,40 +97,43 @@ func run(s settings) (err error) {
 			return err
 		}
 	}
-	if len(writers) > 0 {
-		table, err := l.measureBulk(ctx, s, writers)
-		if err != nil {
-			return err
-		}
-		if _, err := fmt.Print(table); err != nil {
-			return err
-		}
-	}
-	if len(totals) > 0 {
-		table, err := l.measureGuarded(ctx, s, totals)
-		if err != nil {
-			return err
-		}
-		fmt.Print(table)
-	}
-	if len(formats) > 0 {
-		table, err := l.measureDownloads(ctx, s, formats)
-		if err != nil {
-			return err
-		}
-		fmt.Print(table)
-	}
-	if len(results)+len(totals)+len(writers)+len(formats) == 0 {
+	if len(results)+others == 0 {
 		return s.errNoMatch()
 	}
-	return nil
+	if err := printTable(ctx, s, crowded, l.measureCrowd); err != nil {
+		return err
+	}
+	if err := printTable(ctx, s, writers, l.measureBulk); err != nil {
+		return err
+	}
+	if err := printTable(ctx, s, totals, l.measureGuarded); err != nil {
+		return err
+	}
+	return printTable(ctx, s, formats, l.measureDownloads)
+}
+
+// printTable measures the selected cases of one subject, if there are any.
+func printTable[Case any](
+	ctx context.Context, s settings, cases []Case, measure func(context.Context, settings, []Case) (string, error),
+) error {
+	if len(cases) == 0 {
+		return nil
+	}
+	table, err := measure(ctx, s, cases)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Print(table)
+	return err
 }
 
 // A lab is the servers of one run.
 type lab struct {
 	caddyBinary string
 	mongo       *stack.Mongo
-	servers     []*stack.Process
+	// usual is nil until it is needed.
+	usual   *app
+	servers []*stack.Process
 }
 
 func (l *lab) open(ctx context.Context) (err error) {
@@ -166,10 +169,11 @@ func (l *lab) compareThroughput(ctx context.Context, s settings) (results, error
 }
 
 func (l *lab) prepare(ctx context.Context, s settings) (contenders []*contender, err error) {
-	usual, err := l.load(ctx, "usual", usualSize)
+	usual, err := l.usualApp(ctx)
 	if err != nil {
 		return nil, err
 	}
+	usual = usual.few()
 	entries := []entry{
 		{direct, usual, l.startDirect}, {throughREST, usual, l.startThroughREST}, {parseREST, usual, startParseREST},
 		{driver, usual, startDriver}, {toolbox, usual, l.startToolbox}, {mongoMCP, usual, l.startMongoMCP},
@@ -179,11 +183,9 @@ func (l *lab) prepare(ctx context.Context, s settings) (contenders []*contender,
 		if err != nil {
 			return nil, err
 		}
-		quiet := *large
-		quiet.tokens = large.tokens[:usualSize.callers]
+		large = large.few()
 		entries = append(entries[:2],
-			entry{direct + tenfold, &quiet, l.startDirect}, entry{throughREST + tenfold, &quiet, l.startThroughREST},
-			entry{direct + crowded, large, l.startDirect}, entry{throughREST + crowded, large, l.startThroughREST})
+			entry{direct + tenfold, large, l.startDirect}, entry{throughREST + tenfold, large, l.startThroughREST})
 	}
 	for _, e := range entries {
 		if !slices.ContainsFunc(works, func(w work) bool { return s.selects(w, e.name) }) {

@@ -62,10 +62,10 @@ func (l *lab) measure(ctx context.Context, s settings, contenders []*contender) 
 // rotate gives the trials of one work their turns in rotation, so that a busy moment on the machine
 // hits all alike. Round 0 only warms caches and compilers.
 func (l *lab) rotate(ctx context.Context, s settings, trials results) error {
-	for round := range s.rounds + 1 {
+	for round := range s.turns + 1 {
 		for i, t := range trials {
 			if i == 0 {
-				progress("%s: round %d of %d", t.work, round, s.rounds)
+				progress("%s: round %d of %d", t.work, round, s.turns)
 			}
 			done, err := l.takeTurn(ctx, t, s.turn)
 			if err != nil {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -93,9 +92,6 @@ func (l *lab) startPeer(
 	if err := peer.Start(ctx); err != nil {
 		return err
 	}
-	c.calls, err = connect(ctx, port, []string{""}, tools)
-	if err != nil {
-		return errors.Join(err, errors.New(stack.Tail(peer.Log())))
-	}
+	c.calls = connect(ctx, port, []string{""}, tools)
 	return nil
 }

@@ -20,15 +20,12 @@ type comparison struct {
 
 var comparisons = []comparison{
 	{get, direct, parseREST, 4}, {get, direct, toolbox, 1.25},
-	{rows, direct, parseREST, 3}, {rows, direct, toolbox, 2},
-	{get, throughREST, parseREST, 0.8}, {rows, throughREST, parseREST, 0.8},
+	{rows, direct, parseREST, 3}, {rows, direct, toolbox, 2.25}, {get, direct, driver, 0.65},
+	{get, throughREST, parseREST, 0.85}, {rows, throughREST, parseREST, 0.85},
 	{count, direct, driver, 0.9}, {group, direct, driver, 0.9}, {join, direct, driver, 0.9},
 	{get, direct + tenfold, direct, 1 / 1.3}, {rows, direct + tenfold, direct, 1 / 1.3},
 	{join, direct + tenfold, direct, 1 / 1.3},
 	{get, throughREST + tenfold, throughREST, 1 / 1.3}, {rows, throughREST + tenfold, throughREST, 1 / 1.3},
-	{get, direct + crowded, direct, 1 / 1.3}, {rows, direct + crowded, direct, 1 / 1.3},
-	{join, direct + crowded, direct, 1 / 1.3},
-	{get, throughREST + crowded, throughREST, 1 / 1.3}, {rows, throughREST + crowded, throughREST, 1 / 1.3},
 }
 
 func (r results) find(w work, name string) *trial {

@@ -1,6 +1,6 @@
 // Package backend holds the ways to one Parse app: a Parse client, one MongoDB pool for each URI,
-// LiveQuery, and the schema cache. All that serves an endpoint shares them. It decides no policy,
-// and contacts nothing until a client is used.
+// LiveQuery, the schema cache, and the look-ups of callers. All that serves an endpoint shares them. It
+// decides no policy, and contacts nothing until a client is used.
 package backend
 
 import (
@@ -26,12 +26,6 @@ const (
 	LookupTimeout = 8 * time.Second
 	// minTriggerTTL keeps a server with no caching from probing for triggers on every read.
 	minTriggerTTL = time.Second
-)
-
-// The keys of the cached schemas.
-const (
-	fromParse = "parse"
-	fromMongo = "mongodb"
 )
 
 // ErrOtherDatabase is what is wrong with a MongoWriteURI that leads away from the app's database.
@@ -73,7 +67,13 @@ type Backend struct {
 	// LiveQuery is nil with no LiveQueryURL.
 	LiveQuery *livequery.Client
 
+	// Sessions is nil only after [OpenDatabase].
+	Sessions *Sessions
+	// ParseRoles needs a master key that is known to work. MongoRoles is nil with no MongoURI.
+	ParseRoles, MongoRoles *Roles
+
 	schemas *cache.Cache[*security.Schema]
+	health  parseHealth
 }
 
 // Open checks a Config and returns its Backend. It contacts nothing, so a failure leaves nothing to close.
@@ -101,6 +101,11 @@ func Open(config Config) (*Backend, error) {
 	if err := b.openLiveQuery(config); err != nil {
 		return nil, err
 	}
+	b.Sessions = b.newSessions(config.SchemaTTL)
+	b.ParseRoles = newRoles(b.Parse)
+	if b.Mongo != nil {
+		b.MongoRoles = newRoles(b.Mongo)
+	}
 	return b, nil
 }
 
@@ -119,11 +124,6 @@ func OpenDatabase(database mongodb.Config) (*Backend, error) {
 		return nil, err
 	}
 	return &Backend{Mongo: client, MongoWriter: client, schemas: newSchemaCache(DefaultCacheTTL)}, nil
-}
-
-func newSchemaCache(ttl time.Duration) *cache.Cache[*security.Schema] {
-	const sources = 2
-	return cache.New[*security.Schema](sources, cmp.Or(ttl, DefaultCacheTTL), LookupTimeout)
 }
 
 func (b *Backend) openMongo(config Config) error {
@@ -173,6 +173,7 @@ func (b *Backend) openLiveQuery(config Config) (err error) {
 // Close releases idle connections. Calls under way still finish. LiveQuery's sockets close with
 // their last subscription.
 func (b *Backend) Close() {
+	b.schemas.StopRenewing()
 	if b.Parse != nil {
 		b.Parse.Close()
 	}
@@ -185,34 +186,3 @@ func (b *Backend) Close() {
 }
 
 func (b *Backend) hasMasterKey() bool { return b.Parse != nil && b.Parse.HasMasterKey() }
-
-// ReadsSchema reports whether there is any way to read the schema.
-func (b *Backend) ReadsSchema() bool { return b.hasMasterKey() || b.Mongo != nil }
-
-// Schema comes from Parse Server where it can, so that reads through it never depend on our own
-// way to the database. It returns nil, and no error, if there is no way to read it.
-func (b *Backend) Schema(ctx context.Context) (*security.Schema, error) {
-	if b.hasMasterKey() {
-		return b.ParseSchema(ctx)
-	}
-	return b.MongoSchema(ctx)
-}
-
-// ParseSchema returns the schema as Parse Server gives it. It needs the master key.
-func (b *Backend) ParseSchema(ctx context.Context) (*security.Schema, error) {
-	return b.schemas.Get(ctx, fromParse, b.Parse.Schema)
-}
-
-// MongoSchema returns the schema as MongoDB stores it, or nil with no MongoURI.
-func (b *Backend) MongoSchema(ctx context.Context) (*security.Schema, error) {
-	if b.Mongo == nil {
-		return nil, nil
-	}
-	return b.schemas.Get(ctx, fromMongo, b.Mongo.Schema)
-}
-
-// ForgetSchema makes a change to the schema count at once.
-func (b *Backend) ForgetSchema() {
-	b.schemas.Forget(fromParse)
-	b.schemas.Forget(fromMongo)
-}

@@ -22,6 +22,7 @@ const (
 	LimitEmbedBudget  Limit = "embed_budget"
 	LimitApprovals    Limit = "approvals"
 	LimitEndings      Limit = "ended_sessions"
+	LimitNewCallers   Limit = "new_callers"
 	LimitLargeReplies Limit = "large_replies"
 	LimitQueryCost    Limit = "query_cost"
 	LimitFileSize     Limit = "file_size"

@@ -44,8 +44,7 @@ func measure(b *testing.B, caddy *harness.Caddy) footprint {
 // operation is a write that all of them hear of, while another client makes calls.
 func BenchmarkStreams(b *testing.B) {
 	app := sharedApp(b)
-	// A Parse Server that shares two cores cannot look 1,000 users up within the default cache_ttl.
-	caddy := harness.StartCaddy(b, site(app, "cache_ttl 10m\nmax_streams "+strconv.Itoa(*streamCount), ""))
+	caddy := harness.StartCaddy(b, site(app, "max_streams "+strconv.Itoa(*streamCount), ""))
 	users := make([]harness.Caller, 1000)
 	for i := range users {
 		users[i] = as(caddy, app.User(b, "watcher-"+strconv.Itoa(i)).SessionToken)

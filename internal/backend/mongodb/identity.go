@@ -3,11 +3,10 @@ package mongodb
 import (
 	"context"
 	"errors"
-	"strings"
-	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/identity"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -21,28 +20,8 @@ var ErrUnknown = errors.New("there is no such user or role")
 
 // UserOf returns the id of the user whose live session a token is, or "".
 func (c *Client) UserOf(ctx context.Context, token string) (string, error) {
-	if err := c.requireClass(ctx, userClass); err != nil {
-		return "", err
-	}
-	live := bson.D{
-		{Key: "_session_token", Value: token},
-		{Key: "expiresAt", Value: doc("$not", doc("$lt", time.Now()))},
-	}
-	var pointer string
-	err := c.lookUp(ctx, c.findCommand("_Session", live, "_p_user"), func(session bson.Raw) bool {
-		pointer, _ = session.Lookup("_p_user").StringValueOK()
-		return false
-	})
-	id, isUser := strings.CutPrefix(pointer, userClass+"$")
-	if err != nil || !isUser || !security.CanBeUser(id) {
-		return "", failure(ctx, err)
-	}
-	// Deleting a user leaves their sessions behind.
-	exists, err := c.exists(ctx, userClass, id)
-	if err != nil || !exists {
-		return "", err
-	}
-	return id, nil
+	sessions, err := c.LiveSessions(ctx, []string{token})
+	return sessions[token].UserID, err
 }
 
 // RolesOf returns the names of a user's roles, inherited ones too, or [ErrUnknown].
@@ -57,7 +36,7 @@ func (c *Client) RolesOf(ctx context.Context, userID string) ([]string, error) {
 	if !exists {
 		return nil, ErrUnknown
 	}
-	direct, err := c.rolesHolding(ctx, "users", []string{userID})
+	direct, err := c.rolesHolding(ctx, identity.Users, []string{userID})
 	if err != nil {
 		return nil, err
 	}
@@ -67,10 +46,16 @@ func (c *Client) RolesOf(ctx context.Context, userID string) ([]string, error) {
 // RolesOfSignedIn is RolesOf for a user whom Parse Server has just vouched for.
 func (c *Client) RolesOfSignedIn(ctx context.Context, userID string) ([]string, error) {
 	roles, err := c.RolesOf(ctx, userID)
+	return roles, c.BlameDatabase(err)
+}
+
+// BlameDatabase takes the error of a look-up of a user whom Parse Server has just vouched for. If
+// there is no such user, this is not the app's database.
+func (c *Client) BlameDatabase(err error) error {
 	if errors.Is(err, ErrUnknown) {
-		return nil, c.wrongDatabase("a user who is signed in to Parse Server")
+		return c.wrongDatabase("a user who is signed in to Parse Server")
 	}
-	return roles, err
+	return err
 }
 
 // RolesOfMember returns the names of a role and of those that its members inherit, or [ErrUnknown].
@@ -90,14 +75,14 @@ func (c *Client) RolesOfMember(ctx context.Context, role string) ([]string, erro
 
 func (c *Client) withInherited(ctx context.Context, direct []security.Role) ([]string, error) {
 	return security.ResolveRoles(direct, func(ids []string) ([]security.Role, error) {
-		return c.rolesHolding(ctx, "roles", ids)
+		return c.rolesHolding(ctx, identity.Roles, ids)
 	})
 }
 
 // rolesHolding returns the roles whose relation holds one of the ids. Each is read from _Role,
 // since a deleted role leaves its pairs behind.
-func (c *Client) rolesHolding(ctx context.Context, field string, ids []string) ([]security.Role, error) {
-	owners, err := c.across(ctx, relation{roleClass, field}, relatedID, ids)
+func (c *Client) rolesHolding(ctx context.Context, by identity.Relation, ids []string) ([]security.Role, error) {
+	owners, err := c.across(ctx, relation{roleClass, by.Field}, relatedID, ids)
 	if err != nil || len(owners) == 0 {
 		return nil, err
 	}

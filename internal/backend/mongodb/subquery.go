@@ -128,6 +128,8 @@ func filterValue(item gjson.Result) (security.Value, bool) {
 // relation is the collection of pairs behind a Relation column.
 type relation struct{ class, field string }
 
+func (r relation) table() string { return "_Join:" + r.field + ":" + r.class }
+
 // The columns of a relation.
 const (
 	owningID  = "owningId"
@@ -142,7 +144,7 @@ func (c *Client) across(ctx context.Context, r relation, from string, ids []stri
 	}
 	var found []string
 	seen := map[string]bool{}
-	command := c.findCommand("_Join:"+r.field+":"+r.class, doc(from, among(security.In, ids)), to)
+	command := c.findCommand(r.table(), doc(from, among(security.In, ids)), to)
 	take := func(pair bson.Raw) bool {
 		if id, ok := pair.Lookup(to).StringValueOK(); ok && !seen[id] {
 			seen[id] = true

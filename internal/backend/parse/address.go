@@ -14,9 +14,15 @@ func OnBehalfOf(ctx context.Context, caller netip.Addr) context.Context {
 	return context.WithValue(ctx, callerAddressKey{}, caller)
 }
 
+// Behalf returns the address that [OnBehalfOf] was given, or the zero Addr.
+func Behalf(ctx context.Context) netip.Addr {
+	caller, _ := ctx.Value(callerAddressKey{}).(netip.Addr)
+	return caller
+}
+
 // callerAddress returns the value for X-Forwarded-For, or "".
 func callerAddress(ctx context.Context) string {
-	caller, _ := ctx.Value(callerAddressKey{}).(netip.Addr)
+	caller := Behalf(ctx)
 	if !caller.IsValid() {
 		return ""
 	}

@@ -154,8 +154,22 @@ func refused(code int, text string) error {
 	return err
 }
 
+// setupError is the cause of an outage that will not pass by itself.
+type setupError struct{ error }
+
+func (e setupError) Unwrap() error { return e.error }
+
+// IsDown reports whether an error means that Parse Server gave no answer of its own.
+func IsDown(err error) bool {
+	if err == nil {
+		return false
+	}
+	_, isSetup := errors.AsType[setupError](err)
+	return fault.AsError(err).Code == fault.Unavailable && !isSetup && !isRefusal(err)
+}
+
 func misconfigured(cause error) error {
-	err := fault.ParseServer.Outage(cause)
+	err := fault.ParseServer.Outage(setupError{cause})
 	err.Message = "This server is not set up correctly for its Parse app. " +
 		"Your credentials are not the cause; the operator's log says what is."
 	return err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/identity"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -23,7 +24,10 @@ const (
 // ErrInvalidSession means that Parse Server does not accept a session token.
 var ErrInvalidSession = errors.New("the Parse session token is unknown or has expired")
 
-func isInvalidSession(err error) bool {
+var errNoResults = errors.New("the reply holds no results")
+
+// IsInvalidSession reports whether an error is Parse Server's refusal of a session token.
+func IsInvalidSession(err error) bool {
 	return hasCode(err, codeInvalidSession) || errors.Is(err, ErrInvalidSession)
 }
 
@@ -60,7 +64,7 @@ func (c *Client) UserOf(ctx context.Context, token string) (string, error) {
 	}
 	id, err = c.userOfRefused(ctx, token, err)
 	switch {
-	case isInvalidSession(err):
+	case IsInvalidSession(err):
 		return "", ErrInvalidSession
 	case err != nil:
 		return "", lookupFailed("a session", err)
@@ -89,31 +93,54 @@ func (s sessionRow) liveUser() (string, error) {
 	return s.User.ObjectID, nil
 }
 
-// userByMasterKey makes the query that Parse Server makes of a token. _Session can have no find
-// trigger, and a wrong master key is refused it. The include drops a user who has been deleted.
+// ConfirmSession shows Parse Server a token whose row says that it is live. That has it test the client
+// keys, count the request and extend the session.
+func (c *Client) ConfirmSession(ctx context.Context, token string) error {
+	_, err := c.ownUser(ctx, token)
+	switch {
+	case err == nil:
+		return nil
+	case !mayBeRefusal(err):
+		return lookupFailed("a session", err)
+	}
+	_, err = c.UserOf(ctx, token)
+	return err
+}
+
 func (c *Client) userByMasterKey(ctx context.Context, token string) (string, error) {
-	where, err := json.Marshal(clause{"sessionToken": token})
+	rows, err := c.sessionRows(ctx, token, url.Values{"limit": {"1"}})
 	if err != nil {
 		return "", err
 	}
-	params := url.Values{"where": {string(where)}, "include": {"user"}, "limit": {"1"}}
+	if len(rows) == 0 || rows[0].Token != token {
+		return "", ErrInvalidSession
+	}
+	return rows[0].liveUser()
+}
+
+// sessionRows makes the query that Parse Server makes of a token. _Session can have no find
+// trigger, and a wrong master key is refused it. The include drops a user who has been deleted.
+func (c *Client) sessionRows(ctx context.Context, tokenIs any, params url.Values) ([]sessionRow, error) {
+	where, err := json.Marshal(clause{"sessionToken": tokenIs})
+	if err != nil {
+		return nil, err
+	}
+	params.Set("where", string(where))
+	params.Set("include", "user")
 	request, err := c.newReadByPost(ctx, sessionsPath, params)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	var reply struct {
 		Results []sessionRow `json:"results"`
 	}
 	if err := c.send(request, master, into(&reply)); err != nil {
-		return "", err
+		return nil, err
 	}
-	switch {
-	case reply.Results == nil:
-		return "", errors.New("the reply holds no results")
-	case len(reply.Results) == 0 || reply.Results[0].Token != token:
-		return "", ErrInvalidSession
+	if reply.Results == nil {
+		return nil, errNoResults
 	}
-	return reply.Results[0].liveUser()
+	return reply.Results, nil
 }
 
 // ownUser returns the id in the reply of /users/me.
@@ -140,7 +167,7 @@ func (c *Client) userOfAccepted(ctx context.Context, token, shown string) (strin
 	switch {
 	case err == nil:
 		return id, nil
-	case !mayBeRefusal(err) && !isInvalidSession(err):
+	case !mayBeRefusal(err) && !IsInvalidSession(err):
 		return "", lookupFailed("a session", err)
 	case c.config.StoredSession != nil:
 		id, err = c.config.StoredSession(ctx, token)
@@ -160,9 +187,9 @@ func (c *Client) userOfRefused(ctx context.Context, token string, refusal error)
 	switch {
 	case err == nil:
 		return c.confirmUser(ctx, token, id, refusal)
-	case isInvalidSession(err) || !mayBeRefusal(err):
+	case IsInvalidSession(err) || !mayBeRefusal(err):
 		return "", err
-	case isInvalidSession(refusal):
+	case IsInvalidSession(refusal):
 		// The database may be a copy, so it does not overrule Parse Server.
 		return "", refusal
 	case c.config.StoredSession == nil:
@@ -187,11 +214,11 @@ func (c *Client) confirmUser(ctx context.Context, token, id string, refusal erro
 	noRows := url.Values{"limit": {"0"}}
 	err := c.read(ctx, Credential{SessionToken: token}, "/sessions", noRows, into(new(struct{})))
 	switch {
-	case err == nil || isInvalidSession(err) || !mayBeRefusal(err):
+	case err == nil || IsInvalidSession(err) || !mayBeRefusal(err):
 		return id, err
 	case c.config.StoredSession != nil:
 		return c.storedUser(ctx, token)
-	case isRefusal(refusal) && !isInvalidSession(refusal):
+	case isRefusal(refusal) && !IsInvalidSession(refusal):
 		// It was not about the token. With no database, Parse Server judges each of the user's reads.
 		return id, nil
 	}
@@ -201,23 +228,23 @@ func (c *Client) confirmUser(ctx context.Context, token, id string, refusal erro
 // RolesOf returns the names of a user's roles, inherited ones too. It needs a master key that
 // is known to work.
 func (c *Client) RolesOf(ctx context.Context, userID string) ([]string, error) {
-	direct, err := c.rolesHolding(ctx, "users", "_User", []string{userID})
+	direct, err := c.rolesHolding(ctx, identity.Users, []string{userID})
 	if err != nil {
 		return nil, err
 	}
 	return security.ResolveRoles(direct, func(ids []string) ([]security.Role, error) {
-		return c.rolesHolding(ctx, "roles", "_Role", ids)
+		return c.rolesHolding(ctx, identity.Roles, ids)
 	})
 }
 
 // rolesHolding returns the roles whose relation holds one of the rows.
-func (c *Client) rolesHolding(ctx context.Context, relation, class string, ids []string) ([]security.Role, error) {
+func (c *Client) rolesHolding(ctx context.Context, relation identity.Relation, ids []string) ([]security.Role, error) {
 	members := make([]pointer, len(ids))
 	for i, id := range ids {
-		members[i] = newPointer(class, id)
+		members[i] = newPointer(relation.TargetClass, id)
 	}
 	var roles []security.Role
-	holdsMember := clause{relation: clause{"$in": members}}
+	holdsMember := clause{relation.Field: clause{"$in": members}}
 	holding := c.lookUp(ctx, "_Role", holdsMember)
 	holding.where = c.relationCriteria(ctx, holdsMember)
 	holding = holding.with("order", "objectId").with("keys", "name")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 )
@@ -23,6 +24,8 @@ const (
 	// confirmEvery is how often a field that was found protected is asked about. Newer servers log each
 	// refusal, and to hide a field for too long reveals nothing.
 	confirmEvery = 10 * time.Minute
+	// probesAtOnce keeps the probes of a crowd from timing each other out.
+	probesAtOnce = 8
 	// codeConnectionFailed is how /batch reports that a part is over the rate limit.
 	codeConnectionFailed = 100
 )
@@ -94,7 +97,8 @@ type protectedProbe func(ctx context.Context, q ProtectedQuery, known Protected)
 type protectionCache struct {
 	mu sync.Mutex
 	// They are apart so that no crowd of users can push out what is known of a class.
-	anonymous, sessions *simplelru.LRU[protectionKey, *protectionEntry]
+	anonymous, sessions            *simplelru.LRU[protectionKey, *protectionEntry]
+	anonymousProbes, sessionProbes *cache.Queue
 }
 
 type protectionKey struct{ class, userID, roles string }
@@ -128,6 +132,8 @@ func (p *protectionCache) entry(q ProtectedQuery) *protectionEntry {
 		// They fail only for a size under 1.
 		p.anonymous, _ = simplelru.NewLRU[protectionKey, *protectionEntry](maxProbedClasses, nil)
 		p.sessions, _ = simplelru.NewLRU[protectionKey, *protectionEntry](maxProbedSessions, nil)
+		p.anonymousProbes = cache.NewQueue(probesAtOnce, probeTimeout)
+		p.sessionProbes = cache.NewQueue(probesAtOnce, probeTimeout)
 	}
 	entries := p.anonymous
 	key := protectionKey{class: q.Class}
@@ -198,7 +204,7 @@ func (e *protectionEntry) inDoubt(q ProtectedQuery) Protected {
 func (p *protectionCache) run(
 	ctx context.Context, q ProtectedQuery, entry *protectionEntry, last protectionAnswer, probe protectedProbe,
 ) {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, protectedTTL/2)
 	defer cancel()
 	next := protectionAnswer{fields: q.Fields, asked: time.Now(), confirmed: last.confirmed}
 	known := last.found
@@ -206,8 +212,14 @@ func (p *protectionCache) run(
 		known = Protected{}
 		next.confirmed = next.asked
 	}
+	queue := p.anonymousProbes
+	if q.Session != nil {
+		queue = p.sessionProbes
+	}
 	var err error
-	next.found, err = probe(ctx, q, known)
+	next.found, err = cache.InTurn(ctx, queue, func(ctx context.Context) (Protected, error) {
+		return probe(ctx, q, known)
+	})
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -227,11 +239,12 @@ func failureOf(err error) *protectionFailure {
 		rest = protectedTTL
 	}
 	now := time.Now()
+	isCrowdedOut := errors.Is(err, cache.ErrQueued)
 	return &protectionFailure{
 		cause:    causeOf(err).Error(),
 		ended:    now,
 		retry:    now.Add(rest),
-		timedOut: errors.Is(err, context.DeadlineExceeded),
-		limited:  fault.AsError(err).Code == fault.RateLimited || hasCode(err, codeConnectionFailed),
+		timedOut: errors.Is(err, context.DeadlineExceeded) && !isCrowdedOut,
+		limited:  isCrowdedOut || fault.AsError(err).Code == fault.RateLimited || hasCode(err, codeConnectionFailed),
 	}
 }

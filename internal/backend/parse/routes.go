@@ -48,7 +48,7 @@ func (c *Client) HidesErrors(ctx context.Context) (bool, error) {
 // CheckSessions fails if an unknown session token cannot be told from an outage, and so neither a good one.
 func (c *Client) CheckSessions(ctx context.Context) error {
 	_, err := c.UserOf(ctx, unknownToken())
-	if isInvalidSession(err) {
+	if IsInvalidSession(err) {
 		return nil
 	}
 	return err

@@ -7,11 +7,14 @@ import (
 	"log/slog"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
@@ -21,8 +24,10 @@ const (
 
 	// maxChecks is how many unknown session tokens from one address Parse Server is asked about at
 	// once. Without it, a burst would all be let through before its first failure was counted.
-	maxChecks    = 8
-	checkTimeout = 10 * time.Second
+	maxChecks = 8
+	// A hosted client brings all its users from a few addresses, and they all come back after a restart.
+	maxWaiting = 2000
+	maxWait    = backend.QueueTimeout
 
 	maxAddresses    = 50_000
 	maxProvenTokens = 100_000
@@ -40,7 +45,8 @@ type Throttle struct {
 
 // attempts is the record of one address.
 type attempts struct {
-	checks chan struct{}
+	checks  chan struct{}
+	waiting atomic.Int32
 
 	mu       sync.Mutex
 	failures int
@@ -85,22 +91,18 @@ func (t *Throttle) try(
 		return admitted, timeoutAsOutage(err)
 	}
 
-	// Hanging up must not be a way to have a guess sent and never counted.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(request), checkTimeout)
-	defer cancel()
 	record := t.attemptsFrom(from)
-	select {
-	case record.checks <- struct{}{}:
-		defer func() { <-record.checks }()
-	case <-ctx.Done():
-		return nil, fault.ParseServer.Outage(ctx.Err())
-	case <-request.Done():
-		return nil, fault.AsError(request.Err())
+	if err := record.startCheck(request); err != nil {
+		return nil, err
 	}
+	defer record.endCheck()
 	if err := record.refusal(); err != nil {
 		return nil, err
 	}
 
+	// Hanging up must not be a way to have a guess sent and never counted.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(request), backend.QueueTimeout)
+	defer cancel()
 	admitted, err := check(ctx)
 	if errors.Is(err, agent.ErrUnauthenticated) {
 		t.proven.Remove(digest)
@@ -131,6 +133,26 @@ func (t *Throttle) attemptsFrom(from netip.Addr) *attempts {
 	}
 	return record
 }
+
+// startCheck waits until the address has fewer than maxChecks under way.
+func (a *attempts) startCheck(ctx context.Context) error {
+	waiting := a.waiting.Add(1)
+	defer a.waiting.Add(-1)
+	if waiting > maxWaiting {
+		return fault.LimitNewCallers.Refusal(time.Second,
+			"Over %d new callers from this address are waiting to be checked. Try again in a second.", maxWaiting)
+	}
+	select {
+	case a.checks <- struct{}{}:
+		return nil
+	case <-time.After(maxWait):
+		return fault.ParseServer.Outage(cache.ErrQueued)
+	case <-ctx.Done():
+		return fault.AsError(ctx.Err())
+	}
+}
+
+func (a *attempts) endCheck() { <-a.checks }
 
 // countFailure returns how many there are in the window, with this one.
 func (a *attempts) countFailure() int {
