@@ -35,7 +35,7 @@ func main() {
 	flag.BoolVar(&s.scale, "scale", false,
 		"compare with an app of ten times the rows, users, roles and classes, and with no peer")
 	flag.StringVar(&s.chart, "chart", "", "write a chart to this SVG file")
-	flag.StringVar(&s.profile, "profile", "", "write CPU profiles of Caddy to this folder")
+	flag.StringVar(&s.profile, "profile", "", "write profiles of Caddy to this folder")
 	flag.Parse()
 	if s.turns < 1 || s.rounds < 1 || s.turn <= 0 {
 		fmt.Fprintln(os.Stderr, "bench: -turns, -turn and -rounds must be positive")

@@ -165,7 +165,7 @@ func (c *contender) memory() (resident, peak uint64, err error) {
 	return status.VmRSS, status.VmHWM, err
 }
 
-const profileSeconds = 4
+const profileSeconds = 15
 
 // profile takes an extra turn, which counts for nothing, under Caddy's profiler.
 func (t *trial) profile(ctx context.Context, folder string) error {
@@ -175,22 +175,23 @@ func (t *trial) profile(ctx context.Context, folder string) error {
 	})
 }
 
-// profile saves a CPU profile of Caddy under a load.
+// profile saves profiles of Caddy's CPU time and allocations under a load.
 func (c *contender) profile(ctx context.Context, folder, title string, load func(context.Context) error) error {
-	var profile bytes.Buffer
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return load(ctx) })
-	group.Go(func() error {
-		address := fmt.Sprintf("%s/debug/pprof/profile?seconds=%d", c.adminURL, profileSeconds)
-		_, err := send(ctx, http.MethodGet, address, http.Header{}, "", &profile)
-		return err
-	})
-	if err := group.Wait(); err != nil {
-		return err
-	}
 	if err := os.MkdirAll(folder, 0o750); err != nil {
 		return err
 	}
 	name := strings.NewReplacer(",", "", " ", "-").Replace(title)
-	return os.WriteFile(filepath.Join(folder, name+".pprof"), profile.Bytes(), 0o600)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return load(ctx) })
+	for kind, suffix := range map[string]string{"profile": ".pprof", "allocs": ".allocs.pprof"} {
+		group.Go(func() error {
+			var profile bytes.Buffer
+			address := fmt.Sprintf("%s/debug/pprof/%s?seconds=%d", c.adminURL, kind, profileSeconds)
+			if _, err := send(ctx, http.MethodGet, address, http.Header{}, "", &profile); err != nil {
+				return err
+			}
+			return os.WriteFile(filepath.Join(folder, name+suffix), profile.Bytes(), 0o600)
+		})
+	}
+	return group.Wait()
 }
