@@ -29,8 +29,9 @@ docs:
 
 # Unlike go run, exec lets a signal to make reach the demo.
 demo:
-	@go build -o bin/demo ./dev/demo
-	@exec bin/demo -port $(DEMO_PORT)
+	@echo "Compiling the demo's launcher. The first time, Go downloads its modules too..."
+	@$(STATIC) go build -o bin/demo ./dev/demo
+	@exec env $(STATIC) bin/demo -port $(DEMO_PORT)
 
 # The packages whose tests do not link dev/stack, and so cannot start a server.
 QUICK = $(shell go list -test -f '{{.ImportPath}} {{.Deps}}' $(or $(PKGS),./...) | \

@@ -45,6 +45,13 @@ type demo struct {
 	port int
 	// servers are those started so far.
 	servers []*stack.Process
+
+	// Each step leaves one of these for the steps after it.
+	caddyBinary string
+	databaseURI string
+	parse       *stack.Parse
+	desk        *helpdesk.Desk
+	caddy       *stack.Caddy
 }
 
 // serve returns when the context ends or a server does.
@@ -55,55 +62,81 @@ func (d *demo) serve(ctx context.Context) error {
 	if err := stack.CheckPort(ctx, d.port); err != nil {
 		return fmt.Errorf("port %d is not free (%w)\nChoose another: make demo DEMO_PORT=%d", d.port, err, d.port+1)
 	}
-	fmt.Println("Building Caddy with parse_mcp (a few minutes the first time)...")
-	binary, err := stack.BuildCaddy(ctx, false)
-	if err != nil {
-		return err
+	steps := []struct {
+		title string
+		run   func(context.Context) error
+	}{
+		{"Building Caddy with parse_mcp. The first time, Go downloads and compiles for some minutes", d.buildCaddy},
+		{"Starting MongoDB", d.startMongo},
+		{"Starting Parse Server", d.startParse},
+		{"Filling a sample help desk", d.seed},
+		{"Starting a small embedding model", d.startEmbedder},
+		{"Starting Caddy", d.startCaddy},
 	}
-	fmt.Println("Starting MongoDB and Parse Server with a sample help desk...")
-	parse, err := d.startParse(ctx)
-	if err != nil {
-		return err
+	screen := progress{out: os.Stdout, pulse: 20 * time.Second}
+	for i, step := range steps {
+		title := fmt.Sprintf("[%d/%d] %s", i+1, len(steps), step.title)
+		if err := screen.step(title, func() error { return step.run(ctx) }); err != nil {
+			return err
+		}
 	}
-	desk, err := helpdesk.Seed(ctx, parse, time.Now())
-	if err != nil {
-		return err
-	}
-	fmt.Println("Starting a small embedding model...")
-	embedder, err := desk.StartEmbedder(ctx)
-	if err != nil {
-		return err
-	}
-	d.servers = append(d.servers, embedder)
-	caddy, err := stack.StartCaddy(ctx, stack.CaddyOptions{
-		Binary: binary, Caddyfile: helpdesk.Caddyfile, Env: append(desk.Env, "PORT="+strconv.Itoa(d.port)),
-	})
-	if err != nil {
-		return err
-	}
-	d.servers = append(d.servers, caddy.Process)
-	if err := welcome(ctx, fmt.Sprintf("http://127.0.0.1:%d/mcp", d.port), desk, parse, caddy); err != nil {
+	if err := welcome(ctx, fmt.Sprintf("http://127.0.0.1:%d/mcp", d.port), d.desk, d.parse, d.caddy); err != nil {
 		return err
 	}
 	return d.wait(ctx)
 }
 
-func (d *demo) startParse(ctx context.Context) (*stack.Parse, error) {
+func (d *demo) buildCaddy(ctx context.Context) (err error) {
+	d.caddyBinary, err = stack.BuildCaddy(ctx, false)
+	return err
+}
+
+func (d *demo) startMongo(ctx context.Context) error {
 	mongo, err := stack.StartMongo(ctx, stack.MongoOptions{})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	d.servers = append(d.servers, mongo.Process)
-	opts, err := helpdesk.ParseOptions(mongo.URI("helpdesk"))
+	d.databaseURI = mongo.URI("helpdesk")
+	return nil
+}
+
+func (d *demo) startParse(ctx context.Context) error {
+	opts, err := helpdesk.ParseOptions(d.databaseURI)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	parse, err := stack.StartParse(ctx, opts)
+	d.parse, err = stack.StartParse(ctx, opts)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	d.servers = append(d.servers, parse.Process)
-	return parse, nil
+	d.servers = append(d.servers, d.parse.Process)
+	return nil
+}
+
+func (d *demo) seed(ctx context.Context) (err error) {
+	d.desk, err = helpdesk.Seed(ctx, d.parse, time.Now())
+	return err
+}
+
+func (d *demo) startEmbedder(ctx context.Context) error {
+	embedder, err := d.desk.StartEmbedder(ctx)
+	if err != nil {
+		return err
+	}
+	d.servers = append(d.servers, embedder)
+	return nil
+}
+
+func (d *demo) startCaddy(ctx context.Context) (err error) {
+	d.caddy, err = stack.StartCaddy(ctx, stack.CaddyOptions{
+		Binary: d.caddyBinary, Caddyfile: helpdesk.Caddyfile, Env: append(d.desk.Env, "PORT="+strconv.Itoa(d.port)),
+	})
+	if err != nil {
+		return err
+	}
+	d.servers = append(d.servers, d.caddy.Process)
+	return nil
 }
 
 func (d *demo) wait(ctx context.Context) error {
