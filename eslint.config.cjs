@@ -11,7 +11,7 @@ module.exports = [
     rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" },
   },
   {
-    files: ["**/cloud*.js", "test/*/testdata/**/*.js", "dev/bench/function.js"],
+    files: ["**/cloud*.js", "examples/*/cloud/*.js", "test/*/testdata/**/*.js", "dev/bench/function.js"],
     languageOptions: { globals: { Parse: "readonly" } },
   },
   { files: ["internal/chart/view.js", "test/clients/js/apphost.mjs"], languageOptions: { globals: globals.browser } },
