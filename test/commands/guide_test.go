@@ -25,34 +25,34 @@ var (
 // claudeStandIn prints the address and the header that Claude Code would be given.
 const claudeStandIn = `claude() { printf '\n%s %s' "$6" "$8"; }` + "\n"
 
-// The README's commands run as printed, with only the reader's own values filled in. The exception
-// is "caddy run": the harness starts that, on ports of its own.
-func TestTheReadmeLeadsToAWorkingClient(t *testing.T) {
+// The guide's first commands run as printed, with only the reader's own values filled in. The exceptions
+// are building Caddy and starting it: the harness does both, on ports of its own.
+func TestTheGuideLeadsToAWorkingClient(t *testing.T) {
 	l, dir := sharedLibrary(t), t.TempDir()
-	readme, err := os.ReadFile("../../README.md")
+	guide, err := os.ReadFile("../../docs/guide.md")
 	harness.Check(t, err)
-	_, section, _ := strings.Cut(string(readme), "## On your own app")
+	_, section, _ := strings.Cut(string(guide), "### Write a Caddyfile")
 	ownValues := strings.NewReplacer(
 		"your-master-key", l.MasterKey,
 		"http://127.0.0.1:1337/parse", l.URL,
 		"myapp", l.AppID,
-		"your-username", "ada",
-		"your-password", password,
+		"sample-password", password,
 	)
-	blocks := shellBlock.FindAllStringSubmatch(ownValues.Replace(section), 3)
-	setUp, ends := strings.CutSuffix(blocks[0][1], "bin/caddy run\n")
-	if !ends {
-		t.Fatalf("the first block does not end by running Caddy:\n%s", setUp)
+	blocks := shellBlock.FindAllStringSubmatch(ownValues.Replace(section), 5)
+	setUp, start, ask := blocks[0][1]+blocks[1][1], blocks[2][1], blocks[3][1]+blocks[4][1]
+	if !strings.HasPrefix(start, "caddy start") {
+		t.Fatalf("the third block does not start Caddy:\n%s", start)
 	}
 	caddy := harness.CaddyCommand(t, nil)
 	harness.Check(t, os.Mkdir(filepath.Join(dir, "bin"), 0o750))
 	harness.Check(t, os.Symlink(caddy.Path, filepath.Join(dir, "bin", "caddy")))
 	curlPath, err := curl.Path(t.Context())
 	harness.Check(t, err)
+	path := strings.Join([]string{filepath.Join(dir, "bin"), filepath.Dir(curlPath), os.Getenv("PATH")}, ":")
 	shell := func(script string) outcome {
 		cmd := exec.CommandContext(t.Context(), "sh", "-ec", script)
 		cmd.Dir = dir
-		cmd.Env = slices.Concat(caddy.Env, []string{"PATH=" + filepath.Dir(curlPath) + ":" + os.Getenv("PATH")})
+		cmd.Env = slices.Concat(caddy.Env, []string{"PATH=" + path})
 		printed, err := stack.Run(cmd)
 		harness.Check(t, err)
 		return outcome{stdout: printed}
@@ -64,7 +64,7 @@ func TestTheReadmeLeadsToAWorkingClient(t *testing.T) {
 	harness.Check(t, err)
 	onOwnPort := strings.ReplaceAll(string(caddyfile), ":8642", ":{$PORT}")
 	running := harness.StartCaddy(t, onOwnPort, "PARSE_MASTER_KEY="+l.MasterKey)
-	script := strings.ReplaceAll(claudeStandIn+blocks[1][1]+blocks[2][1], ":8642", fmt.Sprint(":", running.Port))
+	script := strings.ReplaceAll(claudeStandIn+ask, ":8642", fmt.Sprint(":", running.Port))
 	asked := shell(script).want(t, 0, `"name":"Loan"`)
 	asked.lacks(t, "AccessToken", "Fine")
 
