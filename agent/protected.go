@@ -56,8 +56,9 @@ func (a *Agent) protectedFromPublic(ctx context.Context, view *security.View) pa
 
 func (a *Agent) protectedFromSession(ctx context.Context, view *security.View) parse.Protected {
 	session := &parse.ProbedSession{Token: a.caller.Scope.token, UserID: a.principal.UserID, Roles: a.principal.Roles}
-	query := parse.ProtectedQuery{Session: session}
-	for _, column := range view.Columns() {
+	columns := view.Columns()
+	query := parse.ProtectedQuery{Session: session, Fields: make([]string, 0, len(columns))}
+	for _, column := range columns {
 		reveal, isProtected := view.RevealedOn(column.Name)
 		switch {
 		case !isProtected && column.Name != "objectId":

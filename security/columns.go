@@ -11,7 +11,7 @@ const maxFieldsInDetails = 20
 
 // Columns returns the columns that are visible on at least some rows, in the schema's order.
 func (v *View) Columns() []Field {
-	var columns []Field
+	columns := make([]Field, 0, len(v.class.Fields))
 	for _, field := range v.class.Fields {
 		if v.shows(field.Name) {
 			columns = append(columns, field)

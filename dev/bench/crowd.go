@@ -34,7 +34,7 @@ func (l *lab) measureCrowd(ctx context.Context, s settings, servers []string) (s
 	}
 	var text markdown
 	text.table("Server", "Seconds to serve all, new and at once", "Calls a second: few", "Crowd", "Ratio",
-		"Crowd's p99 ms", "Peak resident MB")
+		"Crowd's p99 ms", "Resident MB", "Peak")
 	for _, server := range servers {
 		progress("%s: %s", crowd, server)
 		few, many := &contender{name: server, app: everyone.few()}, &contender{name: server, app: everyone}
@@ -65,6 +65,10 @@ func (l *lab) compareCrowd(ctx context.Context, s settings, few, many *contender
 	if err := l.takeTurns(ctx, crowded, crowdTurns, s.turn); err != nil {
 		return err
 	}
+	resident, peak, err := many.memory()
+	if err != nil {
+		return err
+	}
 	if s.profile != "" && many.adminURL != "" {
 		many.name += ", crowd"
 		if err := crowded.profile(ctx, s.profile); err != nil {
@@ -74,10 +78,9 @@ func (l *lab) compareCrowd(ctx context.Context, s settings, few, many *contender
 	if err := l.takeTurns(ctx, quiet, fewTurns, s.turn); err != nil {
 		return err
 	}
-	_, peak, err := many.memory()
-	text.row("%s | %.1f | %.0f | %.0f | %.2f | %.1f | %d", few.name, arrival.Seconds(), quiet.mean(), crowded.mean(),
-		crowded.mean()/quiet.mean(), crowded.typical().p99.Seconds()*1000, peak/1e6)
-	return err
+	text.row("%s | %.1f | %.0f | %.0f | %.2f | %.1f | %d | %d", few.name, arrival.Seconds(), quiet.mean(),
+		crowded.mean(), crowded.mean()/quiet.mean(), crowded.typical().p99.Seconds()*1000, resident/1e6, peak/1e6)
+	return nil
 }
 
 // takeTurns begins with one that only warms up.

@@ -1,6 +1,7 @@
 package mongodb
 
 import (
+	"bufio"
 	"context"
 	"crypto/tls"
 	"encoding/binary"
@@ -61,7 +62,7 @@ func (d *dialer) DialContext(ctx context.Context, network, address string) (net.
 	if err != nil {
 		return nil, err
 	}
-	paced := &pacedConn{Conn: conn, rooms: d.rooms}
+	paced := &pacedConn{Conn: conn, buffered: bufio.NewReader(conn), rooms: d.rooms}
 	paced.open, paced.markClosed = context.WithCancel(context.Background())
 	return paced, nil
 }
@@ -85,7 +86,9 @@ func (d *dialer) dial(ctx context.Context, network, address string) (net.Conn, e
 // A pacedConn follows the replies on a connection, and starts a large one only when it has room.
 type pacedConn struct {
 	net.Conn
-	rooms rooms
+	// buffered lets the length and a small reply come in one system call.
+	buffered *bufio.Reader
+	rooms    rooms
 	// open ends when the connection is closed.
 	open       context.Context
 	markClosed context.CancelFunc
@@ -115,7 +118,7 @@ func (c *pacedConn) Read(p []byte) (int, error) {
 		c.head = c.head[n:]
 		return n, nil
 	}
-	n, err := c.Conn.Read(p[:min(len(p), c.left)])
+	n, err := c.buffered.Read(p[:min(len(p), c.left)])
 	c.left -= n
 	if c.left == 0 {
 		c.giveRoomBack()
@@ -126,7 +129,7 @@ func (c *pacedConn) Read(p []byte) (int, error) {
 // startReply can be called again after a timeout, as the driver does to save the connection.
 func (c *pacedConn) startReply() error {
 	for c.lengthRead < lengthBytes {
-		n, err := c.Conn.Read(c.length[c.lengthRead:])
+		n, err := c.buffered.Read(c.length[c.lengthRead:])
 		c.lengthRead += n
 		if err != nil && c.lengthRead < lengthBytes {
 			return err

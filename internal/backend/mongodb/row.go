@@ -44,7 +44,7 @@ type cell struct {
 }
 
 func newRowWriter(view *security.View) *rowWriter {
-	w := &rowWriter{view: view}
+	w := &rowWriter{view: view, cells: make([]cell, 0, len(view.Schema().Fields))}
 	for _, field := range view.Schema().Fields {
 		if field.Type == security.TypeRelation {
 			w.relations = append(w.relations, field)
@@ -57,7 +57,7 @@ func newRowWriter(view *security.View) *rowWriter {
 func (w *rowWriter) write(row bson.Raw) []byte {
 	w.collect(row)
 	protected := w.view.ProtectedOn(w.names)
-	w.out = append(w.out[:0], '{')
+	w.out = append(slices.Grow(w.out[:0], len(row)), '{')
 	for _, c := range w.cells {
 		if !slices.Contains(protected, c.name) {
 			w.out = c.appendTo(appendKey(w.out, []byte(c.name)))

@@ -43,7 +43,7 @@ type ProtectedQuery struct {
 // ProbedSession is the user as whom a probe is made.
 type ProbedSession struct {
 	Token, UserID string
-	// Roles are the user's. An answer holds only while they stay the same.
+	// Roles are the user's, sorted. An answer holds only while they stay the same.
 	Roles []string
 	// OwnFields are taken to be visible on the row whose id is the user's.
 	OwnFields []string
@@ -140,7 +140,7 @@ func (p *protectionCache) entry(q ProtectedQuery) *protectionEntry {
 	if q.Session != nil {
 		entries = p.sessions
 		key.userID = q.Session.UserID
-		key.roles = strings.Join(slices.Sorted(slices.Values(q.Session.Roles)), ",")
+		key.roles = strings.Join(q.Session.Roles, ",")
 	}
 	entry, ok := entries.Get(key)
 	if !ok {
