@@ -113,9 +113,11 @@ func (l *listener) run(ctx context.Context) {
 	}
 }
 
+// interval is up to half a second short, so that streams are checked in groups, whose users are looked
+// up together.
 func (l *listener) interval() time.Duration {
 	if l.healthy {
-		return streamInterval
+		return time.Until(time.Now().Add(streamInterval).Truncate(time.Second / 2))
 	}
 	return outageInterval
 }
