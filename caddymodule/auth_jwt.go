@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"regexp"
+	"slices"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
@@ -35,8 +36,13 @@ type jwtAuth struct {
 	// JWKSURL is where the issuer's public keys are. Default: from the issuer's metadata.
 	JWKSURL string `json:"jwks_url,omitempty"`
 
-	// Scopes are what clients are told to ask for. A token must have them all.
+	// Scopes are what clients are told to ask for. Default: required_scopes.
 	Scopes []string `json:"scopes,omitempty"`
+
+	// RequiredScopes must all be in a token, or the answer is 403 insufficient_scope. Set them where the
+	// issuer spells them otherwise: Microsoft Entra is asked for api://<id>/notes, and issues notes. The
+	// one word none requires none. Default: scopes.
+	RequiredScopes []string `json:"required_scopes,omitempty"`
 
 	authority oauth.Authority
 	verifier  *oauth.Verifier
@@ -49,19 +55,21 @@ func (jwtAuth) CaddyModule() caddy.ModuleInfo {
 }
 
 var jwtOptions = grammar[jwtAuth]{
-	"issuer":   text("<url>", func(a *jwtAuth) *string { return &a.Issuer }),
-	"audience": text("<text>", func(a *jwtAuth) *string { return &a.Audience }),
-	"jwks_url": text("<url>", func(a *jwtAuth) *string { return &a.JWKSURL }),
-	"scopes":   list("<scope>...", func(a *jwtAuth) *[]string { return &a.Scopes }),
+	"issuer":          text("<url>", func(a *jwtAuth) *string { return &a.Issuer }),
+	"audience":        text("<text>", func(a *jwtAuth) *string { return &a.Audience }),
+	"jwks_url":        text("<url>", func(a *jwtAuth) *string { return &a.JWKSURL }),
+	"scopes":          list("<scope>...", func(a *jwtAuth) *[]string { return &a.Scopes }),
+	"required_scopes": list("<scope>...", func(a *jwtAuth) *[]string { return &a.RequiredScopes }),
 }
 
 // UnmarshalCaddyfile reads:
 //
 //	jwt {
-//		issuer   <url>
-//		audience <text>
-//		jwks_url <url>
-//		scopes   <scope>...
+//		issuer          <url>
+//		audience        <text>
+//		jwks_url        <url>
+//		scopes          <scope>...
+//		required_scopes <scope>...
 //	}
 func (a *jwtAuth) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	return jwtOptions.parseModule(d, a, a.read)
@@ -72,13 +80,30 @@ func (a *jwtAuth) read(r *reader) error {
 	const noAudience = "is required, or a token for any other service would do: use the endpoint's URL"
 	r.fail(option.FailIf(a.Issuer == "", "issuer", option.Required))
 	r.fail(option.FailIf(a.Audience == "", "audience", noAudience))
-	for _, scope := range a.Scopes {
-		r.fail(option.FailIf(!scopePattern.MatchString(scope), "scopes", "takes words of plain ASCII, with no quotes"))
-	}
+	r.fail(checkScopes("scopes", a.Scopes))
+	r.fail(checkScopes("required_scopes", a.RequiredScopes))
 	a.Issuer = r.checked("issuer", a.Issuer, option.CheckURL)
 	a.Audience = r.fixed("audience", a.Audience)
 	a.JWKSURL = r.checked("jwks_url", a.JWKSURL, option.CheckURLWithQuery)
 	return r.err
+}
+
+func checkScopes(name string, scopes []string) error {
+	isMalformed := func(scope string) bool { return !scopePattern.MatchString(scope) }
+	return option.FailIf(slices.ContainsFunc(scopes, isMalformed), name, "takes words of plain ASCII, with no quotes")
+}
+
+// scopes returns those to ask for and those to require. Each is the other's default.
+func (a *jwtAuth) scopes() (ask, require []string) {
+	switch {
+	case len(a.RequiredScopes) == 0:
+		return a.Scopes, a.Scopes
+	case slices.Equal(a.RequiredScopes, []string{"none"}):
+		return a.Scopes, nil
+	case len(a.Scopes) == 0:
+		return a.RequiredScopes, a.RequiredScopes
+	}
+	return a.Scopes, a.RequiredScopes
 }
 
 // Provision dials nothing: the first token has the keys fetched.
@@ -86,7 +111,8 @@ func (a *jwtAuth) Provision(ctx caddy.Context) error {
 	if err := a.read(new(reader)); err != nil {
 		return err
 	}
-	a.authority = oauth.Authority{Issuer: a.Issuer, Scopes: a.Scopes}
+	ask, require := a.scopes()
+	a.authority = oauth.Authority{Issuer: a.Issuer, Scopes: ask, Required: require}
 	a.verifier = oauth.NewVerifier(a.authority, a.Audience, a.JWKSURL)
 	a.logger = newLogger(ctx)
 	return nil

@@ -33,7 +33,8 @@ type loginAuth struct {
 	AllowedRedirects []string `json:"allowed_redirects,omitempty"`
 
 	// ClientDocuments lets a client be known by the URL of its metadata. Turn it off where Caddy
-	// cannot reach the internet, and clients register instead. Default: true.
+	// cannot reach the internet, or a client's publisher refuses it, and clients register instead.
+	// Default: true.
 	ClientDocuments *bool `json:"client_documents,omitempty"`
 
 	// RefreshGrace is how long a replaced refresh token still works, so that a client's other windows

@@ -58,7 +58,7 @@ func TestTokensOfAnOutsideIssuer(t *testing.T) {
 		t.Errorf("the claims made the caller %v", who)
 	}
 	wantStatus(t, robot("https://elsewhere.example/mcp", "notes"), http.StatusUnauthorized)
-	wantStatus(t, robot(endpoint, ""), http.StatusUnauthorized)
+	wantStatus(t, robot(endpoint, ""), http.StatusForbidden)
 
 	browser := harness.NewBrowser(t)
 	signIn := func(url string) {

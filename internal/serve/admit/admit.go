@@ -30,8 +30,14 @@ type Admitter struct {
 // wrong after that must not hand the caller to a later rule, which may be a wider one.
 func (a *Admitter) Admit(r *http.Request) (*agent.Agent, error) {
 	var tokenRefusal error // why the request's own session token did not count
+	var leastLack *oauth.ScopeError
 	for _, rule := range a.Rules {
 		id, applies, err := a.recognise(r, rule)
+		if lack, ok := errors.AsType[*oauth.ScopeError](err); ok {
+			// A later rule may ask for less.
+			leastLack = lesserLack(leastLack, lack)
+			continue
+		}
 		if err != nil {
 			return nil, a.reportFailure(r, rule, err)
 		}
@@ -53,6 +59,9 @@ func (a *Admitter) Admit(r *http.Request) (*agent.Agent, error) {
 	if tokenRefusal != nil {
 		return nil, tokenRefusal
 	}
+	if leastLack != nil {
+		return nil, a.refuseScope(leastLack)
+	}
 	// A request with no credential is how a client learns that it needs one, and is no failure.
 	if hasCredential(r) {
 		return nil, a.Throttle.fail(a.ClientIP(r), a.Logger)
@@ -60,10 +69,30 @@ func (a *Admitter) Admit(r *http.Request) (*agent.Agent, error) {
 	return nil, agent.ErrUnauthenticated
 }
 
+// lesserLack returns the one that asks a client for less. The first may be nil.
+func lesserLack(first, second *oauth.ScopeError) *oauth.ScopeError {
+	if first == nil || len(second.Missing) < len(first.Missing) {
+		return second
+	}
+	return first
+}
+
+// refuseScope is for a token that its issuer signed, and so is no guess.
+func (a *Admitter) refuseScope(lack *oauth.ScopeError) error {
+	if lack.Misspelt {
+		a.Logger.Warn("a token has a required scope only under its short name: put that in required_scopes",
+			"required", lack.Missing)
+	}
+	return errors.Join(agent.ErrUnauthenticated, lack)
+}
+
 // recognise reports whether a rule's auth and match both hold, as far as shows without Parse Server.
 func (a *Admitter) recognise(r *http.Request, rule *Rule) (Identity, bool, error) {
 	id, accepted, err := rule.Auth.identify(r)
+	_, lacksScope := errors.AsType[*oauth.ScopeError](err)
 	switch {
+	case lacksScope:
+		return id, false, err
 	case errors.Is(err, oauth.ErrLapsedToken):
 		// It is no guess, and a throttled client would not learn that it should refresh.
 		return id, false, agent.ErrUnauthenticated

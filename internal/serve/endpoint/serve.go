@@ -83,6 +83,7 @@ func (e *Endpoint) wireConfig(secret []byte, hosts []string) *mcp.Config {
 	config := e.Spec.Wire
 	config.Authenticate = e.authenticator()
 	config.Challenge = e.signIn.challenge
+	config.ScopeChallenge = e.signIn.scopeChallenge
 	config.PageOf = e.signIn.pageOf
 	config.AlwaysOnPage = e.Spec.ApprovalPageAlways
 	config.NamesClients = len(e.Spec.App.RequireApproval) > 0 || e.Spec.App.UndoWindow > 0

@@ -155,6 +155,10 @@ func (in *signIn) authenticate(r *http.Request) (admit.Identity, bool, error) {
 
 func (in *signIn) challenge(r *http.Request) string { return in.server.Challenge(in.request(r)) }
 
+func (in *signIn) scopeChallenge(r *http.Request, err error) string {
+	return in.server.ScopeChallenge(in.request(r), err)
+}
+
 func (in *signIn) pageOf(r *http.Request, caller *agent.Agent) mcp.ApprovalPage {
 	userID := caller.Identity().UserID
 	if !in.spec.ApprovalPage || userID == "" {

@@ -60,7 +60,7 @@ func (c *checker) run(ctx context.Context) error {
 	err := runSteps(ctx,
 		c.checkParse, c.checkParseVersion, c.checkMongo, c.checkPipelines,
 		c.checkLiveQuery, c.checkStore, c.checkEmbedders, c.checkSessions, c.checkRoutes,
-		c.checkCloudCode, c.checkResults,
+		c.checkSignIn, c.checkCloudCode, c.checkResults,
 	)
 	if err != nil {
 		return err

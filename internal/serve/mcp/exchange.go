@@ -102,6 +102,11 @@ func (x *exchange) authenticate() error {
 
 // authenticationError decides what a caller who was not admitted may learn.
 func (x *exchange) authenticationError(err error) error {
+	if challenge := x.scopeChallenge(err); challenge != "" {
+		x.reply.w.Header().Set("WWW-Authenticate", challenge)
+		return errorf(http.StatusForbidden, codeUnauthorized,
+			"Forbidden: insufficient_scope. Get a token with the scope that the WWW-Authenticate header names.")
+	}
 	if errors.Is(err, agent.ErrUnauthenticated) {
 		if challenge := x.settings.Challenge; challenge != nil {
 			x.reply.w.Header().Set("WWW-Authenticate", challenge(x.request))
@@ -119,6 +124,13 @@ func (x *exchange) authenticationError(err error) error {
 		// is flattened: its message goes to the log alone.
 		return fmt.Errorf("authenticating: %s", err.Error())
 	}
+}
+
+func (x *exchange) scopeChallenge(err error) string {
+	if x.settings.ScopeChallenge == nil {
+		return ""
+	}
+	return x.settings.ScopeChallenge(x.request, err)
 }
 
 // explain turns err into what the caller is told, and logs what the caller is not. The cause of

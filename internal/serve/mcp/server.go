@@ -42,6 +42,8 @@ type Config struct {
 	Authenticate Authenticator
 	// Challenge, if set, gives the WWW-Authenticate header of a 401, or "" for the plain one.
 	Challenge func(*http.Request) string
+	// ScopeChallenge, if set, gives that of a 403 if the Authenticator's error is for lack of a scope, or else "".
+	ScopeChallenge func(*http.Request, error) string
 	// PageOf, if set, gives the page on which a caller approves what their client does not settle, or nil.
 	// With AlwaysOnPage, the client of a caller who has one is not asked.
 	PageOf       func(*http.Request, *agent.Agent) ApprovalPage

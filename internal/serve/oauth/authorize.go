@@ -111,6 +111,7 @@ func (s *Server) submitConsent(r Request, f *flow, sent pages.Submission) (step,
 		s.endSession(r.Context(), f.User.Session)
 		return step{}, err
 	}
+	s.storeDocument(r.Context(), a.Client)
 	s.config.Logger.InfoContext(r.Context(), "a user connected a client", "user_id", f.User.ID, "grant", ref.id(),
 		"client_name", a.Name, "redirect", destinationOf(a.Redirect).Address, "scope", scopeOf(a.Write))
 	sealed := s.sealer.seal(asCode, code{grantRef: ref, Challenge: a.Challenge, Redirect: a.Redirect})

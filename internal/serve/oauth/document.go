@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
 )
 
@@ -34,10 +36,14 @@ var errPrivateAddress = errors.New("the address is not a public one")
 type documents struct {
 	http    *http.Client
 	clients *cache.Cache[client]
+	// copies holds the last good one of each, by the client's name.
+	copies *lru.Cache[string, documentCopy]
 }
 
 func newDocuments(transport http.RoundTripper) *documents {
+	copies, _ := lru.New[string, documentCopy](maxCachedDocuments) // the size is positive
 	return &documents{
+		copies:  copies,
 		http:    &http.Client{Transport: transport, CheckRedirect: refuseRedirect},
 		clients: cache.New[client](maxCachedDocuments, documentLifetime, documentTimeout),
 	}
@@ -118,13 +124,17 @@ func (s *Server) readDocument(r Request, id string) (client, error) {
 }
 
 func (s *Server) fetchDocument(ctx context.Context, id string, u *url.URL) (client, error) {
+	name := s.sealer.name("client", id)
 	var document clientMetadata
-	if err := getJSON(ctx, s.documents.http, id, maxDocumentSize, &document); err != nil {
-		// One answer for every cause, or the page would map the network for a stranger.
-		s.config.Logger.WarnContext(ctx, "a client's metadata document could not be read",
-			"host", u.Host, "cause", err.Error())
-		return client{}, refuse(invalidClient, "The application's description could not be read from %s. "+
-			"It must be JSON of at most %d KiB, at a public address, with no redirect.", u.Host, maxDocumentSize>>10)
+	err := getJSON(ctx, s.documents.http, id, maxDocumentSize, &document)
+	// The fetch may have used up its time.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), documentTimeout)
+	defer cancel()
+	if isWithdrawn(err) {
+		s.forgetDocument(ctx, name)
+	}
+	if err != nil {
+		return s.doWithoutDocument(ctx, name, u.Host, err)
 	}
 	c, err := document.client()
 	switch {
@@ -134,10 +144,27 @@ func (s *Server) fetchDocument(ctx context.Context, id string, u *url.URL) (clie
 		err = fmt.Errorf("it does not allow the token endpoint auth method %q, the only one here", noClientAuth)
 	}
 	if err != nil {
+		s.forgetDocument(ctx, name)
 		return client{}, refuse(invalidClient, "The application's description at %s cannot be used: %s", u.Host, err)
 	}
+	s.rememberDocument(ctx, name, c)
 	c.Publisher = u.Host
 	return c, nil
+}
+
+// doWithoutDocument returns the last good copy of a document that could not be read, if there is one.
+func (s *Server) doWithoutDocument(ctx context.Context, name, host string, cause error) (client, error) {
+	kept, found := s.lastGoodCopy(ctx, name)
+	s.config.Logger.WarnContext(ctx, "a client's metadata document could not be read",
+		"host", host, "cause", cause.Error(), "last_good_copy_serves", found, "if_it_lasts", documentsAdvice)
+	if !found {
+		// One answer for every cause, or the page would map the network for a stranger.
+		return client{}, refuse(invalidClient, "The application's description could not be read from %s. "+
+			"It must be JSON of at most %d KiB, at a public address, with no redirect. "+
+			"If it is, the operator can set client_documents off.", host, maxDocumentSize>>10)
+	}
+	kept.Client.Publisher = host
+	return kept.Client, nil
 }
 
 func (m clientMetadata) allowsPublicClient() bool {

@@ -150,6 +150,11 @@ func (c *keyCache) discover(ctx context.Context) (keysURL string, failures error
 	return "", failures
 }
 
+// A statusError is an answer other than 200.
+type statusError int
+
+func (e statusError) Error() string { return fmt.Sprintf("HTTP %d", int(e)) }
+
 func getJSON(ctx context.Context, client *http.Client, address string, limit int64, into any) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, http.NoBody)
 	if err != nil {
@@ -162,7 +167,7 @@ func getJSON(ctx context.Context, client *http.Client, address string, limit int
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("HTTP %d", response.StatusCode)
+		return statusError(response.StatusCode)
 	}
 	return readJSON(http.MaxBytesReader(nil, response.Body, limit), into)
 }

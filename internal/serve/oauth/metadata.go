@@ -14,9 +14,7 @@ func (s *Server) Challenge(r Request) string {
 	if len(s.config.Authorities) == 0 || r.Endpoint == "" {
 		return ""
 	}
-	site := r.site()
-	metadataURL := originOf(site) + resourceMetadataPath + strings.TrimSuffix(site.EscapedPath(), "/")
-	challenge := fmt.Sprintf("Bearer resource_metadata=%q", metadataURL)
+	challenge := fmt.Sprintf("Bearer resource_metadata=%q", r.metadataURL())
 	if scopes := s.config.Authorities[0].Scopes; len(scopes) > 0 {
 		challenge += fmt.Sprintf(", scope=%q", strings.Join(scopes, " "))
 	}
@@ -24,6 +22,11 @@ func (s *Server) Challenge(r Request) string {
 		challenge += `, error="invalid_token"`
 	}
 	return challenge
+}
+
+func (r Request) metadataURL() string {
+	site := r.site()
+	return originOf(site) + resourceMetadataPath + strings.TrimSuffix(site.EscapedPath(), "/")
 }
 
 // resourceMetadata follows RFC 9728.

@@ -35,6 +35,7 @@ const (
 	asAccountForm  purpose = "pmf1_"
 	asReport       purpose = "pmn1_"
 	asDownload     purpose = "pme1_"
+	asDocument     purpose = "pmk1_"
 )
 
 const nameSize = 16

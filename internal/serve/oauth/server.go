@@ -61,6 +61,8 @@ type Authority struct {
 	Issuer string
 	// Scopes are what a client should ask it for.
 	Scopes []string
+	// Required are those that an outside issuer's tokens must have.
+	Required []string
 }
 
 // Login shapes the sign-in with a Parse account.

@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
@@ -44,8 +42,8 @@ func NewVerifier(authority Authority, audience, keysURL string) *Verifier {
 	return &Verifier{authority: authority, audience: audience, keys: newKeyCache(authority.Issuer, keysURL)}
 }
 
-// Verify returns a token's subject and all its claims. An error other than [ErrUnknownToken] and
-// [ErrLapsedToken] means that the issuer's keys cannot be had.
+// Verify returns a token's subject and all its claims. An error other than [ErrUnknownToken],
+// [ErrLapsedToken] and a [ScopeError] means that the issuer's keys cannot be had.
 func (v *Verifier) Verify(ctx context.Context, token string) (subject string, all json.RawMessage, err error) {
 	if len(token) > maxJWTLength {
 		return "", nil, ErrUnknownToken
@@ -99,21 +97,5 @@ func (v *Verifier) check(claims jwt.Claims, all json.RawMessage) error {
 	case claims.ValidateWithLeeway(jwt.Expected{}, clockLeeway) != nil:
 		return ErrLapsedToken
 	}
-	granted := scopesIn(all)
-	for _, scope := range v.authority.Scopes {
-		if !slices.Contains(granted, scope) {
-			return fmt.Errorf("%w: it lacks the scope %s", ErrUnknownToken, scope)
-		}
-	}
-	return nil
-}
-
-// scopesIn reads the standard claim, and scp, which some issuers use for a string or a list.
-func scopesIn(claims json.RawMessage) (scopes []string) {
-	for _, claim := range gjson.GetManyBytes(claims, "scope", "scp") {
-		for _, item := range claim.Array() {
-			scopes = append(scopes, strings.Fields(item.Str)...)
-		}
-	}
-	return scopes
+	return v.authority.checkScopes(all)
 }

@@ -45,7 +45,8 @@ func newForge(t *testing.T) *forge {
 		}
 	}))
 	t.Cleanup(server.Close)
-	f.Verifier = NewVerifier(Authority{server.URL + "/realm", []string{"notes"}}, endpoint, "")
+	authority := Authority{Issuer: server.URL + "/realm", Required: []string{"notes"}}
+	f.Verifier = NewVerifier(authority, endpoint, "")
 	start := time.Now()
 	f.keys.now = func() time.Time { return start.Add(f.skew) }
 	return f
@@ -94,12 +95,16 @@ func TestEveryClaimIsChecked(t *testing.T) {
 		{claims{"aud": nil}, ErrUnknownToken},
 		{claims{"sub": ""}, ErrUnknownToken},
 		{claims{"exp": nil}, ErrUnknownToken},
-		{claims{"scope": "notes:other"}, ErrUnknownToken},
 		{claims{"cnf": claims{"jkt": "x"}}, ErrUnknownToken},
 		{claims{"exp": past}, ErrLapsedToken},
 		{claims{"nbf": future}, ErrLapsedToken},
 	} {
 		f.want(fmt.Sprint(c.changes), f.sign(c.changes), c.want)
+	}
+
+	subject, _, err := f.Verify(t.Context(), f.sign(claims{"scope": "notes:other"}))
+	if lack, ok := errors.AsType[*ScopeError](err); !ok || subject != "" || fmt.Sprint(lack.Missing) != "[notes]" {
+		t.Errorf("another scope: got %q and %v", subject, err)
 	}
 
 	parts := strings.Split(f.sign(nil), ".")
