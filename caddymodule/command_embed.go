@@ -18,8 +18,8 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 )
 
-// maxSkipsNamed is how many of a column's skipped rows are listed.
-const maxSkipsNamed = 20
+// maxRowsNamed is how many of a column's shortened rows are listed, and how many skipped ones.
+const maxRowsNamed = 20
 
 func embedCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -81,14 +81,23 @@ func (p *embedPrinter) Advanced(rows int) {
 	_ = p.bar.Add(rows) // A bar that cannot be drawn is no reason to stop.
 }
 
+func (p *embedPrinter) Throttled() {
+	_ = p.bar.Clear()
+	fmt.Fprintln(p.out, "  The provider is limiting requests, so this takes longer. Each answer is saved as it comes.")
+}
+
 func (p *embedPrinter) Refreshed(total embedding.Outcome) {
 	_ = p.bar.Clear()
 	p.printCounts("Done", []rowCount{
 		{total.Written, "written"},
+		{len(total.Shortened), "of them shortened"},
 		{total.Overtaken, "changed meanwhile (run again)"},
 		{len(total.Skipped), "skipped"},
 	})
-	for _, skip := range total.Skipped[:min(len(total.Skipped), maxSkipsNamed)] {
+	for _, id := range total.Shortened[:min(len(total.Shortened), maxRowsNamed)] {
+		fmt.Fprintf(p.out, "  Shortened %s: the model took only the start of its text\n", names.Quote(id))
+	}
+	for _, skip := range total.Skipped[:min(len(total.Skipped), maxRowsNamed)] {
 		fmt.Fprintf(p.out, "  Skipped %s: %v\n", names.Quote(skip.ID), skip.Cause)
 	}
 }

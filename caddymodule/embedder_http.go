@@ -42,6 +42,7 @@ func (e *httpEmbedder) Model() retrieval.Model { return e.Embedder.Model() }
 var httpEmbedderOptions = grammar[embedders.Config]{
 	"url":                     text("<url>", func(c *embedders.Config) *string { return &c.URL }),
 	"api_key":                 text("<key>", func(c *embedders.Config) *string { return &c.APIKey }),
+	"api_key_header":          text("<name>", func(c *embedders.Config) *string { return &c.APIKeyHeader }),
 	"model":                   text("<name>", func(c *embedders.Config) *string { return &c.Model }),
 	"dimensions":              number(func(c *embedders.Config) *int { return &c.Dimensions }),
 	"shorten":                 flag(func(c *embedders.Config) *bool { return &c.Shorten }),
@@ -77,7 +78,7 @@ func (e *httpEmbedder) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 // read returns a copy with the key in it, since Caddy's trace log prints the module.
 func (e *httpEmbedder) read(r *reader) (embedders.Config, error) {
 	config := e.Config
-	config.URL = r.checked("url", config.URL, option.CheckURL)
+	config.URL = r.checked("url", config.URL, option.CheckURLWithQuery)
 	config.APIKey = r.fixed("api_key", config.APIKey)
 	return config, r.err
 }

@@ -49,10 +49,11 @@ func (m httpReranker) CaddyModule() caddy.ModuleInfo {
 }
 
 var httpRerankerOptions = grammar[rerankers.Config]{
-	"url":     text("<url>", func(c *rerankers.Config) *string { return &c.URL }),
-	"api_key": text("<key>", func(c *rerankers.Config) *string { return &c.APIKey }),
-	"model":   text("<name>", func(c *rerankers.Config) *string { return &c.Model }),
-	"top_n":   number(func(c *rerankers.Config) *int { return &c.TopN }),
+	"url":            text("<url>", func(c *rerankers.Config) *string { return &c.URL }),
+	"api_key":        text("<key>", func(c *rerankers.Config) *string { return &c.APIKey }),
+	"api_key_header": text("<name>", func(c *rerankers.Config) *string { return &c.APIKeyHeader }),
+	"model":          text("<name>", func(c *rerankers.Config) *string { return &c.Model }),
+	"top_n":          number(func(c *rerankers.Config) *int { return &c.TopN }),
 }
 
 // UnmarshalCaddyfile reads the options in docs/configuration.md:
@@ -61,7 +62,7 @@ var httpRerankerOptions = grammar[rerankers.Config]{
 //		model   <name>
 //		api_key <key>
 //		url     <url>
-//		top_n   <number>
+//		...
 //	}
 func (m *httpReranker) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	return httpRerankerOptions.parseModule(d, &m.Config, func(r *reader) error {
@@ -74,7 +75,7 @@ func (m *httpReranker) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 // read returns a copy with the key in it, since Caddy's trace log prints the module.
 func (m *httpReranker) read(r *reader) (rerankers.Config, error) {
 	config := m.Config
-	config.URL = r.checked("url", config.URL, option.CheckURL)
+	config.URL = r.checked("url", config.URL, option.CheckURLWithQuery)
 	config.APIKey = r.fixed("api_key", config.APIKey)
 	return config, r.err
 }

@@ -13,9 +13,6 @@ const (
 	partsAnalyzer = "wordParts"
 	cjkAnalyzer   = "cjk"
 	thaiAnalyzer  = "thai"
-
-	// maxAlternateWords keeps a long query within Atlas's limit on clauses, which is 1,024 on shared tiers.
-	maxAlternateWords = 32
 )
 
 // textDefinition is that of an Atlas Search index.
@@ -75,18 +72,18 @@ func wordsMapping(language words.Language) textMapping {
 // alternates returns the further analyzers that the index has for some columns, and that suit a query.
 func (t *textIndex) alternates(columns []string, query string) []mongodb.AlternatePath {
 	sought := words.Typed(query).Words()
-	if len(sought) > maxAlternateWords {
-		return nil
-	}
 	suited := []string{partsAnalyzer}
 	if slices.ContainsFunc(sought, func(word words.Sought) bool { return words.IsGram(word.Term) }) {
 		suited = append(suited, cjkAnalyzer, thaiAnalyzer)
 	}
 	var paths []mongodb.AlternatePath
 	for _, column := range columns {
-		mapping, _ := t.mapped(column, "string")
 		for _, name := range suited {
-			if mapping.Get("multi." + name).Exists() {
+			hasAnalyzer := func(m textMappings) bool {
+				mapping, _ := m.mapped(column, "string")
+				return mapping.Get("multi." + name).Exists()
+			}
+			if t.everyHost(hasAnalyzer) {
 				paths = append(paths, mongodb.AlternatePath{Value: column, Multi: name})
 			}
 		}

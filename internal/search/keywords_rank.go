@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 
 	"github.com/tidwall/gjson"
@@ -157,11 +158,13 @@ func (s *keywordSearch) candidates(ctx context.Context, n int) ([]hit, error) {
 		return s.embeddedCandidates(ctx, n)
 	}
 	hits, err := s.atlasCandidates(ctx, cached, n)
-	if err != nil || len(hits) > 0 {
+	if len(hits) > 0 || (err != nil && !errors.Is(err, mongodb.ErrSearchRefused)) {
 		return hits, err
 	}
+	refusal := err
 
-	// Atlas finds nothing in an index that has been dropped since it was last looked at.
+	// Atlas finds nothing in an index that has been dropped since it was last looked at, and refuses to
+	// complete a column that an edit has taken out of it.
 	s.engine.textIndexes.Forget(s.rows.View.Class())
 	current, err := s.atlasTextIndex(ctx)
 	switch {
@@ -172,7 +175,7 @@ func (s *keywordSearch) candidates(ctx context.Context, n int) ([]hit, error) {
 	case current.name != cached.name:
 		return s.atlasCandidates(ctx, current, n)
 	}
-	return nil, nil
+	return nil, refusal
 }
 
 // storedColumn returns the name under which MongoDB holds a column.

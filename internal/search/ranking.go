@@ -89,6 +89,3 @@ func (w wantedIndex) refusal(class, reason string) error {
 	err.Cause = errors.New(err.Message + " " + string(w.definition))
 	return err
 }
-
-// isBuilding reports whether an Atlas index in this state only needs time.
-func isBuilding(status string) bool { return status == "PENDING" || status == "BUILDING" }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/search/provider"
 )
 
 const (
@@ -57,8 +58,7 @@ func (s *Semantic) rerank(ctx context.Context, rows []fetched) (reranked []fetch
 func (s *Semantic) askReranker(ctx context.Context, rows []fetched) ([]fetched, error) {
 	texts := make([]string, len(rows))
 	for i, row := range rows {
-		text := strings.TrimSpace(row.text)
-		texts[i] = strings.ToValidUTF8(text[:min(len(text), maxRerankBytes)], "")
+		texts[i] = provider.Cut(strings.TrimSpace(row.text), maxRerankBytes)
 	}
 	// Half of the call's time is kept, to answer without the reranker.
 	timeout := rerankTimeout

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -67,6 +68,8 @@ type Semantic struct {
 	textFields []string
 	// given is set by Run, if Parse Server chooses the rows.
 	given *given
+	// shortened is a notice that only some of the query was embedded, or empty.
+	shortened string
 }
 
 // Approve checks a Query against an Access, which must come from the Engine's Policy. It contacts nothing.
@@ -149,7 +152,8 @@ func (s *Semantic) Run(ctx context.Context) (*Result, error) {
 		return nil, err
 	}
 	found, notReranked := s.rerank(ctx, found)
-	result := &Result{Class: s.rows.View.Class(), Incomplete: ranked.incomplete, NotReranked: notReranked}
+	incomplete := cmp.Or(ranked.incomplete, s.shortened)
+	result := &Result{Class: s.rows.View.Class(), Incomplete: incomplete, NotReranked: notReranked}
 	for _, row := range found[:min(s.query.K, len(found))] {
 		result.Rows = append(result.Rows, s.row(row))
 	}

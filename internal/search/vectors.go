@@ -10,6 +10,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/index"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/search/provider"
 )
 
 const (
@@ -22,6 +23,8 @@ const (
 
 const noVectors = "Rows match, but none has an indexed vector of the current model yet. " +
 	"The operator can run: caddy parse-mcp embed"
+
+const queryShortened = "The query is longer than the embedding model reads, so only its start was searched for."
 
 // A vectorIndex suggests rows. It may be stale, and knows only some of the rules of a View.
 type vectorIndex interface {
@@ -88,7 +91,8 @@ func (s *Semantic) openIndex(ctx context.Context, space index.Space) (vectorInde
 		return nil, err
 	}
 	if found != nil {
-		return atlasVectors{mongo: s.engine.mongo, rows: s.rows, space: space, index: found}, nil
+		forget := func() { s.engine.vectorIndexes.Forget(s.rows.View.Class()) }
+		return atlasVectors{mongo: s.engine.mongo, rows: s.rows, space: space, index: found, forget: forget}, nil
 	}
 	source := index.SourceOf(s.rows.View, s.class.MaxRows)
 	vectors, err := s.class.vectors.Vectors(source, space)
@@ -122,7 +126,7 @@ func (s *Semantic) embedQuery(ctx context.Context, space index.Space) ([]float32
 			return nil, err
 		}
 	}
-	vectors, err := s.class.embedder.EmbedQuery(ctx, s.query.Text)
+	vectors, err := s.embedShortening(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -134,6 +138,20 @@ func (s *Semantic) embedQuery(ctx context.Context, space index.Space) ([]float32
 		return nil, failure
 	}
 	return vectors[0], nil
+}
+
+// embedShortening embeds as much of the query as the model reads.
+func (s *Semantic) embedShortening(ctx context.Context) ([][]float32, error) {
+	text := s.query.Text
+	for {
+		vectors, err := s.class.embedder.EmbedQuery(ctx, text)
+		shorter, canShorten := provider.Shorten(text)
+		if !provider.RefusesSize(err) || !canShorten {
+			return vectors, err
+		}
+		text = shorter
+		s.shortened = queryShortened
+	}
 }
 
 // explainNothing keeps rows that nobody has embedded from passing for no match.

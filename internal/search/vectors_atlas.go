@@ -35,6 +35,8 @@ type atlasVectors struct {
 	rows  mongodb.Matching
 	space index.Space
 	index *atlasIndex
+	// forget has the class's indexes looked at again.
+	forget func()
 }
 
 func (a atlasVectors) stage(query []float32, limit int) mongodb.VectorSearch {
@@ -49,7 +51,23 @@ func (a atlasVectors) stage(query []float32, limit int) mongodb.VectorSearch {
 }
 
 func (a atlasVectors) nearest(ctx context.Context, query []float32, n int) ([]string, error) {
-	return a.mongo.Nearest(ctx, a.rows.View.Class(), a.stage(query, n))
+	return a.run(a.stage(query, n), func(stage mongodb.VectorSearch) ([]string, error) {
+		return a.mongo.Nearest(ctx, a.rows.View.Class(), stage)
+	})
+}
+
+// run tries again without the filter, which only saves work, if Atlas refuses a stage. The filter may
+// have too many clauses, or an edit of the index may just have taken one of its paths away.
+func (a atlasVectors) run(
+	stage mongodb.VectorSearch, search func(mongodb.VectorSearch) ([]string, error),
+) ([]string, error) {
+	ids, err := search(stage)
+	if !errors.Is(err, mongodb.ErrSearchRefused) || stage.Filter == nil {
+		return ids, err
+	}
+	a.forget()
+	stage.Filter = nil
+	return search(stage)
 }
 
 func (a atlasVectors) nearestMatching(ctx context.Context, query []float32, n int) ([]string, bool, error) {
@@ -59,7 +77,9 @@ func (a atlasVectors) nearestMatching(ctx context.Context, query []float32, n in
 	if err != nil || len(ids) <= maxExactRows {
 		return ids, false, err
 	}
-	ids, err = a.mongo.NearestMatching(ctx, inSpace, a.stage(query, maxAtlasCandidates), n)
+	ids, err = a.run(a.stage(query, maxAtlasCandidates), func(stage mongodb.VectorSearch) ([]string, error) {
+		return a.mongo.NearestMatching(ctx, inSpace, stage, n)
+	})
 	return ids, len(ids) < n, err
 }
 
@@ -152,19 +172,22 @@ func definitionFor(view *security.View, space index.Space) (wanted atlasDefiniti
 func chooseAtlasIndex(listed []mongodb.SearchIndex, name, column string, wanted atlasDefinition) (*atlasIndex, error) {
 	unfit := atlasIndexError{state: "is missing"}
 	for _, listing := range listed {
-		has := definitionOf(listing)
+		latest := definitionOf(listing.Definition)
+		serving := servingDefinition(listing, wanted)
 		if name != "" && listing.Name != name {
 			continue
 		}
-		if name == "" && !has.hasVector(column) {
+		if name == "" && !latest.hasVector(column) && !serving.hasVector(column) {
 			continue
 		}
+		// While an edit that adds filter paths is being built, the old index serves without them.
+		fits := serving.includes(wanted) || (latest.includes(wanted) && serving.includes(wanted.vectorOnly()))
 		switch {
-		case !has.includes(wanted):
+		case fits && listing.Queryable:
+			return &atlasIndex{name: listing.Name, filterPaths: serving.filterPaths()}, nil
+		case !latest.includes(wanted):
 			unfit.state = "has another width or similarity, or lacks a filter path"
-		case listing.Queryable:
-			return &atlasIndex{name: listing.Name, filterPaths: has.filterPaths()}, nil
-		case isBuilding(listing.Status):
+		case listing.IsBuilding():
 			unfit.building = true
 		default:
 			unfit.state = "is in the state " + listing.Status
@@ -173,13 +196,39 @@ func chooseAtlasIndex(listed []mongodb.SearchIndex, name, column string, wanted 
 	return nil, unfit
 }
 
+// servingDefinition returns the fields that every host answers by. Where an edit leaves that unknown, it
+// counts on no more than the vector, since Atlas refuses a query for one that it lacks.
+func servingDefinition(listing mongodb.SearchIndex, wanted atlasDefinition) atlasDefinition {
+	serving := listing.Serving()
+	if len(serving) == 0 {
+		return definitionOf(listing.Definition).sharedWith(wanted.vectorOnly())
+	}
+	shared := definitionOf(serving[0])
+	for _, other := range serving[1:] {
+		shared = shared.sharedWith(definitionOf(other))
+	}
+	return shared
+}
+
 // definitionOf returns no fields for an index of another kind.
-func definitionOf(listing mongodb.SearchIndex) atlasDefinition {
+func definitionOf(listed bson.Raw) atlasDefinition {
 	var definition atlasDefinition
-	if err := bson.Unmarshal(listing.Definition, &definition); err != nil {
+	if err := bson.Unmarshal(listed, &definition); err != nil {
 		return atlasDefinition{}
 	}
 	return definition
+}
+
+func (d atlasDefinition) sharedWith(other atlasDefinition) atlasDefinition {
+	return d.without(func(f atlasField) bool { return !slices.Contains(other.Fields, f) })
+}
+
+func (d atlasDefinition) vectorOnly() atlasDefinition {
+	return d.without(func(f atlasField) bool { return f.Type != "vector" })
+}
+
+func (d atlasDefinition) without(unwanted func(atlasField) bool) atlasDefinition {
+	return atlasDefinition{Fields: slices.DeleteFunc(slices.Clone(d.Fields), unwanted)}
 }
 
 func (d atlasDefinition) hasVector(column string) bool {

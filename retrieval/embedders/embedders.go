@@ -32,11 +32,17 @@ const (
 
 // Config describes an embedder.
 type Config struct {
-	// URL is the API's root, such as http://127.0.0.1:11434/v1. Default: the provider's own.
+	// URL is the API's root, such as http://127.0.0.1:11434/v1. A query is kept, as in Azure's
+	// https://<resource>.openai.azure.com/openai/deployments/<name>?api-version=2024-10-21.
+	// Default: the provider's own.
 	URL string `json:"url,omitempty"`
 
 	// APIKey is the provider's key. Required unless url is set.
 	APIKey string `json:"api_key,omitempty"`
+
+	// APIKeyHeader is the header that carries the key, for a gateway that has its own. Default: api-key
+	// if the URL has Azure's ?api-version=, and otherwise Authorization, as a bearer token.
+	APIKeyHeader string `json:"api_key_header,omitempty"`
 
 	// Model is the provider's name for the model. Required.
 	Model string `json:"model,omitempty"`
@@ -75,7 +81,7 @@ func (c Config) Validate() error {
 	case c.CostPerMillionTokens < 0, math.IsNaN(c.CostPerMillionTokens), math.IsInf(c.CostPerMillionTokens, 0):
 		return errors.New("cost_per_million_tokens must be a price in dollars, such as 0.02")
 	}
-	return nil
+	return provider.CheckKeyHeader(c.APIKeyHeader)
 }
 
 // Embedder is a [retrieval.Embedder] that calls a provider over HTTP.
@@ -90,7 +96,12 @@ func newEmbedder(d dialect, config Config) (*Embedder, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
-	url, err := provider.Join(cmp.Or(config.URL, d.url), d.operation)
+	endpoint, err := provider.NewEndpoint(fault.EmbeddingProvider, provider.Address{
+		Base:      cmp.Or(config.URL, d.url),
+		Operation: d.operation,
+		APIKey:    config.APIKey,
+		KeyHeader: config.APIKeyHeader,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +109,7 @@ func newEmbedder(d dialect, config Config) (*Embedder, error) {
 	return &Embedder{
 		config:   config,
 		dialect:  d,
-		endpoint: provider.Endpoint{Service: fault.EmbeddingProvider, URL: url, APIKey: config.APIKey},
+		endpoint: endpoint,
 		queries:  cache.New[[][]float32](cachedQueries, queryTTL, queryTimeout),
 	}, nil
 }
@@ -108,7 +119,7 @@ func (e *Embedder) Model() retrieval.Model {
 	return retrieval.Model{Provider: e.dialect.name, Name: e.config.Model, Dimensions: e.config.Dimensions}
 }
 
-// Endpoint returns the URL to which texts are sent.
+// Endpoint returns the URL to which texts are sent, without its query.
 func (e *Embedder) Endpoint() string { return e.endpoint.URL }
 
 // Embed implements [retrieval.Embedder].
@@ -136,8 +147,8 @@ func (e *Embedder) embed(ctx context.Context, purpose retrieval.Purpose, texts [
 	}
 	vectors := make([][]float32, 0, len(inputs))
 	for len(vectors) < len(inputs) {
-		batch, size := e.nextBatch(inputs[len(vectors):])
-		made, err := e.request(ctx, purpose, batch, size)
+		done := len(vectors)
+		made, err := e.request(ctx, purpose, inputs[done:done+e.batchLen(texts[done:], prefix)])
 		if err != nil {
 			return nil, err
 		}
@@ -146,21 +157,28 @@ func (e *Embedder) embed(ctx context.Context, purpose retrieval.Purpose, texts [
 	return vectors, nil
 }
 
-// nextBatch takes each byte for a token, so that no language can pass the provider's limit.
-func (e *Embedder) nextBatch(inputs []string) (batch []string, size int) {
-	for i, input := range inputs {
-		overflows := i > 0 && size+len(input) > e.dialect.maxTokens
+// BatchLen returns how many of the first documents go in one request. Embed returns nothing if any of
+// its requests fails, so to keep what has been paid for, give it so many at a time.
+func (e *Embedder) BatchLen(texts []string) int { return e.batchLen(texts, e.config.DocumentPrefix) }
+
+// batchLen takes each byte for a token, so that no language can pass the provider's limit.
+func (e *Embedder) batchLen(texts []string, prefix string) int {
+	size := 0
+	for i, text := range texts {
+		size += len(prefix) + len(text)
+		overflows := i > 0 && size > e.dialect.maxTokens
 		if overflows || i == e.config.BatchSize {
-			return inputs[:i], size
+			return i
 		}
-		size += len(input)
 	}
-	return inputs, size
+	return len(texts)
 }
 
-func (e *Embedder) request(
-	ctx context.Context, purpose retrieval.Purpose, batch []string, size int,
-) ([][]float32, error) {
+func (e *Embedder) request(ctx context.Context, purpose retrieval.Purpose, batch []string) ([][]float32, error) {
+	size := 0
+	for _, input := range batch {
+		size += len(input)
+	}
 	// Cohere sends the texts back, escaped. The bound leaves room for any width, so that a wrong one is named.
 	maxBytes := replyOverhead + 6*size + len(batch)*maxDimensions*replyBytesPerNumber
 	var answer reply
@@ -184,4 +202,7 @@ func (e *Embedder) request(
 	return vectors, nil
 }
 
-var _ retrieval.Embedder = (*Embedder)(nil)
+var (
+	_ retrieval.Embedder = (*Embedder)(nil)
+	_ provider.Batcher   = (*Embedder)(nil)
+)

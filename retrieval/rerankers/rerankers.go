@@ -22,6 +22,10 @@ type Config struct {
 	// APIKey is the provider's key. Required unless url is set.
 	APIKey string `json:"api_key,omitempty"`
 
+	// APIKeyHeader is the header that carries the key, for a gateway that has its own. Default: api-key
+	// if the URL has Azure's ?api-version=, and otherwise Authorization, as a bearer token.
+	APIKeyHeader string `json:"api_key_header,omitempty"`
+
 	// Model is the provider's name for the model. Required.
 	Model string `json:"model,omitempty"`
 
@@ -39,7 +43,7 @@ func (c Config) Validate() error {
 	case c.TopN < 0:
 		return errors.New("top_n cannot be negative")
 	}
-	return nil
+	return provider.CheckKeyHeader(c.APIKeyHeader)
 }
 
 // Reranker is a [retrieval.Reranker] that calls a provider over HTTP.
@@ -64,15 +68,19 @@ func newReranker(config Config, defaultURL string, limit func(*request, int)) (*
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
-	url, err := provider.Join(cmp.Or(config.URL, defaultURL), "/rerank")
+	endpoint, err := provider.NewEndpoint(fault.Reranker, provider.Address{
+		Base:      cmp.Or(config.URL, defaultURL),
+		Operation: "/rerank",
+		APIKey:    config.APIKey,
+		KeyHeader: config.APIKeyHeader,
+	})
 	if err != nil {
 		return nil, err
 	}
-	endpoint := provider.Endpoint{Service: fault.Reranker, URL: url, APIKey: config.APIKey}
 	return &Reranker{config: config, endpoint: endpoint, limit: limit}, nil
 }
 
-// Endpoint returns the URL to which texts are sent.
+// Endpoint returns the URL to which texts are sent, without its query.
 func (r *Reranker) Endpoint() string { return r.endpoint.URL }
 
 type request struct {
@@ -81,6 +89,24 @@ type request struct {
 	Documents []string `json:"documents"`
 	TopN      int      `json:"top_n,omitempty"`
 	TopK      int      `json:"top_k,omitempty"`
+}
+
+// Shrink implements [provider.Shrinker]. Cutting the longest texts, and not dividing them among
+// requests, also serves under a limit on the tokens of a minute.
+func (r *request) Shrink() bool {
+	longest := len(r.Query)
+	for _, text := range r.Documents {
+		longest = max(longest, len(text))
+	}
+	if longest <= provider.MinTextBytes {
+		return false
+	}
+	limit := max(longest/2, provider.MinTextBytes)
+	r.Query = provider.Cut(r.Query, limit)
+	for i, text := range r.Documents {
+		r.Documents[i] = provider.Cut(text, limit)
+	}
+	return true
 }
 
 type result struct {
@@ -94,11 +120,11 @@ func (r *Reranker) Rerank(ctx context.Context, query string, texts []string) ([]
 	if r.config.TopN > 0 {
 		wanted = min(wanted, r.config.TopN)
 	}
-	asked := request{Model: r.config.Model, Query: query, Documents: texts}
+	asked := request{Model: r.config.Model, Query: query, Documents: slices.Clone(texts)}
 	r.limit(&asked, wanted)
 	// Cohere answers with Results, and Voyage with Data.
 	var reply struct{ Results, Data []result }
-	if err := r.endpoint.Post(ctx, asked, &reply, maxReplyBytes); err != nil {
+	if err := r.endpoint.Post(ctx, &asked, &reply, maxReplyBytes); err != nil {
 		return nil, err
 	}
 	var judged []retrieval.Relevance

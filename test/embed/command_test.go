@@ -141,6 +141,7 @@ func TestAStoppedRunGoesOnWithoutPayingTwice(t *testing.T) {
 func TestABadRowIsSkippedAndNamed(t *testing.T) {
 	n := newNotes(t, harness.SharedApp(t), append(manyNotes(20),
 		note("long", strings.Repeat("hush ", harness.ProviderMaxText)),
+		note("refused", strings.Repeat("taboo ", 100)),
 		note("huge", strings.Repeat("hush ", 1<<18)),
 		note("zero", "hush"),
 		note("invalid", "x"),
@@ -149,19 +150,26 @@ func TestABadRowIsSkippedAndNamed(t *testing.T) {
 	command := bson.D{{Key: "collMod", Value: n.class}, {Key: "validator", Value: validator}}
 	harness.Check(t, database(t, n.DatabaseURI).RunCommand(t.Context(), command).Err())
 	n.provider.Intercept(func(w http.ResponseWriter, request harness.EmbedRequest) bool {
+		if strings.Contains(strings.Join(request.Texts, " "), "taboo") {
+			w.WriteHeader(http.StatusBadRequest)
+			return true
+		}
 		poisoned := slices.Contains(request.Texts, "hush")
 		if poisoned {
 			_, _ = w.Write([]byte(`{"data": [{"index": 0, "embedding": [0` + strings.Repeat(",0", 31) + `]}]}`))
 		}
 		return poisoned
 	})
-	out := n.embed(t, "Done: 20 written, 4 skipped")
-	for _, want := range []string{"long.*too long", "huge.*longer than", "zero.*all zeros", "invalid.*validator"} {
-		if !regexp.MustCompile("Skipped.*" + want).MatchString(out) {
+	out := n.embed(t, "Done: 22 written, 2 of them shortened, 3 skipped")
+	for _, want := range []string{
+		"Shortened.*long", "Shortened.*huge",
+		"Skipped.*refused.*status 400", "Skipped.*zero.*all zeros", "Skipped.*invalid.*validator",
+	} {
+		if !regexp.MustCompile(want).MatchString(out) {
 			t.Errorf("no line matches %s in:\n%s", want, out)
 		}
 	}
-	if strings.Contains(out, "hush") || n.embedded(t) != 20 {
+	if strings.Contains(out, "hush") || n.embedded(t) != 22 {
 		t.Errorf("%d rows have a vector after:\n%s", n.embedded(t), out)
 	}
 }

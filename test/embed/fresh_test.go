@@ -37,6 +37,7 @@ func keepsFresh(t *testing.T, n *notes) {
 		harness.Eventually(t, "the log to say "+text, func() bool { return strings.Contains(caddy.Log(), text) })
 	}
 	n.await(t, "old", "from before")
+	logged(`only its start is embedded`)
 	logged(`"object_id":"long"`)
 
 	// Only a change of text is paid for.

@@ -30,16 +30,42 @@ type Atlas struct {
 	indexes map[string][]*searchIndex // by namespace
 	down    bool
 	lagging bool
+	// These two are by namespace too.
+	holdsEdits map[string]bool
+	refusals   map[string]int
 }
 
 // searchIndex has the form in which $listSearchIndexes reports it.
 type searchIndex struct {
-	ID         string   `bson:"id"`
-	Name       string   `bson:"name"`
-	Type       string   `bson:"type"`
-	Status     string   `bson:"status"`
+	ID         string      `bson:"id"`
+	Name       string      `bson:"name"`
+	Type       string      `bson:"type"`
+	Status     string      `bson:"status"`
+	Queryable  bool        `bson:"queryable"`
+	Definition bson.Raw    `bson:"latestDefinition"`
+	Hosts      []indexHost `bson:"statusDetail"`
+
+	// serving differs from Definition while an edit is being built.
+	serving bson.Raw
+}
+
+type indexHost struct {
+	Main   builtIndex  `bson:"mainIndex"`
+	Staged *builtIndex `bson:"stagedIndex,omitempty"`
+}
+
+type builtIndex struct {
 	Queryable  bool     `bson:"queryable"`
-	Definition bson.Raw `bson:"latestDefinition"`
+	Definition bson.Raw `bson:"definition"`
+}
+
+func (index searchIndex) listed() searchIndex {
+	host := indexHost{Main: builtIndex{Queryable: index.Queryable, Definition: index.serving}}
+	if !slices.Equal(index.serving, index.Definition) {
+		host.Staged = &builtIndex{Definition: index.Definition}
+	}
+	index.Hosts = []indexHost{host}
+	return index
 }
 
 // A mongotCommand is named by its first key, whose value is the collection.
@@ -63,7 +89,7 @@ func NewAtlas(tb testing.TB) *Atlas {
 	Check(tb, err)
 	ctx, stop := context.WithCancel(context.Background())
 	tb.Cleanup(func() { stop(); _ = listener.Close() })
-	a := &Atlas{indexes: map[string][]*searchIndex{}}
+	a := &Atlas{indexes: map[string][]*searchIndex{}, holdsEdits: map[string]bool{}, refusals: map[string]int{}}
 	a.Mongo = NewMongo(tb, stack.MongoOptions{ReplicaSet: true, Flags: []string{
 		"--setParameter", "mongotHost=" + listener.Addr().String(),
 		"--setParameter", "searchIndexManagementHostAndPort=" + listener.Addr().String(),
@@ -80,7 +106,7 @@ func NewAtlas(tb testing.TB) *Atlas {
 }
 
 // CreateIndex creates an index of the kind vectorSearch or search, from a definition in JSON. It
-// replaces one of the same name, and is ready at once.
+// replaces one of the same name, and is ready at once unless [Atlas.HoldEdits] was called.
 func (a *Atlas) CreateIndex(tb testing.TB, database, collection, name, kind, definition string) {
 	tb.Helper()
 	var parsed bson.D
@@ -104,6 +130,31 @@ func (a *Atlas) SetStatus(database, collection, status string) {
 	for _, index := range a.indexes[database+"."+collection] {
 		index.Status, index.Queryable = status, status == "READY" || status == "STALE"
 	}
+}
+
+// HoldEdits leaves each edit of a collection's indexes building, while the old definition answers.
+func (a *Atlas) HoldEdits(database, collection string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.holdsEdits[database+"."+collection] = true
+}
+
+// FinishEdits undoes HoldEdits, and puts the edits in force.
+func (a *Atlas) FinishEdits(database, collection string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	delete(a.holdsEdits, database+"."+collection)
+	for _, index := range a.indexes[database+"."+collection] {
+		index.Status = "READY"
+		index.serving = index.Definition
+	}
+}
+
+// Refusals counts the commands on a collection that mongot has answered with an error.
+func (a *Atlas) Refusals(database, collection string) int {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.refusals[database+"."+collection]
 }
 
 // SetDown makes mongot hang up on every command, or answer again.
@@ -156,8 +207,12 @@ func (a *Atlas) answer(ctx context.Context, request bson.Raw) bson.M {
 	if run == nil { // hello, ping and killCursors
 		return bson.M{"ok": 1, "ismaster": true, "isWritablePrimary": true, "minWireVersion": 0, "maxWireVersion": 25}
 	}
-	reply, err := run(a, ctx, mongotCommand{request, request.Lookup("$db").StringValue(), first.Value().StringValue()})
+	command := mongotCommand{request, request.Lookup("$db").StringValue(), first.Value().StringValue()}
+	reply, err := run(a, ctx, command)
 	if err != nil {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.refusals[command.namespace()]++
 		return bson.M{"ok": 0, "errmsg": err.Error()}
 	}
 	reply["ok"] = 1
@@ -185,7 +240,7 @@ func (a *Atlas) manageIndexes(_ context.Context, c mongotCommand) (bson.M, error
 	if asked.List != nil {
 		var listed []searchIndex
 		for _, index := range a.indexes[c.namespace()] {
-			listed = append(listed, *index)
+			listed = append(listed, index.listed())
 		}
 		return cursorOf(c, "firstBatch", listed), nil
 	}
@@ -193,10 +248,29 @@ func (a *Atlas) manageIndexes(_ context.Context, c mongotCommand) (bson.M, error
 		return nil, errors.New("the stand-in only lists indexes, and creates one at a time")
 	}
 	index := asked.Indexes[0]
-	others := slices.DeleteFunc(a.indexes[c.namespace()], func(old *searchIndex) bool { return old.Name == index.Name })
-	a.indexes[c.namespace()] = append(others,
-		&searchIndex{index.Name, index.Name, index.Type, "READY", true, index.Definition})
+	if len(index.Definition.String()) > maxDefinitionBytes {
+		return nil, errors.New("an index definition cannot exceed 3KB on a shared tier")
+	}
+	a.putIndex(c.namespace(), &searchIndex{
+		ID: index.Name, Name: index.Name, Type: index.Type, Status: "READY", Queryable: true,
+		Definition: index.Definition, serving: index.Definition,
+	})
 	return bson.M{"indexesCreated": bson.A{bson.M{"id": index.Name, "name": index.Name}}}, nil
+}
+
+// putIndex replaces one of the same name. The caller holds the lock.
+func (a *Atlas) putIndex(namespace string, index *searchIndex) {
+	indexes := a.indexes[namespace]
+	i := slices.IndexFunc(indexes, func(old *searchIndex) bool { return old.Name == index.Name })
+	if i < 0 {
+		a.indexes[namespace] = append(indexes, index)
+		return
+	}
+	if a.holdsEdits[namespace] {
+		index.Status = "BUILDING"
+		index.serving = indexes[i].serving
+	}
+	indexes[i] = index
 }
 
 // definition returns that of an index, or nil if it is missing, which mongot takes for no match.
@@ -211,7 +285,7 @@ func (a *Atlas) definition(c mongotCommand, name, kind string) (bson.Raw, error)
 		case !index.Queryable:
 			return nil, fmt.Errorf("cannot query index %s while in state %s", name, index.Status)
 		default:
-			return index.Definition, nil
+			return index.serving, nil
 		}
 	}
 	return nil, nil

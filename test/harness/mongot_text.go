@@ -65,12 +65,19 @@ func (a *Atlas) textSearch(ctx context.Context, c mongotCommand) (bson.M, error)
 	if err := decoder.Decode(&query); err != nil {
 		return nil, err
 	}
+	if query.clauses() > maxClauses {
+		return nil, errors.New("maxClauseCount is set to 1024")
+	}
 	definition, err := a.definition(c, query.Index, "search")
 	if definition == nil {
 		return cursorOf[textHit](c, "nextBatch", nil), err
 	}
+	defined, err := bson.MarshalExtJSON(definition, false, false)
+	if err != nil {
+		return nil, err
+	}
 	a.mu.Lock()
-	index := textIndex{mappings: gjson.Get(definition.String(), "mappings"), lagging: a.lagging}
+	index := textIndex{mappings: gjson.GetBytes(defined, "mappings"), lagging: a.lagging}
 	a.mu.Unlock()
 	index.rows, err = a.indexedRows(ctx, c, nil)
 	if err != nil {
@@ -106,9 +113,7 @@ func (x textIndex) run(op searchOperator) (scores, error) {
 		}
 	case op.Autocomplete != nil && x.has(op.Autocomplete.Path, "autocomplete"):
 		fuzzy := op.Autocomplete.Fuzzy != nil && op.Autocomplete.Fuzzy.MaxEdits == 1
-		x.addWords(found, op.Autocomplete.Path, op.Autocomplete.Query, func(word, typed string) bool {
-			return strings.HasPrefix(word, typed) || fuzzy && StartsWithinOneEdit(word, typed)
-		})
+		x.addWords(found, op.Autocomplete.Path, op.Autocomplete.Query, x.completes(op.Autocomplete.Path, fuzzy))
 	case op.In != nil && x.has(op.In.Path, "token") && len(op.In.Value) > 0:
 		x.addRows(found, op.In.Path, func(value string) bool { return slices.Contains(op.In.Value, value) })
 	case op.Exists != nil:

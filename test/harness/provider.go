@@ -8,6 +8,7 @@ import (
 	"math"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -18,14 +19,14 @@ import (
 const (
 	ProviderKey        = "sk-stand-in-0123456789"
 	ProviderDimensions = 32
-	// ProviderMaxText is the length in bytes past which the openai kind refuses a text.
+	// ProviderMaxText is the length in bytes past which the kinds openai and azure refuse a text.
 	ProviderMaxText = 4 * 8192
 )
 
 // Provider stands in for a paid embedding API, and refuses what its documentation says that it
 // refuses. Like the real ones, it quotes keys and texts in its errors. A text's vector is [WordVector].
 type Provider struct {
-	// Kind is openai, cohere or voyage.
+	// Kind is openai, azure, cohere or voyage.
 	Kind string
 	// URL is the API's root.
 	URL string
@@ -33,6 +34,8 @@ type Provider struct {
 	mu        sync.Mutex
 	requests  []EmbedRequest
 	intercept func(http.ResponseWriter, EmbedRequest) bool
+	limits    ProviderLimits
+	purchases []purchase
 }
 
 // EmbedRequest is a well-formed request to a Provider.
@@ -52,6 +55,10 @@ type providerRules struct {
 
 var rulesByKind = map[string]providerRules{
 	"openai": {"/v1/embeddings", "input", "dimensions", 2048, 300_000, []string{""}, `{"error":{"message":%q}}`},
+	"azure": {
+		"/openai/deployments/d/embeddings", "input", "dimensions", 2048, 300_000, []string{""},
+		`{"error":{"message":%q}}`,
+	},
 	"voyage": {
 		"/v1/embeddings", "input", "output_dimension", 1000, 120_000, []string{"", "query", "document"},
 		`{"detail":%q}`,
@@ -67,14 +74,25 @@ func NewProvider(tb testing.TB, kind string) *Provider {
 	p := &Provider{Kind: kind}
 	server := httptest.NewServer(http.HandlerFunc(p.serve))
 	tb.Cleanup(server.Close)
-	p.URL = server.URL + rulesByKind[kind].path[:len("/v1")]
+	p.URL = server.URL + path.Dir(rulesByKind[kind].path)
+	if kind == "azure" {
+		p.URL += "?api-version=2024-10-21"
+	}
 	return p
 }
 
 // Option returns the Caddyfile option for an embedder of that name and model, with any further lines.
 func (p *Provider) Option(name, model string, lines ...string) string {
 	return fmt.Sprintf("embedder %s %s {\nurl %s\napi_key %s\nmodel %s\ndimensions %d\n%s\n}\n",
-		name, p.Kind, p.URL, ProviderKey, model, ProviderDimensions, strings.Join(lines, "\n"))
+		name, p.dialect(), p.URL, ProviderKey, model, ProviderDimensions, strings.Join(lines, "\n"))
+}
+
+// dialect is the kind of embedder that speaks to it.
+func (p *Provider) dialect() string {
+	if p.Kind == "azure" {
+		return "openai"
+	}
+	return p.Kind
 }
 
 // Intercept shows each well-formed request to answer first, which returns true if it has replied.
@@ -95,24 +113,39 @@ func (p *Provider) serve(w http.ResponseWriter, r *http.Request) {
 	rules := rulesByKind[p.Kind]
 	request, status, mistake := p.read(r, rules)
 	if mistake != "" {
-		http.Error(w, fmt.Sprintf(rules.errorFormat, mistake), status)
+		p.fail(w, status, mistake)
 		return
 	}
 	p.mu.Lock()
 	p.requests = append(p.requests, request)
 	intercept := p.intercept
 	p.mu.Unlock()
-	if intercept == nil || !intercept(w, request) {
+	if intercept != nil {
+		if answered := intercept(w, request); answered {
+			return
+		}
+	}
+	if paid := p.charge(w, request); paid {
 		_ = json.NewEncoder(w).Encode(p.reply(request)) // The client may have left.
 	}
 }
 
+func (p *Provider) fail(w http.ResponseWriter, status int, message string) {
+	http.Error(w, fmt.Sprintf(rulesByKind[p.Kind].errorFormat, message), status)
+}
+
 func (p *Provider) read(r *http.Request, rules providerRules) (request EmbedRequest, status int, mistake string) {
 	var members map[string]json.RawMessage
-	switch key := r.Header.Get("Authorization"); {
-	case r.Method != http.MethodPost || r.URL.Path != rules.path:
+	isAzure := p.Kind == "azure"
+	key, wantedKey := r.Header.Get("Authorization"), "Bearer "+ProviderKey
+	if isAzure {
+		// Azure takes a bearer token for one of Entra's.
+		key, wantedKey = cmp.Or(key, r.Header.Get("Api-Key")), ProviderKey
+	}
+	switch {
+	case r.Method != http.MethodPost || r.URL.Path != rules.path || r.URL.Query().Has("api-version") != isAzure:
 		return request, http.StatusNotFound, "no such route"
-	case key != "Bearer "+ProviderKey:
+	case key != wantedKey:
 		return request, http.StatusUnauthorized, "incorrect key: " + key
 	case r.Header.Get("Content-Type") != "application/json" || json.NewDecoder(r.Body).Decode(&members) != nil:
 		return request, http.StatusBadRequest, "not JSON"
@@ -140,7 +173,7 @@ func (p *Provider) read(r *http.Request, rules providerRules) (request EmbedRequ
 
 func (p *Provider) overLimit(request EmbedRequest, rules providerRules) string {
 	for _, text := range request.Texts {
-		if text == "" || p.Kind == "openai" && len(text) > ProviderMaxText {
+		if text == "" || p.dialect() == "openai" && len(text) > ProviderMaxText {
 			return "invalid input: " + text
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
 )
 
 // A judge stands in for a paid reranker, and likes short texts best.
@@ -19,10 +21,13 @@ type judge struct {
 	mu    sync.Mutex
 	texts []string // of the last request
 	fault http.HandlerFunc
+	// A request of more tokens than maxTokens is answered with overStatus.
+	maxTokens, overStatus int
 }
 
 func newJudge(t *testing.T, kind string) *judge {
 	j, version := &judge{kind: kind}, map[string]string{"cohere": "/v2", "voyage": "/v1"}[kind]
+	j.limit(600_000, http.StatusBadRequest) // Voyage's, for one request
 	routes := http.NewServeMux()
 	routes.Handle("POST "+version+"/rerank", j)
 	server := httptest.NewServer(routes)
@@ -46,14 +51,20 @@ func (j *judge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		top, foreign, list = request.TopK, request.TopN, "data"
 	}
 	if err != nil || foreign != 0 || request.Model == "" || request.Query == "" || len(request.Documents) == 0 ||
-		r.Header.Get("Authorization") != "Bearer "+secret {
+		len(request.Documents) > 1000 || r.Header.Get("Authorization") != "Bearer "+secret {
 		http.Error(w, "bad request", http.StatusBadRequest)
 		return
 	}
 	j.mu.Lock()
 	j.texts = request.Documents
-	fault := j.fault
+	fault, maxTokens, overStatus := j.fault, j.maxTokens, j.overStatus
 	j.mu.Unlock()
+	// The query counts once for each text.
+	size := len(request.Query)*len(request.Documents) + len(strings.Join(request.Documents, ""))
+	if size/4 > maxTokens {
+		http.Error(w, "too many tokens", overStatus)
+		return
+	}
 	if fault != nil {
 		fault(w, r)
 		return
@@ -79,6 +90,16 @@ func (j *judge) failWith(fault http.HandlerFunc) {
 	j.fault = fault
 }
 
+func (j *judge) limit(tokens, status int) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.maxTokens, j.overStatus = tokens, status
+}
+
+func (j *judge) option(lines string) string {
+	return fmt.Sprintf("reranker judge %s {\nurl %s\napi_key %s\nmodel m\n%s\n}\n", j.kind, j.url, secret, lines)
+}
+
 func (j *judge) sent() []string {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -87,8 +108,7 @@ func (j *judge) sent() []string {
 
 // policy is the library's, with the judge over its articles.
 func (j *judge) policy(lines string) string {
-	option := fmt.Sprintf("reranker judge %s {\nurl %s\napi_key %s\nmodel m\n%s\n}\n", j.kind, j.url, secret, lines)
-	return option + strings.Replace(libraryPolicy, "searchable {", "searchable {\nrerank judge", 1)
+	return j.option(lines) + strings.Replace(libraryPolicy, "searchable {", "searchable {\nrerank judge", 1)
 }
 
 func TestRerankerOrdersOnlyWhatTheCallerCanRead(t *testing.T) {
@@ -136,8 +156,12 @@ func TestAFailingRerankerLeavesTheOrderAndSaysSo(t *testing.T) {
 			t.Errorf("after %s: got %+v", name, found)
 		}
 	}
-	if log := s.Log(); strings.Count(log, "a reranker failed") != len(faults) || strings.Contains(log, secret) {
-		t.Error("the log should have each failure, and no key or reply")
+	// A line that repeats another is written some seconds later.
+	harness.Eventually(t, "each failure in the log", func() bool {
+		return strings.Count(s.Log(), "a reranker failed") == len(faults)
+	})
+	if strings.Contains(s.Log(), secret) {
+		t.Error("the log should have no key or reply")
 	}
 }
 

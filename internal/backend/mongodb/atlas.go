@@ -3,6 +3,7 @@ package mongodb
 import (
 	"context"
 	"errors"
+	"fmt"
 	"reflect"
 	"slices"
 	"time"
@@ -17,19 +18,51 @@ import (
 // ErrNoSearch comes from a MongoDB without Atlas Search.
 var ErrNoSearch = errors.New("mongodb: search is not enabled")
 
-// codeMongotDown is CommandFailed.
-const codeMongotDown = 125
+// ErrSearchRefused is in the cause of an error that the search process gave to one search.
+var ErrSearchRefused = errors.New("the search process refused the query")
+
+const (
+	// codeMongotDown is CommandFailed, and codeMongotUnreachable is HostUnreachable.
+	codeMongotDown        = 125
+	codeMongotUnreachable = 6
+)
 
 // noSearchCodes are SearchNotEnabled, and what servers from before it say instead.
 var noSearchCodes = []int32{31082, 6047401, 40324, 115, 59}
 
 // SearchIndex is an index of Atlas Search or Atlas Vector Search.
 type SearchIndex struct {
-	Name       string   `bson:"name"`
-	Type       string   `bson:"type"`
-	Status     string   `bson:"status"`
-	Queryable  bool     `bson:"queryable"`
+	Name      string `bson:"name"`
+	Type      string `bson:"type"`
+	Status    string `bson:"status"`
+	Queryable bool   `bson:"queryable"`
+	// Definition is the latest, which may not be built yet. Queryable is about those in [SearchIndex.Serving].
 	Definition bson.Raw `bson:"latestDefinition"`
+	Hosts      []struct {
+		Main struct {
+			Queryable  bool     `bson:"queryable"`
+			Definition bson.Raw `bson:"definition"`
+		} `bson:"mainIndex"`
+	} `bson:"statusDetail"`
+}
+
+// IsBuilding reports whether the latest definition only needs time.
+func (i SearchIndex) IsBuilding() bool { return i.Status == "PENDING" || i.Status == "BUILDING" }
+
+// Serving returns the definitions by which a query may be answered. After an edit, each host goes on with
+// the old one until it has built the new. It returns none if the listing does not say which that is.
+func (i SearchIndex) Serving() []bson.Raw {
+	var definitions []bson.Raw
+	for _, host := range i.Hosts {
+		if host.Main.Queryable && host.Main.Definition != nil {
+			definitions = append(definitions, host.Main.Definition)
+		}
+	}
+	isEdited := i.Queryable && (i.IsBuilding() || i.Status == "FAILED")
+	if definitions == nil && !isEdited {
+		return []bson.Raw{i.Definition}
+	}
+	return definitions
 }
 
 // SearchIndexes lists a class's search indexes, or returns [ErrNoSearch].
@@ -82,8 +115,21 @@ func (c *Client) NearestMatching(ctx context.Context, m Matching, search VectorS
 
 func (c *Client) aggregateIDs(ctx context.Context, class string, stages bson.A) (ids []string, err error) {
 	command := c.aggregateCommand(class, append(stages, doc("$project", doc("_id", 1))))
-	err = c.eachWithID(ctx, class, command, func(id string, _ bson.Raw) { ids = append(ids, id) })
+	err = c.eachFound(ctx, class, command, func(id string, _ bson.Raw) { ids = append(ids, id) })
 	return ids, err
+}
+
+// eachFound is eachWithID for a command that the search process runs.
+func (c *Client) eachFound(ctx context.Context, class string, command bson.D, yield func(string, bson.Raw)) error {
+	err := c.each(ctx, class, command, withID(yield))
+	refused, isRefusal := errors.AsType[mongo.CommandError](err)
+	if !isRefusal || slices.Contains([]int32{0, codeMongotUnreachable, codeMaxTimeExpired}, refused.Code) {
+		return failure(ctx, err)
+	}
+	told := fault.AsError(failure(ctx, err))
+	marked := *told
+	marked.Cause = fmt.Errorf("%w: %w", ErrSearchRefused, fault.Cause(told))
+	return &marked
 }
 
 // PreFilter returns as much of a filter as $vectorSearch can apply to the indexed paths, or nil.

@@ -46,7 +46,7 @@ func (c *Client) SearchText(
 		doc("$limit", n),
 		doc("$project", doc("score", doc("$meta", "searchScore"))),
 	})
-	return c.eachWithID(ctx, m.View.Class(), command, func(id string, row bson.Raw) {
+	return c.eachFound(ctx, m.View.Class(), command, func(id string, row bson.Raw) {
 		score, _ := row.Lookup("score").AsFloat64OK()
 		yield(id, score)
 	})

@@ -66,12 +66,17 @@ func (c *Client) IDs(ctx context.Context, m Matching, limit int) ([]string, erro
 func (c *Client) eachWithID(
 	ctx context.Context, class string, command bson.D, yield func(id string, row bson.Raw),
 ) error {
-	return failure(ctx, c.each(ctx, class, command, func(row bson.Raw) bool {
+	return failure(ctx, c.each(ctx, class, command, withID(yield)))
+}
+
+// withID passes over a row whose id is no string.
+func withID(yield func(id string, row bson.Raw)) func(bson.Raw) bool {
+	return func(row bson.Raw) bool {
 		if id, ok := row.Lookup("_id").StringValueOK(); ok {
 			yield(id, row)
 		}
 		return true
-	}))
+	}
 }
 
 // Documents yields rows as [Reader.Find] does, in no order and without their vectors. A row is

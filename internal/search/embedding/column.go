@@ -22,6 +22,7 @@ type Column struct {
 	reader, writer *mongodb.Client
 	embedder       retrieval.Embedder
 	model          retrieval.Model
+	pace           *pace
 
 	class *security.Class
 	names security.EmbedColumns
@@ -30,8 +31,8 @@ type Column struct {
 
 	// overwrite is [FillOptions.Overwrite].
 	overwrite bool
-	// spare, if set, says of a row that is out of date whether to leave it so.
-	spare func(*row) bool
+	// throttled is told of each long wait for the provider.
+	throttled func()
 }
 
 var sourceTypes = []security.FieldType{
@@ -50,6 +51,7 @@ func (j *Jobs) Open(ctx context.Context, className string, embed security.Embed)
 		writer:   j.config.Writer,
 		embedder: embedder,
 		model:    embedder.Model(),
+		pace:     newPace(),
 		class:    class,
 		names:    embed.Columns(class),
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
@@ -36,6 +37,8 @@ type Progress interface {
 	Refreshing(rows int)
 	Advanced(rows int)
 	Refreshed(Outcome)
+	// Throttled is called, between Refreshing and Refreshed, at the first long wait for the provider.
+	Throttled()
 	// Spent is called once, after the last column, unless this is a dry run.
 	Spent(usage retrieval.Usage, took time.Duration)
 }
@@ -94,6 +97,7 @@ func (j *Jobs) fill(ctx context.Context, job job, options FillOptions, progress 
 		return err
 	}
 	column.overwrite = options.Overwrite
+	column.throttled = sync.OnceFunc(progress.Throttled)
 	progress.Opened(job.name(), column.model, column.Exposure())
 	survey, err := column.Survey(ctx)
 	if err != nil {
@@ -119,10 +123,8 @@ func (j *Jobs) fill(ctx context.Context, job job, options FillOptions, progress 
 func (c *Column) refreshAll(ctx context.Context, ids []string, progress Progress) (Outcome, error) {
 	var total Outcome
 	for batch := range slices.Chunk(ids, fillBatch) {
-		outcome, err := c.refresh(ctx, batch)
-		total.Written += outcome.Written
-		total.Overtaken += outcome.Overtaken
-		total.Skipped = append(total.Skipped, outcome.Skipped...)
+		outcome, err := c.refresh(ctx, batch, nil)
+		total.add(outcome)
 		if err != nil {
 			return total, err
 		}

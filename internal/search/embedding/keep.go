@@ -2,6 +2,7 @@ package embedding
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"slices"
 	"time"
@@ -27,15 +28,24 @@ const (
 	aliasInterval = 5 * time.Second
 )
 
-// keepFresh embeds new and edited rows until the context ends. Of the nodes that share a store,
-// one at a time does the work.
+// processLeases are those of the handlers in this process, which need not share a store. A site with
+// two ports is two handlers.
+var processLeases = store.NewMemory()
+
+// keepFresh embeds new and edited rows until the context ends. Of the handlers in this process, and then
+// of the nodes that share a store, one at a time does the work.
 func (j *Jobs) keepFresh(ctx context.Context, job job, shared store.Store, logger *slog.Logger) {
 	logger = logger.With("class", job.class, "column", job.embed.Into)
-	lease := "keep_fresh:v1:" + job.class + ":" + job.embed.Into
-	whileLeading(ctx, shared, lease, logger, func(ctx context.Context) {
+	keep := func(ctx context.Context) {
 		for ctx.Err() == nil {
 			j.keepClass(ctx, job, logger)
 		}
+	}
+	lease := "keep_fresh:v1:" + job.class + ":" + job.embed.Into
+	database := j.config.Reader.Config()
+	inDatabase := fmt.Sprintf("%s %q %q", lease, database.URI, database.CollectionPrefix)
+	whileLeading(ctx, processLeases, inDatabase, logger, func(ctx context.Context) {
+		whileLeading(ctx, shared, lease, logger, keep)
 	})
 }
 
@@ -91,6 +101,7 @@ type keeper struct {
 	following bool
 	// skipped holds the id and digest of each row that is not worth trying again for a while.
 	skipped *lru.Cache[string, struct{}]
+	claims  claims
 }
 
 func newKeeper(logger *slog.Logger) *keeper {
@@ -101,11 +112,12 @@ func newKeeper(logger *slog.Logger) *keeper {
 		changed:   make(chan string, maxQueued),
 		surveyDue: make(chan struct{}, 1),
 		skipped:   skipped,
+		claims:    claims{contested: map[claim]bool{}},
 	}
 }
 
 func (k *keeper) run(ctx context.Context) {
-	k.column.spare = k.spare
+	k.column.throttled = func() { k.logger.Warn("the provider is limiting requests, so keep_fresh waits") }
 	k.logger.Info("this node keeps the vectors fresh")
 	if exposure := k.column.Exposure(); exposure != "" {
 		k.logger.Warn(exposure)
@@ -180,7 +192,10 @@ func (k *keeper) spare(r *row) bool {
 func (k *keeper) refresh(ctx context.Context, ids []string) {
 	k.persist(ctx, func() error {
 		ctx, meter := retrieval.Measure(ctx)
-		outcome, err := k.column.refresh(ctx, ids)
+		outcome, err := k.refreshUnclaimed(ctx, ids)
+		for _, id := range outcome.Shortened {
+			k.logger.Warn("a row is too long for the model, so only its start is embedded", "object_id", id)
+		}
 		for _, skip := range outcome.Skipped {
 			k.skipped.Add(skip.ID+skip.digest, struct{}{})
 			k.logger.Warn("a row cannot be embedded, and is left as it was",
@@ -193,6 +208,26 @@ func (k *keeper) refresh(ctx context.Context, ids []string) {
 		}
 		return err
 	})
+}
+
+// refreshUnclaimed leaves to the other lane the texts that it has read first.
+func (k *keeper) refreshUnclaimed(ctx context.Context, ids []string) (Outcome, error) {
+	var held []claim
+	outcome, err := k.column.refresh(ctx, ids, func(r *row) bool {
+		if k.spare(r) {
+			return true
+		}
+		wanted := claim{id: r.id, digest: r.digest}
+		isFree := k.claims.take(wanted)
+		if isFree {
+			held = append(held, wanted)
+		}
+		return !isFree
+	})
+	for _, id := range k.claims.release(held) {
+		k.enqueue(id)
+	}
+	return outcome, err
 }
 
 // persist tries until work succeeds or the context ends, and reports which. It logs each new cause once.
@@ -229,13 +264,17 @@ func (k *keeper) askForSurvey() {
 // Put implements [follow.Sink]. The first survey stands in for the first load.
 func (k *keeper) Put(_ context.Context, id string, _ bson.Raw) error {
 	if k.following {
-		select {
-		case k.changed <- id:
-		default:
-			k.askForSurvey()
-		}
+		k.enqueue(id)
 	}
 	return nil
+}
+
+func (k *keeper) enqueue(id string) {
+	select {
+	case k.changed <- id:
+	default:
+		k.askForSurvey()
+	}
 }
 
 // Keep implements [follow.Sink].

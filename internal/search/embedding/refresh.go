@@ -11,21 +11,24 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
-	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/search/provider"
 )
 
 const (
 	readTimeout  = time.Minute
 	writeTimeout = 15 * time.Second
-	// maxPauses is how often in a row a provider may ask for patience, and maxPause for how long.
-	maxPauses = 10
-	maxPause  = 5 * time.Minute
+	// maxWriteTries keeps vectors that have been paid for through a failover of MongoDB.
+	maxWriteTries = 4
+	// maxHeldBytes bounds the memory of a batch.
+	maxHeldBytes = 32 << 20
+	// maxSourceBytes leaves room for a vector in the 16 MiB of a MongoDB command.
+	maxSourceBytes = 15 << 20
 	// probeText shows whether a provider fails on every text or only on some.
 	probeText = "A short sentence."
 )
 
 var (
-	errTooLong  = fmt.Errorf("its text is longer than %d bytes", maxTextBytes)
+	errTooLong  = fmt.Errorf("its text is longer than %d bytes, which leaves no room for a vector", maxSourceBytes)
 	errRejected = errors.New("MongoDB rejected the write: " +
 		"the row would be too large, or break the collection's validator")
 )
@@ -79,6 +82,8 @@ type Outcome struct {
 	Written int
 	// Overtaken counts those that changed meanwhile, and were left alone.
 	Overtaken int
+	// Shortened holds the ids of the rows of which the model took only the start.
+	Shortened []string
 	Skipped   []Skip
 }
 
@@ -90,95 +95,142 @@ type Skip struct {
 	digest string
 }
 
-// refresh brings a batch of rows up to date. What it has paid for is written even if it then
-// fails, or the context ends.
-func (c *Column) refresh(ctx context.Context, ids []string) (Outcome, error) {
-	b := batch{Column: c}
-	toEmbed, err := b.read(ctx, ids)
-	if err == nil && len(toEmbed) > 0 {
-		err = b.embed(ctx, toEmbed, false)
-	}
-	if failed := b.write(ctx); failed != nil {
-		err = failed
-	}
-	return b.outcome, err
+func (o *Outcome) add(more Outcome) {
+	o.Written += more.Written
+	o.Overtaken += more.Overtaken
+	o.Shortened = append(o.Shortened, more.Shortened...)
+	o.Skipped = append(o.Skipped, more.Skipped...)
 }
 
-// A batch collects the updates of one refresh.
+// refresh brings some rows up to date. Each answer of the provider is written before the next request,
+// even if the context has ended. spare, unless nil, says of a row that is out of date whether to leave it so.
+func (c *Column) refresh(ctx context.Context, ids []string, spare func(*row) bool) (Outcome, error) {
+	b := batch{Column: c, spare: spare}
+	for len(ids) > 0 {
+		found, err := b.read(ctx, ids)
+		if err != nil {
+			return b.outcome, err
+		}
+		if err := b.work(ctx, found); err != nil {
+			return b.outcome, err
+		}
+		ids = found.unread
+	}
+	return b.outcome, nil
+}
+
+// A batch is one refresh.
 type batch struct {
 	*Column
-	rows    []row
-	updates []mongodb.Update
+	spare   func(*row) bool
 	outcome Outcome
 }
 
-func (b *batch) add(r row, vector []float32) {
-	b.rows = append(b.rows, r)
-	b.updates = append(b.updates, b.update(r, vector))
+// A reading is the rows that need work.
+type reading struct {
+	toEmbed, toClear []row
+	// unread holds the ids of those that there was no room for.
+	unread []string
 }
 
 func (b *batch) skip(r row, cause error) {
 	b.outcome.Skipped = append(b.outcome.Skipped, Skip{ID: r.id, Cause: fault.Cause(cause), digest: r.digest})
 }
 
-// read returns the rows that need the provider, and deals with the rest.
-func (b *batch) read(ctx context.Context, ids []string) ([]row, error) {
+func (b *batch) read(ctx context.Context, ids []string) (reading, error) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	var toEmbed []row
+	var found reading
+	held := 0
 	err := b.each(ctx, bson.D{{Key: "_id", Value: bson.M{"$in": ids}}}, func(r row) {
+		if held >= maxHeldBytes {
+			found.unread = append(found.unread, r.id)
+			return
+		}
 		if !b.needsWork(&r) {
 			return
 		}
-		r.stored = slices.Clone(r.stored)
-		switch {
-		case len(r.text) > maxTextBytes:
+		if len(r.stored) > maxSourceBytes {
 			b.skip(r, errTooLong)
-		case r.state == emptied:
-			b.add(r, nil)
-		default:
-			toEmbed = append(toEmbed, r)
+			return
 		}
+		r.stored = slices.Clone(r.stored)
+		held += len(r.stored) + len(r.text)
+		if r.state == emptied {
+			found.toClear = append(found.toClear, r)
+			return
+		}
+		r.shortened = len(r.text) > maxTextBytes
+		r.text = provider.Cut(r.text, maxTextBytes)
+		found.toEmbed = append(found.toEmbed, r)
 	})
-	if err != nil || len(toEmbed) == 0 {
-		return nil, err
+	if err != nil || len(found.toEmbed) == 0 {
+		return found, err
 	}
 	// This also proves, before the provider is paid, that its answer can be stored.
-	return toEmbed, b.declare(ctx)
+	return found, b.declare(ctx)
 }
 
-func (c *Column) needsWork(r *row) bool {
+func (b *batch) needsWork(r *row) bool {
 	if !r.state.isOutOfDate() {
 		return false
 	}
-	return c.spare == nil || !c.spare(r)
+	if b.spare == nil {
+		return true
+	}
+	return !b.spare(r)
 }
 
-// embed halves a batch that fails until it has found the texts at fault, so that one row cannot
-// hold up the rest. A text is blamed only if it fails right after the provider has taken another.
+func (b *batch) work(ctx context.Context, found reading) error {
+	noVectors := make([][]float32, len(found.toClear))
+	if err := b.write(ctx, found.toClear, noVectors); err != nil {
+		return err
+	}
+	return b.embed(ctx, found.toEmbed, false)
+}
+
 func (b *batch) embed(ctx context.Context, rows []row, providerWorks bool) error {
 	texts := make([]string, len(rows))
 	for i, r := range rows {
 		texts[i] = r.text
 	}
-	vectors, err := b.ask(ctx, texts)
-	if err == nil {
-		for i, r := range rows {
-			b.add(r, vectors[i])
+	for len(rows) > 0 {
+		vectors, tried, err := b.ask(ctx, texts)
+		if err == nil {
+			err = b.write(ctx, rows[:tried], vectors)
+		} else {
+			err = b.isolate(ctx, rows[:tried], err, providerWorks)
 		}
-		return nil
+		if err != nil {
+			return err
+		}
+		rows = rows[tried:]
+		texts = texts[tried:]
 	}
-	code := fault.AsError(err).Code
+	return nil
+}
+
+// isolate halves a request that failed until it has found the texts at fault, so that one row cannot
+// hold up the rest. A text is blamed only if it fails right after the provider has taken another.
+func (b *batch) isolate(ctx context.Context, rows []row, failure error, providerWorks bool) error {
+	if errors.Is(failure, errOverLimit) {
+		return b.embedShorter(ctx, rows[0], failure)
+	}
+	code := fault.AsError(failure).Code
 	if ctx.Err() != nil || code == fault.RateLimited {
-		return err
+		return failure
 	}
 	if !providerWorks || code != fault.InvalidArgument {
-		if _, err := b.ask(ctx, []string{probeText}); err != nil {
+		if _, _, err := b.ask(ctx, []string{probeText}); err != nil {
 			return err
 		}
 	}
-	if len(rows) == 1 && providerWorks {
-		b.skip(rows[0], err)
+	isBlamed := len(rows) == 1 && providerWorks
+	if isBlamed && code == fault.InvalidArgument {
+		return b.embedShorter(ctx, rows[0], failure)
+	}
+	if isBlamed {
+		b.skip(rows[0], failure)
 		return nil
 	}
 	for half := range slices.Chunk(rows, (len(rows)+1)/2) {
@@ -189,47 +241,55 @@ func (b *batch) embed(ctx context.Context, rows []row, providerWorks bool) error
 	return nil
 }
 
-// ask waits out a provider's rate limit, and checks the answer, since an embedder can be anyone's.
-func (b *batch) ask(ctx context.Context, texts []string) ([][]float32, error) {
-	for pauses := 0; ; pauses++ {
-		vectors, err := b.embedder.Embed(ctx, retrieval.ForDocument, texts)
-		if err == nil {
-			return vectors, b.model.Check(vectors, len(texts))
-		}
-		refusal := fault.AsError(err)
-		if refusal.Code != fault.RateLimited || pauses == maxPauses || refusal.RetryAfter > maxPause {
-			return nil, err
-		}
-		if !sleep(ctx, max(refusal.RetryAfter, time.Second)) {
-			return nil, ctx.Err()
-		}
-	}
-}
-
-func (b *batch) write(ctx context.Context) error {
-	if len(b.updates) == 0 {
+// embedShorter tries the start of a text that was refused. One that is short already is skipped.
+func (b *batch) embedShorter(ctx context.Context, r row, refusal error) error {
+	shorter, canShorten := provider.Shorten(r.text)
+	if !canShorten {
+		b.skip(r, refusal)
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
-	defer cancel()
-	updated, err := b.writer.Update(ctx, b.class.Name, b.updates)
+	r.text = shorter
+	r.shortened = true
+	return b.embed(ctx, []row{r}, true)
+}
+
+// write stores each row's vector or, where that is nil, clears it.
+func (b *batch) write(ctx context.Context, rows []row, vectors [][]float32) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	updates := make([]mongodb.Update, len(rows))
+	for i, r := range rows {
+		updates[i] = b.update(r, vectors[i])
+	}
+	updated, err := b.apply(ctx, updates)
 	if err != nil {
 		return err
 	}
-	for _, i := range updated.Rejected {
-		b.skip(b.rows[i], errRejected)
+	for i, r := range rows {
+		switch {
+		case slices.Contains(updated.Rejected, i):
+			b.skip(r, errRejected)
+		case r.shortened:
+			b.outcome.Shortened = append(b.outcome.Shortened, r.id)
+		}
 	}
-	b.outcome.Written = updated.Matched
-	b.outcome.Overtaken = len(b.updates) - updated.Matched - len(updated.Rejected)
+	b.outcome.Written += updated.Matched
+	b.outcome.Overtaken += len(updates) - updated.Matched - len(updated.Rejected)
 	return nil
 }
 
-// sleep reports whether the context outlasted it.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
+// apply tries again after a failure, since an update is safe to repeat and its vector costs money.
+func (b *batch) apply(ctx context.Context, updates []mongodb.Update) (mongodb.Updated, error) {
+	for tries := 1; ; tries++ {
+		attempt, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
+		updated, err := b.writer.Update(attempt, b.class.Name, updates)
+		cancel()
+		if err == nil || tries == maxWriteTries {
+			return updated, err
+		}
+		if !sleep(ctx, time.Duration(tries)*shortPause) {
+			return updated, err
+		}
 	}
 }

@@ -17,7 +17,7 @@ import (
 const (
 	formatVersion = 1
 	digestBytes   = 16
-	// maxTextBytes is far more than any model reads, and bounds the memory of a batch.
+	// maxTextBytes is far more than any model reads.
 	maxTextBytes = 1 << 20
 	// widthKey can be no column's name.
 	widthKey = "_width"
@@ -31,6 +31,8 @@ type meta struct {
 	Dimensions int       `bson:"dimensions"`
 	Modality   string    `bson:"modality"`
 	EmbeddedAt time.Time `bson:"embedded_at"`
+	// ShortenedTo is how many bytes were embedded of a text that the model would not take whole.
+	ShortenedTo int `bson:"shortened_to,omitempty"`
 }
 
 // A state is how a row's vector stands to its text.
@@ -58,6 +60,16 @@ type row struct {
 	stored       bson.Raw
 	text, digest string
 	state        state
+	// shortened means that text is only the start of what digest stands for.
+	shortened bool
+}
+
+// shortenedTo is zero for a whole text.
+func (r row) shortenedTo() int {
+	if r.shortened {
+		return len(r.text)
+	}
+	return 0
 }
 
 // each yields the rows that match, without reading their vectors. A row's stored form is valid
@@ -173,12 +185,13 @@ func (c *Column) update(r row, vector []float32) mongodb.Update {
 			{Key: c.names.Vector, Value: widened(vector)},
 			{Key: c.names.Digest, Value: r.digest},
 			{Key: c.names.Meta, Value: meta{
-				Version:    formatVersion,
-				Provider:   c.model.Provider,
-				Model:      c.model.Name,
-				Dimensions: c.model.Dimensions,
-				Modality:   "text",
-				EmbeddedAt: time.Now(),
+				Version:     formatVersion,
+				Provider:    c.model.Provider,
+				Model:       c.model.Name,
+				Dimensions:  c.model.Dimensions,
+				Modality:    "text",
+				EmbeddedAt:  time.Now(),
+				ShortenedTo: r.shortenedTo(),
 			}},
 		}}
 	}

@@ -4,6 +4,7 @@ package provider
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,7 +13,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -29,6 +29,9 @@ const (
 	// maxRetryTime bounds a call's retries. A provider that wants a longer pause gets it from the caller.
 	maxRetryTime  = 90 * time.Second
 	maxErrorBytes = 16 << 10
+	// Where a rate limit names no pause, the retries come after 1, 3 and 9 seconds.
+	firstLimitPause  = time.Second
+	limitPauseGrowth = 3
 )
 
 var client = &http.Client{
@@ -45,42 +48,32 @@ var client = &http.Client{
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
-// Endpoint is one operation of a provider.
-type Endpoint struct {
-	// Service is what callers are told has failed.
-	Service fault.Service
-	URL     string
-	// APIKey is sent as a bearer token, unless it is empty.
-	APIKey string
-}
-
-// Join returns the URL of an operation, such as "/embeddings", from a base that may already end in it.
-func Join(base, operation string) (string, error) {
-	if !isPlainURL(base) {
-		return "", errors.New("url must be like http://127.0.0.1:11434/v1, with no user, password, query or fragment")
-	}
-	root := strings.TrimSuffix(strings.TrimRight(base, "/"), operation)
-	return root + operation, nil
-}
-
-func isPlainURL(text string) bool {
-	u, err := url.Parse(text)
-	if err != nil {
-		return false
-	}
-	isHTTP := u.Scheme == "http" || u.Scheme == "https"
-	return isHTTP && u.Hostname() != "" && u.User == nil && !strings.ContainsAny(text, "?#")
+// A Shrinker is a request that can do with less text.
+type Shrinker interface {
+	// Shrink reports false if the request is as small as it can be.
+	Shrink() bool
 }
 
 // Post sends request as JSON, and decodes a reply of at most maxReplyBytes. It tries again where
-// that may help. The error is a [*fault.Error]: InvalidArgument if the input may be at fault,
-// and RateLimited if waiting will mend it.
+// that may help, and with less where the request is a [Shrinker]. The error is a [*fault.Error]:
+// InvalidArgument if the input may be at fault, and RateLimited, with a [Throttle], at a rate limit.
 func (e Endpoint) Post(ctx context.Context, request, reply any, maxReplyBytes int64) error {
-	body, err := json.Marshal(request)
-	if err != nil {
-		return err
+	pause := firstLimitPause
+	attempt := func() ([]byte, error) {
+		answer, err := e.attemptShrinking(ctx, request, maxReplyBytes)
+		throttle := ThrottleOf(err)
+		switch {
+		case throttle == nil:
+			return answer, err
+		case throttle.TooLarge, !waitsOutLimits(ctx):
+			return nil, backoff.Permanent(err)
+		case throttle.OnTokens:
+			shrink(request)
+		}
+		retry := &backoff.RetryAfterError{Duration: cmp.Or(throttle.Pause, pause)}
+		pause *= limitPauseGrowth
+		return nil, errors.Join(err, retry)
 	}
-	attempt := func() ([]byte, error) { return e.attempt(ctx, body, maxReplyBytes) }
 	answer, err := backoff.Retry(ctx, attempt,
 		backoff.WithMaxTries(1+maxRetries), backoff.WithMaxElapsedTime(retryTime(ctx)))
 	if ctx.Err() != nil {
@@ -93,6 +86,30 @@ func (e Endpoint) Post(ctx context.Context, request, reply any, maxReplyBytes in
 		return e.Faulty("the reply is not the JSON that this kind of provider sends: check url")
 	}
 	return nil
+}
+
+func (e Endpoint) attemptShrinking(ctx context.Context, request any, maxReplyBytes int64) ([]byte, error) {
+	for {
+		body, err := json.Marshal(request)
+		if err != nil {
+			return nil, backoff.Permanent(err)
+		}
+		answer, err := e.attempt(ctx, body, maxReplyBytes)
+		if !RefusesSize(err) {
+			return answer, err
+		}
+		if shrunk := shrink(request); !shrunk {
+			return nil, err
+		}
+	}
+}
+
+func shrink(request any) bool {
+	shrinker, ok := request.(Shrinker)
+	if !ok {
+		return false
+	}
+	return shrinker.Shrink()
 }
 
 // retryTime is never zero, which backoff takes for no limit.
@@ -110,11 +127,12 @@ func (e Endpoint) attempt(ctx context.Context, body []byte, maxReplyBytes int64)
 	if err != nil {
 		return nil, backoff.Permanent(err)
 	}
-	request.Header.Set("Content-Type", "application/json")
-	if e.APIKey != "" {
-		request.Header.Set("Authorization", "Bearer "+e.APIKey)
-	}
+	request.URL.RawQuery = e.query
+	request.Header = e.header.Clone()
 	response, err := client.Do(request)
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		failed.URL = e.URL // without the query
+	}
 	if err != nil {
 		return nil, e.Service.Outage(err)
 	}

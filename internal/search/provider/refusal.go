@@ -1,10 +1,11 @@
 package provider
 
 import (
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strconv"
 	"time"
 
@@ -17,6 +18,18 @@ import (
 const (
 	defaultPause = 10 * time.Second
 	maxPause     = 24 * time.Hour
+	// statusInvalidToken is Cohere's own.
+	statusInvalidToken = 498
+)
+
+// Providers tell these cases apart only in prose.
+var (
+	// tooLongPattern is how llama.cpp and Ollama refuse a long input, with a 500.
+	tooLongPattern = regexp.MustCompile(`too large to process|exceeds the (maximum )?context length`)
+	// tooLargePattern is how OpenAI refuses a request of more tokens than a minute allows.
+	tooLargePattern = regexp.MustCompile(`(?i)request too large|tokens must be reduced`)
+	countsPattern   = regexp.MustCompile(`Limit:? (\d+), Requested:? (\d+)`)
+	tokensPattern   = regexp.MustCompile(`(?i)token|\bTPM\b`)
 )
 
 // refusal explains a reply other than 200, and tells backoff whether and when to try again.
@@ -26,9 +39,9 @@ func (e Endpoint) refusal(response *http.Response, body []byte) error {
 		return backoff.Permanent(e.Faulty(fmt.Sprintf("status %d: %s", status, advice)))
 	}
 	switch {
-	case status == http.StatusUnauthorized, status == http.StatusForbidden:
+	case status == http.StatusUnauthorized, status == http.StatusForbidden, status == statusInvalidToken:
 		return faulty("the provider does not accept api_key")
-	case status == http.StatusPaymentRequired, gjson.GetBytes(body, "error.type").Str == "insufficient_quota":
+	case status == http.StatusPaymentRequired, isOutOfCredit(body):
 		return faulty("the account has no credit left")
 	case blamesInput(status, body):
 		return backoff.Permanent(&fault.Error{
@@ -37,6 +50,8 @@ func (e Endpoint) refusal(response *http.Response, body []byte) error {
 			Cause: fmt.Errorf("%s: status %d: the text is too long, or else the model or its settings are wrong",
 				e.URL, status),
 		})
+	case status == http.StatusTooManyRequests:
+		return e.throttled(response.Header, body)
 	case isTemporary(status):
 		return e.busy(response)
 	case status < http.StatusBadRequest:
@@ -50,28 +65,54 @@ func blamesInput(status int, body []byte) bool {
 	case http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity:
 		return true
 	case http.StatusInternalServerError:
-		// This is how llama.cpp refuses a long input.
-		return bytes.Contains(body, []byte("too large to process"))
+		return tooLongPattern.Match(body)
 	}
 	return false
 }
 
+func isOutOfCredit(body []byte) bool {
+	const reason = "insufficient_quota"
+	failure := gjson.GetBytes(body, "error")
+	return failure.Get("type").Str == reason || failure.Get("code").Str == reason
+}
+
 func isTemporary(status int) bool {
-	switch status {
-	case http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests:
-		return true
+	return status == http.StatusRequestTimeout || status == http.StatusConflict ||
+		status >= http.StatusInternalServerError
+}
+
+func (e Endpoint) throttled(header http.Header, body []byte) error {
+	throttle := &Throttle{
+		Pause:       max(requestedPause(header), 0),
+		OnTokens:    tokensPattern.Match(body),
+		TooLarge:    saysTooLarge(body),
+		description: e.URL + ": status 429 Too Many Requests",
 	}
-	return status >= http.StatusInternalServerError
+	if throttle.TooLarge {
+		throttle.description += ": the request has more tokens than the account allows in a minute"
+	}
+	failure := e.Service.Outage(throttle)
+	failure.Code = fault.RateLimited
+	failure.RetryAfter = cmp.Or(throttle.Pause, defaultPause)
+	failure.Message = e.Service.Name + " is limiting this server's requests. Try again shortly."
+	return failure
+}
+
+// saysTooLarge trusts the figures over the words, which OpenAI also uses when others have spent the limit.
+func saysTooLarge(body []byte) bool {
+	counts := countsPattern.FindSubmatch(body)
+	if counts == nil {
+		return tooLargePattern.Match(body)
+	}
+	// A number that is too long comes out as the largest.
+	limit, _ := strconv.Atoi(string(counts[1]))
+	requested, _ := strconv.Atoi(string(counts[2]))
+	return requested > limit && tokensPattern.Match(body)
 }
 
 func (e Endpoint) busy(response *http.Response) error {
 	status := response.StatusCode
 	failure := e.Service.Outage(fmt.Errorf("%s: status %d %s", e.URL, status, http.StatusText(status)))
-	if status == http.StatusTooManyRequests {
-		failure.Code = fault.RateLimited
-		failure.RetryAfter = defaultPause
-		failure.Message = e.Service.Name + " is limiting this server's requests. Try again shortly."
-	}
 	pause := requestedPause(response.Header)
 	if pause <= 0 {
 		return failure

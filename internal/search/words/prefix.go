@@ -5,8 +5,8 @@ import (
 	"unicode/utf8"
 )
 
-// minFuzzyLength is in characters. With one edit, anything shorter is the start of every word.
-const minFuzzyLength = 3
+// MinFuzzyLength is in characters. With one edit, anything shorter is the start of every word.
+const MinFuzzyLength = 3
 
 // How well a word completes what was typed.
 const (
@@ -23,7 +23,7 @@ type Prefix struct {
 
 // NewPrefix takes a folded term. A fuzzy Prefix allows one edit.
 func NewPrefix(typed string, fuzzy bool) Prefix {
-	return Prefix{typed, fuzzy && utf8.RuneCountInString(typed) >= minFuzzyLength}
+	return Prefix{typed, fuzzy && utf8.RuneCountInString(typed) >= MinFuzzyLength}
 }
 
 // Fit says how well a folded word completes the Prefix, from 0 for not at all to 1.

@@ -58,7 +58,7 @@ func TestFuzzyPrefixesAllowExactlyOneEdit(t *testing.T) {
 		return text
 	}
 	for range 5000 {
-		word, typed := draw(1+random.IntN(3)), draw(minFuzzyLength)
+		word, typed := draw(1+random.IntN(3)), draw(MinFuzzyLength)
 		if got := (Prefix{typed, true}).Fit(word) > 0; got != harness.StartsWithinOneEdit(word, typed) {
 			t.Fatalf("%q for %q: got %t", word, typed, got)
 		}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/search/provider"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -144,3 +145,6 @@ func (c containedEmbedder) Embed(
 	defer admit.ContainPanic(&err)
 	return c.Embedder.Embed(ctx, purpose, texts)
 }
+
+// BatchLen implements [provider.Batcher].
+func (c containedEmbedder) BatchLen(texts []string) int { return provider.BatchLen(c.Embedder, texts) }
