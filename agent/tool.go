@@ -36,6 +36,8 @@ type Tool struct {
 	// Tabular lets show_chart run a tool that reads. Its result lists objects under "results", with
 	// "truncated": true if there are more.
 	Tabular bool
+	// DrawsChart marks the built-in show_chart, as against a plugin's tool of that name.
+	DrawsChart bool
 	// Timeout bounds the context that Run gets. Default: 30 seconds.
 	Timeout time.Duration
 	// Switches must all be open for the tool to be listed or run.

@@ -340,7 +340,11 @@ func (h *Handler) spec(r *reader) (endpoint.Spec, error) {
 	for name := range h.Profiles {
 		spec.App.FreeName(name)
 	}
-	spec.App.Tools = append(spec.App.Tools, tools.Declared(&spec.App.Policy)...)
+	declared := tools.Declared(&spec.App.Policy)
+	for _, tool := range declared {
+		spec.App.FreeName(tool.Name)
+	}
+	spec.App.Tools = append(spec.App.Tools, declared...)
 	if r.draft {
 		spec.Draft = &endpoint.Draft{Unread: hasPlaceholder, HasGuestTools: len(h.ToolsRaw) > 0}
 	}

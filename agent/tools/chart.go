@@ -26,8 +26,9 @@ const (
 
 var showChart = &agent.Tool{
 	Name:        "show_chart",
-	Description: "Chart a call of group_by, group_by_date, aggregate, query_class or a named query.",
+	Description: "Chart a call of group_by, group_by_date, aggregate, query_class or a named query. x, y: columns.",
 	Category:    categoryExport,
+	DrawsChart:  true,
 	Timeout:     aggregate.Timeout + 10*time.Second,
 	Args: []agent.Arg{
 		{Name: "tool", Required: true},
@@ -39,8 +40,8 @@ var showChart = &agent.Tool{
 			Aliases:  []string{"type"},
 		},
 		{Name: "title"},
-		{Name: "x", Description: "Label column"},
-		{Name: "y", Description: "Value columns", Loose: true},
+		{Name: "x"},
+		{Name: "y", Loose: true},
 	},
 	Run: agent.Handle(runShowChart),
 }

@@ -129,6 +129,15 @@ func TestABadGuestIsALoadError(t *testing.T) {
 	wantIn(t, as(caddy, adminToken).Call(t, "list_tools", `{"category":"custom"}`).Text, "oldest_tickets")
 }
 
+func TestAGuestKeepsANameThatABuiltInToolHasSinceTaken(t *testing.T) {
+	options := "tool probe show_chart\ntool probe read_file\ntool probe update_objects\n"
+	c := as(start(t, harness.Site(handler(sharedApp(t), options+admin))), adminToken)
+	for _, name := range []string{"show_chart", "read_file", "update_objects"} {
+		// Only the probe panics.
+		c.Call(t, name, nil).WantError(t, "internal_error")
+	}
+}
+
 func TestAGuestChunkerCutsSearchResults(t *testing.T) {
 	app := sharedApp(t)
 	app.Create(t, "Manual", stack.Object{"objectId": "printer", "body": "Open the tray.\r\n\r\nPull the paper out.\n"})

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/chart"
 )
 
@@ -49,9 +50,13 @@ func (x *exchange) showsApps(m *message) bool {
 	return x.session.showsApps
 }
 
+func (x *exchange) hasCharts() bool {
+	return slices.ContainsFunc(x.agent.Tools(), func(tool *agent.Tool) bool { return tool.DrawsChart })
+}
+
 // withApps tells a host that shows apps that there is one, which it fetches as a resource.
 func (x *exchange) withApps(c capabilities, m *message) capabilities {
-	if !x.showsApps(m) || !x.agent.CanUse(chartTool) {
+	if !x.showsApps(m) || !x.hasCharts() {
 		return c
 	}
 	c.Extensions = map[string]struct{}{appsExtension: {}}
@@ -80,7 +85,7 @@ type appContent struct {
 }
 
 func (x *exchange) isAppURI(uri string) bool {
-	return strings.HasPrefix(uri, chartURIPrefix) && x.agent.CanUse(chartTool)
+	return strings.HasPrefix(uri, chartURIPrefix) && x.hasCharts()
 }
 
 func readApp(uri string) result {

@@ -56,7 +56,7 @@ type entryKey struct {
 }
 
 func (s *settings) toolEntry(listing agent.Listing, showsApps bool) encoded {
-	key := entryKey{listing: listing, hasApp: showsApps && listing.Tool.Name == chartTool}
+	key := entryKey{listing: listing, hasApp: showsApps && listing.Tool.DrawsChart}
 	cached, _ := s.toolEntries.Load(key)
 	if members, ok := cached.(encoded); ok {
 		return members
