@@ -29,6 +29,9 @@ type dataset struct {
 	// interval and zone are those of a grouping by period.
 	interval, zone string
 
+	// groupCount is how many groups there are, if the list of them is cut.
+	groupCount int
+
 	isCut bool
 	// notes are for the person, and hints for the model.
 	notes, hints []string
@@ -47,6 +50,8 @@ type dataColumn struct {
 	interval string
 	// pointsTo is the class whose ids the values are.
 	pointsTo string
+	// total is that of all groups, if their list is cut and the measure adds up.
+	total gjson.Result
 }
 
 func columnNames(columns []*dataColumn) []string {
@@ -90,7 +95,23 @@ func readDataset(ctx context.Context, tool string, result gjson.Result) (*datase
 	// A key that is an object in some rows and null in others has columns for its parts.
 	d.columns = slices.DeleteFunc(d.columns, func(c *dataColumn) bool { return c.isEmpty() && d.parts(c.name) != nil })
 	d.noteCuts(result, len(rows))
+	d.readTotals(result)
 	return d, nil
+}
+
+// readTotals passes over a measure that the caller has named, whose operation the result does not show.
+func (d *dataset) readTotals(result gjson.Result) {
+	d.groupCount = int(result.Get("total.group_count").Int())
+	operation := result.Get("operation").Str
+	for _, column := range d.columns {
+		switch {
+		case column.isKey:
+		case slices.Contains(column.aliases, soleMeasure) && (operation == opCount || operation == opSum):
+			column.total = result.Get("total." + soleMeasure)
+		case strings.HasPrefix(column.name, opSum+":"):
+			column.total = result.Get("total." + gjson.Escape(column.name))
+		}
+	}
 }
 
 func (d *dataset) column(name string) *dataColumn {
@@ -143,6 +164,7 @@ func (d *dataset) spread(row int, prefix string, object gjson.Result) {
 		name := prefix + key.Str
 		switch {
 		case name == "_source" || key.Str == "__type" || key.Str == "className" && object.Get("__type").Exists():
+		case prefix != "" && key.Str == "_type":
 		case value.IsObject() && !isPointer(value) && strings.Count(name, ".") < maxChartDepth-1:
 			d.spread(row, name+".", value)
 		default:

@@ -3,6 +3,7 @@ package tools
 import (
 	"cmp"
 	"math"
+	"math/big"
 	"slices"
 	"strings"
 
@@ -21,6 +22,9 @@ const labelSeparator = " · "
 func (p *plot) chart(title string) (*chart.Chart, error) {
 	drawn := &chart.Chart{Kind: p.kind, Caption: p.caption()}
 	drawn.Title = cmp.Or(chartLabel(title), chartLabel(p.class), p.tool)
+	if drawn.Caption == drawn.Title {
+		drawn.Caption = ""
+	}
 	if p.rowCount*len(p.ys) > maxChartValues {
 		p.keepRows(maxChartValues / len(p.ys))
 	}
@@ -111,6 +115,30 @@ func (p *plot) fillSlices(drawn *chart.Chart) {
 		series.Values = append(series.Values, chartValue(value))
 	}
 	drawn.Series = []chart.Series{series}
+	rest, isKnown := p.rest(p.ys[0])
+	drawn.Rest = rest
+	if p.isCut && !isKnown {
+		p.note("The shares are of what is drawn, and not of the whole.")
+	}
+}
+
+// rest returns the groups that the tool has left out, without which a pie's shares would be too large.
+func (p *plot) rest(y *dataColumn) (rest chart.Rest, isKnown bool) {
+	// In decimals, a small rest of a large total keeps its digits.
+	left, isNumber := new(big.Rat).SetString(y.total.Raw)
+	if !isNumber || !isFinite(y.total) || p.groupCount <= p.rowCount {
+		return chart.Rest{}, false
+	}
+	for _, value := range y.values {
+		if listed, isNumber := new(big.Rat).SetString(value.Raw); isNumber {
+			left.Sub(left, listed)
+		}
+	}
+	sum, _ := left.Float64()
+	if sum < 0 {
+		return chart.Rest{}, false
+	}
+	return chart.Rest{Count: p.groupCount - p.rowCount, Sum: sum}, true
 }
 
 func refuseNegativeSlice(drawn *chart.Chart) error {

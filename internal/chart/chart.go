@@ -42,8 +42,16 @@ type Chart struct {
 	// Axis is nil if the labels are categories.
 	Axis   *Axis
 	Series []Series
+	// Rest is what a pie's whole has beyond its values.
+	Rest Rest
 	// Sheet is the data as a table.
 	Sheet Sheet
+}
+
+// Rest is groups of which only the number and the sum are known.
+type Rest struct {
+	Count int
+	Sum   float64
 }
 
 // Axis gives each label a place on a scale of time or of numbers.

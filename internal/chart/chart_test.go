@@ -58,6 +58,7 @@ func TestAValueIsRoundedOnlyIfItIsLong(t *testing.T) {
 	for text, want := range map[string]string{
 		"1250.5": "1,250.5", "-830": "−830", "12345678": "12,345,678", "1234567890": "1.235B",
 		"0.333333333333": "0.3333", "1234.56789": "1,235", "1e+300": "1e300", "3.5e-9": "3.5e-9",
+		"410000.123456": "410,000", "-12345.678901": "−12,346",
 	} {
 		n, _ := strconv.ParseFloat(text, 64)
 		if got := (Value{Number: n, Text: text}).label(); got != want {

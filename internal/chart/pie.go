@@ -2,7 +2,6 @@ package chart
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -29,7 +28,7 @@ func (c *Chart) sliced() *Chart {
 	}
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(values[b].Number, values[a].Number) })
 	own := order
-	if len(order) > MaxSeries {
+	if len(order)+min(c.Rest.Count, 1) > MaxSeries {
 		own = order[:MaxSeries-1]
 	}
 	pie := *c
@@ -39,16 +38,33 @@ func (c *Chart) sliced() *Chart {
 		pie.Labels = append(pie.Labels, c.Labels[i])
 		series.Values = append(series.Values, values[i])
 	}
-	if rest := order[len(own):]; len(rest) > 0 {
-		var sum float64
-		for _, i := range rest {
-			sum = min(sum+values[i].Number, math.MaxFloat64)
-		}
-		pie.Labels = append(pie.Labels, fmt.Sprintf("%d others", len(rest)))
-		series.Values = append(series.Values, Value{Number: sum, Text: strconv.FormatFloat(sum, 'g', 15, 64)})
+	rest := c.Rest
+	for _, i := range order[len(own):] {
+		rest.Count++
+		rest.Sum = min(rest.Sum+values[i].Number, math.MaxFloat64)
+	}
+	if rest.Count > 0 {
+		pie.Labels = append(pie.Labels, rest.label())
+		series.Values = append(series.Values, Value{Number: rest.Sum, Text: strconv.FormatFloat(rest.Sum, 'g', 15, 64)})
 	}
 	pie.Series = []Series{series}
+	pie.Rest = rest
 	return &pie
+}
+
+// sliceInk gives the others the last colour, which is grey.
+func (c *Chart) sliceInk(index int) ink {
+	if c.Rest.Count > 0 && index == len(c.Labels)-1 {
+		return seriesInk(MaxSeries - 1)
+	}
+	return seriesInk(index)
+}
+
+func (r Rest) label() string {
+	if r.Count == 1 {
+		return "1 other"
+	}
+	return grouped(strconv.Itoa(r.Count)) + " others"
 }
 
 // shares returns each value's part of their sum, which may be more than a double holds.
@@ -106,7 +122,7 @@ func (l *layout) pie() {
 			outer = append(outer, around(start+share*step/steps, radius))
 			inner = append(inner, around(start+share*(1-step/steps), radius*holeShare))
 		}
-		slice := shape{Ink: seriesInk(i), Path: path{slices.Concat(outer, inner)}, Spot: &i}
+		slice := shape{Ink: l.chart.sliceInk(i), Path: path{slices.Concat(outer, inner)}, Spot: &i}
 		l.drawing.Shapes = append(l.drawing.Shapes, slice)
 		l.drawing.Spots = append(l.drawing.Spots, around(start+share/2, radius*(1+holeShare)/2))
 		if share > 0 && share < 1 {
@@ -131,7 +147,7 @@ func (l *layout) pieLegend(legend box, shares []float64) {
 	for i, label := range l.chart.Labels {
 		middle := legend.Top + (float64(i)+0.5)*pieRowHeight
 		y := middle + centring
-		l.swatch(seriesInk(i), legend.Left, middle)
+		l.swatch(l.chart.sliceInk(i), legend.Left, middle)
 		l.write(l.fit(label, name, labelWidth), point{legend.Left + swatchWidth, y}, atStart, name)
 		l.write(l.chart.Series[0].Values[i].label(), point{legend.Right - percentWidth, y}, atEnd, name)
 		l.write(percent(shares[i]), point{legend.Right - 1, y}, atEnd, style{Size: name.Size, Ink: inkMuted})

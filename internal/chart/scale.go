@@ -121,6 +121,11 @@ func (v Value) label() string {
 	if len(strings.TrimPrefix(v.Text, "-")) <= longestWhole && !strings.ContainsAny(v.Text, "eE") {
 		return grouped(v.Text)
 	}
+	// Among whole numbers such as 820,000, one that only has a long fraction must not read 410k.
+	whole := strconv.FormatFloat(v.Number, 'f', 0, 64)
+	if digits := len(strings.TrimPrefix(whole, "-")); roundedDigits < digits && digits <= longestWhole {
+		return grouped(whole)
+	}
 	mantissa, exponent := scientific(v.Number, roundedDigits)
 	return spell(mantissa, exponent, exponent >= 4)
 }

@@ -134,13 +134,15 @@ function highlightPath() {
   const [x, y] = drawing.spots[spot];
   if (along === "x") return `M${x - band / 2} ${plot.top}h${band}V${plot.bottom}h${-band}`;
   if (along === "y") return `M${plot.left} ${y - band / 2}v${band}H${plot.right}v${-band}`;
-  return drawing.shapes.find((shape) => shape.spot === spot).path;
+  return pointedSlice().path;
 }
+
+const pointedSlice = () => drawing.shapes.find((shape) => shape.spot === spot);
 
 function tipLine({ name, values }, index) {
   const line = document.createElement("div");
   const swatch = make("i");
-  swatch.style.background = `var(--series${drawing.along ? index : spot})`;
+  swatch.style.background = drawing.along ? `var(--series${index})` : `var(--${pointedSlice().ink})`;
   line.append(swatch, make("span", name), make("b", values[spot] || "no value"));
   return line;
 }

@@ -202,6 +202,25 @@ func TestAPartialChartSaysSo(t *testing.T) {
 	}
 }
 
+func TestAPieOfTheTopFewHasTheSharesOfTheWhole(t *testing.T) {
+	host := withApps(t, shared(t).user)
+	const top = `{"class_name": "Figure", "field": "label", "where": {"set": "scripts"}, "limit": 2, `
+	const partial = `"Partial: only 2 of 12 groups."`
+	const ofTheSum = `[["São Paulo","Москва","10 others"],["96","88","403"],[` + partial + `]]`
+	for measure, want := range map[string]string{
+		`"operation": "sum", "value_field": "n", "sort": "value_desc"`: ofTheSum,
+		`"measures": ["sum:n", "count"], "sort": "-sum:n"`:             ofTheSum,
+		`"sort": "key_asc"`: `[["São Paulo","Αθήνα","10 others"],["1","1","10"],[` + partial + `]]`,
+		`"operation": "max", "value_field": "n", "sort": "value_desc"`: `[["São Paulo","Москва"],["96","88"],[` +
+			partial + `,"The shares are of what is drawn, and not of the whole."]]`,
+	} {
+		view := chartOf("pie", "", "group_by", top+measure+"}").send(t, host).Get(`_meta.parse\.view`)
+		if got := view.Get("[labels,series.0.values,notes]").Raw; got != want {
+			t.Errorf("%s: the pie is %s, want %s", measure, got, want)
+		}
+	}
+}
+
 func TestLabelsWithNoFontHaveAKey(t *testing.T) {
 	key := textOf(t, gallery["scripts"].send(t, shared(t).user)).Get("key").Raw
 	if key != `{"[1]":"ᏣᎳᎩ","[2]":"🔥 Hot"}` {
@@ -231,6 +250,27 @@ func TestASessionKeepsItsAppsOnAnotherNode(t *testing.T) {
 	}
 	if reply := f.as(noChartsToken).RPC(t, "resources/read", map[string]string{"uri": uri}); reply.Error == nil {
 		t.Error("an agent without show_chart reads its page")
+	}
+}
+
+func TestAnOperatorsOwnNameComesBeforeTheCharts(t *testing.T) {
+	f := shared(t)
+	for option, isListed := range map[string]bool{
+		"query show_chart {\nclass Seller\n}":           true,
+		"function show_chart {\npermission readonly\n}": true,
+		"profile show_chart whoami":                     false,
+	} {
+		caddy := harness.StartCaddy(t, harness.Site(harness.Handler(f.app, option+policy)))
+		caller := harness.Caller{URL: caddy.URL + "/mcp", Token: f.user.Token}
+		greeting := caller.RPC(t, "initialize", `{"protocolVersion": "2025-11-25", "capabilities": `+appsCapability+`}`)
+		list := withApps(t, caller).RPC(t, "tools/list", nil)
+		if appURI(t, list) != "" || strings.Contains(greeting.Body, "io.modelcontextprotocol/ui") {
+			t.Errorf("%s: the host is told of the chart's page", option)
+		}
+		entry := gjson.GetBytes(list.Result, `tools.#(name=="show_chart")`)
+		if entry.Exists() != isListed || entry.Get("inputSchema.properties.kind").Exists() {
+			t.Errorf("%s: the list has %s", option, entry.Raw)
+		}
 	}
 }
 
