@@ -9,9 +9,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/download"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/sheet"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -47,11 +50,8 @@ type rowLimit struct {
 
 // runDownload makes a link, or writes the file when that link is fetched.
 func (args exportArgs) runDownload(ctx context.Context, call *agent.Call, columns []column) (any, error) {
-	if !slices.Contains([]string{formatCSV, formatXLSX, formatJSONL}, args.Format) {
-		return nil, invalidArgument("A download's format is csv, xlsx or jsonl.")
-	}
-	if args.Limit < 0 {
-		return nil, invalidArgument("Argument limit cannot be negative.")
+	if err := args.checkDownload(columns); err != nil {
+		return nil, err
 	}
 	linker, fetch := download.LinkerOf(ctx), download.FetchOf(ctx)
 	if linker == nil && fetch == nil {
@@ -71,6 +71,29 @@ func (args exportArgs) runDownload(ctx context.Context, call *agent.Call, column
 		return args.writeFile(ctx, call, source, fetch)
 	}
 	return args.makeLink(ctx, call, source, linker)
+}
+
+// checkDownload refuses what would give another file than was asked for, since the model never sees it.
+func (args exportArgs) checkDownload(columns []column) error {
+	choosesRows := len(gjson.ParseBytes(args.Where).Map()) > 0 || args.Skip != 0 || len(args.Order) > 0
+	switch {
+	case !slices.Contains([]string{formatCSV, formatXLSX, formatJSONL}, args.Format):
+		return invalidArgument("A download's format is csv, xlsx or jsonl.")
+	case args.Limit < 0:
+		return invalidArgument("Argument limit cannot be negative.")
+	case args.Pipeline != nil && (choosesRows || len(args.Keys) > 0 || len(args.Include) > 0):
+		return invalidArgument("A pipeline takes the place of where, order, skip, keys and include. " +
+			"Leave them out, and use $match, $sort, $skip, $project or $lookup.")
+	}
+	headers := map[string]bool{}
+	for _, c := range columns {
+		if headers[c.header] && args.Format == formatJSONL {
+			return invalidArgument(`Two columns have the header %s, and jsonl would lose one. `+
+				`Rename it, as in {"path":"Header"}.`, names.Quote(c.header))
+		}
+		headers[c.header] = true
+	}
+	return nil
 }
 
 func (args exportArgs) rowLimit(maxRows int) rowLimit {

@@ -71,7 +71,8 @@ func Detect(data []byte) (Kind, string) {
 func WhyUnread(mediaType string) string {
 	const readable = "Only PNG, JPEG, GIF and WebP images, PDFs and text can be read"
 	if mediaType == typeUnknown {
-		return readable + ". This is binary data, or text in UTF-16 that lacks its byte-order mark."
+		return readable + ". This is binary data, text that is damaged by zero bytes, " +
+			"or UTF-16 that lacks its byte-order mark."
 	}
 	return readable + ", and this is none of them."
 }

@@ -51,8 +51,7 @@ func appendCSVCell(line []byte, cell Cell) []byte {
 	if ReadsAsFormula(text) {
 		text = "'" + text
 	}
-	// In many countries a spreadsheet also splits at semicolons.
-	if !strings.ContainsAny(text, "\",;\t\r\n") {
+	if !needsQuotes(text) {
 		return append(line, text...)
 	}
 	line = append(line, '"')
@@ -63,4 +62,17 @@ func appendCSVCell(line []byte, cell Cell) []byte {
 		}
 	}
 	return append(line, '"')
+}
+
+// quoted has the semicolon because in many countries a spreadsheet also splits there.
+var quoted = [256]bool{'"': true, ',': true, ';': true, '\t': true, '\r': true, '\n': true}
+
+// needsQuotes spares the table that [strings.ContainsAny] would build for each cell.
+func needsQuotes(text string) bool {
+	for i := range len(text) {
+		if quoted[text[i]] {
+			return true
+		}
+	}
+	return false
 }

@@ -209,6 +209,10 @@ func TestBadArgumentsSayWhatWouldWork(t *testing.T) {
 		`"format":"xlsx"`:                     "download: true",
 		`"download":true,"limit":-1`:          "negative",
 		`"download":true,` + longFilter:       "several downloads",
+
+		`"download":true,"pipeline":[{"$limit":5}],"where":{"paid":true}`:         "$match",
+		`"download":true,"pipeline":[{"$limit":5}],"order":"-createdAt"`:          "$sort",
+		`"download":true,"format":"jsonl","columns":["paid",{"objectId":"paid"}]`: "Rename",
 	} {
 		result := ada.Call(t, "export_data", `{"class_name":"Order",`+arguments+"}")
 		result.WantError(t, "invalid_argument")
