@@ -59,6 +59,8 @@ var everyTool = [][2]string{
 	{"call_method", `{` + vault + `,"method_name":"hushEcho","object_id":"hushRow","arguments":{"text":"hush-value"}}`},
 	{"create_object", `{` + vault + `,"data":{"hushText":"hush-new"}}`},
 	{"update_object", `{` + vault + `,"object_id":"hushRow","data":{"hushText":"hush-changed"}}`},
+	{"update_object", `{` + vault + `,"object_id":"hushRow","data":{"hushFile":{"name":"hush.txt","text":"hush"}}}`},
+	{"read_file", `{` + vault + `,"object_id":"hushRow","field":"hushFile"}`},
 	{"create_objects", `{` + vault + `,"rows":[{"hushText":"hush-many"}],"idempotency_key":"hush-once"}`},
 	{"update_objects", `{` + vault + `,"where":{"hushText":"hush-many"},"data":{"hushText":"hush-all"}}`},
 	{"list_changes", `{}`},
@@ -82,6 +84,8 @@ var mistakes = [][2]string{
 	{"call_method", `{` + vault + `,"method_name":"hushComplain","arguments":{"text":"hush-value"}}`},
 	{"create_object", `{"class_name":"_User","data":{"username":"hush-name","password":"hush-password"}}`},
 	{"semantic_search", `{` + vault + `,"query":"hush-refused"}`},
+	{"read_file", `{` + vault + `,"object_id":"hushRow","field":"hushLink"}`},
+	{"update_object", `{` + vault + `,"object_id":"hushRow","data":{"hushFile":{"name":"hush.html","base64":"?"}}}`},
 }
 
 const vaultHandler = `parse_mcp {
@@ -105,6 +109,7 @@ const vaultHandler = `parse_mcp {
 	require_approval write admin
 	cache_ttl 0
 	refuse_collscan
+	files
 	canary row-text
 	secret {env.SECRET}
 	tool tickets Vault
@@ -136,6 +141,7 @@ const vaultHandler = `parse_mcp {
 	}
 	class Vault {
 		allow_collscan
+		file_fields hushLink
 		text_search hushText
 		embed hushText {
 			into vector
@@ -170,6 +176,8 @@ func TestNoSecretOrArgumentReachesLogsMetricsEventsOrSpans(t *testing.T) {
 	app.Create(t, "Vault",
 		stack.Object{
 			"objectId": "hushRow", "hushText": "hush row-text", "subject": "hush", "status": "open",
+			"hushFile": app.Upload(t, "hush-old.txt", []byte("hush")),
+			"hushLink": app.URL + "/files/" + app.AppID + "/hush-gone.txt?signature=hush",
 		}, stack.Object{"objectId": "hushSpare"})
 	user, err := app.Master().SignUp(t.Context(), "hush-user", "hush-password", nil)
 	harness.Check(t, err)
@@ -236,6 +244,9 @@ func TestNoSecretOrArgumentReachesLogsMetricsEventsOrSpans(t *testing.T) {
 			t.Errorf("%s %s succeeded", call[0], call[1])
 		}
 	}
+	link := master
+	link.URL = gjson.Get(master.Call(t, "export_data", `{`+narrowed+`,"download":true}`).Text, "url").Str
+	wantIn(t, link.Send(t, http.MethodGet, "").Body, "hush-changed")
 	useTheRestOfTheProtocol(t, others[0].InSession(t))
 	for _, header := range []string{"Authorization", "X-MCP-API-Key", "X-Parse-Session-Token"} {
 		wantStatus(t, as(caddy, "").With(header, "Bearer r:hush-wrong"), http.StatusUnauthorized)
@@ -265,7 +276,7 @@ func TestNoSecretOrArgumentReachesLogsMetricsEventsOrSpans(t *testing.T) {
 		wantIn(t, metrics, `outcome="ok",tool="`+tool+`"}`)
 	}
 	wantIn(t, caddy.Log(), "handled request", "http.log.error", "parse.agent.approval", "prompt_injection_detected",
-		"a request failed")
+		"a request failed", "served a download")
 	wantIn(t, metrics, `service="parse_server"`, `service="embedding_provider"`)
 	wantNotIn(t, caddy.Log()+metrics, secrets...)
 	wantNotIn(t, operatorsOwnNames.ReplaceAllString(caddy.Log(), "")+metrics, hush)
