@@ -20,10 +20,8 @@ var pipelineArg = agent.Arg{Name: "pipeline", Type: agent.Objects}
 
 var aggregate = &agent.Tool{
 	Name: "aggregate",
-	Description: "Run a MongoDB pipeline over the rows you may see. " +
-		"Use schema field names, ISO dates and bare ids for pointers. " +
-		`Join with $lookup from a pointer to "objectId", or the reverse. Put $match first. ` +
-		`Adds $limit 200 unless it ends in $limit or $count.`,
+	Description: "Run a MongoDB pipeline, $match first. Use schema field names, ISO dates and bare pointer ids. " +
+		"$lookup joins a pointer and objectId. Adds $limit 200 unless it ends in $limit or $count.",
 	Category: categoryAggregate,
 	Tabular:  true,
 	Timeout:  60 * time.Second,
@@ -31,7 +29,7 @@ var aggregate = &agent.Tool{
 	Args: []agent.Arg{
 		classArg,
 		{Name: "pipeline", Type: agent.Objects, Required: true},
-		{Name: "compact_pointers", Type: agent.Boolean, Description: "Default true: print pointers as ids"},
+		{Name: "compact_pointers", Type: agent.Boolean, Description: "Default true: as ids"},
 		canonicalArg,
 	},
 	Run: agent.Handle(runAggregate),

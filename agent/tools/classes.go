@@ -15,7 +15,7 @@ import (
 var getAllSchemas = &agent.Tool{
 	Name:        "get_all_schemas",
 	Title:       "List classes",
-	Description: "List the classes (tables) you can read. Start here.",
+	Description: "The classes (tables) you can read. Start here.",
 	Category:    categorySchema,
 	Timeout:     15 * time.Second,
 	Needs:       agent.NeedsSchema,

@@ -11,7 +11,7 @@ import (
 
 var countObjects = &agent.Tool{
 	Name:        "count_objects",
-	Description: "Count rows exactly. where is as in query_class.",
+	Description: "Count rows exactly. where as in query_class.",
 	Category:    categoryQuery,
 	Timeout:     20 * time.Second,
 	Args:        []agent.Arg{classArg, whereArg, canonicalArg},
@@ -87,7 +87,7 @@ func mergeFilters(first, second json.RawMessage) (json.RawMessage, error) {
 
 var explainQuery = &agent.Tool{
 	Name:        "explain_query",
-	Description: "Show which index a filter would use.",
+	Description: "Which index a filter would use.",
 	Category:    categoryQuery,
 	Timeout:     30 * time.Second,
 	Needs:       agent.NeedsMaster,

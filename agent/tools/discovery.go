@@ -11,7 +11,7 @@ import (
 
 var listTools = &agent.Tool{
 	Name:        "list_tools",
-	Description: "List your tools by category.",
+	Description: "Your tools by category.",
 	Category:    categoryDiscovery,
 	Timeout:     5 * time.Second,
 	Args:        []agent.Arg{{Name: "category"}},
@@ -57,7 +57,7 @@ func runListTools(_ context.Context, call *agent.Call, args listToolsArgs) (tool
 var whoami = &agent.Tool{
 	Name:        "whoami",
 	Title:       "Who am I",
-	Description: "Your user id, roles, tenants and tier, and the app's own rules.",
+	Description: "Your user id, roles, tenants, tier, and the app's rules.",
 	Category:    categoryDiscovery,
 	Timeout:     5 * time.Second,
 	Run: func(_ context.Context, call *agent.Call) (any, error) {

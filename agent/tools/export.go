@@ -23,7 +23,7 @@ const (
 
 var exportData = &agent.Tool{
 	Name:        "export_data",
-	Description: "Rows as CSV, Markdown or a text table. Arguments are as in query_class.",
+	Description: "Rows as text or a file. Arguments as in query_class.",
 	Category:    categoryExport,
 	Timeout:     60 * time.Second,
 	Args: []agent.Arg{
@@ -39,7 +39,7 @@ var exportData = &agent.Tool{
 		{Name: "columns", Type: agent.Entries, Description: `Each "path" or {"path":"Header"}`},
 		{Name: "format", Enum: []string{formatCSV, formatMarkdown, formatTable, formatXLSX, formatJSONL}},
 		{Name: "row_cap", Type: agent.Integer, Description: "Default 1000, max 10000"},
-		{Name: "download", Type: agent.Boolean, Description: "Link to a file of all rows: csv, xlsx or jsonl"},
+		{Name: "download", Type: agent.Boolean, Description: "Link to a file of all rows"},
 	},
 	Run: agent.Handle(runExportData),
 }

@@ -28,12 +28,11 @@ var (
 )
 
 var groupBy = &agent.Tool{
-	Name: "group_by",
-	Description: "Count or measure rows for each value of field. where is as in query_class. " +
-		"A cut list comes with the total of all groups.",
-	Category: categoryAggregate,
-	Tabular:  true,
-	Timeout:  45 * time.Second,
+	Name:        "group_by",
+	Description: "Count or measure rows per value of field. where as in query_class.",
+	Category:    categoryAggregate,
+	Tabular:     true,
+	Timeout:     45 * time.Second,
 	Args: []agent.Arg{
 		classArg,
 		{
@@ -44,10 +43,10 @@ var groupBy = &agent.Tool{
 		},
 		described(operationArg, "count (default), or sum avg min max distinct median p90 of value_field"),
 		valueFieldArg,
-		described(measuresArg, "Several at once: count, sum:cost, p95:cost, distinct:client. Percentiles are exact"),
+		described(measuresArg, "Several at once: count, sum:cost, p95:cost, distinct:client"),
 		whereArg,
 		described(havingArg, `Filters groups: {"count":{"$gt":5}}`),
-		described(flattenArg, "Group by each member of an array"),
+		described(flattenArg, "Group by each array member"),
 		described(groupSortArg, "value_desc, value_asc, key_desc, key_asc, or like -sum:cost"),
 		described(limitArg, "Default 200, max 1000"),
 		described(dryRunArg, "Only show the pipeline"),
@@ -58,7 +57,7 @@ var groupBy = &agent.Tool{
 
 var groupByDate = &agent.Tool{
 	Name:        "group_by_date",
-	Description: "As group_by, for each period of a date field. Weeks are ISO.",
+	Description: "As group_by, per period of a date field. ISO weeks.",
 	Category:    categoryAggregate,
 	Tabular:     true,
 	Timeout:     45 * time.Second,
@@ -67,12 +66,11 @@ var groupByDate = &agent.Tool{
 		fieldArg,
 		{Name: "interval", Required: true, Enum: intervals},
 		{Name: "timezone", Description: "IANA name or +05:00, for where too. Default: whoami's, or UTC"},
-		{Name: "by", Description: "More fields to group by", Loose: true, Aliases: []string{"group_by", "split_by"}},
+		{Name: "by", Description: "More group fields", Loose: true, Aliases: []string{"group_by", "split_by"}},
 		{
-			Name:        "fill_empty",
-			Type:        agent.Boolean,
-			Description: "List empty periods too",
-			Aliases:     []string{"fill", "fill_gaps", "fill_missing", "include_empty"},
+			Name:    "fill_empty",
+			Type:    agent.Boolean,
+			Aliases: []string{"fill", "fill_gaps", "fill_missing", "include_empty"},
 		},
 		operationArg,
 		valueFieldArg,
@@ -91,7 +89,7 @@ var groupByDate = &agent.Tool{
 var distinct = &agent.Tool{
 	Name:        "distinct",
 	Title:       "Distinct values",
-	Description: "List the different values of a field, named as in group_by.",
+	Description: "The distinct values of a field, as in group_by.",
 	Category:    categoryAggregate,
 	Tabular:     true,
 	Timeout:     30 * time.Second,

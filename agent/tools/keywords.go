@@ -43,7 +43,7 @@ var textSearch = &agent.Tool{
 var autocomplete = &agent.Tool{
 	Name:        "atlas_autocomplete",
 	Title:       "Autocomplete",
-	Description: "Find a field's values from the starts of their words.",
+	Description: "Find a field's values by word prefix.",
 	Category:    categoryQuery,
 	Timeout:     15 * time.Second,
 	Needs:       agent.NeedsTextSearch,
@@ -52,7 +52,7 @@ var autocomplete = &agent.Tool{
 		queryArg,
 		{Name: "field", Required: true},
 		limitArg,
-		{Name: "fuzzy", Type: agent.Boolean, Description: "Allow one typo"},
+		{Name: "fuzzy", Type: agent.Boolean},
 		canonicalArg,
 	},
 	Run: agent.Handle(runAutocomplete),

@@ -13,7 +13,7 @@ const callMethodName = "call_method"
 
 var callMethod = &agent.Tool{
 	Name:        callMethodName,
-	Description: "Run one of the agent_methods that get_schema lists.",
+	Description: "Run one of get_schema's agent_methods.",
 	Category:    categoryMutation,
 	Effect:      agent.Unknown,
 	OnlyInvokes: true,

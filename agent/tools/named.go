@@ -41,7 +41,7 @@ func namedQueryTool(declared security.NamedQuery) *agent.Tool {
 		tool.Run = query.runPipeline
 		return tool
 	}
-	tool.Args = slices.Concat(query.params, []agent.Arg{skipArg, described(cursorArg, "From next_call")})
+	tool.Args = slices.Concat(query.params, []agent.Arg{skipArg, cursorArg})
 	tool.Run = agent.Handle(query.runRows)
 	return tool
 }

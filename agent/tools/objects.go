@@ -23,7 +23,7 @@ const getObjectName = "get_object"
 
 var getObject = &agent.Tool{
 	Name:        getObjectName,
-	Description: "Fetch one row by id.",
+	Description: "One row by id.",
 	Category:    categoryQuery,
 	Timeout:     10 * time.Second,
 	Args: []agent.Arg{
@@ -118,7 +118,7 @@ func runGetObject(ctx context.Context, call *agent.Call, args getArgs) (any, err
 
 var getObjects = &agent.Tool{
 	Name:        "get_objects",
-	Description: "Fetch up to 50 rows by id.",
+	Description: "Up to 50 rows by id.",
 	Category:    categoryQuery,
 	Timeout:     20 * time.Second,
 	Args:        []agent.Arg{classArg, {Name: "ids", Type: agent.Names, Required: true}, includeArg, canonicalArg},
@@ -186,7 +186,7 @@ func runGetObjects(ctx context.Context, call *agent.Call, args getArgs) (*object
 
 var getSampleObjects = &agent.Tool{
 	Name:        "get_sample_objects",
-	Description: "The newest few rows of a class (default 5, max 20).",
+	Description: "The newest rows (default 5, max 20).",
 	Category:    categoryQuery,
 	Timeout:     15 * time.Second,
 	Args:        []agent.Arg{classArg, limitArg},

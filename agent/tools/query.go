@@ -24,7 +24,7 @@ const (
 
 var queryClass = &agent.Tool{
 	Name:        "query_class",
-	Description: "Find rows. Shows up to 50 as JSON; follow next_call for more. To count, use count_objects.",
+	Description: "Find rows, 50 at a time: follow next_call. To count, use count_objects.",
 	Category:    categoryQuery,
 	Tabular:     true,
 	Timeout:     30 * time.Second,
@@ -40,7 +40,7 @@ var queryClass = &agent.Tool{
 		described(orderArg, `E.g. "-createdAt,name"`),
 		described(keysArg, `Fields to return; "owner.name" follows a pointer`),
 		described(includeArg, "Pointers to expand"),
-		described(canonicalArg, "false also returns rows that the class leaves out by default"),
+		described(canonicalArg, "false adds rows the class omits by default"),
 		{Name: "format", Enum: []string{formatJSON, formatCSV, formatMarkdown, formatTable}},
 	},
 	Run: agent.Handle(runQueryClass),

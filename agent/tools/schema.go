@@ -14,7 +14,7 @@ import (
 var getSchema = &agent.Tool{
 	Name:        "get_schema",
 	Title:       "Describe class",
-	Description: "A class's fields, types, allowed values, links and methods. Read it before filtering.",
+	Description: "A class's fields, types, allowed values, links and methods. Read before filtering.",
 	Category:    categorySchema,
 	Timeout:     10 * time.Second,
 	Needs:       agent.NeedsSchema,

@@ -26,7 +26,7 @@ const (
 
 var semanticSearch = &agent.Tool{
 	Name:        "semantic_search",
-	Description: "Find rows by meaning; returns text chunks, best first.",
+	Description: "Find rows by meaning, as text chunks, best first.",
 	Category:    categoryCustom,
 	Timeout:     30 * time.Second,
 	Needs:       agent.NeedsSearch,
@@ -36,7 +36,7 @@ var semanticSearch = &agent.Tool{
 		{Name: "k", Type: agent.Integer, Description: "Rows: 5, max 20"},
 		{Name: "filter", Type: agent.Object, Description: "A where"},
 		{Name: "vector_filter", Type: agent.Object},
-		{Name: "text_field", Description: "Field to chunk"},
+		{Name: "text_field"},
 		{Name: "chunk_size", Type: agent.Integer, Aliases: []string{"size"}},
 		{Name: "chunk_overlap", Type: agent.Integer, Aliases: []string{"overlap"}},
 		{Name: "chunk_by", Enum: []string{"chars", "tokens"}, Aliases: []string{"by"}},
