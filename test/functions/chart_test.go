@@ -1,12 +1,21 @@
 package functions
 
-import "testing"
+import (
+	"slices"
+	"testing"
+)
 
 func TestANamedQueryCanBeChartedAndAFunctionCannot(t *testing.T) {
 	nils := sharedWorld(t).odd("nils")
 	for _, tool := range []string{"optional_rows", "optional_stages"} {
 		table := succeed(t, nils, "show_chart", `{"kind": "table", "tool": "`+tool+`", "y": "name"}`)
-		wantTexts(t, texts(table.Get("rows.#.0")), texts(succeed(t, nils, tool, `{}`).Get("results.#.name")))
+		// An Item with no name has a row too.
+		var want []string
+		for _, row := range succeed(t, nils, tool, `{}`).Get("results").Array() {
+			want = append(want, row.Get("name").Str)
+		}
+		slices.Sort(want)
+		wantTexts(t, texts(table.Get("rows.#.0")), want)
 	}
 	paged := succeed(t, nils, "show_chart", `{"kind": "table", "tool": "dated", "arguments": {"day": "last 7 days"}}`)
 	wantJSON(t, paged.Get("[row_count,truncated]"), "[5,true]")
