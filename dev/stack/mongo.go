@@ -40,6 +40,18 @@ type Mongo struct {
 
 // StartMongo starts an empty MongoDB.
 func StartMongo(ctx context.Context, opts MongoOptions) (*Mongo, error) {
+	m, err := newMongo(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.launch(ctx, nil); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// newMongo returns one that has yet to be launched.
+func newMongo(ctx context.Context, opts MongoOptions) (*Mongo, error) {
 	version, program, err := chooseRelease(mongoReleases, opts.Version, MongoVersionVariable, NewestMongo)
 	if err != nil {
 		return nil, err
@@ -67,10 +79,7 @@ func StartMongo(ctx context.Context, opts MongoOptions) (*Mongo, error) {
 		m.Command = append(m.Command, "--nounixsocket")
 	}
 	if opts.ReplicaSet {
-		m.Command = append(m.Command, "--replSet", "rs0")
-	}
-	if err := m.launch(ctx, nil); err != nil {
-		return nil, err
+		m.Command = append(m.Command, "--replSet", setName)
 	}
 	return m, nil
 }
@@ -80,14 +89,20 @@ func (m *Mongo) URI(database string) string {
 	return "mongodb://" + m.Addr + "/" + database + "?directConnection=true"
 }
 
-// writable reports whether the server takes writes, and initiates a replica set that awaits it.
-func (m *Mongo) writable(ctx context.Context) error {
-	// The driver would wait out the whole probe on a closed port.
+// listens comes before the driver, which would wait out a whole probe on a closed port.
+func (m *Mongo) listens(ctx context.Context) error {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", m.Addr)
 	if err != nil {
 		return err
 	}
-	_ = conn.Close()
+	return conn.Close()
+}
+
+// writable reports whether the server takes writes, and initiates a replica set that awaits it.
+func (m *Mongo) writable(ctx context.Context) error {
+	if err := m.listens(ctx); err != nil {
+		return err
+	}
 	if m.Version == tooOldForDriver {
 		return nil
 	}
@@ -105,7 +120,7 @@ func (m *Mongo) writable(ctx context.Context) error {
 		return err
 	}
 	if hello.Uninitiated {
-		config := bson.M{"_id": "rs0", "members": bson.A{bson.M{"_id": 0, "host": m.Addr}}}
+		config := bson.M{"_id": setName, "members": bson.A{bson.M{"_id": 0, "host": m.Addr}}}
 		err = admin.RunCommand(ctx, bson.M{"replSetInitiate": config}).Err()
 	}
 	return errors.Join(errors.New("no primary yet"), err)

@@ -37,10 +37,36 @@ type Valkey struct {
 	// CAFile and RootCAs hold the server's certificate, if it has one.
 	CAFile  string
 	RootCAs *x509.CertPool
+
+	port string
+}
+
+// valkeyKeys are what the servers of a group have in common.
+type valkeyKeys struct {
+	password string
+	// certificate and key are nil without TLS.
+	certificate, key []byte
+}
+
+func newValkeyKeys(withTLS bool) (keys valkeyKeys, err error) {
+	keys.password = rand.Text()
+	if withTLS {
+		keys.certificate, keys.key, err = LoopbackCertificate()
+	}
+	return keys, err
 }
 
 // StartValkey starts an empty Valkey.
 func StartValkey(ctx context.Context, opts ValkeyOptions) (*Valkey, error) {
+	keys, err := newValkeyKeys(opts.TLS)
+	if err != nil {
+		return nil, err
+	}
+	return keys.start(ctx, "", opts.Flags)
+}
+
+// start takes the text of a configuration file, which a sentinel needs, and further arguments.
+func (k valkeyKeys) start(ctx context.Context, config string, flags []string) (*Valkey, error) {
 	server, err := valkeyServer.Path(ctx)
 	if err != nil {
 		return nil, err
@@ -49,30 +75,26 @@ func StartValkey(ctx context.Context, opts ValkeyOptions) (*Valkey, error) {
 	if err != nil {
 		return nil, err
 	}
-	files := map[string][]byte{}
-	if opts.TLS {
-		files["cert.pem"], files["key.pem"], err = LoopbackCertificate()
-		if err != nil {
-			return nil, err
-		}
-	}
 	process, err := NewProcess("valkey")
 	if err != nil {
 		return nil, err
 	}
-	v := &Valkey{Process: process, Addr: loopback(port), Password: rand.Text()}
-	scheme, listen := "redis", []string{"--port", strconv.Itoa(port)}
-	if opts.TLS {
+	v := &Valkey{Process: process, Addr: loopback(port), Password: k.password, port: strconv.Itoa(port)}
+	files := map[string][]byte{"valkey.conf": []byte(config)}
+	scheme, listen := "redis", []string{"--port", v.port}
+	if k.certificate != nil {
+		files["cert.pem"], files["key.pem"] = k.certificate, k.key
 		scheme, listen = "rediss", []string{
-			"--port", "0", "--tls-port", strconv.Itoa(port), "--tls-auth-clients", "no",
-			"--tls-cert-file", "cert.pem", "--tls-key-file", "key.pem",
+			"--port", "0", "--tls-port", v.port, "--tls-auth-clients", "no",
+			"--tls-cert-file", "cert.pem", "--tls-key-file", "key.pem", "--tls-ca-cert-file", "cert.pem",
+			"--tls-replication", "yes", "--tls-cluster", "yes",
 		}
 		v.CAFile, v.RootCAs = filepath.Join(v.Dir, "cert.pem"), x509.NewCertPool()
-		v.RootCAs.AppendCertsFromPEM(files["cert.pem"])
+		v.RootCAs.AppendCertsFromPEM(k.certificate)
 	}
 	v.URL = scheme + "://:" + v.Password + "@" + v.Addr
-	command := []string{server, "--bind", "127.0.0.1", "--save", "", "--requirepass", v.Password}
-	v.Command = slices.Concat(command, listen, opts.Flags)
+	command := []string{server, "valkey.conf", "--bind", "127.0.0.1", "--save", "", "--requirepass", v.Password}
+	v.Command = slices.Concat(command, listen, flags)
 	v.Ready = v.answers
 	if err := v.launch(ctx, files); err != nil {
 		return nil, err

@@ -89,7 +89,7 @@ func (j *Journal) Claim(ctx context.Context, key Key, digest string) (*Claim, Us
 		}
 		isFree := !seen.isHeld() && !use.Sent
 		switch {
-		case !seen.found() && j.storage.Load().Witness.hasSeen(place.name):
+		case isFree && j.storage.Load().Witness.hasSeen(place.name):
 			// Word that the key was freed may still be on its way.
 			if poll == lastPoll {
 				return nil, Use{Digest: digest, Sent: true}, nil

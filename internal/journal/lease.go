@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -36,6 +37,7 @@ type lease struct {
 	// stored is the record as it was last written, and value is what it should hold.
 	stored  []byte
 	value   json.RawMessage
+	step    string
 	expires time.Time
 	renewed time.Time
 	// released is when the holder let go, if they have. With no value, the record is to be deleted.
@@ -52,7 +54,15 @@ func (s slot) acquire(ctx context.Context, seen sighting, value any, expires tim
 		return nil, err
 	}
 	l := &lease{slot: s, holder: rand.Text(), ended: make(chan struct{}), value: encoded, expires: expires}
+	l.step = cmp.Or(seen.Step, rand.Text())
 	l.stored, err = s.swap(ctx, seen.sealed, l.envelope())
+	if err != nil && !seen.found() {
+		// The record may have been made all the same, and would stand in the way of a repeat.
+		l.value = nil
+		l.released = time.Now()
+		go l.keepAlive()
+		return nil, err
+	}
 	if err != nil || l.stored == nil {
 		return nil, err
 	}
@@ -62,7 +72,7 @@ func (s slot) acquire(ctx context.Context, seen sighting, value any, expires tim
 }
 
 func (l *lease) envelope() envelope {
-	e := envelope{Expires: l.expires, Value: l.value}
+	e := envelope{Expires: l.expires, Value: l.value, Step: l.step}
 	if l.released.IsZero() {
 		e.Holder = l.holder
 		e.HeldUntil = time.Now().Add(leaseTime)
@@ -114,6 +124,15 @@ func (l *lease) save(value any) error {
 	defer l.mu.Unlock()
 	l.value = encoded
 	return l.write()
+}
+
+// nextStep gives the following writes a new step, and returns the one that it replaces.
+func (l *lease) nextStep() (earlier string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	earlier = l.step
+	l.step = rand.Text()
+	return earlier
 }
 
 // release stores a last value, or with nil deletes the record. If the store is down, that goes on

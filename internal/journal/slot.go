@@ -36,6 +36,8 @@ type envelope struct {
 	HeldUntil time.Time       `json:"held_until,omitzero"`
 	Expires   time.Time       `json:"expires"`
 	Value     json.RawMessage `json:"value"`
+	// Step names this value among those that the record has had. A renewal keeps it.
+	Step string `json:"step,omitempty"`
 }
 
 // A sighting is a slot as it was read.
@@ -115,7 +117,19 @@ func (s slot) read(ctx context.Context, into any) (sighting, error) {
 	if err != nil {
 		return sighting{}, outage(ctx, err)
 	}
+	if grace := s.lastFailure().Add(leaseTime); e.Holder != "" && grace.After(e.HeldUntil) {
+		// The holder could not renew either, and knows what became of the rows under way.
+		e.HeldUntil = grace
+	}
 	return sighting{envelope: e, sealed: sealed}, nil
+}
+
+// lastFailure returns the zero time for records that keep no such account.
+func (s slot) lastFailure() time.Time {
+	if remote, ok := s.records.(interface{ LastFailure() time.Time }); ok {
+		return remote.LastFailure()
+	}
+	return time.Time{}
 }
 
 // swap replaces the record if it is still old, and returns the new one, or else nil.

@@ -11,7 +11,7 @@ import (
 
 const (
 	witnessTopic = "journal:v1:keys"
-	// A message is one of these, and then the name of a key's record.
+	// A message is one of these, and then the name of a key's record, or of a step.
 	markUsed  = "+"
 	markFreed = "-"
 
@@ -22,7 +22,8 @@ const (
 )
 
 // A Witness is one node's memory of which keys have been used, on any node. A store that loses its
-// data makes a used key look new, and the Witness tells the two apart. It is safe for concurrent use.
+// data makes a used key look new, and the Witness tells the two apart. Likewise it knows the steps
+// that changes have left behind, to which a store may go back. It is safe for concurrent use.
 type Witness struct {
 	mu           sync.Mutex
 	newer, older map[string]time.Time

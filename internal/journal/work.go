@@ -137,12 +137,30 @@ func (j *Journal) Take(ctx context.Context, owner, id string) (*Work, error) {
 		return nil, err
 	}
 	w.hasPlan = !w.IsDone()
+	isOutdated := w.hasPlan && j.storage.Load().Witness.hasSeen(stepName(seen.Step))
+	if isOutdated {
+		return nil, errOutdated(ctx, place, seen)
+	}
 	w.GiveUpPending()
 	w.lease, err = place.acquire(ctx, seen, w.Change, seen.Expires)
 	if err != nil || w.lease == nil {
 		return nil, err
 	}
 	return w, nil
+}
+
+// stepName is what a Witness remembers of a step that a Change has left behind.
+func stepName(step string) string { return "step:" + step }
+
+// errOutdated is for a Change that is known to have gone further than its record says. It returns nil
+// if the record has only moved on since it was seen.
+func errOutdated(ctx context.Context, place slot, seen sighting) error {
+	again, err := place.read(ctx, nil)
+	if err != nil || again.Step != seen.Step {
+		return err
+	}
+	return fault.Errorf(fault.Unavailable, "The store has lost part of this change's progress, so its outcome is "+
+		"unknown and it cannot be carried on. Nothing was sent again. Read the data before you try a new key.")
 }
 
 // Save stores the Change. After an error its Pending rows must not be sent.
@@ -155,7 +173,15 @@ func (w *Work) Save(ctx context.Context) error {
 			return err
 		}
 	}
-	return w.lease.save(w.Change)
+	earlier := w.lease.nextStep()
+	if err := w.lease.save(w.Change); err != nil {
+		return err
+	}
+	if w.hasPlan {
+		storage := w.journal.storage.Load()
+		storage.Witness.announce(ctx, storage.Shared, markUsed+stepName(earlier))
+	}
+	return nil
 }
 
 // cover spends more quota if the Pending rows turn out larger than was expected.

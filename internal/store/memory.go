@@ -190,6 +190,9 @@ func (m *Memory) unsubscribe(topic string, s *subscriber) {
 	m.topics[topic] = rest
 }
 
+// Epoch implements [Store]. Memory never goes back.
+func (*Memory) Epoch(context.Context) (string, error) { return "", nil }
+
 // Close implements [Store].
 func (m *Memory) Close() error {
 	m.mu.Lock()

@@ -24,19 +24,25 @@ var (
 	//go:embed redis_spend.lua
 	spendSource string
 
-	swapScript  = redis.NewScript(swapSource)
-	holdScript  = redis.NewScript(holdSource)
-	spendScript = redis.NewScript(spendSource)
+	swapScript  = newScript(swapSource)
+	holdScript  = newScript(holdSource)
+	spendScript = newScript(spendSource)
 )
 
-// Redis is the [Store] of several processes, on one Redis or Valkey server. Only that server's
-// clock counts. Names are hashed, since they are made of session ids and principals; values and
-// messages are kept as they are given.
+// Redis is the [Store] of several processes, on one Redis or Valkey primary at a time. Only that
+// server's clock counts. Names are hashed, since they are made of session ids and principals; values
+// and messages are kept as they are given.
+//
+// A write of a value succeeds only once the primary's replicas have it. Budgets and pools do not wait,
+// so a failover can forget their latest moments.
 type Redis struct {
-	options       redis.Options
+	deployment *deployment
+	// finder is nil for a server at one address.
+	finder        *finder
 	client        atomic.Pointer[redis.Client]
 	bus           *bus
 	reconnections atomic.Int64
+	lastFailure   atomic.Pointer[time.Time]
 
 	values, budgets, pools, topics namespace
 
@@ -48,28 +54,55 @@ var _ Store = (*Redis)(nil)
 
 // NewRedis returns a store that connects on first use, and again after any outage.
 func NewRedis(config RedisConfig) (*Redis, error) {
-	options, err := config.options()
+	d, err := config.read()
 	if err != nil {
 		return nil, err
 	}
-	prefix := config.prefix()
+	prefix := config.prefix(d.topology)
 	r := &Redis{
-		options: *options,
-		values:  prefix + "value:",
-		budgets: prefix + "budget:",
-		pools:   prefix + "pool:",
+		deployment: d,
+		values:     prefix + "value:",
+		budgets:    prefix + "budget:",
+		pools:      prefix + "pool:",
 		// Unlike keys, channels are common to all of a server's databases.
-		topics: prefix + namespace(fmt.Sprintf("topic:%d:", options.DB)),
+		topics: prefix + namespace(fmt.Sprintf("topic:%d:", d.options.DB)),
 	}
 	r.running, r.stop = context.WithCancel(context.Background())
+	if d.topology != oneAddress {
+		r.finder = newFinder(r.running, d, string(prefix), r.followPrimary)
+	}
 	r.client.Store(r.newClient())
-	r.bus = newBus(r.running, r.newClient(), r.dropConnections)
+	r.bus = newBus(r.running, r.newClient(), r.dropConnections, r.noteFailure)
 	return r, nil
 }
 
 func (r *Redis) newClient() *redis.Client {
-	options := r.options
+	options := r.deployment.options
+	if r.finder != nil {
+		options.Dialer = r.finder.dialPrimary
+	}
 	return redis.NewClient(&options)
+}
+
+// followPrimary leaves a server that may still answer, and is no longer the primary.
+func (r *Redis) followPrimary() {
+	r.dropConnections()
+	r.bus.reconnect()
+}
+
+func (r *Redis) noteFailure() {
+	r.lastFailure.Store(new(time.Now()))
+	if r.finder != nil {
+		r.finder.hurry()
+	}
+}
+
+// LastFailure returns when the store last failed this node, or the zero time.
+func (r *Redis) LastFailure() time.Time {
+	if last := r.lastFailure.Load(); last != nil {
+		return *last
+	}
+	return time.Time{}
 }
 
 // dropConnections follows an outage. A pool cannot tell that an idle connection has died, over TLS
@@ -117,35 +150,59 @@ func (r *Redis) do(ctx context.Context, operation func(context.Context) error) e
 		return ctx.Err()
 	case redis.IsOOMError(err):
 		return ErrFull
-	default:
-		// Flattened, so that no caller takes the store's deadline for its own.
-		return fmt.Errorf("store: redis at %s: %s", r.options.Addr, err.Error())
 	}
+	r.noteFailure()
+	// Flattened, so that no caller takes the store's deadline for its own.
+	return fmt.Errorf("store: redis at %s: %s%s", r.address(), err.Error(), r.adviceOn(err))
 }
 
-// run runs a script that returns a number.
-func (r *Redis) run(ctx context.Context, script *redis.Script, key string, args ...any) (n int64, err error) {
+func (r *Redis) address() string {
+	if r.finder != nil {
+		return r.finder.describe()
+	}
+	return r.deployment.options.Addr
+}
+
+// adviceOn names the form of URL that a server of another kind needs.
+func (r *Redis) adviceOn(err error) string {
+	_, isMoved := redis.IsMovedError(err)
+	switch {
+	case r.finder != nil:
+		return ""
+	case isMoved:
+		return "; this server is part of a cluster, whose URL starts with redis+cluster://"
+	case redis.HasErrorPrefix(err, "unknown command"):
+		return "; if this server is a sentinel, its URL starts with redis+sentinel://"
+	}
+	return ""
+}
+
+// call sends one request as an operation of its own.
+func (r *Redis) call(ctx context.Context, q request) (reply any, err error) {
 	err = r.do(ctx, func(ctx context.Context) (err error) {
-		n, err = script.Run(ctx, r.client.Load(), []string{key}, args...).Int64()
+		reply, err = r.send(ctx, q)
 		return err
 	})
-	return n, err
+	return reply, err
+}
+
+// number is call for a request whose reply is a number.
+func (r *Redis) number(ctx context.Context, q request) (int64, error) {
+	reply, err := r.call(ctx, q)
+	if err != nil {
+		return 0, err
+	}
+	return redis.NewCmdResult(reply, nil).Int64()
 }
 
 // Get implements [Store].
 func (r *Redis) Get(ctx context.Context, key string) (value []byte, found bool, err error) {
-	err = r.do(ctx, func(ctx context.Context) error {
-		text, err := r.client.Load().Get(ctx, r.values.of(key)).Result()
-		if errors.Is(err, redis.Nil) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		value, found = []byte(text), true
-		return nil
-	})
-	return value, found, err
+	reply, err := r.call(ctx, command("get", r.values.of(key)))
+	text, found := reply.(string)
+	if err != nil || !found {
+		return nil, false, err
+	}
+	return []byte(text), true, nil
 }
 
 // Set implements [Store].
@@ -153,9 +210,10 @@ func (r *Redis) Set(ctx context.Context, key string, value []byte, ttl time.Dura
 	if ttl <= 0 {
 		return errLifetime
 	}
-	return r.do(ctx, func(ctx context.Context) error {
-		return r.client.Load().Do(ctx, "set", r.values.of(key), value, "px", milliseconds(ttl)).Err()
-	})
+	set := command("set", r.values.of(key), value, "px", milliseconds(ttl))
+	set.mustLast = true
+	_, err := r.call(ctx, set)
+	return err
 }
 
 // Add implements [Store].
@@ -168,7 +226,9 @@ func (r *Redis) Swap(ctx context.Context, key string, old, next []byte, ttl time
 	if ttl <= 0 && next != nil {
 		return false, errLifetime
 	}
-	n, err := r.run(ctx, swapScript, r.values.of(key), old != nil, old, next != nil, next, milliseconds(ttl))
+	swap := swapScript.on(r.values.of(key), old != nil, old, next != nil, next, milliseconds(ttl))
+	swap.mustLast = true
+	n, err := r.number(ctx, swap)
 	return n == 1, err
 }
 
@@ -177,15 +237,14 @@ func (r *Redis) Hold(ctx context.Context, pool, member string, limit int, ttl ti
 	if ttl <= 0 {
 		return false, errLifetime
 	}
-	n, err := r.run(ctx, holdScript, r.pools.of(pool), hashed(member), limit, milliseconds(ttl))
+	n, err := r.number(ctx, holdScript.on(r.pools.of(pool), hashed(member), limit, milliseconds(ttl)))
 	return n == 1, err
 }
 
 // Release implements [Store].
 func (r *Redis) Release(ctx context.Context, pool, member string) error {
-	return r.do(ctx, func(ctx context.Context) error {
-		return r.client.Load().ZRem(ctx, r.pools.of(pool), hashed(member)).Err()
-	})
+	_, err := r.call(ctx, command("zrem", r.pools.of(pool), hashed(member)))
+	return err
 }
 
 // Spend implements [Store].
@@ -196,18 +255,14 @@ func (r *Redis) Spend(ctx context.Context, key string, cost, limit int, window t
 	if cost < 0 {
 		return 0, errCost
 	}
-	wait, err := r.run(ctx, spendScript, r.budgets.of(key), cost, limit, milliseconds(window), bucketsPerWindow)
+	wait, err := r.number(ctx, spendScript.on(r.budgets.of(key), cost, limit, milliseconds(window), bucketsPerWindow))
 	return time.Duration(wait) * time.Microsecond, err
 }
 
 // Publish implements [Store].
 func (r *Redis) Publish(ctx context.Context, topic string, message []byte) (heard bool, err error) {
-	err = r.do(ctx, func(ctx context.Context) error {
-		nodes, err := r.client.Load().Publish(ctx, r.topics.of(topic), message).Result()
-		heard = nodes > 0
-		return err
-	})
-	return heard, err
+	nodes, err := r.number(ctx, command("publish", r.topics.of(topic), message))
+	return nodes > 0, err
 }
 
 // Subscribe implements [Store]. A subscription outlasts an outage, but hears nothing during it.

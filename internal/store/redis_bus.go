@@ -18,15 +18,18 @@ const (
 	channelsAtOnce = 1000
 )
 
-var errSilent = errors.New("no answer on the connection for messages")
+var (
+	errSilent       = errors.New("no answer on the connection for messages")
+	errOtherPrimary = errors.New("another server has become the primary")
+)
 
 // A bus carries all of one node's subscriptions on one connection. One goroutine tells the server
 // of changes in rounds, so a caller never waits on the network while it holds a lock.
 type bus struct {
-	client      *redis.Client
-	start       func()
-	reconnected func()
-	wake        chan struct{}
+	client              *redis.Client
+	start               func()
+	reconnected, failed func()
+	wake, leave         chan struct{}
 
 	mu          sync.RWMutex
 	channels    map[string][]*subscriber // a slice in it is never changed in place
@@ -48,11 +51,13 @@ func (r *round) finish(err error) {
 	close(r.done)
 }
 
-func newBus(running context.Context, client *redis.Client, reconnected func()) *bus {
+func newBus(running context.Context, client *redis.Client, reconnected, failed func()) *bus {
 	b := &bus{
 		client:      client,
 		reconnected: reconnected,
+		failed:      failed,
 		wake:        make(chan struct{}, 1),
+		leave:       make(chan struct{}, 1),
 		channels:    map[string][]*subscriber{},
 		next:        newRound(),
 	}
@@ -107,8 +112,16 @@ func (b *bus) remove(channel string, s *subscriber) {
 // markChanged must be called with the lock held.
 func (b *bus) markChanged(channel string) {
 	b.next.changed[channel] = struct{}{}
+	nudge(b.wake)
+}
+
+// reconnect gives up the connection, and makes a new one.
+func (b *bus) reconnect() { nudge(b.leave) }
+
+// nudge leaves a signal in a channel that has room for one, unless one is there.
+func nudge(signals chan<- struct{}) {
 	select {
-	case b.wake <- struct{}{}:
+	case signals <- struct{}{}:
 	default:
 	}
 }
@@ -133,6 +146,7 @@ func (b *bus) run(ctx context.Context) {
 	connected := func() {} // the first connection follows no outage
 	for ctx.Err() == nil {
 		err := b.serve(ctx, connected)
+		b.failed()
 		connected = b.reconnected
 		waiting, _, _ := b.takeRound()
 		waiting.finish(err)
@@ -147,6 +161,10 @@ func (b *bus) run(ctx context.Context) {
 func (b *bus) serve(ctx context.Context, connected func()) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
+	select {
+	case <-b.leave: // It was meant for an earlier connection.
+	default:
+	}
 	conn := busConn{b.client.Subscribe(ctx), make(chan struct{}, 1)}
 	defer conn.Close()
 	if err := conn.Ping(ctx); err != nil { // connects
@@ -173,6 +191,8 @@ func (b *bus) applyRounds(ctx context.Context, conn busConn) error {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
+		case <-b.leave:
+			return errOtherPrimary
 		case <-b.wake:
 		case <-time.After(heartbeat):
 		}

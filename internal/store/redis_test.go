@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -165,9 +166,58 @@ func TestABadRedisURLIsNotRepeated(t *testing.T) {
 		"redis://:hunter2@host/one", "redis://:hunter2@host/-1",
 		"redis://:hunter2/x@host", "redis://:hunter2%@host",
 		"redis://hunter2@host", "rediss://:hunter2@host?skip_verify=true",
+		"redis://:hunter2@a,b", "redis+ring://:hunter2@a", "redis+sentinel://:hunter2@a", "redis+cluster://:hunter2@a,",
+		"redis+sentinel://u:1/hunter2@a/0", "redis+sentinel://:hunter2@a/main/one", "redis+cluster://:hunter2@a/1",
 	} {
 		if err := (RedisConfig{URL: url}).Check(); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: %v", url, err)
 		}
 	}
+}
+
+func TestRedisURLsOfSeveralHosts(t *testing.T) {
+	for url, want := range map[string]string{
+		"redis+sentinel://a,b:1/main":            "[a:26379 b:1] main 0 ",
+		"rediss+sentinel://u:p%2F,@[::1]/main/2": "[[::1]:26379] main 2 p/,",
+		"redis+cluster://:p@a,[::1]:7000/":       "[a:6379 [::1]:7000]  0 p",
+	} {
+		d, err := RedisConfig{URL: url}.read()
+		must(t, err)
+		if got := fmt.Sprintf("%v %s %d %s", d.seeds, d.primaryName, d.options.DB, d.sentinelPassword); got != want {
+			t.Errorf("%s: got %q, want %q", url, got, want)
+		}
+	}
+}
+
+func wantRisks(t *testing.T, r *Redis, want ...string) {
+	t.Helper()
+	risks, err := r.Risks(t.Context())
+	must(t, err)
+	var kinds []string
+	for _, risk := range risks {
+		kinds = append(kinds, risk.Kind)
+	}
+	if !slices.Equal(kinds, want) {
+		t.Errorf("got the risks %+v, want %q", risks, want)
+	}
+}
+
+func TestEvictionIsFoundWithoutCONFIG(t *testing.T) {
+	valkey := startValkey(t, stack.ValkeyOptions{Flags: []string{
+		"--user", "managed", "on", ">hunter2", "~*", "&*", "+@all", "-config",
+		"--user", "narrow", "on", ">hunter2", "~*", "&*", "+@all", "-@dangerous",
+	}})
+	r := openRedis(t, RedisConfig{URL: "redis://managed:hunter2@" + valkey.Addr})
+	wantRisks(t, r)
+	_, err := valkey.Do(t.Context(), "config", "set", "maxmemory-policy", "volatile-lru", "maxmemory", "4mb")
+	must(t, err)
+	wantRisks(t, r, "evicts")
+	for i := range 100 {
+		must(t, r.Set(t.Context(), fmt.Sprint(i), make([]byte, 64<<10), time.Hour))
+	}
+	wantRisks(t, r, "evicted")
+
+	narrow := openRedis(t, RedisConfig{URL: "redis://narrow:hunter2@" + valkey.Addr})
+	wantRisks(t, narrow, "unknown")
+	must(t, narrow.Set(t.Context(), "k", nil, time.Hour))
 }

@@ -36,9 +36,16 @@ type Store interface {
 	// first called; ctx bounds only the set-up. deliver may be called concurrently, must not block,
 	// and must neither keep nor change the message.
 	Subscribe(ctx context.Context, topic string, deliver func(message []byte)) (stop func(), err error)
+	// Epoch names the store's present history. While it stays the same, no write has been undone by a
+	// failover or a restart. It is empty where that cannot happen, or cannot be told.
+	Epoch(ctx context.Context) (string, error)
 	// Close releases the store. Later operations fail with [ErrClosed].
 	Close() error
 }
+
+// OtherEpoch tells a caller why an approval from another [Store.Epoch] does not count.
+const OtherEpoch = "the store has failed over or restarted, so an earlier call may have used this answer; " +
+	"read the data, then ask again"
 
 var (
 	// ErrFull means that the store has no room until something in it expires.

@@ -64,11 +64,18 @@ type rig struct {
 
 // newRig has one node read through Parse Server alone, and two with MongoDB beside it.
 func newRig(t *testing.T, nodes, rows int, valkey *stack.Valkey) *rig {
-	r := &rig{crashApp: sharedCrashApp(t), rows: rows, valkey: valkey}
-	body := crashOptions
-	if valkey != nil {
-		body += "store redis " + valkey.URL + "\n"
+	if valkey == nil {
+		return newRigWith(t, nodes, rows, "")
 	}
+	r := newRigWith(t, nodes, rows, "store redis "+valkey.URL+"\n")
+	r.valkey = valkey
+	return r
+}
+
+// newRigWith takes further options of the handler.
+func newRigWith(t *testing.T, nodes, rows int, more string) *rig {
+	r := &rig{crashApp: sharedCrashApp(t), rows: rows}
+	body := crashOptions + more
 	if nodes > 1 {
 		body += "mongo_uri " + r.DatabaseURI + "\n"
 	}

@@ -114,13 +114,13 @@ func TestFaults(t *testing.T) {
 	for _, n := range c.tenants {
 		watchers = append(watchers, c.watch(t, n))
 	}
-	newTrial(t, harness.Patience).awaitService(watchers)
+	c.newTrial(t, harness.Patience).awaitService(watchers)
 	if t.Failed() {
 		t.Fatal("the checks fail with no fault")
 	}
 	for _, f := range c.faults() {
 		if *full || slices.Contains(shortForm, f.name) {
-			t.Run(f.name, func(t *testing.T) { f.inject(t, watchers) })
+			t.Run(f.name, func(t *testing.T) { f.inject(t, c, watchers) })
 		}
 	}
 	for _, node := range c.nodes {
@@ -144,8 +144,8 @@ func (f fault) slack() time.Duration {
 	return admissionLimit
 }
 
-func (f fault) inject(t *testing.T, watchers []*watcher) {
-	tr := newTrial(t, f.slack())
+func (f fault) inject(t *testing.T, c *cluster, watchers []*watcher) {
+	tr := c.newTrial(t, f.slack())
 	stopLoad := tr.load()
 	defer stopLoad()
 	time.Sleep(10 * loadInterval)

@@ -39,8 +39,8 @@ type trial struct {
 	slowest  time.Duration
 }
 
-func newTrial(t *testing.T, slack time.Duration) *trial {
-	tr := &trial{cluster: sharedCluster(t), t: t, slack: slack, failures: map[string]int{}}
+func (c *cluster) newTrial(t *testing.T, slack time.Duration) *trial {
+	tr := &trial{cluster: c, t: t, slack: slack, failures: map[string]int{}}
 	tr.checks = allChecks(&tr.writes)
 	return tr
 }

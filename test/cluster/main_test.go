@@ -81,8 +81,16 @@ var sharedCluster = harness.Shared(func(tb testing.TB) *cluster {
 	c := &cluster{
 		mongo: harness.NewMongo(tb, stack.MongoOptions{}), valkey: harness.NewValkey(tb, stack.ValkeyOptions{}),
 	}
+	var linkedURI string
+	c.toMongo, linkedURI = harness.LinkTo(tb, c.mongo.URI("app"))
+	c.start(tb, c.mongo.URI("app"), linkedURI)
+	return c
+})
+
+// start needs the store. Parse Server reaches the database by one URI, and the nodes by the other.
+func (c *cluster) start(tb testing.TB, databaseURI, mongoURI string) {
 	c.app = harness.NewApp(tb, stack.ParseOptions{
-		DatabaseURI:      c.mongo.URI("app"),
+		DatabaseURI:      databaseURI,
 		LiveQueryClasses: []string{"Ping"},
 		Extra:            map[string]any{"maxLimit": pageSize},
 	})
@@ -93,10 +101,9 @@ var sharedCluster = harness.Shared(func(tb testing.TB) *cluster {
 	c.database = client.Database("app")
 
 	linked := *c.app.Parse
-	var liveQueryURL, mongoURI, storeURL string
+	var liveQueryURL, storeURL string
 	c.toParse, linked.URL = harness.LinkTo(tb, c.app.URL)
 	c.toLiveQuery, liveQueryURL = harness.LinkTo(tb, c.app.LiveQueryURL)
-	c.toMongo, mongoURI = harness.LinkTo(tb, c.app.DatabaseURI)
 	c.toValkey, storeURL = harness.LinkTo(tb, c.valkey.URL)
 	c.embedder = harness.NewProvider(tb, "openai")
 	c.toEmbedder, c.embedder.URL = harness.LinkTo(tb, c.embedder.URL)
@@ -118,8 +125,7 @@ var sharedCluster = harness.Shared(func(tb testing.TB) *cluster {
 		awaitReadiness(tb, caddy, http.StatusOK)
 	}
 	c.awaitVectors(tb)
-	return c
-})
+}
 
 // entrances are where a request can be sent.
 func (c *cluster) entrances() []*harness.Caddy {

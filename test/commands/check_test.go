@@ -202,6 +202,10 @@ func TestCheckTriesTheStore(t *testing.T) {
 	l, valkey := sharedLibrary(t), harness.NewValkey(t, stack.ValkeyOptions{})
 	config := "store redis " + valkey.URL + "\n" + members("classes Loan")
 	l.run(t, config, "check").want(t, 0, "The store answers")
+	client := valkey.Client()
+	defer client.Close()
+	harness.Check(t, client.ConfigSet(t.Context(), "maxmemory-policy", "volatile-lru").Err())
+	l.run(t, config, "check").want(t, 0, "maxmemory-policy is volatile-lru", "noeviction")
 	valkey.Kill()
 	l.run(t, config, "check").want(t, 1, "The store does not work")
 }

@@ -19,6 +19,19 @@ type Store struct {
 	URL  string
 	// CAFile is empty for the system's certificate authorities.
 	CAFile string
+
+	SentinelUsername, SentinelPassword string
+	// WaitReplicas is nil to follow the server.
+	WaitReplicas *int
+}
+
+func (s *Store) redis() store.RedisConfig {
+	return store.RedisConfig{
+		URL:              s.URL,
+		SentinelUsername: s.SentinelUsername,
+		SentinelPassword: s.SentinelPassword,
+		WaitReplicas:     s.WaitReplicas,
+	}
 }
 
 func (s *Spec) validateStore() error {
@@ -33,7 +46,7 @@ func (s *Spec) validateStore() error {
 	case s.isUnread(s.Store.URL):
 		return nil
 	}
-	return option.In("store", store.RedisConfig{URL: s.Store.URL}.Check())
+	return option.In("store", s.Store.redis().Check())
 }
 
 // loadStore reads the store's certificate authorities, and dials nothing. Addresses stay out of the
@@ -43,7 +56,8 @@ func (e *Endpoint) loadStore() error {
 	if s.Store == nil {
 		return nil
 	}
-	config := &store.RedisConfig{URL: s.Store.URL, Namespace: []string{s.App.AppID, s.Label(), s.Path}}
+	config := s.Store.redis()
+	config.Namespace = []string{s.App.AppID, s.Label(), s.Path}
 	var authorities []byte
 	if s.Store.CAFile != "" {
 		var err error
@@ -52,8 +66,13 @@ func (e *Endpoint) loadStore() error {
 			return option.In("ca_file", err)
 		}
 	}
-	e.Redis = config
-	e.storeDigest = sha256.Sum256(fmt.Appendf(nil, "%q %q %q", config.URL, config.Namespace, authorities))
+	e.Redis = &config
+	settings := fmt.Appendf(nil, "%q %q %q %q %q",
+		config.URL, config.Namespace, authorities, config.SentinelUsername, config.SentinelPassword)
+	if config.WaitReplicas != nil {
+		settings = fmt.Append(settings, *config.WaitReplicas)
+	}
+	e.storeDigest = sha256.Sum256(settings)
 	return config.Check()
 }
 

@@ -101,6 +101,13 @@ func (c *checker) checkStore(ctx context.Context) {
 		return
 	}
 	c.ok("The store answers.")
+	risks, err := shared.Risks(ctx)
+	if err != nil {
+		c.unanswered("The store's settings cannot be read", err)
+	}
+	for _, risk := range risks {
+		c.warn(risk.Fix, "%s", risk.Problem)
+	}
 }
 
 // tryStore runs a script and subscribes, which a Redis user may be denied one by one.

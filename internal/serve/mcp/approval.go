@@ -51,6 +51,7 @@ var (
 	storeFailed    = unanswered("the session store failed")
 	tooManyPending = unanswered("too many approvals are pending")
 	notAsked       = unanswered("the answer is to no open question")
+	storeWentBack  = unanswered(store.OtherEpoch)
 	otherChange    = unanswered("the arguments or the data differ from those shown; ask again")
 )
 

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -19,6 +20,8 @@ const (
 	// stateFormat is a requestState: when it was issued, in Unix milliseconds, and a random part.
 	// The whole names a value in the store, so it cannot be altered and needs no signature.
 	stateFormat = "v1.%d.%s"
+	// epochMark joins the store's epoch, if it has one, to the random part.
+	epochMark = "."
 )
 
 // inputRequired ends a stateless call with a question. The client repeats the call with the answer.
@@ -44,7 +47,14 @@ func (a *approvalCall) requireInput(ctx context.Context, proposal agent.Proposal
 	if !canElicit(a.call.meta.capabilities) {
 		return noCapability
 	}
+	epoch, err := a.server.store.Epoch(ctx)
+	if err != nil {
+		return a.failed(ctx, err)
+	}
 	state := fmt.Sprintf(stateFormat, time.Now().UnixMilli(), rand.Text())
+	if epoch != "" {
+		state += epochMark + epoch
+	}
 	key := a.stateKey(state)
 	reserved, err := a.reserve(ctx, key, proposal.Timeout)
 	switch {
@@ -67,7 +77,8 @@ func (a *approvalCall) requireInput(ctx context.Context, proposal agent.Proposal
 // redeem is the [agent.Approver] of a repeated call. Whatever the verdict, the state is used up.
 func (a *approvalCall) redeem(ctx context.Context, proposal agent.Proposal) agent.Verdict {
 	var issued int64
-	if _, err := fmt.Sscanf(a.state.Str, stateFormat, &issued, new(string)); err != nil {
+	var rest string
+	if _, err := fmt.Sscanf(a.state.Str, stateFormat, &issued, &rest); err != nil {
 		return notAsked
 	}
 	digest, taken, err := a.takeState(ctx)
@@ -87,7 +98,22 @@ func (a *approvalCall) redeem(ctx context.Context, proposal agent.Proposal) agen
 	if verdict == approved && digest != proposal.Digest {
 		return otherChange
 	}
+	if _, epoch, hasEpoch := strings.Cut(rest, epochMark); verdict == approved && hasEpoch {
+		return a.approveWithin(ctx, epoch)
+	}
 	return verdict
+}
+
+// approveWithin refuses a state from another epoch: it may have been used, and brought back.
+func (a *approvalCall) approveWithin(ctx context.Context, epoch string) agent.Verdict {
+	present, err := a.server.store.Epoch(ctx)
+	switch {
+	case err != nil:
+		return a.failed(ctx, err)
+	case present != epoch:
+		return storeWentBack
+	}
+	return approved
 }
 
 // takeState deletes the call's requestState, and returns the digest of the change that was shown.

@@ -68,6 +68,7 @@ func (x *exchange) claim() error {
 	var old []byte
 	if own.id != "" {
 		old = owner
+		ctx = store.Expendable(ctx) // A renewal that is lost leaves the claim as it was.
 	}
 	if _, err := x.server.store.Swap(ctx, claimKeyPrefix+id, old, owner, sessionLifetime); err != nil {
 		return storeOutage(err)

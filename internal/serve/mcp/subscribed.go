@@ -76,6 +76,8 @@ func (x *exchange) storeURIs(ctx context.Context, stored []byte, uris []string) 
 				"End a session, or try again later.").at(fault.LimitSessions)
 		}
 	}
+	// An open stream puts back a list that the store has lost.
+	ctx = store.Expendable(ctx)
 	swapped, err := x.server.store.Swap(ctx, subscribedKeyPrefix+x.session.id, stored, encodeURIs(uris), abandonedAfter)
 	if err != nil {
 		return false, storeOutage(err)

@@ -4,9 +4,13 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/mcp"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
@@ -14,6 +18,7 @@ import (
 
 const (
 	checkInterval = time.Second
+	riskInterval  = 5 * time.Second
 	probeName     = "node:v1:probe"
 	sharedKeyName = "node:v1:signing_key"
 	// sharedKeyLifetime counts from when a node last ran, and outlasts all that the key signed.
@@ -33,12 +38,17 @@ type storeMonitor struct {
 	key           []byte
 	reconnections int64
 	hearsKeys     bool
+	// risks are those that the log has been told of, and that still held at riskCheck.
+	risks     []store.Risk
+	riskCheck rate.Sometimes
 }
 
 func newStoreMonitor(state *State, shared *store.Redis) *storeMonitor {
 	ctx, stop := context.WithCancel(context.Background())
 	m := &storeMonitor{state: state, store: shared, stop: stop, checked: make(chan struct{})}
-	m.start = sync.OnceFunc(func() { go m.run(ctx) })
+	m.riskCheck.Interval = riskInterval
+	// A node serves reads while replicas are behind, and puts back a key that the store has lost.
+	m.start = sync.OnceFunc(func() { go m.run(store.Expendable(ctx)) })
 	return m
 }
 
@@ -62,12 +72,29 @@ func (m *storeMonitor) run(ctx context.Context) {
 			config.Logger.Info("the store works: this node is ready")
 		}
 		markChecked()
+		if err == nil {
+			m.riskCheck.Do(func() { m.reportRisks(ctx, config.Logger) })
+		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(checkInterval):
 		}
 	}
+}
+
+// reportRisks warns once each time that a risk arises.
+func (m *storeMonitor) reportRisks(ctx context.Context, logger *slog.Logger) {
+	risks, err := m.store.Risks(ctx)
+	if err != nil {
+		return // The next check reports a store that does not work.
+	}
+	for _, risk := range risks {
+		if !slices.ContainsFunc(m.risks, func(told store.Risk) bool { return told.Kind == risk.Kind }) {
+			logger.WarnContext(ctx, "the store is at risk", "cause", risk.Problem, "fix", risk.Fix)
+		}
+	}
+	m.risks = risks
 }
 
 // check writes and listens, since a replica or a narrow ACL would pass a mere ping.

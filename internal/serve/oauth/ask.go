@@ -8,6 +8,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/preview"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 )
 
 // This file is the approval page as a call meets it.
@@ -126,6 +127,14 @@ func (s *Server) takeAnswer(ctx context.Context, q *question) (agent.Verdict, er
 	taken, err := s.advance(ctx, q, to)
 	if err != nil || !taken {
 		return unanswered("another call has just used the answer"), err
+	}
+	if q.Epoch == "" {
+		return verdict, nil
+	}
+	// A yes from another epoch may have been used, and brought back.
+	epoch, err := s.state.Store.Epoch(ctx)
+	if err != nil || epoch != q.Epoch {
+		return unanswered(store.OtherEpoch), err
 	}
 	return verdict, nil
 }

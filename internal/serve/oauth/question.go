@@ -61,6 +61,8 @@ type question struct {
 	Target   *preview.Target `json:"target,omitempty"`
 	// Blocks is how many of them the preview takes.
 	Blocks int `json:"blocks,omitempty"`
+	// Epoch is the store's when the user said yes.
+	Epoch string `json:"epoch,omitempty"`
 
 	// id names it, and record is what the store had: nil if there is no such question.
 	id     string
@@ -109,6 +111,13 @@ func (s *Server) advance(ctx context.Context, q *question, to stage) (bool, erro
 	next.Message, next.Preview, next.Title = "", "", ""
 	if next.isAnswered() {
 		next.Deadline = s.now().Add(q.Timeout)
+	}
+	if to == approved {
+		epoch, err := s.state.Store.Epoch(ctx)
+		if err != nil {
+			return false, err
+		}
+		next.Epoch = epoch
 	}
 	ttl := max(q.Forget.Sub(s.now()), next.Deadline.Sub(s.now()), time.Second)
 	next.record = []byte(s.sealer.seal(asQuestion, next))
