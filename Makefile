@@ -7,13 +7,14 @@ JOBS = 2
 DEMO_PORT = 8642
 # Narrow dist with TARGETS, as in: make dist TARGETS=linux/amd64
 TARGETS = linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+IMAGE_TARGETS = linux/amd64 linux/arm64
 VERSION = $(shell git describe --tags --always --dirty)
 
 # The settings of xcaddy and of dist. The targets that use them share one compilation of Caddy.
 STATIC = CGO_ENABLED=0 GOFLAGS="$$(go env GOFLAGS) -trimpath"
 TEST_CADDY = $(CURDIR)/.cache/test/caddy
 
-.PHONY: build dist docs demo quick test versions hosts fixtures knockouts bench siege lint
+.PHONY: build dist image docs demo quick test versions hosts fixtures knockouts bench siege lint
 
 # bin/caddy, as xcaddy.json describes it.
 build:
@@ -22,6 +23,10 @@ build:
 # An archive in dist/ for each target, and their checksums.
 dist:
 	go run ./dev/dist -version "$(VERSION)" $(TARGETS)
+
+# dist/caddy-parse-mcp-image.tar, an OCI image for docker load. It needs no container engine.
+image:
+	go run ./dev/dist -image -version "$(VERSION)" $(IMAGE_TARGETS)
 
 # Rewrites the pages that follow from the code.
 docs:

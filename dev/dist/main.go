@@ -1,5 +1,5 @@
 // Command dist builds a release archive for each target, such as linux/amd64, and their checksums.
-// Run it from the root of the checkout.
+// With -image it builds one container image for them all. Run it from the root of the checkout.
 package main
 
 import (
@@ -38,18 +38,21 @@ var (
 func main() {
 	version := flag.String("version", "", "what serverInfo and the archives' names show")
 	output := flag.String("output", "dist", "the folder whose archives are replaced")
+	asImage := flag.Bool("image", false, "build an OCI image in place of the archives")
 	flag.Parse()
-	if err := release(*version, *output, flag.Args()); err != nil {
+	publish := release
+	if *asImage {
+		publish = releaseImage
+	}
+	if err := publish(*version, *output, flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, "dist:", err)
 		os.Exit(1)
 	}
 }
 
-func release(version, output string, targets []string) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer stop()
+func checkArguments(version string, targets []string) error {
 	if !versionForm.MatchString(version) {
-		return fmt.Errorf("%q is no version: run make dist VERSION=v1.0.0", version)
+		return fmt.Errorf("%q is no version: give make one, as in VERSION=v1.0.0", version)
 	}
 	for _, target := range targets {
 		if !targetForm.MatchString(target) {
@@ -58,6 +61,15 @@ func release(version, output string, targets []string) error {
 	}
 	if len(targets) == 0 {
 		return errors.New("name at least one target, such as linux/amd64")
+	}
+	return nil
+}
+
+func release(version, output string, targets []string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	if err := checkArguments(version, targets); err != nil {
+		return err
 	}
 	if err := removeArchives(output); err != nil {
 		return err
@@ -107,10 +119,7 @@ func pack(ctx context.Context, version, target string) (name string, archive []b
 		return "", nil, err
 	}
 	defer os.RemoveAll(stage)
-	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags", "-s -w -X "+releaseVariable+"="+version,
-		"-o", filepath.Join(stage, binary), "./cmd/caddy")
-	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+processor), os.Stderr
-	if err := build.Run(); err != nil {
+	if err := compile(ctx, version, target, filepath.Join(stage, binary)); err != nil {
 		return "", nil, err
 	}
 	files, err := contents(name, filepath.Join(stage, binary))
@@ -120,6 +129,16 @@ func pack(ctx context.Context, version, target string) (name string, archive []b
 	var packed bytes.Buffer
 	err = compress(&packed, files)
 	return name + extension, packed.Bytes(), err
+}
+
+// compile writes a static Caddy for the target to a file.
+func compile(ctx context.Context, version, target, file string) error {
+	system, processor, _ := strings.Cut(target, "/")
+	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags", "-s -w -X "+releaseVariable+"="+version,
+		"-o", file, "./cmd/caddy")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+processor)
+	build.Stderr = os.Stderr
+	return build.Run()
 }
 
 // contents has no owner or time of this machine, so that one commit gives one checksum.

@@ -139,7 +139,7 @@ func (j *Journal) Take(ctx context.Context, owner, id string) (*Work, error) {
 	w.hasPlan = !w.IsDone()
 	isOutdated := w.hasPlan && j.storage.Load().Witness.hasSeen(stepName(seen.Step))
 	if isOutdated {
-		return nil, errOutdated(ctx, place, seen)
+		return nil, refuseOutdated(ctx, place, seen)
 	}
 	w.GiveUpPending()
 	w.lease, err = place.acquire(ctx, seen, w.Change, seen.Expires)
@@ -152,9 +152,9 @@ func (j *Journal) Take(ctx context.Context, owner, id string) (*Work, error) {
 // stepName is what a Witness remembers of a step that a Change has left behind.
 func stepName(step string) string { return "step:" + step }
 
-// errOutdated is for a Change that is known to have gone further than its record says. It returns nil
+// refuseOutdated is for a Change that is known to have gone further than its record says. It returns nil
 // if the record has only moved on since it was seen.
-func errOutdated(ctx context.Context, place slot, seen sighting) error {
+func refuseOutdated(ctx context.Context, place slot, seen sighting) error {
 	again, err := place.read(ctx, nil)
 	if err != nil || again.Step != seen.Step {
 		return err

@@ -18,7 +18,7 @@ import (
 // caddyBinary is the one that make test built for all packages, or else a build for this package.
 var caddyBinary = Shared(func(tb testing.TB) string {
 	if binary := os.Getenv("PARSE_MCP_CADDY"); binary != "" {
-		dependOnCheckout(tb)
+		DependOnCheckout(tb)
 		return binary
 	}
 	return BuildCaddy(tb, "./cmd/caddy")
@@ -37,13 +37,13 @@ func BuildCaddy(tb testing.TB, main string) string {
 	race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	binary, err := stack.BuildCaddyFrom(tb.Context(), main, race)
 	Check(tb, err)
-	dependOnCheckout(tb)
+	DependOnCheckout(tb)
 	return binary
 }
 
-// dependOnCheckout makes go test run the package again after any change to the checkout. It caches
+// DependOnCheckout makes go test run the package again after any change to the checkout. It caches
 // results by the files and folders that a test opens, and cannot see those that a child process does.
-func dependOnCheckout(tb testing.TB) {
+func DependOnCheckout(tb testing.TB) {
 	tb.Helper()
 	root, err := stack.Root()
 	Check(tb, err)
