@@ -118,7 +118,9 @@ func (s *Server) submitAccount(w http.ResponseWriter, r Request) error {
 	}
 	sent := pages.ReadSubmission(form)
 	if visitor != nil && sent.SignOut {
-		s.endVisit(w, r, visitor)
+		if err := s.signOut(w, r, visitor); err != nil {
+			return err
+		}
 	}
 	if sent.SignOut {
 		return s.take(w, r, noticeStep(http.StatusOK, signedOut(r, "You can close this page.")))

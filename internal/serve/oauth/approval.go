@@ -164,14 +164,14 @@ func (s *Server) obstacleTo(r Request, f *flow, q *question) (*step, error) {
 	if f.User.Session.Token == "" { // a form of the first format, which kept no session
 		return nil, nil
 	}
-	live, err := s.isLive(ctx, f.User.Session)
+	live, err := s.isSignedIn(ctx, f.User)
 	if err != nil {
 		return nil, err
 	}
 	if !live {
 		return new(noticeStep(http.StatusForbidden, pages.Notice{
 			Title: "Sign in again",
-			Text:  "You have been signed out, as happens when a password changes. Nothing was changed.",
+			Text:  "You have been signed out, as also happens when a password changes. Nothing was changed.",
 			Next:  &pages.Next{URL: approvalLink(r, q.id), Text: "Sign in to review the change"},
 		})), nil
 	}

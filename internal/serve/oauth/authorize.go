@@ -105,6 +105,8 @@ func (s *Server) submitConsent(r Request, f *flow, sent pages.Submission) (step,
 		if err != nil || f.User == nil {
 			return again, err
 		}
+	} else if err := s.checkSignedIn(r.Context(), f.User); err != nil {
+		return step{}, err
 	}
 	ref, err := s.addGrant(r.Context(), r.Endpoint, f.User, a)
 	if err != nil {

@@ -37,6 +37,8 @@ type user struct {
 	ID      string  `json:"id"`
 	Name    string  `json:"name"`
 	Session session `json:"session"`
+	// LastSignOut is the mark of the user's latest sign-out before this sign-in.
+	LastSignOut string `json:"last_sign_out,omitempty"`
 }
 
 // bindFlow starts a flow's time, and ties it to the sender's browser.
@@ -146,6 +148,12 @@ func (s *Server) advanceFlow(r Request, f *flow, sent pages.Submission) (step, e
 
 // afterSignIn takes a flow whose user has just become known.
 func (s *Server) afterSignIn(r Request, f *flow) (step, error) {
+	mark, err := s.lastSignOut(r.Context(), f.User)
+	if err != nil {
+		s.endSession(r.Context(), f.User.Session)
+		return step{}, err
+	}
+	f.User.LastSignOut = mark
 	if f.Approval != nil {
 		return s.admitApprover(r, f)
 	}

@@ -2,6 +2,7 @@ package oauth
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"net/http"
 	"time"
@@ -12,6 +13,8 @@ import (
 const (
 	visitCookie   = "parse_mcp_visit"
 	visitLifetime = 15 * time.Minute
+	// signOutLifetime outlasts each visit and flow that began before a sign-out.
+	signOutLifetime = visitLifetime + flowLifetime
 )
 
 // A visit is a user's short sign-in to the pages themselves. It is sealed in a cookie, so any node
@@ -36,21 +39,50 @@ func (s *Server) visitor(r Request) (*user, error) {
 	if !opened || !s.isOwnBrowser(r, v.Browser) || v.Endpoint != r.Endpoint || s.now().After(v.Expires) {
 		return nil, nil
 	}
-	live, err := s.isLive(r.Context(), v.User.Session)
+	live, err := s.isSignedIn(r.Context(), &v.User)
 	if err != nil || !live {
 		return nil, err
 	}
 	return &v.User, nil
 }
 
-func (s *Server) endVisit(w http.ResponseWriter, r Request, visitor *user) {
+// signOut ends each of a user's sign-ins to the pages. It leaves a mark in the store, since an open page may
+// hold a session of its own, or one that is the app's and goes on.
+func (s *Server) signOut(w http.ResponseWriter, r Request, visitor *user) error {
+	err := s.state.Store.Set(r.Context(), s.signOutKey(visitor), []byte(rand.Text()), signOutLifetime)
+	if err != nil {
+		return err
+	}
 	s.endSession(r.Context(), visitor.Session)
 	dropCookie(w, r, visitCookie)
+	return nil
 }
 
-// isLive asks Parse Server, which ends a session at logout and when the password changes.
-func (s *Server) isLive(ctx context.Context, checked session) (bool, error) {
-	_, err := s.config.Parse.UserOf(ctx, checked.Token)
+func (s *Server) signOutKey(who *user) string {
+	return "oauth:v1:signed-out:" + s.sealer.name("user", who.ID)
+}
+
+// lastSignOut returns the mark of a user's recent sign-out, or "".
+func (s *Server) lastSignOut(ctx context.Context, who *user) (string, error) {
+	mark, _, err := s.state.Store.Get(ctx, s.signOutKey(who))
+	return string(mark), err
+}
+
+func (s *Server) checkSignedIn(ctx context.Context, who *user) error {
+	signedIn, err := s.isSignedIn(ctx, who)
+	if err != nil || signedIn {
+		return err
+	}
+	return forbid("You have been signed out. Go back to your assistant and start again.")
+}
+
+// isSignedIn also asks Parse Server, which ends a session at logout and when the password changes.
+func (s *Server) isSignedIn(ctx context.Context, who *user) (bool, error) {
+	mark, err := s.lastSignOut(ctx, who)
+	if err != nil || mark != "" && mark != who.LastSignOut {
+		return false, err
+	}
+	_, err = s.config.Parse.UserOf(ctx, who.Session.Token)
 	if errors.Is(err, parse.ErrInvalidSession) {
 		return false, nil
 	}
