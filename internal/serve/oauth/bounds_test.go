@@ -1,13 +1,17 @@
 package oauth
 
 import (
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
 	"sync"
 	"testing"
+	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
+	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
 )
 
 func TestOneAccountCannotFillTheStoreWithTaps(t *testing.T) {
@@ -67,4 +71,21 @@ func TestReviewsThatAreNotReadAreBoundedForEachUser(t *testing.T) {
 	refused.want(http.StatusTooManyRequests, "still loading", "Try again")
 	others.want(http.StatusOK, "Approve")
 	s.get(link).want(http.StatusOK, "Approve")
+}
+
+func TestAFewAccountsCannotFillTheStoreWithPreviews(t *testing.T) {
+	s := newSite(t)
+	keyed, err := s.withSealer()
+	harness.Check(t, err)
+	for account := range 10 {
+		greedy := &question{User: fmt.Sprint("greedy-", account), Timeout: time.Minute}
+		greedy.Slots.ID = greedy.User
+		for range 128 {
+			_ = keyed.holdBlock(t.Context(), greedy)
+		}
+	}
+	got := s.propose("newcomer", many("a", 2))
+	if got.Outcome != agent.Deferred {
+		t.Errorf("a newcomer's change of 10,000 rows got %+v", got)
+	}
 }

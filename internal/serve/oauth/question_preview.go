@@ -22,10 +22,12 @@ const (
 	smallPreview   = 32 << 10
 	maxPreviewSize = 4 << 20
 	blockSize      = 256 << 10
-	maxOwnBlocks   = 32
-	maxBlocks      = 128
 	blockPool      = "oauth:v1:preview-blocks"
 )
+
+// blockShares says how full the pool may be for a user who holds up to so many blocks. The more a user
+// holds, the more is kept for others.
+var blockShares = []struct{ own, all int }{{own: 4, all: 128}, {own: 8, all: 96}, {own: 32, all: 64}}
 
 var errPreviewTooLarge = errors.New("the change is too large to show on a page; change fewer rows at once")
 
@@ -33,9 +35,24 @@ func previewKey(q *question) string { return "oauth:v1:preview:" + q.Slots.ID }
 
 func blockName(q *question, i int) string { return q.Slots.ID + ":" + strconv.Itoa(i) }
 
-func (s *Server) blockQuota(q *question) store.Quota {
-	owner := s.sealer.name("user", q.User)
-	return store.Quota{Pool: blockPool, Limit: maxBlocks, Owner: owner, OwnerLimit: maxOwnBlocks}
+func (s *Server) ownBlockPool(q *question) string {
+	return blockPool + ":" + s.sealer.name("user", q.User)
+}
+
+// holdBlock gives a question one more block.
+func (s *Server) holdBlock(ctx context.Context, q *question) error {
+	for _, share := range blockShares {
+		own, all := store.Pool{Name: s.ownBlockPool(q), Limit: share.own}, store.Pool{Name: blockPool, Limit: share.all}
+		held, err := store.HoldAll(ctx, s.state.Store, blockName(q, q.Blocks), q.Timeout, own, all)
+		if err != nil {
+			return err
+		}
+		if held {
+			q.Blocks++
+			return nil
+		}
+	}
+	return errTooManyQuestions
 }
 
 // storePreview sets q.Blocks, also if it fails.
@@ -46,14 +63,9 @@ func (s *Server) storePreview(ctx context.Context, q *question, asked preview.Qu
 	}
 	sealed := s.sealer.sealBytes(asPreview, packed)
 	for len(sealed) > smallPreview && q.Blocks*blockSize < len(sealed) {
-		held, err := s.blockQuota(q).Hold(ctx, s.state.Store, blockName(q, q.Blocks), q.Timeout)
-		if err != nil {
+		if err := s.holdBlock(ctx, q); err != nil {
 			return err
 		}
-		if !held {
-			return errTooManyQuestions
-		}
-		q.Blocks++
 	}
 	return s.state.Store.Set(ctx, previewKey(q), []byte(sealed), q.Timeout)
 }
@@ -86,7 +98,7 @@ func packPreview(asked preview.Question) ([]byte, error) {
 func (s *Server) dropPreview(ctx context.Context, q *question) {
 	_ = s.state.Store.Set(ctx, previewKey(q), nil, time.Millisecond)
 	for i := range q.Blocks {
-		_ = s.blockQuota(q).Release(ctx, s.state.Store, blockName(q, i))
+		_ = store.ReleaseAll(ctx, s.state.Store, blockName(q, i), s.ownBlockPool(q), blockPool)
 	}
 }
 
