@@ -206,7 +206,7 @@ func (r *argumentReader) row(param Param, field Field, value gjson.Result) (any,
 	if strings.HasPrefix(param.Type, idType) {
 		return target.ID, nil
 	}
-	return inParseForm(target), r.noteTarget(target, value)
+	return inParseForm(target), r.noteTarget(target)
 }
 
 func (r *argumentReader) period(field Field, value gjson.Result) (any, error) {

@@ -96,7 +96,7 @@ func (w *valueWriter) nestedPointer(at *place, field Field, value gjson.Result) 
 	if held := at.held(digestOfPointer(target), TypePointer); held != nil {
 		return held, nil
 	}
-	return w.partOf(inParseForm(target)), w.noteTarget(target, value)
+	return w.partOf(inParseForm(target)), w.noteTarget(target)
 }
 
 // object keeps the stored order of keys, and the keys that reads leave out.

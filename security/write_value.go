@@ -170,7 +170,7 @@ func (w *valueWriter) pointer(field Field, value gjson.Result) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return inParseForm(target), w.noteTarget(target, value)
+	return inParseForm(target), w.noteTarget(target)
 }
 
 func (w *valueWriter) readPointer(field Field, value gjson.Result) (Pointer, error) {
@@ -183,9 +183,9 @@ func (w *valueWriter) readPointer(field Field, value gjson.Result) (Pointer, err
 	return target, nil
 }
 
-func (w *valueWriter) noteTarget(target Pointer, value gjson.Result) error {
+func (w *valueWriter) noteTarget(target Pointer) error {
 	// The caller exists, whether or not the app lets them read their own row.
-	isMe := textOrMember(value, objectIDField, "id") == pointerToMe.ID && target.Class == userClass
+	isMe := target == Pointer{userClass, w.access.principal.UserID}
 	if isMe || slices.Contains(w.targets, target) {
 		return nil
 	}
