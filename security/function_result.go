@@ -165,25 +165,43 @@ func (m *rowMarker) list(list gjson.Result, at rowPlace) (string, error) {
 func (m *rowMarker) object(object gjson.Result, at rowPlace) (string, error) {
 	tag, class := memberText(object, "__type"), memberText(object, "className")
 	hasID := memberText(object, objectIDField) != ""
+	isRow := tag == "Object" || hasID && tag == "" && (at.inRow || !m.onlyNamesRow(object, class))
 	if i := slices.IndexFunc(at.promises, func(p promise) bool { return len(p.keys) == 0 }); i >= 0 {
 		promised := at.promises[i]
 		isOther := class != "" && m.access.unalias(class) != promised.view.Class()
 		if !hasID || isOther || !slices.Contains([]string{"", "Object", "Pointer"}, tag) {
 			return "", promised.errBroken()
 		}
-		class = promised.view.Class()
+		class, isRow = promised.view.Class(), true
 	}
 	isStray := at.inRow || m.blanksStrays && len(at.promises) == 0
 	switch {
 	case class != "" && hasID && tag == "Pointer":
 		return pointerJSON(class, memberText(object, objectIDField)), nil
-	case class != "" && (tag == "Object" || hasID && tag == ""):
+	case class != "" && isRow:
 		return m.row(object, class, at)
 	case isStray && hasID && member(object, createdAtField).Exists():
 		// It is a row of a class that nothing names, so no policy can be found for it.
 		return `{"__redacted":true}`, nil
 	}
 	return m.plainObject(object, at)
+}
+
+// onlyNamesRow reports whether an object says something about a row and holds none of its columns, as
+// {className, objectId, ok} does.
+func (m *rowMarker) onlyNamesRow(object gjson.Result, className string) bool {
+	class := m.access.schema.Class(m.access.unalias(className))
+	if class == nil || hasOnlyKeys(object, "className", objectIDField) {
+		return false
+	}
+	for key := range object.ForEach {
+		_, isColumn := class.Field(key.Str)
+		isColumn = isColumn || isDefaultField(key.Str) || key.Str == aclField || isInternalColumn(class.Name, key.Str)
+		if isColumn && key.Str != objectIDField {
+			return false
+		}
+	}
+	return true
 }
 
 // plainObject marks the rows inside an object that is not one itself.
