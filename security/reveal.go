@@ -1,11 +1,6 @@
 package security
 
-import (
-	"maps"
-	"slices"
-
-	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
-)
+import "slices"
 
 // This file says what the View hides in a form that a database can apply by itself.
 
@@ -31,18 +26,7 @@ func (v *View) RevealedOn(column string) (Reveal, bool) {
 }
 
 // Concealed returns every known class name for which [Access.Conceals] is true.
-func (a *Access) Concealed() []string {
-	known := slices.Concat(slices.Collect(maps.Keys(a.policy.Classes)), a.principal.Classes.Except)
-	for _, class := range names.SystemClasses() {
-		known = append(known, a.spellings(class)...)
-	}
-	if a.schema != nil {
-		known = append(known, a.schema.names...)
-	}
-	slices.Sort(known)
-	known = slices.Compact(known)
-	return slices.DeleteFunc(known, func(class string) bool { return !a.Conceals(class) })
-}
+func (a *Access) Concealed() []string { return a.pointerClasses().Concealed }
 
 // Unconcealed returns the classes of the schema whose pointers the principal sees.
 func (a *Access) Unconcealed() []string {
