@@ -10,6 +10,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -228,7 +229,32 @@ func hexDigest(subject []byte) string {
 	return hex.EncodeToString(digest[:])
 }
 
-// sortedKeys lets a repeated call spell the same arguments in another order.
+// sortedKeys lets a repeated call spell the same arguments in another order, unless the order decides
+// what they mean.
 func sortedKeys(value json.RawMessage) string {
+	if mayRepeatKey(gjson.ParseBytes(value), 0) {
+		return string(value)
+	}
 	return gjson.GetBytes(value, `@pretty:{"sortKeys":true}|@ugly`).Raw
+}
+
+// mayRepeatKey reports whether an object has a key twice, so that a reader takes the first or the last.
+// It ignores case, as encoding/json does.
+func mayRepeatKey(value gjson.Result, depth int) bool {
+	const maxDepth = 64
+	if value.Type != gjson.JSON {
+		return false
+	}
+	if depth > maxDepth {
+		return true
+	}
+	seen := map[string]bool{}
+	for key, member := range value.ForEach {
+		name := strings.ToLower(strings.ToUpper(key.Str))
+		if seen[name] || mayRepeatKey(member, depth+1) {
+			return true
+		}
+		seen[name] = value.IsObject()
+	}
+	return false
 }
