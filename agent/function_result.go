@@ -49,6 +49,9 @@ func (in *invocation) present(ctx context.Context, returned json.RawMessage, dry
 	if err != nil {
 		return in.withhold(ctx, result, err)
 	}
+	if current := attemptOf(ctx); current.claim != nil {
+		current.returned = rowsShownIn(gjson.ParseBytes(shaped), current.returned)
+	}
 	rules := redact.Rules{
 		Echoes:          &in.echoes,
 		Fields:          in.method.ResultFields,

@@ -70,6 +70,8 @@ type attempt struct {
 	foundNothing bool
 	// showsNoData is set if the result holds only ids and times.
 	showsNoData bool
+	// returned holds the rows that a function returned, whose classes and ids its result may leave out.
+	returned []security.Pointer
 }
 
 type attemptKey struct{}

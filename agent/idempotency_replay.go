@@ -105,10 +105,11 @@ func (c *Call) resultAgain(ctx context.Context, outcome *journal.Outcome) (json.
 // outcomeOf returns a result as it is kept, with what decides whether it may be shown again.
 func (c *Call) outcomeOf(ctx context.Context, result json.RawMessage) journal.Outcome {
 	result = c.fit(result, true)
-	if current := attemptOf(ctx); current.showsNoData || current.foundNothing {
+	current := attemptOf(ctx)
+	if current.showsNoData || current.foundNothing {
 		return journal.Outcome{Result: result}
 	}
-	shown := rowsShownIn(gjson.ParseBytes(result))
+	shown := rowsShownIn(gjson.ParseBytes(result), current.returned)
 	if len(shown) > maxWatchedRows {
 		return journal.Outcome{}
 	}
@@ -121,9 +122,8 @@ func (c *Call) outcomeOf(ctx context.Context, result json.RawMessage) journal.Ou
 	return journal.Outcome{Result: result, Reach: reach, Rows: readable}
 }
 
-// rowsShownIn finds the rows in a result. Plain data with an objectId is taken for a row of its class_name.
-func rowsShownIn(result gjson.Result) []security.Pointer {
-	var rows []security.Pointer
+// rowsShownIn adds the rows in a result to rows. Plain data with an objectId is taken for a row of its class_name.
+func rowsShownIn(result gjson.Result, rows []security.Pointer) []security.Pointer {
 	ownClass := result.Get("class_name").Str
 	unvisited := []gjson.Result{result}
 	for len(unvisited) > 0 && len(rows) <= maxWatchedRows {
@@ -131,8 +131,9 @@ func rowsShownIn(result gjson.Result) []security.Pointer {
 		unvisited = unvisited[1:]
 		class := cmp.Or(next.Get("className").Str, ownClass)
 		id := cmp.Or(next.Get("objectId").Str, next.Get("object_id").Str)
-		if names.IsClass(class) && names.IsObjectID(id) {
-			rows = append(rows, security.Pointer{Class: class, ID: id})
+		row := security.Pointer{Class: class, ID: id}
+		if names.IsClass(class) && names.IsObjectID(id) && !slices.Contains(rows, row) {
+			rows = append(rows, row)
 		}
 		for _, member := range next.ForEach {
 			if member.Type == gjson.JSON {
