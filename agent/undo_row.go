@@ -79,11 +79,14 @@ func (p *planner) restore(
 	ctx context.Context, row *loadedRow, stored security.Row, entry journal.Entry,
 ) (*rowEdit, error) {
 	var values compactjson.Object
-	var edited, unseen, refused []string
+	var edited, hidden, unseen, refused []string
 	for _, field := range entry.Fields {
 		current := columnIn(stored, field.Name)
 		// Comparing a hidden value with one that the caller has written would let them test guesses.
-		isHidden := row.hides(field.Name, current)
+		isHidden := p.hides(ctx, row, field.Name, current)
+		if isHidden {
+			hidden = append(hidden, field.Name)
+		}
 		if isHidden && updatedAtOf(stored) != entry.Saved {
 			unseen = append(unseen, field.Name)
 			continue
@@ -124,20 +127,23 @@ func (p *planner) restore(
 	if len(refused) > 0 {
 		reasons = append(reasons, "You cannot write the old value of: "+strings.Join(refused, ", ")+".")
 	}
-	return &rowEdit{row: row, write: write, leftAlone: strings.Join(reasons, " ")}, nil
+	return &rowEdit{row: row, write: write, leftAlone: strings.Join(reasons, " "), hidden: hidden}, nil
 }
 
 // hides reports whether policy, Parse Server or an afterFind keeps a column's stored value from the caller.
-func (r *loadedRow) hides(name string, stored gjson.Result) bool {
-	column, err := r.view.Column(name)
-	given := columnIn(r.stored, name)
+// An unset column counts if it may be withheld, or the answer would tell that it is unset.
+func (p *planner) hides(ctx context.Context, row *loadedRow, name string, stored gjson.Result) bool {
+	column, err := row.view.Column(name)
+	given := columnIn(row.stored, name)
 	switch {
 	case err != nil:
 		return true
-	case column.Type == security.TypeRelation || stored.Type == gjson.Null:
+	case column.Type == security.TypeRelation:
 		return false
+	case !given.Exists():
+		return stored.Type != gjson.Null || row.mayBeAltered || p.call.agent.showsProtected(ctx, p.view)
 	}
-	return !given.Exists() || (r.mayBeAltered && !sameValue(given, stored))
+	return row.mayBeAltered && !sameValue(given, stored)
 }
 
 func (p *planner) checkRestore(ctx context.Context, row *loadedRow, values json.RawMessage) (*security.Write, error) {
@@ -155,10 +161,11 @@ func (p *planner) checkRestore(ctx context.Context, row *loadedRow, values json.
 // hidden value is sent back even if the write left it as it was, so that the result does not tell.
 func (p *planner) oldValue(field journal.Field, current gjson.Result, isHidden bool) (value string, edited []string) {
 	before, after := gjson.ParseBytes(field.Before), gjson.ParseBytes(field.After)
+	column, _ := p.view.Schema().Field(field.Name)
 	switch {
 	case len(field.Linked)+len(field.Unlinked) > 0:
 		return p.oldLinks(field), nil
-	case sameValue(before, after) && (!isHidden || !before.Exists()):
+	case sameValue(before, after) && (!isHidden || column.Type == security.TypeRelation):
 		return "", nil
 	case sameValue(current, after):
 		return cmp.Or(before.Raw, unsetColumn), nil
@@ -225,9 +232,8 @@ func shownUndo(edit *rowEdit) shownRow {
 	for _, restored := range edit.write.Edits {
 		name := restored.Path.Field.Name
 		field := shownField{name: name}
-		_, hidden := row.view.Column(name)
 		switch {
-		case hidden != nil || row.mayBeAltered:
+		case slices.Contains(edit.hidden, name) || row.mayBeAltered:
 			field.words = "as it was"
 		case restored.Path.Field.Type == security.TypeRelation:
 			field.after = shownValue(row.view, restored.Value)

@@ -25,6 +25,8 @@ type rowEdit struct {
 	write *security.Write
 	// leftAlone says which fields an undo does not restore.
 	leftAlone string
+	// hidden names the fields of an undo whose values the caller may not be shown.
+	hidden []string
 }
 
 func (e *rowEdit) isUpdate() bool { return e.row != nil && e.write != nil }
