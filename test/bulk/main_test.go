@@ -57,7 +57,8 @@ func newWorld(tb testing.TB, databaseURI string) *world {
 	}
 	maps.Copy(task, plain)
 	w.CreateClass(tb, stack.Class{Name: "Task", Fields: task}, stack.Class{Name: "Protected", Fields: plain},
-		stack.Class{Name: "Tidy", Fields: plain}, stack.Class{Name: "Masked", Fields: plain})
+		stack.Class{Name: "Tidy", Fields: plain}, stack.Class{Name: "Masked", Fields: plain},
+		stack.Class{Name: "Stripped", Fields: plain})
 	return w
 }
 

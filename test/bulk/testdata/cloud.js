@@ -14,6 +14,15 @@ Parse.Cloud.afterFind("Masked", ({ objects }) => {
   return objects;
 });
 
+Parse.Cloud.afterFind("Stripped", ({ objects }) => {
+  for (const object of objects) {
+    object.set("title", undefined);
+  }
+  return objects;
+});
+
+Parse.Cloud.define("echo", ({ params }) => params.value ?? JSON.parse(params.json));
+
 Parse.Cloud.define("bump", async ({ params, user }) => {
   const options = { sessionToken: user.getSessionToken() };
   const task = await new Parse.Query("Task").get(params.objectId, options);
