@@ -112,7 +112,9 @@ func TestARowOverALimitIsShortened(t *testing.T) {
 	}{
 		"OfTheModel":   {"openai", harness.ProviderLimits{}, harness.ProviderMaxText * 3 / 4},
 		"OfTheAccount": {"openai", aMinutesWorth, 1500 * len("größe ")},
-		"OfAzure":      {"azure", aMinutesWorth, 1500 * len("größe ")},
+		// Voyage does not say that the text is too large, so this takes a minute to find out.
+		"OfVoyage": {"voyage", aMinutesWorth, 1500 * len("größe ")},
+		"OfAzure":  {"azure", aMinutesWorth, 1500 * len("größe ")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

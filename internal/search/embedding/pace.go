@@ -100,11 +100,12 @@ func (p *pace) blamesSize(size int, throttle *provider.Throttle, waited time.Dur
 }
 
 // ask embeds as many of the first texts as one request can take, and returns how many it tried. It
-// waits out a rate limit, with smaller requests if need be.
-func (c *Column) ask(ctx context.Context, texts []string) (vectors [][]float32, tried int, err error) {
+// waits out a rate limit, with smaller requests if need be. waited is how long they have been refused
+// already, and counts from the last change of size.
+func (c *Column) ask(
+	ctx context.Context, texts []string, waited time.Duration,
+) (vectors [][]float32, tried int, err error) {
 	texts = texts[:provider.BatchLen(c.embedder, texts)]
-	// waited counts from the last change of size.
-	var waited time.Duration
 	for {
 		sent, size := c.pace.next(texts)
 		vectors, err := c.request(ctx, sent)

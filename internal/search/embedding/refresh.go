@@ -195,7 +195,7 @@ func (b *batch) embed(ctx context.Context, rows []row, providerWorks bool) error
 		texts[i] = r.text
 	}
 	for len(rows) > 0 {
-		vectors, tried, err := b.ask(ctx, texts)
+		vectors, tried, err := b.ask(ctx, texts, rows[0].waited)
 		if err == nil {
 			err = b.write(ctx, rows[:tried], vectors)
 		} else {
@@ -214,6 +214,7 @@ func (b *batch) embed(ctx context.Context, rows []row, providerWorks bool) error
 // hold up the rest. A text is blamed only if it fails right after the provider has taken another.
 func (b *batch) isolate(ctx context.Context, rows []row, failure error, providerWorks bool) error {
 	if errors.Is(failure, errOverLimit) {
+		rows[0].waited = limitWindow
 		return b.embedShorter(ctx, rows[0], failure)
 	}
 	code := fault.AsError(failure).Code
@@ -221,7 +222,7 @@ func (b *batch) isolate(ctx context.Context, rows []row, failure error, provider
 		return failure
 	}
 	if !providerWorks || code != fault.InvalidArgument {
-		if _, _, err := b.ask(ctx, []string{probeText}); err != nil {
+		if _, _, err := b.ask(ctx, []string{probeText}, 0); err != nil {
 			return err
 		}
 	}

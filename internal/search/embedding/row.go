@@ -62,6 +62,8 @@ type row struct {
 	state        state
 	// shortened means that text is only the start of what digest stands for.
 	shortened bool
+	// waited spares a text that was over the rate limit another whole wait each time that it is shortened.
+	waited time.Duration
 }
 
 // shortenedTo is zero for a whole text.
