@@ -12,6 +12,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongolayout"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/numbers"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -105,6 +106,9 @@ func (c *Client) distinct(
 
 // filterValue reads a value in Parse's JSON form, unless it is a plain list or object.
 func filterValue(item gjson.Result) (security.Value, bool) {
+	if number, isNumber := numbers.InRow(item); isNumber {
+		return exactNumber(item, number), true
+	}
 	if item.Type != gjson.JSON {
 		return item.Value(), true
 	}
@@ -123,6 +127,15 @@ func filterValue(item gjson.Result) (security.Value, bool) {
 		return data, err == nil
 	}
 	return nil, false
+}
+
+// exactNumber keeps the digits of a 64-bit integer or a decimal, whose nearest double is another number.
+func exactNumber(item gjson.Result, nearest float64) security.Value {
+	_, holds := numbers.Double(item.Raw)
+	if item.Type == gjson.Number && (!holds || numbers.MayBeRoundedInteger(nearest)) {
+		return security.Decimal(item.Raw)
+	}
+	return nearest
 }
 
 // relation is the collection of pairs behind a Relation column.
