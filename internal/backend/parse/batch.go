@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 
 	"github.com/tidwall/gjson"
@@ -62,17 +61,13 @@ func (r Reader) WriteRows(ctx context.Context, class string, writes []RowWrite) 
 		result.Err = r.WriteRow(ctx, first.Method, class, first.ID, first.Body, &result.Reply)
 		return []RowResult{result}, nil
 	}
-	base, err := url.Parse(r.client.config.ServerURL)
-	if err != nil {
-		return nil, err
-	}
 	var batch batchRequest
 	for _, write := range writes {
 		path := ClassRoute(class)
 		if write.ID != "" {
 			path = rowPath(class, write.ID)
 		}
-		batch.Requests = append(batch.Requests, batchedWrite{write.Method, base.Path + path, write.Body})
+		batch.Requests = append(batch.Requests, batchedWrite{write.Method, r.client.mountPath + path, write.Body})
 	}
 	var replies []json.RawMessage
 	if err := r.write(ctx, http.MethodPost, "/batch", batch, &replies); err != nil {

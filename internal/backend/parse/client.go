@@ -64,8 +64,10 @@ var master = Credential{Master: true}
 // Client is safe for concurrent use.
 type Client struct {
 	config Config
-	http   *http.Client
-	probes *probeCache
+	// mountPath is that of ServerURL, with which each path inside a batch begins.
+	mountPath string
+	http      *http.Client
+	probes    *probeCache
 	// protections holds what the probes for protected fields have found.
 	protections protectionCache
 	// largestPage is the most rows that one reply has held: see [Client.mayBeClamped].
@@ -76,14 +78,29 @@ type Client struct {
 
 // New returns a Client. It dials nothing.
 func New(config Config) (*Client, error) {
-	if !isServerURL(config.ServerURL) {
+	config.ServerURL = strings.TrimRight(config.ServerURL, "/")
+	base, err := url.Parse(config.ServerURL)
+	if err != nil || !isServerURL(base) {
 		return nil, errors.New("server_url must be Parse Server's http or https address, such as " + exampleURL)
 	}
 	if config.AppID == "" {
 		return nil, errors.New("app_id is required")
 	}
-	config.ServerURL = strings.TrimRight(config.ServerURL, "/")
-	return &Client{config: config, probes: newProbeCache(config.TriggerTTL, config.Logger), http: &http.Client{
+	return &Client{
+		config:    config,
+		mountPath: base.Path,
+		http:      newHTTPClient(),
+		probes:    newProbeCache(config.TriggerTTL, config.Logger),
+	}, nil
+}
+
+func isServerURL(base *url.URL) bool {
+	isHTTP := base.Scheme == "http" || base.Scheme == "https"
+	return isHTTP && base.Host != "" && base.RawQuery == "" && base.Fragment == ""
+}
+
+func newHTTPClient() *http.Client {
+	return &http.Client{
 		Transport: &http.Transport{
 			Proxy:               http.ProxyFromEnvironment,
 			DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
@@ -94,16 +111,7 @@ func New(config Config) (*Client, error) {
 		},
 		// A redirect would carry the keys to wherever it points.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}, nil
-}
-
-func isServerURL(text string) bool {
-	base, err := url.Parse(text)
-	if err != nil {
-		return false
 	}
-	isHTTP := base.Scheme == "http" || base.Scheme == "https"
-	return isHTTP && base.Host != "" && base.RawQuery == "" && base.Fragment == ""
 }
 
 // Close releases idle connections.

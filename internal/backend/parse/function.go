@@ -24,7 +24,7 @@ type functionKey struct{}
 func (r Reader) RunFunction(ctx context.Context, call FunctionCall) (json.RawMessage, error) {
 	var reply struct{ Result json.RawMessage }
 	ctx = context.WithValue(ctx, functionKey{}, &call)
-	err := r.Write(ctx, http.MethodPost, "/functions/"+call.Name, call.Params, &reply)
+	err := r.Write(ctx, http.MethodPost, FunctionRoute(call.Name), call.Params, &reply)
 	return reply.Result, err
 }
 

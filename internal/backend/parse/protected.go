@@ -26,8 +26,6 @@ const (
 	confirmEvery = 10 * time.Minute
 	// probesAtOnce keeps the probes of a crowd from timing each other out.
 	probesAtOnce = 8
-	// codeConnectionFailed is how /batch reports that a part is over the rate limit.
-	codeConnectionFailed = 100
 )
 
 // ProtectedQuery asks whether Parse Server protects fields that are taken to be visible.
@@ -245,6 +243,6 @@ func failureOf(err error) *protectionFailure {
 		ended:    now,
 		retry:    now.Add(rest),
 		timedOut: errors.Is(err, context.DeadlineExceeded) && !isCrowdedOut,
-		limited:  isCrowdedOut || fault.AsError(err).Code == fault.RateLimited || hasCode(err, codeConnectionFailed),
+		limited:  isCrowdedOut || fault.AsError(err).Code == fault.RateLimited || hasCode(err, codeRateLimited),
 	}
 }

@@ -25,7 +25,7 @@ func rowPath(class, id string) string {
 	if isDotSegment(id) {
 		escaped = strings.ReplaceAll(id, ".", "%2E")
 	}
-	return "/classes/" + class + "/" + escaped
+	return ClassRoute(class) + "/" + escaped
 }
 
 func isDotSegment(id string) bool { return id == "." || id == ".." }
@@ -55,7 +55,7 @@ func (c *Client) readRow(ctx context.Context, as Credential, class, id string, p
 	var found struct {
 		Results []json.RawMessage `json:"results"`
 	}
-	if err := c.read(ctx, as, "/classes/"+class, query, intoCharged(ctx, &found)); err != nil {
+	if err := c.read(ctx, as, ClassRoute(class), query, intoCharged(ctx, &found)); err != nil {
 		return err
 	}
 	if len(found.Results) == 0 {

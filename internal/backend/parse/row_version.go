@@ -23,7 +23,7 @@ func (r Reader) UpdatedAt(ctx context.Context, class, id string, byFind bool) (a
 		return "", false, err
 	}
 	var found struct{ Results []version }
-	err = r.client.read(ctx, r.as, "/classes/"+class, url.Values{"where": {string(where)}}, into(&found))
+	err = r.client.read(ctx, r.as, ClassRoute(class), url.Values{"where": {string(where)}}, into(&found))
 	for _, row := range found.Results {
 		if row.ObjectID == id {
 			return row.UpdatedAt, true, err

@@ -65,7 +65,7 @@ func (s search) send(ctx context.Context, consume func(io.Reader) error) error {
 		return err
 	}
 	params := s.with("where", string(where)).params
-	err = s.client.read(ctx, s.as, "/classes/"+s.class, params, consume)
+	err = s.client.read(ctx, s.as, ClassRoute(s.class), params, consume)
 	if s.where.hasPattern && errors.Is(err, errInternal) {
 		// This is how Parse passes on the database's refusal of a pattern or a language.
 		return fault.Errorf(fault.InvalidQuery,

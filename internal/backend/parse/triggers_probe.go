@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -108,7 +107,7 @@ func subqueryOf(class string) probeQuery {
 }
 
 func classProbe(class string, query probeQuery) probeRequest {
-	return probeRequest{Method: http.MethodGet, Path: "/classes/" + class, Body: query}
+	return probeRequest{Method: http.MethodGet, Path: ClassRoute(class), Body: query}
 }
 
 func (c *Client) probe(ctx context.Context, class string) finding {
@@ -157,12 +156,8 @@ func (c *Client) sendProbes(ctx context.Context, probes ...probeRequest) (server
 }
 
 func (c *Client) sendProbeBatch(ctx context.Context, as Credential, parts []probeRequest) ([]probeReply, error) {
-	base, err := url.Parse(c.config.ServerURL)
-	if err != nil {
-		return nil, err
-	}
 	for i := range parts {
-		parts[i].Path = base.Path + parts[i].Path
+		parts[i].Path = c.mountPath + parts[i].Path
 	}
 	request, err := c.newWithBody(ctx, http.MethodPost, "/batch", map[string][]probeRequest{"requests": parts})
 	if err != nil {
