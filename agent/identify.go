@@ -5,16 +5,16 @@ import (
 	"crypto/sha256"
 	"errors"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-const maxTokenLength = 1024
+const maxSubjectLength = 1024
 
 // identity is who a scope stands for in the Parse app.
 type identity struct {
@@ -46,9 +46,7 @@ func (app *App) identify(ctx context.Context, scope Scope) (identity, error) {
 }
 
 func (app *App) identifySession(ctx context.Context, scope Scope) (identity, error) {
-	token := scope.token
-	unfitForHeader := func(r rune) bool { return r <= ' ' || r > '~' }
-	if token == "" || len(token) > maxTokenLength || strings.ContainsFunc(token, unfitForHeader) {
+	if !parse.CanBeToken(scope.token) {
 		return identity{}, ErrUnauthenticated
 	}
 	return app.remembered(ctx, scope, func(ctx context.Context) (identity, error) {
@@ -62,8 +60,13 @@ func (app *App) remembered(ctx context.Context, scope Scope, lookUp cache.LookUp
 	address := parse.Behalf(ctx)
 	renewable := func(ctx context.Context) (identity, error) {
 		who, err := lookUp(parse.OnBehalfOf(ctx, address))
-		if errors.Is(err, ErrUnauthenticated) {
+		switch {
+		case errors.Is(err, ErrUnauthenticated):
 			app.identities.Forget(key)
+		case errors.Is(err, cache.ErrQueued) && scope.actsAs():
+			err = fault.MongoDB.Outage(err)
+		case errors.Is(err, cache.ErrQueued):
+			err = fault.ParseServer.Outage(err)
 		}
 		return who, err
 	}
@@ -90,6 +93,7 @@ func (s Scope) cacheKey() string {
 // forgetIfEnded makes a session's end count at once, when a call has learned of it.
 func (a *Agent) forgetIfEnded(err error) {
 	if parse.IsInvalidSession(err) {
+		a.app.backend.Sessions.Doubt(a.caller.Scope.token)
 		a.app.identities.Forget(a.caller.Scope.cacheKey())
 	}
 }
@@ -125,7 +129,7 @@ func (app *App) identifySubject(ctx context.Context, scope Scope) (identity, err
 	if app.mongo == nil {
 		return identity{}, errors.New("scope user and scope role need mongo_uri")
 	}
-	if scope.subject == "" || len(scope.subject) > maxTokenLength {
+	if scope.subject == "" || len(scope.subject) > maxSubjectLength {
 		return identity{}, ErrUnauthenticated
 	}
 	if scope.kind == userScope && !security.CanBeUser(scope.subject) {

@@ -26,7 +26,17 @@ const (
 	LookupTimeout = 8 * time.Second
 	// minTriggerTTL keeps a server with no caching from probing for triggers on every read.
 	minTriggerTTL = time.Second
+
+	// MaxCallers is how many callers are remembered.
+	MaxCallers = 20_000
+	// QueueTimeout bounds the look-up of one caller, with its wait behind those of others.
+	QueueTimeout = 30 * time.Second
+	// queueWidth is how many look-ups of one kind run at once. Parse Server has one thread, which this fills.
+	queueWidth = 8
 )
+
+// NewQueue returns a queue for one kind of look-up that is made for each caller alone.
+func NewQueue() *cache.Queue { return cache.NewQueue(queueWidth, LookupTimeout) }
 
 // ErrOtherDatabase is what is wrong with a MongoWriteURI that leads away from the app's database.
 var ErrOtherDatabase = errors.New("must name the same database as mongo_uri")

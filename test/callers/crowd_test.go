@@ -172,7 +172,7 @@ func TestACrowdIsLookedUpTogetherAndEachGetsTheirOwn(t *testing.T) {
 			time.Sleep(crowdTTL)
 			alone.Store(0)
 			c.admitAll(t, factory, bySession)
-			if alone.Load() > 0 && name != "maxLimit" {
+			if alone.Load() > 0 {
 				t.Errorf("%d callers were looked up alone", alone.Load())
 			}
 			c.wantRolesInOneBatch(t)

@@ -19,12 +19,22 @@ import (
 const (
 	ownUserPath    = "/users/me"
 	ownSessionPath = "/sessions/me"
+	maxTokenLength = 1024
 )
 
 // ErrInvalidSession means that Parse Server does not accept a session token.
 var ErrInvalidSession = errors.New("the Parse session token is unknown or has expired")
 
-var errNoResults = errors.New("the reply holds no results")
+var (
+	errExpired   = fmt.Errorf("%w", ErrInvalidSession)
+	errNoResults = errors.New("the reply holds no results")
+)
+
+// CanBeToken reports whether a text could be a session token, which must fit in a header.
+func CanBeToken(text string) bool {
+	isUnfit := func(r rune) bool { return r <= ' ' || r > '~' }
+	return text != "" && len(text) <= maxTokenLength && !strings.ContainsFunc(text, isUnfit)
+}
 
 // IsInvalidSession reports whether an error is Parse Server's refusal of a session token.
 func IsInvalidSession(err error) bool {
@@ -79,15 +89,26 @@ type sessionRow struct {
 		ObjectID string `json:"objectId"`
 	} `json:"user"`
 	ExpiresAt struct {
-		ISO time.Time `json:"iso"`
+		ISO string `json:"iso"`
 	} `json:"expiresAt"`
+}
+
+// expiry is zero if there is none. JavaScript writes a year after 9999 with a plus, and that is as good.
+func (s sessionRow) expiry() (at time.Time, isReadable bool) {
+	if s.ExpiresAt.ISO == "" || strings.HasPrefix(s.ExpiresAt.ISO, "+") {
+		return time.Time{}, true
+	}
+	at, err := time.Parse(time.RFC3339, s.ExpiresAt.ISO)
+	return at, err == nil
 }
 
 // liveUser judges a session as Parse Server does.
 func (s sessionRow) liveUser() (string, error) {
-	expiry := s.ExpiresAt.ISO
-	hasExpired := !expiry.IsZero() && expiry.Before(time.Now())
-	if hasExpired || s.User.ObjectID == "" || strings.HasPrefix(s.User.ObjectID, "role:") {
+	expiry, isReadable := s.expiry()
+	if !isReadable || !expiry.IsZero() && expiry.Before(time.Now()) {
+		return "", errExpired
+	}
+	if s.User.ObjectID == "" || strings.HasPrefix(s.User.ObjectID, "role:") {
 		return "", ErrInvalidSession
 	}
 	return s.User.ObjectID, nil
@@ -167,6 +188,9 @@ func (c *Client) userOfAccepted(ctx context.Context, token, shown string) (strin
 	switch {
 	case err == nil:
 		return id, nil
+	case errors.Is(err, errExpired):
+		// Parse Server's own cache has let the token in.
+		return "", err
 	case !mayBeRefusal(err) && !IsInvalidSession(err):
 		return "", lookupFailed("a session", err)
 	case c.config.StoredSession != nil:
@@ -247,7 +271,7 @@ func (c *Client) rolesHolding(ctx context.Context, relation identity.Relation, i
 	holdsMember := clause{relation.Field: clause{"$in": members}}
 	holding := c.lookUp(ctx, "_Role", holdsMember)
 	holding.where = c.relationCriteria(ctx, holdsMember)
-	holding = holding.with("order", "objectId").with("keys", "name")
+	holding = holding.with("order", "objectId").with("keys", "name").unprojected()
 	err := holding.eachExactly(ctx, security.MaxRoles+1, func(row security.Row) {
 		roles = append(roles, security.Role{ID: row.ID(), Name: gjson.Get(string(row), "name").Str})
 	})

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"net/url"
+	"slices"
 	"strconv"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/identity"
@@ -16,19 +17,55 @@ import (
 // LiveSessions returns, by token, sessions that Parse Server would accept. It may leave some of those
 // out, so only [Client.UserOf] can say that a token is bad.
 func (c *Client) LiveSessions(ctx context.Context, tokens []string) (map[string]identity.Session, error) {
-	// No user's row can make the reply large.
-	params := url.Values{"keys": {"sessionToken,expiresAt,user.objectId"}, "limit": {strconv.Itoa(len(tokens))}}
-	rows, err := c.sessionRows(ctx, clause{"$in": tokens}, params)
+	// Parse Server refuses a token whose user a find trigger withholds. That may decide by any column, and
+	// may look at only one row.
+	onUsers := c.findings(ctx, "_User")
+	if onUsers.triggers.Any() && !onUsers.failed {
+		return nil, identity.ErrOneByOne
+	}
+	// After a probe that failed, this still tells a silent server in the time of one look-up.
+	rows, err := c.sessionsAmong(ctx, tokens)
 	if err != nil {
 		return nil, oneByOneUnlessLate(ctx, "sessions", err)
 	}
+	if onUsers.failed {
+		return nil, identity.ErrOneByOne
+	}
 	sessions := make(map[string]identity.Session, len(rows))
-	for _, row := range rows {
+	for token, row := range rows {
 		if id, err := row.liveUser(); err == nil {
-			sessions[row.Token] = identity.Session{UserID: id, Expires: row.ExpiresAt.ISO}
+			expires, _ := row.expiry()
+			sessions[token] = identity.Session{UserID: id, Expires: expires}
 		}
 	}
 	return sessions, nil
+}
+
+// sessionsAmong returns the rows of the tokens, by token. It asks again for what maxLimit may have cut.
+func (c *Client) sessionsAmong(ctx context.Context, tokens []string) (map[string]sessionRow, error) {
+	found := make(map[string]sessionRow, len(tokens))
+	isFound := func(token string) bool {
+		_, ok := found[token]
+		return ok
+	}
+	missing := slices.Clone(tokens)
+	for {
+		asked := len(missing)
+		// No user's row can make the reply large.
+		params := url.Values{"keys": {"sessionToken,expiresAt,user.objectId"}, "limit": {strconv.Itoa(asked)}}
+		rows, err := c.sessionRows(ctx, clause{"$in": missing}, params)
+		if err != nil {
+			return nil, err
+		}
+		for _, row := range rows {
+			found[row.Token] = row
+		}
+		missing = slices.DeleteFunc(missing, isFound)
+		mayBeCut := c.mayBeClamped(len(rows))
+		if !mayBeCut || len(missing) == 0 || len(missing) == asked {
+			return found, nil
+		}
+	}
 }
 
 // oneByOneUnlessLate leaves a failure to the look-ups of single callers. It may be the doing of one of
@@ -62,7 +99,7 @@ func (c *Client) holders(ctx context.Context, relation identity.Relation, ids []
 	case len(ids) == 1:
 		return identity.Holders{ids[0]: roles}, nil
 	}
-	pairs, isWhole, err := c.allPairs(ctx, relation, ids)
+	pairs, isWhole, err := c.allPairs(ctx, relation, pairing(roles, ids))
 	if err != nil {
 		return nil, err
 	}
@@ -94,11 +131,20 @@ func (c *Client) holdersByHalves(
 	return first, err
 }
 
+// pairing matches the pairs of these roles alone. Deleted roles leave theirs behind, in any number.
+func pairing(roles []security.Role, memberIDs []string) clause {
+	roleIDs := make([]string, len(roles))
+	for i, role := range roles {
+		roleIDs[i] = role.ID
+	}
+	return clause{"owningId": clause{"$in": roleIDs}, "relatedId": clause{"$in": memberIDs}}
+}
+
 // allPairs reads one page, since the table has no order to page by.
 func (c *Client) allPairs(
-	ctx context.Context, relation identity.Relation, ids []string,
+	ctx context.Context, relation identity.Relation, wanted clause,
 ) (pairs []identity.Pair, isWhole bool, err error) {
-	pairs, err = c.pairs(ctx, relation, ids, 0, identity.MaxPairs)
+	pairs, err = c.pairs(ctx, relation, wanted, 0, identity.MaxPairs)
 	switch {
 	case err != nil:
 		return nil, false, err
@@ -107,14 +153,14 @@ func (c *Client) allPairs(
 	case !c.mayBeClamped(len(pairs)):
 		return pairs, true, nil
 	}
-	further, err := c.pairs(ctx, relation, ids, len(pairs), 1)
+	further, err := c.pairs(ctx, relation, wanted, len(pairs), 1)
 	return pairs, len(further) == 0, err
 }
 
 func (c *Client) pairs(
-	ctx context.Context, relation identity.Relation, ids []string, skip, limit int,
+	ctx context.Context, relation identity.Relation, wanted clause, skip, limit int,
 ) ([]identity.Pair, error) {
-	where, err := json.Marshal(clause{"relatedId": clause{"$in": ids}})
+	where, err := json.Marshal(wanted)
 	if err != nil {
 		return nil, err
 	}

@@ -68,7 +68,7 @@ func (c *Client) LogIn(ctx context.Context, login Login) (Account, error) {
 	if login.Code != "" {
 		body.AuthData = map[string]factor{"mfa": {login.Code}}
 	}
-	request, err := c.newWithBody(ctx, http.MethodPost, "/login", body)
+	request, err := c.newWithBody(ctx, http.MethodPost, LoginRoute, body)
 	if err != nil {
 		return Account{}, err
 	}
@@ -141,7 +141,7 @@ func (c *Client) EndInstallation(ctx context.Context, token, installation string
 
 // AccountOf is [Client.UserOf] with a name to show. That is the id if the user may not read their own row.
 func (c *Client) AccountOf(ctx context.Context, token string) (Account, error) {
-	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+	if !CanBeToken(token) {
 		return Account{}, ErrInvalidSession
 	}
 	id, err := c.UserOf(ctx, token)

@@ -41,6 +41,14 @@ var errThrottled = errors.New("too many failed attempts")
 type Throttle struct {
 	addresses *lru.Cache[netip.Prefix, *attempts]
 	proven    *lru.Cache[[sha256.Size]byte, struct{}] // session tokens that were good when last checked
+	// proofs has, by its digest, the *proof of each token that is being checked.
+	proofs sync.Map
+}
+
+// A proof is given once a token has turned out to be no guess.
+type proof struct {
+	given context.Context
+	give  context.CancelFunc
 }
 
 // attempts is the record of one address.
@@ -95,7 +103,8 @@ func (t *Throttle) try(
 	if err := record.startCheck(request); err != nil {
 		return nil, err
 	}
-	defer record.endCheck()
+	endCheck := sync.OnceFunc(record.endCheck)
+	defer endCheck()
 	if err := record.refusal(); err != nil {
 		return nil, err
 	}
@@ -103,7 +112,7 @@ func (t *Throttle) try(
 	// Hanging up must not be a way to have a guess sent and never counted.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(request), backend.QueueTimeout)
 	defer cancel()
-	admitted, err := check(ctx)
+	admitted, err := t.checkUnproven(ctx, digest, check, endCheck)
 	if errors.Is(err, agent.ErrUnauthenticated) {
 		t.proven.Remove(digest)
 		return nil, t.fail(from, logger)
@@ -112,6 +121,26 @@ func (t *Throttle) try(
 		t.proven.Add(digest, struct{}{})
 	}
 	return admitted, timeoutAsOutage(err)
+}
+
+// checkUnproven runs check, and calls onProof as soon as this or another request shows that the token is
+// no guess. A user whose roles are slow to read would otherwise hold up all others at the same address.
+func (t *Throttle) checkUnproven(
+	ctx context.Context, digest [sha256.Size]byte, check tokenCheck, onProof func(),
+) (*agent.Agent, error) {
+	own := new(proof)
+	own.given, own.give = context.WithCancel(context.Background())
+	stored, isShared := t.proofs.LoadOrStore(digest, own)
+	if !isShared {
+		defer t.proofs.Delete(digest)
+	}
+	shared, _ := stored.(*proof)
+	stop := context.AfterFunc(shared.given, onProof)
+	defer stop()
+	return check(backend.OnGenuineToken(ctx, func() {
+		t.proven.Add(digest, struct{}{})
+		shared.give()
+	}))
 }
 
 func timeoutAsOutage(err error) error {
