@@ -37,7 +37,8 @@ func TestASteadyCallerNeverWaitsOrGetsAnOldValue(t *testing.T) {
 				value, err := c.Get(t.Context(), "k", source.lookUp)
 				waited := time.Since(called)
 				if err != nil || called.Sub(value) >= testTTL || n > 0 && waited > 0 {
-					t.Fatalf("every %s, call %d waited %s for a value %s old: %v", gap, n, waited, called.Sub(value), err)
+					t.Fatalf("every %s, call %d waited %s for a value %s old: %v", gap, n, waited, called.Sub(value),
+						err)
 				}
 				time.Sleep(gap)
 			}

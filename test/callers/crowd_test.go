@@ -214,7 +214,8 @@ func TestRolesAreRightWhereThePairsCannotBeRead(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			hidden := c.Behind(t, func(r *http.Request) bool { return !strings.Contains(r.URL.Path, "_Join") || hide(r) })
+			hidden := c.Behind(t,
+				func(r *http.Request) bool { return !strings.Contains(r.URL.Path, "_Join") || hide(r) })
 			c.admitAll(t, factoryOf(t, hidden, agent.Config{MasterKey: c.MasterKey}), bySession)
 		})
 	}
