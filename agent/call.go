@@ -30,6 +30,8 @@ type Call struct {
 	isExport bool
 	// canary is the one that the result holds, if any.
 	canary string
+	// reportedCanary is one that [Call.ReadTable] or [Call.ScreenRow] has met, and that has had its event.
+	reportedCanary string
 	// images go beside the result.
 	images []Image
 	// appData goes beside it too, for the page that a host shows.

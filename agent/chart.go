@@ -25,6 +25,7 @@ func (c *Call) ReadTable(ctx context.Context, tool string, arguments json.RawMes
 	}
 	inner.meter = c.meter
 	c.inner = inner
+	defer func() { c.reportedCanary = inner.canary }()
 	value, err := inner.plan(ctx)
 	if err != nil {
 		return nil, err
@@ -56,14 +57,6 @@ func (c *Call) errNoTable(name string) error {
 	}
 	return security.Errorf(security.InvalidArgument, "%s cannot run %s. Give as tool one of: %s.",
 		c.tool.Name, names.Quote(name), strings.Join(usable, ", "))
-}
-
-// innerCanary is the canary that [Call.ReadTable] has found and reported, if any.
-func (c *Call) innerCanary() string {
-	if c.inner == nil {
-		return ""
-	}
-	return c.inner.canary
 }
 
 // ShowsApps reports whether the caller's host has a page of ours to show [Call.AttachAppData] in.

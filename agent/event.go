@@ -97,7 +97,7 @@ func (e *ToolCall) AppendAttrs(to []slog.Attr) []slog.Attr {
 	attrs.text("class_name", class)
 	attrs.text("tenant", strings.Join(a.tenants(), ","))
 	attrs = append(attrs, a.factory.limitAttrs...)
-	attrs.text("prompt_injection_phrase", cmp.Or(e.call.canary, e.call.innerCanary()))
+	attrs.text("prompt_injection_phrase", cmp.Or(e.call.canary, e.call.reportedCanary))
 	attrs.embedding(e.Embedding)
 	attrs = append(attrs, slog.Bool("success", e.Failure == nil))
 	if e.Failure == nil {

@@ -126,12 +126,3 @@ func (e *Export) countsWhatItFinds(ctx context.Context) bool {
 	counting, err := view.Access().View(view.Class(), security.Count)
 	return err == nil && reflect.DeepEqual(counting.Rows(), view.Rows()) && !e.call.hasTrigger(ctx, view)
 }
-
-// ScreenRow does to a row what [Agent.Execute] does to a result, for rows that leave some other way. Only the
-// first canary of a call causes an event.
-func (c *Call) ScreenRow(ctx context.Context, row json.RawMessage) (json.RawMessage, error) {
-	if c.canary != "" && c.agent.app.config.Hardening.CanaryAction != canaryRefuse {
-		return c.screenMarkers(row, false)
-	}
-	return c.screen(ctx, row, false)
-}

@@ -115,25 +115,47 @@ func (c *Call) Cite(class string, row json.RawMessage) json.RawMessage {
 // screen is the last gate, which every result passes. A marker is looked for in the whole result,
 // not row by row, because a table or a chunk can put one together by joining lines.
 func (c *Call) screen(ctx context.Context, result json.RawMessage, changed bool) (json.RawMessage, error) {
-	app := c.agent.app
-	c.canary = app.canaries.Find(result)
-	if c.canary != "" {
-		if c.canary != c.innerCanary() {
-			app.emit(ctx, c.injectionEvent)
-		}
-		if app.config.Hardening.CanaryAction == canaryRefuse {
-			return nil, withheld("text that the operator treats as a prompt injection", changed)
-		}
+	if err := c.checkCanaries(ctx, result, changed); err != nil {
+		return nil, err
 	}
-	return c.screenMarkers(result, changed)
-}
-
-func (c *Call) screenMarkers(result json.RawMessage, changed bool) (json.RawMessage, error) {
 	result, marked := security.DefuseJSON(result, c.schemaTexts)
 	if marked && c.agent.app.config.Hardening.StrictMarkers {
-		return nil, withheld("one of the markers that set data apart from instructions", changed)
+		return nil, withheld(holdsMarker, changed)
 	}
 	return result, nil
+}
+
+// ScreenRow does to a row what [Agent.Execute] does to a result, for rows that leave some other way. Only the
+// first canary of a call causes an event.
+func (c *Call) ScreenRow(ctx context.Context, row json.RawMessage) (json.RawMessage, error) {
+	hardening := &c.agent.app.config.Hardening
+	if c.reportedCanary == "" || hardening.CanaryAction == canaryRefuse {
+		if err := c.checkCanaries(ctx, row, false); err != nil {
+			return nil, err
+		}
+		c.reportedCanary = c.canary
+	}
+	row, marked := security.DefuseValue(row)
+	if marked && hardening.StrictMarkers {
+		return nil, withheld(holdsMarker, false)
+	}
+	return row, nil
+}
+
+// checkCanaries reports a canary that the call has not reported yet, and refuses one if the operator wants that.
+func (c *Call) checkCanaries(ctx context.Context, encoded json.RawMessage, changed bool) error {
+	app := c.agent.app
+	c.canary = app.canaries.Find(encoded)
+	if c.canary == "" {
+		return nil
+	}
+	if c.canary != c.reportedCanary {
+		app.emit(ctx, c.injectionEvent)
+	}
+	if app.config.Hardening.CanaryAction == canaryRefuse {
+		return withheld(holdsCanary, changed)
+	}
+	return nil
 }
 
 // PassesScreening reports whether a result could hold the text without being withheld. It is for what a
@@ -150,6 +172,12 @@ func (c *Call) PassesScreening(ctx context.Context, text string) bool {
 	}
 	return !app.config.Hardening.StrictMarkers || security.Defuse(text) == text
 }
+
+// What a result can be withheld for.
+const (
+	holdsCanary = "text that the operator treats as a prompt injection"
+	holdsMarker = "one of the markers that set data apart from instructions"
+)
 
 func withheld(what string, changed bool) error {
 	if changed {

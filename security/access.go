@@ -21,6 +21,7 @@ type Access struct {
 	// zone of a caller's days.
 	now           time.Time
 	skipCanonical bool
+	wholeBytes    bool
 	// present is zero unless [View.AsOf] has moved now away from it.
 	present time.Time
 	views   map[viewKey]viewOrError

@@ -103,12 +103,24 @@ func DefuseJSON(result json.RawMessage, own map[string]bool) (json.RawMessage, b
 	if !maySpellMarker(result) {
 		return result, false
 	}
-	next := gjson.GetBytes(result, "next_call")
+	return defuseOutside(gjson.GetBytes(result, "next_call"), result, own)
+}
+
+// DefuseValue is [DefuseJSON] for a row or another value of the app's, of which it passes over nothing.
+func DefuseValue(value json.RawMessage) (json.RawMessage, bool) {
+	if !maySpellMarker(value) {
+		return value, false
+	}
+	return defuseOutside(gjson.Result{}, value, nil)
+}
+
+// defuseOutside passes over one part of the result, if that exists.
+func defuseOutside(spared gjson.Result, result json.RawMessage, own map[string]bool) (json.RawMessage, bool) {
 	var defused bytes.Buffer
 	copied := 0
 	for start, end := range literals(result) {
-		inNextCall := next.Index <= start && start < next.Index+len(next.Raw)
-		if inNextCall || !maySpellMarker(result[start:end]) {
+		isSpared := spared.Index <= start && start < spared.Index+len(spared.Raw)
+		if isSpared || !maySpellMarker(result[start:end]) {
 			continue
 		}
 		text := unquote(result[start:end])

@@ -54,6 +54,14 @@ func (a *Access) Shape(value json.RawMessage) json.RawMessage {
 	return w.out
 }
 
+// WithWholeBytes returns an Access under which rows show all of a Bytes value, and not only its start.
+func (a *Access) WithWholeBytes() *Access {
+	whole := *a
+	whole.wholeBytes = true
+	whole.views = nil
+	return &whole
+}
+
 // shaper copies JSON text, and so leaves strings and numbers exactly as they came.
 type shaper struct {
 	access *Access
@@ -229,9 +237,11 @@ func (w *shaper) typed(tag FieldType, value gjson.Result, b *branch) {
 		}
 	case TypeBytes:
 		encoded := member(value, "base64").Str
-		preview := encoded[:min(len(encoded), bytesPreview)]
+		if !w.access.wholeBytes {
+			encoded = encoded[:min(len(encoded), bytesPreview)] + "..."
+		}
 		w.write(`{"_type":"Bytes","base64":`)
-		w.out = gjson.AppendJSONString(w.out, preview+"...")
+		w.out = gjson.AppendJSONString(w.out, encoded)
 		w.write("}")
 	case TypeFile, TypeGeoPoint, TypePolygon:
 		w.write(`{"_type":"`, string(tag), `"`)

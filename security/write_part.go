@@ -225,7 +225,7 @@ func (r partReader) leaf(given, exact gjson.Result, depth int) *part {
 }
 
 func (r partReader) print(value gjson.Result) *printedValue {
-	printed, _ := DefuseJSON(r.access.Shape(json.RawMessage(value.Raw)), nil)
+	printed, _ := DefuseValue(r.access.Shape(json.RawMessage(value.Raw)))
 	return readPrinted(gjson.ParseBytes(printed), 0)
 }
 

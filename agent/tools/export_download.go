@@ -3,7 +3,6 @@ package tools
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
@@ -57,6 +56,7 @@ func (args exportArgs) runDownload(ctx context.Context, call *agent.Call, column
 	if linker == nil && fetch == nil {
 		return nil, invalidArgument("This server gives no downloads. Leave download out, and follow next_call.")
 	}
+	args.wholeBytes = true
 	source, err := args.downloadSource(ctx, call, columns)
 	if err != nil {
 		return nil, err
@@ -217,7 +217,7 @@ func (args exportArgs) writeFile(
 	ctx context.Context, call *agent.Call, source *downloadSource, fetch *download.Fetch,
 ) (download.Result, error) {
 	limit := args.rowLimit(fetch.MaxRows)
-	if err := source.prepare(ctx, args.Format, limit, fetch.RowCount); err != nil {
+	if err := source.prepare(ctx, call, args.Format, limit, fetch.RowCount); err != nil {
 		return download.Result{}, err
 	}
 	file, err := newRowFile(ctx, args.Format, source, fetch.File)
@@ -225,7 +225,7 @@ func (args exportArgs) writeFile(
 		return download.Result{}, err
 	}
 	written := 0
-	for row, err := range source.rows(ctx, limit.toRead()) {
+	for row, err := range source.screenedRows(ctx, call, limit.toRead()) {
 		if err != nil {
 			return download.Result{}, err
 		}
@@ -233,7 +233,7 @@ func (args exportArgs) writeFile(
 		if err := limit.check(written); err != nil {
 			return download.Result{}, err
 		}
-		if err := writeScreened(ctx, call, file, row); err != nil {
+		if err := file.write(row); err != nil {
 			return download.Result{}, err
 		}
 	}
@@ -241,9 +241,11 @@ func (args exportArgs) writeFile(
 }
 
 // prepare does what has to come before a file's first byte. The link has counted so many rows.
-func (s *downloadSource) prepare(ctx context.Context, format string, limit rowLimit, counted int) error {
+func (s *downloadSource) prepare(
+	ctx context.Context, call *agent.Call, format string, limit rowLimit, counted int,
+) error {
 	if s.columns == nil && format != formatJSONL {
-		return s.findColumns(ctx, s.rows(ctx, limit.toRead()), limit)
+		return s.findColumns(ctx, s.screenedRows(ctx, call, limit.toRead()), limit)
 	}
 	isLarge := counted == download.UnknownCount || counted > maxRecountedRows
 	if limit.refusal == nil || isLarge && counted <= limit.rows {
@@ -254,12 +256,4 @@ func (s *downloadSource) prepare(ctx context.Context, format string, limit rowLi
 		return err
 	}
 	return limit.check(count)
-}
-
-func writeScreened(ctx context.Context, call *agent.Call, file rowFile, row json.RawMessage) error {
-	screened, err := call.ScreenRow(ctx, row)
-	if err != nil {
-		return err
-	}
-	return file.write(screened)
 }

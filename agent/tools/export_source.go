@@ -117,6 +117,20 @@ func countResults(
 	return count, true, nil
 }
 
+// screenedRows reads up to limit rows, as they may leave.
+func (s *downloadSource) screenedRows(ctx context.Context, call *agent.Call, limit int) rowSeq {
+	return func(yield func(json.RawMessage, error) bool) {
+		for row, err := range s.rows(ctx, limit) {
+			if err == nil {
+				row, err = call.ScreenRow(ctx, row)
+			}
+			if !yield(row, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
 // findColumns takes the columns from all the rows, since the last may have one that no other has.
 func (s *downloadSource) findColumns(ctx context.Context, rows rowSeq, limit rowLimit) error {
 	found := map[string]bool{}
@@ -167,19 +181,15 @@ func (s *downloadSource) addColumns(ctx context.Context, row json.RawMessage, fo
 // preview returns the start of the first rows as CSV. It fails if the file would at those rows.
 func (s *downloadSource) preview(ctx context.Context, call *agent.Call, format string, most int) (string, error) {
 	var rows []json.RawMessage
-	for row, err := range s.rows(ctx, min(most, previewRows)) {
+	// A canary counts even where the preview cuts it off.
+	for row, err := range s.screenedRows(ctx, call, min(most, previewRows)) {
 		if err != nil {
 			return "", err
 		}
-		// A canary counts even where the preview cuts it off.
-		screened, err := call.ScreenRow(ctx, row)
-		if err != nil {
+		if err := load.Keep(ctx, load.Rows, len(row)); err != nil {
 			return "", err
 		}
-		if err := load.Keep(ctx, load.Rows, len(screened)); err != nil {
-			return "", err
-		}
-		rows = append(rows, screened)
+		rows = append(rows, row)
 	}
 	shown := *s
 	found := map[string]bool{}

@@ -59,6 +59,8 @@ func described(arg agent.Arg, description string) agent.Arg {
 type target struct {
 	ClassName            string `json:"class_name"`
 	ApplyCanonicalFilter *bool  `json:"apply_canonical_filter,omitempty"`
+	// wholeBytes is for rows that go to a file, where they cost no tokens.
+	wholeBytes bool
 }
 
 func (t target) view(ctx context.Context, call *agent.Call, op security.Operation) (*security.View, error) {
@@ -68,6 +70,9 @@ func (t target) view(ctx context.Context, call *agent.Call, op security.Operatio
 	}
 	if t.ApplyCanonicalFilter != nil && !*t.ApplyCanonicalFilter {
 		access = access.WithoutCanonicalFilters()
+	}
+	if t.wholeBytes {
+		access = access.WithWholeBytes()
 	}
 	return access.View(t.ClassName, op)
 }
