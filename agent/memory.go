@@ -42,3 +42,12 @@ func (c *Call) keepResult(ctx context.Context, result json.RawMessage) error {
 	}
 	return load.Keep(ctx, load.Rows, resultCopies*len(result))
 }
+
+// countAsRead frees an invocation that changes nothing from a change's smaller share of memory. A plugin's
+// tool keeps its place, since it may change data by itself.
+func (c *Call) countAsRead(ctx context.Context) {
+	_, isFunction := c.agent.app.declared[c.tool.Name]
+	if c.tool.OnlyInvokes || isFunction {
+		load.From(ctx).Unpin()
+	}
+}

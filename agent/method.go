@@ -87,6 +87,7 @@ func (in *invocation) plan(ctx context.Context, id string, arguments json.RawMes
 	case in.args.DryRun && !in.method.SupportsDryRun:
 		return in.wouldCall()
 	case in.args.DryRun || Tier(in.method.Permission) == Readonly:
+		in.call.countAsRead(ctx)
 		return in.run(ctx)
 	}
 	return in.change(), nil

@@ -43,6 +43,7 @@ const (
 
 const cloud = `
 Parse.Cloud.define("blurt", () => "\u0001".repeat(1 << 20));
+Parse.Cloud.define("recite", () => ["a".repeat(12 << 20)]);
 `
 
 var sharedApp = harness.Shared(func(tb testing.TB) *harness.App {
@@ -123,6 +124,8 @@ func newServer(t *testing.T, mongoURI string, limit int64) server {
 		"Small": {Methods: []security.Method{
 			{Name: "peek", Function: "blurt", Permission: "readonly"},
 			{Name: "poke", Function: "blurt", Permission: "write"},
+			{Name: "report", Function: "recite", Permission: "readonly"},
+			{Name: "rebuild", Function: "recite", Permission: "write", SupportsDryRun: true},
 		}},
 	}
 	if mongoURI != "" {

@@ -178,6 +178,16 @@ func TestARefusalTellsOfNoRowOutsideTheView(t *testing.T) {
 	})
 }
 
+func TestAMethodsLargeResultIsCutAndNotRefused(t *testing.T) {
+	s := newServer(t, "", defaultLimit)
+	for _, method := range []string{`"report"`, `"rebuild"`, `"rebuild", "arguments": {"dry_run": true}`} {
+		result := s.call(t, "call_method", `"class_name": "Small", "method_name": `+method)
+		if !strings.HasPrefix(result.Get("result.0").Str, "aaa") || !result.Get("cut.0").Exists() {
+			t.Errorf("%s: got %.200s", method, result.Raw)
+		}
+	}
+}
+
 func TestTheAnswerToAChangeIsNeverRefused(t *testing.T) {
 	s := newServer(t, "", mebibyte)
 	s.wantRefused(t, "call_method", `"class_name": "Small", "method_name": "peek"`, "max_call_memory")
