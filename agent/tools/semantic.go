@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/tokens"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -161,9 +162,10 @@ func withinBudget(call *agent.Call, found *retrieval.Result, maxTokens int) *sem
 		provenance := call.Source(found.Class, id)
 		row, dropped := dropHeaviest(document.Source, maxRowBytes)
 		bytesLeft -= len(row)
+		besideContent := chunkBytes + len(found.Class) + 2*len(id) + len(provenance)
 		for i, content := range document.Chunks {
 			tokensLeft -= tokens.In(utf8.RuneCountInString(content))
-			bytesLeft -= len(content) + chunkBytes + len(found.Class) + 2*len(id) + len(provenance)
+			bytesLeft -= compactjson.EscapedLength(content) + besideContent
 			if (tokensLeft < 0 || bytesLeft < 0) && len(result.Chunks) > 0 {
 				result.BudgetDropped++
 				continue
