@@ -252,12 +252,7 @@ func (c *Call) findIDs(
 	if err != nil {
 		return err
 	}
-	q := security.Query{View: view, Where: where, Limit: limit}
-	q.Select, err = view.Select([]string{"objectId"}, nil)
-	if err != nil {
-		return err
-	}
-	q.Order, err = view.Order("", where)
+	q, err := firstRows(view, where, []string{"objectId"}, limit)
 	if err != nil {
 		return err
 	}

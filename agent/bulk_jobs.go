@@ -35,8 +35,7 @@ func newJobs() *jobs {
 
 // awaitBatchTurn lets a caller's changes take turns with each other, and then with other callers'.
 func (app *App) awaitBatchTurn(ctx context.Context, owner string) (leave func(), err error) {
-	// No row has an empty class, so this stands for the caller.
-	release, err := takeTurn(ctx, rowAddress{server: app.config.ServerURL, app: app.config.AppID, id: owner})
+	release, err := app.lockOwner(ctx, owner)
 	if err != nil {
 		return nil, err
 	}

@@ -131,6 +131,15 @@ func (l *attrList) list(key string, values []string) {
 	}
 }
 
+func (l *attrList) embedding(spent retrieval.Usage) {
+	if spent.Calls > 0 {
+		*l = append(*l, slog.Int("embed_calls", spent.Calls), slog.Int("embed_tokens", spent.Tokens))
+	}
+	if spent.CostUSD > 0 {
+		*l = append(*l, slog.Float64("embed_cost_usd", spent.CostUSD))
+	}
+}
+
 // caller adds who made a call, which every event says.
 func (l *attrList) caller(c *Call) {
 	a := c.agent
@@ -147,12 +156,7 @@ func (l *attrList) caller(c *Call) {
 
 // auditLabel bounds a label, which may come from a request's header.
 func auditLabel(label string) string {
-	label = strings.TrimSpace(label)
-	if len(label) <= maxLabelLength {
-		return label
-	}
-	runes := []rune(label)
-	return string(runes[:min(len(runes), maxLabelLength)])
+	return firstRunes(strings.TrimSpace(label), maxLabelLength)
 }
 
 var sensitiveArguments = []string{

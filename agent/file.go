@@ -8,7 +8,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/files"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/option"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -56,8 +55,8 @@ func (c *Call) ReadFile(ctx context.Context, class, id, field string) (*File, er
 	if fetcher == nil {
 		return nil, errNoFiles()
 	}
-	if !names.IsObjectID(id) {
-		return nil, security.Errorf(security.InvalidArgument, "%s is not an object id.", names.Quote(id))
+	if err := checkObjectID(id); err != nil {
+		return nil, err
 	}
 	access, err := c.Access(ctx)
 	if err != nil {
@@ -128,12 +127,7 @@ func (c *Call) shownByParse(ctx context.Context, view *security.View, id, column
 	if err != nil {
 		return nil, err
 	}
-	q := security.Query{View: view, Where: security.IDs(id), Limit: 1}
-	q.Select, err = view.Select([]string{column}, nil)
-	if err != nil {
-		return nil, err
-	}
-	q.Order, err = view.Order("", nil)
+	q, err := firstRows(view, security.IDs(id), []string{column}, 1)
 	if err != nil {
 		return nil, err
 	}

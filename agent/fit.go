@@ -2,7 +2,6 @@ package agent
 
 import (
 	"encoding/json"
-	"slices"
 
 	"github.com/tidwall/gjson"
 
@@ -40,7 +39,7 @@ func (c *Call) fit(result json.RawMessage, changed bool) json.RawMessage {
 		notice.Hint = changeCutHint
 	}
 	// A next_call would pass over what is cut here.
-	whole := without(gjson.ParseBytes(result), "next_call", "_cut")
+	whole := gjson.ParseBytes(compactjson.Without(gjson.ParseBytes(result), "next_call", "_cut"))
 	const noticeBytes = 640
 	fitted, cuts := compactjson.Fit(whole, room-noticeBytes)
 	for _, cut := range cuts[:min(len(cuts), maxCutsShown)] {
@@ -59,14 +58,4 @@ func (c *Call) fit(result json.RawMessage, changed bool) json.RawMessage {
 	encoded, _ := compactjson.Marshal(notice) // It holds only strings and numbers.
 	object.Add("_cut", string(encoded))
 	return object.Finish()
-}
-
-func without(object gjson.Result, keys ...string) gjson.Result {
-	var kept compactjson.Object
-	for key, value := range object.ForEach {
-		if !slices.Contains(keys, key.Str) {
-			kept.Copy(key, value)
-		}
-	}
-	return gjson.ParseBytes(kept.Finish())
 }

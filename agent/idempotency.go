@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -49,7 +50,7 @@ func (c *Call) takeKey() error {
 			"%s takes at most %d characters. A UUID suits.", keyArg.Name, maxKeyLength)
 	}
 	if c.key != "" {
-		c.arguments = json.RawMessage(without(gjson.ParseBytes(c.arguments), keyArg.Name).Raw)
+		c.arguments = compactjson.Without(gjson.ParseBytes(c.arguments), keyArg.Name)
 	}
 	return nil
 }

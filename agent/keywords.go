@@ -7,20 +7,6 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-func (app *App) anyClass(has func(security.ClassPolicy) bool) bool { return app.config.anyClass(has) }
-
-func (c *Config) anyClass(has func(security.ClassPolicy) bool) bool {
-	for _, class := range c.Policy.Classes {
-		if has(class) {
-			return true
-		}
-	}
-	return false
-}
-
-func isSearchable(class security.ClassPolicy) bool  { return class.Searchable != nil }
-func hasTextSearch(class security.ClassPolicy) bool { return class.TextSearch != nil }
-
 func errNoTextSearch() error {
 	return security.Errorf(security.InvalidArgument, "No class is set up for keyword search.")
 }

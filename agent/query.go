@@ -66,12 +66,7 @@ func (c *Call) requireReadable(ctx context.Context, access *security.Access, row
 	if err != nil {
 		return err
 	}
-	q := security.Query{View: view, Where: security.IDs(row.ID), Limit: 1}
-	q.Select, err = view.Select([]string{"objectId"}, nil)
-	if err != nil {
-		return err
-	}
-	q.Order, err = view.Order("", nil)
+	q, err := firstRows(view, security.IDs(row.ID), []string{"objectId"}, 1)
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,8 @@ package agent
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"strconv"
 	"time"
 
@@ -18,6 +20,31 @@ import (
 const embedBudgetWindow = time.Hour
 
 var newRetriever = bridge.NewRetriever.(func(retrieval.Config, *backend.Backend) (*retrieval.Retriever, error))
+
+func (app *App) anyClass(has func(security.ClassPolicy) bool) bool { return app.config.anyClass(has) }
+
+func (c *Config) anyClass(has func(security.ClassPolicy) bool) bool {
+	for _, class := range c.Policy.Classes {
+		if has(class) {
+			return true
+		}
+	}
+	return false
+}
+
+func isSearchable(class security.ClassPolicy) bool  { return class.Searchable != nil }
+func hasTextSearch(class security.ClassPolicy) bool { return class.TextSearch != nil }
+
+// embedderNames leaves out a name that has no Embedder behind it.
+func (c Config) embedderNames() []string {
+	var defined []string
+	for _, name := range slices.Sorted(maps.Keys(c.Embedders)) {
+		if c.Embedders[name] != nil {
+			defined = append(defined, name)
+		}
+	}
+	return defined
+}
 
 // retriever returns nil if no class can be searched.
 func (c *Config) retriever(on *backend.Backend) (*retrieval.Retriever, error) {

@@ -32,8 +32,8 @@ func (r *loadedRow) version() string {
 
 // load reads the row that a change is aimed at. One outside the view answers as a missing one does.
 func (c *Call) load(ctx context.Context, class, id string) (*loadedRow, error) {
-	if !names.IsObjectID(id) {
-		return nil, security.Errorf(security.InvalidArgument, "%s is not an object id.", names.Quote(id))
+	if err := checkObjectID(id); err != nil {
+		return nil, err
 	}
 	rows, err := c.locate(ctx, class, []string{id}, nil)
 	if err != nil {
@@ -43,6 +43,13 @@ func (c *Call) load(ctx context.Context, class, id string) (*loadedRow, error) {
 		return nil, errNotFound(class)
 	}
 	return rows[id], nil
+}
+
+func checkObjectID(id string) error {
+	if !names.IsObjectID(id) {
+		return security.Errorf(security.InvalidArgument, "%s is not an object id.", names.Quote(id))
+	}
+	return nil
 }
 
 func errNotFound(class string) error {
@@ -69,8 +76,10 @@ func (c *Call) checkTargets(ctx context.Context, targets []security.Pointer) err
 
 func idsByClass(pointers []security.Pointer) map[string][]string {
 	byClass := map[string][]string{}
+	seen := map[security.Pointer]bool{}
 	for _, pointer := range pointers {
-		if !slices.Contains(byClass[pointer.Class], pointer.ID) {
+		if !seen[pointer] {
+			seen[pointer] = true
 			byClass[pointer.Class] = append(byClass[pointer.Class], pointer.ID)
 		}
 	}
@@ -88,12 +97,7 @@ func (c *Call) locate(ctx context.Context, class string, ids, keys []string) (ma
 	if err != nil {
 		return nil, err
 	}
-	q := security.Query{View: view, Limit: len(ids)}
-	q.Select, err = view.Select(keys, nil)
-	if err != nil {
-		return nil, err
-	}
-	q.Order, err = view.Order("", nil)
+	q, err := firstRows(view, nil, keys, len(ids))
 	if err != nil {
 		return nil, err
 	}

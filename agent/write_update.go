@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
@@ -53,8 +52,7 @@ func (u *plannedUpdate) rewrite(ctx context.Context) (any, error) {
 	// Whatever fails before the write is sent has changed nothing.
 	parse.EffectsOf(ctx).NoteRefusal()
 	call, view := u.planner.call, u.planner.view
-	config := call.agent.app.config
-	release, err := takeTurn(ctx, rowAddress{config.ServerURL, config.AppID, view.Class(), u.row.id})
+	release, err := call.agent.app.lockRow(ctx, view.Class(), u.row.id)
 	if err != nil {
 		return nil, err
 	}
@@ -69,29 +67,4 @@ func (u *plannedUpdate) rewrite(ctx context.Context) (any, error) {
 	}
 	current.planner.isUndoable = u.planner.isUndoable
 	return current.send(ctx)
-}
-
-type rowAddress struct{ server, app, class, id string }
-
-// turns has a channel for each row that is being rewritten, which is closed when that ends. It is the
-// process's, so that it outlasts a reload.
-var turns sync.Map
-
-func takeTurn(ctx context.Context, row rowAddress) (release func(), err error) {
-	done := make(chan struct{})
-	for {
-		other, isTaken := turns.LoadOrStore(row, done)
-		if !isTaken {
-			return func() {
-				turns.Delete(row)
-				close(done)
-			}, nil
-		}
-		otherDone, _ := other.(chan struct{})
-		select {
-		case <-otherDone:
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
 }

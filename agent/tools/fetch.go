@@ -111,8 +111,7 @@ func printed(value gjson.Result) string {
 func (d *document) setText(text string, budget int) {
 	const noticeBytes = 160
 	rest, _ := compactjson.Marshal(d) // It holds only strings and valid JSON.
-	// A marker in the text grows by a tenth when it is defused.
-	room := (budget - len(rest) - noticeBytes) * 9 / 10
+	room := roomForText(budget - len(rest) - noticeBytes)
 	d.Text = compactjson.Prefix(text, max(room, minPartBytes))
 	if len(d.Text) < len(text) {
 		d.Text += fmt.Sprintf("\n\n[Cut: %d more characters. get_object with field reads one field in parts.]",

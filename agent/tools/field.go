@@ -66,8 +66,7 @@ func (args getArgs) readPart(ctx context.Context, call *agent.Call, q security.Q
 			names.Quote(args.Field), result.Length)
 	}
 	rest := afterCharacters(text, args.Offset)
-	// A marker in the text grows by a tenth when it is defused.
-	room := (call.ResultBudget() - envelopeBytes - len(call.Arguments())) * 9 / 10
+	room := roomForText(call.ResultBudget() - envelopeBytes - len(call.Arguments()))
 	result.Part = compactjson.Prefix(rest, max(room, minPartBytes))
 	if len(result.Part) < len(rest) {
 		args.Offset += utf8.RuneCountInString(result.Part)

@@ -158,8 +158,7 @@ func (r *fileReading) readText(ctx context.Context, data []byte) error {
 
 // room returns the bytes that a result has for the file's text.
 func (r *fileReading) room() int {
-	// A marker in the text grows by a tenth when it is defused.
-	return (r.call.ResultBudget() - envelopeBytes - 2*len(r.call.Arguments())) * 9 / 10
+	return roomForText(r.call.ResultBudget() - envelopeBytes - 2*len(r.call.Arguments()))
 }
 
 // wholeLines returns the start of a text that fits, up to the end of a line unless that is very long.

@@ -297,7 +297,7 @@ func (m *measure) checkType(p *place) error {
 	switch {
 	case kind == security.TypeNumber || p.mayBeList():
 		return nil
-	case kind == security.TypeRelation || kind == security.TypeFile || kind == security.TypeBytes:
+	case isUngroupable(kind):
 		return invalidArgument("Field %s is a %s, which cannot be measured.", p.path, kind)
 	case m.operation == opCount || m.operation == opDistinct:
 		return p.checkTarget()

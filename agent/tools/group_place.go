@@ -77,6 +77,11 @@ func (p *place) printsAsID(name string) bool {
 	return err != nil || !hasColumn(related, name)
 }
 
+// isUngroupable is true of the types whose values results do not print whole, or not alike on both routes.
+func isUngroupable(kind security.FieldType) bool {
+	return kind == security.TypeRelation || kind == security.TypeFile || kind == security.TypeBytes
+}
+
 func hasColumn(view *security.View, name string) bool {
 	field, err := view.Column(name)
 	return err == nil && field.Type != unknownType

@@ -173,7 +173,7 @@ func (r *relatedRows) readClass(ctx context.Context, class relatedClass, ids []s
 		if err != nil {
 			return err
 		}
-		if field.Type == security.TypeRelation || field.Type == security.TypeFile || field.Type == security.TypeBytes {
+		if isUngroupable(field.Type) {
 			return invalidArgument("Field %s.%s is a %s, which cannot be grouped by or measured.",
 				class.at.path, field.Name, field.Type)
 		}

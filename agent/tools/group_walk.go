@@ -72,7 +72,8 @@ func (w *walker) add(ctx context.Context, rows rowSet) error {
 	if err := w.rowMemory.Cover(w.waitingBytes + load.ParsedSize(rows.columns.Raw)); err != nil {
 		return err
 	}
-	if w.isReady(w.row, rows.columns) {
+	isReady := w.wantRelated(w.row, rows.columns)
+	if isReady {
 		return w.walk(ctx, rows)
 	}
 	w.waiting = append(w.waiting, rows)
@@ -90,7 +91,7 @@ func (w *walker) flush(ctx context.Context) error {
 			return err
 		}
 		for _, rows := range w.waiting {
-			w.isReady(w.row, rows.columns)
+			w.wantRelated(w.row, rows.columns)
 		}
 	}
 	for _, rows := range w.waiting {
@@ -104,8 +105,8 @@ func (w *walker) flush(ctx context.Context) error {
 	return nil
 }
 
-// isReady reports whether every related row below a value is at hand, and asks for those that are not.
-func (w *walker) isReady(at *place, value gjson.Result) bool {
+// wantRelated asks for the related rows below a value that are not at hand, and reports whether all are.
+func (w *walker) wantRelated(at *place, value gjson.Result) bool {
 	ready := true
 	for _, part := range at.parts {
 		if len(part.parts) == 0 && at == w.row {
@@ -116,8 +117,9 @@ func (w *walker) isReady(at *place, value gjson.Result) bool {
 			if isReference && at != w.row && !w.related.has(at, pointer) {
 				w.related.want(at, pointer)
 				ready = false
-			} else if len(part.parts) > 0 && !w.isReady(part, w.valueIn(holder, part)) {
-				ready = false
+			} else if len(part.parts) > 0 {
+				isPartReady := w.wantRelated(part, w.valueIn(holder, part))
+				ready = ready && isPartReady
 			}
 		}
 	}

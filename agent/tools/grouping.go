@@ -173,8 +173,7 @@ func (g *grouping) addKey(path string, flattens bool) (*groupKey, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch p.field.Type {
-	case security.TypeRelation, security.TypeFile, security.TypeBytes:
+	if isUngroupable(p.field.Type) {
 		return nil, invalidArgument("Field %s is a %s, which rows cannot be grouped by.", p.path, p.field.Type)
 	}
 	if slices.ContainsFunc(g.keys, func(key groupKey) bool { return key.place == p }) {

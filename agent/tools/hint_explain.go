@@ -168,7 +168,10 @@ func (p *prober) explainUnset(ctx context.Context, c condition, path security.Pa
 	if len(others) > 0 {
 		sentences = []string{c.key + " is unset on every row that meets the other conditions."}
 	}
-	if len(path.Inside) == 0 || !p.spend(ctx) {
+	if len(path.Inside) == 0 {
+		return sentences
+	}
+	if !p.spend(ctx) {
 		return sentences
 	}
 	contents, err := p.call.Contents(ctx, p.view, path.Field.Name)

@@ -90,7 +90,10 @@ func (p *prober) parse(conditions []condition) (security.Filter, error) {
 // read returns one column of the first rows that match, as a result would show them.
 func (p *prober) read(ctx context.Context, where security.Filter, column string, limit int) ([]gjson.Result, outcome) {
 	q, err := p.query(where, column, limit)
-	if err != nil || !p.spend(ctx) {
+	if err != nil {
+		return nil, notKnown
+	}
+	if !p.spend(ctx) {
 		return nil, notKnown
 	}
 	if p.call.RefuseScan(ctx, p.view, where) != nil {

@@ -71,6 +71,9 @@ func newTextPage(call *agent.Call, text *table) *page {
 	return p
 }
 
+// roomForText returns how much of the app's text fits in room, since a marker grows by a tenth when it is defused.
+func roomForText(room int) int { return room * 9 / 10 }
+
 // canRepeat reports whether a result has room to repeat what the caller sent.
 func canRepeat(call *agent.Call, sent json.RawMessage) bool {
 	return len(sent) <= max(call.ResultBudget()/2, envelopeBytes)
@@ -159,15 +162,12 @@ func membersOf(row json.RawMessage) []rowMember {
 	return members
 }
 
+// weigh returns the heaviest first.
 func weigh(members []rowMember) []weight {
 	var weights []weight
 	for _, m := range members {
 		weights = append(weights, weight{field: m.key.Str, bytes: len(m.key.Raw) + len(m.value.Raw) + len(":,")})
 	}
-	return heaviestFirst(weights)
-}
-
-func heaviestFirst(weights []weight) []weight {
 	slices.SortStableFunc(weights, func(a, b weight) int { return cmp.Compare(b.bytes, a.bytes) })
 	return weights
 }

@@ -138,13 +138,6 @@ func describeSearch(view *security.View) *searchDescription {
 	return &searchDescription{TextFields: view.Named(embed.Fields), FilterFields: view.Named(view.FilterFields())}
 }
 
-func valueOr(given *int, fallback int) int {
-	if given == nil {
-		return fallback
-	}
-	return *given
-}
-
 // withinBudget ends the list at the first chunk that would overrun the caller's tokens, which count
 // content only, or the server's bytes, which count everything. It always keeps the first.
 func withinBudget(call *agent.Call, found *retrieval.Result, maxTokens int) *semanticResult {

@@ -89,11 +89,7 @@ func (t *table) add(raw json.RawMessage) int {
 	if !t.chosen {
 		t.noteOmitted(row)
 	}
-	size := 0
-	for _, w := range t.columnWeights() {
-		size += w.bytes
-	}
-	return size
+	return t.size()
 }
 
 func (t *table) addLine(cells []string) {
@@ -121,17 +117,17 @@ func (t *table) noteOmitted(row gjson.Result) {
 	}
 }
 
-func (t *table) columnWeights() []weight {
-	weights := make([]weight, len(t.columns))
-	for i, c := range t.columns {
-		weights[i] = weight{field: c.path, bytes: t.bytes[i]}
+func (t *table) size() int {
+	size := 0
+	for i := range t.columns {
+		size += t.bytes[i]
 		if t.format == formatTable {
 			// Each line is padded to the column's width, and so are the three horizontal rules.
 			const rules = 3
-			weights[i].bytes += t.widths[i]*(len(t.lines)+rules) - t.runes[i]
+			size += t.widths[i]*(len(t.lines)+rules) - t.runes[i]
 		}
 	}
-	return weights
+	return size
 }
 
 // worstGrowth returns how many times its JSON a lone row can take in print.

@@ -96,6 +96,13 @@ func clamp(name string, given, fallback, ceiling int) (int, error) {
 	return min(given, ceiling), nil
 }
 
+func valueOr(given *int, fallback int) int {
+	if given == nil {
+		return fallback
+	}
+	return *given
+}
+
 func invalidArgument(format string, args ...any) error {
 	return security.Errorf(security.InvalidArgument, format, args...)
 }

@@ -58,3 +58,14 @@ func Array(values []string) string { return "[" + strings.Join(values, ",") + "]
 
 // String returns text as a JSON string. Unlike [Marshal], it escapes for HTML.
 func String(text string) string { return string(gjson.AppendJSONString(nil, text)) }
+
+// Without returns an object less the members that have these names.
+func Without(object gjson.Result, names ...string) json.RawMessage {
+	var kept Object
+	for key, value := range object.ForEach {
+		if !slices.Contains(names, key.Str) {
+			kept.Copy(key, value)
+		}
+	}
+	return kept.Finish()
+}

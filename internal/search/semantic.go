@@ -246,16 +246,5 @@ func (s *Semantic) row(found fetched) Row {
 		view := s.rows.View
 		leftOut = slices.Concat(s.textFields, view.Named(view.Policy().LargeFields))
 	}
-	return Row{ID: found.id, Score: score, Text: found.text, Source: without(found.row, leftOut)}
-}
-
-// without copies the text of a shaped row's other members, so that their order and numbers stay exact.
-func without(row gjson.Result, keys []string) json.RawMessage {
-	var kept compactjson.Object
-	for key, value := range row.ForEach {
-		if !slices.Contains(keys, key.Str) {
-			kept.Copy(key, value)
-		}
-	}
-	return kept.Finish()
+	return Row{ID: found.id, Score: score, Text: found.text, Source: compactjson.Without(found.row, leftOut...)}
 }
