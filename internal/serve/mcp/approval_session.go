@@ -94,7 +94,7 @@ func (a *approvalCall) await(ctx context.Context, answers <-chan agent.Verdict) 
 				return connectionLost
 			}
 			return a.interrupted(ctx)
-		case <-a.server.closed:
+		case <-a.server.running.Done():
 			return serverStopping
 		case <-a.request.Context().Done():
 			// Streams cannot be resumed, so the caller would never learn of a change made now.

@@ -7,6 +7,7 @@ import (
 	"mime"
 	"net/http"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 
@@ -121,8 +122,8 @@ func parseAccept(values []string) accepts {
 	a := accepts{json: strings.Join(values, "") == ""}
 	for _, value := range values {
 		for item := range strings.SplitSeq(value, ",") {
-			mediaType, parameters, _ := strings.Cut(item, ";")
-			if hasZeroWeight(parameters) {
+			mediaType, _, hasParameters := strings.Cut(item, ";")
+			if hasParameters && hasZeroWeight(item) {
 				continue
 			}
 			switch strings.ToLower(strings.TrimSpace(mediaType)) {
@@ -139,7 +140,8 @@ func parseAccept(values []string) accepts {
 }
 
 // hasZeroWeight recognises q=0, q=0.0 and so on, with which a client rules a type out.
-func hasZeroWeight(parameters string) bool {
-	weight, found := strings.CutPrefix(strings.TrimSpace(parameters), "q=")
-	return found && strings.Trim(weight, "0.") == ""
+func hasZeroWeight(item string) bool {
+	_, parameters, _ := mime.ParseMediaType(item) // a malformed one has no weight
+	weight, err := strconv.ParseFloat(parameters["q"], 64)
+	return err == nil && weight == 0
 }

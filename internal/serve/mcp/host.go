@@ -1,9 +1,6 @@
 package mcp
 
-import (
-	"slices"
-	"strings"
-)
+import "slices"
 
 // A host is a client program that cuts long results before its model sees them. A cut page would
 // keep its next_call, which then leads past rows that nobody read. Session ids hold these numbers in
@@ -36,9 +33,7 @@ func (h host) maxResultBytes() int { return knownHosts[h].maxResultBytes }
 
 // hostNamed reads a clientInfo name or a User-Agent. A bridge such as mcp-remote adds to the end of a name.
 func hostNamed(name string) host {
-	startsName := func(prefix string) bool {
-		return len(name) >= len(prefix) && strings.EqualFold(name[:len(prefix)], prefix)
-	}
+	startsName := func(prefix string) bool { return hasPrefixFold(name, prefix) }
 	for h, known := range knownHosts {
 		if slices.ContainsFunc(known.prefixes, startsName) {
 			return h

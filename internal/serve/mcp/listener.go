@@ -8,8 +8,6 @@ import (
 	"net/http"
 	"slices"
 	"time"
-
-	"github.com/parse-mcp/caddy-parse-mcp/agent"
 )
 
 const (
@@ -56,7 +54,7 @@ func (x *exchange) newListener(wantsTools bool) *listener {
 		x:          x,
 		wake:       make(chan struct{}, 1),
 		wantsTools: wantsTools,
-		tools:      digestTools(x.agent),
+		tools:      x.digestTools(),
 		verified:   true,
 		healthy:    true,
 	}
@@ -131,7 +129,7 @@ func (l *listener) check(ctx context.Context, awaited bool) error {
 	if err != nil {
 		return err
 	}
-	if tools := digestTools(l.x.agent); l.wantsTools && tools != l.tools {
+	if tools := l.x.digestTools(); l.wantsTools && tools != l.tools {
 		l.tools = tools
 		l.x.reply.notify("notifications/tools/list_changed", changeNotice{Meta: l.meta})
 	}
@@ -253,14 +251,12 @@ func (l *listener) close() { l.keepOnly(nil) }
 
 var toolsSeed = maphash.MakeSeed()
 
-func digestTools(a *agent.Agent) uint64 {
+// digestTools covers all that tools/list says, since a host checks calls against the schemas that it has kept.
+func (x *exchange) digestTools() uint64 {
 	var digest maphash.Hash
 	digest.SetSeed(toolsSeed)
-	for _, tool := range a.Tools() {
-		maphash.WriteComparable(&digest, [2]string{tool.Name, tool.Description})
-		for _, arg := range tool.Args {
-			maphash.WriteComparable(&digest, [2]string{arg.Name, arg.Description})
-		}
+	for _, tool := range x.agent.Tools() {
+		maphash.WriteComparable(&digest, x.settings.toolEntry(x.agent.Listing(tool), false))
 	}
 	return digest.Sum64()
 }

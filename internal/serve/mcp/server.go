@@ -111,7 +111,6 @@ type Server struct {
 
 	running context.Context //nolint:containedctx // the server's lifetime
 	stop    context.CancelFunc
-	closed  <-chan struct{}
 }
 
 // NewServer returns a Server that answers 503 until it is configured. It does not touch the
@@ -119,7 +118,6 @@ type Server struct {
 func NewServer(shared store.Store) *Server {
 	s := &Server{store: shared, activity: newActivity(shared), load: load.NewController()}
 	s.running, s.stop = context.WithCancel(context.Background())
-	s.closed = s.running.Done()
 	return s
 }
 
@@ -181,12 +179,10 @@ func (s *Server) Close() {
 
 // current returns the settings, or nil when the server is not serving.
 func (s *Server) current() *settings {
-	select {
-	case <-s.closed:
+	if s.running.Err() != nil {
 		return nil
-	default:
-		return s.settings.Load()
 	}
+	return s.settings.Load()
 }
 
 // ServeHTTP serves the endpoint, whatever the request's path.

@@ -98,9 +98,10 @@ func (x *exchange) checkVersionsAgree(m *message) error {
 }
 
 // checkMirroredHeaders makes sure that a proxy which routes on the headers saw the request that
-// will run.
+// will run. The protocol requires them only of requests, so a notification may leave them out.
 func checkMirroredHeaders(header http.Header, m *message) error {
-	if m.method == "" {
+	isBareNotification := m.id == "" && len(header[headerMethod]) == 0
+	if m.method == "" || isBareNotification {
 		return nil
 	}
 	if sent := header[headerMethod]; len(sent) != 1 || sent[0] != m.method {
