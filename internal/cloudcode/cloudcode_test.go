@@ -120,6 +120,11 @@ var oneFileCases = []struct{ name, source, want string }{
 	{"lost parameters", `Parse.Cloud.define('a', (r) => row.save(r.params));
 		Parse.Cloud.define('b', (r) => r.params[key]); Parse.Cloud.define('c', (r) => ({ ...r.params }));
 		Parse.Cloud.define('d', require('pkg').d)`, "a(...) b(...) c(...) d(?)"},
+	{"nested parameters", `function inner({ options: { given } }) { return given.x }
+		Parse.Cloud.define('a', (r) => Parse.Push.send({ data: { payload: r.params } }));
+		Parse.Cloud.define('b', (r) => queue.addAll([r.params]));
+		Parse.Cloud.define('c', (r) => inner({ options: { given: r.params } }));
+		Parse.Cloud.define('d', (r) => { const o = {}; o.self = o; send(o) })`, "a(...) b(...) c(x) d()"},
 	{"defined later", `module.exports = (Parse) => { ready.then(() => Parse.Cloud.define('f', (r) => r.params.a)) }`,
 		"f(a)"},
 	{"defined twice", `Parse.Cloud.define('f', (r) => r.params.a); Parse.Cloud.define('f', (r) => r.params.b)`, "f(b)"},

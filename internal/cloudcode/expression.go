@@ -164,14 +164,26 @@ func (r *reader) lose(v value) {
 	}
 }
 
-// holds reports whether a value passes a test, or is a small object with a member that does.
+// holds reports whether a value passes a test, or has one inside it that does. It looks at only so many,
+// the outermost first, since an object can be large or hold itself.
 func holds(v value, test func(value) bool) bool {
-	const maxKeys = 50
-	known, isObject := v.(*object)
-	if !isObject || len(known.keys) > maxKeys {
-		return test(v)
+	const maxValues = 100
+	found := []value{v}
+	for i := 0; i < len(found); i++ {
+		if test(found[i]) {
+			return true
+		}
+		room := maxValues - len(found)
+		switch outer := found[i].(type) {
+		case *list:
+			found = append(found, outer.elements[:min(len(outer.elements), room)]...)
+		case *object:
+			for _, key := range outer.keys[:min(len(outer.keys), room)] {
+				found = append(found, outer.members[key])
+			}
+		}
 	}
-	return slices.ContainsFunc(known.keys, func(key string) bool { return test(known.members[key]) })
+	return false
 }
 
 // either returns the one of two possible values that is worth following. A constant that is only
