@@ -2,7 +2,6 @@ package caddymodule
 
 import (
 	"encoding/json"
-	"fmt"
 	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -15,7 +14,7 @@ var queryOptions = grammar[namedQuery]{
 	"description": text("<text>", func(q *namedQuery) *string { return &q.Description }),
 	"class":       text("<class>", func(q *namedQuery) *string { return &q.Class }),
 	"param":       params(func(q *namedQuery) *[]security.Param { return &q.Params }),
-	"where":       jsonValue(`{"status": "open"}`, func(q *namedQuery) *json.RawMessage { return &q.Where }),
+	"where":       jsonValue(whereExample, func(q *namedQuery) *json.RawMessage { return &q.Where }),
 	"keys":        list("<field>...", func(q *namedQuery) *[]string { return &q.Keys }),
 	"include":     list("<field>...", func(q *namedQuery) *[]string { return &q.Include }),
 	"order":       {"<field>...", once, parseOrder},
@@ -31,14 +30,4 @@ func parseQuery(h *Handler, l *line) error {
 func parseOrder(q *namedQuery, l *line) error {
 	q.Order = strings.Join(l.args, ",")
 	return nil
-}
-
-// jsonValue is an option that sets JSON.
-func jsonValue[T any](example string, field func(*T) *json.RawMessage) syntax[T] {
-	return syntax[T]{"<json>", once, func(target *T, l *line) error {
-		if err := json.Unmarshal([]byte(l.args[0]), field(target)); err != nil {
-			return fmt.Errorf("is not JSON (%w): write it like `%s`, backticks included", err, example)
-		}
-		return nil
-	}}
 }

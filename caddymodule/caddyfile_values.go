@@ -1,6 +1,7 @@
 package caddymodule
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -108,6 +109,14 @@ func dollars[T any](field func(*T) *float64) syntax[T] {
 	}}
 }
 
+// jsonValue is an option that sets JSON.
+func jsonValue[T any](example string, field func(*T) *json.RawMessage) syntax[T] {
+	return syntax[T]{"<json>", once, func(target *T, l *line) (err error) {
+		*field(target), err = parseJSON(l.args[0], example)
+		return err
+	}}
+}
+
 var onOff = []string{"on", "off"}
 
 func parsePositive(text string) (int, error) {
@@ -124,4 +133,12 @@ func parseDuration(text string) (caddy.Duration, error) {
 		return 0, fmt.Errorf("%s is not a duration such as 30s, 5m or 1h", names.Quote(text))
 	}
 	return caddy.Duration(d), nil
+}
+
+func parseJSON(text, example string) (json.RawMessage, error) {
+	var value json.RawMessage
+	if err := json.Unmarshal([]byte(text), &value); err != nil {
+		return nil, fmt.Errorf("is not JSON (%w): write it like `%s`, backticks included", err, example)
+	}
+	return value, nil
 }

@@ -3,7 +3,6 @@ package caddymodule
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -249,10 +248,12 @@ func bothFilters(a, b json.RawMessage) (json.RawMessage, error) {
 	}{And: []json.RawMessage{a, b}})
 }
 
+const whereExample = `{"status": "open"}`
+
 func parseWhere(text string, checkPlaceholders func(json.RawMessage) error) (json.RawMessage, error) {
-	var filter json.RawMessage
-	if err := json.Unmarshal([]byte(text), &filter); err != nil {
-		return nil, fmt.Errorf("is not JSON (%w): write it like `{\"status\": \"open\"}`, backticks included", err)
+	filter, err := parseJSON(text, whereExample)
+	if err != nil {
+		return nil, err
 	}
 	return filter, option.First(checkPlaceholders(filter), security.ValidateFilter(filter))
 }

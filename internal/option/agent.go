@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
@@ -94,11 +93,8 @@ func CheckTenantRole(prefix string, classes []string, readsSchema bool) error {
 
 // CheckTenantSource checks what one tenant_from reads, as far as shows without the schema.
 func CheckTenantSource(class, userField, tenantField string, readsSchema bool) error {
-	if err := CheckClassNames([]string{class}); err != nil {
+	if err := checkReadableClass(class); err != nil {
 		return err
-	}
-	if strings.HasPrefix(class, "_") && !names.IsSystemClass(class) {
-		return fmt.Errorf("%s is internal to Parse Server and cannot be read", class)
 	}
 	for _, field := range []string{userField, tenantField} {
 		if !names.IsField(field) || names.IsInternal(field) {
