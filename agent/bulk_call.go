@@ -126,7 +126,10 @@ func (c *Call) drive(ctx context.Context, r *runner, deadline time.Time) (journa
 	}()
 	// A batch is never given up for a caller who has left, since its outcome would be unknown.
 	lasting := context.WithoutCancel(ctx)
-	err := r.run(lasting, func() bool { return ctx.Err() == nil && time.Now().Before(deadline) })
+	err := r.run(lasting, func() bool {
+		hasTime := ctx.Err() == nil && time.Now().Before(deadline)
+		return hasTime || journal.IsAwaited(ctx)
+	})
 	if errors.Is(err, journal.ErrTakenOver) {
 		return journal.Report{}, notMade(err)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/endpoint"
 )
@@ -46,17 +47,17 @@ func Call(ctx context.Context, e *endpoint.Endpoint, actor Actor, request agent.
 	if err != nil {
 		return nil, err
 	}
-	result, err := admitted.Execute(ctx, request)
+	result, err := admitted.Execute(journal.AwaitWhole(ctx), request)
 	if err != nil {
 		return nil, errors.New(describeFailure(err))
 	}
 	return result, nil
 }
 
-// CheckFinished fails for the result of a change to many rows that a server would have carried on.
+// CheckFinished fails for the result of a change to many rows that was stopped short.
 func CheckFinished(result json.RawMessage) error {
-	status := gjson.GetBytes(result, "status").Str
-	if gjson.GetBytes(result, "change_id").Exists() && (status == "running" || status == "interrupted") {
+	status := journal.Status(gjson.GetBytes(result, "status").Str)
+	if gjson.GetBytes(result, "change_id").Exists() && (status == journal.Running || status == journal.Interrupted) {
 		return errors.New("the change is unfinished, and ends with this command: read the rows to see which are left")
 	}
 	return nil
