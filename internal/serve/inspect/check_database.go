@@ -59,21 +59,27 @@ func (c *checker) checkDatabase(ctx context.Context, option string, database *mo
 
 // checkSample returns true if the database has the rows that Parse Server serves.
 func (c *checker) checkSample(ctx context.Context, option string, database *mongodb.Client) bool {
+	anyCompared := false
 	for _, class := range c.classesToSample() {
-		same, err := c.sameRows(ctx, database, class)
-		if err == nil && !same {
+		found, err := c.matchRows(ctx, database, class)
+		if err == nil && found == rowsDiffer {
 			// A row may have changed between the two reads.
-			same, err = c.sameRows(ctx, database, class)
+			found, err = c.matchRows(ctx, database, class)
 		}
 		if err != nil {
 			c.unanswered(option+" cannot be compared with Parse Server", err)
 			return false
 		}
-		if !same {
+		if found == rowsDiffer {
 			c.fault(sameAppFix(option), "%s holds another app, or an old copy of this one: "+
 				"rows of %s that Parse Server has are missing or differ.", option, class)
 			return false
 		}
+		anyCompared = anyCompared || found == rowsMatch
+	}
+	if !anyCompared {
+		c.note("%s has the app's classes, but no row could be compared to show that it is the same app.", option)
+		return true
 	}
 	c.ok("%s is the same app.", option)
 	return true
@@ -84,30 +90,43 @@ func (c *checker) classesToSample() []string {
 	if c.schema.Class(userClass) != nil {
 		classes = append(classes, userClass)
 	}
-	classes = append(classes, each(c.exposed(), (*security.View).Class)...)
+	for _, view := range c.exposed() {
+		if view.Class() != userClass {
+			classes = append(classes, view.Class())
+		}
+	}
 	return classes[:min(len(classes), sampledClasses)]
 }
 
-// sameRows looks in one direction only, since a trigger may keep rows even from the master key.
-func (c *checker) sameRows(ctx context.Context, database *mongodb.Client, class string) (bool, error) {
+// A rowMatch is what a sample of one class says of a database.
+type rowMatch int
+
+const (
+	noRowsCompared rowMatch = iota
+	rowsMatch
+	rowsDiffer
+)
+
+// matchRows looks in one direction only, since a trigger may keep rows even from the master key.
+func (c *checker) matchRows(ctx context.Context, database *mongodb.Client, class string) (rowMatch, error) {
 	view, err := c.whole.View(class, security.Find)
 	if err != nil {
-		return false, err
+		return noRowsCompared, err
 	}
 	if triggers := c.triggers(ctx, class); triggers.After && triggers.Doubt == "" {
-		return true, nil // It may change any value, or make rows up.
+		return noRowsCompared, nil // It may change any value, or make rows up.
 	}
 	served, err := firstRows(ctx, c.master(), view, nil, sampledRows, "updatedAt")
 	switch {
-	case refusedByParse(err):
-		return true, nil
+	case refusedByParse(err), err == nil && len(served) == 0:
+		return noRowsCompared, nil
 	case err != nil:
-		return false, err
+		return noRowsCompared, err
 	}
 	// No query through Parse Server's rules can name these, but they are there.
 	imported, err := database.Imported(ctx, class, each(served, security.Row.ID))
 	if err != nil {
-		return false, err
+		return noRowsCompared, err
 	}
 	if len(imported) > 0 && database == c.backend.Mongo {
 		c.note("class %s has rows whose _id is an ObjectId, as after an import. "+
@@ -115,14 +134,17 @@ func (c *checker) sameRows(ctx context.Context, database *mongodb.Client, class 
 	}
 	served = slices.DeleteFunc(served, func(row security.Row) bool { return slices.Contains(imported, row.ID()) })
 	if len(served) == 0 {
-		return true, nil
+		return rowsMatch, nil
 	}
 	ids := security.IDs(each(served, security.Row.ID)...)
 	stored, err := firstRows(ctx, database.Reader(nil), view, ids, sampledRows, "updatedAt")
 	if err != nil {
-		return false, err
+		return noRowsCompared, err
 	}
-	return slices.Equal(versionsOf(served), versionsOf(stored)), nil
+	if !slices.Equal(versionsOf(served), versionsOf(stored)) {
+		return rowsDiffer, nil
+	}
+	return rowsMatch, nil
 }
 
 // versionsOf returns each row's id with the time of its last change, sorted.

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -166,68 +164,4 @@ func (c *checker) suggestProfile(context.Context) {
 
 func hasTenants(rule *admit.Rule) bool {
 	return len(rule.Tenants)+len(rule.TenantRoles)+len(rule.TenantSources)+len(rule.UserTenants) > 0
-}
-
-// checkTenantSources finds each tenant_from that cannot work, or whose rows let a user choose their tenant.
-func (c *checker) checkTenantSources(ctx context.Context) {
-	checked := map[string]bool{}
-	for _, rule := range c.endpoint.Rules {
-		for _, source := range rule.TenantSources {
-			lookup, err := c.schema.ResolveTenantSource(source.Class, source.UserField, source.TenantField)
-			if err != nil {
-				c.fault("Correct the line.", "agent %s: tenant_from: %s, so it serves no user.", rule.Name, err)
-				continue
-			}
-			if !checked[lookup.Class] {
-				c.checkTenantWrites(ctx, lookup)
-			}
-			checked[lookup.Class] = true
-		}
-	}
-}
-
-func (c *checker) checkTenantWrites(ctx context.Context, lookup security.TenantLookup) {
-	class := lookup.Class
-	user := unhiding(class).For(c.schema, security.Principal{UserID: newUser})
-	var writes []string
-	if _, err := usableView(user, class, security.Create); err == nil {
-		writes = append(writes, "create")
-	}
-	if _, err := usableView(user, class, security.Update); err == nil && c.hasWritableRows(ctx, class) {
-		writes = append(writes, "update")
-	}
-	if writes == nil {
-		c.ok("Users cannot write to %s, so tenant_from is safe.", class)
-		return
-	}
-	operations := strings.Join(writes, " and ")
-	fix := fmt.Sprintf("Take %s away from users in the class-level permissions of %s, "+
-		"or see that a beforeSave, which no API reveals, guards %s and %s.",
-		operations, class, lookup.User.Name, lookup.Tenant.Name)
-	if class == userClass {
-		fix = fmt.Sprintf("See that a beforeSave on _User, which no API reveals, keeps users from setting %s.",
-			lookup.Tenant.Name)
-	}
-	c.warn(fix, "tenant_from: users can %s rows of %s, and so choose their tenant.", operations, class)
-}
-
-// hasWritableRows is true unless a sample shows that ACLs keep all users from writing. A user can
-// always write their own row of _User.
-func (c *checker) hasWritableRows(ctx context.Context, class string) bool {
-	if class == userClass {
-		return true
-	}
-	rows, err := c.sample(ctx, class)
-	return err != nil || len(rows) == 0 || slices.ContainsFunc(rows, isWritableByAUser)
-}
-
-// isWritableByAUser leaves out roles, whose members the app has chosen.
-func isWritableByAUser(row security.Row) bool {
-	acl := gjson.Get(string(row), "ACL")
-	for who, rights := range acl.ForEach {
-		if rights.Get("write").Bool() && !strings.HasPrefix(who.Str, "role:") {
-			return true
-		}
-	}
-	return !acl.Exists()
 }

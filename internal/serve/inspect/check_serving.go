@@ -242,8 +242,6 @@ func (c *checker) checkLookUps(ctx context.Context) {
 	if c.faults > 0 {
 		return // Any of them may be the cause.
 	}
-	ctx, cancel := context.WithTimeout(ctx, questionTimeout)
-	defer cancel()
 	for _, rule := range c.endpoint.Rules {
 		if !isSignedIn(rule.Scope) {
 			continue

@@ -73,7 +73,7 @@ func valueInWords(value security.Value) string {
 	case float64:
 		return strconv.FormatFloat(v, 'f', -1, 64)
 	case time.Time:
-		return v.UTC().Format(time.RFC3339)
+		return v.UTC().Format(time.RFC3339Nano)
 	case security.Regex:
 		return "/" + v.Pattern + "/" + v.Options
 	case security.Pointer:

@@ -107,8 +107,6 @@ func Describe(ctx context.Context, e *endpoint.Endpoint, caller Caller) (*Descri
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, questionTimeout)
-	defer cancel()
 	p := probe{backend: e.Backend}
 	if err := p.readSchema(ctx); err != nil {
 		return nil, err
@@ -128,6 +126,10 @@ func Describe(ctx context.Context, e *endpoint.Endpoint, caller Caller) (*Descri
 	d.describeOwnTools(&e.Spec.App.Policy, reach.Access)
 	for i := range d.Classes {
 		p.describeRoute(ctx, rule, reach, &d.Classes[i])
+	}
+	// A question that was cut short would pass for a class that may have a trigger.
+	if ctx.Err() != nil {
+		return nil, errors.New("the description was interrupted")
 	}
 	return d, nil
 }

@@ -5,10 +5,11 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-// This file guesses from the schema alone whose rows are whose.
+// This file guesses from the schema alone whose rows are whose, and which columns hold secrets.
 
 var (
 	// ownerNames are in order of likelihood.
@@ -156,4 +157,13 @@ func sameTenantColumn(class *security.Class, tenant security.Field) string {
 		return class.Fields[i].Name
 	}
 	return ""
+}
+
+// looksSecret spares the types that can only be about a secret, such as the Date passwordChangedAt.
+func looksSecret(field security.Field) bool {
+	switch field.Type {
+	case security.TypeBoolean, security.TypeDate, security.TypePointer, security.TypeRelation:
+		return false
+	}
+	return names.SoundsSecret(field.Name)
 }

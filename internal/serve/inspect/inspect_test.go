@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
@@ -20,6 +21,18 @@ func TestTheOperatorIsToldWhicheverSaysMore(t *testing.T) {
 	} {
 		if got := explain(err); got != want {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestADateIsDescribedToItsMillisecond(t *testing.T) {
+	noon := time.Date(2025, time.March, 1, 12, 0, 0, 0, time.UTC)
+	for want, date := range map[string]time.Time{
+		"2025-03-01T12:00:00Z":     noon,
+		"2025-03-01T11:59:59.999Z": noon.Add(-time.Millisecond),
+	} {
+		if got := valueInWords(date); got != want {
+			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 }

@@ -45,6 +45,8 @@ func callsAsClient(rule *admit.Rule) bool { return !isMaster(rule) && !actsAs(ru
 // reachOf asks the gates themselves about a caller whose scope has this token, user id or role
 // name. It makes no session, even for a scope that would.
 func reachOf(ctx context.Context, rule *admit.Rule, subject string) (*agent.Reach, error) {
+	ctx, cancel := context.WithTimeout(ctx, questionTimeout)
+	defer cancel()
 	caller := agent.Caller{Tenancy: rule.WrittenTenancy()}
 	if isSignedIn(rule.Scope) {
 		return rule.Factory.ReachSignedIn(ctx, caller, subject)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/cloudcode"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -136,7 +137,7 @@ func starterClassOf(view *security.View) starterClass {
 		// It stays open, for the sake of pointers to users.
 	case !openToClients(view):
 		class.Hidden = "Parse Server lets no client read it"
-	case soundsSecret(class.Name):
+	case names.SoundsSecret(class.Name):
 		class.Hidden = "its name suggests secrets"
 	}
 	for _, field := range ownColumns(view) {

@@ -164,7 +164,7 @@ func (b *block) addParam(param *cloudcode.Param, paramNames *namer, classes []st
 		b.note("This keeps it to the caller. If it means another user, use: param %s id:_User", param.Name)
 		b.add("bind", param.Name, security.UserIDPlaceholder)
 		return
-	case soundsSecret(param.Name):
+	case names.SoundsSecret(param.Name):
 		b.note("%s sounds like a secret, which a model should not hold.", param.Name)
 	}
 	name := paramNames.nameFor(param.Name)
@@ -208,7 +208,7 @@ func paramOptions(param *cloudcode.Param, paramType string) []string {
 	if param.Required {
 		options = append(options, "required")
 	}
-	if soundsSecret(param.Name) {
+	if names.SoundsSecret(param.Name) {
 		return options
 	}
 	var values []string

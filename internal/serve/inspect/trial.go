@@ -105,9 +105,7 @@ func (c *checker) tryAgents(ctx context.Context, user *session) {
 
 // tryAgent returns how many classes the user can use through an agent.
 func (c *checker) tryAgent(ctx context.Context, rule *admit.Rule, user *session) int {
-	lookUp, cancel := context.WithTimeout(ctx, questionTimeout)
-	defer cancel()
-	reach, err := reachOf(lookUp, rule, user.userID)
+	reach, err := reachOf(ctx, rule, user.userID)
 	if err != nil {
 		c.unanswered("agent "+rule.Name+" cannot admit "+c.user, err)
 		return 0

@@ -1,4 +1,4 @@
-package inspect
+package names
 
 import (
 	"strings"
@@ -16,7 +16,7 @@ func TestSecretsAreGuessedFromNames(t *testing.T) {
 			Ticket`,
 	} {
 		for name := range strings.FieldsSeq(list) {
-			if soundsSecret(name) != want {
+			if SoundsSecret(name) != want {
 				t.Errorf("%s: want %v", name, want)
 			}
 		}
