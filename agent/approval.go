@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
@@ -31,8 +30,9 @@ type Proposal struct {
 	Message string
 	// Preview is {tool, args, before?, after?, dry_run?}.
 	Preview json.RawMessage
-	// Digest is equal for two proposals only if the principal, the tool, the arguments and the
-	// state of the target are. An approval that is kept for a repeated call must be bound to it.
+	// Digest is equal for two proposals only if the principal, the user and tenants that it acts for, the
+	// tool, the arguments and the state of the target are. An approval that is kept for a repeated call
+	// must be bound to it.
 	Digest string
 	// Timeout is how long the person has.
 	Timeout time.Duration
@@ -69,7 +69,8 @@ func (c Config) validateApproval() error {
 
 // commit applies a change, after approval if its tier needs that.
 func (c *Call) commit(ctx context.Context, change *Change) (any, error) {
-	if c.request.RequireApproval || slices.Contains(c.agent.app.config.RequireApproval, change.Tier) {
+	if c.needsApproval(change.Tier) {
+		c.keepDates()
 		if err := c.seekApproval(ctx, change); err != nil {
 			return nil, err
 		}
@@ -155,12 +156,15 @@ func (c *Call) replan(ctx context.Context, approved *Change) (*Change, error) {
 	if readmitted.owner != c.agent.owner || readmitted.principal.UserID != c.agent.principal.UserID {
 		return nil, notApproved(signedOut)
 	}
-	value, err := readmitted.newCall(c.request).plan(ctx)
+	again := readmitted.newCall(c.request)
+	again.dates.from = c.dates.from
+	value, err := again.plan(ctx)
 	if err != nil {
 		return nil, err
 	}
 	change, isChange := value.(*Change)
-	if !isChange || change.State != approved.State || change.Tier != approved.Tier {
+	hasSameDates := again.dates.state() == c.dates.state()
+	if !isChange || change.State != approved.State || change.Tier != approved.Tier || !hasSameDates {
 		return nil, notApproved("the data changed during the wait; read it and ask again")
 	}
 	return change, nil

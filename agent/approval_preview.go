@@ -107,7 +107,7 @@ func (c *Call) questionOf(ctx context.Context, change *Change, values previewVal
 		Target:  shown.watched(),
 		Asker:   c.asker(),
 		Call:    c.digestOf(""),
-		Digest:  c.digestOf(change.State),
+		Digest:  c.digestOf(change.State + c.dates.state()),
 		Timeout: c.agent.app.config.ApprovalTimeout,
 	}, err
 }
@@ -221,7 +221,24 @@ func (c *Call) asker() string {
 }
 
 func (c *Call) digestOf(state string) string {
-	return hexDigest(fmt.Appendf(nil, "%q %q %q %q", c.agent.owner, c.tool.Name, sortedKeys(c.arguments), state))
+	subject := fmt.Appendf(nil, "%q %q %q %q", c.agent.owner, c.tool.Name, sortedKeys(c.arguments), state)
+	return hexDigest(append(subject, c.agent.onBehalfOf()...))
+}
+
+// onBehalfOf tells apart the users, roles and tenants for which one principal acts. It is empty if the
+// principal says it all.
+func (a *Agent) onBehalfOf() string {
+	var text string
+	if a.principal.UserID != "" && (a.caller.Identity != "" || a.caller.Principal != "") {
+		text += fmt.Sprintf(" user %q", a.principal.UserID)
+	}
+	if a.caller.Scope.kind == roleScope {
+		text += fmt.Sprintf(" role %q", a.caller.Scope.subject)
+	}
+	for _, grant := range a.caller.Tenancy {
+		text += fmt.Sprintf(" tenants %q %t %q", grant.Tenants, grant.Bypass, grant.Classes)
+	}
+	return text
 }
 
 func hexDigest(subject []byte) string {

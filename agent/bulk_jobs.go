@@ -61,8 +61,8 @@ func (j *jobs) start(ctx context.Context, r *runner) bool {
 	}
 	j.count++
 	j.byOwner[owner]++
-	// The request is over, so the caller is admitted again by the credential that it brought.
-	r.call = r.call.agent.newCall(Request{Tool: r.call.request.Tool})
+	// The request is over. All that is kept of it is the way to check its credential.
+	r.call = r.call.agent.newCall(Request{Tool: r.call.request.Tool, Readmit: r.call.request.Readmit})
 	r.admitted = time.Time{}
 	deadline := time.Now().Add(jobLifetime)
 	j.running.Go(func() {

@@ -29,13 +29,9 @@ func (b *bulk) recall(ctx context.Context, request json.RawMessage) error {
 	if !c.needsApproval(b.tier()) {
 		return nil
 	}
-	offer, err := c.agent.app.journal.Offer(ctx, c.agent.journalOwner(), digest)
+	offer, err := c.openOffer(ctx, digest)
 	if err != nil || offer == nil {
 		return err
-	}
-	// A client that is asked directly marks the call that brings its answer. Any other is a new question.
-	if !offer.ByLink && !c.request.RequireApproval {
-		return nil
 	}
 	b.offer = offer
 	b.bind(&offer.Plan)
@@ -50,31 +46,7 @@ func (b *bulk) keepForApproval(ctx context.Context) {
 		current.plans = map[string]*journal.Plan{}
 	}
 	current.plans[b.digest] = b.plan
-	ask := b.call.request.Approver
-	if ask == nil || b.kind == journal.Create {
-		return
-	}
-	b.call.request.Approver = func(ctx context.Context, proposal Proposal) Verdict {
-		ctx, isLinked := journal.WatchLink(ctx)
-		verdict := ask(ctx, proposal)
-		// Only a question that goes by a link has anything to tell the caller.
-		byLink := *isLinked || (verdict.Outcome == Deferred && verdict.Reason != "")
-		b.updateOffer(ctx, verdict.Outcome, byLink)
-		return verdict
-	}
-}
-
-func (b *bulk) updateOffer(ctx context.Context, outcome Outcome, byLink bool) {
-	app, owner := b.call.agent.app, b.call.agent.journalOwner()
-	isOpen := byLink || outcome == Deferred
-	isKept := b.offer != nil && b.offer.ByLink == byLink
-	switch {
-	case isOpen && !isKept:
-		// There is one timeout to answer, and one to repeat the call. Without the offer, a row that
-		// changes meanwhile has the person asked again.
-		offer := journal.Offer{Plan: *b.plan, ByLink: byLink}
-		_ = app.journal.KeepOffer(ctx, owner, b.digest, offer, 2*app.config.ApprovalTimeout)
-	case !isOpen && b.offer != nil && outcome != Unanswered:
-		app.journal.DropOffer(ctx, owner, b.digest)
+	if b.kind != journal.Create {
+		b.call.keepWhileOpen(b.digest, b.plan, b.offer)
 	}
 }

@@ -38,6 +38,7 @@ type Call struct {
 	appData json.RawMessage
 	// inner is the call that [Call.ReadTable] has made, if any.
 	inner *Call
+	dates relativeDates
 }
 
 // Agent returns the caller.
@@ -54,6 +55,9 @@ func (c *Call) Access(ctx context.Context) (*security.Access, error) {
 	access, err := c.agent.access(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if !c.dates.from.IsZero() {
+		access = access.AsOf(c.dates.from)
 	}
 	c.access = access
 	return access, nil

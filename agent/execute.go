@@ -50,6 +50,7 @@ type Request struct {
 	// more, that reports what happened, as with an idempotency_key.
 	AnswerID string
 	// Readmit authenticates the caller afresh after an approval, under the policy then in force.
+	// It is also called while a change to many rows goes on, which may be after Execute has returned.
 	// Default: the same Factory admits the same Caller.
 	Readmit func(context.Context) (*Agent, error)
 }
@@ -141,6 +142,7 @@ type performed struct {
 
 // perform runs the tool, and makes its change if it gives one.
 func (c *Call) perform(ctx context.Context) (performed, error) {
+	c.recallDates(ctx)
 	value, err := c.plan(ctx)
 	if err != nil {
 		return performed{}, err

@@ -137,6 +137,7 @@ func (in *invocation) readArguments(ctx context.Context, id string, arguments js
 		return err
 	}
 	in.args = args
+	in.call.dates.note(args.RelativeDates)
 	if in.method.Instance {
 		in.row, err = in.call.load(ctx, in.view.Class(), id)
 		if err != nil {

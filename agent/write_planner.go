@@ -106,6 +106,7 @@ func (p *planner) create(ctx context.Context, data json.RawMessage) (*rowEdit, e
 	if err := p.checkFileNames(ctx, write); err != nil {
 		return nil, err
 	}
+	p.call.dates.note(write.RelativeDates)
 	return &rowEdit{write: write}, nil
 }
 

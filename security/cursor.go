@@ -10,12 +10,17 @@ import (
 // AsOf returns the same View, in whose filters "3 days ago" counts from another time. The operator's
 // filters go on counting from the present, so a caller may choose that time.
 func (v *View) AsOf(at time.Time) *View {
-	access := *v.access
-	access.present = v.access.presentTime()
-	access.now = at.In(access.now.Location())
-	access.views = nil
 	moved := *v
-	moved.access = &access
+	moved.access = v.access.AsOf(at)
+	return &moved
+}
+
+// AsOf is [View.AsOf] for all of a caller's Views, and for what they write.
+func (a *Access) AsOf(at time.Time) *Access {
+	moved := *a
+	moved.present = a.presentTime()
+	moved.now = at.In(a.now.Location())
+	moved.views = nil
 	return &moved
 }
 

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -28,6 +29,8 @@ type Arguments struct {
 	Targets []Pointer
 	// Rows holds the row that each argument of type id or pointer names.
 	Rows map[string]Pointer
+	// RelativeDates is as [Write.RelativeDates].
+	RelativeDates []time.Time
 }
 
 // Arguments checks a JSON object of arguments, whose values are read as those of a [Write] are.
@@ -72,6 +75,7 @@ func (r *argumentReader) read(written json.RawMessage) (*Arguments, error) {
 		}
 	}
 	r.args.Targets = r.targets
+	r.args.RelativeDates = r.relativeDates
 	return &r.args, nil
 }
 

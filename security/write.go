@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -32,6 +33,8 @@ type Write struct {
 	Unchanged []string
 	// Inferred has a line for each place where a string was read as a Date or a pointer.
 	Inferred []string
+	// RelativeDates are the times that texts such as "tomorrow" were read as.
+	RelativeDates []time.Time
 	// Rewrites is set if Body holds more of the row than the caller sent. It is right only for as long
 	// as the row stays as it was.
 	Rewrites bool
@@ -133,6 +136,7 @@ func (w *Write) readData(data gjson.Result) error {
 	}
 	w.Targets = values.targets
 	w.Inferred = values.inferred
+	w.RelativeDates = values.relativeDates
 	return values.checkGuesses()
 }
 

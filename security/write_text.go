@@ -123,7 +123,7 @@ func (w *valueWriter) canReadAs(kind valueKind, readings Readings) bool {
 
 // textAmongDates leaves a word such as "never" as text under a key, where it is no attempt at a date.
 func (w *valueWriter) textAmongDates(at *place, value gjson.Result) (*part, error) {
-	date, err := parseDate(Path{Field: Field{Name: at.String()}}, value, w.access.now)
+	date, err := w.readDate(Field{Name: at.String()}, value)
 	if err == nil {
 		w.noteReading(at, dateKind)
 		return w.partOf(inParseForm(date)), nil

@@ -29,6 +29,8 @@ type valueWriter struct {
 	guesses  []guess
 	// inferred is [Write.Inferred].
 	inferred []string
+	// relativeDates is [Write.RelativeDates].
+	relativeDates []time.Time
 }
 
 // encode is for values that this package built, which always marshal.
@@ -121,11 +123,24 @@ func holdsLooseValue(column FieldType, value gjson.Result) bool {
 }
 
 func (w *valueWriter) date(field Field, value gjson.Result) (any, error) {
-	date, err := parseDate(Path{Field: field}, value, w.access.now)
+	date, err := w.readDate(field, value)
 	if err != nil {
 		return nil, Errorf(InvalidArgument, "%s", AsError(err).Message)
 	}
 	return inParseForm(date), nil
+}
+
+// readDate is parseDate, and notes a date that depends on when it is read.
+func (w *valueWriter) readDate(field Field, value gjson.Result) (Value, error) {
+	date, err := parseDate(Path{Field: field}, value, w.access.now)
+	if err != nil {
+		return nil, err
+	}
+	_, isAbsolute := w.access.ParseTime(dateText(value))
+	if at, isTime := date.(time.Time); isTime && !isAbsolute {
+		w.relativeDates = append(w.relativeDates, at)
+	}
+	return date, nil
 }
 
 // readTyped reads a value that names no row, or reports false if it is not of the column's type.

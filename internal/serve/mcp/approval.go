@@ -67,6 +67,8 @@ type approvalCall struct {
 	writing *sync.Mutex
 	// advice leads to the page, after a client has declined.
 	advice string
+	// awaitsRecheck is set from an approval until the caller has been admitted again.
+	awaitsRecheck bool
 
 	// These are for the stateless era: what a repeated call brings, and the result of a first one.
 	state, answers gjson.Result
@@ -76,12 +78,12 @@ type approvalCall struct {
 // attachApprover gives request the way to ask for approval that suits the call.
 func (x *exchange) attachApprover(request *agent.Request, call *message) (*approvalCall, error) {
 	a := &approvalCall{exchange: x, call: call, writing: new(sync.Mutex)}
-	request.Readmit = x.readmit
+	request.Readmit = a.readmit
 	if x.settings.NamesClients {
 		request.ClientName = x.clientName(call)
 	}
 	if !isStateless(x.version) {
-		request.Approver = a.orOnPage(a.elicit)
+		request.Approver = a.approver(a.elicit)
 		return a, nil
 	}
 	if err := pick(call.params, []string{"requestState", "inputResponses"}, &a.state, &a.answers); err != nil {
@@ -89,14 +91,24 @@ func (x *exchange) attachApprover(request *agent.Request, call *message) (*appro
 	}
 	bringsAnswer := a.state.Type != gjson.Null || a.answers.Get(inputName).Exists()
 	if !bringsAnswer {
-		request.Approver = a.orOnPage(a.requireInput)
+		request.Approver = a.approver(a.requireInput)
 		return a, nil
 	}
-	request.Approver = a.orOnPage(a.redeem)
+	request.Approver = a.approver(a.redeem)
 	request.AnswerID = a.state.Str
 	// A "no" must hold even if a reload has since lifted the need to ask.
 	request.RequireApproval = true
 	return a, nil
+}
+
+// approver asks the client or the page, and notes a yes.
+func (a *approvalCall) approver(askClient agent.Approver) agent.Approver {
+	ask := a.orOnPage(askClient)
+	return func(ctx context.Context, proposal agent.Proposal) agent.Verdict {
+		verdict := ask(ctx, proposal)
+		a.awaitsRecheck = verdict.Outcome == agent.Approved
+		return verdict
+	}
 }
 
 // clientName returns what the client calls itself, if it has said.
@@ -197,21 +209,26 @@ func (a *approvalCall) interrupted(ctx context.Context) agent.Verdict {
 	return callCancelled
 }
 
-// readmit repeats, under the current settings, the checks that let the call in.
-func (x *exchange) readmit(ctx context.Context) (*agent.Agent, error) {
-	again := &exchange{server: x.server, settings: x.server.current(), request: x.request.WithContext(ctx)}
-	if again.settings == nil {
+// readmit repeats, under the current settings, the checks that let the call in. An approval needs its MCP
+// session too. A change to many rows that is under way needs only the credential, since clients leave.
+func (a *approvalCall) readmit(ctx context.Context) (*agent.Agent, error) {
+	followsApproval := a.awaitsRecheck
+	a.awaitsRecheck = false
+	again := &exchange{server: a.server, settings: a.server.current(), request: a.request.WithContext(ctx)}
+	switch {
+	case again.settings == nil && followsApproval:
 		return nil, notApproved(serverStopping)
-	}
-	if again.settings.origins.admit(http.Header{}, again.request) != nil {
+	case again.settings == nil:
+		return nil, fault.Errorf(fault.Unavailable, "The server is stopping.")
+	case again.settings.origins.admit(http.Header{}, again.request) != nil:
 		return nil, agent.ErrUnauthenticated
 	}
 	admitted, err := again.settings.Authenticate(again.request)
-	if err != nil {
-		return nil, err
+	if err != nil || !followsApproval {
+		return admitted, err
 	}
 	again.agent = admitted
-	err = again.resumeSession(x.session.id == "")
+	err = again.resumeSession(a.session.id == "")
 	switch {
 	case errors.Is(err, errStore):
 		return nil, fault.SessionStore.Outage(err)
