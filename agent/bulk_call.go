@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/ctxtime"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 )
@@ -98,7 +99,7 @@ func (c *Call) carryOn(ctx context.Context, id string) (journal.Report, error) {
 			return report, err
 		}
 		c.Progress(change.Next, change.Matched)
-		if journal.Sleep(ctx, watchPoll) != nil {
+		if ctxtime.Sleep(ctx, watchPoll) != nil {
 			return c.reportAgain(change), nil
 		}
 	}

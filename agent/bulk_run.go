@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/ctxtime"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
@@ -260,7 +261,7 @@ func (r *runner) adapt(ctx context.Context, rows int, refusal error) error {
 	switch {
 	case parse.IsRateLimited(refusal):
 		r.rows = max(rows/2, 1)
-		return journal.Sleep(ctx, rateLimitPause)
+		return ctxtime.Sleep(ctx, rateLimitPause)
 	case isTooLarge && rows > 1:
 		r.mostRows = rows / 2
 		r.rows = r.mostRows

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/ctxtime"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -197,7 +198,7 @@ func (s *undoSource) take(ctx context.Context) (*journal.Work, error) {
 		if work != nil || err != nil {
 			return work, err
 		}
-		if err := journal.Sleep(ctx, holdPoll); err != nil {
+		if err := ctxtime.Sleep(ctx, holdPoll); err != nil {
 			return nil, err
 		}
 	}

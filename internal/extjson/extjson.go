@@ -1,6 +1,5 @@
 // Package extjson reads the spellings of values that models bring from MongoDB: Extended JSON, the
-// shell's constructors and JavaScript's patterns. It knows nothing of columns, and imports nothing
-// else from this module.
+// shell's constructors and JavaScript's patterns. It knows nothing of columns.
 package extjson
 
 import (
@@ -10,6 +9,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/calendar"
 )
 
 // maxMilliseconds is the end of the year 9999.
@@ -80,7 +81,7 @@ func dateAt(milliseconds gjson.Result) (gjson.Result, bool) {
 	if milliseconds.Type != gjson.Number || max(milliseconds.Num, -milliseconds.Num) > maxMilliseconds {
 		return gjson.Result{}, false
 	}
-	return date(time.UnixMilli(milliseconds.Int()).UTC().Format("2006-01-02T15:04:05.000Z")), true
+	return date(calendar.Print(time.UnixMilli(milliseconds.Int()))), true
 }
 
 func date(text string) gjson.Result { return encode(map[string]string{"$date": text}) }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/ctxtime"
 )
 
 const (
@@ -49,7 +51,7 @@ func (j *Journal) addToIndex(ctx context.Context, owner string, change listed) e
 		if err != nil || swapped {
 			return err
 		}
-		if err := Sleep(ctx, rand.N(maxIndexPause)); err != nil { //nolint:gosec // only a pause
+		if err := ctxtime.Sleep(ctx, rand.N(maxIndexPause)); err != nil { //nolint:gosec // only a pause
 			return err
 		}
 	}

@@ -118,13 +118,3 @@ func (j *Journal) spend(ctx context.Context, q quota, owner string, bytes int) e
 	}
 	return nil
 }
-
-// Sleep waits for a time, or until ctx ends.
-func Sleep(ctx context.Context, wait time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(wait):
-		return nil
-	}
-}

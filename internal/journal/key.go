@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/ctxtime"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
@@ -108,7 +109,7 @@ func (j *Journal) Claim(ctx context.Context, key Key, digest string) (*Claim, Us
 		case !seen.isHeld():
 			return nil, use, nil
 		}
-		if err := Sleep(ctx, poll); err != nil {
+		if err := ctxtime.Sleep(ctx, poll); err != nil {
 			return nil, Use{}, err
 		}
 	}

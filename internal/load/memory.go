@@ -191,7 +191,7 @@ func (p *pool) charge(use Use, n int) error {
 	if p.ticket == nil && p.charged+n > unticketedLimit {
 		return use.errTooMuch(unticketedLimit)
 	}
-	p.ticket.countBulk(memoryBulk, int64(p.charged+n))
+	p.ticket.countSize(largeMemory, int64(p.charged+n))
 	if err := p.ticket.chargeFor(use, n); err != nil {
 		if p.charged+n > largeCall {
 			p.ticket.forfeitCredit()

@@ -5,6 +5,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/ctxtime"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
@@ -12,24 +13,24 @@ import (
 // only thread, and here they keep the garbage collector busy. Their size is known only afterwards, so
 // their owner then rests before the next query.
 
-// A bulk is a kind of size that earns a rest.
-type bulk int
+// A restCause is a kind of size that earns a rest.
+type restCause int
 
 const (
-	// replyBulk is a reply of Parse Server. Its rest is from Parse Server only.
-	replyBulk bulk = iota
-	// memoryBulk is the memory that one call asks for.
-	memoryBulk
-	bulkKinds
+	// largeReply is a reply of Parse Server. Its rest is from Parse Server only.
+	largeReply restCause = iota
+	// largeMemory is the memory that one call asks for.
+	largeMemory
+	restCauses
 )
 
-// bulkRates has the bytes that cost nothing, and the rest for each MiB above them.
-var bulkRates = [bulkKinds]struct {
+// restRates has the bytes that cost nothing, and the rest for each MiB above them.
+var restRates = [restCauses]struct {
 	free   int64
 	perMiB time.Duration
 }{
-	replyBulk:  {free: 8 << 20, perMiB: 3 * time.Second},
-	memoryBulk: {free: 24 << 20, perMiB: 250 * time.Millisecond},
+	largeReply:  {free: 8 << 20, perMiB: 3 * time.Second},
+	largeMemory: {free: 24 << 20, perMiB: 250 * time.Millisecond},
 }
 
 const (
@@ -40,11 +41,11 @@ const (
 )
 
 // CountReply notes that Parse Server has encoded a reply of at least so many bytes for the request.
-func (t *Ticket) CountReply(size int64) { t.countBulk(replyBulk, size) }
+func (t *Ticket) CountReply(size int64) { t.countSize(largeReply, size) }
 
-// countBulk goes by the request's largest size, so that a scan does not pay for each of its pages.
-func (t *Ticket) countBulk(kind bulk, size int64) {
-	rate := bulkRates[kind]
+// countSize goes by the request's largest size, so that a scan does not pay for each of its pages.
+func (t *Ticket) countSize(cause restCause, size int64) {
+	rate := restRates[cause]
 	// One person's large row must not stop everybody behind a shared credential.
 	if t == nil || size <= rate.free || t.isTrusted {
 		return
@@ -52,60 +53,57 @@ func (t *Ticket) countBulk(kind bulk, size int64) {
 	s := &t.controller.queries
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	uncounted := size - max(t.largest[kind], rate.free)
+	uncounted := size - max(t.largest[cause], rate.free)
 	if uncounted <= 0 {
 		return
 	}
-	t.largest[kind] = size
+	t.largest[cause] = size
 	now := time.Now()
 	r := s.recordOf(t, now)
 	// The app's own requests cannot be seen from here, so Parse Server is never taken to be idle.
-	if kind == memoryBulk && now.Sub(s.lastUsedByAnother) > aloneAfter {
+	if cause == largeMemory && now.Sub(s.lastUsedByAnother) > aloneAfter {
 		return
 	}
-	rest := r.restLeft(kind) + time.Duration(uncounted>>10)*rate.perMiB>>10
-	r.restsUntil[kind] = now.Add(min(rest, forgetAfter))
+	rest := r.restLeft(cause) + time.Duration(uncounted>>10)*rate.perMiB>>10
+	r.restsUntil[cause] = now.Add(min(rest, forgetAfter))
 }
 
 // restLeft needs the scheduler's lock.
-func (r *record) restLeft(kind bulk) time.Duration { return max(time.Until(r.restsUntil[kind]), 0) }
+func (r *record) restLeft(cause restCause) time.Duration {
+	return max(time.Until(r.restsUntil[cause]), 0)
+}
 
 // longestRest returns what is left of the rests that apply to the query.
-func (t *Turn) longestRest() (bulk, time.Duration) {
+func (t *Turn) longestRest() (restCause, time.Duration) {
 	t.scheduler.mu.Lock()
 	defer t.scheduler.mu.Unlock()
 	// The call that has earned a rest may need more reads to finish.
-	if t.ticket.largest != [bulkKinds]int64{} {
-		return memoryBulk, 0
+	if t.ticket.largest != [restCauses]int64{} {
+		return largeMemory, 0
 	}
-	forReply, forMemory := t.record.restLeft(replyBulk), t.record.restLeft(memoryBulk)
+	forReply, forMemory := t.record.restLeft(largeReply), t.record.restLeft(largeMemory)
 	if !t.query.Stoppable && forReply > forMemory {
-		return replyBulk, forReply
+		return largeReply, forReply
 	}
-	return memoryBulk, forMemory
+	return largeMemory, forMemory
 }
 
 // sitOutRest returns once the owner's rest is over, or else refuses the query.
 func (t *Turn) sitOutRest(ctx context.Context) error {
-	kind, left := t.longestRest()
+	cause, left := t.longestRest()
 	if left == 0 {
 		return nil
 	}
 	if left > maxRestWait {
-		return errResting(kind, left)
+		return errResting(cause, left)
 	}
-	select {
-	case <-time.After(left):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return ctxtime.Sleep(ctx, left)
 }
 
-func errResting(kind bulk, left time.Duration) *fault.Error {
+func errResting(cause restCause, left time.Duration) *fault.Error {
 	const advice = "Try again in %.0f seconds, and ask for fewer rows, or for fewer fields with keys."
-	freeMiB, seconds := bulkRates[kind].free>>20, math.Ceil(left.Seconds())
-	if kind == replyBulk {
+	freeMiB, seconds := restRates[cause].free>>20, math.Ceil(left.Seconds())
+	if cause == largeReply {
 		return fault.LimitLargeReplies.Refusal(left, "Parse Server has just sent you a reply of over %d MiB, "+
 			"and large_replies spaces those out. "+advice, freeMiB, seconds)
 	}

@@ -68,7 +68,7 @@ type record struct {
 	// spent is the time that its queries have had in heavy seats, those under way apart. It fades.
 	spent      time.Duration
 	lastUsed   time.Time
-	restsUntil [bulkKinds]time.Time
+	restsUntil [restCauses]time.Time
 }
 
 func (s *scheduler) setLimit(heavySeats int) {

@@ -16,7 +16,7 @@ type Ticket struct {
 	cancel     context.CancelFunc
 	isTrusted  bool
 	// largest has the sizes that have earned a rest. The scheduler's lock guards it.
-	largest [bulkKinds]int64
+	largest [restCauses]int64
 	// turn is the query under way, if any.
 	turn          atomic.Pointer[Turn]
 	hadHeavyQuery atomic.Bool

@@ -11,6 +11,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/ctxtime"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/follow"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
@@ -75,7 +76,7 @@ func (j *Jobs) keepClass(ctx context.Context, job job, logger *slog.Logger) {
 // awaitOwnClass returns once the app has a class of that very name, or the context ends. From then
 // on a name such as User no longer stands for _User.
 func (j *Jobs) awaitOwnClass(ctx context.Context, name string) {
-	for sleep(ctx, aliasInterval) {
+	for ctxtime.Sleep(ctx, aliasInterval) == nil {
 		attempt, cancel := context.WithTimeout(ctx, readTimeout)
 		class, err := j.findClass(attempt, name)
 		cancel()
@@ -248,7 +249,7 @@ func (k *keeper) persist(ctx context.Context, work func() error) bool {
 			k.logger.Error("keep_fresh cannot embed; retrying", "cause", cause)
 		}
 		delay := max(delays.NextBackOff(), fault.AsError(err).RetryAfter)
-		if !sleep(ctx, delay) {
+		if ctxtime.Sleep(ctx, delay) != nil {
 			return false
 		}
 	}

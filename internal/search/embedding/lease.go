@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/ctxtime"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 )
 
@@ -46,7 +47,7 @@ func whileLeading(
 			stop()
 			stop = nil
 		}
-		sleep(ctx, leaseInterval)
+		_ = ctxtime.Sleep(ctx, leaseInterval) // The loop sees that ctx has ended.
 	}
 	if stop != nil {
 		stop()

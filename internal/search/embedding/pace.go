@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/ctxtime"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/provider"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 )
@@ -132,7 +133,7 @@ func (c *Column) ask(
 		if pause >= shortPause {
 			c.throttled()
 		}
-		if !sleep(ctx, pause) {
+		if ctxtime.Sleep(ctx, pause) != nil {
 			return nil, len(sent), ctx.Err()
 		}
 	}
@@ -185,14 +186,4 @@ func (c *Column) request(ctx context.Context, texts []string) ([][]float32, erro
 		return nil, err
 	}
 	return vectors, c.model.Check(vectors, len(texts))
-}
-
-// sleep reports whether the context outlasted it.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -10,6 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/ctxtime"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/provider"
 )
@@ -289,7 +290,7 @@ func (b *batch) apply(ctx context.Context, updates []mongodb.Update) (mongodb.Up
 		if err == nil || tries == maxWriteTries {
 			return updated, err
 		}
-		if !sleep(ctx, time.Duration(tries)*shortPause) {
+		if ctxtime.Sleep(ctx, time.Duration(tries)*shortPause) != nil {
 			return updated, err
 		}
 	}

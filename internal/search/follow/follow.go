@@ -16,6 +16,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/mongodb"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/ctxtime"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
@@ -163,7 +164,7 @@ func (f *Follower) run(ctx context.Context) {
 		if !f.gotRows {
 			delay = min(delay, maxIdleDelay)
 		}
-		if sleep(ctx, delay) != nil {
+		if ctxtime.Sleep(ctx, delay) != nil {
 			return
 		}
 	}
@@ -272,13 +273,4 @@ func (f *Follower) failed(err error) {
 	}
 	f.failure = err
 	f.settle()
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -5,6 +5,9 @@ import (
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/calendar"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/ctxtime"
 )
 
 const (
@@ -14,7 +17,6 @@ const (
 	// restFactor keeps polls that no index serves to a tenth of the time.
 	restFactor = 9
 	slowPoll   = 250 * time.Millisecond
-	isoLayout  = "2006-01-02T15:04:05.000Z"
 )
 
 // Pace says how often a server without change streams is asked. The zero Pace is the default.
@@ -54,7 +56,7 @@ func (f *Follower) poll(ctx context.Context) error {
 				"give each of these columns an index, or run MongoDB as a replica set",
 				"class", f.config.Class, "columns", f.config.Stamps)
 		}
-		if err := sleep(ctx, max(f.config.Pace.Poll, min(restFactor*took, overlap))); err != nil {
+		if err := ctxtime.Sleep(ctx, max(f.config.Pace.Poll, min(restFactor*took, overlap))); err != nil {
 			return err
 		}
 	}
@@ -105,7 +107,7 @@ func (f *Follower) stampedSince(since time.Time) bson.D {
 	for _, stamp := range f.config.Stamps {
 		either = append(either,
 			bson.M{stamp: bson.M{"$gte": since}},
-			bson.M{stamp: bson.M{"$gte": since.UTC().Format(isoLayout)}},
+			bson.M{stamp: bson.M{"$gte": calendar.Print(since)}},
 		)
 	}
 	return bson.D{{Key: "$or", Value: either}}

@@ -137,7 +137,7 @@ type Server struct {
 func New(config Config) *Server {
 	s := &Server{config: config, routes: map[string]route{}, now: time.Now}
 	base := strings.TrimSuffix(config.Path, "/")
-	publicBase := strings.TrimSuffix(cmp.Or(config.PublicPath, config.Path), "/")
+	publicBase := s.publicBase()
 	if len(config.Authorities) > 0 {
 		s.routes[resourceMetadataPath] = route{get: (*Server).resourceMetadata}
 		s.routes[resourceMetadataPath+publicBase] = route{get: (*Server).resourceMetadata}
@@ -164,6 +164,11 @@ func New(config Config) *Server {
 		}
 	}
 	return s
+}
+
+// publicBase is the endpoint's path as clients see it, with no slash at its end.
+func (s *Server) publicBase() string {
+	return strings.TrimSuffix(cmp.Or(s.config.PublicPath, s.config.Path), "/")
 }
 
 // Serves reports whether the path is one of the Server's. It alone may be called before Start.
