@@ -56,6 +56,15 @@ var knockouts = []knockout{
 	return append(stages, op("$unset", "_id")), nil`,
 		directTests,
 	},
+	// A join's own stages must follow the projection, so they rule out the short cut for pointers.
+	{
+		"pointer-join", "internal/backend/pipeline/join_pointer.go",
+		"isBare := len(j.stages) == 0 && ", "isBare := ", directTests[1:],
+	},
+	{
+		"pointer-projection", "internal/backend/pipeline/join.go",
+		"f.projectFound(j.as, j.projection)", `f.projectFound(j.as, "$$row")`, directTests[1:],
+	},
 	{
 		"trigger-detection", "internal/backend/parse/triggers.go",
 		"return c.findings(ctx, class).triggers", "return Triggers{}", triggerTests,

@@ -1,6 +1,7 @@
 package oracle
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"regexp"
@@ -58,7 +59,7 @@ func TestRepliesIgnoreDataOutsideTheView(t *testing.T) {
 		for i, call := range made {
 			after := c.reply(t, call)
 			switch {
-			case withoutClock(call.arguments, after) != withoutClock(call.arguments, before[i]):
+			case withoutClock(after) != withoutClock(before[i]):
 				counts.add(finding)
 				was, is := aroundDifference(before[i], after)
 				t.Errorf("%s with -seed %d -comparisons 1: %s %s\nwas %s\nis  %s\ncaller %v",
@@ -283,15 +284,15 @@ func TestDescriptionsNeverNameTheHiddenClass(t *testing.T) {
 	}
 }
 
-var (
-	mayDependOnTime = regexp.MustCompile(`[iI]nQuery|[sS]elect"|ago"|relativeTime`)
-	cursorText      = regexp.MustCompile(`"cursor":"[^"]*"`)
-)
+var cursorText = regexp.MustCompile(`"cursor":"([^"]*)"`)
 
-// withoutClock drops a cursor that may hold the time of its first page.
-func withoutClock(arguments, reply string) string {
-	if !mayDependOnTime.MatchString(arguments) {
-		return reply
-	}
-	return cursorText.ReplaceAllString(reply, "")
+// withoutClock drops a cursor that holds the time of its first page, as the first of its flags says.
+func withoutClock(reply string) string {
+	return cursorText.ReplaceAllStringFunc(reply, func(member string) string {
+		cursor, err := base64.RawURLEncoding.DecodeString(cursorText.FindStringSubmatch(member)[1])
+		if err == nil && len(cursor) > 1 && cursor[1]&1 != 0 {
+			return ""
+		}
+		return member
+	})
 }

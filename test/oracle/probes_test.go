@@ -20,6 +20,9 @@ var leadingStages = []string{
 	`{"$sample": {"size": 500}}`,
 }
 
+const followPointer = `{"$lookup": {"from": "@target", "localField": "@pointer", "foreignField": "objectId", ` +
+	`"as": "j"}}`
+
 // pipelines must each return rows at some time. None depends on the order of unsorted rows.
 var pipelines = []string{
 	// Whole rows.
@@ -62,6 +65,14 @@ var pipelines = []string{
 	`{"$lookup": {"from": "@target", "localField": "@pointer", "foreignField": "objectId", "as": "joined"}}`,
 	`{"$lookup": {"from": "@target", "localField": "@pointer", "foreignField": "_id", ` +
 		`"pipeline": [{"$project": {"row": "$$ROOT"}}], "as": "joined"}}, {"$unwind": "$joined"}`,
+	// A join that only follows a pointer is projected after its $lookup, unless it has stages of its own.
+	followPointer + `, {"$project": {"x": {"$map": {"input": "$j", "in": {"$objectToArray": "$$this"}}}}}`,
+	followPointer + `, {"$unwind": "$j"}, {"$replaceWith": "$j"}`,
+	followPointer + `, {"$match": {"j.objectId": {"$exists": true}}}, {"$sortByCount": "$j"}`,
+	`{"$sort": {"objectId": 1}}, {"$lookup": {"from": "@target", "localField": "@pointer", ` +
+		`"foreignField": "objectId", "as": "@pointer"}}, {"$limit": 5}`,
+	`{"$lookup": {"from": "@target", "localField": "@pointer", "foreignField": "objectId", "as": "j", "pipeline": [` +
+		`{"$set": {"row": "$$ROOT"}}, {"$match": {"$expr": {"$gte": [{"$toInt": "$code"}, 0]}}}]}}`,
 	`{"$lookup": {"from": "@other", "localField": "objectId", "foreignField": "parent", "as": "joined"}}`,
 	`{"$lookup": {"from": "@other", "localField": "@scalar", "foreignField": "@scalar", "as": "joined"}}`,
 	`{"$lookup": {"from": "@other", "localField": "code", "foreignField": "code", "as": "joined"}}, ` +
@@ -119,6 +130,10 @@ var doubtfulPipelines = []string{
 	`{"$set": {"x": "poison1"}}, {"$lookup": {"from": "@class", "localField": "x", ` +
 		`"foreignField": "meta.card.objectId", "as": "joined"}}`,
 	`{"$lookup": {"from": "@class", "localField": "meta", "foreignField": "meta", "as": "joined"}}`,
+	followPointer + `, {"$match": {"j.@secret": {"$gt": 0}}}`,
+	followPointer + `, {"$match": {"j": {"$elemMatch": {"@secret": {"$gt": 0}}}}}`,
+	followPointer + `, {"$project": {"x": {"$bsonSize": {"$first": "$j"}}}}`,
+	followPointer + `, {"$project": {"x": {"$getField": {"field": "@secret", "input": {"$first": "$j"}}}}}`,
 	`{"$unionWith": "@closed"}`,
 	`{"$facet": {"x": [{"$unionWith": "@closed"}]}}`,
 	`{"$facet": {"x": [{"$lookup": {"from": "@closed", "pipeline": [], "as": "joined"}}]}}`,

@@ -31,7 +31,7 @@ func (f *flow) graphLookup(spec gjson.Result) error {
 	if err != nil {
 		return err
 	}
-	src.prefix = "$$row."
+	src.prefix = foundRow
 	var row any = src.projection
 	found := src.row
 	if depth := given["depthField"]; depth.Exists() {
@@ -42,10 +42,7 @@ func (f *flow) graphLookup(spec gjson.Result) error {
 		found = found.set(depth.Str, nil)
 	}
 	f.emit("$graphLookup", search)
-	// MongoDB takes a $set of this $map for a renaming, and moves later filters ahead of it, onto the
-	// stored rows. A $limit is no barrier here, since an earlier $sort would absorb it.
-	projected := op("$map", document("input", "$"+as, "as", "row", "in", row))
-	f.emit("$replaceWith", op("$mergeObjects", "$$ROOT", document(as, projected)))
+	f.projectFound(as, row)
 	f.doc = f.doc.set(as, found)
 	return f.refusePointerLinks(as + "." + given["connectFromField"].Str)
 }

@@ -260,6 +260,11 @@ func (j *join) emitInto(f *flow) error {
 		return err
 	}
 	f.inner = sub.extent
+	projectsAfter := j.followsOnePointer(f)
+	if projectsAfter {
+		j.prefix = foundRow
+		sub.stages = slices.Delete(sub.stages, j.barrierAt, j.barrierAt+hidingStages)
+	}
 	if j.computedKey != nil {
 		// The result can overwrite the key, which lets MongoDB fuse the join with a following $unwind.
 		j.localField = j.as
@@ -277,6 +282,9 @@ func (j *join) emitInto(f *flow) error {
 		compiled = append(compiled, document("localField", j.localField, "foreignField", j.foreignField)...)
 	}
 	f.emit("$lookup", compiled)
+	if projectsAfter {
+		f.projectFound(j.as, j.projection)
+	}
 	if j.localField == joinKey {
 		f.emit("$unset", joinKey)
 	}

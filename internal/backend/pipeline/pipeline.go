@@ -154,6 +154,8 @@ type flow struct {
 	stages bson.A
 	// extent is of the rows that the stages give, and inner of those that the latest join or union brought.
 	extent, inner extent
+	// columns is the source's row, for as long as a member that it shares with doc is a stored value.
+	columns *shape
 }
 
 // scope is what an expression can refer to.
@@ -180,6 +182,7 @@ func (c *compiler) over(src *source, stages []stage, variables map[string]*shape
 		return nil, err
 	}
 	f := &flow{compiler: c, scope: scope{src.row, variables}, stages: viewStages, extent: src.extent()}
+	f.columns = src.row
 	if err := f.add(rest); err != nil {
 		return nil, err
 	}
@@ -202,6 +205,7 @@ func (f *flow) add(stages []stage) error {
 			return err
 		}
 		f.stages = slices.Insert(f.stages, start, guards...)
+		f.noteStage(s.name)
 		previous = s
 	}
 	return nil

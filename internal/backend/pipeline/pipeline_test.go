@@ -185,7 +185,7 @@ func checkStages(t *testing.T, stages []gjson.Result) {
 		}
 		switch name {
 		case "$lookup":
-			checkRead(t, spec.Get("from").Str, spec.Get("pipeline").Array())
+			checkJoin(t, spec, stages[i+1:])
 		case "$unionWith":
 			checkRead(t, spec.Get("coll").Str, spec.Get("pipeline").Array())
 		case "$graphLookup":
@@ -198,13 +198,62 @@ func checkStages(t *testing.T, stages []gjson.Result) {
 	}
 }
 
+// checkJoin lets a join by id hold only its View's filter, if the next stage projects what it finds.
+func checkJoin(t *testing.T, spec gjson.Result, after []gjson.Result) {
+	stages := spec.Get("pipeline").Array()
+	if len(stages) != 1 || spec.Get("foreignField").Str != "_id" {
+		checkRead(t, spec.Get("from").Str, stages)
+		return
+	}
+	checkFound(t, spec, stages[0].Get("$match"), after)
+}
+
 func checkSearch(t *testing.T, spec gjson.Result, after []gjson.Result) {
-	if len(after) == 0 || spec.Get("restrictSearchWithMatch.scopeOf").Str != spec.Get("from").Str {
+	checkFound(t, spec, spec.Get("restrictSearchWithMatch"), after)
+}
+
+func checkFound(t *testing.T, spec, filter gjson.Result, after []gjson.Result) {
+	if len(after) == 0 || filter.Get("scopeOf").Str != spec.Get("from").Str {
 		t.Fatalf("%s is not held to its View by %v", spec, after)
 	}
 	projected := after[0].Get("$replaceWith.$mergeObjects.1").Map()[spec.Get("as").Str].Get("$map.in")
 	if !projected.Exists() || strings.Contains(projected.Raw, "$$row.cost") {
 		t.Fatalf("the rows of %s are not projected by %s", spec, after[0])
+	}
+}
+
+func TestOnlyAJoinOfOnePointerIsProjectedAfterwards(t *testing.T) {
+	join := func(more string) string {
+		return `{"$lookup": {"from": "Shop", "localField": "shop", "foreignField": "objectId", ` + more + `}}`
+	}
+	bare := join(`"as": "s"`)
+	for stages, want := range map[string]bool{
+		bare:                 true,
+		join(`"as": "shop"`): true,
+		`{"$match": {"total": 1}}, {"$sort": {"total": 1}}, {"$limit": 5}, ` + bare: true,
+
+		join(`"as": "s.t"`): false,
+		join(`"as": "s", "pipeline": [{"$count": "n"}]`):                 false,
+		join(`"as": "s", "let": {"v": "$total"}`):                        false,
+		`{"$group": {"_id": null, "shop": {"$push": "$shop"}}}, ` + bare: false,
+		`{"$set": {"shop": ["$shop", "$shop"]}}, ` + bare:                false,
+		`{"$unionWith": "Shop"}, ` + bare:                                false,
+		strings.Replace(bare, `"shop"`, `"tags"`, 1):                     false,
+		strings.Replace(bare, `"objectId"`, `"shop"`, 1):                 false,
+	} {
+		plan, err := compileOnOrder(t, "["+stages+"]")
+		if err != nil {
+			t.Fatalf("%s: %v", stages, err)
+		}
+		text, err := bson.MarshalExtJSON(document("stages", plan.Stages), false, false)
+		if err != nil {
+			t.Fatal(err)
+		}
+		compiled := gjson.GetBytes(text, "stages")
+		checkRead(t, "Order", compiled.Array())
+		if got := compiled.Get("#($lookup).$lookup.pipeline.#").Int() == 1; got != want {
+			t.Errorf("%s compiles to %s", stages, compiled)
+		}
 	}
 }
 

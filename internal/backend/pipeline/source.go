@@ -11,6 +11,9 @@ import (
 // filter and may run first, where failing on an unreadable row reveals that row.
 const barrierLimit = 1<<53 - 1
 
+// hidingStages counts the barrier and the projection, which end [source.stages].
+const hidingStages = 2
+
 // source is the start of a pipeline: the rows and columns of one View.
 type source struct {
 	*compiler
@@ -32,6 +35,8 @@ type source struct {
 	// projection is filled in by project. prefix is how it refers to the stored row.
 	projection *bson.D
 	prefix     string
+	// barrierAt is where the barrier is among the source's stages.
+	barrierAt int
 }
 
 func (c *compiler) newSource(view *security.View) *source {
@@ -108,6 +113,7 @@ func (s *source) stages() (bson.A, error) {
 	stages = append(stages, op("$match", filter))
 	stages = append(stages, s.correlation...)
 	stages = append(stages, s.ahead...)
+	s.barrierAt = len(stages)
 	stages = append(stages, op("$limit", int64(barrierLimit)))
 	return append(stages, op("$replaceWith", s.projection)), nil
 }
