@@ -61,7 +61,7 @@ func (e *Export) Rows(ctx context.Context, limit int) iter.Seq2[json.RawMessage,
 func (e *Export) readAtOnce(ctx context.Context, limit int, yield func(json.RawMessage) bool) error {
 	q := e.query
 	q.Limit = limit
-	return e.call.find(ctx, q, func(row security.Row) bool {
+	return e.call.findInOrder(ctx, q, func(row security.Row) bool {
 		shaped, admitted := q.Select.Shape(row)
 		return !admitted || yield(shaped)
 	})

@@ -212,6 +212,8 @@ func (p *Pager) rest() security.Query {
 	q.Where = security.And(q.Where, p.order().After(p.from.Floor))
 	if p.call.agent.app.parse.HasSeenPostgres() {
 		q.Where = security.And(q.Where, p.order().Bound(p.from.Floor))
+	} else {
+		q.Where = security.And(q.Where, p.order().From(p.from.Floor))
 	}
 	return q
 }

@@ -48,7 +48,7 @@ func (p *Pager) begin(ctx context.Context) error {
 	var err error
 	if p.order().HasAppKey() {
 		p.from.FirstID = p.rows[0].Mark().ID
-		p.from.NullsLast, err = p.onPostgres(ctx)
+		p.from.NullsLast, err = p.call.onPostgres(ctx, view)
 		if err != nil {
 			return err
 		}
@@ -57,15 +57,15 @@ func (p *Pager) begin(ctx context.Context) error {
 	return err
 }
 
-func (p *Pager) onPostgres(ctx context.Context) (bool, error) {
-	if p.call.agent.app.mongo != nil {
+func (c *Call) onPostgres(ctx context.Context, view *security.View) (bool, error) {
+	if c.agent.app.mongo != nil {
 		return false, nil
 	}
-	rest, err := p.call.rest()
+	rest, err := c.rest()
 	if err != nil {
 		return false, err
 	}
-	return rest.OnPostgres(ctx, p.query.View)
+	return rest.OnPostgres(ctx, view)
 }
 
 func (p *Pager) nextCursor(ctx context.Context, shown int) (keyset.Cursor, error) {
@@ -156,5 +156,5 @@ func (p *Pager) isDoubtful(ctx context.Context, shown int) (bool, error) {
 		return altered, err
 	}
 	// PostgreSQL keeps microseconds, which Parse Server does not print.
-	return p.onPostgres(ctx)
+	return p.call.onPostgres(ctx, p.query.View)
 }

@@ -2,157 +2,241 @@ package agent
 
 import (
 	"context"
+	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/keyset"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-// maxPendingBytes bounds the row that is held while the next one is read and shaped.
-const maxPendingBytes = 1 << 20
+// Every order ends in objectId, which breaks ties. An app's indexes do not, so MongoDB would sort every
+// match. A page is therefore read in the order of its other keys, which an index serves, and only the
+// rows that tie are then put in order: here if they are all at hand, and otherwise by a narrower read.
 
-// findInOrder is find, with a short cut for an order that ends in a timestamp and then objectId.
-//
-// An app's indexes end at the timestamp, so to break ties the database would sort every match.
-// But rows that share no timestamp have only one order. So the page is first read without
-// objectId, and is read again in the full order only if two rows turn out to tie.
+// maxGuessedRows is the longest page that is read in the hope of an index.
+const maxGuessedRows = 250
+
+// indexSupport says what a class's indexes do for an order.
+type indexSupport int
+
+const (
+	servesNothing indexSupport = iota
+	// mayServeKeys means that no listed index does, and the list may lack some.
+	mayServeKeys
+	// servesKeys means that an index serves the order without its objectId.
+	servesKeys
+	servesAll
+)
+
+// findInOrder is find, for an order that an index may serve.
 func (c *Call) findInOrder(ctx context.Context, q security.Query, yield func(security.Row) bool) error {
+	// The bound is on the ids that a page remembers.
+	isPage := q.Limit > 0 && q.Limit <= c.MaxScanRows() && q.View.Operation() != security.Get
+	if !isPage || !hasTieBreak(q.Order) || isNear(q.Where) || !keysOf(q).ShowsInRows() {
+		return c.find(ctx, q, yield)
+	}
 	direct, err := c.readsDirectly(ctx, q)
 	if err != nil {
 		return err
 	}
-	timestamp := lastTimestamp(q.Order)
-	isPage := q.Limit > 0 && q.View.Operation() != security.Get
-	if timestamp == "" || !isPage {
+	// A trigger could drop one row of a tie, or put the rows in an order of its own.
+	if !direct && c.hasTrigger(ctx, q.View) {
 		return c.find(ctx, q, yield)
 	}
-	// The short cut needs to see both rows of a tie, and a trigger could drop one.
-	if !direct && (q.Skip > 0 || c.hasTrigger(ctx, q.View)) {
+	support := c.indexSupport(ctx, q, direct)
+	if support == servesNothing || support == servesAll || support == mayServeKeys && q.Limit > maxGuessedRows {
 		return c.find(ctx, q, yield)
 	}
-	return findAvoidingSort(q, timestamp, yield, func(q security.Query, yield func(security.Row) bool) error {
-		return c.find(ctx, q, yield)
-	})
-}
-
-// lastTimestamp returns the key before a final objectId, if that is createdAt or updatedAt.
-func lastTimestamp(order []security.Sort) string {
-	last := len(order) - 1
-	if last < 1 || order[last].Path.String() != "objectId" {
-		return ""
-	}
-	key := order[last-1].Path.String()
-	if key != "createdAt" && key != "updatedAt" {
-		return ""
-	}
-	return key
-}
-
-// finder reads the rows of a query until yield returns false.
-type finder func(q security.Query, yield func(security.Row) bool) error
-
-// findAvoidingSort reads a page without its tie-break, and from the first tie on, with it.
-func findAvoidingSort(q security.Query, timestamp string, yield func(security.Row) bool, find finder) error {
-	page := &orderedPage{limit: q.Limit, yield: yield}
-	detector := &tieDetector{page: page, timestamp: timestamp, nextIsBeforePage: q.Skip > 0}
-	if err := find(withoutTieBreak(q), detector.add); err != nil {
+	postgres, err := c.onPostgres(ctx, q.View)
+	if err != nil && !refusesFilter(err) {
 		return err
 	}
-	if page.done {
-		return nil
+	// PostgreSQL itself sorts only the rows that tie.
+	if postgres || err != nil {
+		return c.find(ctx, q, yield)
 	}
-	if detector.foundTie {
-		return find(q, page.sendUnsent())
-	}
-	// The rows ran out, so nothing can tie with the last.
-	detector.sendPending()
-	return nil
+	q.Select = q.Select.WithSortKeys(q.Order)
+	read := &orderedRead{query: q, page: newOrderedPage(q, yield), isIndexed: support == servesKeys}
+	read.hasWindow = c.fitsWindow(ctx, q, direct)
+	read.find = func(q security.Query, yield func(security.Row) bool) error { return c.find(ctx, q, yield) }
+	read.memory = load.NewHold(ctx, load.Rows)
+	defer read.memory.Release()
+	return read.run()
 }
 
-// withoutTieBreak drops objectId from the order. It also widens the page by a row at each end,
-// since a tie across an edge decides which row is on the page.
-func withoutTieBreak(q security.Query) security.Query {
-	q.Order = q.Order[:len(q.Order)-1]
-	q.Limit++
-	if q.Skip > 0 {
-		q.Skip--
-		q.Limit++
+// hasTieBreak reports whether an order is some keys and then objectId.
+func hasTieBreak(order []security.Sort) bool {
+	return len(order) > 1 && order[len(order)-1].Path.String() == "objectId"
+}
+
+// keysOf returns a query's order without its tie-break.
+func keysOf(q security.Query) keyset.Order { return keyset.Order{Keys: q.Order[:len(q.Order)-1]} }
+
+func endsInTimestamp(order keyset.Order) bool {
+	last := order.Keys[len(order.Keys)-1].Path.String()
+	return last == "createdAt" || last == "updatedAt"
+}
+
+// indexSupport decides only how a page is read, and never what it holds.
+func (c *Call) indexSupport(ctx context.Context, q security.Query, direct bool) indexSupport {
+	// Parse Server lists an index that was made without it only after it restarts.
+	indexes := q.View.Schema().Indexes
+	isListWhole := false
+	if direct {
+		stored, err := c.agent.app.mongo.Indexes(ctx, q.View.Class())
+		indexes = slices.Concat(indexes, stored)
+		// The database's user may lack the right to list them.
+		isListWhole = err == nil
 	}
-	return q
+	where := security.And(q.Where, q.View.Rows())
+	switch {
+	case keyset.Order{Keys: q.Order}.IsServedBy(indexes, where):
+		return servesAll
+	case keysOf(q).IsServedBy(indexes, where):
+		return servesKeys
+	case isListWhole && !endsInTimestamp(keysOf(q)):
+		return servesNothing
+	case endsInTimestamp(keysOf(q)):
+		// Timestamps seldom tie, so there is little to lose.
+		return servesKeys
+	}
+	return mayServeKeys
+}
+
+// orderedRead reads one page on MongoDB, by either route, without a sort of every match.
+type orderedRead struct {
+	query security.Query
+	page  *orderedPage
+	find  func(q security.Query, yield func(security.Row) bool) error
+	// hasWindow is set if a [tieWindow] can hold the page.
+	hasWindow bool
+	isIndexed bool
+	memory    *load.Hold
+}
+
+func (r *orderedRead) run() error {
+	narrower, err := r.narrow()
+	r.memory.Release()
+	if err != nil || r.page.done {
+		return err
+	}
+	if narrower != nil {
+		err := r.find(*narrower, r.page.sendNew)
+		if r.page.done || err != nil && !refusesFilter(err) {
+			return err
+		}
+	}
+	// Rows have gone meanwhile, or are not stored as they print, or no filter can name them.
+	return r.find(r.query, r.page.sendNew)
+}
+
+// narrow sends what it can of the page. It returns a query that should give the rest, if it knows of one.
+func (r *orderedRead) narrow() (*security.Query, error) {
+	if !r.hasWindow {
+		return r.throughLastRow()
+	}
+	w := &tieWindow{read: r}
+	if err := w.fill(); err != nil {
+		return nil, err
+	}
+	if tied := w.settle(); tied != nil {
+		return r.tiedAt(tied), nil
+	}
+	switch {
+	case r.page.done:
+		return nil, nil
+	case len(w.rows) >= r.page.wanted():
+		return r.through(w.rows[r.page.wanted()-1].key), nil
+	case w.isCut:
+		return r.throughLastRow()
+	}
+	return nil, nil
+}
+
+// tiedAt returns the query for a page whose remaining rows all tie. It leaves MongoDB two ways: to sort
+// them if they are few, and to walk the index of ids if they are many.
+func (r *orderedRead) tiedAt(values keyset.Position) *security.Query {
+	q := r.query
+	q.Where = security.And(q.Where, keysOf(q).At(values))
+	q.Order = q.Order[len(q.Order)-1:]
+	q.Skip = r.page.toSkip
+	q.Limit = r.page.toSend
+	return &q
+}
+
+// through returns the query for a page that ends at a key.
+func (r *orderedRead) through(last keyset.Key) *security.Query {
+	if last.Values == nil {
+		return nil
+	}
+	q := r.query
+	q.Where = security.And(q.Where, keysOf(q).Through(last.Values))
+	return &q
+}
+
+// throughLastRow asks for the key at which the page ends, which no tie can change.
+func (r *orderedRead) throughLastRow() (*security.Query, error) {
+	if !r.isIndexed {
+		// That would cost a second scan.
+		return nil, nil
+	}
+	keys := keysOf(r.query)
+	ids, err := r.query.View.Select([]string{"objectId"}, nil)
+	if err != nil {
+		return nil, err
+	}
+	q := r.query
+	q.Select = ids.WithSortKeys(keys.Keys)
+	q.Order = keys.Keys
+	q.Skip += q.Limit - 1
+	q.Limit = 1
+	var last keyset.Key
+	err = r.find(q, func(row security.Row) bool {
+		last = keys.KeyOf(q.View.Access(), row)
+		return false
+	})
+	return r.through(last), err
 }
 
 // orderedPage sends rows to the caller, and remembers which it has sent.
 type orderedPage struct {
-	limit   int
-	yield   func(security.Row) bool
-	sentIDs []string
-	// done means that the page is full, or that the caller has stopped reading.
+	toSkip, toSend int
+	yield          func(security.Row) bool
+	sent           map[string]bool
+	// done means that no row is left to send, or that the caller has stopped reading.
 	done bool
 }
 
-// send reports whether more rows are wanted.
-func (p *orderedPage) send(row security.Row) bool {
+func newOrderedPage(q security.Query, yield func(security.Row) bool) *orderedPage {
+	return &orderedPage{toSkip: q.Skip, toSend: q.Limit, yield: yield}
+}
+
+// wanted returns how many more rows take the page to its end.
+func (p *orderedPage) wanted() int { return p.toSkip + p.toSend }
+
+// take skips or sends the next row of the order.
+func (p *orderedPage) take(row security.Row) {
+	if p.toSkip > 0 {
+		p.toSkip--
+		return
+	}
+	p.sendNew(row)
+}
+
+// sendNew sends a row unless an earlier read has, and reports whether more are wanted.
+func (p *orderedPage) sendNew(row security.Row) bool {
+	id := row.ID()
+	if p.done || p.sent[id] {
+		return !p.done
+	}
+	if p.sent == nil {
+		p.sent = make(map[string]bool, min(p.toSend, maxGuessedRows))
+	}
 	// The clone lets the rest of the row be freed.
-	p.sentIDs = append(p.sentIDs, strings.Clone(row.ID()))
+	p.sent[strings.Clone(id)] = true
+	p.toSend--
 	wantsMore := p.yield(row)
-	p.done = !wantsMore || len(p.sentIDs) >= p.limit
+	p.done = !wantsMore || p.toSend == 0
 	return !p.done
-}
-
-// sendUnsent returns a send that passes over the rows sent so far.
-func (p *orderedPage) sendUnsent() func(security.Row) bool {
-	sent := make(map[string]bool, len(p.sentIDs))
-	for _, id := range p.sentIDs {
-		sent[id] = true
-	}
-	return func(row security.Row) bool {
-		if sent[row.ID()] {
-			return true
-		}
-		return p.send(row)
-	}
-}
-
-// tieDetector holds each row back until the next one shows that the two do not tie.
-type tieDetector struct {
-	page      *orderedPage
-	timestamp string
-	// nextIsBeforePage marks the row that is read only for its timestamp.
-	nextIsBeforePage bool
-
-	previousTime string
-	// pending is empty if no row is held back.
-	pending  security.Row
-	foundTie bool
-}
-
-// add takes the next row, and reports whether to read on.
-func (d *tieDetector) add(row security.Row) bool {
-	if len(d.pending) > maxPendingBytes {
-		// The full order holds no row back.
-		d.pending = ""
-		d.foundTie = true
-		return false
-	}
-	rowTime := gjson.Get(string(row), d.timestamp).Raw
-	// A row with no timestamp may tie with any other.
-	if rowTime == "" || rowTime == d.previousTime {
-		d.foundTie = true
-		return false
-	}
-	d.previousTime = rowTime
-	if d.nextIsBeforePage {
-		d.nextIsBeforePage = false
-		return true
-	}
-	d.sendPending()
-	d.pending = row
-	return !d.page.done
-}
-
-func (d *tieDetector) sendPending() {
-	if d.pending != "" {
-		d.page.send(d.pending)
-	}
 }

@@ -157,12 +157,12 @@ func (p page) ids() []string {
 }
 
 // database connects past Parse Server, to store what it would not.
-func database(t *testing.T, app *harness.App) *mongo.Database {
+func database(tb testing.TB, app *harness.App) *mongo.Database {
 	client, err := mongo.Connect(options.Client().ApplyURI(app.DatabaseURI))
-	harness.Check(t, err)
-	t.Cleanup(func() { _ = client.Disconnect(t.Context()) })
+	harness.Check(tb, err)
+	tb.Cleanup(func() { _ = client.Disconnect(tb.Context()) })
 	name, err := mongodb.DatabaseOf(app.DatabaseURI)
-	harness.Check(t, err)
+	harness.Check(tb, err)
 	return client.Database(name)
 }
 

@@ -87,9 +87,8 @@ func (o Order) Read(access *security.Access, stored security.Row) Row {
 	row.Doubtful = row.HasImportedID()
 	var position Position
 	for _, key := range o.Keys {
-		printed, ok := valueAt(parsed, key.Path)
-		value, isScalar := scalarOf(key.Path, printed)
-		if !ok || !isScalar || !mayHold(access, key.Path, value) {
+		printed, value, ok := sortValue(access, parsed, key.Path)
+		if !ok {
 			row.Doubtful = true
 			return row
 		}
@@ -100,6 +99,13 @@ func (o Order) Read(access *security.Access, stored security.Row) Row {
 		row.Position = position
 	}
 	return row
+}
+
+// sortValue returns a row's value at a path, or false if that is not one which a position may hold.
+func sortValue(access *security.Access, row gjson.Result, path security.Path) (gjson.Result, security.Value, bool) {
+	printed, ok := valueAt(row, path)
+	value, isScalar := scalarOf(path, printed)
+	return printed, value, ok && isScalar && mayHold(access, path, value)
 }
 
 // valueAt follows a path through plain objects alone. A list has no one value, and the inside of

@@ -120,6 +120,13 @@ func fieldsOf(entry gjson.Result) []security.Field {
 	return fields
 }
 
+// Indexes returns those that a class had up to a minute ago, whether or not Parse Server knows of them.
+func (c *Client) Indexes(ctx context.Context, class string) ([]security.Index, error) {
+	return c.indexes.Get(ctx, class, func(ctx context.Context) ([]security.Index, error) {
+		return c.indexesOf(ctx, class)
+	})
+}
+
 func (c *Client) indexesOf(ctx context.Context, class string) ([]security.Index, error) {
 	var indexes []security.Index
 	err := c.lookUp(ctx, doc("listIndexes", c.Collection(class)), func(spec bson.Raw) bool {
