@@ -73,6 +73,8 @@ var pipelines = []string{
 		`"foreignField": "objectId", "as": "@pointer"}}, {"$limit": 5}`,
 	`{"$lookup": {"from": "@target", "localField": "@pointer", "foreignField": "objectId", "as": "j", "pipeline": [` +
 		`{"$set": {"row": "$$ROOT"}}, {"$match": {"$expr": {"$gte": [{"$toInt": "$code"}, 0]}}}]}}`,
+	`{"$lookup": {"from": "@target", "localField": "@pointer", "foreignField": "objectId", "as": "j", ` +
+		`"pipeline": [{"$set": {"name": "$$ROOT", "code": "$$ROOT", "createdAt": "$$ROOT"}}]}}`,
 	`{"$lookup": {"from": "@other", "localField": "objectId", "foreignField": "parent", "as": "joined"}}`,
 	`{"$lookup": {"from": "@other", "localField": "@scalar", "foreignField": "@scalar", "as": "joined"}}`,
 	`{"$lookup": {"from": "@other", "localField": "code", "foreignField": "code", "as": "joined"}}, ` +
