@@ -24,7 +24,6 @@ import (
 
 const (
 	defaultMaxResultTokens = 20_000
-	defaultMaxScanRows     = 50_000
 	lookupTimeout          = backend.LookupTimeout
 )
 
@@ -274,7 +273,7 @@ func (c Config) withDefaults() Config {
 	c.CacheTTL = cmp.Or(c.CacheTTL, backend.DefaultCacheTTL)
 	c.ApprovalTimeout = cmp.Or(c.ApprovalTimeout, defaultApprovalTimeout)
 	c.MaxResultTokens = cmp.Or(c.MaxResultTokens, defaultMaxResultTokens)
-	c.MaxScanRows = cmp.Or(c.MaxScanRows, defaultMaxScanRows)
+	c.MaxScanRows = cmp.Or(c.MaxScanRows, parse.DefaultMaxScanRows)
 	c.MaxBulkRows = cmp.Or(c.MaxBulkRows, defaultMaxBulkRows)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.Limiter == nil {
