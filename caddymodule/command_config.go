@@ -19,13 +19,11 @@ import (
 // loadEndpoint provisions one handler alone. The rest of the configuration would open the running
 // server's log files and certificates, and need the secrets of every other site.
 func loadEndpoint(file, adapter, name string, without []string) (*endpoint.Endpoint, context.CancelFunc, error) {
-	warningsOnly := &caddy.CustomLog{BaseLog: caddy.BaseLog{Level: "WARN"}}
-	logging := &caddy.Logging{Logs: map[string]*caddy.CustomLog{caddy.DefaultLoggerName: warningsOnly}}
-	root, err := caddy.ProvisionContext(&caddy.Config{Logging: logging})
+	config, err := readConfigFile(file, adapter)
 	if err != nil {
 		return nil, nil, err
 	}
-	config, err := readConfigFile(file, adapter)
+	root, err := logFrom("WARN")
 	if err != nil {
 		return nil, nil, err
 	}
@@ -46,8 +44,19 @@ func loadEndpoint(file, adapter, name string, without []string) (*endpoint.Endpo
 	return module.(*Handler).endpoint, cleanUp, nil
 }
 
+// logFrom keeps Caddy's log to this level and above, and returns a context in which to load modules.
+func logFrom(level string) (caddy.Context, error) {
+	log := &caddy.CustomLog{BaseLog: caddy.BaseLog{Level: level}}
+	logging := &caddy.Logging{Logs: map[string]*caddy.CustomLog{caddy.DefaultLoggerName: log}}
+	return caddy.ProvisionContext(&caddy.Config{Logging: logging})
+}
+
 // readConfigFile returns the whole configuration as Caddy's JSON.
 func readConfigFile(file, adapter string) (gjson.Result, error) {
+	// The adapter's warnings are about indentation and other directives. caddy validate prints them.
+	if _, err := logFrom("ERROR"); err != nil {
+		return gjson.Result{}, err
+	}
 	config, _, _, err := caddycmd.LoadConfig(file, adapter)
 	switch {
 	case err != nil && strings.HasSuffix(err.Error(), ": EOF"):

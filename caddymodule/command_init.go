@@ -2,6 +2,7 @@ package caddymodule
 
 import (
 	"errors"
+	"log/slog"
 	"os"
 	"strings"
 	"unicode"
@@ -28,7 +29,8 @@ names these variables, and holds no key.`,
 		Example: "  caddy parse-mcp init --server-url http://127.0.0.1:1337/parse --app-id myapp > Caddyfile",
 		Args:    cobra.NoArgs,
 	}
-	var app backend.Config
+	// What a running server would log of its probes is in the Caddyfile's comments.
+	app := backend.Config{Logger: slog.New(slog.DiscardHandler)}
 	cmd.Flags().StringVar(&app.ServerURL, "server-url", "", "Where Parse Server's REST API is mounted")
 	cmd.Flags().StringVar(&app.AppID, "app-id", "", "The application id")
 	site := cmd.Flags().String("site", "",

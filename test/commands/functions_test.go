@@ -60,7 +60,8 @@ func TestInitWritesBlocksThatWorkOnceUncommented(t *testing.T) {
 	save(uncommented)
 	command("check", "--cloud", cloudFolder(t)).want(t, 0, "function renew_loan is no agent's tool",
 		"with permissions write, and allow write_tools", "function purge: its validator wants the master key",
-	).lacks(t, "not formatted")
+	)
+	run(t, dir, env, "validate", "--config", "Caddyfile").want(t, 0).lacks(t, "not formatted")
 
 	save(strings.ReplaceAll(uncommented, "permission write", "permission readonly"))
 	loans, err := l.As(l.ada.SessionToken).Find(t.Context(), "Loan", stack.Query{})
@@ -114,6 +115,7 @@ func TestCheckCallsNoFunction(t *testing.T) {
 	on(t, handler, "check", "--user", "ada", "--cloud", cloudFolder(t)).want(t, 0,
 		"Each query compiles", "Cloud Code defines each function and method",
 		"function identify: no policy covers its result", "class Book: method describeCaller: no policy covers",
+		"A lone value has no key",
 	).lacks(t, "function renew", supplierKey)
 	on(t, handler, "check").want(t, 0, "Add --cloud <folder>")
 	on(t, handler, "describe", "--user", "ada").want(t, 0)

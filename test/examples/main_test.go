@@ -38,8 +38,11 @@ func deploy(t *testing.T, name string, env ...string) deployment {
 	caddyfile := filepath.Join(folder, "Caddyfile")
 	findings, err := harness.RunCaddy(t, env, "parse-mcp", "check", "--config", caddyfile)
 	harness.Check(t, err)
-	if !strings.Contains(findings, "0 faults, 0 warnings") || strings.Contains(findings, "not formatted") {
+	if !strings.Contains(findings, "0 faults, 0 warnings") {
 		t.Errorf("check printed:\n%s", findings)
+	}
+	if difference, err := harness.RunCaddy(t, nil, "fmt", "--diff", caddyfile); err != nil {
+		t.Errorf("the Caddyfile is not formatted: %v\n%s", err, difference)
 	}
 	return deployment{app, harness.StartCaddy(t, read(t, caddyfile), env...).URL + "/mcp"}
 }

@@ -77,6 +77,9 @@ func (r Reader) WriteRows(ctx context.Context, class string, writes []RowWrite) 
 		cause := fmt.Errorf("parse server: %d replies to a batch of %d", len(replies), len(writes))
 		return nil, unknownOutcome(fault.ParseServer.Outage(cause))
 	}
+	if r.client.lostEveryWrite(ctx, replies) {
+		return nil, misconfigured(errLostParams)
+	}
 	results := make([]RowResult, len(replies))
 	for i, reply := range replies {
 		results[i] = readRowResult(gjson.ParseBytes(reply))

@@ -189,6 +189,7 @@ func (c *Client) exchange(request *http.Request, as Credential, consume func(io.
 	load.From(request.Context()).CountReply(response.ContentLength)
 	if response.StatusCode/100 != 2 {
 		reply := readErrorReply(response)
+		c.warnOfLostParams(request.Context(), reply)
 		reply.text = redactRefusal(request, reply.text)
 		return &reply, reply.failure(as)
 	}

@@ -80,6 +80,9 @@ func (c *Client) refusesEach(ctx context.Context, class string, as Credential, w
 	if err != nil {
 		return nil, err
 	}
+	if replies[0].lostParams() {
+		return nil, errLostParams
+	}
 	if control := replies[0].Error; control != nil && control.Code > codeInternalError {
 		return nil, fmt.Errorf("%w with error %d", errProbeRefused, control.Code)
 	}

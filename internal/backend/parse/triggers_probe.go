@@ -194,6 +194,9 @@ func (r probeReplies) needsSubquery() bool {
 }
 
 func (r probeReplies) read() finding {
+	if r.control.lostParams() {
+		return failedProbe(strings.TrimSuffix(errLostParams.Error(), "."))
+	}
 	version := r.info.version()
 	if !version.Tested() {
 		doubt := fmt.Sprintf("the probes are tested on Parse Server %s, and this is %.20q",

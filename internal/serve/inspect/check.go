@@ -58,9 +58,9 @@ func Check(ctx context.Context, w io.Writer, e *endpoint.Endpoint, user string, 
 // run fails only if it is interrupted.
 func (c *checker) run(ctx context.Context) error {
 	err := runSteps(ctx,
-		c.checkParse, c.checkParseVersion, c.checkMongo, c.checkPipelines,
+		c.checkParse, c.checkParseVersion, c.checkBatch, c.checkMongo, c.checkPipelines,
 		c.checkLiveQuery, c.checkStore, c.checkEmbedders, c.checkSessions, c.checkRoutes,
-		c.checkSignIn, c.checkCloudCode, c.checkResults,
+		c.checkSignIn, c.checkCloudCode, c.checkResults, c.checkWriters,
 	)
 	if err != nil {
 		return err

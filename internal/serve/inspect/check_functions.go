@@ -86,7 +86,8 @@ func (c *checker) checkBoundFields(in, class string, fields []string) {
 func (c *checker) checkResults(ctx context.Context) {
 	for _, function := range c.callables() {
 		if !isCovered(function.Method) {
-			c.warn("Add returns <class> if it gives rows, or result_fields with the keys that a model may see.",
+			c.warn("Add returns <class> if it gives rows, or result_fields with the keys that a model may see. "+
+				`A lone value has no key: have the code return {status: "ok"} rather than "ok".`,
 				"%s: no policy covers its result, so rows that it gives as plain JSON reach the model.", function.in)
 		}
 		for _, returned := range function.Returns {

@@ -32,7 +32,7 @@ type StarterOptions struct {
 	Site string
 	// Cloud, if set, gives each function a commented-out block.
 	Cloud *cloudcode.Findings
-	// Warnings is told what was not read of the Cloud Code, since the Caddyfile often goes to a file.
+	// Warnings is told what was not read of the app and its Cloud Code, since the Caddyfile often goes to a file.
 	Warnings io.Writer
 }
 
@@ -66,6 +66,9 @@ func Starter(ctx context.Context, w io.Writer, b *backend.Backend, options Start
 	if err := p.readSchema(ctx); err != nil {
 		return fmt.Errorf("%w\ninit takes these from --server-url, --app-id, "+
 			"PARSE_MASTER_KEY, PARSE_REST_API_KEY, PARSE_CLIENT_KEY, PARSE_JAVASCRIPT_KEY and PARSE_DOTNET_KEY", err)
+	}
+	if mistake := p.brokenBatch(ctx); mistake != nil {
+		_, _ = fmt.Fprintln(options.Warnings, "Warning:", mistake, "Then run init again.") // check says it too.
 	}
 	s := starter{StarterOptions: options, Profile: likelyProfile(p.whole)}
 	for _, view := range p.whole.Listed() {
