@@ -37,6 +37,8 @@ type Identity struct {
 	Tenants     []string `json:"tenants,omitempty"`
 	// Timezone is that of the caller's dates that name none. Empty is UTC.
 	Timezone string `json:"timezone,omitempty"`
+	// Note says how to get the tools that write, if only the user's consent is missing.
+	Note string `json:"note,omitempty"`
 }
 
 // Identity describes the caller.
@@ -49,7 +51,22 @@ func (a *Agent) Identity() Identity {
 		Roles:       slices.Clone(a.principal.Roles),
 		Tenants:     a.tenants(),
 		Timezone:    a.timezone(),
+		Note:        a.consentNote(),
 	}
+}
+
+// consentNote is for a model that would otherwise only find the tools missing. It is short because
+// it goes into the instructions, which hosts cut.
+func (a *Agent) consentNote() string {
+	if !a.caller.Readonly {
+		return ""
+	}
+	for _, tier := range []Tier{Write, Admin} {
+		if a.factory.definition.Permissions.Includes(tier) && a.app.allOpen(switchesFor(tier)) {
+			return "Sign in again to allow changes."
+		}
+	}
+	return ""
 }
 
 func (a *Agent) tenants() []string { return tenantsIn(a.principal.Tenancy) }

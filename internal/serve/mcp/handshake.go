@@ -44,8 +44,12 @@ func encodeServerInfo(c *Config) encoded {
 // counts on, and then the operator's.
 func (x *exchange) instructions() string {
 	ours := ownInstructions
-	if zone := x.agent.Identity().Timezone; zone != "" {
-		ours += " Dates that name no zone are in " + zone + "; results are in UTC."
+	identity := x.agent.Identity()
+	if identity.Timezone != "" {
+		ours += " Dates that name no zone are in " + identity.Timezone + "; results are in UTC."
+	}
+	if identity.Note != "" {
+		ours += " " + identity.Note
 	}
 	theirs := x.agent.Instructions()
 	if theirs == "" {
@@ -53,7 +57,7 @@ func (x *exchange) instructions() string {
 	}
 	theirs = "\n\n" + theirs
 	if len(ours+theirs) > hostInstructionBytes && x.agent.CanUse("whoami") {
-		ours += " If the rules below are cut, whoami has them whole."
+		ours += " Rules follow; whoami has them whole."
 	}
 	return ours + theirs
 }
