@@ -8,8 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -87,9 +85,7 @@ type program struct {
 	binary    []byte
 }
 
-func releaseImage(version, output string, targets []string) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer stop()
+func releaseImage(ctx context.Context, version, output string, targets []string) error {
 	if err := checkArguments(version, targets); err != nil {
 		return err
 	}
@@ -101,7 +97,7 @@ func releaseImage(version, output string, targets []string) error {
 	var programs []program
 	for _, target := range targets {
 		fmt.Println("Building", target)
-		binary, err := compiled(ctx, version, target)
+		binary, err := compile(ctx, version, target)
 		if err != nil {
 			return fmt.Errorf("%s: %w", target, err)
 		}
@@ -117,19 +113,6 @@ func releaseImage(version, output string, targets []string) error {
 	}
 	fmt.Printf("%x  %s\nLoad it as %s with: docker load -i %[2]s\n", sha256.Sum256(archive), file, imageName)
 	return nil
-}
-
-func compiled(ctx context.Context, version, target string) ([]byte, error) {
-	stage, err := os.MkdirTemp("", "parse-mcp-image-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(stage)
-	file := filepath.Join(stage, "caddy")
-	if err := compile(ctx, version, target, file); err != nil {
-		return nil, err
-	}
-	return os.ReadFile(file)
 }
 
 // packImage returns an archive whose one name leads to an image for each program.

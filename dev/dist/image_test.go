@@ -105,7 +105,7 @@ func TestOneImageHoldsEachProcessorsCaddyAndIsTheSameEachTime(t *testing.T) {
 }
 
 func TestAnImageIsOnlyForLinux(t *testing.T) {
-	err := releaseImage("v1", t.TempDir(), []string{"linux/amd64", "darwin/arm64"})
+	err := releaseImage(t.Context(), "v1", t.TempDir(), []string{"linux/amd64", "darwin/arm64"})
 	if err == nil || !strings.Contains(err.Error(), "cannot be for darwin/arm64") {
 		t.Errorf("got %v", err)
 	}

@@ -44,7 +44,10 @@ func main() {
 	if *asImage {
 		publish = releaseImage
 	}
-	if err := publish(*version, *output, flag.Args()); err != nil {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	err := publish(ctx, *version, *output, flag.Args())
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "dist:", err)
 		os.Exit(1)
 	}
@@ -65,9 +68,7 @@ func checkArguments(version string, targets []string) error {
 	return nil
 }
 
-func release(version, output string, targets []string) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer stop()
+func release(ctx context.Context, version, output string, targets []string) error {
 	if err := checkArguments(version, targets); err != nil {
 		return err
 	}
@@ -110,19 +111,15 @@ func write(file string, data []byte) error {
 func pack(ctx context.Context, version, target string) (name string, archive []byte, err error) {
 	system, processor, _ := strings.Cut(target, "/")
 	name = "caddy-parse-mcp_" + version + "_" + system + "_" + processor
-	binary, extension, compress := "caddy", ".tar.gz", asTarGz
+	binaryName, extension, compress := "caddy", ".tar.gz", asTarGz
 	if system == "windows" {
-		binary, extension, compress = "caddy.exe", ".zip", asZip
+		binaryName, extension, compress = "caddy.exe", ".zip", asZip
 	}
-	stage, err := os.MkdirTemp("", "parse-mcp-dist-")
+	binary, err := compile(ctx, version, target)
 	if err != nil {
 		return "", nil, err
 	}
-	defer os.RemoveAll(stage)
-	if err := compile(ctx, version, target, filepath.Join(stage, binary)); err != nil {
-		return "", nil, err
-	}
-	files, err := contents(name, filepath.Join(stage, binary))
+	files, err := contents(name, binaryName, binary)
 	if err != nil {
 		return "", nil, err
 	}
@@ -131,35 +128,42 @@ func pack(ctx context.Context, version, target string) (name string, archive []b
 	return name + extension, packed.Bytes(), err
 }
 
-// compile writes a static Caddy for the target to a file.
-func compile(ctx context.Context, version, target, file string) error {
+// compile returns a static Caddy for the target.
+func compile(ctx context.Context, version, target string) ([]byte, error) {
+	stage, err := os.MkdirTemp("", "parse-mcp-dist-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(stage)
+	file := filepath.Join(stage, "caddy")
 	system, processor, _ := strings.Cut(target, "/")
 	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags", "-s -w -X "+releaseVariable+"="+version,
 		"-o", file, "./cmd/caddy")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+processor)
 	build.Stderr = os.Stderr
-	return build.Run()
+	if err := build.Run(); err != nil {
+		return nil, err
+	}
+	return os.ReadFile(file)
 }
 
 // contents has no owner or time of this machine, so that one commit gives one checksum.
-func contents(folder, binary string) (fs.FS, error) {
-	files := fstest.MapFS{}
-	add := func(name, source string, mode fs.FileMode) error {
-		data, err := os.ReadFile(source)
-		files[path.Join(folder, name)] = &fstest.MapFile{Data: data, Mode: mode, ModTime: packedAt}
-		return err
-	}
-	err := add(filepath.Base(binary), binary, 0o755)
+func contents(folder, binaryName string, binary []byte) (fs.FS, error) {
+	files := fstest.MapFS{path.Join(folder, binaryName): {Data: binary, Mode: 0o755, ModTime: packedAt}}
 	for _, pattern := range manual {
 		pages, _ := fs.Glob(os.DirFS("."), pattern) // The patterns are well formed.
 		for _, page := range pages {
-			err = errors.Join(err, add(page, page, 0o644))
+			data, err := os.ReadFile(page)
+			if err != nil {
+				return nil, err
+			}
+			files[path.Join(folder, page)] = &fstest.MapFile{Data: data, Mode: 0o644, ModTime: packedAt}
 		}
 	}
 	for _, dir := range []string{folder, folder + "/docs"} {
 		files[dir] = &fstest.MapFile{Mode: fs.ModeDir | 0o755, ModTime: packedAt}
 	}
-	return files, err
+	return files, nil
 }
 
 func asTarGz(w io.Writer, files fs.FS) error {

@@ -13,12 +13,8 @@ import (
 func TestAZipHoldsTheBinaryAndTheManualAndIsTheSameEachTime(t *testing.T) {
 	t.Chdir("../..")
 	pack := func() []byte {
-		binary := filepath.Join(t.TempDir(), "caddy.exe")
-		if err := os.WriteFile(binary, []byte("MZ"), 0o600); err != nil {
-			t.Fatal(err)
-		}
 		var packed bytes.Buffer
-		files, err := contents("release", binary)
+		files, err := contents("release", "caddy.exe", []byte("MZ"))
 		if err == nil {
 			err = asZip(&packed, files)
 		}
@@ -48,7 +44,8 @@ func TestMistakesAreRefusedBeforeAnythingIsRemoved(t *testing.T) {
 	for message, args := range map[string][]string{
 		"no version": {"", "linux/amd64"}, "no target": {"v1", "linux/amd64,darwin/arm64"}, "at least one": {"v1"},
 	} {
-		if err := release(args[0], output, args[1:]); err == nil || !strings.Contains(err.Error(), message) {
+		err := release(t.Context(), args[0], output, args[1:])
+		if err == nil || !strings.Contains(err.Error(), message) {
 			t.Errorf("%q: got %v, want %s", args, err, message)
 		}
 	}
