@@ -46,7 +46,8 @@ services:
 
   # It has no password, so it publishes no port.
   mongo:
-    image: mongo:8.0
+    # MongoDB 8 does not start on Linux 6.19 to 7.0.13. There, export MONGO_VERSION=7.0.
+    image: mongo:${MONGO_VERSION:-8.0}
     restart: unless-stopped
     healthcheck:
       test: [CMD, mongosh, --quiet, --eval, "db.runCommand({ping: 1})"]
