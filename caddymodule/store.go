@@ -31,8 +31,9 @@ type Store struct {
 	SentinelPassword string `json:"sentinel_password,omitempty"`
 
 	// WaitReplicas is how many replicas must have an approval, a sign-in or a journal record before it
-	// counts. Lower it if a distant replica is never promoted; 0 waits for none. Default: all that are
-	// attached, and under Sentinel or Cluster at least one once the primary has had one.
+	// counts. Lower it if a distant replica is never promoted; 0 waits for none. Default: under Sentinel
+	// or Cluster all that are attached, and at least one once the primary has had one; at one address, a
+	// brief wait that refuses nothing.
 	WaitReplicas *int `json:"wait_replicas,omitempty"`
 }
 

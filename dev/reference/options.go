@@ -185,7 +185,7 @@ var (
 	// marked matches a doc link, or a word in quotes.
 	marked = regexp.MustCompile(`\[([A-Z]\w+)\]|"(\w+)"`)
 	// code matches what a comment cannot mark: placeholders, URLs, patterns, and names in snake or camel case.
-	code = regexp.MustCompile(`\{[^ ]+\}|\w+://([^ ,]*[^ ,.])?|\w+:<\w+>|\*|\w*_\w+|\b[a-z]+[A-Z]\w*`)
+	code = regexp.MustCompile(`\{[^ ]+\}|[\w+]+://([^ ]*[^ ,.])?|\w+:<\w+>|\*|\w*_\w+|\b[a-z]+[A-Z]\w*`)
 )
 
 // effectOf returns the first paragraph of a field's comment, without the field's name.

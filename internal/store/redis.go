@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -33,8 +34,8 @@ var (
 // server's clock counts. Names are hashed, since they are made of session ids and principals; values
 // and messages are kept as they are given.
 //
-// A write of a value succeeds only once the primary's replicas have it. Budgets and pools do not wait,
-// so a failover can forget their latest moments.
+// A write of a value waits for the primary's replicas: see [RedisConfig.WaitReplicas]. Budgets and pools
+// do not wait, so a failover can forget their latest moments.
 type Redis struct {
 	deployment *deployment
 	// finder is nil for a server at one address.
@@ -153,7 +154,14 @@ func (r *Redis) do(ctx context.Context, operation func(context.Context) error) e
 	}
 	r.noteFailure()
 	// Flattened, so that no caller takes the store's deadline for its own.
-	return fmt.Errorf("store: redis at %s: %s%s", r.address(), err.Error(), r.adviceOn(err))
+	return fmt.Errorf("store: redis at %s: %s%s", r.address(), errorText(err), r.adviceOn(err))
+}
+
+// errorText leaves out the arguments that a server repeats when it does not know a command. Those of AUTH
+// are the password, and those of a write its value.
+func errorText(err error) string {
+	text, _, _ := strings.Cut(err.Error(), ", with args beginning with")
+	return text
 }
 
 func (r *Redis) address() string {

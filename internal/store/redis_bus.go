@@ -112,14 +112,14 @@ func (b *bus) remove(channel string, s *subscriber) {
 // markChanged must be called with the lock held.
 func (b *bus) markChanged(channel string) {
 	b.next.changed[channel] = struct{}{}
-	nudge(b.wake)
+	notify(b.wake)
 }
 
 // reconnect gives up the connection, and makes a new one.
-func (b *bus) reconnect() { nudge(b.leave) }
+func (b *bus) reconnect() { notify(b.leave) }
 
-// nudge leaves a signal in a channel that has room for one, unless one is there.
-func nudge(signals chan<- struct{}) {
+// notify leaves a signal in a channel that has room for one, unless one is there.
+func notify(signals chan<- struct{}) {
 	select {
 	case signals <- struct{}{}:
 	default:

@@ -32,7 +32,8 @@ type RedisConfig struct {
 	RootCAs *x509.CertPool
 	// SentinelUsername and SentinelPassword are for the sentinels. The password defaults to the URL's.
 	SentinelUsername, SentinelPassword string
-	// WaitReplicas is how many replicas must have a value before its write succeeds. Nil follows the server.
+	// WaitReplicas is how many replicas must have a value before its write succeeds. Nil means all
+	// that are attached, and for a server at one address only a short wait for them.
 	WaitReplicas *int
 	// Namespace is the same for stores that share their state, and differs for those that must not.
 	Namespace []string
@@ -107,6 +108,7 @@ func (c RedisConfig) read() (*deployment, error) {
 	options.ReadTimeout = redisTimeout
 	options.ContextTimeoutEnabled = true
 	options.PoolSize = redisConnections
+	options.PipelinePoolSize = -1 // no second pool, which could outlast a failover
 	options.Protocol = 2
 	options.DisableIdentity = true
 	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}

@@ -198,7 +198,7 @@ func TestAClusterServesWhileOurSlotMigrates(t *testing.T) {
 	eventually(t, "the store moves", func() bool { return r.address() == target.Addr })
 }
 
-func TestAPrimaryAtOneAddressWaitsForItsReplicasToo(t *testing.T) {
+func TestAPrimaryAtOneAddressNeedsItsReplicasOnlyIfToldTo(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
 	primary := startValkey(t, stack.ValkeyOptions{Flags: []string{
@@ -218,11 +218,21 @@ func TestAPrimaryAtOneAddressWaitsForItsReplicasToo(t *testing.T) {
 	hasty := "redis://hasty:hunter2@" + primary.Addr
 	must(t, set(hasty, nil))
 	wantFailure(t, set(hasty, new(1)), "NOPERM")
+	wantFailure(t, set(hasty, new(1)), "set wait_replicas 0")
 	wantRisks(t, openRedis(t, RedisConfig{URL: hasty}), "cannot wait")
 
 	must(t, replica.Pause())
-	wantFailure(t, set(primary.URL, nil), "0 of 1 replicas")
+	wantFailure(t, set(primary.URL, new(1)), "0 of 1 replicas")
 	must(t, set(primary.URL, new(0)))
+	// With no option, neither a replica that has just stopped nor one that is known to lag refuses a write.
+	must(t, set(primary.URL, nil))
+	plain := openRedis(t, RedisConfig{URL: primary.URL})
+	eventually(t, "the lag is reported", func() bool {
+		risks, _ := plain.Risks(ctx)
+		return len(risks) > 0
+	})
+	wantRisks(t, plain, "behind")
+	must(t, set(primary.URL, nil))
 	replica.Kill()
 	eventually(t, "the primary stands alone", func() bool { return set(primary.URL, nil) == nil })
 }

@@ -61,7 +61,7 @@ func newFinder(running context.Context, d *deployment, key string, moved func())
 }
 
 // hurry asks for a search soon.
-func (f *finder) hurry() { nudge(f.wake) }
+func (f *finder) hurry() { notify(f.wake) }
 
 func (f *finder) known() (lead, error) {
 	f.mu.Lock()
@@ -133,23 +133,31 @@ func (f *finder) search(ctx context.Context) lead {
 	for _, server := range servers {
 		go func() { leads <- f.ask(ctx, server) }()
 	}
+	return bestLead(leads, len(servers), latest.epoch)
+}
+
+// bestLead returns the lead with the highest epoch, of count that are on their way. One from before
+// knownEpoch does not cut the wait short, or a quick server that is cut off would lead back to an old primary.
+func bestLead(leads <-chan lead, count, knownEpoch int) lead {
 	var best lead
 	var failures []string
 	var enough <-chan time.Time
-	for range servers {
+	for range count {
+		var next lead
 		select {
 		case <-enough:
 			return best
-		case next := <-leads:
-			switch {
-			case next.err != nil:
-				failures = append(failures, next.err.Error())
-			case best.address == "":
-				best = next
-				enough = time.After(stragglerTimeout)
-			case next.epoch > best.epoch:
-				best = next
-			}
+		case next = <-leads:
+		}
+		if next.err != nil {
+			failures = append(failures, next.err.Error())
+			continue
+		}
+		if best.address == "" || next.epoch > best.epoch {
+			best = next
+		}
+		if enough == nil && best.epoch >= knownEpoch {
+			enough = time.After(stragglerTimeout)
 		}
 	}
 	if best.address == "" {
@@ -166,7 +174,7 @@ func (f *finder) ask(ctx context.Context, server string) lead {
 	}
 	found, err := ask(ctx, server)
 	if err != nil {
-		return lead{err: fmt.Errorf("%s: %w", server, err)}
+		return lead{err: fmt.Errorf("%s: %s", server, errorText(err))}
 	}
 	return found
 }
@@ -175,7 +183,7 @@ func (f *finder) askSentinel(ctx context.Context, server string) (lead, error) {
 	d := f.deployment
 	options := d.options
 	options.Username, options.Password, options.DB = d.sentinelUsername, d.sentinelPassword, 0
-	client, err := d.visit(ctx, server, options)
+	client, err := d.connect(ctx, server, options)
 	if err != nil {
 		return lead{}, err
 	}
@@ -208,7 +216,7 @@ func (f *finder) askSentinel(ctx context.Context, server string) (lead, error) {
 }
 
 func (f *finder) askClusterNode(ctx context.Context, server string) (lead, error) {
-	client, err := f.deployment.visit(ctx, server, f.deployment.options)
+	client, err := f.deployment.connect(ctx, server, f.deployment.options)
 	if err != nil {
 		return lead{}, err
 	}
@@ -251,27 +259,26 @@ func (d *deployment) dial(ctx context.Context, address string) (net.Conn, error)
 	return (&tls.Dialer{NetDialer: dialer, Config: d.tlsFor(address)}).DialContext(ctx, "tcp", address)
 }
 
-// A visitor is a client with one connection.
-type visitor struct {
+// A directClient has one connection, to one server.
+type directClient struct {
 	*redis.Client
 	conn net.Conn
 }
 
-// visit dials before it makes the client, which would print each failure to dial.
-func (d *deployment) visit(ctx context.Context, address string, options redis.Options) (visitor, error) {
+// connect dials before it makes the client, which would print each failure to dial.
+func (d *deployment) connect(ctx context.Context, address string, options redis.Options) (directClient, error) {
 	conn, err := d.dial(ctx, address)
 	if err != nil {
-		return visitor{}, err
+		return directClient{}, err
 	}
 	options.Addr = address
 	options.PoolSize = 1
-	options.PipelinePoolSize = -1
 	options.Dialer = func(context.Context, string, string) (net.Conn, error) { return conn, nil }
-	return visitor{Client: redis.NewClient(&options), conn: conn}, nil
+	return directClient{Client: redis.NewClient(&options), conn: conn}, nil
 }
 
 // Close closes the connection, even if the client never took it.
-func (v visitor) Close() error {
-	defer v.conn.Close()
-	return v.Client.Close()
+func (c directClient) Close() error {
+	defer c.conn.Close()
+	return c.Client.Close()
 }

@@ -58,7 +58,7 @@ func (r *Redis) send(ctx context.Context, q request) (any, error) {
 }
 
 func (r *Redis) sendElsewhere(ctx context.Context, address string, q request, isMigrating bool) (any, error) {
-	client, err := r.deployment.visit(ctx, address, r.deployment.options)
+	client, err := r.deployment.connect(ctx, address, r.deployment.options)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +68,7 @@ func (r *Redis) sendElsewhere(ctx context.Context, address string, q request, is
 
 func (r *Redis) sendTo(ctx context.Context, client *redis.Client, q request, isMigrating bool) (any, error) {
 	if q.mustLast && !isExpendable(ctx) {
-		return r.deployment.writeToLast(ctx, client, q, isMigrating)
+		return r.deployment.writeDurably(ctx, client, q, isMigrating)
 	}
 	return q.run(ctx, client, isMigrating)
 }
