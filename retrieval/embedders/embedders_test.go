@@ -106,6 +106,7 @@ func TestFailuresAreClearAndQuoteNothing(t *testing.T) {
 		{400, secret, security.InvalidArgument, "too long", 1},
 		{500, "input is too large to process: " + secret, security.InvalidArgument, "too long", 1},
 		{429, `{"error":{"type":"insufficient_quota"}}`, security.Unavailable, "no credit", 1},
+		{429, `{"message":"limited to 1000 API calls / month"}`, security.Unavailable, "no credit", 1},
 		{429, secret, security.RateLimited, "status 429", 4},
 		{503, secret, security.Unavailable, "status 503", 4},
 		{200, "<html>" + secret, security.Unavailable, "not the JSON", 1},

@@ -130,6 +130,24 @@ func TestARowOverALimitIsShortened(t *testing.T) {
 	}
 }
 
+// Rows that have used up the window cost a long one time, and none of its text.
+func TestARowIsShortenedNoMoreThanItsAccountNeeds(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"openai", "azure"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			limits := harness.ProviderLimits{Tokens: 2000, Window: 3 * time.Second}
+			n := limitedNotes(t, kind, limits,
+				note("first", strings.Repeat("w ", 1800)), note("long", strings.Repeat("word ", 2400)))
+			wantSuccess(t, n.inBatchesOf(1), "Done: 2 written, 1 of them shortened")
+			kept := n.get(t, "long")["embeddingMeta"].(map[string]any)["shortened_to"]
+			if kept != float64(1800*len("word ")) {
+				t.Errorf("%v bytes were kept", kept)
+			}
+		})
+	}
+}
+
 func TestAHandlerOnTwoPortsPaysOnce(t *testing.T) {
 	t.Parallel()
 	n := newNotes(t, harness.SharedApp(t), note("a", "a"))

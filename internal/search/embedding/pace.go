@@ -2,7 +2,6 @@ package embedding
 
 import (
 	"context"
-	"errors"
 	"math"
 	"sync"
 	"time"
@@ -27,9 +26,19 @@ const (
 	shrinkage = 4
 	// stopGrace lets a request that is under way, and so is paid for, be answered.
 	stopGrace = 3 * time.Second
+	// minLimitBytes is within every account's limit. Azure's smallest is 1,000 tokens a minute.
+	minLimitBytes = 1000
 )
 
-var errOverLimit = errors.New("its text alone is more than the provider's account allows in a minute")
+// An overLimitError means that no wait will let a text pass.
+type overLimitError struct {
+	// waited is how long it took to find that out. A provider who says so at once has not been waited for.
+	waited time.Duration
+}
+
+func (overLimitError) Error() string {
+	return "its text alone is more than the provider's account allows in a minute"
+}
 
 // A pace learns how much text a provider's rate limit lets through at once. Most providers answer a
 // request that is too large just as one that is too early. Sizes are in bytes.
@@ -124,7 +133,7 @@ func (c *Column) ask(
 			pause = pauseBeforeSmaller(throttle)
 			waited = 0
 		case len(sent) == 1 && c.isOverLimit(ctx, size, throttle, waited):
-			return nil, 1, errOverLimit
+			return nil, 1, overLimitError{waited: min(waited, limitWindow)}
 		case waited+pause > maxStall:
 			return nil, len(sent), err
 		default:
@@ -161,7 +170,7 @@ func pauseBeforeSmaller(throttle *provider.Throttle) time.Duration {
 // a whole window of refusals, and a short text that passes at the end of it.
 func (c *Column) isOverLimit(ctx context.Context, size int, throttle *provider.Throttle, waited time.Duration) bool {
 	switch {
-	case size <= provider.MinTextBytes:
+	case size <= minLimitBytes, throttle.Fits:
 		return false
 	case throttle.TooLarge:
 		return true

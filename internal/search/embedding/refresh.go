@@ -214,8 +214,8 @@ func (b *batch) embed(ctx context.Context, rows []row, providerWorks bool) error
 // isolate halves a request that failed until it has found the texts at fault, so that one row cannot
 // hold up the rest. A text is blamed only if it fails right after the provider has taken another.
 func (b *batch) isolate(ctx context.Context, rows []row, failure error, providerWorks bool) error {
-	if errors.Is(failure, errOverLimit) {
-		rows[0].waited = limitWindow
+	if overLimit, ok := errors.AsType[overLimitError](failure); ok {
+		rows[0].waited = overLimit.waited
 		return b.embedShorter(ctx, rows[0], failure)
 	}
 	code := fault.AsError(failure).Code

@@ -24,6 +24,8 @@ type Throttle struct {
 	OnTokens bool
 	// TooLarge means that the request alone is over the limit, so no wait will help it.
 	TooLarge bool
+	// Fits means that its figures show the request to be within the limit, which others have used up.
+	Fits bool
 
 	description string
 }

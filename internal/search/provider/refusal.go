@@ -28,8 +28,10 @@ var (
 	tooLongPattern = regexp.MustCompile(`too large to process|exceeds the (maximum )?context length`)
 	// tooLargePattern is how OpenAI refuses a request of more tokens than a minute allows.
 	tooLargePattern = regexp.MustCompile(`(?i)request too large|tokens must be reduced`)
-	countsPattern   = regexp.MustCompile(`Limit:? (\d+), Requested:? (\d+)`)
+	countsPattern   = regexp.MustCompile(`Limit:? (\d+), (?:Used:? \d+, )?Requested:? (\d+)`)
 	tokensPattern   = regexp.MustCompile(`(?i)token|\bTPM\b`)
+	// monthlyPattern is how Cohere refuses a trial key that is used up, with a 429.
+	monthlyPattern = regexp.MustCompile(`API calls / month`)
 )
 
 // refusal explains a reply other than 200, and tells backoff whether and when to try again.
@@ -73,7 +75,7 @@ func blamesInput(status int, body []byte) bool {
 func isOutOfCredit(body []byte) bool {
 	const reason = "insufficient_quota"
 	failure := gjson.GetBytes(body, "error")
-	return failure.Get("type").Str == reason || failure.Get("code").Str == reason
+	return failure.Get("type").Str == reason || failure.Get("code").Str == reason || monthlyPattern.Match(body)
 }
 
 func isTemporary(status int) bool {
@@ -85,9 +87,9 @@ func (e Endpoint) throttled(header http.Header, body []byte) error {
 	throttle := &Throttle{
 		Pause:       max(requestedPause(header), 0),
 		OnTokens:    tokensPattern.Match(body),
-		TooLarge:    saysTooLarge(body),
 		description: e.URL + ": status 429 Too Many Requests",
 	}
+	throttle.TooLarge, throttle.Fits = judgeSize(body)
 	if throttle.TooLarge {
 		throttle.description += ": the request has more tokens than the account allows in a minute"
 	}
@@ -98,16 +100,16 @@ func (e Endpoint) throttled(header http.Header, body []byte) error {
 	return failure
 }
 
-// saysTooLarge trusts the figures over the words, which OpenAI also uses when others have spent the limit.
-func saysTooLarge(body []byte) bool {
+// judgeSize trusts the figures over the words, which OpenAI also uses when others have spent the limit.
+func judgeSize(body []byte) (tooLarge, fits bool) {
 	counts := countsPattern.FindSubmatch(body)
 	if counts == nil {
-		return tooLargePattern.Match(body)
+		return tooLargePattern.Match(body), false
 	}
 	// A number that is too long comes out as the largest.
 	limit, _ := strconv.Atoi(string(counts[1]))
 	requested, _ := strconv.Atoi(string(counts[2]))
-	return requested > limit && tokensPattern.Match(body)
+	return requested > limit && tokensPattern.Match(body), requested <= limit
 }
 
 func (e Endpoint) busy(response *http.Response) error {
