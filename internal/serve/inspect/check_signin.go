@@ -21,19 +21,21 @@ func (c *checker) checkSignIn(context.Context) {
 	}
 	for _, rule := range c.endpoint.Rules {
 		if rule.Auth.Issuer != nil {
-			c.checkRequiredScopes(rule.Name, rule.Auth.Issuer.Required)
+			c.checkRequiredScopes(rule.Name, rule.Auth.Issuer)
 		}
 	}
 }
 
-func (c *checker) checkRequiredScopes(agentName string, required []string) {
-	issued := make([]string, len(required))
-	for i, scope := range required {
-		issued[i] = oauth.ShortScope(scope)
+func (c *checker) checkRequiredScopes(agentName string, authority *oauth.Authority) {
+	issued := authority.AsIssued()
+	if slices.Equal(issued, authority.Required) {
+		return
 	}
-	if !slices.Equal(issued, required) {
-		c.warn("Set required_scopes "+strings.Join(issued, " ")+".",
-			"agent %s requires a scope that starts with api://, which Microsoft Entra's tokens have without that part.",
-			agentName)
+	advice := "Set required_scopes " + strings.Join(issued, " ") + "."
+	// Entra is asked for these two, and puts neither in a token.
+	if slices.Contains(issued, ".default") || slices.Contains(issued, "offline_access") {
+		advice = "Set required_scopes to the short names of your API's own scopes."
 	}
+	c.warn(advice, "agent %s requires a scope by its full name, but Microsoft Entra's tokens have only its last part.",
+		agentName)
 }

@@ -130,9 +130,6 @@ func (s *Server) fetchDocument(ctx context.Context, id string, u *url.URL) (clie
 	// The fetch may have used up its time.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), documentTimeout)
 	defer cancel()
-	if isWithdrawn(err) {
-		s.forgetDocument(ctx, name)
-	}
 	if err != nil {
 		return s.doWithoutDocument(ctx, name, u.Host, err)
 	}
@@ -154,7 +151,13 @@ func (s *Server) fetchDocument(ctx context.Context, id string, u *url.URL) (clie
 
 // doWithoutDocument returns the last good copy of a document that could not be read, if there is one.
 func (s *Server) doWithoutDocument(ctx context.Context, name, host string, cause error) (client, error) {
-	kept, found := s.lastGoodCopy(ctx, name)
+	var kept documentCopy
+	found := false
+	if isWithdrawn(cause) {
+		s.forgetDocument(ctx, name)
+	} else {
+		kept, found = s.lastGoodCopy(ctx, name)
+	}
 	s.config.Logger.WarnContext(ctx, "a client's metadata document could not be read",
 		"host", host, "cause", cause.Error(), "last_good_copy_serves", found, "if_it_lasts", documentsAdvice)
 	if !found {

@@ -2,6 +2,7 @@ package oauth
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"time"
@@ -30,10 +31,16 @@ type documentCopy struct {
 
 func copyKey(name string) string { return "oauth:v1:document:" + name[:copySlotDigits] }
 
-// isWithdrawn tells a publisher who has taken a document down from one who cannot be reached.
+// isWithdrawn tells a publisher who has taken a document down, or put something else in its place, from
+// one who cannot be reached. Many hosts answer for a missing file with a web page and status 200.
 func isWithdrawn(err error) bool {
-	status, ok := errors.AsType[statusError](err)
-	return ok && (status == http.StatusNotFound || status == http.StatusGone)
+	if status, ok := errors.AsType[statusError](err); ok {
+		return status == http.StatusNotFound || status == http.StatusGone
+	}
+	_, isNotJSON := errors.AsType[*json.SyntaxError](err)
+	_, isMisshapen := errors.AsType[*json.UnmarshalTypeError](err)
+	_, isTooLarge := errors.AsType[*http.MaxBytesError](err)
+	return isNotJSON || isMisshapen || isTooLarge
 }
 
 // lastGoodCopy returns the newest copy that this node or the store has.

@@ -59,3 +59,29 @@ func TestTheLastGoodCopyOfADocumentServes(t *testing.T) {
 	answerWith(http.StatusForbidden)
 	s.open().want(http.StatusBadRequest)
 }
+
+// A replacement is what a publisher serves, with status 200, in place of its document.
+type replacement string
+
+func (r replacement) RoundTrip(*http.Request) (*http.Response, error) {
+	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(string(r)))}, nil
+}
+
+func TestNoCopyServesOfADocumentThatWasReplaced(t *testing.T) {
+	s := newSite(t, func(*Config) {})
+	s.client = documentURL
+	for _, body := range []string{
+		"<html>Not found</html>",
+		"",
+		`{"redirect_uris": "none"}`,
+		`{"client_name": "` + strings.Repeat("a", maxDocumentSize) + `"}`,
+	} {
+		s.documents = newDocuments(publisher(http.StatusOK))
+		s.newCode("ann")
+		for _, later := range []http.RoundTripper{replacement(body), publisher(http.StatusForbidden)} {
+			s.documents.http.Transport = later
+			s.documents.clients.Forget(documentURL)
+			s.open().want(http.StatusBadRequest, "could not be read")
+		}
+	}
+}

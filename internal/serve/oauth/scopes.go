@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -24,13 +25,20 @@ func (e *ScopeError) Error() string {
 	return "the token lacks the scope " + strings.Join(e.Missing, " ")
 }
 
-// ShortScope returns what Microsoft Entra puts in a token that was asked for with a scope such as
-// api://<id>/notes. It returns any other scope as it is.
-func ShortScope(scope string) string {
-	if !strings.HasPrefix(scope, "api://") {
-		return scope
+// entraHosts are those of Microsoft Entra's issuers.
+var entraHosts = regexp.MustCompile(`^https://(login\.microsoftonline\.\w+|sts\.windows\.net|[\w-]+\.ciamlogin\.com)/`)
+
+// AsIssued returns the required scopes as tokens will have them. Microsoft Entra, when it is asked for
+// api://<id>/notes or https://<host>/mcp/notes, issues notes.
+func (a Authority) AsIssued() []string {
+	isEntra := entraHosts.MatchString(a.Issuer)
+	issued := slices.Clone(a.Required)
+	for i, scope := range issued {
+		if isEntra || strings.HasPrefix(scope, "api://") {
+			issued[i] = lastSegment(scope)
+		}
 	}
-	return lastSegment(scope)
+	return issued
 }
 
 func lastSegment(scope string) string { return scope[strings.LastIndex(scope, "/")+1:] }
