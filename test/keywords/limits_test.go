@@ -22,6 +22,11 @@ func TestCompletionStartsAtOneLetter(t *testing.T) {
 			wantRows(t, call(t, operator, autocomplete, "Letters", query, `"field": "body"`), ids)
 			wantRows(t, call(t, operator, autocomplete, "Letters", query, `"field": "body", "fuzzy": true`), ids)
 		}
+		var many strings.Builder
+		for i := range 990 {
+			many.WriteRune('一' + rune(i))
+		}
+		wantRows(t, call(t, operator, autocomplete, "Letters", many.String(), `"field": "body"`), "han")
 		// The rows that hold an s only in words that ann may not see stay hidden.
 		wantRows(t, call(t, b.asAnn(), autocomplete, "Ticket", "s", `"field": "subject"`), "change")
 	})

@@ -40,8 +40,9 @@ type SearchIndex struct {
 	Definition bson.Raw `bson:"latestDefinition"`
 	Hosts      []struct {
 		Main struct {
-			Queryable  bool     `bson:"queryable"`
-			Definition bson.Raw `bson:"definition"`
+			Queryable bool `bson:"queryable"`
+			// Definition may have any type, so that one odd host does not end every search.
+			Definition bson.RawValue `bson:"definition"`
 		} `bson:"mainIndex"`
 	} `bson:"statusDetail"`
 }
@@ -54,8 +55,9 @@ func (i SearchIndex) IsBuilding() bool { return i.Status == "PENDING" || i.Statu
 func (i SearchIndex) Serving() []bson.Raw {
 	var definitions []bson.Raw
 	for _, host := range i.Hosts {
-		if host.Main.Queryable && host.Main.Definition != nil {
-			definitions = append(definitions, host.Main.Definition)
+		definition, isKnown := host.Main.Definition.DocumentOK()
+		if host.Main.Queryable && isKnown {
+			definitions = append(definitions, definition)
 		}
 	}
 	isEdited := i.Queryable && (i.IsBuilding() || i.Status == "FAILED")

@@ -1,7 +1,7 @@
 package words
 
 import (
-	"fmt"
+	"regexp"
 	"strings"
 	"sync"
 	"unicode"
@@ -29,7 +29,12 @@ func StartPattern(term string) string {
 		pattern.WriteString(`(?:^|[^\p{L}\p{M}\p{N}])`)
 	}
 	for _, r := range term {
-		fmt.Fprintf(&pattern, `[\x{%x}%s]`, r, spellings()[string(r)])
+		// MongoDB bounds a pattern's length, so a character with one spelling is written as it is.
+		if letters := spellings()[string(r)]; letters != "" && letters != string(r) {
+			pattern.WriteString("[" + string(r) + letters + "]")
+		} else {
+			pattern.WriteString(regexp.QuoteMeta(string(r)))
+		}
 	}
 	return pattern.String()
 }
