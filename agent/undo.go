@@ -134,13 +134,30 @@ func (c *Call) Undo(ctx context.Context, changeID string) (any, error) {
 	if _, err := c.accessToChange(ctx, Write, WriteTools, RawCRUD); err != nil {
 		return nil, err
 	}
+	if report, err := c.earlierUndo(ctx, changeID); report != nil || err != nil {
+		return report, err
+	}
+	planned, err := c.planUndo(ctx, changeID)
+	if _, isChange := planned.(*Change); isChange || err != nil {
+		return planned, err
+	}
+	// No row is left to restore, which may be the work of an undo that began meanwhile.
+	if report, err := c.earlierUndo(ctx, changeID); report != nil || err != nil {
+		return report, err
+	}
+	return planned, nil
+}
+
+// earlierUndo carries on the undo that a change has, and returns its report, or else nil.
+func (c *Call) earlierUndo(ctx context.Context, changeID string) (any, error) {
 	earlier, err := c.agent.app.journal.Load(ctx, c.agent.journalOwner(), journal.UndoID(changeID))
-	if err != nil {
+	if err != nil || earlier == nil || !c.agent.hasTenantsOf(earlier) {
 		return nil, err
 	}
-	if earlier != nil && c.agent.hasTenantsOf(earlier) {
-		return c.carryOn(ctx, earlier.ID)
-	}
+	return c.carryOn(ctx, earlier.ID)
+}
+
+func (c *Call) planUndo(ctx context.Context, changeID string) (any, error) {
 	source, err := c.loadSource(ctx, changeID)
 	if err != nil {
 		return nil, err
