@@ -247,11 +247,30 @@ func shownUpdate(row *loadedRow, write *security.Write) shownRow {
 		shown.fields = append(shown.fields, field)
 		retyped = append(retyped, effect.Retyped...)
 	}
-	shown.details = append(typeLines(retyped), typeLines(write.Inferred)...)
+	shown.details = slices.Concat(whichRow(row, shown), typeLines(retyped), typeLines(write.Inferred))
 	if len(write.Unchanged) > 0 {
 		shown.details = append(shown.details, "Unchanged: "+strings.Join(write.Unchanged, ", "))
 	}
 	return shown
+}
+
+// whichRow returns a line that tells a row with no title by some texts that the change leaves alone.
+func whichRow(row *loadedRow, shown shownRow) []string {
+	if shown.title != "" {
+		return nil
+	}
+	var texts []string
+	for _, column := range outline(row.shown) {
+		isEdited := slices.ContainsFunc(shown.fields, func(f shownField) bool { return f.name == column.name })
+		isOwn := column.name != "createdAt" && column.name != "updatedAt"
+		if isOwn && !isEdited && column.after.Str != "" && len(texts) < maxListedColumns {
+			texts = append(texts, column.name+" "+quoteTitle(column.after.Str))
+		}
+	}
+	if texts == nil {
+		return nil
+	}
+	return []string{"The row with " + strings.Join(texts, ", ")}
 }
 
 // shownDelete is one of many rows that are deleted.
