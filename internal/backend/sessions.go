@@ -7,21 +7,31 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/time/rate"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/identity"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
 )
 
-// confirmEvery is how often Parse Server is shown a token whose row says that it is live.
-const confirmEvery = 5 * time.Minute
+const (
+	// confirmEvery is how often, at least, Parse Server is shown a token whose row says that it is live.
+	confirmEvery = 5 * time.Minute
+	// These allow further confirmations, enough to cover every look-up of some twenty steady callers.
+	sparePerSecond = 5
+	spareAtOnce    = 25
+	// parseCacheTTL is the default of Parse Server's cacheTTL, for which it remembers a token's user.
+	parseCacheTTL = 5 * time.Second
+)
 
 // Sessions checks session tokens. It reads the rows of many together, and remembers none of those.
 type Sessions struct {
 	parse *parse.Client
 	// rows is nil where they cannot be read.
 	rows      *cache.Batcher[identity.Session]
-	confirmed *cache.Cache[struct{}]
+	confirmed *cache.Cache[time.Time]
+	// spare is set where the rows come from MongoDB, which shows nothing of a trigger that bans a user.
+	spare *rate.Limiter
 	// users has the user of each token that was good when last checked. It only chooses the queue.
 	users *lru.Cache[string, string]
 	// The queues are apart so that wrong tokens hold up no token that has been good.
@@ -37,7 +47,7 @@ func (b *Backend) newSessions(ttl time.Duration) *Sessions {
 	users, _ := lru.New[string, string](MaxCallers)
 	s := &Sessions{
 		parse:     b.Parse,
-		confirmed: cache.New[struct{}](MaxCallers, confirmedFor, QueueTimeout),
+		confirmed: cache.New[time.Time](MaxCallers, confirmedFor, QueueTimeout),
 		users:     users,
 		good:      NewQueue(),
 		unknown:   NewQueue(),
@@ -47,6 +57,7 @@ func (b *Backend) newSessions(ttl time.Duration) *Sessions {
 		s.rows = cache.NewBatcher(LookupTimeout, b.Parse.LiveSessions)
 	case b.Mongo != nil:
 		s.rows = cache.NewBatcher(LookupTimeout, b.Mongo.LiveSessions)
+		s.spare = rate.NewLimiter(sparePerSecond, spareAtOnce)
 	}
 	return s
 }
@@ -107,16 +118,36 @@ func (s *Sessions) askAlone(ctx context.Context, token string) (string, error) {
 
 // confirm shows Parse Server a token when it is new, and now and then afterwards.
 func (s *Sessions) confirm(ctx context.Context, token string, session identity.Session) error {
-	// With extendSessionOnUse, only a request that Parse Server sees keeps a session alive.
-	if session.EndsWithin(2 * confirmEvery) {
-		s.Doubt(token)
+	began := time.Now()
+	confirmedAt, err := s.confirmedAt(ctx, token, session.UserID)
+	if err != nil || !confirmedAt.Before(began) || !s.isDue(session, confirmedAt) {
+		return err
 	}
-	_, err := s.confirmed.Get(ctx, keyOf(token), func(ctx context.Context) (struct{}, error) {
-		return cache.InTurnOf(ctx, s.good, session.UserID, func(ctx context.Context) (struct{}, error) {
-			return struct{}{}, s.parse.ConfirmSession(ctx, token)
+	s.Doubt(token)
+	_, err = s.confirmedAt(ctx, token, session.UserID)
+	return err
+}
+
+// confirmedAt returns when Parse Server accepted a token, and asks it if that was too long ago.
+func (s *Sessions) confirmedAt(ctx context.Context, token, userID string) (time.Time, error) {
+	return s.confirmed.Get(ctx, keyOf(token), func(ctx context.Context) (time.Time, error) {
+		return cache.InTurnOf(ctx, s.good, userID, func(ctx context.Context) (time.Time, error) {
+			return time.Now(), s.parse.ConfirmSession(ctx, token)
 		})
 	})
-	return err
+}
+
+// isDue reports whether a token is to be confirmed again before confirmEvery has passed.
+func (s *Sessions) isDue(session identity.Session, confirmedAt time.Time) bool {
+	switch {
+	case session.EndsWithin(2 * confirmEvery):
+		// With extendSessionOnUse, only a request that Parse Server sees keeps a session alive.
+		return true
+	case session.UserUpdated.After(confirmedAt.Add(-parseCacheTTL)):
+		// The edit may be a ban that a trigger enforces.
+		return true
+	}
+	return s.spare != nil && s.spare.Allow()
 }
 
 // Doubt has the next Check show a token to Parse Server, whatever its row says.

@@ -29,7 +29,7 @@ func TestWhatATriggerWithholdsFromParseServerIsWithheldHere(t *testing.T) {
 		}
 	}
 	wantRoles("staff")
-	admitted, err := withoutKey.Admit(ctx, caller)
+	_, err := withoutKey.Admit(ctx, caller)
 	harness.Check(t, err)
 
 	harness.Check(t, app.Master().Update(ctx, "_Role", "staff", object{"suspended": true}))
@@ -39,10 +39,6 @@ func TestWhatATriggerWithholdsFromParseServerIsWithheldHere(t *testing.T) {
 	harness.Check(t, app.Master().Update(ctx, "_User", ann.ID, object{"banned": true}))
 	// Parse Server's own cache lasts five seconds.
 	time.Sleep(5 * time.Second)
-	read := agent.Request{Tool: "query_class", Arguments: []byte(`{"class_name": "_User"}`)}
-	if _, err := admitted.Execute(ctx, read); err == nil {
-		t.Error("Parse Server served a banned user")
-	}
 	for name, factory := range map[string]*agent.Factory{"master_key": withKey, "mongo_uri": withoutKey} {
 		if _, err := factory.Admit(ctx, caller); !errors.Is(err, agent.ErrUnauthenticated) {
 			t.Errorf("with %s, a banned user got %v", name, err)

@@ -27,6 +27,8 @@ type Session struct {
 	UserID string
 	// Expires is zero if it never does, or if that is unknown.
 	Expires time.Time
+	// UserUpdated is when the user's row was. It is zero where Parse Server has judged that row itself.
+	UserUpdated time.Time
 }
 
 // EndsWithin reports whether the session is known to expire in that time.

@@ -36,8 +36,15 @@ func (c *Client) LiveSessions(ctx context.Context, tokens []string) (map[string]
 		return nil, failure(ctx, err)
 	}
 	// Deleting a user leaves their sessions behind.
-	exists, err := c.existingUsers(ctx, userIDs)
-	maps.DeleteFunc(sessions, func(_ string, session identity.Session) bool { return !exists[session.UserID] })
+	updated, err := c.usersUpdated(ctx, userIDs)
+	for token, session := range sessions {
+		at, exists := updated[session.UserID]
+		session.UserUpdated = at
+		sessions[token] = session
+		if !exists {
+			delete(sessions, token)
+		}
+	}
 	return sessions, err
 }
 
@@ -55,26 +62,27 @@ func sessionOf(row bson.Raw) (identity.Session, bool) {
 	return session, isUser && security.CanBeUser(id)
 }
 
-func (c *Client) existingUsers(ctx context.Context, ids []string) (map[string]bool, error) {
+// usersUpdated returns when each of the users that exist was last updated.
+func (c *Client) usersUpdated(ctx context.Context, ids []string) (map[string]time.Time, error) {
 	if err := c.requireClass(ctx, userClass); err != nil || len(ids) == 0 {
 		return nil, err
 	}
-	exists := make(map[string]bool, len(ids))
-	err := c.lookUp(ctx, c.findCommand(userClass, withIDs(security.In, ids), "_id"), func(row bson.Raw) bool {
+	updated := make(map[string]time.Time, len(ids))
+	err := c.lookUp(ctx, c.findCommand(userClass, withIDs(security.In, ids), "_updated_at"), func(row bson.Raw) bool {
 		id, _ := row.Lookup("_id").StringValueOK()
-		exists[id] = true
+		updated[id], _ = row.Lookup("_updated_at").TimeOK()
 		return true
 	})
-	return exists, failure(ctx, err)
+	return updated, failure(ctx, err)
 }
 
 // RolesOfEach is [Client.RolesOf] for many users. It leaves out those who do not exist, and may others.
 func (c *Client) RolesOfEach(ctx context.Context, userIDs []string) (map[string][]string, error) {
-	exists, err := c.existingUsers(ctx, userIDs)
-	if err != nil || len(exists) == 0 {
+	existing, err := c.usersUpdated(ctx, userIDs)
+	if err != nil || len(existing) == 0 {
 		return nil, err
 	}
-	return identity.RolesOfEach(ctx, slices.Collect(maps.Keys(exists)), c.holders)
+	return identity.RolesOfEach(ctx, slices.Collect(maps.Keys(existing)), c.holders)
 }
 
 func (c *Client) holders(ctx context.Context, by identity.Relation, ids []string) (identity.Holders, error) {
