@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 // Nothing tells what a query will cost, so the scheduler goes by what it does cost. A query starts
@@ -66,8 +68,10 @@ type record struct {
 	// unbroken includes those that are lingering.
 	unbroken, lingering, abandoned int
 	// spent is the time that its queries have had in heavy seats, those under way apart. It fades.
-	spent      time.Duration
-	lastUsed   time.Time
+	spent    time.Duration
+	lastUsed time.Time
+	// sessions is nil until the owner starts one beside other owners.
+	sessions   *rate.Limiter
 	restsUntil [restCauses]time.Time
 }
 

@@ -99,13 +99,16 @@ type initializeResult struct {
 	Instructions string         `json:"instructions"`
 }
 
-func (x *exchange) initialize(_ context.Context, m *message) (result, error) {
+func (x *exchange) initialize(ctx context.Context, m *message) (result, error) {
 	var requested, offered gjson.Result
 	if err := pick(m.params, []string{"protocolVersion", "capabilities"}, &requested, &offered); err != nil {
 		return result{}, err
 	}
 	if requested.Type != gjson.String || !isOptionalObject(offered) {
 		return result{}, invalidParams(`initialize takes "protocolVersion", a string, and "capabilities", an object.`)
+	}
+	if err := x.ticket.PaceSession(ctx); err != nil {
+		return result{}, err
 	}
 	s := session{version: latestSessionVersion, canElicit: canElicit(offered), expires: time.Now().Add(sessionLifetime)}
 	s.host = hostNamed(m.params.Get("clientInfo.name").Str)
