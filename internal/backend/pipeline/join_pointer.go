@@ -16,10 +16,10 @@ const foundRow = "$$row."
 // columnKeepingStages leave each column as it is, or put another shape in its place.
 var columnKeepingStages = []string{"$match", "$sort", "$limit", "$skip", "$sample", "$unset", "$lookup"}
 
-// noteStage forgets the source's columns after a stage that could make a list of one.
+// noteStage forgets the source's row after a stage that could make a list of a column.
 func (f *flow) noteStage(name string) {
 	if !slices.Contains(columnKeepingStages, name) {
-		f.columns = nil
+		f.sourceRow = nil
 	}
 }
 
@@ -27,7 +27,7 @@ func (f *flow) noteStage(name string) {
 // caller's on it. With more rows, their hidden columns would decide whether they fit in a document.
 func (j *join) followsOnePointer(f *flow) bool {
 	local := f.doc.member(j.localField)
-	isColumn := local.is(security.TypePointer) && local == f.columns.member(j.localField)
+	isColumn := local.is(security.TypePointer) && local == f.sourceRow.member(j.localField)
 	isBare := len(j.stages) == 0 && len(j.variables) == 0 && !strings.Contains(j.as, ".")
 	return isColumn && isBare && j.foreignField == groupKey && !j.isInline()
 }

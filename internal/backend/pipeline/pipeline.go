@@ -6,6 +6,9 @@
 // rows, and are checked against the View as a rule: leading stages that move ahead of the
 // projection, the keys of a join, and operators outside the allowlist, such as $meta.
 //
+// A $graphLookup, and a $lookup that only follows one pointer, apply just the row filter. The very next
+// stage projects the rows that they find.
+//
 // Inside a pipeline, a Pointer column holds the bare object id.
 package pipeline
 
@@ -154,8 +157,9 @@ type flow struct {
 	stages bson.A
 	// extent is of the rows that the stages give, and inner of those that the latest join or union brought.
 	extent, inner extent
-	// columns is the source's row, for as long as a member that it shares with doc is a stored value.
-	columns *shape
+	// sourceRow is the shape that the flow began with. A member that doc shares with it still holds the
+	// column's one value. It is nil once a stage may have changed that.
+	sourceRow *shape
 }
 
 // scope is what an expression can refer to.
@@ -182,7 +186,7 @@ func (c *compiler) over(src *source, stages []stage, variables map[string]*shape
 		return nil, err
 	}
 	f := &flow{compiler: c, scope: scope{src.row, variables}, stages: viewStages, extent: src.extent()}
-	f.columns = src.row
+	f.sourceRow = src.row
 	if err := f.add(rest); err != nil {
 		return nil, err
 	}
