@@ -150,11 +150,7 @@ func (p *Pager) readFrom(ctx context.Context, start pageStart, out pageOutput) e
 	if err := p.call.findInOrder(ctx, q, reader.add); err != nil {
 		return err
 	}
-	if reader.count == 0 && start.first != nil {
-		return errMoved
-	}
-	p.isTail = reader.count < q.Limit && !reader.stopped
-	return reader.err
+	return reader.finish(q.Limit)
 }
 
 // pageReader takes the rows of one read.
@@ -163,10 +159,29 @@ type pageReader struct {
 	start pageStart
 	out   pageOutput
 
-	count   int
-	seen    map[string]bool
-	stopped bool
-	err     error
+	count       int
+	seen        map[string]bool
+	metRowTwice bool
+	stopped     bool
+	err         error
+}
+
+// finish ends a read that asked for so many rows.
+func (r *pageReader) finish(asked int) error {
+	p := r.pager
+	if r.count == 0 && r.start.first != nil {
+		return errMoved
+	}
+	p.isTail = r.count < asked && !r.stopped
+	if r.err != nil || r.stopped || p.isTail {
+		return r.err
+	}
+	// Without the row after it, the page would pass for the last one.
+	if r.metRowTwice && len(p.rows) <= r.out.limit {
+		return security.Errorf(security.Unavailable,
+			"A row's sort key was edited while this page was read. Try again, or order by createdAt.")
+	}
+	return nil
 }
 
 // add reports whether to read on.
@@ -183,8 +198,11 @@ func (r *pageReader) add(stored security.Row) bool {
 	case r.start.checksOrder && p.order().Precedes(row.Position, p.from.Floor):
 		r.err = errRepeats
 		return false
-	case !admitted, isFirst && r.start.firstIsShown, r.seen[row.ID]:
+	case !admitted, isFirst && r.start.firstIsShown:
+		return true
+	case r.seen[row.ID]:
 		// A scan of an index meets a row twice if its key is edited meanwhile.
+		r.metRowTwice = true
 		return true
 	}
 	r.seen[row.ID] = true

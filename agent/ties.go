@@ -95,11 +95,11 @@ func (c *Call) indexSupport(ctx context.Context, q security.Query, direct bool) 
 		return servesAll
 	case keysOf(q).IsServedBy(indexes, where):
 		return servesKeys
-	case isListWhole && !endsInTimestamp(keysOf(q)):
-		return servesNothing
 	case endsInTimestamp(keysOf(q)):
 		// Timestamps seldom tie, so there is little to lose.
 		return servesKeys
+	case isListWhole:
+		return servesNothing
 	}
 	return mayServeKeys
 }
@@ -144,7 +144,7 @@ func (r *orderedRead) narrow() (*security.Query, error) {
 		return r.tiedAt(tied), nil
 	}
 	switch {
-	case r.page.done:
+	case r.page.done, w.hasListOnPage():
 		return nil, nil
 	case len(w.rows) >= r.page.wanted():
 		return r.through(w.rows[r.page.wanted()-1].key), nil
@@ -182,6 +182,10 @@ func (r *orderedRead) throughLastRow() (*security.Query, error) {
 		return nil, nil
 	}
 	keys := keysOf(r.query)
+	if keys.MayHoldLists() {
+		// One of the rows before the last could hold a list, which the filter would miss.
+		return nil, nil
+	}
 	ids, err := r.query.View.Select([]string{"objectId"}, nil)
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,6 +17,8 @@ type tiedRows struct {
 	// sorts counts the reads that break ties among all rows, and reads all of them.
 	sorts, reads int
 	hasNoWindow  bool
+	// again, if set, is an edited row that the first read meets a second time.
+	again security.Row
 }
 
 // newTiedRows takes a bit for each row, which says whether it ties with the one before it.
@@ -40,6 +43,9 @@ func (r *tiedRows) find(q security.Query, yield func(security.Row) bool) error {
 		rows = slices.DeleteFunc(rows, func(row security.Row) bool { return !matches(row) })
 	} else if len(q.Order) == 2 {
 		r.sorts++
+	}
+	if len(r.again) > 0 && r.reads == 1 {
+		rows = append(rows, r.again)
 	}
 	slices.Reverse(rows)
 	security.SortRows(rows, q.Order)
@@ -121,6 +127,44 @@ func TestShortRunsOfTiesNeedNoSecondRead(t *testing.T) {
 	table.checkPage(t, q, q.Limit)
 	if table.reads != 1 {
 		t.Errorf("the page took %d reads, want 1", table.reads)
+	}
+}
+
+func TestARowThatComesTwiceLeavesNoPageShort(t *testing.T) {
+	table := newTiedRows(16, 0xfff0, `{"objectId":"r%02d","cost":%d}`)
+	table.again = security.Row(`{"objectId":"r00","cost":2.5}`)
+	q := byCost(t)
+	q.Limit = 4
+	table.checkPage(t, q, q.Limit)
+}
+
+func TestAPageThatMetARowTwiceDoesNotPassForTheLast(t *testing.T) {
+	const limit = 2
+	q := byCost(t)
+	var err error
+	q.Select, err = q.View.Select(nil, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, test := range []struct {
+		ids   string
+		asked int
+		fails bool
+	}{
+		{ids: "a b a", asked: 3, fails: true},
+		{ids: "a b c", asked: 3},
+		{ids: "a a", asked: 3},
+		{ids: "a b a c", asked: 4},
+	} {
+		out := pageOutput{limit: limit, yield: func(json.RawMessage) bool { return true }}
+		reader := &pageReader{pager: &Pager{query: q}, out: out, seen: map[string]bool{}}
+		for cost, id := range strings.Fields(test.ids) {
+			reader.add(security.Row(fmt.Sprintf(`{"objectId":%q,"cost":%d}`, id, cost)))
+		}
+		err := reader.finish(test.asked)
+		if fails := err != nil && security.AsError(err).Code == security.Unavailable; fails != test.fails {
+			t.Errorf("%+v: got %v", test, err)
+		}
 	}
 }
 

@@ -101,7 +101,8 @@ func (w *tieWindow) settle() keyset.Position {
 	sorted := w.sortRuns()
 	if sorted >= page.wanted() || sorted == len(w.rows) {
 		w.send(sorted)
-		page.done = true
+		// A row that came twice can leave the page short of rows that lie beyond the window.
+		page.done = page.done || w.isTail && len(w.rows) == 0
 		return nil
 	}
 	run := w.runAt(sorted)
@@ -111,6 +112,13 @@ func (w *tieWindow) settle() keyset.Position {
 	values := run[0].key.Values
 	w.send(sorted)
 	return values
+}
+
+// hasListOnPage reports whether a row that the page still needs sorts by a list, which no filter on the
+// keys is sure to match.
+func (w *tieWindow) hasListOnPage() bool {
+	onPage := w.rows[:min(len(w.rows), w.read.page.wanted())]
+	return slices.ContainsFunc(onPage, func(member windowRow) bool { return member.key.HasList })
 }
 
 // sortRuns puts the leading runs of ties in order, and returns how many rows are then in their places.

@@ -10,7 +10,6 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
-	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/agent/tools"
@@ -116,17 +115,7 @@ func (p profiled) ids(t *testing.T, team, order string) []string {
 	if team != "" {
 		filter["team"] = team
 	}
-	if !strings.Contains(order, "objectId") {
-		order += ",objectId"
-	}
-	found, err := p.db.Collection("Ranked").Find(t.Context(), filter, options.Find().SetSort(storedOrder(order)))
-	harness.Check(t, err)
-	var ids []string
-	for found.Next(t.Context()) {
-		ids = append(ids, found.Current.Lookup("_id").StringValue())
-	}
-	harness.Check(t, found.Err())
-	return ids
+	return storedIDs(t, p.db.Collection("Ranked"), filter, order)
 }
 
 // examined returns how many rows and index keys all the reads of a call looked at.

@@ -22,6 +22,8 @@ type Key struct {
 	Values Position
 	// IsExact is set if MongoDB takes all that prints like the values for equal.
 	IsExact bool
+	// HasList is set if a value is a list. That sorts by one member, or before null if it has none.
+	HasList bool
 }
 
 // MayTie reports whether the database may have no order for two rows.
@@ -38,6 +40,13 @@ func (o Order) ShowsInRows() bool {
 	return o.IsComparable() && !slices.ContainsFunc(o.Keys, isStoredTwice)
 }
 
+// MayHoldLists reports whether the schema lets a row have a list for one of the keys.
+func (o Order) MayHoldLists() bool {
+	return slices.ContainsFunc(o.Keys, func(key security.Sort) bool { return isUntyped(key.Path) })
+}
+
+func isUntyped(path security.Path) bool { return path.Nested() || path.Field.Type == "" }
+
 // KeyOf takes a row's Key from Parse's JSON.
 func (o Order) KeyOf(access *security.Access, stored security.Row) Key {
 	parsed := gjson.Parse(string(stored))
@@ -45,7 +54,7 @@ func (o Order) KeyOf(access *security.Access, stored security.Row) Key {
 	for i, sort := range o.Keys {
 		printed, value, ok := sortValue(access, parsed, sort.Path)
 		if !ok {
-			return Key{}
+			return Key{HasList: o.hasList(parsed)}
 		}
 		key.Values[i] = value
 		key.IsExact = key.IsExact && isExact(sort.Path, printed)
@@ -53,9 +62,16 @@ func (o Order) KeyOf(access *security.Access, stored security.Row) Key {
 	return key
 }
 
+func (o Order) hasList(row gjson.Result) bool {
+	return slices.ContainsFunc(o.Keys, func(key security.Sort) bool {
+		value, _ := valueAt(row, key.Path)
+		return value.IsArray()
+	})
+}
+
 func isExact(path security.Path, printed gjson.Result) bool {
 	switch {
-	case path.Nested(), path.Field.Type == "":
+	case isUntyped(path):
 		return false
 	case printed.Type == gjson.Null:
 		// An include removes a pointer to a row that is not readable.
@@ -77,7 +93,7 @@ func (o Order) At(at Position) security.Filter {
 }
 
 // Through matches on MongoDB every row at or before a position, and of the others at most those that
-// hold another type. Each of its branches is a range of an index.
+// hold another type. Each of its branches is a range of an index. It can miss a row that holds a list.
 func (o Order) Through(at Position) security.Filter {
 	return o.ranges(at, func(key security.Sort, value security.Value, orEqual bool) []security.Filter {
 		// Dates sort after all other types. A date that is stored as text must not let in the others.

@@ -153,7 +153,7 @@ func readTime(text string) (time.Time, bool) {
 // the nearest double, a pointer that an include removed as missing.
 func isDoubtful(path security.Path, value gjson.Result) bool {
 	switch {
-	case path.Nested(), path.Field.Type == security.TypePointer, path.Field.Type == "":
+	case isUntyped(path), path.Field.Type == security.TypePointer:
 		return true
 	case value.Type == gjson.Number:
 		return value.Num != math.Trunc(value.Num) || math.Abs(value.Num) >= maxExactInteger
