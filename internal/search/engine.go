@@ -25,7 +25,6 @@ import (
 )
 
 const (
-	maxDimensions = 8192
 	// atlasIndexTTL is how long the list of a class's Atlas indexes is remembered.
 	atlasIndexTTL = 30 * time.Second
 )
@@ -155,9 +154,9 @@ func (e *Engine) addSemantic(config Config, name string) error {
 		return fmt.Errorf("there is no embedder %q", class.embed.Embedder)
 	case class.reranker == nil && class.Rerank != "":
 		return fmt.Errorf("there is no reranker %q", class.Rerank)
-	case class.embedder.Dimensions < 1 || class.embedder.Dimensions > maxDimensions:
+	case class.embedder.Dimensions < 1 || class.embedder.Dimensions > tuning.MaxDimensions:
 		return fmt.Errorf("searchable takes vectors of 1 to %d dimensions, and the embedder is %s",
-			maxDimensions, class.embedder.Description)
+			tuning.MaxDimensions, class.embedder.Description)
 	}
 	class.vectors = e.hold(config, vectorSettings{
 		class:       name,

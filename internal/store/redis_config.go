@@ -183,7 +183,7 @@ func (d *deployment) tlsFor(address string) *tls.Config {
 	}
 	config := d.options.TLSConfig.Clone()
 	config.ServerName = names[0]
-	config.InsecureSkipVerify = true //nolint:gosec // VerifyConnection does it
+	config.InsecureSkipVerify = true // VerifyConnection does it.
 	config.VerifyConnection = func(state tls.ConnectionState) error {
 		leaf := state.PeerCertificates[0]
 		if !slices.ContainsFunc(names, func(name string) bool { return leaf.VerifyHostname(name) == nil }) {

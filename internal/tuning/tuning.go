@@ -8,6 +8,9 @@ import (
 	"slices"
 )
 
+// MaxDimensions is the widest vector that Atlas indexes.
+const MaxDimensions = 8192
+
 // The kinds of index. The empty kind is Auto.
 const (
 	Auto     = "auto"

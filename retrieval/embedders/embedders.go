@@ -15,12 +15,12 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/provider"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/tokens"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/tuning"
 	"github.com/parse-mcp/caddy-parse-mcp/retrieval"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 const (
-	maxDimensions = 8192
 	// A number in indented JSON takes about 30 bytes.
 	replyBytesPerNumber = 64
 	replyOverhead       = 1 << 20
@@ -72,8 +72,8 @@ func (c Config) Validate() error {
 	switch {
 	case c.Model == "":
 		return errors.New("model is required")
-	case c.Dimensions < 1 || c.Dimensions > maxDimensions:
-		return fmt.Errorf("dimensions is required: the width of the model's vectors, from 1 to %d", maxDimensions)
+	case c.Dimensions < 1 || c.Dimensions > tuning.MaxDimensions:
+		return fmt.Errorf("dimensions is required: the width of the model's vectors, from 1 to %d", tuning.MaxDimensions)
 	case c.URL == "" && c.APIKey == "":
 		return errors.New("api_key is required, or else the url of a server that needs none")
 	case c.BatchSize < 0:
@@ -180,7 +180,7 @@ func (e *Embedder) request(ctx context.Context, purpose retrieval.Purpose, batch
 		size += len(input)
 	}
 	// Cohere sends the texts back, escaped. The bound leaves room for any width, so that a wrong one is named.
-	maxBytes := replyOverhead + 6*size + len(batch)*maxDimensions*replyBytesPerNumber
+	maxBytes := replyOverhead + 6*size + len(batch)*tuning.MaxDimensions*replyBytesPerNumber
 	var answer reply
 	if err := e.endpoint.Post(ctx, e.dialect.request(e.config, purpose, batch), &answer, int64(maxBytes)); err != nil {
 		return nil, err

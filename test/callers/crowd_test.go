@@ -38,7 +38,7 @@ func newCrowd(t *testing.T, opts stack.ParseOptions) *crowd {
 		roles = append(roles, fmt.Sprintf("r%d", n))
 		c.Role(t, stack.Role{Name: roles[n], ID: roles[n]})
 	}
-	random := rand.New(rand.NewPCG(21, 1)) //nolint:gosec // seeded, to be repeatable
+	random := rand.New(rand.NewPCG(21, 1))
 	for n := range users {
 		c.users = append(c.users, c.User(t, fmt.Sprintf("user%d", n)))
 		for _, role := range random.Perm(tangled)[:n%4] {

@@ -90,7 +90,9 @@ func TestAnInterruptedDescriptionIsNotPrinted(t *testing.T) {
 		t.Fatalf("it ended with %v before it asked about Book:\n%s", err, &printed)
 	}
 	harness.Check(t, cmd.Process.Signal(os.Interrupt))
-	<-exited
+	if err := <-exited; err == nil {
+		t.Error("it ended as if it were done")
+	}
 	got := outcome{stdout: printed.String(), status: cmd.ProcessState.ExitCode()}
 	got.want(t, 1, "the description was interrupted").lacks(t, "Rights of")
 }

@@ -43,6 +43,7 @@ func TestOthersGetNothingAndCannotTellAGoodLinkFromABadOne(t *testing.T) {
 		if good.Status != bad.Status || good.Body != bad.Body || good.Header.Get("Content-Disposition") != "" {
 			t.Errorf("%s got %+v for the link, and %+v for a damaged one", name, good, bad)
 		}
+		//nolint:bodyclose // begin closes it with the test
 		if head := l.begin(t, test.caller, http.MethodHead); head.StatusCode != test.status {
 			t.Errorf("%s got HTTP %d for HEAD", name, head.StatusCode)
 		}
@@ -51,6 +52,7 @@ func TestOthersGetNothingAndCannotTellAGoodLinkFromABadOne(t *testing.T) {
 	elsewhere := link{URL: strings.Replace(l.URL, "/auto", "/rest", 1)}
 	wantStatus(t, elsewhere.fetch(t, ada), http.StatusNotFound)
 
+	//nolint:bodyclose // begin closes it with the test
 	head := l.begin(t, ada, http.MethodHead)
 	wantIn(t, head.Header.Get("Content-Disposition"), "attachment; filename=Order-")
 	wantIn(t, head.Header.Get("Content-Type"), "text/csv")
@@ -172,6 +174,7 @@ func TestADownloadEndsWithItsSession(t *testing.T) {
 	w := sharedWorld(t)
 	user := w.app.User(t, "leaving")
 	caller := w.as(user, "/auto")
+	//nolint:bodyclose // begin closes it with the test
 	response := linkTo(t, caller, `"class_name":"Scan"`).begin(t, caller, http.MethodGet)
 	harness.Check(t, w.app.As(user.SessionToken).LogOut(t.Context()))
 	// The session is remembered for cache_ttl, and the download looks again as often.

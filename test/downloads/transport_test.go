@@ -38,6 +38,7 @@ func TestAFailurePartWayBreaksTheDownload(t *testing.T) {
 	ada := harness.Caller{URL: site + "/refuse", Token: w.ada.SessionToken}
 	for protocol, client := range w.clients(t) {
 		ada.HTTP = client
+		//nolint:bodyclose // begin closes it with the test
 		response := linkTo(t, ada, everyScan).begin(t, ada, http.MethodGet)
 		if response.Proto != protocol {
 			t.Errorf("%s was answered over %s", protocol, response.Proto)
@@ -92,11 +93,12 @@ func TestClientsThatDoNotReadHoldUpNobody(t *testing.T) {
 	l := linkTo(t, ada, everyScan)
 	var stalled []*http.Response
 	for range 4 {
+		//nolint:bodyclose // begin closes it with the test
 		response := l.begin(t, ada, http.MethodGet)
 		if response.StatusCode != http.StatusOK {
 			t.Fatalf("a download got HTTP %d", response.StatusCode)
 		}
-		stalled = append(stalled, response)
+		stalled = append(stalled, response) //nolint:bodyclose // the same
 	}
 	fifth := l.fetch(t, ada)
 	wantStatus(t, fifth, http.StatusTooManyRequests)

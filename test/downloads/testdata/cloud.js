@@ -1,5 +1,3 @@
-/* global Parse */
-
 // Guarded has no ACLs. Its triggers show a user their own rows, less every seventh, with a masked note.
 Parse.Cloud.beforeFind("Guarded", (request) => {
   if (!request.master) request.query.equalTo("ownerId", request.user.id);
