@@ -73,7 +73,8 @@ func (c Config) Validate() error {
 	case c.Model == "":
 		return errors.New("model is required")
 	case c.Dimensions < 1 || c.Dimensions > tuning.MaxDimensions:
-		return fmt.Errorf("dimensions is required: the width of the model's vectors, from 1 to %d", tuning.MaxDimensions)
+		return fmt.Errorf("dimensions is required: the width of the model's vectors, from 1 to %d",
+			tuning.MaxDimensions)
 	case c.URL == "" && c.APIKey == "":
 		return errors.New("api_key is required, or else the url of a server that needs none")
 	case c.BatchSize < 0:
