@@ -16,7 +16,7 @@ import (
 // recall binds the bulk to the plan that a person was shown for the same request, if there is one.
 func (b *bulk) recall(ctx context.Context, request json.RawMessage) error {
 	c := b.call
-	subject := fmt.Sprintf("%s %s %q", c.request.Tool, b.kind, tenantsIn(c.agent.caller.Tenancy))
+	subject := fmt.Sprintf("%s %s%s", c.request.Tool, b.kind, c.agent.onBehalfOf())
 	digest, err := canonicalDigest(subject, request)
 	if err != nil {
 		return err

@@ -124,6 +124,7 @@ func (p *planner) update(ctx context.Context, row *loadedRow, data json.RawMessa
 	if err := p.checkFileNames(ctx, write); err != nil {
 		return nil, err
 	}
+	p.call.dates.note(write.RelativeDates)
 	return &rowEdit{name: journal.Row{ID: row.id}, row: row, write: write}, nil
 }
 

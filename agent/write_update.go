@@ -33,7 +33,6 @@ func (c *Call) planUpdate(
 	if err := p.checkTargets(ctx, edit.write); err != nil {
 		return nil, err
 	}
-	c.dates.note(edit.write.RelativeDates)
 	return &plannedUpdate{rowEdit: edit, planner: p, data: data}, nil
 }
 

@@ -189,6 +189,7 @@ func TestARelativeDateIsWrittenAsItWasShown(t *testing.T) {
 			for _, call := range [][2]string{
 				{"update_object", l.row(0, data(values))},
 				{"update_object", l.row(0, data(values))},
+				{"update_objects", object(`"class_name":"Task"`, `"where":{"lot":"`+l.name+`"}`, data(values))},
 				{"create_object", object(`"class_name":"Task"`, data(values))},
 				{"create_objects", object(`"class_name":"Task"`, `"rows":[`+values+`]`)},
 			} {
