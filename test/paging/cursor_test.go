@@ -213,3 +213,24 @@ func TestAFieldOrPrefixNamedNullIsNoFiller(t *testing.T) {
 	ids, _ := n.follow(t, `{"class_name": "nullable", "order": "null", "limit": 1}`, func(page) {})
 	want(t, "rows", ids, "b a")
 }
+
+func TestColumnsNamedAsJSONWordsSortAndInclude(t *testing.T) {
+	// Parse Server cannot make such a column on PostgreSQL.
+	onRoutes(t, mongoRoutes, func(t *testing.T, r route) {
+		for _, word := range []string{"null", "true", "false"} {
+			sorted, linked := "Sorted_"+word+r.name, "Linked_"+word+r.name
+			r.app(t).Create(t, sorted, stack.Object{"objectId": "a", word: 2}, stack.Object{"objectId": "b", word: 1})
+			r.app(t).Create(t, linked, stack.Object{"objectId": "l", word: stack.Pointer(sorted, "a")})
+			n := r.node(t)
+
+			ordered := fmt.Sprintf(`{"class_name": %q, "order": %q, "limit": 1}`, sorted, word)
+			ids, _ := n.follow(t, ordered, func(page) {})
+			want(t, "ordered by "+word, ids, "b a")
+			found := n.call(t, "query_class", fmt.Sprintf(`{"class_name": %q, "include": [%q]}`, linked, word))
+			want(t, "a query including "+word, found.Get("results.0."+word+"."+word).Raw, "2")
+			got := n.call(t, "get_object",
+				fmt.Sprintf(`{"class_name": %q, "object_id": "l", "include": [%q]}`, linked, word))
+			want(t, "a get including "+word, got.Get("object."+word+"."+word).Raw, "2")
+		}
+	})
+}

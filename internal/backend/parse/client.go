@@ -132,7 +132,7 @@ func (c *Client) read(
 }
 
 func (c *Client) newRead(ctx context.Context, path string, params url.Values) (*http.Request, error) {
-	if query := params.Encode(); len(query) <= maxQueryInURL {
+	if query := params.Encode(); len(query) <= maxQueryInURL && !namesJSONWord(params) {
 		address := strings.TrimSuffix(c.config.ServerURL+path+"?"+query, "?")
 		return http.NewRequestWithContext(ctx, http.MethodGet, address, http.NoBody)
 	}

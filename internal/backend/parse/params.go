@@ -35,6 +35,18 @@ func setKeys(params url.Values, keys []string) {
 	}
 }
 
+// namesJSONWord reports whether a list of columns is just one called null, true or false. Parse Server
+// reads each parameter of a URL as JSON if it can, and would then ignore that one.
+func namesJSONWord(params url.Values) bool {
+	for _, list := range []string{"order", "keys", "include"} {
+		switch params.Get(list) {
+		case "null", "true", "false":
+			return true
+		}
+	}
+	return false
+}
+
 // followsAny reports whether the include parameter names one of the columns.
 func followsAny(params url.Values, columns []string) bool {
 	for path := range strings.SplitSeq(params.Get("include"), ",") {
