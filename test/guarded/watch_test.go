@@ -22,7 +22,10 @@ type watcher struct {
 
 var sharedLive = harness.Shared(func(tb testing.TB) string {
 	w := sharedWorld(tb)
-	w.app.CreateClass(tb, stack.Class{Name: "Mark"})
+	// The handler would learn of a later class only after cache_ttl.
+	w.app.CreateClass(tb,
+		stack.Class{Name: "Mark"},
+		stack.Class{Name: "Backlog", Fields: stack.Fields{"team": stack.String}})
 	live := fmt.Sprintf("client_key %s\nlive_query_url %s\n", w.app.ClientKey, w.app.LiveQueryURL)
 	return harness.Serve(tb, w.app, w.mongoURI()+live+agents)
 })
@@ -84,6 +87,7 @@ func TestSubscriptionsIgnoreWhatTriggersHide(t *testing.T) {
 }
 
 func TestSubscriptionsCountRowsPastThoseThatTheyRemember(t *testing.T) {
+	sharedLive(t)
 	app := sharedWorld(t).app
 	app.Create(t, "Backlog", stack.Object{"objectId": "oldest", "team": "a"})
 	app.Create(t, "Backlog", stack.Object{"objectId": "theirs", "team": "b"})
