@@ -6,6 +6,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/calendar"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
@@ -42,20 +43,16 @@ func (v *View) InZone(zone *time.Location) *View {
 
 func isWholeDay(operand gjson.Result) bool { return calendar.IsDay(operand.Str) }
 
-func dateText(operand gjson.Result) string {
-	return textOrMember(operand, "iso", "$date", "$relativeTime")
-}
-
 // parseDate reads a date where one instant is needed, as in a write. A day is its start.
 func parseDate(path Path, operand gjson.Result, now time.Time) (Value, error) {
-	span, ok := calendar.Read(dateText(operand), now)
+	span, ok := calendar.Read(extjson.DateText(operand), now)
 	if !ok {
 		return nil, errNotDate(path, operand)
 	}
 	at, ok := span.Instant()
 	if !ok {
 		return nil, Errorf(InvalidQuery, `%s needs one date here, and %s is a period. Give a day or a time, like %q.`,
-			path, names.Quote(dateText(operand)), span.First.In(now.Location()).Format(time.DateOnly))
+			path, names.Quote(extjson.DateText(operand)), span.First.In(now.Location()).Format(time.DateOnly))
 	}
 	return at, nil
 }
@@ -73,7 +70,7 @@ func (p whereParser) date(path Path, operand gjson.Result) (Value, error) {
 	if !p.byOperator {
 		return parseDate(path, operand, p.view.access.now)
 	}
-	at, ok := calendar.ParseFixed(dateText(operand), p.view.access.now)
+	at, ok := calendar.ParseFixed(extjson.DateText(operand), p.view.access.now)
 	if !ok {
 		return nil, errNotDate(path, operand)
 	}

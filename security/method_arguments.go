@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/calendar"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
@@ -214,7 +215,7 @@ func (r *argumentReader) row(param Param, field Field, value gjson.Result) (any,
 }
 
 func (r *argumentReader) period(field Field, value gjson.Result) (any, error) {
-	text := dateText(value)
+	text := extjson.DateText(value)
 	if _, ok := calendar.Read(text, r.access.now); !ok {
 		return nil, Errorf(InvalidArgument, `%s takes a date, and %s is not one that can be read just one way. `+
 			`Write it like "2025-08-01", "2025-08-01T09:30:00Z", "3 days ago" or "last month".`,

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 )
 
 // This file reads the two ways to name the user behind a call: the operator's and the caller's.
@@ -51,7 +53,7 @@ func errMisplacedUserID() error {
 
 // isUserID reports whether an operand is the placeholder, bare or as the id of a pointer to a user.
 func (p whereParser) isUserID(operand gjson.Result) bool {
-	if !p.takesUserID || textOrMember(operand, objectIDField, "id") != UserIDPlaceholder {
+	if !p.takesUserID || extjson.TextOrMember(operand, objectIDField, "id") != UserIDPlaceholder {
 		return false
 	}
 	class := memberText(operand, "className", "class")

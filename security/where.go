@@ -165,14 +165,12 @@ func (p whereParser) spendCondition() error {
 	return nil
 }
 
-func isLogical(key string) bool { return key == "$and" || key == "$or" || key == "$nor" }
-
 func (p whereParser) entry(key string, value gjson.Result) (Filter, error) {
 	if err := p.spendCondition(); err != nil {
 		return nil, err
 	}
 	switch {
-	case isLogical(key):
+	case extjson.IsLogical(key):
 		return p.logical(key, value)
 	case key == "$relatedTo" && p.within == nil:
 		return p.relatedTo(value)

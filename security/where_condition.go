@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 )
 
 const maxListValues = 10_000
@@ -34,15 +36,7 @@ func (p whereParser) constraints(path Path, value gjson.Result) (Filter, error) 
 }
 
 func holdsOperators(value gjson.Result) bool {
-	if !value.IsObject() {
-		return false
-	}
-	for key := range value.ForEach {
-		if strings.HasPrefix(key.Str, "$") && key.Str != "$date" && key.Str != "$relativeTime" {
-			return true
-		}
-	}
-	return false
+	return extjson.HasDollarKey(value, "$date", "$relativeTime")
 }
 
 func (p whereParser) constraint(path Path, key string, operand, siblings gjson.Result) (Filter, error) {
@@ -312,32 +306,9 @@ func hasOnlyKeys(object gjson.Result, allowed ...string) bool {
 	return true
 }
 
-// member returns the value of exactly this key, which gjson's own Get would read as a path.
-func member(object gjson.Result, key string) gjson.Result {
-	if object.IsObject() {
-		for name, value := range object.ForEach {
-			if name.Str == key {
-				return value
-			}
-		}
-	}
-	return gjson.Result{}
-}
+// member and memberText are short names for what this package asks of every row and operand.
+func member(object gjson.Result, key string) gjson.Result { return extjson.Member(object, key) }
 
-// memberText returns the string under the first of the keys that holds one which is not empty.
 func memberText(object gjson.Result, keys ...string) string {
-	for _, key := range keys {
-		if text := member(object, key).Str; text != "" {
-			return text
-		}
-	}
-	return ""
-}
-
-// textOrMember is memberText for a value that may also be written as a bare string.
-func textOrMember(value gjson.Result, keys ...string) string {
-	if value.Type == gjson.String {
-		return value.Str
-	}
-	return memberText(value, keys...)
+	return extjson.MemberText(object, keys...)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
@@ -144,11 +145,11 @@ func (p whereParser) elemMatch(path Path, operand gjson.Result) (Filter, error) 
 // namesKeys reports whether the operand of $elemMatch is a filter on a member's keys, as against a
 // value or operators for the member itself.
 func namesKeys(operand gjson.Result) bool {
-	if !operand.IsObject() || typeTag(operand) != "" || member(operand, "__redacted").Exists() {
+	if !operand.IsObject() || extjson.TypeTag(operand) != "" || member(operand, "__redacted").Exists() {
 		return false
 	}
 	for key := range operand.ForEach {
-		if !strings.HasPrefix(key.Str, "$") || isLogical(key.Str) {
+		if !strings.HasPrefix(key.Str, "$") || extjson.IsLogical(key.Str) {
 			return true
 		}
 	}

@@ -98,7 +98,7 @@ func (p whereParser) reference(to Pointer, plain bool) Reference {
 
 // isWhole reports whether an operand is compared part by part, as a list or an object is.
 func isWhole(path Path, operand gjson.Result) bool {
-	tag := FieldType(typeTag(operand))
+	tag := FieldType(extjson.TypeTag(operand))
 	isColumn := len(path.Inside) == 0
 	switch {
 	case operand.Type != gjson.JSON || holdsOperators(operand):
@@ -130,7 +130,7 @@ func (p whereParser) wholeValues(path Path, operand gjson.Result, depth int) ([]
 		return p.wholeList(path, operand, depth)
 	case member(operand, "__redacted").Exists():
 		return p.blankedPointer(path, operand)
-	case FieldType(typeTag(operand)) == TypeBytes:
+	case FieldType(extjson.TypeTag(operand)) == TypeBytes:
 		return bytesValues(path, operand)
 	}
 	return p.wholeObject(path, operand, depth)
@@ -188,7 +188,7 @@ var identifyingKeys = map[FieldType][]string{
 }
 
 func (p whereParser) wholeObject(path Path, operand gjson.Result, depth int) ([]Value, error) {
-	tag := FieldType(typeTag(operand))
+	tag := FieldType(extjson.TypeTag(operand))
 	if path.Field.Type == TypePolygon {
 		tag = TypePolygon
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/calendar"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/numbers"
 )
 
@@ -23,7 +24,7 @@ func (p whereParser) comparand(path Path, operand gjson.Result) (Value, error) {
 	switch {
 	case p.byOperator, isWholeObject:
 	case path.Field.Type == TypeDate, isUntyped && statesDate(operand):
-		if span, ok := calendar.Read(dateText(operand), p.view.access.now); ok && !holdsOperators(operand) {
+		if span, ok := calendar.Read(extjson.DateText(operand), p.view.access.now); ok && !holdsOperators(operand) {
 			return spanValue(span), nil
 		}
 	case path.Field.Type == TypeNumber, isUntyped && operand.Type == gjson.Number:
@@ -35,7 +36,7 @@ func (p whereParser) comparand(path Path, operand gjson.Result) (Value, error) {
 }
 
 func statesDate(operand gjson.Result) bool {
-	return FieldType(typeTag(operand)) == TypeDate || memberText(operand, "$date", "$relativeTime") != ""
+	return FieldType(extjson.TypeTag(operand)) == TypeDate || memberText(operand, "$date", "$relativeTime") != ""
 }
 
 func spanValue(span calendar.Span) Value {

@@ -30,7 +30,7 @@ func (p whereParser) value(path Path, operand gjson.Result) (Value, error) {
 		return nil, nil
 	case holdsOperators(operand):
 		return nil, Errorf(InvalidQuery, "An operator cannot be the value of another, as it is on %s.", path)
-	case field.Type == TypeObject && len(path.Inside) == 0 && typeTag(operand) != "Pointer":
+	case field.Type == TypeObject && len(path.Inside) == 0 && extjson.TypeTag(operand) != "Pointer":
 		return nil, Errorf(InvalidQuery, `%s is an Object and cannot be compared whole. Name a key, like "%[1]s.key".`,
 			path)
 	case path.Nested() || field.Type == "":
@@ -72,7 +72,7 @@ func readAs(fieldType FieldType, operand gjson.Result) (Value, bool) {
 	case TypeGeoPoint:
 		return readGeoPoint(operand)
 	case TypeFile:
-		name := textOrMember(operand, "name")
+		name := extjson.TextOrMember(operand, "name")
 		return File{name}, name != ""
 	case TypeBytes:
 		encoded := member(operand, "base64")
@@ -84,7 +84,7 @@ func readAs(fieldType FieldType, operand gjson.Result) (Value, bool) {
 
 // looseValue reads an operand where no type is known, so the operand must state its own.
 func (p whereParser) looseValue(path Path, operand gjson.Result) (Value, error) {
-	tag := FieldType(typeTag(operand))
+	tag := FieldType(extjson.TypeTag(operand))
 	switch {
 	case operand.Type == gjson.String:
 		if class, concealed := p.view.access.concealsReference(operand.Str); concealed && !p.byOperator {
@@ -113,9 +113,6 @@ func (p whereParser) looseValue(path Path, operand gjson.Result) (Value, error) 
 			`and a dotted path like "%[1]s.key" for objects.`, path)
 }
 
-// typeTag returns the tag of a typed value, in Parse's spelling or in the one that we print.
-func typeTag(value gjson.Result) string { return memberText(value, "__type", "_type") }
-
 // pointerValue reads a bare id, "Class$id", or an object with an id and perhaps a class.
 func (p whereParser) pointerValue(field Field, operand gjson.Result) (Value, error) {
 	access := p.view.access
@@ -124,14 +121,14 @@ func (p whereParser) pointerValue(field Field, operand gjson.Result) (Value, err
 	isStored = isStored && !isExact
 	if !isStored {
 		pointer.Class = memberText(operand, "className", "class")
-		pointer.ID = textOrMember(operand, objectIDField, "id")
+		pointer.ID = extjson.TextOrMember(operand, objectIDField, "id")
 	}
 	pointer.Class = access.unalias(cmp.Or(pointer.Class, field.TargetClass))
 	target := cmp.Or(field.TargetClass, pointer.Class)
 	if !p.byOperator && !p.concealedTargets && target != "" && access.Conceals(target) {
 		return nil, access.refusePointer(target, Path{Field: field})
 	}
-	tag := typeTag(operand)
+	tag := extjson.TypeTag(operand)
 	isOtherType := tag != "" && tag != "Pointer" && tag != "Object"
 	switch {
 	case isOtherType || !names.IsObjectID(pointer.ID):

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 )
 
 // This file decides whose a new row is: its tenant, its user and its ACL.
@@ -26,7 +28,7 @@ func (v *View) isTenantColumn(field Field) bool {
 }
 
 // tenantOf reads the tenant from a value of the tenant column, in Parse's JSON form.
-func tenantOf(value gjson.Result) string { return textOrMember(value, objectIDField) }
+func tenantOf(value gjson.Result) string { return extjson.TextOrMember(value, objectIDField) }
 
 // tenantEdit accepts only one of the caller's own tenants. Its row need not be visible: the class
 // of tenants is often hidden.

@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
@@ -136,7 +137,7 @@ func (w *valueWriter) readDate(field Field, value gjson.Result) (Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, isAbsolute := w.access.ParseTime(dateText(value))
+	_, isAbsolute := w.access.ParseTime(extjson.DateText(value))
 	if at, isTime := date.(time.Time); isTime && !isAbsolute {
 		w.relativeDates = append(w.relativeDates, at)
 	}

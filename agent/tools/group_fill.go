@@ -9,6 +9,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/calendar"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
@@ -137,7 +138,7 @@ func (r dateRange) ofFilter(where gjson.Result) []calendar.Span {
 }
 
 func (r dateRange) ofCondition(condition gjson.Result) []calendar.Span {
-	if dateText(condition) != "" {
+	if extjson.DateText(condition) != "" {
 		return r.ofOperator("$eq", condition)
 	}
 	allowed := []calendar.Span{allTime}
@@ -151,7 +152,7 @@ func (r dateRange) ofCondition(condition gjson.Result) []calendar.Span {
 func (r dateRange) ofOperator(operator string, operand gjson.Result) []calendar.Span {
 	var named []calendar.Span
 	for _, member := range operand.Array() {
-		if span, isDate := calendar.Read(dateText(member), r.now); isDate {
+		if span, isDate := calendar.Read(extjson.DateText(member), r.now); isDate {
 			named = append(named, span)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/calendar"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/numbers"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -113,7 +114,7 @@ func (r *havingReader) member(parent gjson.Result, key string, value gjson.Resul
 	if err != nil {
 		return nil, err
 	}
-	if !value.IsObject() || dateText(value) != "" {
+	if !value.IsObject() || extjson.DateText(value) != "" {
 		return r.comparison(m, "eq", value)
 	}
 	all := &groupTest{}
@@ -219,21 +220,13 @@ func (r *havingReader) readOperand(test *groupTest, operand gjson.Result) bool {
 		_, isNumber := readQuantity(test.operand)
 		return isNumber
 	}
-	if span, isDate := calendar.Read(dateText(operand), r.view.Access().Now()); isDate {
+	if span, isDate := calendar.Read(extjson.DateText(operand), r.view.Access().Now()); isDate {
 		test.span = &span
 	}
 	if kind == security.TypeDate {
 		return test.span != nil
 	}
 	return test.span != nil || operand.Type == gjson.String || operand.Type == gjson.Number
-}
-
-// dateText returns the text of a string, or of a date in Parse's or MongoDB's form.
-func dateText(operand gjson.Result) string {
-	if operand.IsObject() {
-		return firstText(operand, "iso", "$date", "$relativeTime")
-	}
-	return operand.Str
 }
 
 func (t *groupTest) holds(g *group) bool {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -114,11 +115,11 @@ func parseMeasures(entry gjson.Result) []writtenMeasure {
 	if !entry.IsObject() {
 		return []writtenMeasure{parseMeasure(entry.Str)}
 	}
-	if operation := firstText(entry, "operation", "op", "function", "type"); operation != "" {
+	if operation := extjson.MemberText(entry, "operation", "op", "function", "type"); operation != "" {
 		written := parseMeasure(operation)
-		field := firstText(entry, "field", "value_field")
+		field := extjson.MemberText(entry, "field", "value_field")
 		written.field = cmp.Or(field, written.field)
-		written.alias = firstText(entry, "as", "name", "alias")
+		written.alias = extjson.MemberText(entry, "as", "name", "alias")
 		if len(entry.Map()) > countSet(operation, field, written.alias) {
 			// A member that is not understood could have changed the meaning.
 			return []writtenMeasure{{}}
@@ -154,15 +155,6 @@ func parseMeasureMember(key string, value gjson.Result) writtenMeasure {
 		written.alias = key
 	}
 	return written
-}
-
-func firstText(object gjson.Result, members ...string) string {
-	for _, name := range members {
-		if text := object.Get(name).Str; text != "" {
-			return text
-		}
-	}
-	return ""
 }
 
 func countSet(texts ...string) int {

@@ -5,8 +5,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -189,14 +187,4 @@ func (p *place) partNames() []string {
 		listed = append(listed, part.field.Name)
 	}
 	return listed
-}
-
-// memberNamed is gjson's Get for a name that may hold any character.
-func memberNamed(object gjson.Result, name string) gjson.Result {
-	for key, value := range object.ForEach {
-		if key.Str == name {
-			return value
-		}
-	}
-	return gjson.Result{}
 }

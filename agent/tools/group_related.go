@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -213,7 +214,7 @@ func (r *relatedRows) keepRows(class relatedClass, columns []string, rows iter.S
 		row := gjson.ParseBytes(raw)
 		values := make([]string, len(columns))
 		for i, column := range columns {
-			values[i] = strings.Clone(memberNamed(row, column).Raw)
+			values[i] = strings.Clone(extjson.Member(row, column).Raw)
 		}
 		if err := r.keep(class, strings.Clone(row.Get("objectId").Str), values); err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/numbers"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -137,7 +138,7 @@ func holdersOf(value gjson.Result, part *place) []gjson.Result {
 // valueIn returns what one value holds at a part. Through a pointer, that is a column of the related row.
 func (w *walker) valueIn(holder gjson.Result, part *place) gjson.Result {
 	if part.isColumn() {
-		return memberNamed(holder, part.field.Name)
+		return extjson.Member(holder, part.field.Name)
 	}
 	if position, isPosition := part.position(); isPosition && holder.IsArray() {
 		if members := holder.Array(); position < len(members) {
@@ -150,7 +151,7 @@ func (w *walker) valueIn(holder gjson.Result, part *place) gjson.Result {
 	if !holder.IsObject() || isBlanked(holder) {
 		return gjson.Result{}
 	}
-	return memberNamed(holder, part.field.Name)
+	return extjson.Member(holder, part.field.Name)
 }
 
 func (w *walker) walk(ctx context.Context, rows rowSet) error {

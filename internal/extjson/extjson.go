@@ -1,5 +1,5 @@
-// Package extjson reads the spellings of values that models bring from MongoDB: Extended JSON, the
-// shell's constructors and JavaScript's patterns. It knows nothing of columns.
+// Package extjson reads the spellings of values: Parse's tags, and what models bring from MongoDB, which
+// is Extended JSON, the shell's constructors and JavaScript's patterns. It knows nothing of columns.
 package extjson
 
 import (

@@ -50,7 +50,7 @@ func (q query) filter(filter gjson.Result) (string, error) {
 	}
 	members, err := fillMembers(filter, func(key string, value gjson.Result) (string, error) {
 		switch {
-		case filter.IsArray(), slices.Contains([]string{"$and", "$or", "$nor"}, key):
+		case filter.IsArray(), extjson.IsLogical(key):
 			return q.filter(value)
 		case key == "$expr":
 			return q.test(value)
@@ -69,25 +69,13 @@ func (q query) filter(filter gjson.Result) (string, error) {
 
 // condition fills what a filter says about one field.
 func (q query) condition(value gjson.Result) (string, error) {
-	if !holdsOperators(value) {
+	if !extjson.HasDollarKey(value) {
 		return q.operand("", value)
 	}
 	members, err := fillMembers(value, func(key string, operand gjson.Result) (string, error) {
 		return q.operator(key, operand, value)
 	})
 	return members.unlessEmptied(), err
-}
-
-func holdsOperators(value gjson.Result) bool {
-	if !value.IsObject() {
-		return false
-	}
-	for key := range value.ForEach {
-		if strings.HasPrefix(key.Str, "$") {
-			return true
-		}
-	}
-	return false
 }
 
 func (q query) operator(name string, operand, siblings gjson.Result) (string, error) {

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 )
 
 // Pipeline fills a list of stages. A $match is filled as by [Where], and a $limit or a $skip whose
@@ -136,7 +138,7 @@ func (q query) expression(key string, value gjson.Result, inProjection bool) (st
 		return q.operand(key, value)
 	case value.Get("__type").Exists():
 		return q.operand(key, value)
-	case key == "$getField" && (!value.IsObject() || holdsOperators(value)):
+	case key == "$getField" && (!value.IsObject() || extjson.HasDollarKey(value)):
 		return fixed(value)
 	case value.Type != gjson.JSON:
 		return q.constant(value, inProjection)

@@ -8,6 +8,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/calendar"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -90,7 +91,7 @@ func (c *compiler) settle(o operand) (operand, error) {
 func (c *compiler) meaningBeside(other *shape, constant gjson.Result) (meaning, error) {
 	isSpelled := func(item gjson.Result) bool {
 		value := unwrap(item)
-		return value.Type == gjson.String || typeTag(value) == "Pointer" && other.classOfID() != ""
+		return value.Type == gjson.String || extjson.TypeTag(value) == "Pointer" && other.classOfID() != ""
 	}
 	switch {
 	case other.is(security.TypeBoolean):

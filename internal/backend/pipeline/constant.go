@@ -93,7 +93,7 @@ func (m *meaning) addSpan(span calendar.Span) {
 func (c *compiler) meaningOf(like *shape, written gjson.Result) (meaning, error) {
 	value := unwrap(written)
 	if isDate(value) && !like.is(security.TypeString) || like.is(security.TypeDate) {
-		if span, ok := calendar.Read(dateText(value), c.access.Now()); ok {
+		if span, ok := calendar.Read(textBesideDate(value), c.access.Now()); ok {
 			m := meaning{onlyDate: true}
 			m.addSpan(span)
 			return m, nil
@@ -277,13 +277,13 @@ func (c *compiler) whole(like *shape, written gjson.Result, asDates bool) (any, 
 		return list, nil
 	case holdsOperators(value):
 		return nil, invalid("An operator cannot be the value of another.")
-	case like.classOfID() != "" && typeTag(value) == "Pointer":
+	case like.classOfID() != "" && extjson.TypeTag(value) == "Pointer":
 		column := like.column
 		column.Type, column.TargetClass = security.TypePointer, like.classOfID()
 		return c.typed(column, value)
 	case isTyped:
 		return c.typed(like.column, value)
-	case isDate(value) || typeTag(value) == "Pointer":
+	case isDate(value) || extjson.TypeTag(value) == "Pointer":
 		return c.typed(security.Field{Name: "The value"}, value)
 	case value.IsObject():
 		return c.wholeObject(like, value, asDates)
@@ -366,32 +366,24 @@ func isConstantText(value gjson.Result) bool {
 
 // isConstantPointer reports whether the value is a pointer with no reference or operator in it.
 func isConstantPointer(value gjson.Result) bool {
-	return typeTag(value) == "Pointer" && !strings.Contains(value.Raw, `"$`)
+	return extjson.TypeTag(value) == "Pointer" && !strings.Contains(value.Raw, `"$`)
 }
 
 func isDate(value gjson.Result) bool {
-	if typeTag(value) == "Date" {
+	if extjson.TypeTag(value) == "Date" {
 		return true
 	}
 	members := entries(value)
 	return len(members) == 1 && (members[0].key == "$date" || members[0].key == "$relativeTime")
 }
 
-// dateText returns the text of a date in any of its spellings.
-func dateText(value gjson.Result) string {
+// textBesideDate returns the text of a constant that is compared with a date. Unlike
+// [extjson.DateText] it looks inside any operator, since models write {"$toDate": "2025-01-31"} there.
+func textBesideDate(value gjson.Result) string {
 	for _, e := range entries(value) {
 		if e.key == "iso" || isOperator(e) {
 			return e.value.Str
 		}
 	}
 	return value.Str
-}
-
-func typeTag(value gjson.Result) string {
-	for _, e := range entries(value) {
-		if e.key == "__type" || e.key == "_type" {
-			return e.value.Str
-		}
-	}
-	return ""
 }

@@ -90,7 +90,7 @@ func (m matcher) condition(e entry) (bson.D, error) {
 func namesRows(spec gjson.Result) bool {
 	if !holdsOperators(spec) {
 		value := unwrap(spec)
-		return value.Type == gjson.String || typeTag(value) == "Pointer"
+		return value.Type == gjson.String || extjson.TypeTag(value) == "Pointer"
 	}
 	for _, e := range entries(spec) {
 		isEquality := slices.Contains([]string{"$eq", "$ne", "$in", "$nin", "$all"}, e.key)
@@ -306,10 +306,8 @@ func (m matcher) orByHabit(r route, spec gjson.Result, byKey bson.D) (bson.D, er
 
 func isOperator(e entry) bool { return strings.HasPrefix(e.key, "$") }
 
-func isLogical(e entry) bool { return e.key == "$and" || e.key == "$or" || e.key == "$nor" }
+func isLogical(e entry) bool { return extjson.IsLogical(e.key) }
 
-func holdsOperators(value gjson.Result) bool {
-	return !isDate(value) && slices.ContainsFunc(entries(value), isOperator)
-}
+func holdsOperators(value gjson.Result) bool { return !isDate(value) && extjson.HasDollarKey(value) }
 
 func holdsLogic(value gjson.Result) bool { return slices.ContainsFunc(entries(value), isLogical) }

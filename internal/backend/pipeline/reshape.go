@@ -6,6 +6,8 @@ import (
 
 	"github.com/tidwall/gjson"
 	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 )
 
 // This file holds the stages that change the fields of each document.
@@ -25,7 +27,7 @@ func dottedEntries(prefix string, spec gjson.Result) []entry {
 
 // isNestedProjection tells an object of fields from an expression or a typed value.
 func isNestedProjection(value gjson.Result) bool {
-	return len(entries(value)) > 0 && !holdsOperators(value) && !isDate(value) && typeTag(value) == ""
+	return len(entries(value)) > 0 && !holdsOperators(value) && !isDate(value) && extjson.TypeTag(value) == ""
 }
 
 func isFlag(value gjson.Result) bool { return value.IsBool() || value.Type == gjson.Number }
