@@ -79,12 +79,6 @@ type dockerEntry struct {
 	RepoTags, Layers []string
 }
 
-// A program is Caddy for one processor.
-type program struct {
-	processor string
-	binary    []byte
-}
-
 func releaseImage(ctx context.Context, version, output string, targets []string) error {
 	if err := checkArguments(version, targets); err != nil {
 		return err
@@ -97,11 +91,11 @@ func releaseImage(ctx context.Context, version, output string, targets []string)
 	var programs []program
 	for _, target := range targets {
 		fmt.Println("Building", target)
-		binary, err := compile(ctx, version, target)
+		built, err := build(ctx, version, target)
 		if err != nil {
 			return fmt.Errorf("%s: %w", target, err)
 		}
-		programs = append(programs, program{processor: strings.TrimPrefix(target, "linux/"), binary: binary})
+		programs = append(programs, built)
 	}
 	archive, err := packImage(ctx, version, programs)
 	if err != nil {
@@ -166,7 +160,9 @@ func (t tree) addImage(version string, p program, base tree) (manifest, error) {
 	config := imageConfig{Created: packedAt, Config: startCaddy(version)}
 	config.platform = platform{OS: "linux", Architecture: p.processor}
 	config.RootFS.Type = "layers"
-	for _, files := range []tree{base, {caddyPath: {mode: 0o755, data: p.binary}}} {
+	own := tree{caddyPath: {mode: 0o755, data: p.binary}}
+	own.add(noticesPath, p.notices)
+	for _, files := range []tree{base, own} {
 		layer, err := files.asTar()
 		if err != nil {
 			return manifest{}, err

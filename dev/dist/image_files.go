@@ -19,7 +19,8 @@ import (
 )
 
 const (
-	caddyPath = "usr/bin/caddy"
+	caddyPath   = "usr/bin/caddy"
+	noticesPath = "usr/share/doc/caddy-parse-mcp/" + noticesFile
 	// caddyUser is also its group. It is the id that distroless images use.
 	caddyUser = 65532
 )
@@ -68,7 +69,7 @@ func (t tree) asTar() ([]byte, error) {
 	return packed.Bytes(), err
 }
 
-// baseFiles are all of the image but Caddy. They come from Go and go.mod, and not from this machine's system.
+// baseFiles are all of the image but a program. They come from Go and go.mod, and not from this machine's system.
 func baseFiles(ctx context.Context) (tree, error) {
 	files := tree{
 		"data":      {isFolder: true, mode: 0o750, owner: caddyUser},
@@ -94,11 +95,11 @@ func authorities() (certificates []byte) {
 }
 
 func (t tree) addTimeZones(ctx context.Context) error {
-	goRoot, err := exec.CommandContext(ctx, "go", "env", "GOROOT").Output()
+	root, err := goRoot(ctx)
 	if err != nil {
 		return err
 	}
-	zones, err := zip.OpenReader(filepath.Join(strings.TrimSpace(string(goRoot)), "lib", "time", "zoneinfo.zip"))
+	zones, err := zip.OpenReader(filepath.Join(root, "lib", "time", "zoneinfo.zip"))
 	if err != nil {
 		return err
 	}
@@ -111,4 +112,9 @@ func (t tree) addTimeZones(ctx context.Context) error {
 		t.add("usr/share/zoneinfo/"+zone.Name, data)
 	}
 	return nil
+}
+
+func goRoot(ctx context.Context) (string, error) {
+	printed, err := exec.CommandContext(ctx, "go", "env", "GOROOT").Output()
+	return strings.TrimSpace(string(printed)), err
 }

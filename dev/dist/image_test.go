@@ -66,7 +66,10 @@ func rootOf(t *testing.T, layout tree, image manifest, config imageConfig) tree 
 }
 
 func TestOneImageHoldsEachProcessorsCaddyAndIsTheSameEachTime(t *testing.T) {
-	programs := []program{{"amd64", []byte("for amd64")}, {"arm64", []byte("for arm64")}}
+	programs := []program{
+		{processor: "amd64", binary: []byte("for amd64"), notices: []byte("of amd64")},
+		{processor: "arm64", binary: []byte("for arm64"), notices: []byte("of arm64")},
+	}
 	packed, err := packImage(t.Context(), "v1.2.3", programs)
 	check(t, err)
 	if again, _ := packImage(t.Context(), "v1.2.3", programs); !bytes.Equal(packed, again) {
@@ -92,6 +95,9 @@ func TestOneImageHoldsEachProcessorsCaddyAndIsTheSameEachTime(t *testing.T) {
 		root := rootOf(t, layout, image, config)
 		if caddy := root[caddyPath]; !bytes.Equal(caddy.data, p.binary) || caddy.mode != 0o755 || caddy.owner != 0 {
 			t.Errorf("%s has the binary %+v", p.processor, caddy)
+		}
+		if notices := root[noticesPath].data; !bytes.Equal(notices, p.notices) {
+			t.Errorf("%s has the notices %q", p.processor, notices)
 		}
 		if config.Config.User != "65532:65532" || root["data/"].owner != 65532 || root["config/"].owner != 65532 {
 			t.Errorf("%s runs as %q, who must own /data and /config", p.processor, config.Config.User)

@@ -25,7 +25,10 @@ import (
 	"time"
 )
 
-const releaseVariable = "github.com/parse-mcp/caddy-parse-mcp/caddymodule.release"
+const (
+	mainPackage     = "./cmd/caddy"
+	releaseVariable = "github.com/parse-mcp/caddy-parse-mcp/caddymodule.release"
+)
 
 var (
 	versionForm = regexp.MustCompile(`^[\w.+-]+$`)
@@ -115,17 +118,36 @@ func pack(ctx context.Context, version, target string) (name string, archive []b
 	if system == "windows" {
 		binaryName, extension, compress = "caddy.exe", ".zip", asZip
 	}
-	binary, err := compile(ctx, version, target)
+	built, err := build(ctx, version, target)
 	if err != nil {
 		return "", nil, err
 	}
-	files, err := contents(name, binaryName, binary)
+	files, err := contents(name, binaryName, built)
 	if err != nil {
 		return "", nil, err
 	}
 	var packed bytes.Buffer
 	err = compress(&packed, files)
 	return name + extension, packed.Bytes(), err
+}
+
+// A program is Caddy for one processor, with the notices of what it holds.
+type program struct {
+	processor       string
+	binary, notices []byte
+}
+
+func build(ctx context.Context, version, target string) (program, error) {
+	notices, err := gatherNotices(ctx, target)
+	if err != nil {
+		return program{}, err
+	}
+	binary, err := compile(ctx, version, target)
+	if err != nil {
+		return program{}, err
+	}
+	_, processor, _ := strings.Cut(target, "/")
+	return program{processor: processor, binary: binary, notices: notices}, nil
 }
 
 // compile returns a static Caddy for the target.
@@ -136,20 +158,29 @@ func compile(ctx context.Context, version, target string) ([]byte, error) {
 	}
 	defer os.RemoveAll(stage)
 	file := filepath.Join(stage, "caddy")
-	system, processor, _ := strings.Cut(target, "/")
-	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-ldflags", "-s -w -X "+releaseVariable+"="+version,
-		"-o", file, "./cmd/caddy")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+processor)
-	build.Stderr = os.Stderr
-	if err := build.Run(); err != nil {
+	linkFlags := "-s -w -X " + releaseVariable + "=" + version
+	cmd := goCommand(ctx, target, "build", "-trimpath", "-ldflags", linkFlags, "-o", file, mainPackage)
+	if err := cmd.Run(); err != nil {
 		return nil, err
 	}
 	return os.ReadFile(file)
 }
 
+// goCommand runs go with the target's settings, which also decide what is linked.
+func goCommand(ctx context.Context, target string, args ...string) *exec.Cmd {
+	system, processor, _ := strings.Cut(target, "/")
+	cmd := exec.CommandContext(ctx, "go", args...)
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+system, "GOARCH="+processor)
+	cmd.Stderr = os.Stderr
+	return cmd
+}
+
 // contents has no owner or time of this machine, so that one commit gives one checksum.
-func contents(folder, binaryName string, binary []byte) (fs.FS, error) {
-	files := fstest.MapFS{path.Join(folder, binaryName): {Data: binary, Mode: 0o755, ModTime: packedAt}}
+func contents(folder, binaryName string, built program) (fs.FS, error) {
+	files := fstest.MapFS{
+		path.Join(folder, binaryName):  {Data: built.binary, Mode: 0o755, ModTime: packedAt},
+		path.Join(folder, noticesFile): {Data: built.notices, Mode: 0o644, ModTime: packedAt},
+	}
 	for _, pattern := range manual {
 		pages, _ := fs.Glob(os.DirFS("."), pattern) // The patterns are well formed.
 		for _, page := range pages {

@@ -14,7 +14,7 @@ func TestAZipHoldsTheBinaryAndTheManualAndIsTheSameEachTime(t *testing.T) {
 	t.Chdir("../..")
 	pack := func() []byte {
 		var packed bytes.Buffer
-		files, err := contents("release", "caddy.exe", []byte("MZ"))
+		files, err := contents("release", "caddy.exe", program{binary: []byte("MZ"), notices: []byte("credits")})
 		if err == nil {
 			err = asZip(&packed, files)
 		}
@@ -28,7 +28,7 @@ func TestAZipHoldsTheBinaryAndTheManualAndIsTheSameEachTime(t *testing.T) {
 	if err != nil || !bytes.Equal(packed, pack()) {
 		t.Fatalf("two archives differ, or cannot be read: %v", err)
 	}
-	for _, name := range []string{"caddy.exe", "README.md", "Caddyfile.example", "docs/commands.md"} {
+	for _, name := range []string{"caddy.exe", noticesFile, "README.md", "Caddyfile.example", "docs/commands.md"} {
 		if data, err := fs.ReadFile(archive, "release/"+name); len(data) == 0 {
 			t.Errorf("%s is missing or empty: %v", name, err)
 		}
