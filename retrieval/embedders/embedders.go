@@ -197,6 +197,10 @@ func (e *Embedder) request(ctx context.Context, purpose retrieval.Purpose, batch
 	if err != nil {
 		return nil, e.endpoint.Faulty(err.Error())
 	}
+	// A query's vector is remembered for other callers, so it is always checked.
+	if purpose == retrieval.ForDocument && len(vectors) == len(batch) && provider.CallerChecks(ctx) {
+		return vectors, nil
+	}
 	if err := e.Model().Check(vectors, len(batch)); err != nil {
 		return nil, e.endpoint.Faulty(err.Error())
 	}

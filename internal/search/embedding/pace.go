@@ -181,7 +181,7 @@ func (c *Column) isOverLimit(ctx context.Context, size int, throttle *provider.T
 	return err == nil
 }
 
-// request checks the answer, since an embedder can be anyone's.
+// request checks the answer, since an embedder can be anyone's. One that fails the check comes with its error.
 func (c *Column) request(ctx context.Context, texts []string) ([][]float32, error) {
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
@@ -190,7 +190,8 @@ func (c *Column) request(ctx context.Context, texts []string) ([][]float32, erro
 	defer cancel()
 	forget := context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, cancel) })
 	defer forget()
-	vectors, err := c.embedder.Embed(provider.WithoutWaiting(lingering), retrieval.ForDocument, texts)
+	asIs := provider.WithoutChecking(provider.WithoutWaiting(lingering))
+	vectors, err := c.embedder.Embed(asIs, retrieval.ForDocument, texts)
 	if err != nil {
 		return nil, err
 	}

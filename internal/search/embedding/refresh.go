@@ -197,9 +197,12 @@ func (b *batch) embed(ctx context.Context, rows []row, providerWorks bool) error
 	}
 	for len(rows) > 0 {
 		vectors, tried, err := b.ask(ctx, texts, rows[0].waited)
-		if err == nil {
+		switch {
+		case err == nil:
 			err = b.write(ctx, rows[:tried], vectors)
-		} else {
+		case len(vectors) == tried:
+			err = b.keepUsable(ctx, rows[:tried], vectors, err, providerWorks)
+		default:
 			err = b.isolate(ctx, rows[:tried], err, providerWorks)
 		}
 		if err != nil {
@@ -209,6 +212,24 @@ func (b *batch) embed(ctx context.Context, rows []row, providerWorks bool) error
 		texts = texts[tried:]
 	}
 	return nil
+}
+
+// keepUsable stores the good vectors of an answer that has a flaw, so that only the other texts are paid for again.
+func (b *batch) keepUsable(ctx context.Context, rows []row, vectors [][]float32, flaw error, providerWorks bool) error {
+	var good, bad []row
+	var usable [][]float32
+	for i, vector := range vectors {
+		if b.model.Check([][]float32{vector}, 1) != nil {
+			bad = append(bad, rows[i])
+			continue
+		}
+		good = append(good, rows[i])
+		usable = append(usable, vector)
+	}
+	if err := b.write(ctx, good, usable); err != nil {
+		return err
+	}
+	return b.isolate(ctx, bad, flaw, providerWorks)
 }
 
 // isolate halves a request that failed until it has found the texts at fault, so that one row cannot

@@ -64,6 +64,17 @@ func WithoutWaiting(ctx context.Context) context.Context {
 
 func waitsOutLimits(ctx context.Context) bool { return ctx.Value(noWaitKey{}) == nil }
 
+type callerChecksKey struct{}
+
+// WithoutChecking returns a context under which an embedder returns unusable vectors with the rest,
+// for a caller who checks each and keeps the good ones.
+func WithoutChecking(ctx context.Context) context.Context {
+	return context.WithValue(ctx, callerChecksKey{}, true)
+}
+
+// CallerChecks reports whether a context comes from [WithoutChecking].
+func CallerChecks(ctx context.Context) bool { return ctx.Value(callerChecksKey{}) != nil }
+
 // A Batcher is an embedder that says where it divides its texts. A caller who asks for one request
 // at a time loses nothing that was paid for when a later one fails.
 type Batcher interface {
