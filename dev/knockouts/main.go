@@ -134,7 +134,12 @@ func run(ctx context.Context, names []string) error {
 	}
 	var failures error
 	for _, k := range chosen {
-		if err := k.check(ctx, dir); err != nil {
+		err := k.check(ctx, dir)
+		// A test that was interrupted has not missed anything.
+		if ctx.Err() != nil {
+			return errors.Join(failures, errors.New("interrupted"))
+		}
+		if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", k.name, err))
 		}
 	}

@@ -2,7 +2,9 @@ package harness_test
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -74,4 +76,17 @@ func TestCaddyReloadsAndKeepsTheOldConfigWhenRefusing(t *testing.T) {
 	harness.Check(t, caddy.Stop())
 	harness.Check(t, caddy.Start(t.Context()))
 	wantBody("two")
+}
+
+func TestAStreamOutlastsALongMessage(t *testing.T) {
+	long := strings.Repeat("x", 1<<17)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		_, _ = fmt.Fprintf(w, "data: {\"method\": %q}\n\ndata: {\"method\": \"last\"}\n\n", long)
+	}))
+	defer server.Close()
+	messages := harness.Caller{URL: server.URL}.Listen(t).AwaitEnd(t)
+	if len(messages) != 2 || messages[0].Method != long {
+		t.Errorf("%d messages came", len(messages))
+	}
 }

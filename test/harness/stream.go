@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"math"
 	"net/http"
 	"testing"
 	"time"
@@ -45,7 +46,10 @@ func (c Caller) Open(tb testing.TB, method, body string) Stream {
 	go func() {
 		defer close(s.Messages)
 		defer resp.Body.Close()
-		for lines := bufio.NewScanner(resp.Body); lines.Scan(); {
+		lines := bufio.NewScanner(resp.Body)
+		// At its usual limit of 64 KiB, a long message would pass for the end of the stream.
+		lines.Buffer(nil, math.MaxInt)
+		for lines.Scan() {
 			var message Message
 			data, ok := bytes.CutPrefix(lines.Bytes(), []byte("data:"))
 			if ok && json.Unmarshal(data, &message) == nil {
