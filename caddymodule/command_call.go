@@ -72,7 +72,7 @@ there is no terminal.`,
 		if err := printResult(cmd.OutOrStdout(), result); err != nil {
 			return err
 		}
-		return inspect.CheckFinished(result)
+		return inspect.CheckFinished(ctx, e, result)
 	}
 	// The command's journal ends with it, so no preview or result may promise an undo.
 	return onEndpoint(cmd, run, "undo_window")

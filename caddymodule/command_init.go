@@ -87,15 +87,16 @@ func checkPrintable(text string) error {
 
 // readKeys reads the variables that are set, as the printed Caddyfile will.
 func readKeys(app *backend.Config) error {
+	variables := inspect.StarterSettings
 	for _, key := range []struct {
 		variable string
 		into     *string
 	}{
-		{"PARSE_MASTER_KEY", &app.MasterKey},
-		{"PARSE_REST_API_KEY", &app.RESTAPIKey},
-		{"PARSE_CLIENT_KEY", &app.ClientKey},
-		{"PARSE_JAVASCRIPT_KEY", &app.JavaScriptKey},
-		{"PARSE_DOTNET_KEY", &app.DotNetKey},
+		{variables.MasterKey, &app.MasterKey},
+		{variables.RESTAPIKey, &app.RESTAPIKey},
+		{variables.ClientKey, &app.ClientKey},
+		{variables.JavaScriptKey, &app.JavaScriptKey},
+		{variables.DotNetKey, &app.DotNetKey},
 	} {
 		if strings.TrimSpace(os.Getenv(key.variable)) == "" {
 			continue
@@ -106,6 +107,6 @@ func readKeys(app *backend.Config) error {
 		}
 		*key.into = value
 	}
-	return option.FailIf(app.MasterKey == "", "PARSE_MASTER_KEY",
+	return option.FailIf(app.MasterKey == "", variables.MasterKey,
 		"set this variable to the app's master key, which reading the schema takes")
 }

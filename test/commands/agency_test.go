@@ -58,7 +58,7 @@ func TestInitSaysWhatGuardsEachClassAndItsLinesWork(t *testing.T) {
 	a, dir := sharedAgency(t), t.TempDir()
 	env := []string{"PARSE_MASTER_KEY=" + a.MasterKey, "PARSE_JAVASCRIPT_KEY=" + javascriptKey}
 	args := []string{"parse-mcp", "init", "--server-url", a.URL, "--app-id", a.AppID}
-	run(t, dir, env[:1], args...).want(t, 1, "javascript_key to its javascriptKey", "PARSE_JAVASCRIPT_KEY")
+	run(t, dir, env[:1], args...).want(t, 1, "PARSE_JAVASCRIPT_KEY to its javascriptKey")
 	printed := run(t, dir, env, args...).want(t, 0,
 		"javascript_key {env.PARSE_JAVASCRIPT_KEY}",
 		"# Ticket has a beforeFind trigger", "# Contract has an afterFind trigger",

@@ -32,6 +32,17 @@ func TestABrokenBatchIsNamedWithItsFix(t *testing.T) {
 		t.Errorf("init warned:\n%s", printed.stderr)
 	}
 
+	for tool, args := range map[string]string{
+		"countNotes":     `{}`,
+		"update_objects": `{"class_name": "Note", "where": {"n": 1}, "data": {"n": 2}}`,
+		"create_objects": `{"class_name": "Note", "rows": [{"n": 3}, {"n": 4}]}`,
+	} {
+		called := on(t, handler, "call", "--user", "kim", tool, args).want(t, 1)
+		if strings.Count(called.stderr, fix) != 1 {
+			t.Errorf("call %s does not give the fix once:\n%s", tool, called.stderr)
+		}
+	}
+
 	caddy := harness.StartCaddy(t, harness.Site(handler))
 	kim := harness.Caller{URL: caddy.URL + "/mcp", Token: user.SessionToken}
 	kim.Call(t, "countNotes", nil).WantError(t, "parse_error")

@@ -183,3 +183,19 @@ func TestDescribeShowsFunctionsAndQueries(t *testing.T) {
 	l.run(t, l.mongo()+members("tools my_loans")+lending(), "describe").
 		want(t, 0, "query my_loans").lacks(t, "function renew", "query stock")
 }
+
+func TestCheckSaysWhichParamsItCouldNotCompare(t *testing.T) {
+	const source = `const vendor = require("vendor");
+		Parse.Cloud.define("bought", vendor.handler);
+		Parse.Cloud.define("relay", (request) => vendor.send(request.params.to, request.params));`
+	const allMatch = "with the parameters that they send"
+	l, dir := sharedLibrary(t), t.TempDir()
+	harness.Check(t, os.WriteFile(filepath.Join(dir, "main.js"), []byte(source), 0o600))
+	check := func(name, param string) outcome {
+		block := function(name, "permission readonly", "result_fields ok", "param "+param+" string")
+		return l.run(t, members()+block, "check", "--cloud", dir)
+	}
+	check("bought", "to").want(t, 0, "skipped function bought: its parameters could not be checked").lacks(t, allMatch)
+	check("relay", "from").want(t, 0, "skipped function relay: from could not be checked").lacks(t, allMatch)
+	check("relay", "to").want(t, 0, allMatch).lacks(t, "could not be checked")
+}

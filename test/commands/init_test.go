@@ -4,6 +4,9 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
+	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
 )
 
 func TestInitPrintsAFormattedCaddyfileThatLoads(t *testing.T) {
@@ -61,4 +64,17 @@ func TestCommandsSayWhatIsWrongWithTheFile(t *testing.T) {
 	run(t, dir, nil, "parse-mcp", "check").want(t, 1, "is empty")
 	on(t, handler("http://127.0.0.1:1/parse", "a", "master_key {env.PARSE_MASTER_KEY}"), "describe").
 		want(t, 1, "{env.PARSE_MASTER_KEY} is empty")
+}
+
+func TestInitNamesTheVariableForAClientKey(t *testing.T) {
+	app := harness.NewApp(t, stack.ParseOptions{Extra: map[string]any{"javascriptKey": "for-scripts"}})
+	initWith := func(appID string, env ...string) outcome {
+		env = append(env, "PARSE_MASTER_KEY="+app.MasterKey)
+		return run(t, t.TempDir(), env, "parse-mcp", "init", "--server-url", app.URL, "--app-id", appID)
+	}
+	const fix = "PARSE_JAVASCRIPT_KEY to its javascriptKey"
+	initWith(app.AppID).want(t, 1, "wants a client key", "none is set", fix).lacks(t, "javascript_key")
+	initWith(app.AppID, "PARSE_CLIENT_KEY=for-scripts").want(t, 1, "refuses what is set", fix).lacks(t, "for-scripts")
+	initWith("another").want(t, 1, "Check --app-id first").lacks(t, "app_id", "master_key")
+	initWith(app.AppID, "PARSE_JAVASCRIPT_KEY=for-scripts").want(t, 0, "javascript_key {env.PARSE_JAVASCRIPT_KEY}")
 }

@@ -120,7 +120,7 @@ func (r errorReply) failure(as Credential) error {
 			"and that Parse Server's masterKeyIps lists the address that Caddy connects from"))
 	case r.status == http.StatusForbidden:
 		return misconfigured(errors.New("parse server refused the app's keys: check app_id, " +
-			"and " + clientKeyOptions + " if the app has one"))
+			"and " + OptionNames.clientKeys() + " if the app has one"))
 	case r.hidesError():
 		return misconfigured(fmt.Errorf("parse server: HTTP %d, and %w: turn off its enableExpressErrorHandler",
 			r.status, errNoCode))

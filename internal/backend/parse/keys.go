@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,26 @@ import (
 	"net/url"
 )
 
-const clientKeyOptions = "rest_api_key, client_key, javascript_key or dotnet_key"
+// SettingNames are what the operator calls the settings that a fix names.
+type SettingNames struct {
+	ServerURL, AppID, MasterKey                     string
+	RESTAPIKey, ClientKey, JavaScriptKey, DotNetKey string
+}
+
+// OptionNames are those of a handler's configuration.
+var OptionNames = SettingNames{
+	ServerURL:     "server_url",
+	AppID:         "app_id",
+	MasterKey:     "master_key",
+	RESTAPIKey:    "rest_api_key",
+	ClientKey:     "client_key",
+	JavaScriptKey: "javascript_key",
+	DotNetKey:     "dotnet_key",
+}
+
+func (n SettingNames) clientKeys() string {
+	return fmt.Sprintf("%s, %s, %s or %s", n.RESTAPIKey, n.ClientKey, n.JavaScriptKey, n.DotNetKey)
+}
 
 // Misconfiguration is a mistake in the address or the keys, in words for the operator.
 type Misconfiguration struct{ Problem, Fix string }
@@ -19,7 +39,7 @@ func (m *Misconfiguration) Error() string { return m.Problem + " " + m.Fix }
 
 // CheckKeys tells apart the mistakes that Parse Server answers with the same 403. It returns a
 // [*Misconfiguration] for each, or the context's error.
-func (c *Client) CheckKeys(ctx context.Context) error {
+func (c *Client) CheckKeys(ctx context.Context, names SettingNames) error {
 	asClient, err := c.tryKeys(ctx, Credential{}, ownUserPath)
 	switch {
 	case err != nil:
@@ -28,15 +48,16 @@ func (c *Client) CheckKeys(ctx context.Context) error {
 		return &Misconfiguration{
 			Problem: fmt.Sprintf("%s answers HTTP %d, and not as Parse Server's REST API does.",
 				c.config.ServerURL, asClient.status),
-			Fix: "Make server_url the address that the app's SDKs use, with its mount path, " +
+			Fix: "Make " + names.ServerURL + " the address that the app's SDKs use, with its mount path, " +
 				"such as " + exampleURL + ".",
 		}
 	case c.HasMasterKey():
-		return c.checkMasterKey(ctx, asClient)
+		return c.checkMasterKey(ctx, asClient, names)
 	case asClient.forbidden():
 		return &Misconfiguration{
 			Problem: "Parse Server refuses the app id or the client keys.",
-			Fix:     "Check app_id. If Parse Server has any client key, set " + clientKeyOptions + ".",
+			Fix: fmt.Sprintf("Check %s. If Parse Server has any client key, set %s.",
+				names.AppID, names.clientKeys()),
 		}
 	}
 	return nil
@@ -44,7 +65,7 @@ func (c *Client) CheckKeys(ctx context.Context) error {
 
 // checkMasterKey relies on Parse Server running a request with a wrong master key as anonymous,
 // and refusing outright one with the right key from the wrong address. Version 6 runs both as anonymous.
-func (c *Client) checkMasterKey(ctx context.Context, asClient keyReply) error {
+func (c *Client) checkMasterKey(ctx context.Context, asClient keyReply, names SettingNames) error {
 	asMaster, err := c.tryKeys(ctx, master, ownUserPath)
 	switch {
 	case err != nil:
@@ -52,15 +73,11 @@ func (c *Client) checkMasterKey(ctx context.Context, asClient keyReply) error {
 	case asClient.forbidden() && asMaster.forbidden():
 		return &Misconfiguration{
 			Problem: "Parse Server refuses the app id, or else both the client keys and the master key.",
-			Fix: "Check app_id first. " +
-				"Then check " + clientKeyOptions + ", master_key, and Parse Server's masterKeyIps.",
+			Fix: fmt.Sprintf("Check %s first. Then check %s, Parse Server's masterKeyIps, and %s.",
+				names.AppID, names.MasterKey, names.clientKeys()),
 		}
 	case asClient.forbidden():
-		return &Misconfiguration{
-			Problem: "Parse Server accepts the master key, but wants a client key for users' requests.",
-			Fix: "Set rest_api_key to its restAPIKey, client_key to its clientKey, " +
-				"javascript_key to its javascriptKey, or dotnet_key to its dotNetKey.",
-		}
+		return c.wantsClientKey(names)
 	case asMaster.forbidden():
 		return wrongAddress(asMaster)
 	}
@@ -78,7 +95,20 @@ func (c *Client) checkMasterKey(ctx context.Context, asClient keyReply) error {
 	}
 	return &Misconfiguration{
 		Problem: "Parse Server accepts the app id, but the master key is wrong.",
-		Fix:     "Set master_key to its masterKey.",
+		Fix:     "Set " + names.MasterKey + " to its masterKey.",
+	}
+}
+
+func (c *Client) wantsClientKey(names SettingNames) error {
+	given := "none is set"
+	if cmp.Or(c.config.RESTAPIKey, c.config.ClientKey, c.config.JavaScriptKey, c.config.DotNetKey) != "" {
+		given = "refuses what is set"
+	}
+	return &Misconfiguration{
+		Problem: "Parse Server accepts the master key, but wants a client key for users' requests, and " + given + ".",
+		Fix: fmt.Sprintf("Set one that it has: %s to its restAPIKey, %s to its clientKey, "+
+			"%s to its javascriptKey, or %s to its dotNetKey.",
+			names.RESTAPIKey, names.ClientKey, names.JavaScriptKey, names.DotNetKey),
 	}
 }
 
@@ -133,7 +163,7 @@ func (c *Client) try(request *http.Request) (keyReply, error) {
 	if err != nil {
 		return reply, &Misconfiguration{
 			Problem: fmt.Sprintf("Parse Server cannot be reached at %s: %v.", c.config.ServerURL, errors.Unwrap(err)),
-			Fix:     "Start it, or correct server_url.",
+			Fix:     "Start it, or correct that URL.",
 		}
 	}
 	defer func() { _ = response.Body.Close() }()

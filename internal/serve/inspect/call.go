@@ -10,11 +10,15 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/endpoint"
 )
+
+var errUnfinished = errors.New(
+	"the change is unfinished, and ends with this command: read the rows to see which are left")
 
 // Actor is a [Caller], with the rest of what their request would bring.
 type Actor struct {
@@ -45,22 +49,24 @@ func Call(ctx context.Context, e *endpoint.Endpoint, actor Actor, request agent.
 	}
 	admitted, err := actor.admit(ctx, rule, subject)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w%s", err, p.batchNote(ctx, err))
 	}
 	result, err := admitted.Execute(journal.AwaitWhole(ctx), request)
 	if err != nil {
-		return nil, errors.New(describeFailure(err))
+		return nil, errors.New(describeFailure(err) + p.batchNote(ctx, err))
 	}
 	return result, nil
 }
 
 // CheckFinished fails for the result of a change to many rows that was stopped short.
-func CheckFinished(result json.RawMessage) error {
+func CheckFinished(ctx context.Context, e *endpoint.Endpoint, result json.RawMessage) error {
 	status := journal.Status(gjson.GetBytes(result, "status").Str)
-	if gjson.GetBytes(result, "change_id").Exists() && (status == journal.Running || status == journal.Interrupted) {
-		return errors.New("the change is unfinished, and ends with this command: read the rows to see which are left")
+	isUnfinished := status == journal.Running || status == journal.Interrupted
+	if !isUnfinished || !gjson.GetBytes(result, "change_id").Exists() {
+		return nil
 	}
-	return nil
+	p := probe{backend: e.Backend}
+	return fmt.Errorf("%w%s", errUnfinished, p.batchNote(ctx, errUnfinished))
 }
 
 // takesToken reports whether a scope's subject is a session token.
@@ -114,7 +120,7 @@ func (p *probe) subjectToActAs(ctx context.Context, scope admit.Scope, actor Act
 		return "", errors.New("finding a session for --user takes master_key or mongo_uri: " +
 			"set one, or give --session <token>")
 	}
-	if err := p.readSchema(ctx); err != nil {
+	if err := p.readSchema(ctx, parse.OptionNames); err != nil {
 		return "", err
 	}
 	id, err := p.findUser(ctx, actor.User)
@@ -168,4 +174,19 @@ func describeFailure(err error) string {
 		}
 	}
 	return text
+}
+
+// batchNote returns a line for a failure on a Parse Server whose /batch is broken, and otherwise "".
+// Cloud Code can turn that fault into any error, so the failure's own words do not tell.
+func (p *probe) batchNote(ctx context.Context, failure error) string {
+	_, isNamed := errors.AsType[*parse.Misconfiguration](failure)
+	// After a timeout, another question would only double the wait.
+	if isNamed || fault.AsError(failure).Code == fault.Timeout {
+		return ""
+	}
+	mistake := p.brokenBatch(ctx)
+	if mistake == nil {
+		return ""
+	}
+	return "\nThis may be the cause: " + mistake.Error()
 }

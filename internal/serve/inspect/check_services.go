@@ -19,7 +19,7 @@ const probeText = "A check that the embedder works."
 func (c *checker) checkParse(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, questionTimeout)
 	defer cancel()
-	err := c.backend.Parse.CheckKeys(ctx)
+	err := c.backend.Parse.CheckKeys(ctx, parse.OptionNames)
 	if mistake, ok := errors.AsType[*parse.Misconfiguration](err); ok {
 		c.fault(mistake.Fix, "%s", mistake.Problem)
 		return

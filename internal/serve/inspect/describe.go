@@ -10,6 +10,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/agent/prompts"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/admit"
@@ -108,7 +109,7 @@ func Describe(ctx context.Context, e *endpoint.Endpoint, caller Caller) (*Descri
 		return nil, err
 	}
 	p := probe{backend: e.Backend}
-	if err := p.readSchema(ctx); err != nil {
+	if err := p.readSchema(ctx, parse.OptionNames); err != nil {
 		return nil, err
 	}
 	if err := caller.checkFits(rule); err != nil {

@@ -38,15 +38,15 @@ type reader interface {
 	Count(context.Context, *security.View, security.Filter) (int64, error)
 }
 
-// readSchema reads it from where the handler would.
-func (p *probe) readSchema(ctx context.Context) error {
+// readSchema reads it from where the handler would. A mistake in the keys is told in the names of these settings.
+func (p *probe) readSchema(ctx context.Context, settings parse.SettingNames) error {
 	if !p.backend.ReadsSchema() {
 		return errNoSchema
 	}
 	ctx, cancel := context.WithTimeout(ctx, questionTimeout)
 	defer cancel()
 	if p.backend.Parse.HasMasterKey() {
-		if err := p.backend.Parse.CheckKeys(ctx); err != nil {
+		if err := p.backend.Parse.CheckKeys(ctx, settings); err != nil {
 			return err
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"text/template"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/cloudcode"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -23,6 +24,17 @@ var (
 	starterTemplate = template.Must(template.New("").Funcs(starterFuncs).Parse(starterText))
 	vectorName      = regexp.MustCompile(`(?i)(embedding|vector)s?(Digest|Meta)?$`)
 )
+
+// StarterSettings are the flags and variables that stand in for a configuration, before there is one.
+var StarterSettings = parse.SettingNames{
+	ServerURL:     "--server-url",
+	AppID:         "--app-id",
+	MasterKey:     "PARSE_MASTER_KEY",
+	RESTAPIKey:    "PARSE_REST_API_KEY",
+	ClientKey:     "PARSE_CLIENT_KEY",
+	JavaScriptKey: "PARSE_JAVASCRIPT_KEY",
+	DotNetKey:     "PARSE_DOTNET_KEY",
+}
 
 // StarterOptions is what [Starter] cannot learn from the app.
 type StarterOptions struct {
@@ -63,9 +75,8 @@ type starterClass struct {
 // the app's users, and nothing else. It names the variables that hold the keys, and has none in it.
 func Starter(ctx context.Context, w io.Writer, b *backend.Backend, options StarterOptions) error {
 	p := probe{backend: b}
-	if err := p.readSchema(ctx); err != nil {
-		return fmt.Errorf("%w\ninit takes these from --server-url, --app-id, "+
-			"PARSE_MASTER_KEY, PARSE_REST_API_KEY, PARSE_CLIENT_KEY, PARSE_JAVASCRIPT_KEY and PARSE_DOTNET_KEY", err)
+	if err := p.readSchema(ctx, StarterSettings); err != nil {
+		return err
 	}
 	if mistake := p.brokenBatch(ctx); mistake != nil {
 		_, _ = fmt.Fprintln(options.Warnings, "Warning:", mistake, "Then run init again.") // check says it too.
