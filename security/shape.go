@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/numbers"
 )
@@ -15,6 +16,8 @@ const (
 	bytesPreview = 50
 	// maxValueDepth is past what MongoDB can store, and bounds the walk whatever a server sends.
 	maxValueDepth = 256
+	// maxReferenceBytes is the longest that a stored pointer can be as JSON, with all of it escaped.
+	maxReferenceBytes = len(`\u0024`)*names.MaxReferenceLength + len(`""`)
 )
 
 // Shape returns a row as the caller may see it: projected, with every included row checked and
@@ -47,7 +50,7 @@ func (a *Access) Shape(value json.RawMessage) json.RawMessage {
 		return json.RawMessage("null")
 	}
 	w := shaper{access: a, out: make([]byte, 0, len(value))}
-	written := w.value(gjson.ParseBytes(value), nil)
+	written := w.value(gjson.ParseBytes(value).Raw, nil)
 	if !written {
 		return json.RawMessage("null")
 	}
@@ -78,10 +81,10 @@ func (w *shaper) write(parts ...string) {
 // columns writes the visible members of a row, and closes the object.
 func (w *shaper) columns(view *View, b *branch, row gjson.Result) {
 	protected := view.protection.onRead(row, b)
-	for key, value := range row.ForEach {
-		name := key.Str
+	for key, value := range compactjson.Members(row.Raw) {
+		name := compactjson.Unquote(key)
 		if returnsColumn(view, b, protected, name) {
-			w.member(key.Raw, value, b.below(name))
+			w.member(key, value, b.below(name))
 		}
 	}
 	w.write("}")
@@ -100,7 +103,7 @@ func returnsColumn(view *View, b *branch, protected []string, name string) bool 
 }
 
 // member writes one member of an object or, with no key, of an array, unless it is withheld.
-func (w *shaper) member(rawKey string, value gjson.Result, b *branch) {
+func (w *shaper) member(rawKey, value string, b *branch) {
 	start := len(w.out)
 	if last := w.out[start-1]; last != '{' && last != '[' {
 		w.write(",")
@@ -115,13 +118,10 @@ func (w *shaper) member(rawKey string, value gjson.Result, b *branch) {
 }
 
 // value writes a value, or reports false if it is to be left out.
-func (w *shaper) value(value gjson.Result, b *branch) bool {
-	if value.Type == gjson.String {
-		w.text(value)
-		return true
-	}
-	if value.Type != gjson.JSON {
-		w.write(value.Raw)
+func (w *shaper) value(value string, b *branch) bool {
+	isArray := strings.HasPrefix(value, "[")
+	if !isArray && !strings.HasPrefix(value, "{") {
+		w.scalar(value)
 		return true
 	}
 	if w.depth == maxValueDepth {
@@ -129,45 +129,49 @@ func (w *shaper) value(value gjson.Result, b *branch) bool {
 	}
 	w.depth++
 	written := true
-	if value.IsArray() {
+	if isArray {
 		w.array(value, b)
 	} else {
-		written = w.object(value, b)
+		written = w.object(gjson.Parse(value), b)
 	}
 	w.depth--
 	return written
 }
 
-func (w *shaper) array(value gjson.Result, b *branch) {
+func (w *shaper) array(value string, b *branch) {
 	w.write("[")
-	for _, item := range value.ForEach {
+	for _, item := range compactjson.Members(value) {
 		w.member("", item, b)
 	}
 	w.write("]")
 }
 
-// text writes a string, unless it is the stored form of a pointer to a concealed class.
-func (w *shaper) text(value gjson.Result) {
-	if strings.Contains(value.Str, "$") {
-		if class, concealed := w.access.concealsReference(value.Str); concealed {
+// scalar writes a value as it is, unless it is the stored form of a pointer to a concealed class.
+func (w *shaper) scalar(value string) {
+	if len(value) <= maxReferenceBytes && mayHoldDollar(value) {
+		if class, concealed := w.access.concealsReference(compactjson.Unquote(value)); concealed {
 			w.write(`{"className":"`, class, `","__redacted":true}`)
 			return
 		}
 	}
-	w.write(value.Raw)
+	w.write(value)
+}
+
+func mayHoldDollar(value string) bool {
+	return strings.Contains(value, "$") || strings.Contains(value, `\u0024`)
 }
 
 // object writes an object by its Parse type, or reports false if it is to be left out.
 func (w *shaper) object(value gjson.Result, b *branch) bool {
 	var tag, class, id gjson.Result
-	for key, child := range value.ForEach {
-		switch key.Str {
+	for key, child := range compactjson.Members(value.Raw) {
+		switch compactjson.Unquote(key) {
 		case "__type":
-			tag = child
+			tag = gjson.Parse(child)
 		case "className":
-			class = child
+			class = gjson.Parse(child)
 		case objectIDField:
-			id = child
+			id = gjson.Parse(child)
 		}
 	}
 	namesClass := class.Type == gjson.String && (tag.Exists() || id.Exists())
@@ -231,7 +235,7 @@ func (w *shaper) typed(tag FieldType, value gjson.Result, b *branch) {
 	switch tag {
 	case TypeDate:
 		if iso := member(value, "iso"); iso.Type == gjson.String {
-			w.text(iso)
+			w.scalar(iso.Raw)
 		} else {
 			w.plain(value, b)
 		}
@@ -247,7 +251,7 @@ func (w *shaper) typed(tag FieldType, value gjson.Result, b *branch) {
 		w.write(`{"_type":"`, string(tag), `"`)
 		for _, name := range typedMembers[tag] {
 			if part := member(value, name); part.Exists() {
-				w.member(`"`+name+`"`, part, nil)
+				w.member(`"`+name+`"`, part.Raw, nil)
 			}
 		}
 		w.write("}")
@@ -262,9 +266,10 @@ func (w *shaper) plain(value gjson.Result, b *branch) {
 		return
 	}
 	w.write("{")
-	for key, child := range value.ForEach {
-		if key.Str != aclField && !names.IsInternal(key.Str) && b.keeps(key.Str) {
-			w.member(key.Raw, child, b.below(key.Str))
+	for key, child := range compactjson.Members(value.Raw) {
+		name := compactjson.Unquote(key)
+		if name != aclField && !names.IsInternal(name) && b.keeps(name) {
+			w.member(key, child, b.below(name))
 		}
 	}
 	w.write("}")

@@ -4,8 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"slices"
-
-	"github.com/tidwall/gjson"
+	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
@@ -144,32 +143,10 @@ func (p *page) report(hint string) *truncation {
 	}
 }
 
-// weight is the size of one field.
-type weight struct {
-	field string
-	bytes int
-}
-
-// A rowMember is a field of a row, with its value.
-type rowMember struct{ key, value gjson.Result }
-
-// membersOf reads a row once, since that copies it and unescapes its texts.
-func membersOf(row json.RawMessage) []rowMember {
-	var members []rowMember
-	for key, value := range gjson.ParseBytes(row).ForEach {
-		members = append(members, rowMember{key, value})
-	}
-	return members
-}
-
-// weigh returns the heaviest first.
-func weigh(members []rowMember) []weight {
-	var weights []weight
-	for _, m := range members {
-		weights = append(weights, weight{field: m.key.Str, bytes: len(m.key.Raw) + len(m.value.Raw) + len(":,")})
-	}
-	slices.SortStableFunc(weights, func(a, b weight) int { return cmp.Compare(b.bytes, a.bytes) })
-	return weights
+// A rowMember is a field of a row, with its value as JSON.
+type rowMember struct {
+	field, value string
+	bytes        int
 }
 
 // dropHeaviest takes the largest fields out of a row until it fits.
@@ -177,11 +154,18 @@ func dropHeaviest(row json.RawMessage, budget int) (json.RawMessage, []string) {
 	if len(row) < budget {
 		return row, nil
 	}
+	var members []rowMember
+	for key, value := range compactjson.Members(string(row)) {
+		bytes := len(key) + len(value) + len(":,")
+		// The clone lets the copy of the row be freed.
+		members = append(members, rowMember{field: strings.Clone(compactjson.Unquote(key)), value: value, bytes: bytes})
+	}
+	heaviestFirst := slices.Clone(members)
+	slices.SortStableFunc(heaviestFirst, func(a, b rowMember) int { return cmp.Compare(b.bytes, a.bytes) })
 	var dropped []string
 	isDropped := map[string]bool{}
 	size := len(row)
-	members := membersOf(row)
-	for _, heavy := range weigh(members) {
+	for _, heavy := range heaviestFirst {
 		if size >= budget && !isAlwaysPresent(heavy.field) {
 			dropped = append(dropped, heavy.field)
 			isDropped[heavy.field] = true
@@ -190,8 +174,8 @@ func dropHeaviest(row json.RawMessage, budget int) (json.RawMessage, []string) {
 	}
 	var kept compactjson.Object
 	for _, m := range members {
-		if !isDropped[m.key.Str] {
-			kept.Copy(m.key, m.value)
+		if !isDropped[m.field] {
+			kept.Add(m.field, m.value)
 		}
 	}
 	return kept.Finish(), dropped

@@ -5,14 +5,16 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 )
 
 // Member returns the value of exactly this key, which gjson's own Get would read as a path.
 func Member(object gjson.Result, key string) gjson.Result {
 	if object.IsObject() {
-		for name, value := range object.ForEach {
-			if name.Str == key {
-				return value
+		for name, value := range compactjson.Members(object.Raw) {
+			if compactjson.Unquote(name) == key {
+				return gjson.Parse(value)
 			}
 		}
 	}

@@ -20,6 +20,9 @@ const (
 	maxQuoted      = 80
 )
 
+// MaxReferenceLength is the length of the longest pointer as MongoDB stores it: a class, "$" and an id.
+const MaxReferenceLength = maxLength + 1 + maxIDLength
+
 // IsClass reports whether s can name a class.
 func IsClass(s string) bool { return isWord(s, "_") && !isDigit(s[0]) }
 

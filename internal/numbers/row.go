@@ -4,6 +4,8 @@ import (
 	"strconv"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 )
 
 // A row that a reader yields holds a number that is not finite as {"$numberDouble": "NaN"}, so that
@@ -25,9 +27,9 @@ func InRow(value gjson.Result) (float64, bool) {
 	if value.Type == gjson.Number {
 		return value.Num, true
 	}
-	for key, name := range value.ForEach {
-		if key.Str == nonFiniteKey {
-			return NonFinite(name.Str)
+	for key, name := range compactjson.Members(value.Raw) {
+		if compactjson.Unquote(key) == nonFiniteKey {
+			return NonFinite(compactjson.Unquote(name))
 		}
 		break
 	}
