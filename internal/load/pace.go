@@ -10,7 +10,7 @@ import (
 // No rate limit counts the start of a session, so a loop of them would keep a core busy.
 const (
 	sessionsPerSecond = 20
-	sessionsAtOnce    = 40
+	sessionsAtOnce    = 10
 )
 
 // PaceSession returns when the owner may start another session. One who is alone need not wait, and nor

@@ -153,6 +153,7 @@ func startFlood(tb testing.TB, f flood, p plan) *runningFlood {
 	cmd := exec.CommandContext(tb.Context(), self)
 	if p.IsTimed {
 		// A flood would come from another machine, so sending it should not count against the server.
+		// Unlike one that is only nice, an idle task gives way the moment another wakes.
 		cmd = exec.CommandContext(tb.Context(), "chrt", "--idle", "0", self)
 	}
 	cmd.Env = append(os.Environ(), floodVariable+"="+f.name, planVariable+"="+string(encoded), harness.QuickRaceExit)

@@ -127,9 +127,15 @@ func (a *Admitter) reportFailure(r *http.Request, rule *Rule, err error) error {
 
 // admitAs has the caller looked up in the app, through the throttle if their token may be a guess.
 func (a *Admitter) admitAs(r *http.Request, rule *Rule, caller claim) (*agent.Agent, error) {
+	from := a.ClientIP(r)
+	leave, err := a.Throttle.joinBurst(r.Context(), from, caller.Scope)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
 	lookUp := func(ctx context.Context) (*agent.Agent, error) { return rule.Factory.Admit(ctx, caller.Caller) }
 	if caller.untrustedToken != "" {
-		return a.Throttle.try(r.Context(), a.ClientIP(r), caller.untrustedToken, a.Logger, lookUp)
+		return a.Throttle.try(r.Context(), from, caller.untrustedToken, a.Logger, lookUp)
 	}
 	admitted, err := lookUp(r.Context())
 	if errors.Is(err, agent.ErrUnauthenticated) && rule.Scope.Kind == ScopeSession {

@@ -43,6 +43,8 @@ type Throttle struct {
 	proven    *lru.Cache[[sha256.Size]byte, struct{}] // session tokens that were good when last checked
 	// proofs has, by its digest, the *proof of each token that is being checked.
 	proofs sync.Map
+	// bursts has, by its [agent.Scope], the *burst of each caller who is being looked up.
+	bursts sync.Map
 }
 
 // A proof is given once a token has turned out to be no guess.
@@ -53,8 +55,9 @@ type proof struct {
 
 // attempts is the record of one address.
 type attempts struct {
-	checks  chan struct{}
-	waiting atomic.Int32
+	checks chan struct{}
+	// waiting counts the requests that wait for a check, and behind those that wait in a burst.
+	waiting, behind atomic.Int32
 
 	mu       sync.Mutex
 	failures int
