@@ -102,8 +102,8 @@ func runGetObject(ctx context.Context, call *agent.Call, args getArgs) (any, err
 	result := &objectResult{
 		ClassName:  q.View.Class(),
 		ObjectID:   args.ObjectID,
-		CreatedAt:  gjson.GetBytes(row, "createdAt").Str,
-		UpdatedAt:  gjson.GetBytes(row, "updatedAt").Str,
+		CreatedAt:  gjson.GetBytes(shown.rows[0], "createdAt").Str,
+		UpdatedAt:  gjson.GetBytes(shown.rows[0], "updatedAt").Str,
 		URL:        url,
 		Object:     shown.rows[0],
 		LeftOut:    q.Select.LeftOut(),
