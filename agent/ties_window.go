@@ -66,6 +66,7 @@ func (c *Call) fitsWindow(ctx context.Context, q security.Query, direct bool) bo
 func (w *tieWindow) fill() error {
 	keys := keysOf(w.read.query)
 	q := windowOf(w.read.query)
+	w.rows = make([]windowRow, 0, min(q.Limit, maxGuessedRows))
 	count := 0
 	err := w.read.find(q, func(row security.Row) bool {
 		count++

@@ -270,18 +270,17 @@ func (l *link) stream(ctx context.Context, from *readpref.ReadPref, command bson
 // closeCursor also ends a later batch that the server is still working on. It outlasts the call,
 // which must not wait for a server that has stopped answering.
 func closeCursor(ctx context.Context, cursor *mongo.Cursor) {
-	kill := func() {
+	if cursor.ID() == 0 {
+		_ = cursor.Close(ctx) // The server has ended it, so nothing is sent.
+		return
+	}
+	dropBatch(cursor)
+	go func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 		defer cancel()
 		// A cursor that cannot be killed times out on the server.
 		_ = cursor.Close(ctx)
-	}
-	if cursor.ID() == 0 {
-		kill()
-		return
-	}
-	dropBatch(cursor)
-	go kill()
+	}()
 }
 
 // dropBatch frees a batch that no call is charged for, while its cursor waits for the server.

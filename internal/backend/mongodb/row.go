@@ -90,14 +90,28 @@ func (w *rowWriter) collect(row bson.Raw) {
 	}
 }
 
-var renamedColumns = map[string]string{
-	"_id": "objectId", "_created_at": "createdAt", "_updated_at": "updatedAt",
-	"_expiresAt": "expiresAt", "_last_used": "lastUsed", "times_used": "timesUsed",
+// renamedField returns the field that a column of another name holds, or "".
+func renamedField(column []byte) string {
+	switch string(column) {
+	case "_id":
+		return "objectId"
+	case "_created_at":
+		return "createdAt"
+	case "_updated_at":
+		return "updatedAt"
+	case "_expiresAt":
+		return "expiresAt"
+	case "_last_used":
+		return "lastUsed"
+	case "times_used":
+		return "timesUsed"
+	}
+	return ""
 }
 
 func (w *rowWriter) fieldOf(column []byte, value bson.RawValue) (security.Field, bool) {
 	class := w.view.Schema()
-	if name, ok := renamedColumns[string(column)]; ok {
+	if name := renamedField(column); name != "" {
 		return class.Field(name)
 	}
 	name, isPointer := bytes.CutPrefix(column, []byte("_p_"))
