@@ -32,8 +32,10 @@ type Server struct {
 	AddressOf func(*http.Request) string
 	// VisitOf returns a request as Pages takes it.
 	VisitOf func(*http.Request) oauth.Request
-	Now     func() time.Time
-	Logger  *slog.Logger
+	// IsInForce is false once a reload has changed or removed the endpoint.
+	IsInForce func() bool
+	Now       func() time.Time
+	Logger    *slog.Logger
 }
 
 // A refusal is an error with the status that it is sent under.
@@ -52,6 +54,10 @@ var (
 		"The link is someone else's, or was not copied whole. Ask your assistant for a new one."}
 	errExpired = refusal{http.StatusGone, "This link has expired. Ask your assistant for a new one."}
 )
+
+func errReplaced() error {
+	return fault.Errorf(fault.Unavailable, "The server's configuration has changed. Fetch the link again.")
+}
 
 // IsLink reports whether a request for the endpoint's path is for a download.
 func IsLink(r *http.Request) bool {
@@ -73,6 +79,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // serve returns an error only while it has written nothing.
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) error {
+	if !s.IsInForce() {
+		return errReplaced()
+	}
 	sealed := r.URL.Query().Get(oauth.DownloadParam)
 	l, err := s.open(sealed)
 	if err != nil {

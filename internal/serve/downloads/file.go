@@ -145,6 +145,10 @@ func (f *file) makeRoom() error {
 }
 
 func (f *file) sendPart() error {
+	// The rows were chosen under the policy with which the download began.
+	if !f.server.IsInForce() {
+		return errReplaced()
+	}
 	if now := f.server.Now(); now.Sub(f.confirmed) >= confirmEvery {
 		if err := f.owner.confirm(); err != nil {
 			return err

@@ -18,6 +18,7 @@ func (e *Endpoint) startDownloads() {
 		Admitter:  e.admitter(),
 		AddressOf: e.linkAddressOf,
 		VisitOf:   e.signIn.request,
+		IsInForce: func() bool { return e.state.IsInForce(e.Spec.Digest) },
 		Now:       time.Now,
 		Logger:    e.logger(),
 	}

@@ -88,6 +88,7 @@ func (e *Endpoint) wireConfig(secret []byte, hosts []string) *mcp.Config {
 	config.AlwaysOnPage = e.Spec.ApprovalPageAlways
 	config.NamesClients = len(e.Spec.App.RequireApproval) > 0 || e.Spec.App.UndoWindow > 0
 	config.OwnerOf = e.ownerOf
+	config.Digest = e.Spec.Digest
 	config.Secret = secret
 	config.SiteHosts = hosts
 	config.Logger = e.logger()

@@ -6,6 +6,7 @@ package mcp
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -54,6 +55,8 @@ type Config struct {
 	OwnerOf func(*http.Request, *agent.Agent) Owner
 	// Refused, if set, is told of each refusal for load.
 	Refused func(fault.Limit)
+	// Digest is the same for two Configs whose handlers are configured alike.
+	Digest [sha256.Size]byte
 	// Secret signs session ids, and is required. Changing it ends every session.
 	Secret []byte
 	// Title and Version are reported to clients as the server's.

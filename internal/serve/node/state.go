@@ -178,6 +178,12 @@ func (s *State) configInForce() *mcp.Config {
 	return s.configs[len(s.configs)-1]
 }
 
+// IsInForce reports whether the config in force has this Digest.
+func (s *State) IsInForce(digest [sha256.Size]byte) bool {
+	config := s.configInForce()
+	return config != nil && config.Digest == digest
+}
+
 // reconfigure also has every open stream check itself against the store. After an outage that makes
 // up for messages that were missed, and puts back subscriptions that the store has lost.
 func (s *State) reconfigure(sharedKey []byte) {
