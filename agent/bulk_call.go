@@ -164,6 +164,10 @@ func (c *Call) reportOn(change *journal.Change) journal.Report {
 	if change.Kind == journal.Update && change.UndoUntil.IsZero() && c.agent.app.config.UndoWindow > 0 {
 		report.Note = strings.TrimSpace(report.Note + " " + notKept)
 	}
+	if change.HasHidden {
+		report.Note = strings.TrimSpace(report.Note + " A value that may be hidden from you is left alone, " +
+			"unreported, if it has changed since or cannot be written back.")
+	}
 	if report.Unknown > 0 {
 		report.Note = strings.TrimSpace(report.Note + " The unknown rows were sent, and no answer came. " +
 			"They are never sent again: read them before you change them.")

@@ -134,7 +134,7 @@ func (b *bulk) checkOne(ctx context.Context, target journal.Target, row *loadedR
 	switch {
 	case err != nil:
 		return checked.refuse(err)
-	case edit.isUpdate() && len(edit.write.Edits) == 0:
+	case edit.isUpdate() && len(edit.write.Edits) == 0 && len(edit.hidden) == 0:
 		checked.skip = cmp.Or(edit.leftAlone, skipUnchanged)
 	case b.isBound && edit.targetState() != target.State:
 		checked.skip = skipChanged

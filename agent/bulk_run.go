@@ -214,6 +214,7 @@ func (r *runner) prepare(ctx context.Context, count int) ([]*rowEdit, error) {
 			work.Skipped.Add(row.name, row.skip)
 		default:
 			edits = append(edits, row.edit)
+			work.HasHidden = work.HasHidden || len(row.edit.hidden) > 0
 		}
 	}
 	work.Next += len(checked)

@@ -54,7 +54,7 @@ func (s *undoSource) reverse(ctx context.Context, p *planner, row *loadedRow) (*
 		return nil, errNotFound(s.Class)
 	}
 	if s.Kind == journal.Create {
-		if entry.Version == "" || updatedAtOf(stored) != entry.Version {
+		if mayBeSavedSince(entry.Version, row, stored) {
 			return leftAlone(row, "It has been edited since it was created."), nil
 		}
 		return p.remove(row)
@@ -75,6 +75,11 @@ func leftAlone(row *loadedRow, reason string) *rowEdit {
 	return &rowEdit{row: row, write: new(security.Write), leftAlone: reason}
 }
 
+// mayBeSavedSince is also true wherever an afterFind keeps the row's version from the caller.
+func mayBeSavedSince(version string, row *loadedRow, stored security.Row) bool {
+	return version == "" || updatedAtOf(row.stored) != version || updatedAtOf(stored) != version
+}
+
 func (p *planner) restore(
 	ctx context.Context, row *loadedRow, stored security.Row, entry journal.Entry,
 ) (*rowEdit, error) {
@@ -82,35 +87,32 @@ func (p *planner) restore(
 	var edited, hidden, unseen, refused []string
 	for _, field := range entry.Fields {
 		current := columnIn(stored, field.Name)
+		isHidden := p.hides(ctx, row, field, current)
 		// Comparing a hidden value with one that the caller has written would let them test guesses.
-		isHidden := p.hides(ctx, row, field.Name, current)
-		if isHidden {
-			hidden = append(hidden, field.Name)
-		}
-		if isHidden && updatedAtOf(stored) != entry.Saved {
+		if isHidden && mayBeSavedSince(entry.Saved, row, stored) {
 			unseen = append(unseen, field.Name)
 			continue
 		}
-		value, left := p.oldValue(field, current, isHidden)
-		edited = append(edited, left...)
-		if field.IsUnread {
+		if field.IsUnread || p.deniesColumn(row, field.Name) {
 			refused = append(refused, field.Name)
 			continue
 		}
-		if value == "" {
-			continue
-		}
-		var alone compactjson.Object
-		alone.Add(field.Name, value)
-		_, err := p.checkRestore(ctx, row, alone.Finish())
-		switch {
-		case err == nil:
-			values.Add(field.Name, value)
-		case isRowsFault(err):
-			// The refusal may name a row or a class that the old value points to.
-			refused = append(refused, field.Name)
-		default:
+		value, left := p.oldValue(field, current)
+		isRefused, err := p.refusesValue(ctx, row, field.Name, value)
+		if err != nil {
 			return nil, err
+		}
+		if value != "" && !isRefused {
+			values.Add(field.Name, value)
+		}
+		if isHidden {
+			// What became of it depends on its value, so the caller is not told.
+			hidden = append(hidden, field.Name)
+			continue
+		}
+		edited = append(edited, left...)
+		if isRefused {
+			refused = append(refused, field.Name)
 		}
 	}
 	write, err := p.checkRestore(ctx, row, values.Finish())
@@ -122,7 +124,8 @@ func (p *planner) restore(
 		reasons = append(reasons, "Changed since, and left alone: "+strings.Join(edited, ", ")+".")
 	}
 	if len(unseen) > 0 {
-		reasons = append(reasons, "The row has been saved since, and you cannot read: "+strings.Join(unseen, ", ")+".")
+		reasons = append(reasons,
+			"The row may have been saved since, and you may not see all of: "+strings.Join(unseen, ", ")+".")
 	}
 	if len(refused) > 0 {
 		reasons = append(reasons, "You cannot write the old value of: "+strings.Join(refused, ", ")+".")
@@ -130,20 +133,66 @@ func (p *planner) restore(
 	return &rowEdit{row: row, write: write, leftAlone: strings.Join(reasons, " "), hidden: hidden}, nil
 }
 
-// hides reports whether policy, Parse Server or an afterFind keeps a column's stored value from the caller.
-// An unset column counts if it may be withheld, or the answer would tell that it is unset.
-func (p *planner) hides(ctx context.Context, row *loadedRow, name string, stored gjson.Result) bool {
-	column, err := row.view.Column(name)
-	given := columnIn(row.stored, name)
+// hides reports whether policy, Parse Server or an afterFind may keep a field's stored value, or a pointer
+// in it, from the caller. The answer shows in the result, so it goes only by what the caller can see.
+func (p *planner) hides(ctx context.Context, row *loadedRow, field journal.Field, stored gjson.Result) bool {
+	column, err := row.view.Column(field.Name)
+	_, isProtected := row.view.RevealedOn(field.Name)
+	given := columnIn(row.stored, field.Name)
+	access := row.view.Access()
 	switch {
 	case err != nil:
 		return true
 	case column.Type == security.TypeRelation:
 		return false
+	case row.mayBeAltered:
+		return true
+	case isProtected && !gjson.GetBytes(row.shown, field.Name).Exists():
+		return true
+	case column.TargetClass != "" && access.Conceals(column.TargetClass):
+		return true
 	case !given.Exists():
-		return stored.Type != gjson.Null || row.mayBeAltered || p.call.agent.showsProtected(ctx, p.view)
+		// The stored value decides only if Parse Server withholds it for a reason that no probe has found.
+		return p.call.agent.showsProtected(ctx, p.view) || stored.Type != gjson.Null
+	case len(field.Keys) == 0:
+		return holdsConcealed(access, given)
 	}
-	return row.mayBeAltered && !sameValue(given, stored)
+	members := given.Map()
+	return slices.ContainsFunc(field.Keys, func(key string) bool { return holdsConcealed(access, members[key]) })
+}
+
+// holdsConcealed reports whether a value has a pointer that the caller is shown blank.
+func holdsConcealed(access *security.Access, value gjson.Result) bool {
+	isConcealed := func(class gjson.Result) bool { return class.Str != "" && access.Conceals(class.Str) }
+	return slices.ContainsFunc(value.Get("@dig:className").Array(), isConcealed)
+}
+
+func columnAlone(name, value string) json.RawMessage {
+	var alone compactjson.Object
+	alone.Add(name, value)
+	return alone.Finish()
+}
+
+// deniesColumn reports whether the caller may write no value at all to a row's column.
+func (p *planner) deniesColumn(row *loadedRow, name string) bool {
+	_, err := p.view.Restore(row.stored, columnAlone(name, unsetColumn))
+	if err == nil {
+		return false
+	}
+	details := security.AsError(err).Details
+	return details != nil && details.DeniedField != ""
+}
+
+// refusesValue drops the refusal itself, which may name a row or a class that the value points to.
+func (p *planner) refusesValue(ctx context.Context, row *loadedRow, name, value string) (bool, error) {
+	if value == "" {
+		return false, nil
+	}
+	_, err := p.checkRestore(ctx, row, columnAlone(name, value))
+	if err != nil && isRowsFault(err) {
+		return true, nil
+	}
+	return false, err
 }
 
 func (p *planner) checkRestore(ctx context.Context, row *loadedRow, values json.RawMessage) (*security.Write, error) {
@@ -157,15 +206,13 @@ func (p *planner) checkRestore(ctx context.Context, row *loadedRow, values json.
 	return write, p.checkTargets(ctx, write)
 }
 
-// oldValue returns what to send a column, if anything, and the paths in it that have changed since. A
-// hidden value is sent back even if the write left it as it was, so that the result does not tell.
-func (p *planner) oldValue(field journal.Field, current gjson.Result, isHidden bool) (value string, edited []string) {
+// oldValue returns what to send a column, if anything, and the paths in it that have changed since.
+func (p *planner) oldValue(field journal.Field, current gjson.Result) (value string, edited []string) {
 	before, after := gjson.ParseBytes(field.Before), gjson.ParseBytes(field.After)
-	column, _ := p.view.Schema().Field(field.Name)
 	switch {
 	case len(field.Linked)+len(field.Unlinked) > 0:
 		return p.oldLinks(field), nil
-	case sameValue(before, after) && (!isHidden || column.Type == security.TypeRelation):
+	case sameValue(before, after):
 		return "", nil
 	case sameValue(current, after):
 		return cmp.Or(before.Raw, unsetColumn), nil
@@ -233,7 +280,9 @@ func shownUndo(edit *rowEdit) shownRow {
 		name := restored.Path.Field.Name
 		field := shownField{name: name}
 		switch {
-		case slices.Contains(edit.hidden, name) || row.mayBeAltered:
+		case slices.Contains(edit.hidden, name):
+			continue
+		case row.mayBeAltered:
 			field.words = "as it was"
 		case restored.Path.Field.Type == security.TypeRelation:
 			field.after = shownValue(row.view, restored.Value)
@@ -245,6 +294,9 @@ func shownUndo(edit *rowEdit) shownRow {
 			}
 		}
 		shown.fields = append(shown.fields, field)
+	}
+	for _, name := range edit.hidden {
+		shown.fields = append(shown.fields, shownField{name: name, words: "as it was"})
 	}
 	if edit.leftAlone != "" {
 		shown.details = []string{edit.leftAlone}

@@ -25,7 +25,8 @@ type rowEdit struct {
 	write *security.Write
 	// leftAlone says which fields an undo does not restore.
 	leftAlone string
-	// hidden names the fields of an undo whose values the caller may not be shown.
+	// hidden names the fields of an undo whose values the caller may not be shown. The row is saved even
+	// if write has none of them, since a skip would tell of their values.
 	hidden []string
 }
 

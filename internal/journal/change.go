@@ -54,6 +54,8 @@ type Change struct {
 	UndoUntil time.Time `json:"undo_until,omitzero"`
 	// IsUndone is set once an undo has begun. The Change then sends nothing more.
 	IsUndone bool `json:"is_undone,omitempty"`
+	// HasHidden marks an Undo of some field whose fate the caller is not told.
+	HasHidden bool `json:"has_hidden,omitempty"`
 
 	Matched int     `json:"matched"`
 	Next    int     `json:"next"`
