@@ -68,6 +68,14 @@ func (c *Client) LogIn(ctx context.Context, login Login) (Account, error) {
 	if login.Code != "" {
 		body.AuthData = map[string]factor{"mfa": {login.Code}}
 	}
+	if login.Code == SendCode {
+		// With an SMS, Parse Server saves the request's username, even if that is the user's email.
+		user, err := c.UserNamed(ctx, login.Name)
+		if err != nil {
+			return Account{}, err
+		}
+		body.Username = cmp.Or(user.Username, login.Name)
+	}
 	request, err := c.newWithBody(ctx, http.MethodPost, LoginRoute, body)
 	if err != nil {
 		return Account{}, err
@@ -81,6 +89,41 @@ func (c *Client) LogIn(ctx context.Context, login Login) (Account, error) {
 		return Account{}, lookupFailed("a login", errors.New("the reply names no user or no session"))
 	}
 	return account, nil
+}
+
+// NamedUser is the user behind a [Login.Name].
+type NamedUser struct{ ObjectID, Username, Email string }
+
+// UserNamed returns the user whom [Client.LogIn] would take a name for. It returns the zero value if
+// there is none, or if the master key is missing or refused.
+func (c *Client) UserNamed(ctx context.Context, name string) (NamedUser, error) {
+	if !c.HasMasterKey() {
+		return NamedUser{}, nil
+	}
+	where, err := json.Marshal(clause{"$or": []clause{{"username": name}, {"email": name}}})
+	if err != nil {
+		return NamedUser{}, err
+	}
+	var found struct{ Results []NamedUser }
+	params := url.Values{"where": {string(where)}, "keys": {"username,email"}, "limit": {"2"}}
+	err = c.read(ctx, master, ClassRoute("_User"), params, into(&found))
+	if mayBeRefusal(err) {
+		return NamedUser{}, nil
+	}
+	if err != nil {
+		return NamedUser{}, lookupFailed("the user of a sign-in", err)
+	}
+	// A trigger may have replaced the where. And one user's username goes before another's email.
+	var byEmail NamedUser
+	for _, user := range found.Results {
+		if user.Username == name {
+			return user, nil
+		}
+		if user.Email == name {
+			byEmail = user
+		}
+	}
+	return byEmail, nil
 }
 
 // loginFailure goes by the text, since Parse's MFA adapter has no codes of its own.

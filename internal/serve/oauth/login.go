@@ -1,6 +1,7 @@
 package oauth
 
 import (
+	"crypto/rand"
 	"errors"
 	"net/http"
 
@@ -67,10 +68,14 @@ func (s *Server) tryLogin(r Request, f *flow, login parse.Login) *retry {
 	}
 
 	ctx := r.Context()
-	attempt, err := s.countLogin(r, f, login)
+	attempt, isLocked, err := s.countLogin(r, f, login)
 	if err != nil {
 		refused := s.explain(r, err)
 		return &retry{status: refused.status, problem: refused.Message}
+	}
+	if isLocked {
+		// Parse Server then answers, as slowly as ever, that the password is wrong or the account locked.
+		login.Password = rand.Text()
 	}
 	account, err := s.config.Parse.LogIn(ctx, login)
 	if errors.Is(err, parse.ErrNeedsCode) {
@@ -97,14 +102,21 @@ func (s *Server) tryLogin(r Request, f *flow, login parse.Login) *retry {
 }
 
 // countLogin counts a guess at a password or a code, or else a request for a new code.
-func (s *Server) countLogin(r Request, f *flow, login parse.Login) (reservation, error) {
-	switch {
-	case f.Pending == nil:
-		return s.countAttempt(r.Context(), senderPool(r), s.passwordPool(login.Name))
-	case login.Code == parse.SendCode:
-		return s.countText(r.Context(), login.Name)
+func (s *Server) countLogin(r Request, f *flow, login parse.Login) (attempt reservation, isLocked bool, err error) {
+	if f.Pending == nil {
+		return s.countPassword(r, login.Name)
 	}
-	return s.countAttempt(r.Context(), senderPool(r), s.codePool(login.Name))
+	// The sender knows the password, so these refusals can be open.
+	account, err := s.findAccount(r.Context(), login.Name)
+	if err != nil {
+		return reservation{}, false, err
+	}
+	if login.Code == parse.SendCode {
+		attempt, err = s.countText(r.Context(), account)
+		return attempt, false, err
+	}
+	attempt, err = s.countAttempt(r.Context(), senderPool(r), codePool(account))
+	return attempt, false, err
 }
 
 func (s *Server) explainLogin(r Request, attempt reservation, err error) *retry {
