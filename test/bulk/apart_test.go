@@ -2,6 +2,7 @@ package bulk
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -54,6 +55,35 @@ func TestATenantIsNotBoundToTheRowsThatAnotherWasShown(t *testing.T) {
 	other := serving(t, app, second.name)
 	other.approver = answering(agent.Approved, new([]agent.Proposal), nil)
 	other.call(t, "update_objects", args, `{"matched":2,"changed":2,"skipped_rows":null}`)
+}
+
+func TestACallerIsNotBoundToTheRowsThatOtherRightsWereShown(t *testing.T) {
+	w := onMongoDB(t)
+	config := w.config()
+	config.MongoURI = w.DatabaseURI
+	config.RequireApproval = []agent.Tier{agent.Write}
+	config.Policy.Classes["Task"] = security.ClassPolicy{TenantScope: "lot"}
+	factory, err := newApp(t, config).Define(admin)
+	harness.Check(t, err)
+	actingAs := func(scope agent.Scope, tenancy ...security.Tenancy) caller {
+		admitted, err := factory.Admit(t.Context(), agent.Caller{Scope: scope, Identity: "token", Tenancy: tenancy})
+		harness.Check(t, err)
+		return caller{Agent: admitted, approver: answering(agent.Approved, new([]agent.Proposal), nil)}
+	}
+	foreign := w.lot(t, "Task", 3, stack.Object{"title": t.Name()})
+	own := w.lot(t, "Task", 2, stack.Object{"title": t.Name()})
+	ownTenant := security.Tenancy{Tenants: []string{own.name}}
+	args := object(fmt.Sprintf(`"class_name":"Task","where":{"title":%q}`, t.Name()), data(increment))
+	request := agent.Request{Tool: "update_objects", Arguments: json.RawMessage(args)}
+	deferred(t, actingAs(agent.MasterScope(), ownTenant, security.Tenancy{Bypass: true}), request, "Open the link.")
+
+	// A role has no session to write with, so it gets no plan at all.
+	w.Role(t, stack.Role{Name: "Support"})
+	actingAs(agent.RoleScope("Support"), ownTenant).
+		refused(t, "update_objects", args, security.AccessDenied, "no Parse session")
+	actingAs(agent.MasterScope(), ownTenant).
+		call(t, "update_objects", args, `{"matched":2,"changed":2,"skipped_rows":null}`)
+	foreign.wantCount(t, 3, `"points":0`)
 }
 
 func TestAReadonlyClientGetsNothingFromAKey(t *testing.T) {
