@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -109,5 +110,31 @@ func TestAfterAnOutageAHolderHasTimeToSayWhatItSent(t *testing.T) {
 		if taken.Changed != 1 || taken.Unknown != 0 {
 			t.Errorf("%d changed and %d unknown", taken.Changed, taken.Unknown)
 		}
+	})
+}
+
+// mute is a store whose messages do not go out.
+type mute struct{ store.Store }
+
+func (mute) Publish(context.Context, string, []byte) (bool, error) { return false, errCut }
+
+func TestNoBatchIsSentUntilOtherNodesAreToldOfIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := newRecords().newNode()
+		work := n.begin(t)
+		working := *n.storage.Load()
+		broken := working
+		broken.Shared = mute{working.Shared}
+		n.Attach(broken)
+		if err := work.Save(t.Context()); err == nil {
+			t.Error("a save that was not announced succeeded")
+		}
+		work.Release()
+
+		n.Attach(working)
+		work, err := n.Take(t.Context(), "ann", "c1")
+		check(t, err)
+		check(t, work.Save(t.Context()))
+		work.Release()
 	})
 }

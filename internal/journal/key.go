@@ -178,7 +178,8 @@ func (c *Claim) send(ctx context.Context, changeID string) error {
 func (c *Claim) announce(ctx context.Context, mark string) {
 	if !c.key.IsBrief {
 		storage := c.journal.storage.Load()
-		storage.Witness.announce(ctx, storage.Shared, mark+c.lease.slot.name)
+		// This node has heard, and the others have the record unless the store loses it too.
+		_ = storage.Witness.announce(ctx, storage.Shared, mark+c.lease.slot.name)
 	}
 }
 

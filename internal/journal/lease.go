@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -40,6 +41,8 @@ type lease struct {
 	step    string
 	expires time.Time
 	renewed time.Time
+	// unannounced are the steps that have been left behind since the last announcement.
+	unannounced []string
 	// released is when the holder let go, if they have. With no value, the record is to be deleted.
 	released time.Time
 	isOver   bool
@@ -72,7 +75,7 @@ func (s slot) acquire(ctx context.Context, seen sighting, value any, expires tim
 }
 
 func (l *lease) envelope() envelope {
-	e := envelope{Expires: l.expires, Value: l.value, Step: l.step}
+	e := envelope{Expires: l.expires, Value: l.value, Step: l.step, Unannounced: l.unannounced}
 	if l.released.IsZero() {
 		e.Holder = l.holder
 		e.HeldUntil = time.Now().Add(leaseTime)
@@ -126,13 +129,19 @@ func (l *lease) save(value any) error {
 	return l.write()
 }
 
-// nextStep gives the following writes a new step, and returns the one that it replaces.
-func (l *lease) nextStep() (earlier string) {
+// nextStep gives the following writes a new step, and returns those that are yet to be announced.
+func (l *lease) nextStep() (earlier []string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	earlier = l.step
+	l.unannounced = append(l.unannounced, l.step)
 	l.step = rand.Text()
-	return earlier
+	return slices.Clone(l.unannounced)
+}
+
+func (l *lease) noteAnnounced() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.unannounced = nil
 }
 
 // release stores a last value, or with nil deletes the record. If the store is down, that goes on

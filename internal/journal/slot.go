@@ -38,6 +38,8 @@ type envelope struct {
 	Value     json.RawMessage `json:"value"`
 	// Step names this value among those that the record has had. A renewal keeps it.
 	Step string `json:"step,omitempty"`
+	// Unannounced are earlier steps of which the Witnesses may not have heard.
+	Unannounced []string `json:"unannounced,omitempty"`
 }
 
 // A sighting is a slot as it was read.

@@ -39,9 +39,10 @@ func (w *Witness) Listen(ctx context.Context, shared store.Store) error {
 }
 
 // announce tells every node. One that does not hear still has the store's own record.
-func (w *Witness) announce(ctx context.Context, shared store.Store, message string) {
+func (w *Witness) announce(ctx context.Context, shared store.Store, message string) error {
 	w.hear(message)
-	_, _ = shared.Publish(context.WithoutCancel(ctx), witnessTopic, []byte(message))
+	_, err := shared.Publish(context.WithoutCancel(ctx), witnessTopic, []byte(message))
+	return err
 }
 
 func (w *Witness) hear(message string) {

@@ -141,6 +141,10 @@ func (j *Journal) Take(ctx context.Context, owner, id string) (*Work, error) {
 	if isOutdated {
 		return nil, refuseOutdated(ctx, place, seen)
 	}
+	// A Save that failed may have left steps to which the store can still go back.
+	if err := w.announceSteps(ctx, seen.Unannounced); err != nil {
+		return nil, err
+	}
 	w.GiveUpPending()
 	w.lease, err = place.acquire(ctx, seen, w.Change, seen.Expires)
 	if err != nil || w.lease == nil {
@@ -177,9 +181,24 @@ func (w *Work) Save(ctx context.Context) error {
 	if err := w.lease.save(w.Change); err != nil {
 		return err
 	}
-	if w.hasPlan {
-		storage := w.journal.storage.Load()
-		storage.Witness.announce(ctx, storage.Shared, markUsed+stepName(earlier))
+	if err := w.announceSteps(ctx, earlier); err != nil {
+		return err
+	}
+	w.lease.noteAnnounced()
+	return nil
+}
+
+// announceSteps must succeed before rows are sent, or a store that went back to one of the steps would
+// have them sent again.
+func (w *Work) announceSteps(ctx context.Context, steps []string) error {
+	if !w.hasPlan {
+		return nil
+	}
+	storage := w.journal.storage.Load()
+	for _, step := range steps {
+		if err := storage.Witness.announce(ctx, storage.Shared, markUsed+stepName(step)); err != nil {
+			return outage(ctx, err)
+		}
 	}
 	return nil
 }
