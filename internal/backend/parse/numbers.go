@@ -23,6 +23,8 @@ type numberWriter struct {
 	query  security.Query
 	// onlyDoubles is set on PostgreSQL.
 	onlyDoubles bool
+	// expectsDecimals is set if the numbers were read from rows that hold decimals.
+	expectsDecimals bool
 }
 
 // withSendableNumbers returns the query's filter with no number that would be read as another.

@@ -73,7 +73,7 @@ func (w numberWriter) findDecimals(
 	found, err := w.judge(ctx, compare(path, security.In, values...), candidates,
 		func(_ security.Row, sawDecimal bool) bool {
 			read++
-			return sawDecimal || read < decimalTrialRows
+			return w.expectsDecimals || sawDecimal || read < decimalTrialRows
 		})
 	if isRefusal(err) {
 		// The caller may count rows and find none.

@@ -67,17 +67,27 @@ func (r renderer) subQuery(ctx context.Context, node security.SubQuery) (clause,
 	if err != nil {
 		return nil, err
 	}
+	found := &selected{seen: map[string]bool{}}
+	sub.onDecimal = func() { found.hasDecimals = true }
 	sub.read = func(want int, yield rowFunc) error {
 		if sub.triggers.Any() {
 			return r.reader.findScreened(ctx, sub.search, q, yield)
 		}
 		return sub.each(ctx, 0, want, yield)
 	}
+	if node.Key != nil && mayHoldNumbers(node.Path) && mayHoldNumbers(*node.Key) {
+		return r.selectNumbers(ctx, node, sub, found)
+	}
+	return r.compareAsSent(ctx, node.Path, sub)
+}
+
+// compareAsSent compares a path with a sub-query's results, as Parse Server sends them.
+func (r renderer) compareAsSent(ctx context.Context, path security.Path, sub inner) (clause, error) {
 	operators, err := r.resolve(ctx, sub)
 	if err != nil {
 		return nil, err
 	}
-	return r.onPath(ctx, node.Path, operators)
+	return r.onPath(ctx, path, operators)
 }
 
 // apart has Parse evaluate a clause in a query of its own.
@@ -115,11 +125,15 @@ func (r renderer) resolve(ctx context.Context, sub inner) (clause, error) {
 	}
 	operators, err := sub.listed(ctx, r.reader.maxScanRows)
 	if errors.Is(err, errLongList) {
-		return nil, fault.LimitScanRows.Errorf(fault.InvalidQuery,
-			"A sub-query or Relation finds more of %s than one call can take here: %d rows, or %d MiB. Narrow it.",
-			sub.class, r.reader.maxScanRows, maxListBytes>>20)
+		return nil, r.errTooManyToList(sub.class)
 	}
 	return operators, err
+}
+
+func (r renderer) errTooManyToList(class string) error {
+	return fault.LimitScanRows.Errorf(fault.InvalidQuery,
+		"A sub-query or Relation finds more of %s than one call can take here: %d rows, or %d MiB. Narrow it.",
+		class, r.reader.maxScanRows, maxListBytes>>20)
 }
 
 // listed runs the sub-query, and returns its results as $in or $nin.
