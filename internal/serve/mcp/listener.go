@@ -153,7 +153,9 @@ func (x *exchange) readmitStream() error {
 		return err
 	}
 	x.agent = before
-	if x.explain(err).status != http.StatusServiceUnavailable {
+	// A refusal for load says nothing of the credential, and a reload has every stream checked at once.
+	failure := x.explain(err)
+	if failure.status != http.StatusServiceUnavailable && failure.limit == "" {
 		return errStreamOver
 	}
 	return err

@@ -224,6 +224,7 @@ func TestAStreamObeysTheCurrentSettings(t *testing.T) {
 	}{
 		{"an unrelated change", func(c *Config) { c.MaxStreams = 5 }, true},
 		{"an outage", failWith(fault.ParseServer.Outage(nil)), true},
+		{"a refusal for load", failWith(fault.LimitNewCallers.Refusal(time.Second, "Too many.")), true},
 		{"a revoked credential", failWith(agent.ErrUnauthenticated), false},
 		{"a broken authenticator", failWith(errors.New("broken")), false},
 		{"another principal", asBob, false},
