@@ -60,6 +60,8 @@ type route struct {
 	direct bool
 	// prefix goes before the name of a class.
 	prefix string
+	// maxScanRows is zero for the default.
+	maxScanRows int
 }
 
 var (
@@ -92,7 +94,7 @@ func (r route) open(t *testing.T, class string, policy security.ClassPolicy) cal
 	config := agent.Config{
 		ServerURL: s.URL, AppID: s.AppID, MasterKey: s.MasterKey,
 		Policy: security.Policy{Classes: map[string]security.ClassPolicy{class: policy}},
-		Tools:  tools.Builtin(), MaxResultTokens: 1 << 20,
+		Tools:  tools.Builtin(), MaxResultTokens: 1 << 20, MaxScanRows: r.maxScanRows,
 		RateLimit: agent.RateLimit{Off: true}, Logger: slog.New(slog.DiscardHandler),
 	}
 	if r.direct {

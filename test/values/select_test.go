@@ -64,6 +64,45 @@ func TestASelectOfManyRowsKeepsItsDecimals(t *testing.T) {
 	}, direct, rest, underTrigger)
 }
 
+func TestASelectOfLargeDoublesIsExact(t *testing.T) {
+	s := onMongo(t)
+	s.CreateClass(t, stack.Class{Name: "Tick", Fields: stack.Fields{"n": stack.Number}})
+	importRows(t, s, "Tick",
+		bson.M{"_id": "double", "n": float64(1234567890123456789)},
+		bson.M{"_id": "long", "n": int64(1234567890123456789)},
+		bson.M{"_id": "negative", "n": -1e18},
+	)
+	const doubles = `{"objectId": {"$ne": "long"}}`
+	onRoutes(t, func(t *testing.T, r route) {
+		r.open(t, "Tick", security.ClassPolicy{}).wantRows(t, map[string]string{
+			selecting("n", "$select", "Tick", "n", doubles):     "double negative",
+			selecting("n", "$dontSelect", "Tick", "n", doubles): "long",
+		})
+	}, direct, rest)
+	c := rest.open(t, "Tick", security.ClassPolicy{})
+	c.wantRefusal(t, selecting("n", "$select", "Tick", "n", `{}`), "beyond 2^53")
+}
+
+func TestASelectOfMoreNumbersThanAreReadIsLeftToParseServer(t *testing.T) {
+	entries(t)
+	s := onMongo(t)
+	s.CreateClass(t, stack.Class{Name: "Rank", Fields: stack.Fields{"n": stack.Number}})
+	rows := []bson.M{{"_id": "a", "n": decimal(t, "0.1")}, {"_id": "z", "n": 2}}
+	for i := range 1200 {
+		rows = append(rows, bson.M{"_id": fmt.Sprint("p", i), "n": float64(i) + 100.1})
+	}
+	importRows(t, s, "Rank", rows...)
+	bounded := rest
+	bounded.maxScanRows = 1000
+	c := bounded.open(t, "Entry", security.ClassPolicy{})
+	const doubles = `{"objectId": {"$ne": "a"}}`
+	c.wantRows(t, map[string]string{
+		selecting("n", "$select", "Rank", "n", doubles):     "two",
+		selecting("n", "$dontSelect", "Rank", "n", doubles): "big big2 dbl dec dime fine inf nan neg nil",
+	})
+	c.wantRefusal(t, selecting("n", "$select", "Rank", "n", `{}`), "Narrow it")
+}
+
 func TestASelectOfNumbersOnPostgreSQL(t *testing.T) {
 	s := onPostgres(t)
 	s.CreateClass(t, stack.Class{Name: "Price", Fields: stack.Fields{"n": stack.Number}})

@@ -32,7 +32,9 @@ type selected struct {
 	// inexact counts those of odd that no double holds.
 	inexact int
 	// mayBeRounded says that a number may have been a 64-bit integer, which Parse Server rounds.
-	mayBeRounded            bool
+	mayBeRounded bool
+	// large are those of plain of which that is so.
+	large                   []any
 	hasNumbers, hasDecimals bool
 
 	seen map[string]bool
@@ -60,12 +62,20 @@ func (s *selected) add(ctx context.Context, value gjson.Result) error {
 	case value.Type == gjson.Number && !holds:
 		s.odd = append(s.odd, security.Decimal(text))
 		s.inexact++
+	case numbers.MayBeRoundedInteger(number):
+		s.large = append(s.large, json.RawMessage(text))
+		s.plain = append(s.plain, json.RawMessage(text))
 	case isNumber && isOddNumber(number):
 		s.odd = append(s.odd, number)
 	default:
 		s.plain = append(s.plain, json.RawMessage(text))
 	}
 	return load.KeepFilter(ctx, load.IDBytes+listCopies*len(text))
+}
+
+// looksLikeDoubles reports whether the values so far are such as Parse Server compares rightly by itself.
+func (s *selected) looksLikeDoubles() bool {
+	return !s.hasNumbers || !s.hasDecimals && !s.mayBeRounded
 }
 
 // addRow takes a row's value at a key. As in Parse Server, a list gives its members.
@@ -101,20 +111,44 @@ func (r renderer) selectNumbers(
 	}
 	err = r.readSelected(ctx, node.View, sub, maxRows, found)
 	switch {
-	case errors.Is(err, errLongList) && !sub.triggers.Any() && (onlyDoubles || !found.hasNumbers):
+	case errors.Is(err, errLongList) && !sub.triggers.Any() && (onlyDoubles || found.looksLikeDoubles()):
+		// Few apps store any other numbers, and those that do are likely to have shown one.
 		return r.compareAsSent(ctx, node.Path, sub)
 	case errors.Is(err, errLongList):
 		return nil, r.errTooManyToList(sub.class)
 	case err != nil:
 		return nil, err
-	case found.mayBeRounded && !onlyDoubles:
-		return nil, fault.Errorf(fault.InvalidQuery, "Parse Server rounds integers beyond 2^53, so a $select cannot "+
-			`compare those in %s of class %s. Leave them out with {"$gt": -9e15, "$lt": 9e15}.`, sub.key, sub.class)
 	case found.inexact > maxSelectedDecimals:
 		return nil, fault.Errorf(fault.InvalidQuery, "Through Parse Server, a $select takes at most %d numbers "+
 			"that no double holds. Narrow its where, and combine the answers.", maxSelectedDecimals)
 	}
+	if found.mayBeRounded && !onlyDoubles {
+		if err := sub.refuseRounded(ctx, *node.Key, found.large); err != nil {
+			return nil, err
+		}
+	}
 	return r.compareSelected(ctx, node, found, onlyDoubles)
+}
+
+// refuseRounded fails unless each large number at the key is stored as it came. MongoDB compares a
+// 64-bit integer with a double exactly, so one that was rounded equals none of those that came.
+func (sub inner) refuseRounded(ctx context.Context, key security.Path, large []any) error {
+	refusal := fault.Errorf(fault.InvalidQuery, "Parse Server rounds integers beyond 2^53, so a $select cannot "+
+		`compare those in %s of class %s. Leave them out with {"$gt": -9e15, "$lt": 9e15}.`, sub.key, sub.class)
+	// One member of a list could hide another from the test, and a trigger could hide a row.
+	if large == nil || key.Field.Type != security.TypeNumber || sub.triggers.Any() {
+		return refusal
+	}
+	const least, most = float64(numbers.MaxSafe), float64(1 << 63)
+	isLarge := clause{"$or": []clause{
+		{sub.key: clause{"$gte": least, "$lte": most}},
+		{sub.key: clause{"$gte": -most, "$lte": -least}},
+	}}
+	rounded, err := sub.and(isLarge).and(clause{sub.key: clause{"$nin": large}}).firstID(ctx, 1)
+	if err != nil || rounded == "" {
+		return err
+	}
+	return refusal
 }
 
 func (r renderer) readSelected(
