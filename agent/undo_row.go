@@ -164,7 +164,12 @@ func (p *planner) hides(ctx context.Context, row *loadedRow, field journal.Field
 // holdsConcealed reports whether a value has a pointer that the caller is shown blank.
 func holdsConcealed(access *security.Access, value gjson.Result) bool {
 	isConcealed := func(class gjson.Result) bool { return class.Str != "" && access.Conceals(class.Str) }
-	return slices.ContainsFunc(value.Get("@dig:className").Array(), isConcealed)
+	if slices.ContainsFunc(value.Get("@dig:className").Array(), isConcealed) {
+		return true
+	}
+	// Text is blanked too, if it spells a pointer as MongoDB stores one.
+	shown := access.Shape(json.RawMessage(value.Raw))
+	return strings.Contains(string(shown), `"__redacted":true`)
 }
 
 func columnAlone(name, value string) json.RawMessage {

@@ -117,11 +117,15 @@ func TestAnUndoDoesNotTellWhetherABlankedPointerHasChanged(t *testing.T) {
 	onEveryRoute(t, func(t *testing.T, w *world, config agent.Config) {
 		config.Policy.Classes["Tidy"] = security.ClassPolicy{Hidden: security.HideAlways}
 		ann := w.annUnder(t, config)
-		seenWith := func(later string) string {
-			l := w.lot(t, "Task", 1, stack.Object{"tags": []any{stack.Pointer("Tidy", "first")}})
-			edit := func() { l.edit(t, 0, stack.Object{"tags": []any{stack.Pointer("Tidy", later), 7}}) }
-			return l.undoSeen(t, ann, `{"tags":{"__op":"Add","objects":[7]}}`, edit)
+		asPointer := func(id string) any { return stack.Pointer("Tidy", id) }
+		asText := func(id string) any { return "Tidy$" + id }
+		for _, spell := range []func(id string) any{asPointer, asText} {
+			seenWith := func(later string) string {
+				l := w.lot(t, "Task", 1, stack.Object{"tags": []any{spell("first")}})
+				edit := func() { l.edit(t, 0, stack.Object{"tags": []any{spell(later), 7}}) }
+				return l.undoSeen(t, ann, `{"tags":{"__op":"Add","objects":[7]}}`, edit)
+			}
+			wantAlike(t, seenWith("first"), seenWith("second"))
 		}
-		wantAlike(t, seenWith("first"), seenWith("second"))
 	})
 }
