@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -99,13 +97,14 @@ func (c *Call) Cite(class string, row json.RawMessage) json.RawMessage {
 	var cited compactjson.Object
 	cited.Grow(len(row) + sourceBytes)
 	var id string
-	for key, value := range gjson.ParseBytes(row).ForEach {
-		if key.Str == "objectId" {
-			id = value.Str
+	for key, value := range compactjson.Members(string(row)) {
+		name := compactjson.Unquote(key)
+		if name == "objectId" {
+			id = compactjson.Unquote(value)
 		}
 		// A pipeline could name a column _source, and fill it from the data.
-		if key.Str != "_source" {
-			cited.Copy(key, value)
+		if name != "_source" {
+			cited.Add(name, value)
 		}
 	}
 	cited.Add("_source", string(c.Source(class, id)))
