@@ -26,7 +26,7 @@ var (
 )
 
 // StarterSettings are the flags and variables that stand in for a configuration, before there is one.
-var StarterSettings = parse.SettingNames{
+var StarterSettings = parse.SettingNames{ //nolint:gosec // these are names, and no secrets
 	ServerURL:     "--server-url",
 	AppID:         "--app-id",
 	MasterKey:     "PARSE_MASTER_KEY",
