@@ -153,12 +153,7 @@ func TestThroughCaddy(t *testing.T) {
 	shown := agent.Image{MIMEType: result.Content[1].MIMEType, Data: result.Content[1].Data}
 	wantCorners(t, answer{images: []agent.Image{shown}}.picture(t), image.Pt(240, 160))
 
-	scanned := reading("Signed", files.signed(t, w, sample(t, "scanned.pdf")), "doc")
-	scan := ann.Call(t, "read_file", scanned)
-	// Under the race detector, the engine can take longer to start than one call waits.
-	if strings.Contains(scan.Text, "still starting") {
-		scan = ann.Call(t, "read_file", scanned)
-	}
+	scan := ann.Call(t, "read_file", reading("Signed", files.signed(t, w, sample(t, "scanned.pdf")), "doc"))
 	wantAll(t, scan.Text, `"image":1`)
 	text := ann.Call(t, "read_file", w.note(t, "a.txt", []byte("hello")))
 	wantAll(t, gjson.GetBytes(text.Structured, "text").Str, "hello")
