@@ -86,6 +86,8 @@ func (d *database) wantIdle(t *testing.T) {
 	t.Helper()
 	synctest.Wait()
 	s := &d.controller.queries
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.seated != [seatKinds]int{} || len(s.heavy)+len(s.waiting) != 0 {
 		t.Errorf("the scheduler is left with seats %v and %d waiting", s.seated, len(s.waiting))
 	}
