@@ -43,8 +43,7 @@ type Throttle struct {
 	proven    *lru.Cache[[sha256.Size]byte, struct{}] // session tokens that were good when last checked
 	// proofs has, by its digest, the *proof of each token that is being checked.
 	proofs sync.Map
-	// bursts has, by its [agent.Scope], the *burst of each caller who is being looked up.
-	bursts sync.Map
+	bursts bursts
 }
 
 // A proof is given once a token has turned out to be no guess.
@@ -72,7 +71,7 @@ func NewThrottle() *Throttle {
 	// New fails only for a size below one.
 	addresses, _ := lru.New[netip.Prefix, *attempts](maxAddresses)
 	proven, _ := lru.New[[sha256.Size]byte, struct{}](maxProvenTokens)
-	return &Throttle{addresses: addresses, proven: proven}
+	return &Throttle{addresses: addresses, proven: proven, bursts: bursts{open: map[burstKey]*burst{}}}
 }
 
 // fail counts a wrong credential, and returns the answer to it.

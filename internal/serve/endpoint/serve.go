@@ -114,6 +114,9 @@ func (e *Endpoint) authenticator() mcp.Authenticator {
 
 // ownerOf says whose share of the server a request takes.
 func (e *Endpoint) ownerOf(r *http.Request, caller *agent.Agent) mcp.Owner {
+	if caller == nil {
+		return mcp.Owner{Name: "unknown" + e.atAddress(r)}
+	}
 	owner := mcp.Owner{Name: caller.Principal()}
 	name := caller.Identity().Agent
 	for _, rule := range e.Rules {
@@ -124,8 +127,12 @@ func (e *Endpoint) ownerOf(r *http.Request, caller *agent.Agent) mcp.Owner {
 		owner.IsShared = !owner.IsPerson && !rule.Auth.Anonymous
 		if rule.Auth.Anonymous {
 			// All who bring no credential are one principal, and only their addresses tell them apart.
-			owner.Name += "@" + admit.SubnetOf(e.Spec.Host.ClientIP(r)).String()
+			owner.Name += e.atAddress(r)
 		}
 	}
 	return owner
+}
+
+func (e *Endpoint) atAddress(r *http.Request) string {
+	return "@" + admit.SubnetOf(e.Spec.Host.ClientIP(r)).String()
 }

@@ -35,7 +35,7 @@ type exchange struct {
 	refusalID string  // the request id that a refusal answers; empty for null
 
 	owner           Owner
-	ticket          *load.Ticket // nil until the caller is known
+	ticket          *load.Ticket // nil until the caller is known, or refused for load
 	readingBody     atomic.Bool
 	refusalReported bool
 }
@@ -93,6 +93,10 @@ func (x *exchange) refuse(err error) {
 
 func (x *exchange) authenticate() error {
 	admitted, err := x.settings.Authenticate(x.request)
+	if fault.LimitOf(err) != "" {
+		// A stranger's refusals are slowed down and logged like anybody's.
+		x.openTicket()
+	}
 	if err != nil {
 		return x.authenticationError(err)
 	}

@@ -49,9 +49,11 @@ func (s *Server) Execute(ctx context.Context, caller *agent.Agent, request agent
 
 // openTicket starts counting what the request holds. The caller must call closeTicket.
 func (x *exchange) openTicket() {
-	x.owner = Owner{Name: x.agent.Principal()}
-	if x.settings.OwnerOf != nil {
+	switch {
+	case x.settings.OwnerOf != nil:
 		x.owner = x.settings.OwnerOf(x.request, x.agent)
+	case x.agent != nil:
+		x.owner = Owner{Name: x.agent.Principal()}
 	}
 	ctx, ticket := x.server.load.Open(x.request.Context(), x.owner.Name, x.interrupt)
 	if x.owner.IsShared {

@@ -228,6 +228,29 @@ func openStreams(f *fixture, name string) int {
 	}
 }
 
+func TestARefusalBeforeTheCallerIsKnownIsDelayedAndNamesAnOwner(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var reported refusals
+		f := newFixture(t, reported.watch)
+		f.config.Authenticate = func(*http.Request) (*agent.Agent, error) {
+			return nil, fault.LimitNewCallers.Refusal(time.Second, "Too many.")
+		}
+		f.config.OwnerOf = func(*http.Request, *agent.Agent) Owner { return Owner{Name: "somewhere"} }
+		f.server.Configure(f.config)
+
+		start := time.Now()
+		got := f.as("alice").rpc("ping", "{}")
+		if waited := time.Since(start); got.Header().Get("Retry-After") == "" || waited != refusalDelay {
+			t.Errorf("after %s the answer is %+v", waited, got)
+		}
+		reported.want(t, fault.LimitNewCallers)
+		if !strings.Contains(f.log.String(), "principal=somewhere") {
+			t.Errorf("the log is %s", f.log.String())
+		}
+		f.wantIdle()
+	})
+}
+
 func TestStreamsAreSharedOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, func(f *fixture) { f.config.MaxStreams = 20 })

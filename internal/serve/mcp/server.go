@@ -51,7 +51,8 @@ type Config struct {
 	AlwaysOnPage bool
 	// NamesClients keeps what a client calls itself in its session id, for previews and the journal.
 	NamesClients bool
-	// OwnerOf, if set, says whose share a request takes. Default: its principal's.
+	// OwnerOf, if set, says whose share a request takes. Default: its principal's. The agent is nil
+	// for a request that was refused for load before its caller was known.
 	OwnerOf func(*http.Request, *agent.Agent) Owner
 	// Refused, if set, is told of each refusal for load.
 	Refused func(fault.Limit)
