@@ -17,7 +17,9 @@ import (
 )
 
 var (
-	duration = flag.Duration("duration", 20*time.Second, "how long each flood lasts")
+	duration = flag.Duration("duration", 20*time.Second, "how long each flood lasts alone")
+	// A minute takes in the rate limit's window, and a round of the time-outs of bodies and replies.
+	together = flag.Duration("together", time.Minute, "how long the floods last together")
 	// Caddy sets this itself from a container's limit. The binary's own pages take some 60 MB more.
 	memoryLimit = flag.String("memlimit", "200MiB", "Caddy's GOMEMLIMIT, or off")
 )
@@ -29,16 +31,18 @@ const (
 	caddyCap, mongoCap = 1000 * megabyte, 1500 * megabyte
 	settleTime         = 5 * time.Second
 	warmUp             = 5 * time.Second
+	// onset is the start of a flood, when its callers have yet to be told from others.
+	onset = 10 * time.Second
 )
 
 // BenchmarkSiege runs each flood alone, and then all together. It needs Linux, for /proc.
 func BenchmarkSiege(b *testing.B) {
 	for _, f := range floods() {
-		b.Run(f.name, func(b *testing.B) { besiege(b, f) })
+		b.Run(f.name, func(b *testing.B) { besiege(b, *duration, f) })
 	}
 	oneOfEach := slices.DeleteFunc(floods(), func(f flood) bool { return f.isVariant })
-	b.Run("all_together", func(b *testing.B) { besiege(b, oneOfEach...) })
-	b.Run("every_variant", func(b *testing.B) { besiege(b, floods()...) })
+	b.Run("all_together", func(b *testing.B) { besiege(b, *together, oneOfEach...) })
+	b.Run("every_variant", func(b *testing.B) { besiege(b, *together, floods()...) })
 	for _, o := range outages {
 		b.Run(o.name, func(b *testing.B) {
 			b.ReportMetric(float64(logLinesOf(b, o)), "log-lines")
@@ -50,6 +54,8 @@ func BenchmarkSiege(b *testing.B) {
 // latencies are the 99th percentiles of ordinary users' errands, and of the app's own requests.
 type latencies struct {
 	users, app time.Duration
+	// usersAtOnset is of the errands that ended within onset.
+	usersAtOnset time.Duration
 	// slowest is the longest request of either kind.
 	slowest time.Duration
 }
@@ -60,10 +66,10 @@ var quietLatencies = harness.Shared(func(tb testing.TB) latencies {
 	defer s.Kill()
 	clients := s.warmClients(tb)
 	s.runCrowd(tb, clients, warmUp) // Node.js is slow until it has compiled its hot paths
-	return s.runCrowd(tb, clients, *duration)
+	return s.runCrowd(tb, clients, *together)
 })
 
-func besiege(b *testing.B, floods ...flood) {
+func besiege(b *testing.B, lasting time.Duration, floods ...flood) {
 	b.Helper()
 	w := sharedWorld(b)
 	quiet := quietLatencies(b)
@@ -81,7 +87,7 @@ func besiege(b *testing.B, floods ...flood) {
 	for i, f := range floods {
 		running = append(running, startFlood(b, f, plans[i]))
 	}
-	besieged := s.runCrowd(b, clients, *duration)
+	besieged := s.runCrowd(b, clients, lasting)
 	for _, r := range running {
 		_ = r.input.Close() // all hang up at once
 	}
@@ -100,6 +106,7 @@ func besiege(b *testing.B, floods ...flood) {
 	figures := map[string]float64{
 		"x-users-p99":      float64(besieged.users) / float64(quiet.users),
 		"x-app-p99":        float64(besieged.app) / float64(quiet.app),
+		"x-users-onset":    float64(besieged.usersAtOnset) / float64(quiet.users),
 		"ms-slowest":       float64(besieged.slowest.Milliseconds()),
 		"MB-caddy":         float64(caddyPeak) / 1e6,
 		"MB-mongod-growth": float64(mongoPeak-mongoStart) / 1e6,
@@ -146,9 +153,11 @@ func (s *server) runCrowd(tb testing.TB, clients []client, lasting time.Duration
 			crowd.Go(func() { app.gather(tb, c, []errand{appErrand}, user+1, deadline) })
 		}
 	}
+	time.Sleep(min(onset, lasting))
+	usersAtOnset := users.p99()
 	crowd.Wait()
 	slowest := max(slices.Max(users.times), slices.Max(app.times))
-	return latencies{users: users.p99(), app: app.p99(), slowest: slowest}
+	return latencies{users: users.p99(), app: app.p99(), usersAtOnset: usersAtOnset, slowest: slowest}
 }
 
 type samples struct {
@@ -175,6 +184,8 @@ func (s *samples) gather(tb testing.TB, c client, errands []errand, seed int, de
 }
 
 func (s *samples) p99() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	slices.Sort(s.times)
 	return s.times[len(s.times)*99/100]
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
 	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
@@ -25,7 +26,7 @@ type flood struct {
 	hasArrived func(metrics) bool
 	// outcomes are how its requests may end, apart from refused.
 	outcomes []outcome
-	// isVariant marks what another flood sends too, by another version of HTTP or another route.
+	// isVariant marks what another flood sends too, by another version of HTTP, route or timing.
 	isVariant bool
 }
 
@@ -43,17 +44,17 @@ func floods() []flood {
 	for _, p := range []protocol{overHTTP1, overHTTP2, overHTTP3} {
 		all = append(all, unreadReplies(p), stalledBodies(p))
 	}
-	all = append(all, manyStreams(), endedSessions())
+	all = append(all, manyStreams(), endedSessions(), abandonedBursts())
 	return append(all, queryFloods()...)
 }
 
 // perConnection is how many requests share a connection, which is what HTTP/3 allows by default.
 const perConnection = 100
 
-// onManyConnections runs do for n requests at once, as the first account.
-func (f *flooder) onManyConnections(n int, p protocol, window int, do func(client, int)) {
+// onManyConnections runs do for n requests at once, as one account.
+func (f *flooder) onManyConnections(account, n int, p protocol, window int, do func(client, int)) {
 	atOnce(n/perConnection, func(connection int) {
-		c := f.client(0, p, window)
+		c := f.client(account, p, window)
 		atOnce(perConnection, func(i int) { do(c, connection*perConnection+i) })
 	})
 }
@@ -61,7 +62,7 @@ func (f *flooder) onManyConnections(n int, p protocol, window int, do func(clien
 func unreadReplies(p protocol) flood {
 	const requests, window = 1000, 1024
 	neverRead := func(ctx context.Context, f *flooder) {
-		f.onManyConnections(requests, p, window, func(c client, _ int) {
+		f.onManyConnections(0, requests, p, window, func(c client, _ int) {
 			body := rpcBody("tools/list", "{}")
 			_, _ = c.start(ctx, http.MethodPost, strings.NewReader(body), len(body)) //nolint:bodyclose // never read
 		})
@@ -88,7 +89,7 @@ func stalledBodies(p protocol) flood {
 	const undeclared, nearlyWhole = 1000, 500
 	almost := strings.Repeat(" ", megabyte-1)
 	send := func(ctx context.Context, f *flooder) {
-		f.onManyConnections(undeclared+nearlyWhole, p, 0, func(c client, i int) {
+		f.onManyConnections(0, undeclared+nearlyWhole, p, 0, func(c client, i int) {
 			sent, length := "{", -1
 			if i%3 == 0 {
 				sent, length = almost, megabyte
@@ -142,6 +143,29 @@ func endedSessions() flood {
 	return flood{
 		name: "ended_sessions", accounts: accounts, send: send, hasArrived: refusedFor("ended_sessions"),
 		outcomes: []outcome{served},
+	}
+}
+
+// abandonedBursts has one new account after another send a burst, and hang up on half of it.
+func abandonedBursts() flood {
+	const accounts, requests, patience = 6, 300, 10 * time.Millisecond
+	send := func(ctx context.Context, f *flooder) {
+		for account := range accounts {
+			f.onManyConnections(account, requests, overHTTP2, 0, func(c client, i int) {
+				c.send(ctx, http.MethodOptions, "") // connects, and has nobody looked up
+				impatient, hangUp := context.WithTimeout(ctx, patience)
+				defer hangUp()
+				own := ctx
+				if i%2 == 0 {
+					own = impatient
+				}
+				f.count(own, c.rpc(own, "ping", "{}"))
+			})
+		}
+	}
+	return flood{
+		name: "abandoned_bursts", accounts: accounts, send: send,
+		outcomes: []outcome{served, dropped}, isVariant: true,
 	}
 }
 
