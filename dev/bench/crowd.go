@@ -9,6 +9,7 @@ import (
 )
 
 const (
+	crowdTurn = 3 * time.Second
 	// crowdTurns run with no break, for longer than it takes until each caller's probe is renewed.
 	crowdTurns = 16
 	// fewTurns come before the crowd's, and again after them.
@@ -55,14 +56,14 @@ func (l *lab) compareCrowd(ctx context.Context, s settings, few, many *contender
 	questions := few.app.questions(get, false)
 	quiet := &trial{work: get, contender: few, questions: questions}
 	crowded := &trial{work: get, contender: many, questions: questions}
-	if err := l.takeTurns(ctx, quiet, fewTurns, s.turn); err != nil {
+	if err := l.takeTurns(ctx, quiet, fewTurns); err != nil {
 		return err
 	}
 	arrival, err := many.callAllAtOnce(ctx, questions[0])
 	if err != nil {
 		return err
 	}
-	if err := l.takeTurns(ctx, crowded, crowdTurns, s.turn); err != nil {
+	if err := l.takeTurns(ctx, crowded, crowdTurns); err != nil {
 		return err
 	}
 	resident, peak, err := many.memory()
@@ -75,7 +76,7 @@ func (l *lab) compareCrowd(ctx context.Context, s settings, few, many *contender
 			return err
 		}
 	}
-	if err := l.takeTurns(ctx, quiet, fewTurns, s.turn); err != nil {
+	if err := l.takeTurns(ctx, quiet, fewTurns); err != nil {
 		return err
 	}
 	text.row("%s | %.1f | %.0f | %.0f | %.2f | %.1f | %d | %d", few.name, arrival.Seconds(), quiet.mean(),
@@ -84,9 +85,9 @@ func (l *lab) compareCrowd(ctx context.Context, s settings, few, many *contender
 }
 
 // takeTurns begins with one that only warms up.
-func (l *lab) takeTurns(ctx context.Context, t *trial, turns int, length time.Duration) error {
+func (l *lab) takeTurns(ctx context.Context, t *trial, turns int) error {
 	for n := range turns + 1 {
-		done, err := l.takeTurn(ctx, t, length)
+		done, err := l.takeTurn(ctx, t, crowdTurn)
 		if err != nil {
 			return err
 		}

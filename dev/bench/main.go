@@ -28,8 +28,9 @@ type settings struct {
 
 func main() {
 	s := settings{only: regexp.MustCompile("")}
-	flag.IntVar(&s.turns, "turns", 7, "turns that each server gets at each kind of call; the median counts")
-	flag.DurationVar(&s.turn, "turn", 3*time.Second, "the length of a turn")
+	flag.IntVar(&s.turns, "turns", 41, "turns that each server gets at each kind of call; the median counts")
+	// A shared machine changes speed within seconds, so only short turns are compared like with like.
+	flag.DurationVar(&s.turn, "turn", 500*time.Millisecond, "the length of a turn")
 	flag.IntVar(&s.rounds, "rounds", 3, "runs of each guarded total, bulk update and download")
 	flag.TextVar(s.only, "only", regexp.MustCompile(""), `a pattern for the "<work>/<server>" pairs to run`)
 	flag.BoolVar(&s.scale, "scale", false,
@@ -138,7 +139,7 @@ type lab struct {
 
 func (l *lab) open(ctx context.Context) (err error) {
 	progress("Building Caddy")
-	l.caddyBinary, err = stack.BuildCaddy(ctx, false)
+	l.caddyBinary, err = stack.BuildCaddy(ctx)
 	if err != nil {
 		return err
 	}

@@ -16,8 +16,12 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// connections is how many calls are in flight, each followed at once by the next.
-const connections = 16
+const (
+	// connections is how many calls are in flight, each followed at once by the next.
+	connections = 16
+	// warmUp is the length of a first turn, which only warms caches and compilers.
+	warmUp = 3 * time.Second
+)
 
 // A turn is what one contender did with one work in one stretch of time.
 type turn struct {
@@ -60,14 +64,18 @@ func (l *lab) measure(ctx context.Context, s settings, contenders []*contender) 
 }
 
 // rotate gives the trials of one work their turns in rotation, so that a busy moment on the machine
-// hits all alike. Round 0 only warms caches and compilers.
+// hits all alike.
 func (l *lab) rotate(ctx context.Context, s settings, trials results) error {
 	for round := range s.turns + 1 {
+		length := s.turn
+		if round == 0 {
+			length = warmUp
+		}
 		for i, t := range trials {
-			if i == 0 {
+			if i == 0 && round%10 == 0 {
 				progress("%s: round %d of %d", t.work, round, s.turns)
 			}
-			done, err := l.takeTurn(ctx, t, s.turn)
+			done, err := l.takeTurn(ctx, t, length)
 			if err != nil {
 				return fmt.Errorf("%s, %s: %w", t.contender.name, t.work, err)
 			}

@@ -71,7 +71,7 @@ func (r results) print(w io.Writer, contenders []*contender) error {
 			t.work, t.contender.name, m.perSecond, ms(m.median), ms(m.p99), ms(m.serverCPU), ms(m.stackCPU))
 	}
 
-	text.table("Work", "Server", "Against", "Ratio (range)", "Target")
+	text.table("Work", "Server", "Against", "Ratio (quartiles)", "Target")
 	for _, c := range comparisons {
 		ours, theirs := r.find(c.work, c.ours), r.find(c.work, c.theirs)
 		if ours == nil || theirs == nil {
@@ -81,9 +81,10 @@ func (r results) print(w io.Writer, contenders []*contender) error {
 		for round := range ratios {
 			ratios[round] = ours.turns[round].perSecond / theirs.turns[round].perSecond
 		}
+		slices.Sort(ratios)
 		ratio := median(ratios)
 		text.row("%s | %s | %s | %.2f (%.2f–%.2f) | %.2f, %s",
-			c.work, c.ours, c.theirs, ratio, slices.Min(ratios), slices.Max(ratios),
+			c.work, c.ours, c.theirs, ratio, ratios[len(ratios)/4], ratios[len(ratios)*3/4],
 			c.target, verdict(ratio >= c.target))
 	}
 
