@@ -55,32 +55,43 @@ type Account struct {
 	Installation string `json:"-"`
 }
 
+type loginBody struct {
+	Username string                 `json:"username,omitempty"`
+	Email    string                 `json:"email,omitempty"`
+	Password string                 `json:"password"`
+	AuthData map[string]loginFactor `json:"authData,omitempty"`
+}
+
+type loginFactor struct {
+	Token string `json:"token"`
+}
+
 // LogIn starts a session as one of the app's own clients would, so lockout, MFA and triggers all apply.
 func (c *Client) LogIn(ctx context.Context, login Login) (Account, error) {
-	type factor struct {
-		Token string `json:"token"`
-	}
-	body := struct {
-		Username string            `json:"username"`
-		Password string            `json:"password"`
-		AuthData map[string]factor `json:"authData,omitempty"`
-	}{Username: login.Name, Password: login.Password}
+	body := loginBody{Password: login.Password}
 	if login.Code != "" {
-		body.AuthData = map[string]factor{"mfa": {login.Code}}
+		body.AuthData = map[string]loginFactor{"mfa": {login.Code}}
 	}
-	if login.Code == SendCode {
-		// With an SMS, Parse Server saves the request's username, even if that is the user's email.
-		user, err := c.UserNamed(ctx, login.Name)
-		if err != nil {
-			return Account{}, err
+	// With an SMS, Parse Server saves the request's members to the user, and its username also matches an
+	// email. So a name goes as a username only once it has failed as an email, which matches nothing else.
+	if login.Code == SendCode && strings.Contains(login.Name, "@") {
+		byEmail := body
+		byEmail.Email = login.Name
+		account, err := c.postLogin(ctx, byEmail)
+		if !errors.Is(err, ErrWrongLogin) {
+			return account, err
 		}
-		body.Username = cmp.Or(user.Username, login.Name)
 	}
+	body.Username = login.Name
+	return c.postLogin(ctx, body)
+}
+
+func (c *Client) postLogin(ctx context.Context, body loginBody) (Account, error) {
 	request, err := c.newWithBody(ctx, http.MethodPost, LoginRoute, body)
 	if err != nil {
 		return Account{}, err
 	}
-	account := Account{Name: login.Name, Installation: installationPrefix + rand.Text()}
+	account := Account{Name: cmp.Or(body.Username, body.Email), Installation: installationPrefix + rand.Text()}
 	request.Header.Set("X-Parse-Installation-Id", account.Installation)
 	if err := c.send(request, Credential{}, into(&account)); err != nil {
 		return Account{}, loginFailure(err)

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -34,9 +35,14 @@ func TestMain(m *testing.M) { harness.Main(m) }
 
 var sharedApp = harness.Shared(func(tb testing.TB) *harness.App {
 	mfa := stack.Object{"enabled": true, "options": []string{"TOTP", "SMS"}}
+	mailer, err := filepath.Abs("testdata/mail.js")
+	harness.Check(tb, err)
 	app := harness.NewApp(tb, stack.ParseOptions{
 		Cloud: "testdata/cloud.js",
-		Extra: stack.Object{"auth": stack.Object{"mfa": mfa}},
+		Extra: stack.Object{
+			"auth": stack.Object{"mfa": mfa}, "verifyUserEmails": true, "emailAdapter": mailer,
+			"appName": "Example", "publicServerURL": "http://127.0.0.1/parse",
+		},
 	})
 	signUp(tb, app, "ann", stack.Object{"email": "ann@example.com"})
 	return app

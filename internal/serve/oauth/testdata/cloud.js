@@ -10,3 +10,12 @@ Parse.Cloud.beforeLogin(({ object }) => {
   if (object.get("fault") === "bug") return object.get("plan").name;
   if (object.get("fault")) throw new Error(object.get("fault"));
 });
+
+Parse.Cloud.afterFind(Parse.User, async ({ objects }) => {
+  const masks = await new Parse.Query("Mask").find({ useMasterKey: true });
+  for (const user of objects) {
+    const mask = masks.find((row) => row.get("userId") === user.id);
+    if (mask) user.set("username", mask.get("shownAs"));
+  }
+  return objects;
+});

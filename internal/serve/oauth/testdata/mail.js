@@ -1,0 +1,2 @@
+// An email adapter that drops every message.
+module.exports = () => ({ sendMail: async () => {} });
