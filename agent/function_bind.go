@@ -98,7 +98,7 @@ func (r *loadedRow) field(path []string) (gjson.Result, bool) {
 	for _, key := range path[1:] {
 		value = value.Get(gjson.Escape(key))
 	}
-	isShown := shown.Exists() && !strings.Contains(shown.Raw, `"__redacted":true`)
+	isShown := shown.Exists() && !holdsBlanked(shown.Raw)
 	return value, isShown && value.Type != gjson.Null
 }
 

@@ -288,7 +288,8 @@ func (p *planner) showsWrite(row security.Row, entry journal.Entry) bool {
 	}
 	differs := func(field journal.Field) bool {
 		isRelation := p.columnType(field.Name) == security.TypeRelation
-		return isRelation || !sameValue(columnIn(row, field.Name), gjson.ParseBytes(field.After))
+		r := p.reverterOf(field.Name, false)
+		return isRelation || !r.looksSame(columnIn(row, field.Name), gjson.ParseBytes(field.After))
 	}
 	return len(entry.Fields) > 0 && !slices.ContainsFunc(entry.Fields, differs)
 }

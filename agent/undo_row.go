@@ -85,11 +85,12 @@ func (p *planner) restore(
 ) (*rowEdit, error) {
 	var values compactjson.Object
 	var edited, hidden, unseen, refused []string
+	isSavedSince := mayBeSavedSince(entry.Saved, row, stored)
 	for _, field := range entry.Fields {
 		current := columnIn(stored, field.Name)
 		isHidden := p.hides(ctx, row, field, current)
 		// Comparing a hidden value with one that the caller has written would let them test guesses.
-		if isHidden && mayBeSavedSince(entry.Saved, row, stored) {
+		if isHidden && isSavedSince {
 			unseen = append(unseen, field.Name)
 			continue
 		}
@@ -97,20 +98,25 @@ func (p *planner) restore(
 			refused = append(refused, field.Name)
 			continue
 		}
-		value, left := p.oldValue(field, current)
-		isRefused, err := p.refusesValue(ctx, row, field.Name, value)
+		var r reverter
+		if !isHidden {
+			r = p.reverterOf(field.Name, isSavedSince)
+		}
+		old := p.oldValue(r, field, current)
+		isRefused, err := p.refusesValue(ctx, row, field.Name, old.value)
 		if err != nil {
 			return nil, err
 		}
-		if value != "" && !isRefused {
-			values.Add(field.Name, value)
+		if old.value != "" && !isRefused {
+			values.Add(field.Name, old.value)
 		}
 		if isHidden {
 			// What became of it depends on its value, so the caller is not told.
 			hidden = append(hidden, field.Name)
 			continue
 		}
-		edited = append(edited, left...)
+		edited = append(edited, old.edited...)
+		unseen = append(unseen, old.unseen...)
 		if isRefused {
 			refused = append(refused, field.Name)
 		}
@@ -161,16 +167,13 @@ func (p *planner) hides(ctx context.Context, row *loadedRow, field journal.Field
 	return slices.ContainsFunc(field.Keys, func(key string) bool { return holdsConcealed(access, members[key]) })
 }
 
-// holdsConcealed reports whether a value has a pointer that the caller is shown blank.
+// holdsConcealed reports whether a stored value has a pointer that the caller is shown blank.
 func holdsConcealed(access *security.Access, value gjson.Result) bool {
-	isConcealed := func(class gjson.Result) bool { return class.Str != "" && access.Conceals(class.Str) }
-	if slices.ContainsFunc(value.Get("@dig:className").Array(), isConcealed) {
-		return true
-	}
-	// Text is blanked too, if it spells a pointer as MongoDB stores one.
-	shown := access.Shape(json.RawMessage(value.Raw))
-	return strings.Contains(string(shown), `"__redacted":true`)
+	return holdsBlanked(string(access.Shape(json.RawMessage(value.Raw))))
 }
+
+// holdsBlanked reports whether shaped JSON has a blanked pointer at any depth.
+func holdsBlanked(shaped string) bool { return strings.Contains(shaped, `"__redacted":true`) }
 
 func columnAlone(name, value string) json.RawMessage {
 	var alone compactjson.Object
@@ -211,33 +214,56 @@ func (p *planner) checkRestore(ctx context.Context, row *loadedRow, values json.
 	return write, p.checkTargets(ctx, write)
 }
 
-// oldValue returns what to send a column, if anything, and the paths in it that have changed since.
-func (p *planner) oldValue(field journal.Field, current gjson.Result) (value string, edited []string) {
+// A restoration is what an undo makes of one column.
+type restoration struct {
+	// value is what to send, if anything.
+	value string
+	// The paths that are left alone have changed since, or may hold something hidden that has.
+	edited, unseen []string
+}
+
+func (p *planner) oldValue(r reverter, field journal.Field, current gjson.Result) restoration {
 	before, after := gjson.ParseBytes(field.Before), gjson.ParseBytes(field.After)
-	switch {
-	case len(field.Linked)+len(field.Unlinked) > 0:
-		return p.oldLinks(field), nil
-	case sameValue(before, after):
-		return "", nil
-	case sameValue(current, after):
-		return cmp.Or(before.Raw, unsetColumn), nil
-	case len(field.Keys) == 0 || !current.IsObject():
-		return "", []string{field.Name}
+	if len(field.Linked)+len(field.Unlinked) > 0 {
+		return restoration{value: p.oldLinks(field)}
 	}
-	// Only some keys were written, so an edit of another does not stand in the way.
+	if r.looksSame(before, after) {
+		return restoration{}
+	}
+	left := restoration{edited: []string{field.Name}}
+	if r.looksSame(current, after) {
+		if old, ok := r.revert(before, after, current); ok {
+			return restoration{value: cmp.Or(old.Raw, unsetColumn)}
+		}
+		left = restoration{unseen: []string{field.Name}}
+	}
+	if len(field.Keys) == 0 || !current.IsObject() {
+		return left
+	}
+	return oldKeys(r, field, current)
+}
+
+// oldKeys is for a column of which only some keys were written, so an edit of another is not in the way.
+func oldKeys(r reverter, field journal.Field, current gjson.Result) restoration {
+	before, after, now := gjson.ParseBytes(field.Before).Map(), gjson.ParseBytes(field.After).Map(), current.Map()
+	var result restoration
 	restored := current
 	for _, key := range field.Keys {
-		old, written := before.Map()[key], after.Map()[key]
-		if sameValue(current.Map()[key], written) {
-			restored = withKey(restored, key, old)
-		} else {
-			edited = append(edited, field.Name+"."+key)
+		if !r.looksSame(now[key], after[key]) {
+			result.edited = append(result.edited, field.Name+"."+key)
+			continue
 		}
+		old, ok := r.revert(before[key], after[key], now[key])
+		if !ok {
+			result.unseen = append(result.unseen, field.Name+"."+key)
+			continue
+		}
+		restored = withKey(restored, key, old)
 	}
-	if sameValue(restored, current) {
-		return "", edited
+	if !r.looksSame(restored, current) {
+		result.value = restored.Raw
 	}
-	return restored.Raw, edited
+	return result
 }
 
 type relationOperation struct {
