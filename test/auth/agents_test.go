@@ -24,8 +24,8 @@ func TestMatchChoosesAmongScopes(t *testing.T) {
 	wantTitles(t, c.With("X-As", "remote"), "Note", "everyone")
 	wantTitles(t, c.With("X-As", "bob"), "Note", "bob", "everyone")
 	wantTitles(t, c, "Note", "everyone")
-	wantStatus(t, c.With("X-As", "ended"), http.StatusUnauthorized)
-	wantStatus(t, bearer(c, "wrong").With("X-As", "boss"), http.StatusUnauthorized)
+	c.With("X-As", "ended").WantStatus(t, http.StatusUnauthorized)
+	bearer(c, "wrong").With("X-As", "boss").WantStatus(t, http.StatusUnauthorized)
 }
 
 func TestToolsClassesAndFiltersNarrow(t *testing.T) {
@@ -96,8 +96,8 @@ func TestRateLimitsAndSessionsBelongToThePrincipal(t *testing.T) {
 	wantCallsLeft(t, red, 2)
 	wantCallsLeft(t, bearer(red, "new"), 0)
 	wantCallsLeft(t, bearer(c, "old").With("X-Team", "blue"), 2)
-	wantStatus(t, red.With("X-Team", "blue"), http.StatusForbidden)
-	wantStatus(t, bearer(c, "old"), http.StatusUnauthorized)
+	red.With("X-Team", "blue").WantStatus(t, http.StatusForbidden)
+	bearer(c, "old").WantStatus(t, http.StatusUnauthorized)
 }
 
 func TestRevocationTakesEffectAfterCacheTTL(t *testing.T) {
@@ -121,7 +121,7 @@ func TestRevocationTakesEffectAfterCacheTTL(t *testing.T) {
 	wantTitles(t, long, "Ticket", "globex")
 
 	harness.Check(t, d.As(user.SessionToken).LogOut(t.Context()))
-	wantStatus(t, uncached, http.StatusUnauthorized)
+	uncached.WantStatus(t, http.StatusUnauthorized)
 	harness.Eventually(t, "the session to stop counting", func() bool {
 		return brief.RPC(t, "ping", nil).Status == http.StatusUnauthorized
 	})
@@ -138,7 +138,7 @@ func TestWireOptionsReachTheEndpoint(t *testing.T) {
 		"http://mcp.example.com": http.StatusOK, "https://app.example.com": http.StatusOK,
 		"https://edge.example.com": http.StatusOK, "https://other.example.com": http.StatusForbidden,
 	} {
-		wantStatus(t, c.With("Origin", origin), want)
+		c.With("Origin", origin).WantStatus(t, want)
 	}
 	if got := c.Call(t, "whoami", nil); got.IsError || got.Structured != nil {
 		t.Errorf("got %+v, want text alone", got)

@@ -43,21 +43,21 @@ func TestFailedAttemptsAreThrottledByAddress(t *testing.T) {
 	c := harness.Caller{URL: caddy.URL + "/mcp"}.With("X-Forwarded-For", "2001:db8::1")
 
 	for range 2 * allowedFailures {
-		wantStatus(t, c, http.StatusUnauthorized)
+		c.WantStatus(t, http.StatusUnauthorized)
 	}
-	wantStatus(t, bearer(c, "good"), http.StatusOK)
-	wantStatus(t, bearer(c, "mistyped"), http.StatusUnauthorized)
+	bearer(c, "good").WantStatus(t, http.StatusOK)
+	bearer(c, "mistyped").WantStatus(t, http.StatusUnauthorized)
 	if got := parseRequests.Load(); got != 0 {
 		t.Errorf("loading and checking fixed tokens sent Parse Server %d requests", got)
 	}
-	wantStatus(t, bearer(c, d.ann.SessionToken), http.StatusOK)
+	bearer(c, d.ann.SessionToken).WantStatus(t, http.StatusOK)
 	for i := range allowedFailures - 1 {
-		wantStatus(t, bearer(c, "r:wrong"+strconv.Itoa(i)), http.StatusUnauthorized)
+		bearer(c, "r:wrong"+strconv.Itoa(i)).WantStatus(t, http.StatusUnauthorized)
 	}
 
 	before, neighbour := parseRequests.Load(), c.With("X-Forwarded-For", "2001:db8::2")
 	for _, token := range []string{"mistyped", "r:wrong", d.bob.SessionToken} {
-		got := wantStatus(t, bearer(neighbour, token), http.StatusTooManyRequests)
+		got := bearer(neighbour, token).WantStatus(t, http.StatusTooManyRequests)
 		if got.Header.Get("Retry-After") == "" {
 			t.Error("429 without Retry-After")
 		}
@@ -65,10 +65,10 @@ func TestFailedAttemptsAreThrottledByAddress(t *testing.T) {
 	if got := parseRequests.Load() - before; got != 0 {
 		t.Errorf("a throttled address sent Parse Server %d requests", got)
 	}
-	wantStatus(t, c, http.StatusUnauthorized)
-	wantStatus(t, bearer(c, "good"), http.StatusOK)
-	wantStatus(t, bearer(c, d.ann.SessionToken), http.StatusOK)
-	wantStatus(t, bearer(c, d.bob.SessionToken).With("X-Forwarded-For", "2001:db8:0:1::1"), http.StatusOK)
+	c.WantStatus(t, http.StatusUnauthorized)
+	bearer(c, "good").WantStatus(t, http.StatusOK)
+	bearer(c, d.ann.SessionToken).WantStatus(t, http.StatusOK)
+	bearer(c, d.bob.SessionToken).With("X-Forwarded-For", "2001:db8:0:1::1").WantStatus(t, http.StatusOK)
 }
 
 func TestParseServerDownIsNotAWrongCredential(t *testing.T) {
@@ -78,7 +78,7 @@ func TestParseServerDownIsNotAWrongCredential(t *testing.T) {
 	c := serve(t, app, agent("users", "auth parse_session")+agent("tools", "auth token t", "scope master"))
 
 	for range allowedFailures + 1 {
-		wantStatus(t, bearer(c, user.SessionToken), http.StatusServiceUnavailable)
+		bearer(c, user.SessionToken).WantStatus(t, http.StatusServiceUnavailable)
 	}
 	query(t, bearer(c, "t"), "Note").WantError(t, "unavailable")
 

@@ -25,16 +25,16 @@ func TestTokens(t *testing.T) {
 
 	wantTitles(t, bearer(c, fromEnv).With("X-Run", "17"), "Note", allNotes...)
 	wantTitles(t, c.With("X-MCP-API-Key", fromFile), "Note", allNotes...)
-	wantStatus(t, c.With("Authorization", "bearer  "+fromFile), http.StatusOK)
+	c.With("Authorization", "bearer  "+fromFile).WantStatus(t, http.StatusOK)
 	for _, wrong := range []string{
 		"", " ", fromEnv[1:], fromEnv + "x", "{env.TOKEN}", d.MasterKey, d.ann.SessionToken,
 	} {
-		wantStatus(t, bearer(c, wrong), http.StatusUnauthorized)
+		bearer(c, wrong).WantStatus(t, http.StatusUnauthorized)
 	}
 
 	session := inSession(t, bearer(c, fromEnv))
-	wantStatus(t, session, http.StatusOK)
-	wantStatus(t, bearer(session, fromFile), http.StatusForbidden)
+	session.WantStatus(t, http.StatusOK)
+	bearer(session, fromFile).WantStatus(t, http.StatusForbidden)
 
 	for _, path := range []string{"/", "/mcp/", "/mcpx"} {
 		if got := (harness.Caller{URL: caddy.URL + path}).Send(t, http.MethodGet, "").Body; got != "next" {
@@ -64,9 +64,9 @@ func TestParseSessions(t *testing.T) {
 	for _, wrong := range []harness.Caller{
 		c, bearer(c, "r:unknown"), bearer(c, d.MasterKey), c.With("X-Parse-Session-Token", " "),
 	} {
-		wantStatus(t, wrong, http.StatusUnauthorized)
+		wrong.WantStatus(t, http.StatusUnauthorized)
 	}
-	wantStatus(t, bearer(inSession(t, bearer(c, d.ann.SessionToken)), d.bob.SessionToken), http.StatusForbidden)
+	bearer(inSession(t, bearer(c, d.ann.SessionToken)), d.bob.SessionToken).WantStatus(t, http.StatusForbidden)
 }
 
 func TestBehindBasicAuth(t *testing.T) {
@@ -85,11 +85,11 @@ func TestBehindBasicAuth(t *testing.T) {
 
 	wantTitles(t, as(c, "acme:sesame"), "Ticket", "acme")
 	wantTitles(t, as(c, "globex:sesame"), "Ticket", "globex")
-	wantStatus(t, as(c, "acme:wrong"), http.StatusUnauthorized)
-	wantStatus(t, as(inSession(t, as(c, "acme:sesame")), "globex:sesame"), http.StatusForbidden)
+	as(c, "acme:wrong").WantStatus(t, http.StatusUnauthorized)
+	as(inSession(t, as(c, "acme:sesame")), "globex:sesame").WantStatus(t, http.StatusForbidden)
 
 	// Where basic_auth did not run, its placeholder is unknown.
-	wantStatus(t, as(harness.Caller{URL: c.URL + "?unguarded=1"}, "acme:sesame"), http.StatusUnauthorized)
+	as(harness.Caller{URL: c.URL + "?unguarded=1"}, "acme:sesame").WantStatus(t, http.StatusUnauthorized)
 }
 
 func TestBehindForwardAuth(t *testing.T) {
@@ -116,10 +116,10 @@ func TestBehindForwardAuth(t *testing.T) {
 	c := harness.Caller{URL: caddy.URL + "/mcp"}
 
 	wantTitles(t, c.With("Cookie", "who=ann"), "Note", "ann", "everyone")
-	wantStatus(t, c, http.StatusForbidden)
-	wantStatus(t, c.With("Cookie", "who=no-name").With("Remote-User", "ann"), http.StatusUnauthorized)
+	c.WantStatus(t, http.StatusForbidden)
+	c.With("Cookie", "who=no-name").With("Remote-User", "ann").WantStatus(t, http.StatusUnauthorized)
 	// The blank session token falls back neither to another scope nor to the next agent.
-	wantStatus(t, c.With("Cookie", "who=no-session"), http.StatusUnauthorized)
+	c.With("Cookie", "who=no-session").WantStatus(t, http.StatusUnauthorized)
 }
 
 func TestNoCredential(t *testing.T) {
@@ -134,7 +134,7 @@ func TestNoCredential(t *testing.T) {
 	wantTitles(t, c, "Note", allNotes...)
 	wantTitles(t, harness.Caller{URL: caddy.URL + "/proxied"}, "Note", "everyone")
 	for _, header := range []string{"Authorization", "X-MCP-API-Key", "X-Parse-Session-Token"} {
-		wantStatus(t, c.With(header, "wrong"), http.StatusUnauthorized)
-		wantStatus(t, c.With(header, " "), http.StatusUnauthorized)
+		c.With(header, "wrong").WantStatus(t, http.StatusUnauthorized)
+		c.With(header, " ").WantStatus(t, http.StatusUnauthorized)
 	}
 }

@@ -58,7 +58,7 @@ func TestReloadSwapsPolicyAndKeepsLiveState(t *testing.T) {
 
 	harness.Check(t, reload(t, caddy, site("public", "kept")))
 	wantTitles(t, kept, "Note", "everyone")
-	wantStatus(t, dropped, http.StatusUnauthorized)
+	dropped.WantStatus(t, http.StatusUnauthorized)
 	wantCallsLeft(t, bearer(c, "limited"), 0)
 	harness.Eventually(t, "the dropped token's stream to end", droppedEnded)
 	if keptEnded() {
@@ -160,6 +160,6 @@ func TestNodesWithOneSecretShareSessions(t *testing.T) {
 			"KEY="+strings.Repeat("k", 32)), "t")
 	}
 	id := inSession(t, node("secret {env.KEY}")).Header.Get(sessionHeader)
-	wantStatus(t, node("secret {env.KEY}").With(sessionHeader, id), http.StatusOK)
-	wantStatus(t, node("").With(sessionHeader, id), http.StatusNotFound)
+	node("secret {env.KEY}").With(sessionHeader, id).WantStatus(t, http.StatusOK)
+	node("").With(sessionHeader, id).WantStatus(t, http.StatusNotFound)
 }

@@ -72,15 +72,6 @@ func wantTitles(t *testing.T, c harness.Caller, class string, want ...string) {
 	}
 }
 
-func wantStatus(t *testing.T, c harness.Caller, want int) harness.Response {
-	t.Helper()
-	got := c.RPC(t, "ping", nil)
-	if got.Status != want {
-		t.Errorf("got HTTP %d, want %d: %s", got.Status, want, got.Body)
-	}
-	return got
-}
-
 func wantAgent(t *testing.T, c harness.Caller, want string) {
 	t.Helper()
 	var got struct{ Agent string }

@@ -118,7 +118,7 @@ func TestTheExampleServesAndLogsNoCredential(t *testing.T) {
 	c := harness.Caller{URL: caddy.URL + "/mcp"}
 
 	wantTitles(t, c.With("X-Parse-Session-Token", d.ann.SessionToken), "Ticket", "acme")
-	wantStatus(t, c.With("X-MCP-API-Key", token), http.StatusOK)
+	c.With("X-MCP-API-Key", token).WantStatus(t, http.StatusOK)
 	harness.Eventually(t, "the access log", func() bool { return strings.Count(caddy.Log(), "handled request") == 2 })
 	wantAbsent(t, "the log", caddy.Log(), token, d.ann.SessionToken, d.MasterKey)
 }

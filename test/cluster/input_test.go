@@ -79,7 +79,7 @@ func TestBadRequestsCostLittleMemory(t *testing.T) {
 	})
 	within(clients*16*mebibyte, "bodies a million deep", func() {
 		for range clients {
-			wantStatus(t, caller.Send(t, http.MethodPost, strings.Repeat("[", mebibyte)), http.StatusBadRequest)
+			caller.Send(t, http.MethodPost, strings.Repeat("[", mebibyte)).WantStatus(t, http.StatusBadRequest)
 		}
 	})
 	within(64*mebibyte, "200 bodies that promise 1 MiB and stop", func() {

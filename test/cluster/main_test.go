@@ -159,13 +159,6 @@ func at(caddy *harness.Caddy, caller harness.Caller) harness.Caller {
 	return caller
 }
 
-func wantStatus(tb testing.TB, got harness.Response, want int) {
-	tb.Helper()
-	if got.Status != want {
-		tb.Errorf("want HTTP %d, got %d: %s", want, got.Status, got.Body)
-	}
-}
-
 func inBothEras(t *testing.T, test func(t *testing.T, version string)) {
 	t.Helper()
 	for _, version := range []string{statelessVersion, sessionVersion} {

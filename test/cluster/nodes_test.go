@@ -54,7 +54,7 @@ func notify(t *testing.T, node *harness.Caddy, session string) (delivered bool) 
 	t.Helper()
 	got := harness.Caller{URL: node.AdminURL + "/parse_mcp/default/notify"}.
 		Send(t, http.MethodPost, fmt.Sprintf(`{"session_id":%q,"method":"notifications/job"}`, session))
-	wantStatus(t, got, http.StatusOK)
+	got.WantStatus(t, http.StatusOK)
 	return gjson.Get(got.Body, "delivered").Bool()
 }
 
@@ -72,15 +72,15 @@ func TestASessionIsTheSameOnEveryNode(t *testing.T) {
 	first := c.tenants[0].at(c.nodes[0]).InSession(t)
 	second, stranger := at(c.nodes[1], first), at(c.nodes[1], first)
 	stranger.Token = c.tenants[1].user.SessionToken
-	wantStatus(t, second.RPC(t, "ping", nil), http.StatusOK)
-	wantStatus(t, stranger.RPC(t, "ping", nil), http.StatusForbidden)
+	second.RPC(t, "ping", nil).WantStatus(t, http.StatusOK)
+	stranger.RPC(t, "ping", nil).WantStatus(t, http.StatusForbidden)
 
 	replaced := first.Listen(t)
 	stream := second.Listen(t)
 	replaced.AwaitEnd(t)
-	wantStatus(t, first.Send(t, http.MethodDelete, ""), http.StatusNoContent)
+	first.Send(t, http.MethodDelete, "").WantStatus(t, http.StatusNoContent)
 	stream.AwaitEnd(t)
-	wantStatus(t, second.RPC(t, "ping", nil), http.StatusNotFound)
+	second.RPC(t, "ping", nil).WantStatus(t, http.StatusNotFound)
 }
 
 func TestSubscriptionsFollowTheStreamFromNodeToNode(t *testing.T) {
@@ -148,12 +148,12 @@ func TestACallIsCancelledFromAnotherNode(t *testing.T) {
 	second, nonce := at(c.nodes[1], first), rand.Text()
 	call, yes := ask(t, first, nonce)
 	const cancel = `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}`
-	wantStatus(t, second.Send(t, http.MethodPost, cancel), http.StatusAccepted)
+	second.Send(t, http.MethodPost, cancel).WantStatus(t, http.StatusAccepted)
 	last := call.AwaitEnd(t)
 	if len(last) == 0 || !strings.Contains(string(last[len(last)-1].Result), "the call was cancelled") {
 		t.Errorf("the call ended with %+v", last)
 	}
-	wantStatus(t, second.Send(t, http.MethodPost, yes), http.StatusAccepted)
+	second.Send(t, http.MethodPost, yes).WantStatus(t, http.StatusAccepted)
 	c.wantEntries(t, nonce, 0)
 }
 
@@ -162,13 +162,13 @@ func TestAChosenIDIsClaimedOnEveryNodeAndNotifiedFromAny(t *testing.T) {
 	owner := c.tenants[0].at(c.nodes[0]).With("Mcp-Session-Id", id)
 	other := c.tenants[1].at(c.nodes[1]).With("Mcp-Session-Id", id)
 	stream := owner.Listen(t)
-	wantStatus(t, other.Send(t, http.MethodGet, ""), http.StatusForbidden)
+	other.Send(t, http.MethodGet, "").WantStatus(t, http.StatusForbidden)
 	if !notify(t, c.nodes[1], id) {
 		t.Fatal("not delivered")
 	}
 	wantNext(t, stream, "notifications/job")
 
-	wantStatus(t, at(c.nodes[1], owner).Send(t, http.MethodDelete, ""), http.StatusNoContent)
+	at(c.nodes[1], owner).Send(t, http.MethodDelete, "").WantStatus(t, http.StatusNoContent)
 	stream.AwaitEnd(t)
 	harness.Eventually(t, "nobody to listen", func() bool { return !notify(t, c.nodes[1], id) })
 	other.Listen(t)

@@ -31,7 +31,7 @@ func TestWithTheStoreDownNothingIsApproved(t *testing.T) {
 	c.valkey.Kill()
 	for _, node := range c.nodes {
 		refused := at(node, session).Send(t, http.MethodPost, yes)
-		if wantStatus(t, refused, http.StatusServiceUnavailable); refused.Header.Get("Retry-After") == "" {
+		if refused.WantStatus(t, http.StatusServiceUnavailable); refused.Header.Get("Retry-After") == "" {
 			t.Error("the refusal has no Retry-After")
 		}
 		at(node, caller).Call(t, "whoami", nil).WantError(t, "unavailable")
@@ -47,7 +47,7 @@ func TestWithTheStoreDownNothingIsApproved(t *testing.T) {
 	}
 	create(answer).Decode(t, &result)
 	result.WantError(t, "approval_denied") // the store came back empty
-	wantStatus(t, at(c.nodes[1], session).Send(t, http.MethodDelete, ""), http.StatusNoContent)
+	at(c.nodes[1], session).Send(t, http.MethodDelete, "").WantStatus(t, http.StatusNoContent)
 	c.wantEntries(t, nonce, 0)
 }
 
@@ -112,7 +112,7 @@ func TestANodeLoadsWithoutItsStoreAndJoinsOverTLS(t *testing.T) {
 	store := fmt.Sprintf("store redis {env.STORE} {\nca_file %s\n}", valkey.CAFile)
 	node := harness.StartCaddy(t, harness.Site(harness.Handler(c.app, store+users)), "STORE="+valkey.URL+"/3\r\n")
 	awaitReadiness(t, node, http.StatusServiceUnavailable)
-	wantStatus(t, c.tenants[0].at(node).RPC(t, "ping", nil), http.StatusServiceUnavailable)
+	c.tenants[0].at(node).RPC(t, "ping", nil).WantStatus(t, http.StatusServiceUnavailable)
 	harness.Check(t, valkey.Start(t.Context()))
 	awaitReadiness(t, node, http.StatusOK)
 	c.tenants[0].at(node).InSession(t).Call(t, "whoami", nil).Decode(t, new(struct{}))
@@ -138,7 +138,7 @@ func TestOnlyHandlersOfOneAppNameAndPathShareState(t *testing.T) {
 	at(other, first).Call(t, "whoami", nil).WantError(t, "rate_limited")
 
 	harness.Check(t, other.Reload(t.Context(), site("name staging")))
-	wantStatus(t, at(other, first).RPC(t, "ping", nil), http.StatusNotFound)
+	at(other, first).RPC(t, "ping", nil).WantStatus(t, http.StatusNotFound)
 	subscribe(t, c.tenants[0].at(other).InSession(t))
 
 	twins := site("") + strings.Replace(site("max_streams 9"), "127.0.0.1:{$PORT}", "localhost:{$PORT}", 1)

@@ -79,7 +79,7 @@ func TestInitSaysWhatGuardsEachClassAndItsLinesWork(t *testing.T) {
 		}
 	}
 	kim.Token = "r:wrong"
-	wantStatus(t, kim, http.StatusUnauthorized)
+	kim.RPC(t, "tools/list", nil).WantStatus(t, http.StatusUnauthorized)
 }
 
 func countOf(t *testing.T, caller harness.Caller, class string) int {
@@ -87,13 +87,6 @@ func countOf(t *testing.T, caller harness.Caller, class string) int {
 	var counted struct{ Count int }
 	caller.Call(t, "count_objects", map[string]string{"class_name": class}).Decode(t, &counted)
 	return counted.Count
-}
-
-func wantStatus(t *testing.T, caller harness.Caller, status int) {
-	t.Helper()
-	if got := caller.RPC(t, "tools/list", nil); got.Status != status {
-		t.Errorf("token %.9s: status %d, want %d: %s", caller.Token, got.Status, status, got.Body)
-	}
 }
 
 func (a agency) run(t *testing.T, body string, args ...string) outcome {

@@ -56,7 +56,7 @@ func wantServed(t *testing.T, url string, user stack.User, bad []string) {
 		t.Errorf("%s: %s is not served as themselves: %s", url, user.ID, got.Text)
 	}
 	for _, token := range bad {
-		wantStatus(t, harness.Caller{URL: url, Token: token}, http.StatusUnauthorized)
+		harness.Caller{URL: url, Token: token}.RPC(t, "tools/list", nil).WantStatus(t, http.StatusUnauthorized)
 	}
 }
 
@@ -96,7 +96,8 @@ func TestSessionsAreCheckedWhereUsersMeIsOfNoUse(t *testing.T) {
 			on(t, handlers["master"], "check", "--user", "kim").want(t, 0, "Note (1 row)")
 			on(t, handlers["mongo"], "check").want(t, 0)
 
-			wantStatus(t, harness.Caller{URL: caddy.URL + "/bare", Token: bad[0]}, http.StatusServiceUnavailable)
+			refused := harness.Caller{URL: caddy.URL + "/bare", Token: bad[0]}
+			refused.RPC(t, "tools/list", nil).WantStatus(t, http.StatusServiceUnavailable)
 			if log := caddy.Log(); !strings.Contains(log, "set a working master_key or mongo_uri") {
 				t.Errorf("the log names no fix:\n%s", log)
 			}
@@ -167,7 +168,8 @@ func TestWrongTokensDoNotUseUpASharedRateLimit(t *testing.T) {
 	app.Create(t, "Note", stack.Object{})
 	url := harness.Serve(t, app, members())
 	for i := range 15 {
-		wantStatus(t, harness.Caller{URL: url, Token: fmt.Sprint("r:wrong", i)}, http.StatusUnauthorized)
+		refused := harness.Caller{URL: url, Token: fmt.Sprint("r:wrong", i)}
+		refused.RPC(t, "tools/list", nil).WantStatus(t, http.StatusUnauthorized)
 	}
 	wantServed(t, url, app.User(t, "kim"), nil)
 	on(t, harness.Handler(app, members()), "check").want(t, 0, "rateLimit counts all users as one", "trustProxy")

@@ -207,15 +207,8 @@ func (l link) fetch(tb testing.TB, caller harness.Caller) harness.Response {
 func (l link) file(tb testing.TB, caller harness.Caller) string {
 	tb.Helper()
 	response := l.fetch(tb, caller)
-	wantStatus(tb, response, http.StatusOK)
+	response.WantStatus(tb, http.StatusOK)
 	return response.Body
-}
-
-func wantStatus(tb testing.TB, response harness.Response, status int) {
-	tb.Helper()
-	if response.Status != status {
-		tb.Fatalf("got HTTP %d, want %d: %.300s", response.Status, status, response.Body)
-	}
 }
 
 func wantIn(tb testing.TB, text, part string) {

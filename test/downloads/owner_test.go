@@ -39,7 +39,7 @@ func TestOthersGetNothingAndCannotTellAGoodLinkFromABadOne(t *testing.T) {
 		"the master scope": {harness.Caller{Token: opsToken}, http.StatusNotFound},
 	} {
 		good, bad := l.fetch(t, test.caller), l.damaged().fetch(t, test.caller)
-		wantStatus(t, good, test.status)
+		good.WantStatus(t, test.status)
 		if good.Status != bad.Status || good.Body != bad.Body || good.Header.Get("Content-Disposition") != "" {
 			t.Errorf("%s got %+v for the link, and %+v for a damaged one", name, good, bad)
 		}
@@ -48,9 +48,9 @@ func TestOthersGetNothingAndCannotTellAGoodLinkFromABadOne(t *testing.T) {
 			t.Errorf("%s got HTTP %d for HEAD", name, head.StatusCode)
 		}
 	}
-	wantStatus(t, l.damaged().fetch(t, ada), http.StatusNotFound)
+	l.damaged().fetch(t, ada).WantStatus(t, http.StatusNotFound)
 	elsewhere := link{URL: strings.Replace(l.URL, "/auto", "/rest", 1)}
-	wantStatus(t, elsewhere.fetch(t, ada), http.StatusNotFound)
+	elsewhere.fetch(t, ada).WantStatus(t, http.StatusNotFound)
 
 	//nolint:bodyclose // begin closes it with the test
 	head := l.begin(t, ada, http.MethodHead)
@@ -96,10 +96,10 @@ func TestAFetchHasThePolicyAndRightsOfItsOwnTime(t *testing.T) {
 	}
 
 	harness.Check(t, caddy.Reload(t.Context(), site("agent users {\n auth parse_session\n tools query_class\n}")))
-	wantStatus(t, l.fetch(t, caller), http.StatusForbidden)
+	l.fetch(t, caller).WantStatus(t, http.StatusForbidden)
 
 	harness.Check(t, w.app.As(user.SessionToken).LogOut(t.Context()))
-	wantStatus(t, l.fetch(t, caller), http.StatusUnauthorized)
+	l.fetch(t, caller).WantStatus(t, http.StatusUnauthorized)
 }
 
 // A visitor follows redirects and keeps cookies, as a browser does.
@@ -147,14 +147,14 @@ func TestAPersonSignsInOnceAndGetsOnlyTheirOwnFiles(t *testing.T) {
 
 	other := newVisitor(t)
 	refused := other.signIn(t, long.file(t, other.Caller), "bob")
-	wantStatus(t, refused, http.StatusNotFound)
+	refused.WantStatus(t, http.StatusNotFound)
 	wantIn(t, refused.Body, "no such download")
 
 	// A program that saves whatever it is sent must not take the form for the file.
-	wantStatus(t, long.fetch(t, harness.Caller{}), http.StatusUnauthorized)
+	long.fetch(t, harness.Caller{}).WantStatus(t, http.StatusUnauthorized)
 	withHeader := browser.Caller
 	withHeader.Token = w.bob.SessionToken
-	wantStatus(t, long.fetch(t, withHeader), http.StatusNotFound)
+	long.fetch(t, withHeader).WantStatus(t, http.StatusNotFound)
 }
 
 func TestChromiumSavesTheFileAfterSignIn(t *testing.T) {

@@ -192,7 +192,7 @@ func TestTooManyRowsAreRefusedAndNeverCut(t *testing.T) {
 	l.file(t, ada)
 	w.app.Create(t, "Growing", stack.Object{"n": 2})
 	refused := l.fetch(t, ada)
-	wantStatus(t, refused, http.StatusUnprocessableEntity)
+	refused.WantStatus(t, http.StatusUnprocessableEntity)
 	wantIn(t, refused.Body, "max_download_rows")
 }
 

@@ -114,7 +114,7 @@ func TestATextTooLongForACellIsRefused(t *testing.T) {
 	w.app.Create(t, "Essay", rows...)
 	ada := w.as(w.ada, "/schemaless")
 	refused := linkTo(t, ada, `"class_name":"Essay","format":"xlsx"`).fetch(t, ada)
-	wantStatus(t, refused, http.StatusUnprocessableEntity)
+	refused.WantStatus(t, http.StatusUnprocessableEntity)
 	wantIn(t, refused.Body, "ask for csv")
 	exportCall(t, ada, `"class_name":"Essay","format":"xlsx","skip":3`).WantError(t, "invalid_argument")
 }

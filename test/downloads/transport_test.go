@@ -53,7 +53,7 @@ func TestAFailurePartWayBreaksTheDownload(t *testing.T) {
 
 	// Within the first part there is still time to say why.
 	early := linkTo(t, ada, everyScan+fmt.Sprintf(`,"skip":%d`, scans-5)).fetch(t, ada)
-	wantStatus(t, early, http.StatusForbidden)
+	early.WantStatus(t, http.StatusForbidden)
 	exportCall(t, ada, everyScan+fmt.Sprintf(`,"skip":%d`, scans-1)).WantError(t, "security_blocked")
 
 	ada.URL = site + "/log"
@@ -101,7 +101,7 @@ func TestClientsThatDoNotReadHoldUpNobody(t *testing.T) {
 		stalled = append(stalled, response) //nolint:bodyclose // the same
 	}
 	fifth := l.fetch(t, ada)
-	wantStatus(t, fifth, http.StatusTooManyRequests)
+	fifth.WantStatus(t, http.StatusTooManyRequests)
 	if fifth.Header.Get("Retry-After") == "" {
 		t.Error("the refusal has no Retry-After")
 	}

@@ -135,6 +135,22 @@ func (c Caller) RPC(tb testing.TB, method string, params any) Response {
 	return c.Send(tb, http.MethodPost, string(toJSON(tb, request)))
 }
 
+// WantStatus sends a ping, and checks the HTTP status of its answer.
+func (c Caller) WantStatus(tb testing.TB, want int) Response {
+	tb.Helper()
+	got := c.RPC(tb, "ping", nil)
+	got.WantStatus(tb, want)
+	return got
+}
+
+// WantStatus checks the HTTP status.
+func (r Response) WantStatus(tb testing.TB, want int) {
+	tb.Helper()
+	if r.Status != want {
+		tb.Errorf("got HTTP %d, want %d: %.1000s", r.Status, want, r.Body)
+	}
+}
+
 // Decode decodes the JSON-RPC result, and ends the test if there is none.
 func (r Response) Decode(tb testing.TB, into any) {
 	tb.Helper()

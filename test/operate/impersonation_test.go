@@ -36,13 +36,6 @@ func expire(t *testing.T, app *harness.App, session stack.Object) {
 			stack.Object{"expiresAt": stack.Date(time.Now().Add(-time.Minute))}))
 }
 
-func wantStatus(t *testing.T, c harness.Caller, want int) {
-	t.Helper()
-	if got := c.RPC(t, "tools/list", nil); got.Status != want {
-		t.Errorf("want HTTP %d, got %d: %s", want, got.Status, got.Body)
-	}
-}
-
 func TestImpersonationBorrowsALiveSession(t *testing.T) {
 	app := sharedApp(t)
 	ann, ben, gone := app.User(t, "borrowed"), app.User(t, "other"), app.User(t, "gone")
@@ -64,7 +57,7 @@ func TestImpersonationBorrowsALiveSession(t *testing.T) {
 	expire(t, app, sessionsOf(t, app, ann)[0])
 	harness.Check(t, app.Master().Delete(t.Context(), "_User", gone.ID))
 	for _, id := range []string{ann.ID, gone.ID, "nobody", "", "../x", "*"} {
-		wantStatus(t, c.With("X-User", id), http.StatusUnauthorized)
+		c.With("X-User", id).RPC(t, "tools/list", nil).WantStatus(t, http.StatusUnauthorized)
 	}
 	if got := sessionsOf(t, app, ann); len(got) != 1 {
 		t.Errorf("without mint, the user has %d sessions", len(got))
@@ -109,7 +102,7 @@ func TestMintingMakesOneShortSessionAtATime(t *testing.T) {
 				expire(t, app, minted[0])
 				previous = minted[0].ID()
 			}
-			wantStatus(t, c.With("X-User", "nobody"), http.StatusUnauthorized)
+			c.With("X-User", "nobody").RPC(t, "tools/list", nil).WantStatus(t, http.StatusUnauthorized)
 			if got := sessionsOf(t, app, stack.User{ID: "nobody"}); len(got) > 0 {
 				t.Errorf("minted %v for nobody", got)
 			}
@@ -120,7 +113,8 @@ func TestMintingMakesOneShortSessionAtATime(t *testing.T) {
 func TestImpersonationWithAWrongMasterKeyIsAnOutage(t *testing.T) {
 	app := sharedApp(t)
 	caddy := start(t, strings.Replace(harness.Site(harness.Handler(app, impersonating(""))), app.MasterKey, "wrong", 1))
-	wantStatus(t, as(caddy, mintToken).With("X-User", app.User(t, "unreached").ID), http.StatusServiceUnavailable)
+	refused := as(caddy, mintToken).With("X-User", app.User(t, "unreached").ID)
+	refused.RPC(t, "tools/list", nil).WantStatus(t, http.StatusServiceUnavailable)
 	logged(t, caddy, "masterKeyIps")
 	wantIn(t, scrape(t, caddy), `upstream_errors_total{handler="default",service="parse_server"} 1`)
 }

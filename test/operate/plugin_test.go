@@ -38,8 +38,8 @@ func TestTheExamplePluginRunsAsPrintedAndPassesEveryGate(t *testing.T) {
 	c := as(caddy, signed(ann.ID, signingKey, time.Hour))
 	closeAnns, closeBens := `{"id":"`+ids[0]+`"}`, `{"id":"`+ids[1]+`"}`
 
-	wantStatus(t, as(caddy, signed(ann.ID, "another key", time.Hour)), http.StatusUnauthorized)
-	wantStatus(t, as(caddy, signed(ann.ID, signingKey, -time.Hour)), http.StatusUnauthorized)
+	as(caddy, signed(ann.ID, "another key", time.Hour)).RPC(t, "tools/list", nil).WantStatus(t, http.StatusUnauthorized)
+	as(caddy, signed(ann.ID, signingKey, -time.Hour)).RPC(t, "tools/list", nil).WantStatus(t, http.StatusUnauthorized)
 	if got := c.Tools(t); !slices.Equal(got, []string{"whoami", "oldest_tickets", "close_ticket"}) {
 		t.Errorf("listed %v", got)
 	}
@@ -99,7 +99,7 @@ func TestAGuestsPanicIsOnlyAnError(t *testing.T) {
 	got.WantError(t, "internal_error")
 	wantNotIn(t, got.Text, "in a tool")
 	wantIn(t, c.RPC(t, "prompts/get", `{"name":"panics"}`).Body, "-32603")
-	wantStatus(t, c.With("X-Panic", "1"), http.StatusServiceUnavailable)
+	c.With("X-Panic", "1").RPC(t, "tools/list", nil).WantStatus(t, http.StatusServiceUnavailable)
 	for _, where := range []string{"in a tool", "in a prompt", "in auth", "in an embedder"} {
 		logged(t, caddy, where, "probes.go")
 	}

@@ -249,10 +249,11 @@ func TestNoSecretOrArgumentReachesLogsMetricsEventsOrSpans(t *testing.T) {
 	wantIn(t, link.Send(t, http.MethodGet, "").Body, "hush-changed")
 	useTheRestOfTheProtocol(t, others[0].InSession(t))
 	for _, header := range []string{"Authorization", "X-MCP-API-Key", "X-Parse-Session-Token"} {
-		wantStatus(t, as(caddy, "").With(header, "Bearer r:hush-wrong"), http.StatusUnauthorized)
+		refused := as(caddy, "").With(header, "Bearer r:hush-wrong")
+		refused.RPC(t, "tools/list", nil).WantStatus(t, http.StatusUnauthorized)
 	}
 	others[0].URL = caddy.URL + "/fails"
-	wantStatus(t, others[0], http.StatusInternalServerError)
+	others[0].RPC(t, "tools/list", nil).WantStatus(t, http.StatusInternalServerError)
 	others[0].URL = master.URL
 	secrets := []string{
 		"hush-rest", "hush-mongo", "hush-signing", "-token-0123456789", app.MasterKey, app.ClientKey,
@@ -264,7 +265,7 @@ func TestNoSecretOrArgumentReachesLogsMetricsEventsOrSpans(t *testing.T) {
 	for _, call := range everyTool {
 		master.Call(t, call[0], call[1])
 	}
-	wantStatus(t, others[0], http.StatusServiceUnavailable)
+	others[0].RPC(t, "tools/list", nil).WantStatus(t, http.StatusServiceUnavailable)
 	metrics := scrape(t, caddy)
 	harness.Check(t, caddy.Stop())
 

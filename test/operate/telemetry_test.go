@@ -34,8 +34,8 @@ func TestACallIsALogLineAnEventASpanAndMetrics(t *testing.T) {
 	for i := range 3 {
 		c.RPC(t, "tools/call", fmt.Sprintf(`{"name":"invented_%d"}`, i))
 	}
-	wantStatus(t, as(caddy, "wrong"), http.StatusUnauthorized)
-	wantStatus(t, as(caddy, ""), http.StatusUnauthorized)
+	as(caddy, "wrong").RPC(t, "tools/list", nil).WantStatus(t, http.StatusUnauthorized)
+	as(caddy, "").RPC(t, "tools/list", nil).WantStatus(t, http.StatusUnauthorized)
 
 	var traceID string
 	for _, logger := range []string{eventsLog, "probe"} {

@@ -187,10 +187,3 @@ func listResources(t *testing.T, caller harness.Caller, cursor string) resourceP
 	}
 	return page
 }
-
-func wantStatus(t *testing.T, got harness.Response, want int) {
-	t.Helper()
-	if got.Status != want {
-		t.Errorf("got HTTP %d, want %d: %s", got.Status, want, got.Body)
-	}
-}

@@ -204,7 +204,7 @@ func (d *deployment) use(t *testing.T, handler, sessionToken string) issued {
 	}
 
 	ended := ann.InSession(t)
-	wantStatus(t, ended.Send(t, http.MethodDelete, ""), http.StatusNoContent)
+	ended.Send(t, http.MethodDelete, "").WantStatus(t, http.StatusNoContent)
 	got.EndedSessionID = ended.Header.Get("Mcp-Session-Id")
 	ann.With("Mcp-Session-Id", chosenID).Listen(t).Drop()
 	d.caller(handler, limitedToken).Call(t, "count_objects", `{"class_name": "Task"}`).Decode(t, new(struct{}))

@@ -49,8 +49,8 @@ func (d *deployment) ping(t *testing.T, handler, token, sessionID string) harnes
 func (d *deployment) testSession(t *testing.T, handler string, held clients) {
 	t.Run("session id", func(t *testing.T) {
 		id := held.Handlers[handler].SessionID
-		wantStatus(t, d.ping(t, handler, held.Ann, id), http.StatusOK)
-		wantStatus(t, d.ping(t, handler, held.Ben, id), http.StatusForbidden)
+		d.ping(t, handler, held.Ann, id).WantStatus(t, http.StatusOK)
+		d.ping(t, handler, held.Ben, id).WantStatus(t, http.StatusForbidden)
 	})
 }
 
@@ -90,11 +90,11 @@ func (d *deployment) wantOnAccountPage(t *testing.T, handler, name string) {
 func (d *deployment) testStore(t *testing.T, handler string, held clients) {
 	old, ann := held.Handlers[handler], d.caller(handler, held.Ann)
 	t.Run("ended session", func(t *testing.T) {
-		wantStatus(t, d.ping(t, handler, held.Ann, old.EndedSessionID), http.StatusNotFound)
+		d.ping(t, handler, held.Ann, old.EndedSessionID).WantStatus(t, http.StatusNotFound)
 	})
 	t.Run("claimed session id", func(t *testing.T) {
-		wantStatus(t, d.ping(t, handler, held.Ann, chosenID), http.StatusOK)
-		wantStatus(t, d.ping(t, handler, held.Ben, chosenID), http.StatusForbidden)
+		d.ping(t, handler, held.Ann, chosenID).WantStatus(t, http.StatusOK)
+		d.ping(t, handler, held.Ben, chosenID).WantStatus(t, http.StatusForbidden)
 	})
 	t.Run("spent budget", func(t *testing.T) {
 		d.caller(handler, limitedToken).Call(t, "count_objects", `{"class_name": "Task"}`).WantError(t, "rate_limited")

@@ -63,7 +63,7 @@ func TestAGrantSurvivesARestartAndEndsWithItsSession(t *testing.T) {
 		if i == 25 {
 			v.refresh(caddy.URL, token, http.StatusBadRequest)
 		}
-		wantStatus(t, bearing(caddy.URL, token), http.StatusUnauthorized)
+		bearing(caddy.URL, token).WantStatus(t, http.StatusUnauthorized)
 	}
 }
 
@@ -83,7 +83,7 @@ func TestGrantsAndApprovalsWorkAcrossNodes(t *testing.T) {
 	}
 	processes.Wait()
 	for _, token := range tokens {
-		wantStatus(t, bearing(other, v.refresh(one, token, http.StatusOK)), http.StatusOK)
+		bearing(other, v.refresh(one, token, http.StatusOK)).WantStatus(t, http.StatusOK)
 	}
 
 	task := newTask(t)
@@ -92,7 +92,7 @@ func TestGrantsAndApprovalsWorkAcrossNodes(t *testing.T) {
 	task.wantEdits(t, 1)
 
 	v.send(one+"/mcp/oauth/revoke", url.Values{"token": {tokens[0].RefreshToken}}.Encode(), http.StatusOK)
-	wantStatus(t, bearing(other, first), http.StatusUnauthorized)
+	bearing(other, first).WantStatus(t, http.StatusUnauthorized)
 	v.refresh(other, tokens[1], http.StatusBadRequest)
 	if left := w.sessionsOf(t, finn); len(left) > 0 {
 		t.Errorf("%d Parse sessions are left", len(left))
@@ -106,12 +106,12 @@ func TestGrantsAndApprovalsWorkAcrossNodes(t *testing.T) {
 		t.Errorf("the account page lacks what waits:\n%s", page)
 	}
 	v.press(other, page, "disconnect")
-	wantStatus(t, bearing(one, third), http.StatusUnauthorized)
+	bearing(one, third).WantStatus(t, http.StatusUnauthorized)
 
 	// An outage must not look like the end of the grant, or the client would drop its tokens.
 	second := v.signIn(other, one, "finn")
 	valkey.Kill()
-	wantStatus(t, bearing(one, second), http.StatusServiceUnavailable)
+	bearing(one, second).WantStatus(t, http.StatusServiceUnavailable)
 	v.refresh(other, second, http.StatusServiceUnavailable)
 }
 
@@ -122,20 +122,20 @@ func TestATokenIsForOneEndpoint(t *testing.T) {
 	caddy := harness.StartCaddy(t, "http://:{$PORT} {\n"+handler+otherHandler+"}\n")
 	token := newUserAgent(t).signIn(caddy.URL, caddy.URL, "ann")
 	ann := bearing(caddy.URL, token)
-	wantStatus(t, ann, http.StatusOK)
-	wantStatus(t, ann.With("Host", fmt.Sprintf("localhost:%d", caddy.Port)), http.StatusUnauthorized)
-	wantStatus(t, bearing(caddy.URL, oauth2.Token{AccessToken: token.RefreshToken}), http.StatusUnauthorized)
+	ann.WantStatus(t, http.StatusOK)
+	ann.With("Host", fmt.Sprintf("localhost:%d", caddy.Port)).WantStatus(t, http.StatusUnauthorized)
+	bearing(caddy.URL, oauth2.Token{AccessToken: token.RefreshToken}).WantStatus(t, http.StatusUnauthorized)
 
 	elsewhere := harness.Caller{URL: caddy.URL + "/other", Token: token.AccessToken}
 	want := `Bearer resource_metadata="` + caddy.URL + `/.well-known/oauth-protected-resource/other", ` +
 		`scope="read write", error="invalid_token"`
-	if got := wantStatus(t, elsewhere, http.StatusUnauthorized).Header.Get("WWW-Authenticate"); got != want {
+	if got := elsewhere.WantStatus(t, http.StatusUnauthorized).Header.Get("WWW-Authenticate"); got != want {
 		t.Errorf("got the challenge %s, want %s", got, want)
 	}
 
 	// A host that the site does not name is never repeated to a client.
 	stranger := harness.Caller{URL: caddy.URL + "/mcp"}.With("Host", "stranger.example")
-	challenge := wantStatus(t, stranger, http.StatusUnauthorized).Header.Get("WWW-Authenticate")
+	challenge := stranger.WantStatus(t, http.StatusUnauthorized).Header.Get("WWW-Authenticate")
 	if challenge != `Bearer realm="parse_mcp"` {
 		t.Errorf("challenge the challenge %s", challenge)
 	}

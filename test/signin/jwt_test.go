@@ -57,8 +57,8 @@ func TestTokensOfAnOutsideIssuer(t *testing.T) {
 	if fmt.Sprint(who) != "{robots [acme-12345678901]}" {
 		t.Errorf("the claims made the caller %v", who)
 	}
-	wantStatus(t, robot("https://elsewhere.example/mcp", "notes"), http.StatusUnauthorized)
-	wantStatus(t, robot(endpoint, ""), http.StatusForbidden)
+	robot("https://elsewhere.example/mcp", "notes").WantStatus(t, http.StatusUnauthorized)
+	robot(endpoint, "").WantStatus(t, http.StatusForbidden)
 
 	browser := harness.NewBrowser(t)
 	signIn := func(url string) {
@@ -87,7 +87,7 @@ func TestTokensOfAnOutsideIssuer(t *testing.T) {
 		}
 		return status == http.StatusServiceUnavailable
 	})
-	wantStatus(t, second, http.StatusOK)
+	second.WantStatus(t, http.StatusOK)
 	if log := caddy.Log(); !strings.Contains(log, "fetching the keys of") || strings.Contains(log, first.Token) {
 		t.Error("the log must have the cause, and not the token")
 	}

@@ -95,15 +95,6 @@ func wantNotes(t *testing.T, c toolCaller, want ...string) {
 	}
 }
 
-func wantStatus(t *testing.T, c harness.Caller, want int) harness.Response {
-	t.Helper()
-	got := c.RPC(t, "ping", nil)
-	if got.Status != want {
-		t.Errorf("got HTTP %d, want %d: %s", got.Status, want, got.Body)
-	}
-	return got
-}
-
 func typeIn(b harness.Browser, name, password string) {
 	b.Fill("username", name)
 	b.Fill("password", password)

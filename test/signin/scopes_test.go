@@ -62,14 +62,14 @@ func TestScopesToAskForAndToRequire(t *testing.T) {
 
 	// More often than guesses are allowed.
 	for range 30 {
-		challenge := wantStatus(t, with("other"), http.StatusForbidden).Header.Get("WWW-Authenticate")
+		challenge := with("other").WantStatus(t, http.StatusForbidden).Header.Get("WWW-Authenticate")
 		want := `Bearer error="insufficient_scope", scope="api://desk/read offline_access", resource_metadata="` +
 			caddy.URL + `/.well-known/oauth-protected-resource/mcp"`
 		if challenge != want {
 			t.Fatalf("the challenge is %s", challenge)
 		}
 	}
-	guess := wantStatus(t, harness.Caller{URL: caddy.URL + "/mcp", Token: "guess"}, http.StatusUnauthorized)
+	guess := harness.Caller{URL: caddy.URL + "/mcp", Token: "guess"}.WantStatus(t, http.StatusUnauthorized)
 	if challenge := guess.Header.Get("WWW-Authenticate"); !strings.Contains(challenge, `scope="admin audit"`) {
 		t.Errorf("the challenge is %s", challenge)
 	}
@@ -84,7 +84,7 @@ func TestScopesToAskForAndToRequire(t *testing.T) {
 	open := fmt.Sprintf(entraAgent, "all", keys, "scopes api://desk/.default\nrequired_scopes none")
 	harness.Check(t, caddy.Reload(t.Context(), site(t, open)))
 	http.DefaultClient.CloseIdleConnections()
-	wantStatus(t, with(""), http.StatusOK)
+	with("").WantStatus(t, http.StatusOK)
 }
 
 func TestTheLogAndCheckNameTheWayOut(t *testing.T) {
@@ -92,7 +92,7 @@ func TestTheLogAndCheckNameTheWayOut(t *testing.T) {
 	caddyfile := site(t, fmt.Sprintf(entraAgent, "readers", keys, "scopes api://desk/read")+
 		"agent people {\nauth parse_login\n}")
 	caddy := harness.StartCaddy(t, caddyfile)
-	wantStatus(t, harness.Caller{URL: caddy.URL + "/mcp", Token: token("read")}, http.StatusForbidden)
+	harness.Caller{URL: caddy.URL + "/mcp", Token: token("read")}.WantStatus(t, http.StatusForbidden)
 	harness.Eventually(t, "advice", func() bool { return strings.Contains(caddy.Log(), "in required_scopes") })
 
 	path := filepath.Join(t.TempDir(), "Caddyfile")

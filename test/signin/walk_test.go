@@ -146,7 +146,7 @@ func TestTheAccountPageSurvivesBackReloadAndDoubleTaps(t *testing.T) {
 	browser.Reload()
 	browser.See("Disconnected", "No application is connected")
 	browser.Inspect("account-empty")
-	wantStatus(t, client, http.StatusUnauthorized)
+	client.WantStatus(t, http.StatusUnauthorized)
 	browser.Back()
 	browser.See("No application is connected")
 
