@@ -93,12 +93,6 @@ func (w *rowWriter) collect(row bson.Raw) {
 // renamedField returns the field that a column of another name holds, or "".
 func renamedField(column []byte) string {
 	switch string(column) {
-	case "_id":
-		return "objectId"
-	case "_created_at":
-		return "createdAt"
-	case "_updated_at":
-		return "updatedAt"
 	case "_expiresAt":
 		return "expiresAt"
 	case "_last_used":
@@ -106,7 +100,7 @@ func renamedField(column []byte) string {
 	case "times_used":
 		return "timesUsed"
 	}
-	return ""
+	return mongolayout.DefaultField(column)
 }
 
 func (w *rowWriter) fieldOf(column []byte, value bson.RawValue) (security.Field, bool) {

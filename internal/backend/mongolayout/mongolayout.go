@@ -15,7 +15,15 @@ const pointerPrefix = "_p_"
 
 // APIName returns the API name of a stored column.
 func APIName(stored string) string {
-	switch stored {
+	if name := DefaultField(stored); name != "" {
+		return name
+	}
+	return strings.TrimPrefix(stored, pointerPrefix)
+}
+
+// DefaultField returns the field of every class that a stored column holds, or "". It does not allocate.
+func DefaultField[Text string | []byte](stored Text) string {
+	switch string(stored) {
 	case "_id":
 		return "objectId"
 	case "_created_at":
@@ -23,7 +31,7 @@ func APIName(stored string) string {
 	case "_updated_at":
 		return "updatedAt"
 	}
-	return strings.TrimPrefix(stored, pointerPrefix)
+	return ""
 }
 
 // Column returns the stored name of a path: "_id", "_created_at", "_p_author" or "meta.key".
