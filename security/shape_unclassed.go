@@ -4,6 +4,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 )
 
 // BlankUnclassed blanks what has lost its class in a row, since no View can be found for it. In a column that
@@ -19,16 +21,16 @@ func (a *Access) BlankUnclassed(row Row, class string, hasInclude bool, isAltere
 	if !finder.blanksPointers && !hasInclude {
 		return row
 	}
-	finder.walk(gjson.Parse(string(row)), class, 0)
+	finder.walk(compactjson.Span{Text: string(row)}, class, 0)
 	if finder.found == nil {
 		return row
 	}
 	var blanked strings.Builder
 	end := 0
 	for _, value := range finder.found {
-		blanked.WriteString(string(row[end:value.Index]))
+		blanked.WriteString(string(row[end:value.Start]))
 		blanked.WriteString(`{"__redacted":true}`)
-		end = value.Index + len(value.Raw)
+		end = value.Start + len(value.Text)
 	}
 	blanked.WriteString(string(row[end:]))
 	return Row(blanked.String())
@@ -38,18 +40,23 @@ type unclassedFinder struct {
 	isAltered      func(class string) bool
 	blanksPointers bool
 	// found is in the order of the row's text.
-	found []gjson.Result
+	found []compactjson.Span
 }
 
 // walk looks inside a value that belongs to a row of the class.
-func (f *unclassedFinder) walk(value gjson.Result, class string, depth int) {
-	for _, child := range value.ForEach {
-		switch {
-		case child.Type != gjson.JSON || depth == maxValueDepth:
-		case f.isUnclassed(child) && f.isAltered(class):
+func (f *unclassedFinder) walk(value compactjson.Span, class string, depth int) {
+	if depth == maxValueDepth {
+		return
+	}
+	for _, child := range value.Members() {
+		if !child.IsObject() && !child.IsArray() {
+			continue
+		}
+		switch parsed := gjson.Parse(child.Text); {
+		case f.isUnclassed(parsed) && f.isAltered(class):
 			f.found = append(f.found, child)
-		case isIncludedRow(child):
-			f.walk(child, memberText(child, "className"), depth+1)
+		case isIncludedRow(parsed):
+			f.walk(child, memberText(parsed, "className"), depth+1)
 		default:
 			f.walk(child, class, depth+1)
 		}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 )
 
@@ -298,8 +299,8 @@ func hasOnlyKeys(object gjson.Result, allowed ...string) bool {
 	if !object.IsObject() {
 		return false
 	}
-	for key := range object.ForEach {
-		if !slices.Contains(allowed, key.Str) {
+	for key := range compactjson.Members(object.Raw) {
+		if !slices.Contains(allowed, compactjson.Unquote(key)) {
 			return false
 		}
 	}

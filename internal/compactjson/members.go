@@ -31,6 +31,37 @@ func Members(text string) iter.Seq2[string, string] {
 	}
 }
 
+// Span is a value as it is spelled, and where it starts in some text.
+type Span struct {
+	Text  string
+	Start int
+}
+
+// Members is [Members] for those who rewrite the text. Each value's start counts from where the span's does.
+func (s Span) Members() iter.Seq2[string, Span] {
+	return func(yield func(key string, value Span) bool) {
+		rest := skipSeparators(s.Text)
+		if rest == "" {
+			return
+		}
+		rest = rest[len("{"):]
+		for key, value := range Members(s.Text) {
+			rest = skipSeparators(rest)[len(key):]
+			rest = skipSeparators(rest)
+			if !yield(key, Span{value, s.Start + len(s.Text) - len(rest)}) {
+				return
+			}
+			rest = rest[len(value):]
+		}
+	}
+}
+
+// IsObject reports whether the value is an object.
+func (s Span) IsObject() bool { return strings.HasPrefix(s.Text, "{") }
+
+// IsArray reports whether the value is an array.
+func (s Span) IsArray() bool { return strings.HasPrefix(s.Text, "[") }
+
 // Unquote returns the text of a JSON string, and "" for any other value.
 func Unquote(value string) string {
 	if len(value) < len(`""`) || value[0] != '"' {

@@ -6,10 +6,13 @@ import (
 	"math"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/numbers"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -48,10 +51,10 @@ type place struct {
 	spread string
 }
 
-func (p place) below(list, key, member gjson.Result) place {
-	p.path += "." + key.String()
-	if !list.IsArray() || !member.IsObject() {
-		p.spread += "." + key.String()
+func (p place) below(key string, isObjectInList bool) place {
+	p.path += "." + key
+	if !isObjectInList {
+		p.spread += "." + key
 	}
 	return p
 }
@@ -72,7 +75,7 @@ type storedIn struct{ class, id string }
 // add yields a row, or holds it back until flush. It reports whether more rows are wanted.
 func (c *nullCheck) add(ctx context.Context, row security.Row) (bool, error) {
 	if strings.Contains(string(row), "null") {
-		c.noteRow(ctx, c.view, gjson.Parse(string(row)), 0)
+		c.noteRow(ctx, c.view, compactjson.Span{Text: string(row)}, 0)
 	}
 	if c.places == 0 {
 		return c.yield(ctx, row)
@@ -85,38 +88,54 @@ func (c *nullCheck) add(ctx context.Context, row security.Row) (bool, error) {
 	return c.flush(ctx)
 }
 
-func (c *nullCheck) noteRow(ctx context.Context, view *security.View, row gjson.Result, depth int) {
+func (c *nullCheck) noteRow(ctx context.Context, view *security.View, row compactjson.Span, depth int) {
 	// A null may be how an afterFind withholds a value.
 	if c.reader.client.Triggers(ctx, view.Class()).After {
 		return
 	}
-	in := storedIn{view.Class(), security.Row(row.Raw).ID()}
-	for key, value := range row.ForEach {
-		if !strings.Contains(value.Raw, "null") {
+	in := storedIn{view.Class(), security.Row(row.Text).ID()}
+	for key, value := range row.Members() {
+		if !strings.Contains(value.Text, "null") {
 			continue
 		}
-		field, err := view.Comparable(key.Str)
-		if err == nil && (value.Type == gjson.JSON || field.Type == security.TypeNumber) {
-			c.note(ctx, in, place{key.Str, key.Str}, value, depth)
+		column := compactjson.Unquote(key)
+		field, err := view.Comparable(column)
+		if err == nil && (value.IsObject() || value.IsArray() || field.Type == security.TypeNumber) {
+			c.note(ctx, in, place{column, column}, value, depth)
 		}
 	}
 }
 
-func (c *nullCheck) note(ctx context.Context, in storedIn, at place, value gjson.Result, depth int) {
+func (c *nullCheck) note(ctx context.Context, in storedIn, at place, value compactjson.Span, depth int) {
 	switch {
-	case depth == maxNullDepth || !strings.Contains(value.Raw, "null"):
-	case value.Type == gjson.Null:
-		c.noteNull(in, at, value.Index)
-	case value.Get("__type").Str == "Object":
-		if view, err := c.view.Access().View(value.Get("className").Str, security.Get); err == nil {
-			c.noteRow(ctx, view, value, depth+1)
+	case depth == maxNullDepth || !strings.Contains(value.Text, "null"):
+	case value.Text == "null":
+		c.noteNull(in, at, value.Start)
+	case value.IsObject():
+		c.noteObject(ctx, in, at, value, depth)
+	case value.IsArray():
+		position := 0
+		for _, item := range value.Members() {
+			c.note(ctx, in, at.below(strconv.Itoa(position), item.IsObject()), item, depth+1)
+			position++
 		}
-	case value.Type == gjson.JSON:
-		for key, member := range value.ForEach {
-			// Parse Server takes no other key in a filter.
-			if value.IsArray() || names.IsPlainKey(key.Str) {
-				c.note(ctx, in, at.below(value, key, member), member, depth+1)
-			}
+	}
+}
+
+func (c *nullCheck) noteObject(ctx context.Context, in storedIn, at place, object compactjson.Span, depth int) {
+	if parsed := gjson.Parse(object.Text); extjson.MemberText(parsed, "__type") == "Object" {
+		if view, err := c.view.Access().View(extjson.MemberText(parsed, "className"), security.Get); err == nil {
+			c.noteRow(ctx, view, object, depth+1)
+		}
+		return
+	}
+	for key, member := range object.Members() {
+		if !strings.Contains(member.Text, "null") {
+			continue
+		}
+		// Parse Server takes no other key in a filter.
+		if name := compactjson.Unquote(key); names.IsPlainKey(name) {
+			c.note(ctx, in, at.below(name, false), member, depth+1)
 		}
 	}
 }
