@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"iter"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/pipeline"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
@@ -45,7 +46,8 @@ func (c *Call) Pipeline(
 		return nil, err
 	}
 	mark := load.NewMark(ctx)
-	request := pipeline.Request{View: view, Where: where, Stages: stages, Rows: callRows{c}, AnyDepth: true}
+	rows := callRows{call: c, subQueries: parse.NewSubQueryBudget(c.MaxScanRows())}
+	request := pipeline.Request{View: view, Where: where, Stages: stages, Rows: rows, AnyDepth: true}
 	plan, err := pipeline.Compile(ctx, c.agent.app.mongo, request)
 	if err != nil {
 		c.agent.app.warnOfOldDatabase(ctx, err)
@@ -60,7 +62,11 @@ func (c *Call) Pipeline(
 }
 
 // callRows gives a pipeline the caller's rows.
-type callRows struct{ call *Call }
+type callRows struct {
+	call *Call
+	// subQueries, if set, is shared by the filters of all its reads.
+	subQueries *parse.SubQueryBudget
+}
 
 func (r callRows) Origin(ctx context.Context, view *security.View) (pipeline.Origin, error) {
 	return r.call.origin(ctx, view)
@@ -71,6 +77,7 @@ func (r callRows) FromParse(ctx context.Context, q security.Query, yield func(se
 	if err != nil {
 		return err
 	}
+	rest = rest.WithSubQueryBudget(r.subQueries)
 	return load.InTurn(ctx, loadOf(q, false), yield, func(ctx context.Context, yield func(security.Row) bool) error {
 		return rest.Scan(ctx, q, func(row security.Row) bool { return !q.View.Admits(row) || yield(row) })
 	})

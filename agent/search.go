@@ -94,7 +94,7 @@ func (c *Call) Retrieve(ctx context.Context, query retrieval.Query) (*retrieval.
 
 // searching gives a search the caller's way to Parse Server, which the Retriever's methods do not take.
 func (c *Call) searching(ctx context.Context) context.Context {
-	return search.WithCaller(ctx, search.Caller{Rows: callRows{c}, MaxScanRows: c.MaxScanRows()})
+	return search.WithCaller(ctx, search.Caller{Rows: callRows{call: c}, MaxScanRows: c.MaxScanRows()})
 }
 
 // spendEmbedding charges the first of the caller's tenants that has room or, with none, the caller.

@@ -22,12 +22,13 @@ import (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-// triggers sends two classes down the path that distrusts Parse Server's answers, and has a third
+// triggers sends some classes down the path that distrusts Parse Server's answers, and has another
 // withhold a number.
 const triggers = `
 	Parse.Cloud.beforeFind("WatchedJob", () => {});
 	Parse.Cloud.afterFind("WatchedJob", (request) => request.objects);
 	Parse.Cloud.beforeFind("WatchedEntry", () => {});
+	Parse.Cloud.beforeFind("WatchedLot", () => {});
 	Parse.Cloud.afterFind("Masked", (request) => request.objects.map((row) => row.set("n", null)));
 `
 

@@ -40,7 +40,7 @@ func (s search) decodingDecimals(yield func(security.Row) bool) func(security.Ro
 	return func(sent security.Row) bool {
 		row := withDecimals(sent)
 		if s.onDecimal != nil && row != sent {
-			s.onDecimal()
+			s.onDecimal(sent)
 		}
 		return yield(row)
 	}

@@ -16,6 +16,7 @@ import (
 const (
 	codeRateLimited    = 100
 	codeObjectNotFound = 101
+	codeInvalidJSON    = 107
 	codeForbidden      = 119
 	codeInvalidSession = 209
 )

@@ -93,7 +93,7 @@ func (w numberWriter) judge(
 		return nil, err
 	}
 	sawDecimal := false
-	s.onDecimal = func() { sawDecimal = true }
+	s.onDecimal = func(security.Row) { sawDecimal = true }
 	passes := security.Matcher(test)
 	var ids []string
 	keep := func(_ context.Context, row security.Row) (bool, error) {

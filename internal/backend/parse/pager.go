@@ -187,6 +187,9 @@ func (p *pager) take(ctx context.Context, row security.Row, got *page) error {
 		got.overshot = tooFar
 		return err
 	}
+	if err := p.budget.spend(p.class, len(p.ids)); err != nil {
+		return err
+	}
 	if err := p.idMemory.Add(load.IDBytes + len(id)); err != nil {
 		return err
 	}

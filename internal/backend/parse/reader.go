@@ -21,6 +21,10 @@ type Reader struct {
 	client      *Client
 	as          Credential
 	maxScanRows int
+	// budget is set in the Reader that runs the sub-queries of a filter.
+	budget *SubQueryBudget
+	// sharedBudget, if set, is the one that every filter's sub-queries get.
+	sharedBudget *SubQueryBudget
 	// onlyPlans marks a Reader whose query is explained and not answered.
 	onlyPlans bool
 }
@@ -33,6 +37,13 @@ func (c *Client) As(credential Credential) Reader {
 // WithMaxScanRows returns the Reader with another bound than [DefaultMaxScanRows].
 func (r Reader) WithMaxScanRows(rows int) Reader {
 	r.maxScanRows = rows
+	return r
+}
+
+// WithSubQueryBudget returns the Reader for a call with several filters. With a nil budget each has its
+// own, so that a filter which is read page by page does not pay for its sub-queries again.
+func (r Reader) WithSubQueryBudget(budget *SubQueryBudget) Reader {
+	r.sharedBudget = budget
 	return r
 }
 
@@ -123,6 +134,7 @@ func (r Reader) searchWhere(
 	class := q.View.Class()
 	s := search{client: r.client, as: r.as, class: class, triggers: r.client.Triggers(ctx, class), params: params}
 	s.compared = compared
+	s.budget = r.budget
 	s.access = q.View.Access()
 	if len(q.Order) > 0 {
 		s = s.with("order", orderParam(q.Order))

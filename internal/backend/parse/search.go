@@ -31,8 +31,10 @@ type search struct {
 	params url.Values
 	// compared are the columns that may be compared in memory.
 	compared []string
-	// onDecimal, if set, is called when a row holds a Decimal128.
-	onDecimal func()
+	// onDecimal, if set, is given each row that holds a Decimal128, as it was sent.
+	onDecimal func(sent security.Row)
+	// budget, if set, is charged for the rows that are paged through.
+	budget *SubQueryBudget
 }
 
 // and returns the search with one more condition.
@@ -91,6 +93,17 @@ func (s search) firstID(ctx context.Context, limit int) (string, error) {
 		return false
 	})
 	return id, err
+}
+
+// findsMoreThan reports whether more than so many stored rows match. Unlike a count, it takes no
+// other permission than a find, and stops there.
+func (s search) findsMoreThan(ctx context.Context, rows int) (bool, error) {
+	found := false
+	err := s.without("order").page(ctx, rows, 1, func(security.Row) bool {
+		found = true
+		return false
+	})
+	return found, err
 }
 
 // count returns how many stored rows match. An afterFind has no say in that.

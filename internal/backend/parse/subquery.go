@@ -28,6 +28,39 @@ const listCopies = 4
 // errLongList stops the read of a sub-query that has more results than were asked for.
 var errLongList = errors.New("the sub-query has more results")
 
+// SubQueryBudget bounds the rows that are read for all the sub-queries and Relations of a filter, however
+// deep. The nil budget bounds nothing. It is not safe for concurrent use.
+type SubQueryBudget struct {
+	limit, spent int
+	// hasTestedNumbers is set once [renderer.selectUnread] has had Parse Server go through whole classes.
+	hasTestedNumbers bool
+}
+
+// NewSubQueryBudget returns a budget of so many rows.
+func NewSubQueryBudget(rows int) *SubQueryBudget { return &SubQueryBudget{limit: rows} }
+
+// spend counts one more row of a read that has had some before. A first page is never refused, nor
+// the row that shows it to be only the first: that much decides who runs a sub-query.
+func (b *SubQueryBudget) spend(class string, before int) error {
+	if b == nil {
+		return nil
+	}
+	b.spent++
+	if b.spent > b.limit && before > maxPageRows {
+		return b.errSpent(class)
+	}
+	return nil
+}
+
+func (b *SubQueryBudget) left() int { return max(b.limit-b.spent, 0) }
+
+func (b *SubQueryBudget) errSpent(class string) error {
+	return fault.LimitScanRows.Errorf(fault.InvalidQuery,
+		"A sub-query or Relation finds more of %s than one call can take here: max_scan_rows allows %d rows for all "+
+			"of them together, and each may take %d MiB. Narrow it, or use fewer in one call and combine the answers.",
+		class, b.limit, maxListBytes>>20)
+}
+
 type subQuery struct {
 	ClassName string `json:"className"`
 	Where     clause `json:"where"`
@@ -68,7 +101,7 @@ func (r renderer) subQuery(ctx context.Context, node security.SubQuery) (clause,
 		return nil, err
 	}
 	found := &selected{seen: map[string]bool{}}
-	sub.onDecimal = func() { found.hasDecimals = true }
+	sub.onDecimal = func(security.Row) { found.hasDecimals = true }
 	sub.read = func(want int, yield rowFunc) error {
 		if sub.triggers.Any() {
 			return r.reader.findScreened(ctx, sub.search, q, yield)
@@ -100,6 +133,7 @@ func (r renderer) apart(ctx context.Context, where clause) (clause, error) {
 		triggers: r.reader.client.Triggers(ctx, class),
 		where:    r.reader.client.relationCriteria(ctx, where),
 		params:   url.Values{"order": {"objectId"}, "keys": {"objectId"}},
+		budget:   r.reader.budget,
 	}
 	sub := inner{search: own.unprojected(), key: "objectId"}
 	sub.read = func(want int, yield rowFunc) error { return sub.each(ctx, 0, want, yield) }
@@ -125,15 +159,9 @@ func (r renderer) resolve(ctx context.Context, sub inner) (clause, error) {
 	}
 	operators, err := sub.listed(ctx, r.reader.maxScanRows)
 	if errors.Is(err, errLongList) {
-		return nil, r.errTooManyToList(sub.class)
+		return nil, r.reader.budget.errSpent(sub.class)
 	}
 	return operators, err
-}
-
-func (r renderer) errTooManyToList(class string) error {
-	return fault.LimitScanRows.Errorf(fault.InvalidQuery,
-		"A sub-query or Relation finds more of %s than one call can take here: %d rows, or %d MiB. Narrow it.",
-		class, r.reader.maxScanRows, maxListBytes>>20)
 }
 
 // listed runs the sub-query, and returns its results as $in or $nin.

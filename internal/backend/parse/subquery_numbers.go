@@ -34,8 +34,8 @@ type selected struct {
 	// mayBeRounded says that a number may have been a 64-bit integer, which Parse Server rounds.
 	mayBeRounded bool
 	// large are those of plain of which that is so.
-	large                   []any
-	hasNumbers, hasDecimals bool
+	large       []any
+	hasDecimals bool
 
 	seen map[string]bool
 	size int
@@ -56,7 +56,6 @@ func (s *selected) add(ctx context.Context, value gjson.Result) error {
 	}
 	number, isNumber := numbers.InRow(value)
 	_, holds := numbers.Double(text)
-	s.hasNumbers = s.hasNumbers || isNumber
 	s.mayBeRounded = s.mayBeRounded || numbers.MayBeRoundedInteger(number)
 	switch {
 	case value.Type == gjson.Number && !holds:
@@ -71,11 +70,6 @@ func (s *selected) add(ctx context.Context, value gjson.Result) error {
 		s.plain = append(s.plain, json.RawMessage(text))
 	}
 	return load.KeepFilter(ctx, load.IDBytes+listCopies*len(text))
-}
-
-// looksLikeDoubles reports whether the values so far are such as Parse Server compares rightly by itself.
-func (s *selected) looksLikeDoubles() bool {
-	return !s.hasNumbers || !s.hasDecimals && !s.mayBeRounded
 }
 
 // addRow takes a row's value at a key. As in Parse Server, a list gives its members.
@@ -111,11 +105,12 @@ func (r renderer) selectNumbers(
 	}
 	err = r.readSelected(ctx, node.View, sub, maxRows, found)
 	switch {
-	case errors.Is(err, errLongList) && !sub.triggers.Any() && (onlyDoubles || found.looksLikeDoubles()):
-		// Few apps store any other numbers, and those that do are likely to have shown one.
+	case errors.Is(err, errLongList) && sub.triggers.Any():
+		return nil, r.reader.budget.errSpent(sub.class)
+	case errors.Is(err, errLongList) && onlyDoubles:
 		return r.compareAsSent(ctx, node.Path, sub)
 	case errors.Is(err, errLongList):
-		return nil, r.errTooManyToList(sub.class)
+		return r.selectUnread(ctx, node, sub)
 	case err != nil:
 		return nil, err
 	case found.inexact > maxSelectedDecimals:
@@ -163,6 +158,16 @@ func (r renderer) readSelected(
 		read++
 		if read > maxRows {
 			return false, errLongList
+		}
+		if read == maxPageRows+1 && !sub.triggers.Any() {
+			// One request spares all the pages of a list that would prove too long.
+			tooLong, err := sub.findsMoreThan(ctx, min(maxRows, read+r.reader.budget.left()))
+			if err != nil {
+				return false, err
+			}
+			if tooLong {
+				return false, errLongList
+			}
 		}
 		return nulls.add(ctx, row)
 	})

@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -21,6 +22,7 @@ func (r Reader) where(ctx context.Context, s search, q security.Query) (criteria
 		return criteria{}, err
 	}
 	q.Where = sendable
+	r.budget = cmp.Or(r.budget, r.sharedBudget, NewSubQueryBudget(r.maxScanRows))
 	writer := newRenderer(r, q)
 	tamed := demand.Tame(q.Where)
 	filter := security.And(tamed.Where, q.View.Narrowing())
@@ -56,6 +58,8 @@ func (r Reader) where(ctx context.Context, s search, q security.Query) (criteria
 type renderer struct {
 	reader Reader
 	view   *security.View
+	// whole is the filter of which it writes the parts.
+	whole security.Filter
 	// byCreation marks a query sorted by createdAt. Parse then pages a $relatedTo's join table
 	// before it applies any other filter, which gives the wrong rows.
 	byCreation bool
@@ -65,7 +69,7 @@ type renderer struct {
 
 func newRenderer(reader Reader, q security.Query) renderer {
 	isCreation := func(key security.Sort) bool { return key.Path.Field.Name == "createdAt" }
-	return renderer{reader: reader, view: q.View, byCreation: slices.ContainsFunc(q.Order, isCreation)}
+	return renderer{reader: reader, view: q.View, whole: q.Where, byCreation: slices.ContainsFunc(q.Order, isCreation)}
 }
 
 // criteria renders a whole filter.
