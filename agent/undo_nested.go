@@ -92,7 +92,7 @@ func (r reverter) revertKeys(before, after, current gjson.Result) (gjson.Result,
 }
 
 func (r reverter) revertItems(before, after, current gjson.Result) (gjson.Result, bool) {
-	written, now := r.shownItems(after), r.shownItems(current)
+	old, written, now := r.shownItems(before), r.shownItems(after), r.shownItems(current)
 	// unmatched has, by their look, the places of the written items that no old item has been paired with.
 	unmatched := map[string][]int{}
 	for i, item := range written {
@@ -100,18 +100,29 @@ func (r reverter) revertItems(before, after, current gjson.Result) (gjson.Result
 		unmatched[look] = append(unmatched[look], i)
 	}
 	var items []string
-	for _, item := range r.shownItems(before) {
+	isPaired := make([]bool, len(old))
+	for i, item := range old {
 		look := r.look(item)
 		if places := unmatched[look]; len(places) > 0 {
 			item = unlessEdited(item, written[places[0]], now[places[0]])
 			unmatched[look] = places[1:]
+			isPaired[i] = true
 		}
 		items = append(items, item.Raw)
 	}
-	for _, places := range unmatched {
-		if slices.ContainsFunc(places, func(i int) bool { return !r.mayDiscard(written[i], now[i]) }) {
+	for _, i := range slices.Concat(slices.Collect(maps.Values(unmatched))...) {
+		if len(old) != len(written) || isPaired[i] {
+			if !r.mayDiscard(written[i], now[i]) {
+				return gjson.Result{}, false
+			}
+			continue
+		}
+		// The item was edited in its place.
+		item, ok := r.revert(old[i], written[i], now[i])
+		if !ok {
 			return gjson.Result{}, false
 		}
+		items[i] = item.Raw
 	}
 	for i, item := range current.Array() {
 		if r.isOmitted(item) {

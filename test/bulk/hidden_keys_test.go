@@ -50,6 +50,10 @@ var hiddenEdits = []hiddenEdit{
 		after:  `[{"a":1,"ACL":"x"},7]`, edited: `[{"a":1,"ACL":"y"},7]`, undone: `[{"a":1,"ACL":"y"}]`,
 	},
 	{
+		name: "in an edited item", column: "tags", before: `[{"a":1},{"a":5}]`, update: `{"tags":[{"a":2},{"a":5}]}`,
+		after: `[{"a":2},{"a":5}]`, edited: `[{"a":2,"ACL":"y"},{"a":5}]`, undone: `[{"a":1,"ACL":"y"},{"a":5}]`,
+	},
+	{
 		name: "a whole item", column: "tags", before: `[1]`, update: `{"tags":[2]}`,
 		after: `[2]`, edited: `[` + unreadRow + `,2]`, undone: `[` + unreadRow + `,1]`,
 	},
