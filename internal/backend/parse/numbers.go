@@ -211,12 +211,16 @@ func (w numberWriter) equalsRounded(
 		found, err := w.findDecimals(ctx, path, values)
 		return append(found, compare(path, security.In, values...)), err
 	}
+	return aroundEach(path, values), nil
+}
+
+func aroundEach(path security.Path, values []security.Value) security.Any {
 	var branches security.Any
 	for _, value := range values {
 		number, _ := value.(float64)
 		branches = append(branches, around(path, number, number))
 	}
-	return branches, nil
+	return branches
 }
 
 func (w numberWriter) equalsNonFinite(

@@ -62,13 +62,7 @@ func (w numberWriter) judgeDecimals(
 func (w numberWriter) findDecimals(
 	ctx context.Context, path security.Path, values []security.Value,
 ) (security.Any, error) {
-	low, high := math.MaxFloat64, -math.MaxFloat64
-	for _, value := range values {
-		number, _ := value.(float64)
-		low = min(low, number)
-		high = max(high, number)
-	}
-	candidates := security.All{around(path, low, high), compare(path, security.NotIn, values...)}
+	candidates := security.All{nearAny(path, values), compare(path, security.NotIn, values...)}
 	read := 0
 	found, err := w.judge(ctx, compare(path, security.In, values...), candidates,
 		func(_ security.Row, sawDecimal bool) bool {
@@ -80,6 +74,21 @@ func (w numberWriter) findDecimals(
 		return nil, nil
 	}
 	return found, err
+}
+
+// nearAny matches at least the numbers within a rounding of the values. Where each has a range of its
+// own, it matches no other number outside a list, so doubles cannot use up the trial.
+func nearAny(path security.Path, values []security.Value) security.Filter {
+	if len(values) <= maxBrackets {
+		return either(aroundEach(path, values))
+	}
+	low, high := math.MaxFloat64, -math.MaxFloat64
+	for _, value := range values {
+		number, _ := value.(float64)
+		low = min(low, number)
+		high = max(high, number)
+	}
+	return around(path, low, high)
 }
 
 // judge reads the candidates, and returns those that pass the test. It shows each to goOn, if there is
