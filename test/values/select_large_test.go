@@ -130,6 +130,22 @@ func TestTheSubQueriesOfAFilterShareOneBudget(t *testing.T) {
 	}
 }
 
+func TestNestedSubQueriesOnPostgreSQLShareOneBudget(t *testing.T) {
+	s := onPostgres(t)
+	s.CreateClass(t, stack.Class{Name: "Lot", Fields: entryFields})
+	rows := make([]stack.Object, 1100)
+	for i := range rows {
+		rows[i] = stack.Object{"n": i}
+	}
+	s.Create(t, "Lot", rows...)
+	bounded := postgres
+	bounded.maxScanRows = 1500
+	c := bounded.open(t, "Lot", security.ClassPolicy{})
+	const judged = `{"info.lot": {"$inQuery": {"className": "Lot", "where": {"n": {"$mod": [9000, 2]}}}}}`
+	c.wantRows(t, map[string]string{judged: ""})
+	c.wantRefusal(t, tenOf(judged), "max_scan_rows")
+}
+
 func TestTheJoinsOfAPipelineShareOneBudget(t *testing.T) {
 	lots(t)
 	bounded := direct

@@ -23,6 +23,7 @@ func (r Reader) withNestedSubQueriesListed(ctx context.Context, q security.Query
 	if err != nil || database != postgresDatabase {
 		return q.Where, err
 	}
+	r.budget = r.subQueryBudget()
 	return r.listNested(ctx, q.Where)
 }
 

@@ -1,6 +1,7 @@
 package parse
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"net/url"
@@ -45,6 +46,10 @@ func (r Reader) WithMaxScanRows(rows int) Reader {
 func (r Reader) WithSubQueryBudget(budget *SubQueryBudget) Reader {
 	r.sharedBudget = budget
 	return r
+}
+
+func (r Reader) subQueryBudget() *SubQueryBudget {
+	return cmp.Or(r.budget, r.sharedBudget, NewSubQueryBudget(r.maxScanRows))
 }
 
 // Find yields the query's rows until yield returns false.

@@ -1,7 +1,6 @@
 package parse
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -22,7 +21,7 @@ func (r Reader) where(ctx context.Context, s search, q security.Query) (criteria
 		return criteria{}, err
 	}
 	q.Where = sendable
-	r.budget = cmp.Or(r.budget, r.sharedBudget, NewSubQueryBudget(r.maxScanRows))
+	r.budget = r.subQueryBudget()
 	writer := newRenderer(r, q)
 	tamed := demand.Tame(q.Where)
 	filter := security.And(tamed.Where, q.View.Narrowing())
