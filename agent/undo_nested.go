@@ -30,20 +30,20 @@ func (r reverter) looksSame(a, b gjson.Result) bool {
 	return sameValue(a, b) || r.access != nil && r.look(a) == r.look(b)
 }
 
-// revert takes a current value that looks the same as after. It reports false if it cannot be sure to
-// keep what the caller does not see.
-func (r reverter) revert(before, after, current gjson.Result) (gjson.Result, bool) {
+// revert takes a current value that looks the same as after. What the change added goes whole, since
+// to spare something hidden in it would tell the caller of that.
+func (r reverter) revert(before, after, current gjson.Result) gjson.Result {
 	switch {
 	case r.access == nil, !r.isSavedSince && sameValue(current, after):
-		return before, true
+		return before
 	case r.isPlainObject(before) && r.isPlainObject(after):
 		return r.revertKeys(before, after, current)
 	case before.IsArray() && after.IsArray():
 		return r.revertItems(before, after, current)
 	case r.looksSame(before, after):
-		return unlessEdited(before, after, current), true
+		return unlessEdited(before, after, current)
 	}
-	return before, r.mayDiscard(after, current)
+	return before
 }
 
 func unlessEdited(before, after, current gjson.Result) gjson.Result {
@@ -53,18 +53,7 @@ func unlessEdited(before, after, current gjson.Result) gjson.Result {
 	return current
 }
 
-// mayDiscard refuses whatever a later save could have put something hidden in. To look whether it did
-// would tell the caller.
-func (r reverter) mayDiscard(after, current gjson.Result) bool {
-	kind := security.FieldType(current.Get("__type").Str)
-	hasRoom := current.Type == gjson.JSON && kind != security.TypePointer && kind != security.TypeDate
-	if r.isSavedSince && hasRoom {
-		return false
-	}
-	return sameValue(current, after)
-}
-
-func (r reverter) revertKeys(before, after, current gjson.Result) (gjson.Result, bool) {
+func (r reverter) revertKeys(before, after, current gjson.Result) gjson.Result {
 	old, written, now := before.Map(), after.Map(), current.Map()
 	shown := r.shownMembers(before)
 	maps.Copy(shown, r.shownMembers(after))
@@ -77,21 +66,18 @@ func (r reverter) revertKeys(before, after, current gjson.Result) (gjson.Result,
 	var reverted compactjson.Object
 	for _, key := range keys {
 		name := key.Str
-		value, ok := unlessEdited(old[name], written[name], now[name]), true
+		value := unlessEdited(old[name], written[name], now[name])
 		if shown[name].Exists() {
-			value, ok = r.revert(old[name], written[name], now[name])
-		}
-		if !ok {
-			return gjson.Result{}, false
+			value = r.revert(old[name], written[name], now[name])
 		}
 		if value.Exists() {
 			reverted.Add(name, value.Raw)
 		}
 	}
-	return gjson.ParseBytes(reverted.Finish()), true
+	return gjson.ParseBytes(reverted.Finish())
 }
 
-func (r reverter) revertItems(before, after, current gjson.Result) (gjson.Result, bool) {
+func (r reverter) revertItems(before, after, current gjson.Result) gjson.Result {
 	old, written, now := r.shownItems(before), r.shownItems(after), r.shownItems(current)
 	// unmatched has, by their look, the places of the written items that no old item has been paired with.
 	unmatched := map[string][]int{}
@@ -111,25 +97,17 @@ func (r reverter) revertItems(before, after, current gjson.Result) (gjson.Result
 		items = append(items, item.Raw)
 	}
 	for _, i := range slices.Concat(slices.Collect(maps.Values(unmatched))...) {
-		if len(old) != len(written) || isPaired[i] {
-			if !r.mayDiscard(written[i], now[i]) {
-				return gjson.Result{}, false
-			}
-			continue
+		wasEditedInPlace := len(old) == len(written) && !isPaired[i]
+		if wasEditedInPlace {
+			items[i] = r.revert(old[i], written[i], now[i]).Raw
 		}
-		// The item was edited in its place.
-		item, ok := r.revert(old[i], written[i], now[i])
-		if !ok {
-			return gjson.Result{}, false
-		}
-		items[i] = item.Raw
 	}
 	for i, item := range current.Array() {
 		if r.isOmitted(item) {
 			items = slices.Insert(items, min(i, len(items)), item.Raw)
 		}
 	}
-	return gjson.Parse(compactjson.Array(items)), true
+	return gjson.Parse(compactjson.Array(items))
 }
 
 // look returns one text for all values that the caller cannot tell apart.

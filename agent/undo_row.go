@@ -116,7 +116,6 @@ func (p *planner) restore(
 			continue
 		}
 		edited = append(edited, old.edited...)
-		unseen = append(unseen, old.unseen...)
 		if isRefused {
 			refused = append(refused, field.Name)
 		}
@@ -218,8 +217,8 @@ func (p *planner) checkRestore(ctx context.Context, row *loadedRow, values json.
 type restoration struct {
 	// value is what to send, if anything.
 	value string
-	// The paths that are left alone have changed since, or may hold something hidden that has.
-	edited, unseen []string
+	// edited are the paths that have changed since, and are left alone.
+	edited []string
 }
 
 func (p *planner) oldValue(r reverter, field journal.Field, current gjson.Result) restoration {
@@ -230,15 +229,11 @@ func (p *planner) oldValue(r reverter, field journal.Field, current gjson.Result
 	if r.looksSame(before, after) {
 		return restoration{}
 	}
-	left := restoration{edited: []string{field.Name}}
 	if r.looksSame(current, after) {
-		if old, ok := r.revert(before, after, current); ok {
-			return restoration{value: cmp.Or(old.Raw, unsetColumn)}
-		}
-		left = restoration{unseen: []string{field.Name}}
+		return restoration{value: cmp.Or(r.revert(before, after, current).Raw, unsetColumn)}
 	}
 	if len(field.Keys) == 0 || !current.IsObject() {
-		return left
+		return restoration{edited: []string{field.Name}}
 	}
 	return oldKeys(r, field, current)
 }
@@ -253,11 +248,7 @@ func oldKeys(r reverter, field journal.Field, current gjson.Result) restoration 
 			result.edited = append(result.edited, field.Name+"."+key)
 			continue
 		}
-		old, ok := r.revert(before[key], after[key], now[key])
-		if !ok {
-			result.unseen = append(result.unseen, field.Name+"."+key)
-			continue
-		}
+		old := r.revert(before[key], after[key], now[key])
 		restored = withKey(restored, key, old)
 	}
 	if !r.looksSame(restored, current) {

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
-	"strings"
 	"testing"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -20,7 +19,7 @@ type hiddenEdit struct {
 	name, column, before, update string
 	// after is what the update leaves, and edited looks the same.
 	after, edited string
-	// undone is what an undo makes of edited, or "" if it must refuse.
+	// undone is what an undo makes of edited.
 	undone string
 }
 
@@ -59,11 +58,11 @@ var hiddenEdits = []hiddenEdit{
 	},
 	{
 		name: "in a new object", column: "meta", before: `{}`, update: `{"meta":{"in":{"a":2}}}`,
-		after: `{"in":{"a":2}}`, edited: `{"in":{"a":2,"ACL":"y"}}`,
+		after: `{"in":{"a":2}}`, edited: `{"in":{"a":2,"ACL":"y"}}`, undone: `{}`,
 	},
 	{
 		name: "in a new item", column: "tags", before: `[]`, update: `{"tags":[{"a":2}]}`,
-		after: `[{"a":2}]`, edited: `[{"a":2,"ACL":"y"}]`,
+		after: `[{"a":2}]`, edited: `[{"a":2,"ACL":"y"}]`, undone: `[]`,
 	},
 }
 
@@ -90,17 +89,7 @@ func (e hiddenEdit) check(t *testing.T, w *world, ann caller) {
 	_, seenUntouched := undoAfterSaving(e.after)
 	edited, seen := undoAfterSaving(e.edited)
 	wantAlike(t, seenUntouched, seen)
-	if e.undone != "" {
-		edited.wantStored(t, e.column, e.undone)
-		return
-	}
-	edited.wantStored(t, e.column, e.edited)
-	if !strings.Contains(seen, "you may not see all of: "+e.column) {
-		t.Errorf("no reason in %s", seen)
-	}
-	unsaved := w.lot(t, "Task", 1, stack.Object{e.column: json.RawMessage(e.before)})
-	unsaved.undoSeen(t, ann, e.update, func() {})
-	unsaved.wantStored(t, e.column, e.before)
+	edited.wantStored(t, e.column, e.undone)
 }
 
 func TestAnUndoKeepsAnEditOfAHiddenKeyAndDoesNotTellOfIt(t *testing.T) {
