@@ -45,15 +45,12 @@ QUICK = $(shell go list -test -f '{{.ImportPath}} {{.Deps}}' $(or $(PKGS),./...)
 quick:
 	@$(STATIC) go test -vet=off $(TESTFLAGS) $(or $(QUICK),$(error each of these packages needs a server: use make test))
 
-# Under the race detector, wazero takes ten times as long to start the PDF engine, and calls give up on it.
-RACE = -race -gcflags='github.com/tetratelabs/wazero/...=-race=false'
-
 # A whole run builds Caddy once, on every core. A first run also installs the servers. Vetting is lint's job.
-TEST = go test $(RACE) -vet=off -p $(JOBS) -timeout 45m $(TESTFLAGS)
+TEST = go test -race -vet=off -p $(JOBS) -timeout 45m $(TESTFLAGS)
 
 test:
 ifeq ($(PKGS),)
-	go build $(RACE) -ldflags='-s -w' -o "$(TEST_CADDY)" ./cmd/caddy
+	go build -race -ldflags='-s -w' -o "$(TEST_CADDY)" ./cmd/caddy
 	PARSE_MCP_CADDY="$(TEST_CADDY)" $(TEST) ./...
 else
 	$(TEST) $(PKGS)

@@ -139,7 +139,7 @@ type lab struct {
 
 func (l *lab) open(ctx context.Context) (err error) {
 	progress("Building Caddy")
-	l.caddyBinary, err = stack.BuildCaddy(ctx)
+	l.caddyBinary, err = stack.BuildCaddy(ctx, false)
 	if err != nil {
 		return err
 	}

@@ -87,7 +87,7 @@ func (d *demo) serve(ctx context.Context) error {
 }
 
 func (d *demo) buildCaddy(ctx context.Context) (err error) {
-	d.caddyBinary, err = stack.BuildCaddy(ctx)
+	d.caddyBinary, err = stack.BuildCaddy(ctx, false)
 	return err
 }
 

@@ -8,22 +8,23 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strings"
 )
 
 // BuildCaddy builds ./cmd/caddy into the cache, unless that is up to date, and returns its path.
-func BuildCaddy(ctx context.Context) (string, error) {
-	return BuildCaddyFrom(ctx, "./cmd/caddy")
+func BuildCaddy(ctx context.Context, race bool) (string, error) {
+	return BuildCaddyFrom(ctx, "./cmd/caddy", race)
 }
 
-// BuildCaddyFrom is BuildCaddy for another main package of the checkout, or with flags for go build.
-func BuildCaddyFrom(ctx context.Context, main string, flags ...string) (string, error) {
+// BuildCaddyFrom is BuildCaddy for another main package of the checkout.
+func BuildCaddyFrom(ctx context.Context, main string, race bool) (string, error) {
 	root, err := Root()
 	if err != nil {
 		return "", err
 	}
-	name := "caddy-" + digest([]byte(root+main+strings.Join(flags, " ")))
-	args := append([]string{"build", "-ldflags=-s -w"}, flags...)
+	name, args := "caddy-"+digest([]byte(root+main)), []string{"build", "-ldflags=-s -w"}
+	if race {
+		name, args = name+"-race", append(args, "-race")
+	}
 	dir, err := withCacheEntry(ctx, name, func(dir string) error {
 		if err := os.MkdirAll(dir, 0o750); err != nil {
 			return err

@@ -24,8 +24,13 @@ func TestTheDemosAttachmentsReachTheOfficialClient(t *testing.T) {
 	if !isImage || image.MIMEType != "image/png" || shown.StructuredContent != nil {
 		t.Errorf("the screenshot came as %+v", shown)
 	}
-	if got := harness.CallTool(t, staff, "read_file", reading("document")); !strings.Contains(got.Text, "50,000") {
-		t.Errorf("the order form came as %s", got.Text)
+	var form string
+	harness.AwaitPDFEngine(func() string {
+		form = harness.CallTool(t, staff, "read_file", reading("document")).Text
+		return form
+	})
+	if !strings.Contains(form, "50,000") {
+		t.Errorf("the order form came as %s", form)
 	}
 	stranger := harness.Caller{URL: url, Token: d.Globex.Staff.SessionToken}
 	stranger.Call(t, "read_file", reading("document")).WantError(t, "parse_error")

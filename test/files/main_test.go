@@ -126,7 +126,18 @@ type answer struct {
 	images []agent.Image
 }
 
-func (c caller) try(tb testing.TB, tool, args string) (answer, error) {
+func (c caller) try(tb testing.TB, tool, args string) (got answer, err error) {
+	harness.AwaitPDFEngine(func() string {
+		got, err = c.tryOnce(tb, tool, args)
+		if err == nil {
+			return ""
+		}
+		return security.AsError(err).Message
+	})
+	return got, err
+}
+
+func (c caller) tryOnce(tb testing.TB, tool, args string) (answer, error) {
 	var got answer
 	result, err := c.Execute(tb.Context(), agent.Request{
 		Tool:      tool,

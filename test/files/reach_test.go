@@ -153,7 +153,12 @@ func TestThroughCaddy(t *testing.T) {
 	shown := agent.Image{MIMEType: result.Content[1].MIMEType, Data: result.Content[1].Data}
 	wantCorners(t, answer{images: []agent.Image{shown}}.picture(t), image.Pt(240, 160))
 
-	scan := ann.Call(t, "read_file", reading("Signed", files.signed(t, w, sample(t, "scanned.pdf")), "doc"))
+	scanned := reading("Signed", files.signed(t, w, sample(t, "scanned.pdf")), "doc")
+	var scan harness.Result
+	harness.AwaitPDFEngine(func() string {
+		scan = ann.Call(t, "read_file", scanned)
+		return scan.Text
+	})
 	wantAll(t, scan.Text, `"image":1`)
 	text := ann.Call(t, "read_file", w.note(t, "a.txt", []byte("hello")))
 	wantAll(t, gjson.GetBytes(text.Structured, "text").Str, "hello")

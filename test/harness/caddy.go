@@ -34,16 +34,8 @@ func CaddyBinary(tb testing.TB) string {
 func BuildCaddy(tb testing.TB, main string) string {
 	tb.Helper()
 	info, ok := debug.ReadBuildInfo()
-	if !ok {
-		tb.Fatal("the test binary has no build information")
-	}
-	var flags []string
-	for _, setting := range info.Settings {
-		if setting.Key == "-race" || setting.Key == "-gcflags" {
-			flags = append(flags, setting.Key+"="+setting.Value)
-		}
-	}
-	binary, err := stack.BuildCaddyFrom(tb.Context(), main, flags...)
+	race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	binary, err := stack.BuildCaddyFrom(tb.Context(), main, race)
 	Check(tb, err)
 	DependOnCheckout(tb)
 	return binary
