@@ -9,7 +9,6 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/ctxtime"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
 const (
@@ -101,22 +100,21 @@ func (b *burst) tryFront() bool {
 
 // waitBehind returns when a request has a place in front, or its turn after the answer.
 func (a *attempts) waitBehind(ctx context.Context, b *burst) (isAhead bool, err error) {
-	behind := a.behind.Add(1)
-	defer a.behind.Add(-1)
-	if behind > maxWaiting {
-		return false, fault.LimitNewCallers.Refusal(time.Second,
-			"Too many requests at once are waiting for their caller to be checked. Try again in a second.")
+	ctx, leave, err := a.behind.enter(ctx, b.key.scope)
+	if err != nil {
+		return false, err
 	}
+	defer leave()
 	select {
 	case b.front <- struct{}{}:
 		return true, nil
 	case <-b.answered:
 	case <-ctx.Done():
-		return false, fault.AsError(ctx.Err())
+		return false, whyEnded(ctx)
 	}
 	place := b.released.Add(1)
-	if err := ctxtime.Sleep(ctx, time.Duration(place)*burstSpacing); err != nil {
-		return false, fault.AsError(err)
+	if ctxtime.Sleep(ctx, time.Duration(place)*burstSpacing) != nil {
+		return false, whyEnded(ctx)
 	}
 	return false, nil
 }

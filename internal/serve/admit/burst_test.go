@@ -63,6 +63,9 @@ func (s *sender) wantEnd(t *testing.T, started, refused int32) {
 	if left := len(s.throttle.bursts.open); left != 0 {
 		t.Errorf("%d bursts are still there", left)
 	}
+	if room := &s.throttle.attemptsFrom(here).behind; room.taken != 0 || room.callers != nil {
+		t.Errorf("%d places are still taken", room.taken)
+	}
 }
 
 func TestOneCallersBurstWaitsApartAndGoesOnSpacedOut(t *testing.T) {
@@ -78,6 +81,38 @@ func TestOneCallersBurstWaitsApartAndGoesOnSpacedOut(t *testing.T) {
 		s.send(t.Context(), here, "r:ann", 1)
 		s.wantStarted(t, "for a later request", 1)
 		s.wantEnd(t, maxWaiting-10, surplus)
+	})
+}
+
+func TestABurstGivesWayToASmallerOneAtItsAddress(t *testing.T) {
+	for name, wait := range map[string]time.Duration{"before its answer": 0, "after it": lookUpTime} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				const few = 100
+				s := &sender{throttle: NewThrottle()}
+				s.send(t.Context(), here, "r:ann", burstFront+maxWaiting)
+				time.Sleep(wait)
+				synctest.Wait()
+				bob := &sender{throttle: s.throttle}
+				bob.send(t.Context(), here, "r:bob", burstFront+few)
+				bob.requests.Wait()
+				s.wantEnd(t, burstFront+maxWaiting-few, few)
+				bob.wantEnd(t, burstFront+few, 0)
+			})
+		})
+	}
+}
+
+func TestEqualBurstsShareTheirAddress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ann := &sender{throttle: NewThrottle()}
+		bob := &sender{throttle: ann.throttle}
+		ann.send(t.Context(), here, "r:ann", burstFront+maxWaiting)
+		synctest.Wait()
+		bob.send(t.Context(), here, "r:bob", burstFront+maxWaiting)
+		bob.requests.Wait()
+		ann.wantEnd(t, burstFront+maxWaiting/2, maxWaiting/2)
+		bob.wantEnd(t, burstFront+maxWaiting/2, maxWaiting/2)
 	})
 }
 

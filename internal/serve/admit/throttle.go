@@ -55,8 +55,10 @@ type proof struct {
 // attempts is the record of one address.
 type attempts struct {
 	checks chan struct{}
-	// waiting counts the requests that wait for a check, and behind those that wait in a burst.
-	waiting, behind atomic.Int32
+	// waiting counts the requests that wait for a check.
+	waiting atomic.Int32
+	// behind has those that wait in a burst.
+	behind waitingRoom
 
 	mu       sync.Mutex
 	failures int

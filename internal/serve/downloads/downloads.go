@@ -92,6 +92,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) error {
 		return s.askToSignIn(w, r, sealed)
 	}
 	if err != nil {
+		s.Wire.RefuseUnknown(r, err)
 		return err
 	}
 	if l.hasExpired(s.Now()) {

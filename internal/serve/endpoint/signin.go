@@ -190,7 +190,9 @@ func (p approvalPage) Withdraw(ctx context.Context, proposal agent.Proposal) err
 type pageAgents struct{ endpoint *Endpoint }
 
 func (p pageAgents) Admit(r *http.Request, sessionToken string) ([]*agent.Agent, error) {
-	return p.endpoint.admitter().AdmitUser(r, sessionToken)
+	agents, err := p.endpoint.admitter().AdmitUser(r, sessionToken)
+	p.endpoint.Server().RefuseUnknown(r, err)
+	return agents, err
 }
 
 func (p pageAgents) Execute(ctx context.Context, caller *agent.Agent, call agent.Request) (json.RawMessage, error) {

@@ -40,11 +40,30 @@ func (s *Server) Subscriptions() int { return int(s.subscriptions.Load()) }
 func (s *Server) Execute(ctx context.Context, caller *agent.Agent, request agent.Request) (json.RawMessage, error) {
 	ctx, ticket := s.load.Open(ctx, caller.Principal(), func() {})
 	defer ticket.Close()
-	if err := ticket.StartCall(); err != nil {
-		return nil, err
+	var result json.RawMessage
+	err := ticket.StartCall()
+	if err == nil {
+		result, err = caller.Execute(ctx, request)
 	}
-	defer ticket.EndCall()
-	return caller.Execute(ctx, request)
+	settings := s.current()
+	if limit := fault.LimitOf(err); limit != "" && settings != nil {
+		settings.reportLimit(ctx, limit, caller.Principal())
+		ticket.DelayRefusal()
+	}
+	return result, err
+}
+
+// RefuseUnknown takes the error of admitting a request that is no MCP request. If that is a refusal for load,
+// it reports it, and returns when the sender should be told.
+func (s *Server) RefuseUnknown(r *http.Request, err error) {
+	x := &exchange{server: s, settings: s.current(), request: r}
+	if x.settings == nil || fault.LimitOf(err) == "" {
+		return
+	}
+	x.openTicket()
+	defer x.closeTicket()
+	x.reportRefusal(err)
+	x.ticket.DelayRefusal()
 }
 
 // openTicket starts counting what the request holds. The caller must call closeTicket.
@@ -106,10 +125,13 @@ func (x *exchange) reportRefusal(err error) {
 
 func (x *exchange) reportLimit(limit fault.Limit) {
 	x.refusalReported = true
-	x.settings.Logger.WarnContext(x.request.Context(), "refused a request for load",
-		"limit", string(limit), "principal", x.owner.Name)
-	if x.settings.Refused != nil {
-		x.settings.Refused(limit)
+	x.settings.reportLimit(x.request.Context(), limit, x.owner.Name)
+}
+
+func (s *settings) reportLimit(ctx context.Context, limit fault.Limit, principal string) {
+	s.Logger.WarnContext(ctx, "refused a request for load", "limit", string(limit), "principal", principal)
+	if s.Refused != nil {
+		s.Refused(limit)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -249,6 +250,46 @@ func TestARefusalBeforeTheCallerIsKnownIsDelayedAndNamesAnOwner(t *testing.T) {
 		}
 		f.wantIdle()
 	})
+}
+
+func TestRefusalsOutsideMCPAreDelayedAndReported(t *testing.T) {
+	request := httptest.NewRequestWithContext(context.Background(), http.MethodGet, "/mcp", http.NoBody)
+	request.Header.Set("Authorization", "Bearer alice")
+	for name, test := range map[string]struct {
+		refuse func(*fixture, *agent.Agent)
+		limit  fault.Limit
+	}{
+		"an unknown caller": {func(f *fixture, _ *agent.Agent) {
+			f.server.RefuseUnknown(request, agent.ErrUnauthenticated)
+			f.server.RefuseUnknown(request, fault.LimitNewCallers.Refusal(time.Second, "Too many."))
+		}, fault.LimitNewCallers},
+		"a download": {func(f *fixture, caller *agent.Agent) {
+			_, _ = f.server.StartTransfer(httptest.NewRecorder(), request, caller, 0)
+		}, fault.LimitCalls},
+		"a page's call": {func(f *fixture, caller *agent.Agent) {
+			_, _ = f.server.Execute(f.Context(), caller, agent.Request{Tool: "echo"})
+		}, fault.LimitCalls},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var reported refusals
+				f := newFixture(t, reported.watch, func(f *fixture) { f.config.MaxConcurrentCalls = 1 })
+				caller, err := f.server.Authenticate(request)
+				must(t, err)
+				underWay, err := f.server.StartTransfer(httptest.NewRecorder(), request, caller, 0)
+				must(t, err)
+
+				start := time.Now()
+				test.refuse(f, caller)
+				if waited := time.Since(start); waited != refusalDelay {
+					t.Errorf("the refusal took %s", waited)
+				}
+				reported.want(t, test.limit)
+				underWay.Close(nil)
+				f.wantIdle()
+			})
+		})
+	}
 }
 
 func TestStreamsAreSharedOut(t *testing.T) {

@@ -91,5 +91,8 @@ func (t *Transfer) Close(err error) {
 	// What is still buffered, or a refusal, is written after this.
 	_ = http.NewResponseController(t.x.reply.w).SetWriteDeadline(time.Now().Add(writeTimeout))
 	t.x.reportRefusal(err)
+	if fault.LimitOf(err) != "" {
+		t.x.ticket.DelayRefusal()
+	}
 	t.x.closeTicket()
 }
