@@ -9,6 +9,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
+	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
 )
 
 // fractions returns a list of 0.1, 1.1 and so on.
@@ -20,23 +21,88 @@ func fractions(count int) string {
 	return "[" + strings.Join(items, ",") + "]"
 }
 
-func TestFractionsFindADecimalAfterManyDoubles(t *testing.T) {
-	s := onMongo(t)
-	s.CreateClass(t, stack.Class{Name: "Fee", Fields: entryFields})
-	fee := func(id string, number any) bson.M {
-		return bson.M{"_id": id, "n": number, "info": bson.M{"n": number}}
-	}
-	rows := []bson.M{fee("yDouble", 1.1), fee("zDecimal", decimal(t, "0.1"))}
+// fee holds a number in every kind of place. The lists have others on both sides of it.
+func fee(id, number any) bson.M {
+	around := bson.A{-1, number, 5000}
+	return bson.M{"_id": id, "n": number, "list": around, "info": bson.M{
+		"n":     number,
+		"list":  around,
+		"parts": bson.A{bson.M{"n": -1}, bson.M{"n": number, "list": around}, bson.M{"n": 5000, "list": bson.A{1}}},
+	}}
+}
+
+var feePaths = []string{
+	"n", "list", "list.1", "info.n", "info.list", "info.parts.n", "info.parts.list", "info.parts.1.n",
+	"info.parts.1.list",
+}
+
+// fees stores 300 doubles, and after them a double and two decimals. Only a count may see a CountedFee.
+var fees = harness.Shared(func(tb testing.TB) bool {
+	s := onMongo(tb)
+	rows := []bson.M{fee("yDouble", 1.1), fee("zDecimal", decimal(tb, "0.1")), fee("zLate", decimal(tb, "149.1"))}
 	for i := range 300 {
 		rows = append(rows, fee(fmt.Sprint("p", i), 0.5))
 	}
-	importRows(t, s, "Fee", rows...)
+	s.CreateClass(tb, stack.Class{Name: "Fee", Fields: entryFields}, stack.Class{Name: "WatchedFee", Fields: entryFields},
+		stack.Class{Name: "CountedFee", Fields: entryFields, CLP: &stack.CLP{Count: stack.Allow("*")}})
+	for _, class := range []string{"Fee", "WatchedFee", "CountedFee"} {
+		importRows(tb, s, class, rows...)
+	}
+	return true
+})
+
+func TestFractionsFindADecimalAfterManyDoubles(t *testing.T) {
+	fees(t)
+	// The doubles are more than may be read, so they must not be in doubt.
+	bounded := route{name: "REST with few rows to spend", server: onMongo, maxScanRows: 20}
 	onRoutes(t, func(t *testing.T, r route) {
-		r.open(t, "Fee", security.ClassPolicy{}).wantRows(t, map[string]string{
-			`{"info.n": 0.1}`:                             "zDecimal",
-			`{"info.n": {"$in": [0.1, 1.1]}}`:             "yDouble zDecimal",
-			`{"info.n": {"$nin": [0.1, 0.5, 0.7]}}`:       "yDouble",
-			`{"info.n": {"$in": ` + fractions(100) + `}}`: "yDouble zDecimal",
-		})
-	}, direct, rest)
+		c := r.open(t, "Fee", security.ClassPolicy{})
+		for _, path := range feePaths {
+			where := func(condition string) string { return fmt.Sprintf(`{%q: %s}`, path, condition) }
+			c.wantRows(t, map[string]string{
+				where(`0.1`):                             "zDecimal",
+				where(`0.3`):                             "",
+				where(`{"$in": [1.1, 0.1]}`):             "yDouble zDecimal",
+				where(`{"$nin": [0.1, 0.5, 0.7]}`):       "yDouble zLate",
+				where(`{"$in": ` + fractions(100) + `}`): "yDouble zDecimal",
+				where(`{"$in": ` + fractions(250) + `}`): "yDouble zDecimal zLate",
+			})
+		}
+	}, direct, rest, bounded, underTrigger)
+}
+
+func TestACountOfUnreadableDecimalsIsRightOrRefused(t *testing.T) {
+	fees(t)
+	c := rest.open(t, "CountedFee", security.ClassPolicy{})
+	wantJSON(t, "doubles", c.call(t, "count_objects", `"where": {"list": 0.5}`).Get("count"), "300")
+	wantJSON(t, "a column", c.call(t, "count_objects", `"where": {"n": 0.1}`).Get("count"), "1")
+	for _, where := range []string{`{"list": 0.1}`, `{"n": {"$in": ` + fractions(250) + `}}`} {
+		_, err := c.try(t, "count_objects", `"where": `+where)
+		if err == nil || !strings.Contains(err.Error(), "may count rows") {
+			t.Errorf("%.30s: got %v, want a refusal", where, err)
+		}
+	}
+}
+
+func TestADecimalOfAnImportedRowIsNotLost(t *testing.T) {
+	s := onMongo(t)
+	s.CreateClass(t, stack.Class{Name: "OldFee", Fields: entryFields})
+	id := bson.NewObjectID()
+	importRows(t, s, "OldFee", fee(id, decimal(t, "0.1")))
+	c := rest.open(t, "OldFee", security.ClassPolicy{})
+	c.wantRefusal(t, `{"list": 0.1}`, "imported rows")
+	c.wantRows(t, map[string]string{
+		`{"n": 0.1}`: id.Hex(),
+		`{"list": {"$elemMatch": {"$gt": 0.09, "$lt": 0.11}}}`: id.Hex(),
+	})
+}
+
+func TestTheNumbersOfAFilterShareOneBudget(t *testing.T) {
+	fees(t)
+	bounded := rest
+	bounded.maxScanRows = 500
+	c := bounded.open(t, "Fee", security.ClassPolicy{})
+	const judged = `{"info.n": "NaN"}`
+	c.wantRows(t, map[string]string{judged: ""})
+	c.wantRefusal(t, tenOf(judged), "more than 500 rows")
 }

@@ -28,6 +28,7 @@ const triggers = `
 	Parse.Cloud.beforeFind("WatchedJob", () => {});
 	Parse.Cloud.afterFind("WatchedJob", (request) => request.objects);
 	Parse.Cloud.beforeFind("WatchedEntry", () => {});
+	Parse.Cloud.beforeFind("WatchedFee", () => {});
 	Parse.Cloud.beforeFind("WatchedLot", () => {});
 	Parse.Cloud.afterFind("Masked", (request) => request.objects.map((row) => row.set("n", null)));
 `

@@ -160,7 +160,7 @@ func (r Reader) findJudged(
 			return give(row)
 		}
 		if failed > r.maxScanRows {
-			return false, r.errTooManyToJudge(parts)
+			return false, r.errTooManyToJudge(parts.query.View, parts.judgedColumns())
 		}
 		return true, nil
 	})
@@ -204,7 +204,7 @@ func (r Reader) eachDoubtful(ctx context.Context, parts divided, yield func(secu
 	}
 	s.compared = columnsOf(parts.judged)
 	if countsMoreThanItFinds(q.View) {
-		return checkNoneDoubtful(ctx, s, parts)
+		return checkNoneDoubtful(ctx, s, parts.judgedColumns())
 	}
 	screen := newScreen(s, q)
 	read := 0
@@ -216,7 +216,7 @@ func (r Reader) eachDoubtful(ctx context.Context, parts divided, yield func(secu
 		}
 		read++
 		if read > r.maxScanRows {
-			return false, r.errTooManyToJudge(parts)
+			return false, r.errTooManyToJudge(parts.query.View, parts.judgedColumns())
 		}
 		return true, yield(row)
 	})
@@ -232,14 +232,14 @@ func countsMoreThanItFinds(view *security.View) bool {
 	return err != nil || !reflect.DeepEqual(finding.Rows(), view.Rows())
 }
 
-func checkNoneDoubtful(ctx context.Context, doubtful search, parts divided) error {
+func checkNoneDoubtful(ctx context.Context, doubtful search, columns string) error {
 	count, err := doubtful.count(ctx)
 	if err != nil || count == 0 {
 		return err
 	}
 	return fault.Errorf(fault.InvalidQuery, "Parse Server cannot count by the condition on %s, and you may count rows "+
 		"of %s that you may not read. Use plain values, and whole pointers with their class.",
-		parts.judgedColumns(), doubtful.class)
+		columns, doubtful.class)
 }
 
 // verdicts lists the doubtful rows that meet one condition.
@@ -296,7 +296,7 @@ func (r Reader) judgeEach(ctx context.Context, parts divided, all []*verdicts) e
 			"must do without look-around, back-references and the x option.", parts.judgedColumns())
 	}
 	size := 0
-	var maybeImported []string
+	var passed []string
 	err := r.eachDoubtful(ctx, parts, func(row security.Row) error {
 		id := strings.Clone(row.ID())
 		before := size
@@ -306,44 +306,51 @@ func (r Reader) judgeEach(ctx context.Context, parts divided, all []*verdicts) e
 				size += len(id) + len(`"",`)
 			}
 		}
-		if size > before && importedID.MatchString(id) {
-			maybeImported = append(maybeImported, id)
+		if size > before {
+			passed = append(passed, id)
 		}
 		if size > maxListBytes {
-			return r.errTooManyToJudge(parts)
+			return r.errTooManyToJudge(parts.query.View, parts.judgedColumns())
 		}
 		return nil
 	})
-	if err != nil || maybeImported == nil {
+	if err != nil {
 		return err
 	}
-	return r.checkNameable(ctx, parts, maybeImported)
+	nameable, err := r.canName(ctx, parts.query.View, passed)
+	if err != nil || nameable {
+		return err
+	}
+	return errUnnameable(parts.query.View, parts.judgedColumns(),
+		"Use it in a plain query_class, with no include and no sub-query.")
 }
 
 // importedID matches the id of a row that may be stored as an ObjectId, which no filter can name.
 var importedID = regexp.MustCompile(`^[0-9a-f]{24}$`)
 
-var errUnnameable = errors.New("some rows have ids that are stored as ObjectIds")
-
-// checkNameable fails if a filter on these ids would lose rows.
-func (r Reader) checkNameable(ctx context.Context, parts divided, ids []string) error {
+// canName reports whether a filter on these ids would find all their rows.
+func (r Reader) canName(ctx context.Context, view *security.View, ids []string) (bool, error) {
+	ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !importedID.MatchString(id) })
+	if len(ids) == 0 {
+		return true, nil
+	}
 	params := url.Values{"order": {"objectId"}, "keys": {"objectId"}}
-	s, err := r.searchWhere(ctx, security.Query{View: parts.query.View}, security.IDs(ids...), params)
+	s, err := r.searchWhere(ctx, security.Query{View: view}, security.IDs(ids...), params)
 	if err != nil {
-		return err
+		return false, err
 	}
 	found := 0
 	err = s.each(ctx, 0, len(ids), upTo(len(ids), func(security.Row) (bool, error) {
 		found++
 		return true, nil
 	}))
-	if err != nil || found == len(ids) {
-		return err
-	}
+	return found == len(ids), err
+}
+
+func errUnnameable(view *security.View, columns, advice string) error {
 	refusal := fault.Errorf(fault.InvalidQuery, "Parse Server cannot evaluate the condition on %s, nor name the "+
-		"imported rows of %s that meet it. Use it in a plain query_class, with no include and no sub-query.",
-		parts.judgedColumns(), s.class)
-	refusal.Cause = errUnnameable
+		"imported rows of %s that meet it. %s", columns, view.Class(), advice)
+	refusal.Cause = errors.New("some rows have ids that are stored as ObjectIds")
 	return refusal
 }
 
@@ -351,9 +358,9 @@ func (d divided) judgedColumns() string {
 	return strings.Join(slices.Compact(slices.Sorted(slices.Values(columnsOf(d.judged)))), ", ")
 }
 
-func (r Reader) errTooManyToJudge(parts divided) error {
+func (r Reader) errTooManyToJudge(view *security.View, columns string) error {
 	return fault.LimitScanRows.Errorf(fault.InvalidQuery,
 		"Parse Server cannot evaluate the condition on %s, and more than %d rows of %s would have to be read for it. "+
 			`Add a plain condition, like {"createdAt": {"$gte": "2025-08-01", "$lt": "2025-09-01"}}, `+
-			"and combine the answers.", parts.judgedColumns(), r.maxScanRows, parts.query.View.Class())
+			"and combine the answers.", columns, r.maxScanRows, view.Class())
 }

@@ -14,17 +14,12 @@ import (
 // and 64-bit integers, which lie between doubles, and numbers that are not finite. This file says in
 // finite doubles what a caller's numbers mean, so that a number finds the rows that print it.
 
-// maxBrackets bounds the fractions of one list that are each sent as a narrow range.
-const maxBrackets = 100
-
 // numberWriter rewrites the numbers of one query's filter.
 type numberWriter struct {
 	reader Reader
 	query  security.Query
 	// onlyDoubles is set on PostgreSQL.
 	onlyDoubles bool
-	// expectsDecimals is set if the numbers were read from rows that hold decimals.
-	expectsDecimals bool
 }
 
 // withSendableNumbers returns the query's filter with no number that would be read as another.
@@ -199,30 +194,6 @@ func (w numberWriter) oneOf(ctx context.Context, c security.Condition) (security
 	return either(slices.Concat(branches, found, equal)), err
 }
 
-// equalsRounded returns the branches that match fractions, stored as doubles or as decimals.
-func (w numberWriter) equalsRounded(
-	ctx context.Context, path security.Path, values []security.Value,
-) (security.Any, error) {
-	if values == nil {
-		return nil, nil
-	}
-	if path.Field.Type != security.TypeNumber || len(values) > maxBrackets {
-		// Two members of a list could each pass one end of a range.
-		found, err := w.findDecimals(ctx, path, values)
-		return append(found, compare(path, security.In, values...)), err
-	}
-	return aroundEach(path, values), nil
-}
-
-func aroundEach(path security.Path, values []security.Value) security.Any {
-	var branches security.Any
-	for _, value := range values {
-		number, _ := value.(float64)
-		branches = append(branches, around(path, number, number))
-	}
-	return branches
-}
-
 func (w numberWriter) equalsNonFinite(
 	ctx context.Context, path security.Path, number float64,
 ) (security.Filter, error) {
@@ -238,7 +209,11 @@ func (w numberWriter) equalsNonFinite(
 		return security.All{compare(path, security.NotEqual, nil), security.None{anyNumber(path)}}, nil
 	}
 	candidates := security.All{compare(path, security.Exists, true), compare(path, security.NotEqual, numbers.NaN)}
-	found, err := w.judge(ctx, compare(path, security.Equal, number), candidates, nil)
+	doubtful, err := w.candidates(ctx, path, candidates)
+	if err != nil {
+		return nil, err
+	}
+	found, err := w.judge(ctx, compare(path, security.Equal, number), doubtful, nil)
 	return either(found), err
 }
 

@@ -7,16 +7,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/numbers"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 // What no filter in doubles can settle is settled by reading the few rows in doubt. Each function
 // here returns the branches, none or one, that name the rows which pass.
-
-// decimalTrialRows is how many rows are read for a sign that a list holds decimals. Every other list
-// of numbers would be in doubt, and few apps have any decimals.
-const decimalTrialRows = 200
 
 func nearestFinite(decimal security.Decimal) float64 {
 	nearest, _ := numbers.Double(string(decimal))
@@ -46,10 +43,13 @@ func (w numberWriter) judgeDecimals(
 	showsRounded := security.Matcher(compare(path, security.In, roundings...))
 	showsUnsure := security.Matcher(compare(path, security.In, unsure...))
 	var sawRounded, sawUnsure bool
-	found, err := w.judge(ctx, compare(path, op, values...), either(candidates), func(row security.Row, _ bool) bool {
+	doubtful, err := w.candidates(ctx, path, either(candidates))
+	if err != nil {
+		return nil, err
+	}
+	found, err := w.judge(ctx, compare(path, op, values...), doubtful, func(row security.Row) {
 		sawRounded = sawRounded || showsRounded(row)
 		sawUnsure = sawUnsure || showsUnsure(row)
-		return true
 	})
 	if err == nil && unsure != nil && (sawRounded || !sawUnsure) {
 		first, _ := unsure[0].(security.Decimal)
@@ -58,74 +58,48 @@ func (w numberWriter) judgeDecimals(
 	return found, err
 }
 
-// findDecimals finds the rows that hold one of some fractions as a decimal, and none as a double.
-func (w numberWriter) findDecimals(
-	ctx context.Context, path security.Path, values []security.Value,
-) (security.Any, error) {
-	candidates := security.All{nearAny(path, values), compare(path, security.NotIn, values...)}
-	read := 0
-	found, err := w.judge(ctx, compare(path, security.In, values...), candidates,
-		func(_ security.Row, sawDecimal bool) bool {
-			read++
-			return w.expectsDecimals || sawDecimal || read < decimalTrialRows
-		})
-	if isRefusal(err) {
-		// The caller may count rows and find none.
-		return nil, nil
-	}
-	return found, err
-}
-
-// nearAny matches at least the numbers within a rounding of the values. Where each has a range of its
-// own, it matches no other number outside a list, so doubles cannot use up the trial.
-func nearAny(path security.Path, values []security.Value) security.Filter {
-	if len(values) <= maxBrackets {
-		return either(aroundEach(path, values))
-	}
-	low, high := math.MaxFloat64, -math.MaxFloat64
-	for _, value := range values {
-		number, _ := value.(float64)
-		low = min(low, number)
-		high = max(high, number)
-	}
-	return around(path, low, high)
-}
-
-// judge reads the candidates, and returns those that pass the test. It shows each to goOn, if there is
-// one, and says whether any decimal has come so far.
+// judge reads the doubtful rows, and returns those that pass the test. It shows each to see, if there is one.
 func (w numberWriter) judge(
-	ctx context.Context, test security.Condition, candidates security.Filter,
-	goOn func(row security.Row, sawDecimal bool) bool,
+	ctx context.Context, test security.Condition, doubtful search, see func(security.Row),
 ) (security.Any, error) {
-	s, err := w.candidates(ctx, test.Path, candidates)
-	if err != nil {
-		return nil, err
+	view := w.query.View
+	column := test.Path.Field.Name
+	if countsMoreThanItFinds(view) {
+		return nil, checkNoneDoubtful(ctx, doubtful, column)
 	}
-	sawDecimal := false
-	s.onDecimal = func(security.Row) { sawDecimal = true }
+	// They have a count of their own in the budget.
+	doubtful.budget = nil
+	screen := newScreen(doubtful, security.Query{View: view})
 	passes := security.Matcher(test)
 	var ids []string
-	keep := func(_ context.Context, row security.Row) (bool, error) {
-		if passes(row) {
-			ids = append(ids, strings.Clone(row.ID()))
+	err := w.reader.eachRestored(ctx, doubtful, view, everyRow, func(row security.Row) (bool, error) {
+		// Under a where that a trigger replaces, each row of the answer is judged anyway.
+		replaced, err := screen.isReplaced(ctx)
+		if err != nil || replaced {
+			return false, err
 		}
-		return true, nil
-	}
-	nulls := &nullCheck{reader: w.reader, view: w.query.View, yield: keep}
-	read := 0
-	err = s.each(ctx, 0, decimalTrialRows, func(row security.Row) (bool, error) {
-		read++
-		if read > w.reader.maxScanRows {
-			return false, w.reader.errTooMany(s.class)
+		if !w.reader.budget.spendOnNumbers() {
+			return false, w.reader.errTooManyToJudge(view, column)
 		}
-		_, err := nulls.add(ctx, row)
-		return goOn == nil || goOn(row, sawDecimal), err
+		if see != nil {
+			see(row)
+		}
+		if !passes(row) {
+			return true, nil
+		}
+		ids = append(ids, strings.Clone(row.ID()))
+		return true, load.KeepFilter(ctx, load.IDBytes+listCopies*len(row.ID()))
 	})
+	if err != nil || ids == nil {
+		return nil, err
+	}
+	nameable, err := w.reader.canName(ctx, view, ids)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := nulls.flush(ctx); err != nil || ids == nil {
-		return nil, err
+	if !nameable {
+		return nil, errUnnameable(view, column,
+			"Use a narrow range in a plain query_class, with $elemMatch for a list.")
 	}
 	return security.Any{security.IDs(ids...)}, nil
 }

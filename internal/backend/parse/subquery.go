@@ -29,9 +29,9 @@ const listCopies = 4
 var errLongList = errors.New("the sub-query has more results")
 
 // SubQueryBudget bounds the rows that are read for all the sub-queries and Relations of a filter, however
-// deep. The nil budget bounds nothing. It is not safe for concurrent use.
+// deep, and apart from those the rows whose numbers are judged here. It is not safe for concurrent use.
 type SubQueryBudget struct {
-	limit, spent int
+	limit, spent, spentOnNumbers int
 	// hasTestedNumbers is set once [renderer.selectUnread] has had Parse Server go through whole classes.
 	hasTestedNumbers bool
 }
@@ -40,7 +40,8 @@ type SubQueryBudget struct {
 func NewSubQueryBudget(rows int) *SubQueryBudget { return &SubQueryBudget{limit: rows} }
 
 // spend counts one more row of a read that has had some before. A first page is never refused, nor
-// the row that shows it to be only the first: that much decides who runs a sub-query.
+// the row that shows it to be only the first: that much decides who runs a sub-query. The nil budget
+// bounds nothing.
 func (b *SubQueryBudget) spend(class string, before int) error {
 	if b == nil {
 		return nil
@@ -53,6 +54,14 @@ func (b *SubQueryBudget) spend(class string, before int) error {
 }
 
 func (b *SubQueryBudget) left() int { return max(b.limit-b.spent, 0) }
+
+// spendOnNumbers reports whether one more row may be judged.
+func (b *SubQueryBudget) spendOnNumbers() bool {
+	b.spentOnNumbers++
+	return b.spentOnNumbers <= b.limit
+}
+
+func (b *SubQueryBudget) leftForNumbers() int { return max(b.limit-b.spentOnNumbers, 0) }
 
 func (b *SubQueryBudget) errSpent(class string) error {
 	return fault.LimitScanRows.Errorf(fault.InvalidQuery,
@@ -100,8 +109,6 @@ func (r renderer) subQuery(ctx context.Context, node security.SubQuery) (clause,
 	if err != nil {
 		return nil, err
 	}
-	found := &selected{seen: map[string]bool{}}
-	sub.onDecimal = func(security.Row) { found.hasDecimals = true }
 	sub.read = func(want int, yield rowFunc) error {
 		if sub.triggers.Any() {
 			return r.reader.findScreened(ctx, sub.search, q, yield)
@@ -109,7 +116,7 @@ func (r renderer) subQuery(ctx context.Context, node security.SubQuery) (clause,
 		return sub.each(ctx, 0, want, yield)
 	}
 	if node.Key != nil && mayHoldNumbers(node.Path) && mayHoldNumbers(*node.Key) {
-		return r.selectNumbers(ctx, node, sub, found)
+		return r.selectNumbers(ctx, node, sub)
 	}
 	return r.compareAsSent(ctx, node.Path, sub)
 }

@@ -34,8 +34,7 @@ type selected struct {
 	// mayBeRounded says that a number may have been a 64-bit integer, which Parse Server rounds.
 	mayBeRounded bool
 	// large are those of plain of which that is so.
-	large       []any
-	hasDecimals bool
+	large []any
 
 	seen map[string]bool
 	size int
@@ -86,10 +85,8 @@ func (s *selected) addRow(ctx context.Context, row security.Row, key string) err
 	return nil
 }
 
-// selectNumbers renders a $select whose values may be numbers. It fills found.
-func (r renderer) selectNumbers(
-	ctx context.Context, node security.SubQuery, sub inner, found *selected,
-) (clause, error) {
+// selectNumbers renders a $select whose values may be numbers.
+func (r renderer) selectNumbers(ctx context.Context, node security.SubQuery, sub inner) (clause, error) {
 	database, err := r.reader.findDatabase(ctx, security.Query{View: node.View, Where: node.Where})
 	if err != nil {
 		return nil, err
@@ -103,6 +100,7 @@ func (r renderer) selectNumbers(
 		// Parse Server compares doubles rightly, so it can be left a long list.
 		maxRows = maxPageRows
 	}
+	found := &selected{seen: map[string]bool{}}
 	err = r.readSelected(ctx, node.View, sub, maxRows, found)
 	switch {
 	case errors.Is(err, errLongList) && sub.triggers.Any():
@@ -189,8 +187,7 @@ func (r renderer) compareSelected(
 	if found.odd == nil {
 		return r.onPath(ctx, node.Path, clause{"$in": plain})
 	}
-	own := security.Query{View: r.view}
-	w := numberWriter{reader: r.reader, query: own, onlyDoubles: onlyDoubles, expectsDecimals: found.hasDecimals}
+	w := numberWriter{reader: r.reader, query: security.Query{View: r.view, Where: r.whole}, onlyDoubles: onlyDoubles}
 	equalsOdd, err := w.condition(ctx, compare(node.Path, security.In, found.odd...))
 	if err == nil && onlyDoubles {
 		equalsOdd, err = adapter{}.adapt(equalsOdd)

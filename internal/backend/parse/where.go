@@ -16,12 +16,12 @@ func (r Reader) where(ctx context.Context, s search, q security.Query) (criteria
 	if err := q.View.CheckAsClient(); err != nil {
 		return criteria{}, err
 	}
+	r.budget = r.subQueryBudget()
 	sendable, err := r.withSendableNumbers(ctx, q)
 	if err != nil {
 		return criteria{}, err
 	}
 	q.Where = sendable
-	r.budget = r.subQueryBudget()
 	writer := newRenderer(r, q)
 	tamed := demand.Tame(q.Where)
 	filter := security.And(tamed.Where, q.View.Narrowing())
