@@ -25,6 +25,11 @@ const (
 //go:embed credits.txt
 var credits string
 
+// pdfiumLicences are missing from the module that holds PDFium.
+//
+//go:embed pdfium-licenses.txt
+var pdfiumLicences []byte
+
 // noticeName matches LICENSE, NOTICE.txt, LICENSE-MIT and the like, and no source such as notice.go.
 var noticeName = regexp.MustCompile(
 	`(?i)^((un)?licen[cs]e|copying|copyright|notice|patents|third[-_]party[-_]notices)([-_][\w-]+)?(\.txt|\.md)?$`)
@@ -52,6 +57,7 @@ func gatherNotices(ctx context.Context, target string) ([]byte, error) {
 		return nil, err
 	}
 	text := appendSection([]byte(credits), "Fonts", fonts)
+	text = appendSection(text, "PDFium", pdfiumLicences)
 	byName := func(a, b component) int { return strings.Compare(a.name, b.name) }
 	for _, c := range slices.SortedFunc(maps.Keys(folders), byName) {
 		sections, err := c.notices(folders[c])

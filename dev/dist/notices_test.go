@@ -14,7 +14,7 @@ func TestTheNoticesCoverWhatIsLinkedAndNothingElse(t *testing.T) {
 	for _, want := range []string{
 		`Go 1\S+: LICENSE`, `github.com/caddyserver/caddy/v2 v\S+: LICENSE`, `wazero v\S+: NOTICE`,
 		`typesetting v\S+: harfbuzz/LICENSE`, `mongo-driver/v2 v\S+: THIRD-PARTY-NOTICES`,
-		"The FreeType Project", "Independent JPEG Group", "SIL OPEN FONT LICENSE",
+		"The FreeType Project", "Independent JPEG Group", "SIL OPEN FONT LICENSE", "---- OpenJPEG ----",
 	} {
 		if !regexp.MustCompile(want).Match(text) {
 			t.Errorf("nothing matches %s", want)
