@@ -31,12 +31,6 @@ func TestAChosenIDBelongsToItsFirstListener(t *testing.T) {
 	caddy := harness.StartCaddy(t, site(app, "notifications\nmax_sessions 2", ""))
 	owner := as(caddy, adminToken).With("Mcp-Session-Id", chosenID)
 	other := as(caddy, app.User(t, "latecomer").SessionToken).With("Mcp-Session-Id", chosenID)
-	wantStatus := func(got harness.Response, want int) {
-		t.Helper()
-		if got.Status != want {
-			t.Errorf("want HTTP %d, got %d: %s", want, got.Status, got.Body)
-		}
-	}
 	if notify(t, caddy, chosenID, "{}") {
 		t.Error("delivered to nobody")
 	}
@@ -50,12 +44,12 @@ func TestAChosenIDBelongsToItsFirstListener(t *testing.T) {
 	stream.Drop()
 	harness.Eventually(t, "the stream to be gone", func() bool { return !notify(t, caddy, chosenID, "null") })
 
-	wantStatus(other.Send(t, http.MethodGet, ""), http.StatusForbidden)
-	wantStatus(other.RPC(t, "ping", nil), http.StatusForbidden)
-	wantStatus(other.Send(t, http.MethodDelete, ""), http.StatusForbidden)
-	wantStatus(owner.With("Mcp-Session-Id", "short").Send(t, http.MethodGet, ""), http.StatusBadRequest)
-	wantStatus(owner.With("Mcp-Session-Id", chosenID+"-2").Send(t, http.MethodGet, ""), http.StatusServiceUnavailable)
-	wantStatus(owner.Send(t, http.MethodDelete, ""), http.StatusNoContent)
+	other.Send(t, http.MethodGet, "").WantStatus(t, http.StatusForbidden)
+	other.RPC(t, "ping", nil).WantStatus(t, http.StatusForbidden)
+	other.Send(t, http.MethodDelete, "").WantStatus(t, http.StatusForbidden)
+	owner.With("Mcp-Session-Id", "short").Send(t, http.MethodGet, "").WantStatus(t, http.StatusBadRequest)
+	owner.With("Mcp-Session-Id", chosenID+"-2").Send(t, http.MethodGet, "").WantStatus(t, http.StatusServiceUnavailable)
+	owner.Send(t, http.MethodDelete, "").WantStatus(t, http.StatusNoContent)
 	other.Listen(t)
 
 	for body, want := range map[string]int{
@@ -64,13 +58,13 @@ func TestAChosenIDBelongsToItsFirstListener(t *testing.T) {
 		`{"session": "x"}`:                                  400,
 		`{`:                                                 400,
 	} {
-		wantStatus(postNotify(t, caddy, "default", body), want)
+		postNotify(t, caddy, "default", body).WantStatus(t, want)
 	}
 	const sound = `{"session_id": "x", "method": "m"}`
-	wantStatus(postNotify(t, caddy, "other", sound), http.StatusNotFound)
+	postNotify(t, caddy, "other", sound).WantStatus(t, http.StatusNotFound)
 	harness.Check(t, caddy.Reload(t.Context(), site(app, "", "")))
-	wantStatus(postNotify(t, caddy, "default", sound), http.StatusNotFound)
-	wantStatus(other.Send(t, http.MethodGet, ""), http.StatusNotFound)
+	postNotify(t, caddy, "default", sound).WantStatus(t, http.StatusNotFound)
+	other.Send(t, http.MethodGet, "").WantStatus(t, http.StatusNotFound)
 }
 
 func TestAClientThatStopsReadingIsDropped(t *testing.T) {

@@ -2,7 +2,6 @@
 package wire
 
 import (
-	"net/http"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -73,11 +72,4 @@ func startSession(t *testing.T, url string, user stack.User) harness.Caller {
 		t.Fatalf("no session id: HTTP %d: %s", got.Status, got.Body)
 	}
 	return caller.With("Mcp-Session-Id", id)
-}
-
-func wantStatus(t *testing.T, got harness.Response, status int) {
-	t.Helper()
-	if got.Status != status || status == http.StatusOK && got.Error != nil {
-		t.Errorf("want HTTP %d, got %d: %s", status, got.Status, got.Body)
-	}
 }

@@ -46,13 +46,13 @@ func TestASessionBelongsToItsUser(t *testing.T) {
 		ben.Send(t, http.MethodGet, ""),
 		ben.Send(t, http.MethodDelete, ""),
 	} {
-		wantStatus(t, got, http.StatusForbidden)
+		got.WantStatus(t, http.StatusForbidden)
 	}
 
-	wantStatus(t, ann.RPC(t, "ping", nil), http.StatusOK)
-	wantStatus(t, ann.Send(t, http.MethodDelete, ""), http.StatusNoContent)
+	ann.RPC(t, "ping", nil).Decode(t, &struct{}{})
+	ann.Send(t, http.MethodDelete, "").WantStatus(t, http.StatusNoContent)
 	wantEnd(t, stream)
-	wantStatus(t, ann.RPC(t, "ping", nil), http.StatusNotFound)
+	ann.WantStatus(t, http.StatusNotFound)
 }
 
 func TestCaddyStopsWithAStreamOpenAndSessionsSurviveIt(t *testing.T) {
@@ -76,7 +76,7 @@ func TestCaddyStopsWithAStreamOpenAndSessionsSurviveIt(t *testing.T) {
 	}
 	ben := ann
 	ben.Token = w.ben.SessionToken
-	wantStatus(t, ben.RPC(t, "ping", nil), http.StatusForbidden)
+	ben.WantStatus(t, http.StatusForbidden)
 }
 
 // This waits for a real check of the stream, which comes every 15 seconds.
@@ -90,6 +90,6 @@ func TestAStreamEndsAfterLogout(t *testing.T) {
 
 func TestOnlyTheSitesOwnPagesMayCall(t *testing.T) {
 	caller := harness.Caller{URL: sharedURL(t), Token: sharedWorld(t).ann.SessionToken}
-	wantStatus(t, caller.With("Origin", strings.TrimSuffix(caller.URL, "/mcp")).RPC(t, "ping", nil), http.StatusOK)
-	wantStatus(t, caller.With("Origin", "https://other.example").RPC(t, "ping", nil), http.StatusForbidden)
+	caller.With("Origin", strings.TrimSuffix(caller.URL, "/mcp")).RPC(t, "ping", nil).Decode(t, &struct{}{})
+	caller.With("Origin", "https://other.example").WantStatus(t, http.StatusForbidden)
 }
