@@ -160,6 +160,8 @@ func (c *Call) reportOn(change *journal.Change) journal.Report {
 		report.Note = "It goes on in the background. " + repeat + " to wait for the rest."
 	case report.Status == journal.Interrupted:
 		report.Note = strings.TrimSpace(change.Obstacle + " " + repeat + " to carry on: no row is changed twice.")
+	case report.Failed > 0 && report.Changed == 0 && report.Unknown == 0:
+		report.Note = "The change failed: no row was changed."
 	}
 	if change.Kind == journal.Update && change.UndoUntil.IsZero() && c.agent.app.config.UndoWindow > 0 {
 		report.Note = strings.TrimSpace(report.Note + " " + notKept)

@@ -10,7 +10,6 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/preview"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -30,6 +29,7 @@ type survey struct {
 	writable int
 	skipped  journal.Tally
 	partly   int
+	refused  refusedRows
 	// journalBytes estimates what an undo will need.
 	journalBytes int
 
@@ -99,7 +99,7 @@ func (b *bulk) notesOn(found *survey) []string {
 
 func (b *bulk) survey(ctx context.Context, found *survey) error {
 	step := surveyRows
-	for first := 0; first < len(b.plan.Targets); {
+	for first := 0; first < len(b.plan.Targets) && !found.refused.isFull(); {
 		count := min(step, len(b.plan.Targets)-first)
 		// The rows in hand are let go of at the end of each step.
 		counted, refund := load.CountMemory(ctx)
@@ -119,7 +119,7 @@ func (b *bulk) survey(ctx context.Context, found *survey) error {
 		}
 		first += count
 	}
-	return nil
+	return b.errRefused(found)
 }
 
 // note adds a row to the survey, and binds a new plan to the state in which the row was found.
@@ -129,9 +129,11 @@ func (b *bulk) note(ctx context.Context, found *survey, target *journal.Target, 
 	case row.refusal != nil && b.kind == journal.Undo:
 		row.skip = security.AsError(row.refusal).Message
 	case row.refusal != nil:
-		return errAboutRow(row.name, row.refusal)
+		found.refused.add(row.name, row.refusal)
+		return nil
 	case row.skip == skipMissing && wasNamed:
-		return errAboutRow(row.name, errNotFound(b.view.Class()))
+		found.refused.add(row.name, errNotFound(b.view.Class()))
+		return nil
 	}
 	if !b.isBound {
 		target.Skip = row.skip
@@ -150,20 +152,10 @@ func (b *bulk) note(ctx context.Context, found *survey, target *journal.Target, 
 	if row.edit.leftAlone != "" {
 		found.partly++
 	}
-	if len(found.shown.rows) == found.maxShown {
+	if len(found.shown.rows) == found.maxShown || found.refused.first != nil {
 		return nil
 	}
 	return found.shown.add(ctx, b.shownRow(row.edit))
-}
-
-func errAboutRow(row journal.Row, err error) error {
-	refusal := *security.AsError(err)
-	name := "Row " + names.SpellID(row.ID)
-	if row.Index != nil {
-		name = fmt.Sprintf("rows[%d]", *row.Index)
-	}
-	refusal.Message = name + ": " + refusal.Message + " No row was changed."
-	return &refusal
 }
 
 // expectedBytes estimates the edit's entry in the journal.

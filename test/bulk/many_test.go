@@ -97,6 +97,52 @@ func TestOneBadRowMeansThatNoneIsWritten(t *testing.T) {
 	l.wantCount(t, 5, `"points":0`)
 }
 
+func TestEveryRefusedRowIsNamedAtOnce(t *testing.T) {
+	w := onMongoDB(t)
+	ann := w.annUnder(t, w.config())
+	l := w.lot(t, "Task", 300, nil)
+	for _, i := range []int{0, 150, 299} {
+		l.edit(t, i, stack.Object{"ACL": stack.ReadableBy("*")})
+	}
+	message := ann.refused(t, "update_objects", l.args(data(increment)), security.AccessDenied, "3 of the 300 rows")
+	_, advice, _ := strings.Cut(message, "add to where: ")
+	narrowed := fmt.Sprintf(`"class_name":"Task","where":{"lot":%q,%s}`, l.name, advice)
+	ann.call(t, "update_objects", object(narrowed, data(increment)), `{"matched":297,"changed":297}`)
+
+	mixed := l.creating(`"points":"few"`, `"points":1`, `"points":"many"`)
+	ann.refused(t, "create_objects", object(mixed), security.InvalidArgument, "leave out rows[0], rows[2].")
+	many := w.lot(t, "Task", 600, stack.Object{"ACL": stack.ReadableBy("*")})
+	ann.refused(t, "delete_objects", many.args(), security.AccessDenied, "At least 250 of the 600 rows")
+}
+
+func TestAChangeOfWhichEveryRowFailsSaysSo(t *testing.T) {
+	w := onMongoDB(t)
+	l := w.lot(t, "Tidy", 2, nil)
+	w.annUnder(t, w.config()).call(t, "update_objects", l.args(data(`{"title":"forbidden"}`)),
+		`{"changed":0,"failed":2,"note":"The change failed: no row was changed."}`)
+}
+
+func TestEachQuestionTellsARowWithNoTitleByItsTexts(t *testing.T) {
+	w := onMongoDB(t)
+	config := w.config()
+	config.RequireApproval = []agent.Tier{agent.Write}
+	ann := w.annUnder(t, config)
+	var asked []agent.Proposal
+	ann.approver = answering(agent.Approved, &asked, nil)
+	l := w.lot(t, "Task", 1, stack.Object{"title": nil})
+	change := ann.call(t, "update_objects", l.args(data(increment)), `{"changed":1}`)
+	ann.call(t, "undo_change", undoOf(change), `{"changed":1}`)
+	ann.call(t, "call_method", l.row(0, `"method_name":"bump"`), `{}`)
+	if len(asked) != 3 {
+		t.Fatalf("%d questions were asked", len(asked))
+	}
+	for _, question := range asked {
+		if !strings.Contains(question.Message, "The row with lot “"+l.name) {
+			t.Errorf("the question is %s", question.Message)
+		}
+	}
+}
+
 func TestAWhereThatAsksNothingIsRefused(t *testing.T) {
 	w := onMongoDB(t)
 	ann := w.annUnder(t, w.config())

@@ -211,6 +211,8 @@ func changeNotes(change journal.Summary) []string {
 		return append(notes, "Interrupted, with "+of+" in all.")
 	case change.Undone:
 		return append(notes, "This has been undone.")
+	case change.Changed == 0 && change.Unknown == 0:
+		return notes
 	case !change.CanUndo && change.Action != journal.Undo:
 		return append(notes, "This cannot be undone.")
 	}
