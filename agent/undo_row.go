@@ -296,6 +296,7 @@ func shownUndo(edit *rowEdit) shownRow {
 	row := edit.row
 	shown := shownRow{id: row.id, title: titleOf(row.shown), removed: edit.write == nil}
 	if shown.removed {
+		shown.details = whichRow(row, shown)
 		return shown
 	}
 	for _, restored := range edit.write.Edits {
@@ -320,8 +321,9 @@ func shownUndo(edit *rowEdit) shownRow {
 	for _, name := range edit.hidden {
 		shown.fields = append(shown.fields, shownField{name: name, words: "as it was"})
 	}
+	shown.details = whichRow(row, shown)
 	if edit.leftAlone != "" {
-		shown.details = []string{edit.leftAlone}
+		shown.details = append(shown.details, edit.leftAlone)
 	}
 	return shown
 }

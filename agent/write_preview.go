@@ -27,7 +27,7 @@ const (
 )
 
 // titleColumns are those by which people usually know a row.
-var titleColumns = []string{"title", "subject", "name", "displayName", "username"}
+var titleColumns = []string{"title", "subject", "name", "displayName", "username", "label"}
 
 // A verb is what a change does to its rows.
 type verb string
@@ -186,6 +186,7 @@ func (change *Change) showCall(call shownCall) {
 	var shown shownRow
 	if call.row != nil {
 		shown.id, shown.title = call.row.id, titleOf(call.row.shown)
+		shown.details = whichRow(call.row, shown)
 		action = withNoun(action, preview.Words(call.row.view.Class()))
 	} else if call.class != "" && call.title == "" {
 		action += " (" + preview.Plural(call.class) + ")"
@@ -194,6 +195,9 @@ func (change *Change) showCall(call shownCall) {
 		field := shownField{name: name, after: gjson.ParseBytes(call.access.Shape(call.args[name]))}
 		if row := call.argRows[name]; row != nil {
 			field.words = rowName(row.view.Class(), row.id, titleOf(row.shown))
+			if texts := textsOf(row, nil); titleOf(row.shown) == "" && texts != "" {
+				field.words += ", with " + texts
+			}
 		}
 		shown.fields = append(shown.fields, field)
 	}
@@ -259,18 +263,23 @@ func whichRow(row *loadedRow, shown shownRow) []string {
 	if shown.title != "" {
 		return nil
 	}
+	if texts := textsOf(row, shown.fields); texts != "" {
+		return []string{"The row with " + texts}
+	}
+	return nil
+}
+
+// textsOf lists the first texts of a row that are not among the edited fields.
+func textsOf(row *loadedRow, edited []shownField) string {
 	var texts []string
 	for _, column := range outline(row.shown) {
-		isEdited := slices.ContainsFunc(shown.fields, func(f shownField) bool { return f.name == column.name })
+		isEdited := slices.ContainsFunc(edited, func(f shownField) bool { return f.name == column.name })
 		isOwn := column.name != "createdAt" && column.name != "updatedAt"
 		if isOwn && !isEdited && column.after.Str != "" && len(texts) < maxListedColumns {
 			texts = append(texts, column.name+" "+quoteTitle(column.after.Str))
 		}
 	}
-	if texts == nil {
-		return nil
-	}
-	return []string{"The row with " + strings.Join(texts, ", ")}
+	return strings.Join(texts, ", ")
 }
 
 // shownDelete is one of many rows that are deleted.

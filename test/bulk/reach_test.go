@@ -104,7 +104,7 @@ func TestAnUndoIsTheSameWhateverAWithheldColumnHeld(t *testing.T) {
 		for _, question := range asked[1:] {
 			seen += question.Message
 		}
-		return strings.ReplaceAll(seen, l.ids[0], "id")
+		return strings.NewReplacer(l.ids[0], "id", l.name, "lot").Replace(seen)
 	}
 	for class := range columns {
 		for _, written := range []string{`"new"`, `null`, `{"__op":"Delete"}`} {
