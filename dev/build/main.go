@@ -42,6 +42,7 @@ func build(config, output string) error {
 	if err != nil {
 		return err
 	}
+	fmt.Println("Building Caddy. The first time, Go compiles for some minutes and prints nothing.")
 	if err := builder.Build(ctx, output); err != nil {
 		return err
 	}

@@ -16,8 +16,8 @@ func fetchesClientDocuments(rule *admit.Rule) bool {
 // checkSignIn contacts nobody: which clients will come, and so whose documents are needed, is not known.
 func (c *checker) checkSignIn(context.Context) {
 	if c.anyAgent(fetchesClientDocuments) {
-		c.note("Sign-in fetches each client's metadata document, which some publishers refuse to data centres. " +
-			"If the log says that one could not be read, set client_documents off.")
+		c.note("Once this is hosted in a data centre, sign-in may be refused a client's metadata document. " +
+			"Only if the log says so, set client_documents off.")
 	}
 	for _, rule := range c.endpoint.Rules {
 		if rule.Auth.Issuer != nil {
