@@ -2,6 +2,7 @@ package load
 
 import (
 	"context"
+	"math"
 	"sync"
 	"time"
 
@@ -40,7 +41,16 @@ func (g *Gate) Enter(ctx context.Context) (leave func(), err error) {
 	if ticket := From(ctx); ticket != nil {
 		name = ticket.owner
 	}
-	owner := g.join(name)
+	return g.EnterAs(ctx, name, math.MaxInt)
+}
+
+// EnterAs is Enter for a request that has no [Ticket]. Nothing else bounds those, so an owner who has
+// ownerLimit of them here is refused at once.
+func (g *Gate) EnterAs(ctx context.Context, name string, ownerLimit int) (leave func(), err error) {
+	owner := g.join(name, ownerLimit)
+	if owner == nil {
+		return nil, g.errBusy()
+	}
 	timeUp := time.After(g.patience)
 	if err := g.await(ctx, owner.turn, timeUp); err != nil {
 		g.part(name)
@@ -67,18 +77,26 @@ func (g *Gate) await(ctx context.Context, places chan<- struct{}, timeUp <-chan 
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-timeUp:
-		return g.limit.Refusal(time.Second,
-			"The server's %s are busy. Make fewer such calls at once, and try again shortly.", g.limit)
+		return g.errBusy()
 	}
 }
 
-func (g *Gate) join(name string) *gateOwner {
+func (g *Gate) errBusy() error {
+	return g.limit.Refusal(time.Second,
+		"The server's %s are busy. Make fewer such calls at once, and try again shortly.", g.limit)
+}
+
+// join returns nil for an owner who is at the limit.
+func (g *Gate) join(name string, ownerLimit int) *gateOwner {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	owner := g.owners[name]
 	if owner == nil {
 		owner = &gateOwner{turn: make(chan struct{}, 1)}
 		g.owners[name] = owner
+	}
+	if owner.requests == ownerLimit {
+		return nil
 	}
 	owner.requests++
 	return owner

@@ -38,3 +38,16 @@ func TestAGateGivesEachOwnerOnePlace(t *testing.T) {
 		t.Errorf("%d owners and %d places are left", len(gate.owners), len(gate.places))
 	}
 }
+
+func TestAnOwnerWithNoTicketHasFewRequestsAtAGate(t *testing.T) {
+	gate := NewGate(2, time.Hour, fault.LimitNewCallers)
+	for _, owner := range []string{"ann", "bob"} {
+		leave, err := gate.EnterAs(t.Context(), owner, 1)
+		if err != nil {
+			t.Fatalf("%s: %v", owner, err)
+		}
+		defer leave()
+		_, err = gate.EnterAs(t.Context(), owner, 1)
+		wantLimit(t, err, fault.LimitNewCallers)
+	}
+}

@@ -64,6 +64,30 @@ func (t *Ticket) startTransfer(promised int64) (end func()) {
 	}
 }
 
+// PushIn is [Ticket.StartCall] for a transfer whose owner is only an address, which many may share. So
+// it is never refused: if no other owner has to give way, this one's oldest does.
+func (t *Ticket) PushIn() {
+	c := t.controller
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.makeRoom(t, calls, 1) {
+		t.account.evictOldestCall()
+	}
+	t.add(calls, 1)
+}
+
+func (a *account) evictOldestCall() {
+	var oldest *Ticket
+	for t := range a.tickets {
+		if t.held[calls] > 0 && (oldest == nil || t.serial < oldest.serial) {
+			oldest = t
+		}
+	}
+	if oldest != nil {
+		oldest.evict(errDisplaced(calls))
+	}
+}
+
 // DelayRefusal returns when a request that was refused for load should be told so.
 func (t *Ticket) DelayRefusal() {
 	if t == nil || !t.countDelayed(1) {

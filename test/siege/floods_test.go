@@ -18,7 +18,7 @@ import (
 type flood struct {
 	name     string
 	accounts int
-	// prepare, if set, stores what the first account needs, and returns the id of a row.
+	// prepare, if set, stores what the first account needs, and returns a row's id or a credential.
 	prepare func(testing.TB, *server, stack.User) string
 	// send runs in the flood's process.
 	send func(context.Context, *flooder)
@@ -28,6 +28,8 @@ type flood struct {
 	outcomes []outcome
 	// isVariant marks what another flood sends too, by another version of HTTP, route or timing.
 	isVariant bool
+	// isNameless marks one that is refused before it has a principal.
+	isNameless bool
 }
 
 func (f flood) allows(ended outcome) bool {
@@ -45,7 +47,7 @@ func floods() []flood {
 		all = append(all, unreadReplies(p), stalledBodies(p))
 	}
 	all = append(all, manyStreams(), endedSessions(), abandonedBursts())
-	return append(all, queryFloods()...)
+	return slices.Concat(all, queryFloods(), signInFloods())
 }
 
 // perConnection is how many requests share a connection, which is what HTTP/3 allows by default.

@@ -125,6 +125,9 @@ const policy = `
 	agent stranger {
 		auth parse_session
 	}
+	agent connected {
+		auth parse_login
+	}
 	class Contract {
 		reads rest
 	}

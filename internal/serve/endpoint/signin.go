@@ -51,7 +51,7 @@ func (s *Spec) validateSignIn() error {
 
 // newSignIn takes the endpoint's own client. A login never has the master key's rights, so
 // people sign in as they would in the app.
-func newSignIn(s *Spec, client *parse.Client, agents oauth.Agents) *signIn {
+func newSignIn(s *Spec, client *parse.Client, agents pageAgents) *signIn {
 	in := &signIn{spec: s}
 	config := oauth.Config{
 		Path:         s.Path,
@@ -59,6 +59,7 @@ func newSignIn(s *Spec, client *parse.Client, agents oauth.Agents) *signIn {
 		Parse:        client,
 		CacheTTL:     s.cacheTTL(),
 		Logger:       s.App.Logger,
+		Refused:      agents.refuse,
 	}
 	if s.App.UndoWindow > 0 {
 		config.Agents = agents
@@ -191,9 +192,11 @@ type pageAgents struct{ endpoint *Endpoint }
 
 func (p pageAgents) Admit(r *http.Request, sessionToken string) ([]*agent.Agent, error) {
 	agents, err := p.endpoint.admitter().AdmitUser(r, sessionToken)
-	p.endpoint.Server().RefuseUnknown(r, err)
+	p.refuse(r, err)
 	return agents, err
 }
+
+func (p pageAgents) refuse(r *http.Request, err error) { p.endpoint.Server().RefuseUnknown(r, err) }
 
 func (p pageAgents) Execute(ctx context.Context, caller *agent.Agent, call agent.Request) (json.RawMessage, error) {
 	return p.endpoint.Server().Execute(ctx, caller, call)

@@ -133,6 +133,11 @@ func (s *Server) submitForm(w http.ResponseWriter, r Request) error {
 }
 
 func (s *Server) advanceFlow(r Request, f *flow, sent pages.Submission) (step, error) {
+	leave, err := s.awaitLogin(r.Context(), f, sent)
+	if err != nil {
+		return step{}, err
+	}
+	defer leave()
 	switch {
 	case f.Authorization != nil:
 		return s.submitConsent(r, f, sent)
@@ -176,23 +181,35 @@ func (s *Server) returnFromApp(w http.ResponseWriter, r Request) error {
 	if err != nil {
 		return err
 	}
-	attempt, err := s.countAttempt(r.Context(), senderPool(r))
+	f.User, err = s.borrowSession(r, strings.TrimSpace(form.Get("session_token")))
 	if err != nil {
 		return err
 	}
-	token := strings.TrimSpace(form.Get("session_token"))
-	account, err := s.config.Parse.AccountOf(r.Context(), token)
-	if errors.Is(err, parse.ErrInvalidSession) {
-		return forbid("The app sent no live Parse session as session_token. Sign in to the app again.")
-	}
-	s.release(r.Context(), attempt)
-	if err != nil {
-		return err
-	}
-	f.User = &user{ID: account.ID, Name: account.Name, Session: session{Token: token, Borrowed: true}}
 	next, err := s.afterSignIn(r, f)
 	if err != nil {
 		return err
 	}
 	return s.take(w, r, next)
+}
+
+// borrowSession returns the user of a session that the app's own page has sent.
+func (s *Server) borrowSession(r Request, token string) (*user, error) {
+	leave, err := s.checks.EnterAs(r.Context(), "session "+token, maxOwnWaiting)
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
+	attempt, err := s.countAttempt(r.Context(), senderPool(r))
+	if err != nil {
+		return nil, err
+	}
+	account, err := s.config.Parse.AccountOf(r.Context(), token)
+	if errors.Is(err, parse.ErrInvalidSession) {
+		return nil, forbid("The app sent no live Parse session as session_token. Sign in to the app again.")
+	}
+	s.release(r.Context(), attempt)
+	if err != nil {
+		return nil, err
+	}
+	return &user{ID: account.ID, Name: account.Name, Session: session{Token: token, Borrowed: true}}, nil
 }

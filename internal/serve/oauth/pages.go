@@ -26,6 +26,8 @@ func (s *Server) show(w http.ResponseWriter, r Request, status int, page pages.P
 	if r.Endpoint != "" {
 		site.Account = r.link(accountPath)
 	}
+	endPage := s.beginTransfer(w, r)
+	defer endPage()
 	if err := pages.Write(w, status, site, page); err != nil {
 		s.config.Logger.DebugContext(r.Context(), "a page was cut short", "cause", err.Error())
 	}

@@ -147,7 +147,9 @@ func (s *Server) run(route route, w http.ResponseWriter, r Request) error {
 	r.Request = r.WithContext(ctx)
 	if r.Method == http.MethodPost {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout)) // not every writer has one
-		r.Body = http.MaxBytesReader(w, r.Body, maxBodySize)
+		endBody := s.beginTransfer(w, r)
+		defer endBody()
+		r.Body = endingBody{http.MaxBytesReader(w, r.Body, maxBodySize), endBody}
 	}
 	keyed, err := s.withSealer()
 	if err != nil {
@@ -163,6 +165,9 @@ func (s *Server) run(route route, w http.ResponseWriter, r Request) error {
 // explain logs what the sender is not told.
 func (s *Server) explain(r Request, err error) *refusal {
 	if refused, ok := errors.AsType[*refusal](err); ok {
+		return refused
+	}
+	if refused := s.refuseForLoad(r, err); refused != nil {
 		return refused
 	}
 	s.config.Logger.ErrorContext(r.Context(), "a sign-in request failed", "path", r.URL.Path,

@@ -20,6 +20,8 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 )
 
@@ -53,6 +55,8 @@ type Config struct {
 	// CacheTTL is the longest that a grant which another node revoked can still count.
 	CacheTTL time.Duration
 	Logger   *slog.Logger
+	// Refused, if set, is told of each refusal for load, and returns when the sender should be.
+	Refused func(*http.Request, error)
 }
 
 // An Authority issues tokens.
@@ -127,6 +131,8 @@ type Server struct {
 	scopes     []string
 	documents  *documents
 	termsCache *cache.Cache[Access]
+	checks     *load.Gate
+	transfers  *load.Controller
 	now        func() time.Time
 
 	state  State
@@ -136,6 +142,8 @@ type Server struct {
 // New returns a Server that knows its routes. It dials nothing.
 func New(config Config) *Server {
 	s := &Server{config: config, routes: map[string]route{}, now: time.Now}
+	s.checks = load.NewGate(maxChecks, checkPatience, fault.LimitNewCallers)
+	s.transfers = newTransfers()
 	base := strings.TrimSuffix(config.Path, "/")
 	publicBase := s.publicBase()
 	if len(config.Authorities) > 0 {

@@ -164,7 +164,7 @@ func (s *Server) refresh(w http.ResponseWriter, r Request, form url.Values) erro
 	if err != nil {
 		return err
 	}
-	_, err = s.config.Parse.UserOf(r.Context(), t.Session.Token)
+	_, err = s.userOf(r.Context(), old.User, t.Session.Token)
 	switch {
 	case errors.Is(err, parse.ErrInvalidSession):
 		return s.endAndRefuse(r.Context(), old.grantRef, t, endedWithSession)

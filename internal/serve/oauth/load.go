@@ -1,0 +1,107 @@
+package oauth
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/pages"
+)
+
+const (
+	// Parse Server is asked about maxChecks accounts at once, and about each for one request at a time.
+	maxChecks     = 16
+	maxOwnWaiting = 32
+	checkPatience = 10 * time.Second
+
+	// maxTransfers is how many forms and pages can be on their way. They are counted apart from calls,
+	// since they take no credential.
+	maxTransfers = 500
+)
+
+func newTransfers() *load.Controller {
+	transfers := load.NewController()
+	transfers.SetLimits(load.Limits{Calls: maxTransfers})
+	return transfers
+}
+
+// userOf asks Parse Server about a session of the user, which no cache may answer.
+func (s *Server) userOf(ctx context.Context, userID, token string) (string, error) {
+	leave, err := s.checks.EnterAs(ctx, "user "+userID, maxOwnWaiting)
+	if err != nil {
+		return "", err
+	}
+	defer leave()
+	return s.config.Parse.UserOf(ctx, token)
+}
+
+// awaitLogin returns when a form may have its password checked, if it has one. Unless it fails, the
+// caller must call leave.
+func (s *Server) awaitLogin(ctx context.Context, f *flow, sent pages.Submission) (leave func(), err error) {
+	name := credentialsOf(f, sent).Name
+	if f.User != nil || name == "" {
+		return func() {}, nil
+	}
+	return s.checks.EnterAs(ctx, "name "+strings.ToLower(name), maxOwnWaiting)
+}
+
+// refuseForLoad returns nil unless err is a refusal for load.
+func (s *Server) refuseForLoad(r Request, err error) *refusal {
+	if fault.LimitOf(err) == "" {
+		return nil
+	}
+	s.reportRefusal(r, err)
+	refused := refuse(unavailable, "There are too many requests at once. Try again in a second.")
+	refused.retryAfter = time.Second
+	return refused.with(http.StatusTooManyRequests)
+}
+
+func (s *Server) reportRefusal(r Request, err error) {
+	if err != nil && s.config.Refused != nil {
+		s.config.Refused(r.Request, err)
+	}
+}
+
+// beginTransfer counts a form that is being read, or a page that is being written, until end is called.
+// Past maxTransfers, an older one is broken off.
+func (s *Server) beginTransfer(w http.ResponseWriter, r Request) (end func()) {
+	_, ticket := s.transfers.Open(r.Context(), r.Sender, func() {
+		control := http.NewResponseController(innermost(w))
+		_ = control.SetReadDeadline(time.Now()) // not every writer has deadlines
+		_ = control.SetWriteDeadline(time.Now())
+	})
+	ticket.PushIn()
+	return sync.OnceFunc(func() {
+		ticket.Close()
+		if ticket.Evicted() != nil {
+			s.reportRefusal(r, fault.LimitNewCallers.Refusal(time.Second, "Too many forms and pages are unfinished."))
+		}
+	})
+}
+
+// innermost passes by Caddy's wrappers, whose deadlines cannot be set during a write.
+func innermost(w http.ResponseWriter) http.ResponseWriter {
+	if wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter }); ok {
+		return innermost(wrapper.Unwrap())
+	}
+	return w
+}
+
+// An endingBody calls end once it has been read.
+type endingBody struct {
+	io.ReadCloser
+	end func()
+}
+
+func (b endingBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if err != nil {
+		b.end()
+	}
+	return n, err
+}
