@@ -70,6 +70,14 @@ func (g *Gate) EnterAs(ctx context.Context, name string, ownerLimit int) (leave 
 	}, nil
 }
 
+// Count bounds an owner's requests as [Gate.EnterAs] does, for those that wait elsewhere and need no place.
+func (g *Gate) Count(name string, ownerLimit int) (end func(), err error) {
+	if g.join(name, ownerLimit) == nil {
+		return nil, g.errBusy()
+	}
+	return func() { g.part(name) }, nil
+}
+
 func (g *Gate) await(ctx context.Context, places chan<- struct{}, timeUp <-chan time.Time) error {
 	select {
 	case places <- struct{}{}:

@@ -149,7 +149,7 @@ func signInFloods() []flood {
 		{name: "account_pages", prepare: visiting, send: pages, outcomes: []outcome{served}},
 		{name: "false_links", prepare: visiting, send: links, outcomes: []outcome{"HTTP 404 "}},
 		{name: "refreshes", prepare: connecting, send: repeating(requests, refreshing), outcomes: []outcome{served}},
-		{name: "sign_ins", prepare: withPassword, send: logins, outcomes: []outcome{"HTTP 303 ", "HTTP 429 "}},
+		{name: "sign_ins", prepare: withPassword, send: logins, outcomes: []outcome{"HTTP 303 "}},
 		{name: "stalled_forms", send: stallForms, outcomes: []outcome{dropped, "HTTP 400 "}},
 		{name: "unread_pages", send: leavePagesUnread},
 	}

@@ -117,9 +117,15 @@ func (s *Server) submitForm(w http.ResponseWriter, r Request) error {
 	if !s.isOwnBrowser(r, f.Browser) {
 		return otherBrowser()
 	}
+	sent := pages.ReadSubmission(form)
+	endForm, err := s.countForm(f, sent)
+	if err != nil {
+		return err
+	}
+	defer endForm()
 	next, err := s.once(r, form, func() tap {
 		wasPending, wasSignedIn := f.Pending != nil, f.User != nil
-		next, err := s.advanceFlow(r, f, pages.ReadSubmission(form))
+		next, err := s.advanceFlow(r, f, sent)
 		if err != nil {
 			return tap{Step: s.refusalStep(r, err)}
 		}

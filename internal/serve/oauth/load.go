@@ -40,6 +40,19 @@ func (s *Server) userOf(ctx context.Context, userID, token string) (string, erro
 	return s.config.Parse.UserOf(ctx, token)
 }
 
+// countForm bounds an account's forms, whose copies wait for each other. Unless it fails, the caller
+// must call end.
+func (s *Server) countForm(f *flow, sent pages.Submission) (end func(), err error) {
+	if f.User != nil {
+		return s.checks.Count("forms of user "+f.User.ID, maxOwnWaiting)
+	}
+	name := credentialsOf(f, sent).Name
+	if name == "" {
+		return func() {}, nil
+	}
+	return s.checks.Count("forms of name "+strings.ToLower(name), maxOwnWaiting)
+}
+
 // awaitLogin returns when a form may have its password checked, if it has one. Unless it fails, the
 // caller must call leave.
 func (s *Server) awaitLogin(ctx context.Context, f *flow, sent pages.Submission) (leave func(), err error) {

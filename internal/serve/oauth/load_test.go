@@ -34,6 +34,7 @@ func TestParseServerIsAskedAboutAnAccountOnceAtATime(t *testing.T) {
 	bystander.Store(s.mustAccess(othersToken).SessionToken)
 	user := signUp(t, s.app, "hammerer", nil)
 	token := s.redeem(s.newCode(user.Username)).tokens()
+	login := with(url.Values{}, "state", s.get(account).state(), "username", user.Username, "password", password)
 	s.visit(user)
 
 	refresh := with(url.Values{}, "grant_type", grantByRefresh, "client_id", s.client,
@@ -41,6 +42,7 @@ func TestParseServerIsAskedAboutAnAccountOnceAtATime(t *testing.T) {
 	for name, request := range map[string]func() Request{
 		"account page": func() Request { return s.request(http.MethodGet, account, "") },
 		"refresh":      func() Request { return s.request(http.MethodPost, "/mcp"+tokenPath, refresh.Encode()) },
+		"copied form":  func() Request { return s.request(http.MethodPost, "/mcp"+signInPath, login.Encode()) },
 	} {
 		const extra = 5
 		resume := make(chan struct{})
@@ -53,7 +55,7 @@ func TestParseServerIsAskedAboutAnAccountOnceAtATime(t *testing.T) {
 			all.Go(func() {
 				w := httptest.NewRecorder()
 				s.Serve(w, request())
-				if w.Code == http.StatusOK {
+				if w.Code < http.StatusBadRequest {
 					served.Add(1)
 				}
 			})
