@@ -74,6 +74,8 @@ type Error struct {
 	label string
 	// limit is the one that the call was refused for, if it was for load.
 	limit Limit
+	// principal is who went past that limit, where the request itself does not tell.
+	principal string
 }
 
 // Error returns the public message, so that printing an Error never reveals its cause.

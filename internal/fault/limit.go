@@ -23,6 +23,7 @@ const (
 	LimitApprovals    Limit = "approvals"
 	LimitEndings      Limit = "ended_sessions"
 	LimitNewCallers   Limit = "new_callers"
+	LimitSignIns      Limit = "sign_ins"
 	LimitLargeReplies Limit = "large_replies"
 	LimitQueryCost    Limit = "query_cost"
 	LimitFileSize     Limit = "file_size"
@@ -52,6 +53,24 @@ func (l Limit) Errorf(code Code, format string, args ...any) *Error {
 func LimitOf(err error) Limit {
 	if failure, ok := errors.AsType[*Error](err); ok {
 		return failure.limit
+	}
+	return ""
+}
+
+// CausedBy returns a refusal for load with the principal that the log should name, and any other error as it is.
+func CausedBy(err error, principal string) error {
+	if LimitOf(err) == "" {
+		return err
+	}
+	refusal := *AsError(err)
+	refusal.principal = principal
+	return &refusal
+}
+
+// PrincipalOf returns what [CausedBy] has added, or "".
+func PrincipalOf(err error) string {
+	if failure, ok := errors.AsType[*Error](err); ok {
+		return failure.principal
 	}
 	return ""
 }

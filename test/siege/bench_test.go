@@ -40,9 +40,10 @@ func BenchmarkSiege(b *testing.B) {
 	for _, f := range floods() {
 		b.Run(f.name, func(b *testing.B) { besiege(b, *duration, f) })
 	}
-	oneOfEach := slices.DeleteFunc(floods(), func(f flood) bool { return f.isVariant })
+	oneOfEach := slices.DeleteFunc(endpointFloods(), func(f flood) bool { return f.isVariant })
 	b.Run("all_together", func(b *testing.B) { besiege(b, *together, oneOfEach...) })
-	b.Run("every_variant", func(b *testing.B) { besiege(b, *together, floods()...) })
+	b.Run("every_variant", func(b *testing.B) { besiege(b, *together, endpointFloods()...) })
+	b.Run("sign_in_together", func(b *testing.B) { besiege(b, *together, signInFloods()...) })
 	for _, o := range outages {
 		b.Run(o.name, func(b *testing.B) {
 			b.ReportMetric(float64(logLinesOf(b, o)), "log-lines")

@@ -28,8 +28,8 @@ type flood struct {
 	outcomes []outcome
 	// isVariant marks what another flood sends too, by another version of HTTP, route or timing.
 	isVariant bool
-	// isNameless marks one that is refused before it has a principal.
-	isNameless bool
+	// principal is how the log's name for its sender begins, if that is no stranger's.
+	principal string
 }
 
 func (f flood) allows(ended outcome) bool {
@@ -41,13 +41,15 @@ func floodNamed(name string) flood {
 	return all[slices.IndexFunc(all, func(f flood) bool { return f.name == name })]
 }
 
-func floods() []flood {
+func floods() []flood { return append(endpointFloods(), signInFloods()...) }
+
+func endpointFloods() []flood {
 	var all []flood
 	for _, p := range []protocol{overHTTP1, overHTTP2, overHTTP3} {
 		all = append(all, unreadReplies(p), stalledBodies(p))
 	}
 	all = append(all, manyStreams(), endedSessions(), abandonedBursts())
-	return slices.Concat(all, queryFloods(), signInFloods())
+	return append(all, queryFloods()...)
 }
 
 // perConnection is how many requests share a connection, which is what HTTP/3 allows by default.

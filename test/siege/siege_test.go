@@ -1,6 +1,7 @@
 package siege
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"testing"
@@ -47,10 +48,7 @@ func TestOrdinaryUsersAreServedDuringEachFlood(t *testing.T) {
 			if counted[refused]+counted[tooCostly] > 0 && len(refusals) == 0 {
 				t.Errorf("no metric counts the refusals among %v", counted)
 			}
-			principal := `agent:\"stranger\":`
-			if f.isNameless {
-				principal = "unknown@127.0.0.1"
-			}
+			principal := cmp.Or(f.principal, `agent:\"stranger\":`)
 			for limit := range refusals {
 				if !strings.Contains(s.Log(), `"limit":"`+limit+`","principal":"`+principal) {
 					t.Errorf("the log names nobody for %s", limit)

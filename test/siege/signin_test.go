@@ -142,21 +142,21 @@ func leavePagesUnread(ctx context.Context, f *flooder) {
 }
 
 func signInFloods() []flood {
-	const requests = 500
-	pages, links := repeating(requests, opening("/account")), repeating(requests, opening("?download=x"))
+	const requests, user, address = 500, "user:", "unknown@127.0.0.1"
+	pages := repeating(requests, opening("/account"))
+	links := repeating(requests, opening("?download=x"))
+	refreshes := repeating(requests, refreshing)
 	logins := repeating(perConnection, signingIn)
 	all := []flood{
-		{name: "account_pages", prepare: visiting, send: pages, outcomes: []outcome{served}},
-		{name: "false_links", prepare: visiting, send: links, outcomes: []outcome{"HTTP 404 "}},
-		{name: "refreshes", prepare: connecting, send: repeating(requests, refreshing), outcomes: []outcome{served}},
-		{name: "sign_ins", prepare: withPassword, send: logins, outcomes: []outcome{"HTTP 303 "}},
-		{name: "stalled_forms", send: stallForms, outcomes: []outcome{dropped, "HTTP 400 "}},
-		{name: "unread_pages", send: leavePagesUnread},
+		{name: "account_pages", prepare: visiting, send: pages, outcomes: []outcome{served}, principal: user},
+		{name: "false_links", prepare: visiting, send: links, outcomes: []outcome{"HTTP 404 "}, principal: user},
+		{name: "refreshes", prepare: connecting, send: refreshes, outcomes: []outcome{served}, principal: user},
+		{name: "sign_ins", prepare: withPassword, send: logins, outcomes: []outcome{"HTTP 303 "}, principal: address},
+		{name: "stalled_forms", send: stallForms, outcomes: []outcome{dropped, "HTTP 400 "}, principal: address},
+		{name: "unread_pages", send: leavePagesUnread, principal: address},
 	}
 	for i := range all {
-		all[i].hasArrived = refusedFor("new_callers")
-		all[i].isVariant = true
-		all[i].isNameless = true
+		all[i].hasArrived = refusedFor("sign_ins")
 	}
 	return all
 }

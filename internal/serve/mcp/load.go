@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/deadline"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 )
 
@@ -62,6 +64,7 @@ func (s *Server) RefuseUnknown(r *http.Request, err error) {
 	}
 	x.openTicket()
 	defer x.closeTicket()
+	x.owner.Name = cmp.Or(fault.PrincipalOf(err), x.owner.Name)
 	x.reportRefusal(err)
 	x.ticket.DelayRefusal()
 }
@@ -94,7 +97,7 @@ func (x *exchange) closeTicket() {
 
 // interrupt ends the read or write of a request that has to give way. It runs on another goroutine.
 func (x *exchange) interrupt() {
-	control := http.NewResponseController(innermost(x.reply.w))
+	control := deadline.Control(x.reply.w)
 	x.reply.hurried.Store(true)
 	if x.readingBody.Load() {
 		_ = control.SetReadDeadline(time.Now())

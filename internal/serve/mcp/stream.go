@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/deadline"
 )
 
 const (
@@ -75,7 +77,7 @@ func interruptWrites(ctx context.Context, w http.ResponseWriter) (stop func()) {
 		select {
 		case <-finished:
 		case <-time.After(lastWriteGrace):
-			_ = http.NewResponseController(innermost(w)).SetWriteDeadline(time.Now())
+			_ = deadline.Control(w).SetWriteDeadline(time.Now())
 		}
 	})
 	return func() {
@@ -85,14 +87,6 @@ func interruptWrites(ctx context.Context, w http.ResponseWriter) (stop func()) {
 			<-idle
 		}
 	}
-}
-
-// innermost passes by Caddy's wrappers, whose deadlines cannot be set during a write.
-func innermost(w http.ResponseWriter) http.ResponseWriter {
-	if wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter }); ok {
-		return innermost(wrapper.Unwrap())
-	}
-	return w
 }
 
 // postListen serves subscriptions/listen, which is a stream for as long as it is a call.

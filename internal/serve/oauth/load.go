@@ -10,6 +10,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/deadline"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/serve/pages"
 )
 
@@ -34,7 +35,7 @@ func newTransfers() *load.Controller {
 func (s *Server) userOf(ctx context.Context, userID, token string) (string, error) {
 	leave, err := s.checks.EnterAs(ctx, "user "+userID, maxOwnWaiting)
 	if err != nil {
-		return "", err
+		return "", fault.CausedBy(err, "user:"+userID)
 	}
 	defer leave()
 	return s.config.Parse.UserOf(ctx, token)
@@ -44,7 +45,8 @@ func (s *Server) userOf(ctx context.Context, userID, token string) (string, erro
 // must call end.
 func (s *Server) countForm(f *flow, sent pages.Submission) (end func(), err error) {
 	if f.User != nil {
-		return s.checks.Count("forms of user "+f.User.ID, maxOwnWaiting)
+		end, err = s.checks.Count("forms of user "+f.User.ID, maxOwnWaiting)
+		return end, fault.CausedBy(err, "user:"+f.User.ID)
 	}
 	name := credentialsOf(f, sent).Name
 	if name == "" {
@@ -84,7 +86,7 @@ func (s *Server) reportRefusal(r Request, err error) {
 // Past maxTransfers, an older one is broken off.
 func (s *Server) beginTransfer(w http.ResponseWriter, r Request) (end func()) {
 	_, ticket := s.transfers.Open(r.Context(), r.Sender, func() {
-		control := http.NewResponseController(innermost(w))
+		control := deadline.Control(w)
 		_ = control.SetReadDeadline(time.Now()) // not every writer has deadlines
 		_ = control.SetWriteDeadline(time.Now())
 	})
@@ -92,17 +94,9 @@ func (s *Server) beginTransfer(w http.ResponseWriter, r Request) (end func()) {
 	return sync.OnceFunc(func() {
 		ticket.Close()
 		if ticket.Evicted() != nil {
-			s.reportRefusal(r, fault.LimitNewCallers.Refusal(time.Second, "Too many forms and pages are unfinished."))
+			s.reportRefusal(r, fault.LimitSignIns.Refusal(time.Second, "Too many forms and pages are unfinished."))
 		}
 	})
-}
-
-// innermost passes by Caddy's wrappers, whose deadlines cannot be set during a write.
-func innermost(w http.ResponseWriter) http.ResponseWriter {
-	if wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter }); ok {
-		return innermost(wrapper.Unwrap())
-	}
-	return w
 }
 
 // An endingBody calls end once it has been read.

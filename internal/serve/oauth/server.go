@@ -142,7 +142,7 @@ type Server struct {
 // New returns a Server that knows its routes. It dials nothing.
 func New(config Config) *Server {
 	s := &Server{config: config, routes: map[string]route{}, now: time.Now}
-	s.checks = load.NewGate(maxChecks, checkPatience, fault.LimitNewCallers)
+	s.checks = load.NewGate(maxChecks, checkPatience, fault.LimitSignIns)
 	s.transfers = newTransfers()
 	base := strings.TrimSuffix(config.Path, "/")
 	publicBase := s.publicBase()
