@@ -75,14 +75,26 @@ func (c *Client) LogIn(ctx context.Context, login Login) (Account, error) {
 	// With an SMS, Parse Server saves the request's members to the user, and its username also matches an
 	// email. So a name goes as a username only once it has failed as an email, which matches nothing else.
 	if login.Code == SendCode && strings.Contains(login.Name, "@") {
-		byEmail := body
-		byEmail.Email = login.Name
-		account, err := c.postLogin(ctx, byEmail)
+		account, err := c.logInByEmail(ctx, login.Name, body)
 		if !errors.Is(err, ErrWrongLogin) {
 			return account, err
 		}
 	}
 	body.Username = login.Name
+	return c.postLogin(ctx, body)
+}
+
+// logInByEmail spares the owner of an email that is also another user's username, and so stands for that
+// user. It would count as the owner's failed login.
+func (c *Client) logInByEmail(ctx context.Context, email string, body loginBody) (Account, error) {
+	byUsername, byEmail, err := c.usersNamed(ctx, email)
+	if err != nil {
+		return Account{}, err
+	}
+	if byUsername.ObjectID != "" && byEmail.ObjectID != "" {
+		return Account{}, ErrWrongLogin
+	}
+	body.Email = email
 	return c.postLogin(ctx, body)
 }
 
@@ -108,33 +120,38 @@ type NamedUser struct{ ObjectID, Username, Email string }
 // UserNamed returns the user whom [Client.LogIn] would take a name for. It returns the zero value if
 // there is none, or if the master key is missing or refused.
 func (c *Client) UserNamed(ctx context.Context, name string) (NamedUser, error) {
+	byUsername, byEmail, err := c.usersNamed(ctx, name)
+	return cmp.Or(byUsername, byEmail), err
+}
+
+// usersNamed returns the user who has a name as their username, and any other who has it as their email.
+func (c *Client) usersNamed(ctx context.Context, name string) (byUsername, byEmail NamedUser, err error) {
 	if !c.HasMasterKey() {
-		return NamedUser{}, nil
+		return NamedUser{}, NamedUser{}, nil
 	}
 	where, err := json.Marshal(clause{"$or": []clause{{"username": name}, {"email": name}}})
 	if err != nil {
-		return NamedUser{}, err
+		return NamedUser{}, NamedUser{}, err
 	}
 	var found struct{ Results []NamedUser }
 	params := url.Values{"where": {string(where)}, "keys": {"username,email"}, "limit": {"2"}}
 	err = c.read(ctx, master, ClassRoute("_User"), params, into(&found))
 	if mayBeRefusal(err) {
-		return NamedUser{}, nil
+		return NamedUser{}, NamedUser{}, nil
 	}
 	if err != nil {
-		return NamedUser{}, lookupFailed("the user of a sign-in", err)
+		return NamedUser{}, NamedUser{}, lookupFailed("the user of a sign-in", err)
 	}
-	// A trigger may have replaced the where. And one user's username goes before another's email.
-	var byEmail NamedUser
+	// A trigger may have replaced the where.
 	for _, user := range found.Results {
-		if user.Username == name {
-			return user, nil
-		}
-		if user.Email == name {
+		switch name {
+		case user.Username:
+			byUsername = user
+		case user.Email:
 			byEmail = user
 		}
 	}
-	return byEmail, nil
+	return byUsername, byEmail, nil
 }
 
 // loginFailure goes by the text, since Parse's MFA adapter has no codes of its own.

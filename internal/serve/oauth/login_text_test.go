@@ -44,3 +44,17 @@ func TestACodeByTextLeavesTheUsernameAndEmailAsTheyWere(t *testing.T) {
 		})
 	}
 }
+
+// They share a password, so a login that reached the other user would send them a text.
+func TestACodeByTextSparesTheUserWhoseEmailIsThatUsername(t *testing.T) {
+	app := sharedApp(t)
+	client, err := parse.New(parse.Config{ServerURL: app.URL, AppID: app.AppID, MasterKey: app.MasterKey})
+	harness.Check(t, err)
+	s := newSite(t, func(config *Config) { config.Parse = client })
+	const name = "twice@example.com"
+	s.enrolSMS(signUp(t, app, "other", stack.Object{"email": name}), "+15555550300")
+	lastText := s.enrolSMS(signUp(t, app, name, nil), "+15555550301")
+
+	page := s.signIn(s.open(), name).want(http.StatusOK, "sent to your phone")
+	s.submit(page, "code", lastText()).want(http.StatusSeeOther)
+}
