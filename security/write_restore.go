@@ -27,7 +27,8 @@ func (v *View) Restore(row Row, values json.RawMessage) (*Write, error) {
 		}
 		w.Edits = append(w.Edits, edit)
 		if !v.isTenantColumn(field) {
-			w.addTargets(value, pointersWithin(member(gjson.Parse(string(row)), field.Name)))
+			restored := partReader{access: v.access}.read(value, gjson.Result{}, 0)
+			w.addTargets(restored, pointersWithin(member(gjson.Parse(string(row)), field.Name)))
 		}
 	}
 	return w, w.CheckAgainst(row)
@@ -43,9 +44,19 @@ func (v *View) survivesResending(field Field, value gjson.Result) bool {
 	return !partReader{access: v.access}.read(value, gjson.Result{}, depth).fragile
 }
 
-func (w *Write) addTargets(value gjson.Result, held map[Pointer]bool) {
+// addTargets passes over what reads leave out, since to refuse a pointer there would tell of it.
+func (w *Write) addTargets(value *part, held map[Pointer]bool) {
+	if value.hidden {
+		return
+	}
+	if !value.isLeaf() {
+		for _, inner := range value.parts {
+			w.addTargets(inner, held)
+		}
+		return
+	}
 	me := Pointer{userClass, w.view.access.principal.UserID}
-	for pointer := range pointersWithin(value) {
+	for pointer := range pointersWithin(gjson.Parse(value.raw)) {
 		if !held[pointer] && pointer != me && !slices.Contains(w.Targets, pointer) {
 			w.Targets = append(w.Targets, pointer)
 		}

@@ -116,3 +116,19 @@ func TestAnUndoKeepsAHiddenKeyThatAMigrationChanged(t *testing.T) {
 	}
 	wantAlike(t, seenWith("x"), seenWith("y"))
 }
+
+func TestAnUndoPutsBackAHiddenPointerAndDoesNotTellOfIt(t *testing.T) {
+	onEveryRoute(t, func(t *testing.T, w *world, config agent.Config) {
+		config.RequireApproval = []agent.Tier{agent.Write}
+		config.Policy.Classes["Tidy"] = security.ClassPolicy{Hidden: security.HideAlways}
+		ann := w.annUnder(t, config)
+		seenWith := func(hidden string) string {
+			before := `{"in":{"a":1,"authData":` + hidden + `}}`
+			l := w.lot(t, "Task", 1, stack.Object{"meta": json.RawMessage(before)})
+			seen := l.undoSeen(t, ann, `{"meta":{"b":2}}`, func() {})
+			l.wantStored(t, "meta", before)
+			return seen
+		}
+		wantAlike(t, seenWith(`"x"`), seenWith(tidyPointer))
+	})
+}
