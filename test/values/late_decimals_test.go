@@ -1,7 +1,13 @@
 package values
 
 import (
+	"bytes"
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -43,7 +49,8 @@ var fees = harness.Shared(func(tb testing.TB) bool {
 	for i := range 300 {
 		rows = append(rows, fee(fmt.Sprint("p", i), 0.5))
 	}
-	s.CreateClass(tb, stack.Class{Name: "Fee", Fields: entryFields}, stack.Class{Name: "WatchedFee", Fields: entryFields},
+	s.CreateClass(tb, stack.Class{Name: "Fee", Fields: entryFields},
+		stack.Class{Name: "WatchedFee", Fields: entryFields},
 		stack.Class{Name: "CountedFee", Fields: entryFields, CLP: &stack.CLP{Count: stack.Allow("*")}})
 	for _, class := range []string{"Fee", "WatchedFee", "CountedFee"} {
 		importRows(tb, s, class, rows...)
@@ -73,15 +80,59 @@ func TestFractionsFindADecimalAfterManyDoubles(t *testing.T) {
 
 func TestACountOfUnreadableDecimalsIsRightOrRefused(t *testing.T) {
 	fees(t)
-	c := rest.open(t, "CountedFee", security.ClassPolicy{})
-	wantJSON(t, "doubles", c.call(t, "count_objects", `"where": {"list": 0.5}`).Get("count"), "300")
-	wantJSON(t, "a column", c.call(t, "count_objects", `"where": {"n": 0.1}`).Get("count"), "1")
-	for _, where := range []string{`{"list": 0.1}`, `{"n": {"$in": ` + fractions(250) + `}}`} {
-		_, err := c.try(t, "count_objects", `"where": `+where)
-		if err == nil || !strings.Contains(err.Error(), "may count rows") {
-			t.Errorf("%.30s: got %v, want a refusal", where, err)
+	typed := rest.open(t, "CountedFee", security.ClassPolicy{})
+	wantJSON(t, "a column", typed.call(t, "count_objects", `"where": {"n": 0.1}`).Get("count"), "1")
+	keyless := route{name: "REST with no schema", server: onMongo, keyless: true}
+	onRoutes(t, func(t *testing.T, r route) {
+		c := r.open(t, "CountedFee", security.ClassPolicy{})
+		for where, want := range map[string]string{
+			`{"list": 0.5}`:          "300",
+			`{"n": 1.1}`:             "1",
+			`{"list": {"$ne": 1.1}}`: "302",
+			`{"list": "2025-08-01"}`: "0",
+		} {
+			result, err := c.try(t, "count_objects", `"where": `+where)
+			if got := result.Get("count").Raw; err != nil || got != want {
+				t.Errorf("%s: got %s, %v; want %s", where, got, err, want)
+			}
 		}
-	}
+		for _, where := range []string{`{"list": 0.1}`, `{"n": {"$in": ` + fractions(250) + `}}`} {
+			_, err := c.try(t, "count_objects", `"where": `+where)
+			if err == nil || !strings.Contains(err.Error(), "may count rows") {
+				t.Errorf("%.30s: got %v, want a refusal", where, err)
+			}
+		}
+	}, rest, keyless)
+}
+
+// withoutElemMatch stands in for Amazon DocumentDB, which refuses an $elemMatch inside $all.
+func withoutElemMatch(tb testing.TB) server {
+	s := onMongo(tb)
+	target, err := url.Parse(s.URL)
+	harness.Check(tb, err)
+	forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: target.Scheme, Host: target.Host})
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, err := io.ReadAll(r.Body)
+		if err != nil || strings.Contains(r.URL.RawQuery+string(body), "elemMatch") {
+			http.Error(w, `{"code":1,"message":"Internal server error."}`, http.StatusInternalServerError)
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		forward.ServeHTTP(w, r)
+	}))
+	tb.Cleanup(proxy.Close)
+	s.via = proxy.URL + target.Path
+	return s
+}
+
+func TestFractionsAreFoundWhereTheDatabaseRefusesElemMatch(t *testing.T) {
+	fees(t)
+	route{server: withoutElemMatch}.open(t, "Fee", security.ClassPolicy{}).wantRows(t, map[string]string{
+		`{"info.n": 1.1}`: "yDouble",
+		`{"list": 0.1}`:   "zDecimal",
+		`{"list": 0.1, "objectId": {"$regex": "^z"}}`: "zDecimal",
+		`{"list": {"$in": ` + fractions(250) + `}}`:   "yDouble zDecimal zLate",
+	})
 }
 
 func TestADecimalOfAnImportedRowIsNotLost(t *testing.T) {

@@ -3,6 +3,7 @@
 package values
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"log/slog"
@@ -37,11 +38,13 @@ const triggers = `
 type server struct {
 	*harness.App
 	user stack.User
+	// via is the URL of a proxy for the agent to use, if any.
+	via string
 }
 
 func newServer(tb testing.TB, opts stack.ParseOptions) server {
 	app := harness.NewApp(tb, opts)
-	return server{app, app.User(tb, "ann")}
+	return server{App: app, user: app.User(tb, "ann")}
 }
 
 var (
@@ -64,6 +67,8 @@ type route struct {
 	prefix string
 	// maxScanRows is zero for the default.
 	maxScanRows int
+	// keyless has no master key, and so no schema.
+	keyless bool
 }
 
 var (
@@ -94,10 +99,13 @@ func (r route) open(t *testing.T, class string, policy security.ClassPolicy) cal
 	s := r.server(t)
 	class = r.prefix + class
 	config := agent.Config{
-		ServerURL: s.URL, AppID: s.AppID, MasterKey: s.MasterKey,
+		ServerURL: cmp.Or(s.via, s.URL), AppID: s.AppID, MasterKey: s.MasterKey,
 		Policy: security.Policy{Classes: map[string]security.ClassPolicy{class: policy}},
 		Tools:  tools.Builtin(), MaxResultTokens: 1 << 20, MaxScanRows: r.maxScanRows,
 		RateLimit: agent.RateLimit{Off: true}, Logger: slog.New(slog.DiscardHandler),
+	}
+	if r.keyless {
+		config.MasterKey = ""
 	}
 	if r.direct {
 		config.MongoURI = s.DatabaseURI

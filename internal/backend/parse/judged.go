@@ -203,23 +203,37 @@ func (r Reader) eachDoubtful(ctx context.Context, parts divided, yield func(secu
 		return err
 	}
 	s.compared = columnsOf(parts.judged)
-	if countsMoreThanItFinds(q.View) {
-		return checkNoneDoubtful(ctx, s, parts.judgedColumns())
-	}
-	screen := newScreen(s, q)
 	read := 0
-	return r.eachRestored(ctx, s, q.View, everyRow, func(row security.Row) (bool, error) {
+	return r.readDoubtful(ctx, s, q.View, parts.judgedColumns(), func(row security.Row) error {
+		read++
+		if read > r.maxScanRows {
+			return r.errTooManyToJudge(parts.query.View, parts.judgedColumns())
+		}
+		return yield(row)
+	})
+}
+
+// readDoubtful yields the rows of a search to be judged. If the caller may only count them, there must be none.
+func (r Reader) readDoubtful(
+	ctx context.Context, s search, view *security.View, columns string, yield func(security.Row) error,
+) error {
+	if countsMoreThanItFinds(view) {
+		return checkNoneDoubtful(ctx, s, columns)
+	}
+	screen := newScreen(s, security.Query{View: view})
+	err := r.eachRestored(ctx, s, view, everyRow, func(row security.Row) (bool, error) {
 		// Under a where that a trigger replaces, each row of the answer is judged anyway.
 		replaced, err := screen.isReplaced(ctx)
 		if err != nil || replaced {
 			return false, err
 		}
-		read++
-		if read > r.maxScanRows {
-			return false, r.errTooManyToJudge(parts.query.View, parts.judgedColumns())
-		}
 		return true, yield(row)
 	})
+	if view.Operation() == security.Count && hasCode(err, codeForbidden) {
+		// With no schema, only this tells that the caller may not find.
+		return checkNoneDoubtful(ctx, s, columns)
+	}
+	return err
 }
 
 // countsMoreThanItFinds reports whether the View is one for counting, and takes in rows that the caller

@@ -20,6 +20,8 @@ type numberWriter struct {
 	query  security.Query
 	// onlyDoubles is set on PostgreSQL.
 	onlyDoubles bool
+	// lacksElemMatch is set once the database has failed on [someMember].
+	lacksElemMatch bool
 }
 
 // withSendableNumbers returns the query's filter with no number that would be read as another.

@@ -3,6 +3,7 @@ package parse
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,11 +28,24 @@ func (w numberWriter) equalsRounded(
 	if path.Field.Type == security.TypeNumber && len(values) <= maxBrackets {
 		return aroundEach(path, values), nil
 	}
+	found, err := w.findDecimals(ctx, path, values)
+	if errors.Is(err, errInternal) && path.Field.Type != security.TypeNumber {
+		// Amazon DocumentDB refuses an $elemMatch inside $all.
+		w.lacksElemMatch = true
+		found, err = w.findDecimals(ctx, path, values)
+	}
+	return append(security.Any{compare(path, security.In, values...)}, found...), err
+}
+
+// findDecimals finds the rows that hold one of some fractions as a decimal, and none as a double.
+func (w numberWriter) findDecimals(
+	ctx context.Context, path security.Path, values []security.Value,
+) (security.Any, error) {
 	groups, err := w.groupFractions(ctx, path, values)
 	if err != nil {
 		return nil, err
 	}
-	branches := security.Any{compare(path, security.In, values...)}
+	var branches security.Any
 	for _, group := range groups {
 		doubtful, err := w.mayHoldAsDecimals(ctx, path, group)
 		if err != nil {
@@ -82,9 +96,11 @@ func (w numberWriter) mayHoldAsDecimals(
 		near = either(aroundEach(path, sorted))
 	}
 	doubtful, err := w.candidates(ctx, path, security.All{near, compare(path, security.NotIn, sorted...)})
-	if err != nil || path.Field.Type == security.TypeNumber {
+	if err != nil || path.Field.Type == security.TypeNumber || w.lacksElemMatch {
 		return doubtful, err
 	}
+	// A failure is first put down to the $elemMatch.
+	doubtful.where.hasPattern = false
 	return doubtful.and(listsMayHoldDecimal(path, low, high)), nil
 }
 

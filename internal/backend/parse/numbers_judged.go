@@ -64,31 +64,22 @@ func (w numberWriter) judge(
 ) (security.Any, error) {
 	view := w.query.View
 	column := test.Path.Field.Name
-	if countsMoreThanItFinds(view) {
-		return nil, checkNoneDoubtful(ctx, doubtful, column)
-	}
 	// They have a count of their own in the budget.
 	doubtful.budget = nil
-	screen := newScreen(doubtful, security.Query{View: view})
 	passes := security.Matcher(test)
 	var ids []string
-	err := w.reader.eachRestored(ctx, doubtful, view, everyRow, func(row security.Row) (bool, error) {
-		// Under a where that a trigger replaces, each row of the answer is judged anyway.
-		replaced, err := screen.isReplaced(ctx)
-		if err != nil || replaced {
-			return false, err
-		}
+	err := w.reader.readDoubtful(ctx, doubtful, view, column, func(row security.Row) error {
 		if !w.reader.budget.spendOnNumbers() {
-			return false, w.reader.errTooManyToJudge(view, column)
+			return w.reader.errTooManyToJudge(view, column)
 		}
 		if see != nil {
 			see(row)
 		}
 		if !passes(row) {
-			return true, nil
+			return nil
 		}
 		ids = append(ids, strings.Clone(row.ID()))
-		return true, load.KeepFilter(ctx, load.IDBytes+listCopies*len(row.ID()))
+		return load.KeepFilter(ctx, load.IDBytes+listCopies*len(row.ID()))
 	})
 	if err != nil || ids == nil {
 		return nil, err
