@@ -15,13 +15,17 @@ const maxNestedPointers = 500
 
 // withNestedSubQueriesListed returns the query's filter with, on PostgreSQL, each $inQuery on a place
 // inside an Object or Array run and replaced by its pointers. The adapter has no spelling for one.
+// Nor has an older Parse Server on MongoDB.
 func (r Reader) withNestedSubQueriesListed(ctx context.Context, q security.Query) (security.Filter, error) {
 	if !slices.ContainsFunc(leavesOf(q.Where), isNestedInQuery) {
 		return q.Where, nil
 	}
 	database, err := r.findDatabase(ctx, q)
-	if err != nil || database != postgresDatabase {
-		return q.Where, err
+	if err != nil {
+		return nil, err
+	}
+	if database != postgresDatabase && !r.client.losesNestedObjects(ctx) {
+		return q.Where, nil
 	}
 	r.budget = r.subQueryBudget()
 	return r.listNested(ctx, q.Where)
@@ -78,9 +82,9 @@ func (r Reader) pointersFound(ctx context.Context, sub security.SubQuery) (secur
 	}
 	if len(pointers) > maxNestedPointers {
 		return nil, fault.Errorf(fault.InvalidQuery,
-			"On PostgreSQL, a sub-query on %s may find at most %d rows of %s. Narrow its where, and combine the "+
-				"answers.",
-			sub.Path, maxNestedPointers, sub.View.Class())
+			"On PostgreSQL or a Parse Server before %s, a sub-query on %s may find at most %d rows of %s. "+
+				"Narrow its where, and combine the answers.",
+			keepsNestedObjects, sub.Path, maxNestedPointers, sub.View.Class())
 	}
 	var holds security.Filter = security.Any{}
 	if pointers != nil {
