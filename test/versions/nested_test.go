@@ -17,11 +17,13 @@ func TestFiltersReachInsideAnObject(t *testing.T) {
 		app.Create(t, "Pen", stack.Object{"objectId": "x", "ink": "red"}, stack.Object{"objectId": "y", "ink": "blue"})
 		app.Create(t, "Sketch",
 			stack.Object{"objectId": "a", "info": stack.Object{
-				"name": "abc", "pen": stack.Pointer("Pen", "x"), "list": []int{}, "n": 0.1,
+				"name": "abc", "pen": stack.Pointer("Pen", "x"), "list": []int{},
+				"pens": []any{stack.Pointer("Pen", "x")},
 			}},
 			stack.Object{"objectId": "b", "info": stack.Object{
 				"name": "def", "pen": stack.Pointer("Pen", "y"), "list": []float64{0.1},
-				"at": stack.Object{"__type": "Date", "iso": "2025-08-01T10:00:00.000Z"},
+				"pens": []any{stack.Pointer("Pen", "y")},
+				"at":   stack.Object{"__type": "Date", "iso": "2025-08-01T10:00:00.000Z"},
 			}})
 		caddy := harness.StartCaddy(t, harness.Site(harness.Handler(app, `
 			rate_limit off
@@ -35,6 +37,7 @@ func TestFiltersReachInsideAnObject(t *testing.T) {
 			`{"info.at": "2025-08-01"}`:                     `["b"]`,
 			`{"info.list": []}`:                             `["a"]`,
 			`{"info.list": 0.1}`:                            `["b"]`,
+			`{"info.pens": {"$containedBy": [` + x + `]}}`:  `["a"]`,
 			`{"info.pen": "x"}`:                             `["a"]`,
 			`{"info.pen": {"$ne": ` + x + `}}`:              `["b"]`,
 			`{"info.pen": {"$in": [` + x + `, ` + y + `]}}`: `["a","b"]`,

@@ -19,11 +19,31 @@ type Mongo struct {
 	// MaxPointers is how many pointers may be listed for the bare ids of one condition, so that
 	// fewer rows are in doubt.
 	MaxPointers int
+	// LosesNestedObjects is set for a Parse Server that garbles the objects of a $containedBy on a dotted path.
+	LosesNestedObjects bool
 }
 
 // Takes implements [Dialect].
 func (m Mongo) Takes(c security.Condition) bool {
-	return IsSpellable(c) && (!m.ThroughParse || HasPlainKeys(c.Path))
+	return IsSpellable(c) && (!m.ThroughParse || HasPlainKeys(c.Path)) && !m.garbles(c)
+}
+
+func (m Mongo) garbles(c security.Condition) bool {
+	return m.LosesNestedObjects && c.Op == security.ContainedBy && HasNestedObject(c)
+}
+
+// HasNestedObject reports whether a condition on a dotted path has a value that is sent as an object or a list.
+func HasNestedObject(c security.Condition) bool {
+	return len(c.Path.Inside) > 0 && slices.ContainsFunc(c.Values, IsSentAsObject)
+}
+
+// IsSentAsObject is false of Dates and Bytes, which Parse Server converts wherever they are.
+func IsSentAsObject(value security.Value) bool {
+	switch value.(type) {
+	case security.Pointer, security.File, security.GeoPoint, security.List, security.Object:
+		return true
+	}
+	return false
 }
 
 // Enclose implements [Dialect].
@@ -211,5 +231,9 @@ func (m Mongo) containedBy(c security.Condition) Bounds {
 		return Unknown(c, c.Path)
 	}
 	spelled, _ := values.Spelled(m.MaxPointers)
-	return Partly(compare(c.Path, security.ContainedBy, spelled...), m.otherForms(c.Path, values).Possible)
+	listed := security.Condition{Path: c.Path, Op: security.ContainedBy, Values: spelled}
+	if m.garbles(listed) {
+		return Unknown(c, c.Path)
+	}
+	return Partly(listed, m.otherForms(c.Path, values).Possible)
 }

@@ -49,7 +49,7 @@ func (r Reader) divide(ctx context.Context, q security.Query, listsPointers bool
 	}
 	q.Where = where
 	parts := divided{query: q, sent: q.Where}
-	mongo := bounds.Mongo{ThroughParse: true}
+	mongo := r.client.mongoDialect(ctx, q.Where)
 	database := r.client.database.Load()
 	if takesAll(mongo, q.Where) && (database == mongoDatabase || takesAll(postgresDialect{}, q.Where)) {
 		return parts, nil

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/bounds"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -21,43 +21,36 @@ func (c *Client) losesNestedObjects(ctx context.Context) bool {
 	return version != Version{} && version.Before(keepsNestedObjects)
 }
 
+// mongoDialect returns what this Parse Server can say of a filter to MongoDB.
+func (c *Client) mongoDialect(ctx context.Context, filter security.Filter) bounds.Mongo {
+	// Only then is the release worth asking for.
+	matters := slices.ContainsFunc(leavesOf(filter), func(leaf security.Filter) bool {
+		condition, _ := leaf.(security.Condition)
+		return condition.Op == security.ContainedBy && len(condition.Path.Inside) > 0
+	})
+	return bounds.Mongo{ThroughParse: true, LosesNestedObjects: matters && c.losesNestedObjects(ctx)}
+}
+
 // withNestedObjectsKept respells a filter, unless the release is known not to need that.
-func (c *Client) withNestedObjectsKept(ctx context.Context, filter security.Filter) (security.Filter, error) {
+func (c *Client) withNestedObjectsKept(ctx context.Context, filter security.Filter) security.Filter {
 	if !slices.ContainsFunc(leavesOf(filter), hasNestedObject) || c.database.Load() == postgresDatabase {
-		return filter, nil
+		return filter
 	}
 	if version := c.findings(ctx, pageLimitClass).version; !version.Before(keepsNestedObjects) {
-		return filter, nil
+		return filter
 	}
-	var refusal error
-	respelled := security.ReplaceConditions(filter, func(condition security.Condition) security.Filter {
-		if !hasNestedObject(condition) {
-			return condition
-		}
-		if condition.Op == security.ContainedBy && c.losesNestedObjects(ctx) {
-			refusal = fault.Errorf(fault.InvalidQuery, "Before version %s, Parse Server cannot take pointers, Files "+
-				"or GeoPoints in a $containedBy on %s. Use $in, and check the rows.",
-				keepsNestedObjects, condition.Path)
-		}
-		return respellNested(condition)
-	})
-	return respelled, refusal
+	return security.ReplaceConditions(filter, respellNested)
 }
 
 func hasNestedObject(leaf security.Filter) bool {
-	condition, ok := leaf.(security.Condition)
-	return ok && len(condition.Path.Inside) > 0 && slices.ContainsFunc(condition.Values, isSentAsObject)
-}
-
-func isSentAsObject(value security.Value) bool {
-	switch value.(type) {
-	case security.Pointer, security.File, security.GeoPoint, security.List, security.Object:
-		return true
-	}
-	return false
+	condition, _ := leaf.(security.Condition)
+	return bounds.HasNestedObject(condition)
 }
 
 func respellNested(c security.Condition) security.Filter {
+	if !bounds.HasNestedObject(c) {
+		return c
+	}
 	switch c.Op {
 	case security.Equal, security.In:
 		return equalsEach(c.Path, c.Values)
@@ -79,7 +72,7 @@ func equalsEach(path security.Path, values []security.Value) security.Filter {
 		switch {
 		case isList:
 			branches = append(branches, compare(path, security.ContainsAll, value))
-		case isSentAsObject(value):
+		case bounds.IsSentAsObject(value):
 			branches = append(branches, compare(path, security.Equal, value))
 		default:
 			others = append(others, value)

@@ -73,10 +73,7 @@ func newRenderer(reader Reader, q security.Query) renderer {
 
 // criteria renders a whole filter.
 func (r renderer) criteria(ctx context.Context, filter security.Filter) (criteria, error) {
-	filter, err := r.reader.client.withNestedObjectsKept(ctx, filter)
-	if err != nil {
-		return criteria{}, err
-	}
+	filter = r.reader.client.withNestedObjectsKept(ctx, filter)
 	members, isConjunction := filter.(security.All)
 	if !isConjunction && filter != nil {
 		members = security.All{filter}
