@@ -19,6 +19,9 @@ const (
 	refusalDelay = 100 * time.Millisecond
 	// maxDelayed is how many of one owner's refusals are delayed at once, since each holds a goroutine.
 	maxDelayed = 16
+	// maxHeld and longestHold take the place of those two in [Ticket.HoldRefusal].
+	maxHeld     = 1000
+	longestHold = time.Second
 )
 
 // transfers is what one owner has under way. The controller's lock guards it.
@@ -89,19 +92,31 @@ func (a *account) evictOldestCall() {
 }
 
 // DelayRefusal returns when a request that was refused for load should be told so.
-func (t *Ticket) DelayRefusal() {
-	if t == nil || !t.countDelayed(1) {
-		return
+func (t *Ticket) DelayRefusal() { t.delay(refusalDelay, maxDelayed) }
+
+// HoldRefusal is DelayRefusal on a route with no rate limit. Past the first few, the owner's refusals are
+// held for as long as they advise waiting.
+func (t *Ticket) HoldRefusal(retryAfter time.Duration) {
+	if !t.delay(refusalDelay, maxDelayed) {
+		t.delay(min(retryAfter, longestHold), maxHeld)
 	}
-	time.Sleep(refusalDelay)
-	t.countDelayed(-1)
 }
 
-func (t *Ticket) countDelayed(change int64) (hasRoom bool) {
+// delay waits, unless so many of the owner's refusals do already.
+func (t *Ticket) delay(wait time.Duration, most int64) (hasWaited bool) {
+	if t == nil || !t.countDelayed(1, most) {
+		return false
+	}
+	time.Sleep(wait)
+	t.countDelayed(-1, maxHeld)
+	return true
+}
+
+func (t *Ticket) countDelayed(change, most int64) (hasRoom bool) {
 	t.controller.mu.Lock()
 	defer t.controller.mu.Unlock()
 	own := &t.account.transfers
-	if t.isTrusted || own.delayed+change > maxDelayed {
+	if t.isTrusted || own.delayed+change > most {
 		return false
 	}
 	own.delayed += change

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"maps"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -87,6 +88,31 @@ func TestOnlyAFewRefusalsOfAnOwnerAreDelayedAtOnce(t *testing.T) {
 			if got := delayed.Load(); got != maxDelayed {
 				t.Errorf("%d refusals were delayed", got)
 			}
+		}
+	})
+}
+
+func TestRefusalsPastTheFirstFewAreHeldLonger(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := NewController()
+		var mu sync.Mutex
+		byWait := map[time.Duration]int{}
+		var all sync.WaitGroup
+		for range maxHeld + 5 {
+			all.Go(func() {
+				_, ticket := c.Open(t.Context(), "address", nil)
+				defer ticket.Close()
+				began := time.Now()
+				ticket.HoldRefusal(time.Minute)
+				mu.Lock()
+				defer mu.Unlock()
+				byWait[time.Since(began)]++
+			})
+		}
+		all.Wait()
+		want := map[time.Duration]int{refusalDelay: maxDelayed, longestHold: maxHeld - maxDelayed, 0: 5}
+		if !maps.Equal(byWait, want) {
+			t.Errorf("the refusals waited %v, want %v", byWait, want)
 		}
 	})
 }

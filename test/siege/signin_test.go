@@ -147,16 +147,20 @@ func signInFloods() []flood {
 	links := repeating(requests, opening("?download=x"))
 	refreshes := repeating(requests, refreshing)
 	logins := repeating(perConnection, signingIn)
+	// A form's refusal is a page with no Retry-After.
+	signedIn := []outcome{"HTTP 303 ", "HTTP 429 "}
 	all := []flood{
 		{name: "account_pages", prepare: visiting, send: pages, outcomes: []outcome{served}, principal: user},
 		{name: "false_links", prepare: visiting, send: links, outcomes: []outcome{"HTTP 404 "}, principal: user},
 		{name: "refreshes", prepare: connecting, send: refreshes, outcomes: []outcome{served}, principal: user},
-		{name: "sign_ins", prepare: withPassword, send: logins, outcomes: []outcome{"HTTP 303 "}, principal: address},
-		{name: "stalled_forms", send: stallForms, outcomes: []outcome{dropped, "HTTP 400 "}, principal: address},
+		{name: "sign_ins", prepare: withPassword, send: logins, outcomes: signedIn, principal: address},
+		{name: "stalled_forms", send: stallForms, outcomes: []outcome{"HTTP 400 "}, principal: address},
 		{name: "unread_pages", send: leavePagesUnread, principal: address},
 	}
 	for i := range all {
 		all[i].hasArrived = refusedFor("sign_ins")
+		// They share an address, whose oldest transfers give way.
+		all[i].outcomes = append(all[i].outcomes, dropped)
 	}
 	return all
 }

@@ -66,7 +66,7 @@ func (s *Server) RefuseUnknown(r *http.Request, err error) {
 	defer x.closeTicket()
 	x.owner.Name = cmp.Or(fault.PrincipalOf(err), x.owner.Name)
 	x.reportRefusal(err)
-	x.ticket.DelayRefusal()
+	x.ticket.HoldRefusal(fault.AsError(err).RetryAfter)
 }
 
 // openTicket starts counting what the request holds. The caller must call closeTicket.

@@ -94,7 +94,7 @@ func (s *Server) beginTransfer(w http.ResponseWriter, r Request) (end func()) {
 	return sync.OnceFunc(func() {
 		ticket.Close()
 		if ticket.Evicted() != nil {
-			s.reportRefusal(r, fault.LimitSignIns.Refusal(time.Second, "Too many forms and pages are unfinished."))
+			s.reportRefusal(r, fault.LimitSignIns.Errorf(fault.RateLimited, "Too many transfers are unfinished."))
 		}
 	})
 }
