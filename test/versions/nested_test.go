@@ -46,5 +46,14 @@ func TestFiltersReachInsideAnObject(t *testing.T) {
 			args := `{"class_name": "Sketch", "order": "objectId", "where": ` + where + `}`
 			want(t, user, "query_class", args, "results.#.objectId", ids)
 		}
+
+		app.Create(t, "Desk", stack.Object{"pen": stack.Pointer("Pen", "x")})
+		selected := `{"class_name": "Sketch", "where": ` +
+			`{"info.pen": {"$select": {"query": {"className": "Desk", "where": {}}, "key": "pen"}}}}`
+		if p.parse[0] < '8' {
+			wantText(t, "the refusal", user.Call(t, "query_class", selected).Text, "before 8.3", "use $in")
+			return
+		}
+		want(t, user, "query_class", selected, "results.#.objectId", `["a"]`)
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/bounds"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -29,6 +30,16 @@ func (c *Client) mongoDialect(ctx context.Context, filter security.Filter) bound
 		return condition.Op == security.ContainedBy && len(condition.Path.Inside) > 0
 	})
 	return bounds.Mongo{ThroughParse: true, LosesNestedObjects: matters && c.losesNestedObjects(ctx)}
+}
+
+// checkNestedSelect refuses a $select of pointers for a dotted path, where it would find no row.
+func (r Reader) checkNestedSelect(ctx context.Context, node security.SubQuery) error {
+	selectsPointers := node.Key != nil && node.Key.Field.Type == security.TypePointer
+	if !selectsPointers || len(node.Path.Inside) == 0 || !r.client.losesNestedObjects(ctx) {
+		return nil
+	}
+	return fault.Errorf(fault.InvalidQuery, "A Parse Server before %s cannot compare %s with the pointers of a "+
+		"$select. Run it as a query of its own, and use $in.", keepsNestedObjects, node.Path)
 }
 
 // withNestedObjectsKept respells a filter, unless the release is known not to need that.

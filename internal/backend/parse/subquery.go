@@ -95,6 +95,9 @@ func (r renderer) subQuery(ctx context.Context, node security.SubQuery) (clause,
 		return nil, fault.Errorf(fault.InvalidQuery, "Through Parse Server, a sub-query takes only keys of letters, "+
 			"digits and underscores. Run it as a query of its own, and compare %s with $in.", node.Path)
 	}
+	if err := r.reader.checkNestedSelect(ctx, node); err != nil {
+		return nil, err
+	}
 	q := security.Query{View: node.View, Where: node.Where, Limit: everyRow}
 	sub := inner{negated: node.Negated}
 	keys := append(node.View.NarrowingColumns(), "objectId")
