@@ -15,6 +15,7 @@ func TestFiltersReachInsideAnObject(t *testing.T) {
 	eachPair(t, func(t *testing.T, p pair) {
 		app := p.app(t)
 		app.Create(t, "Pen", stack.Object{"objectId": "x", "ink": "red"}, stack.Object{"objectId": "y", "ink": "blue"})
+		app.Create(t, "Desk", stack.Object{"pen": stack.Pointer("Pen", "x")})
 		app.Create(t, "Sketch",
 			stack.Object{"objectId": "a", "info": stack.Object{
 				"name": "abc", "pen": stack.Pointer("Pen", "x"), "list": []int{},
@@ -47,7 +48,6 @@ func TestFiltersReachInsideAnObject(t *testing.T) {
 			want(t, user, "query_class", args, "results.#.objectId", ids)
 		}
 
-		app.Create(t, "Desk", stack.Object{"pen": stack.Pointer("Pen", "x")})
 		selected := `{"class_name": "Sketch", "where": ` +
 			`{"info.pen": {"$select": {"query": {"className": "Desk", "where": {}}, "key": "pen"}}}}`
 		if p.parse[0] < '8' {
