@@ -124,7 +124,7 @@ func (s *site) do(method, target, body string) answer {
 
 // with sets names to values in turn. An empty value removes the name.
 func with(params url.Values, pairs ...string) url.Values {
-	for i := 0; i < len(pairs); i += 2 {
+	for i := 0; i+1 < len(pairs); i += 2 {
 		params.Set(pairs[i], pairs[i+1])
 		if pairs[i+1] == "" {
 			params.Del(pairs[i])

@@ -31,14 +31,15 @@ func newTransfers() *load.Controller {
 	return transfers
 }
 
-// userOf asks Parse Server about a session of the user, which no cache may answer.
-func (s *Server) userOf(ctx context.Context, userID, token string) (string, error) {
+// checkSession asks Parse Server about a session of the user, which no cache may answer.
+func (s *Server) checkSession(ctx context.Context, userID, token string) error {
 	leave, err := s.checks.EnterAs(ctx, "user "+userID, maxOwnWaiting)
 	if err != nil {
-		return "", fault.CausedBy(err, "user:"+userID)
+		return fault.CausedBy(err, "user:"+userID)
 	}
 	defer leave()
-	return s.config.Parse.UserOf(ctx, token)
+	_, err = s.config.Parse.UserOf(ctx, token)
+	return err
 }
 
 // countForm bounds an account's forms, whose copies wait for each other. Unless it fails, the caller

@@ -164,7 +164,7 @@ func (s *Server) refresh(w http.ResponseWriter, r Request, form url.Values) erro
 	if err != nil {
 		return err
 	}
-	_, err = s.userOf(r.Context(), old.User, t.Session.Token)
+	err = s.checkSession(r.Context(), old.User, t.Session.Token)
 	switch {
 	case errors.Is(err, parse.ErrInvalidSession):
 		return s.endAndRefuse(r.Context(), old.grantRef, t, endedWithSession)

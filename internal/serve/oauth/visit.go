@@ -82,7 +82,7 @@ func (s *Server) isSignedIn(ctx context.Context, who *user) (bool, error) {
 	if err != nil || mark != "" && mark != who.LastSignOut {
 		return false, err
 	}
-	_, err = s.userOf(ctx, who.ID, who.Session.Token)
+	err = s.checkSession(ctx, who.ID, who.Session.Token)
 	if errors.Is(err, parse.ErrInvalidSession) {
 		return false, nil
 	}
