@@ -16,10 +16,9 @@ import (
 // keepsNestedObjects is a release from which every operator does.
 var keepsNestedObjects = Version{Major: 8, Minor: 3}
 
-// losesNestedObjects reports whether the release is known to be an older one.
+// losesNestedObjects reports whether the release is an older one, or could not be told with the master key.
 func (c *Client) losesNestedObjects(ctx context.Context) bool {
-	version := c.findings(ctx, pageLimitClass).version
-	return version != Version{} && version.Before(keepsNestedObjects)
+	return c.HasMasterKey() && c.findings(ctx, pageLimitClass).version.Before(keepsNestedObjects)
 }
 
 // mongoDialect returns what this Parse Server can say of a filter to MongoDB.
