@@ -51,14 +51,17 @@ func (b *bulk) errRefused(found *survey) error {
 	count := len(refused.list)
 	total := len(b.plan.Targets)
 	switch {
+	case total == 1:
 	case count == total:
+		refusal.Message += fmt.Sprintf(" All %d rows are refused.", total)
 	case refused.isFull():
 		refusal.Message += fmt.Sprintf(" At least %d of the %d rows are refused.", count, total)
 	case b.kind == journal.Create:
 		refusal.Message += fmt.Sprintf(" Of the %d rows, mend or leave out %s.", total, list)
 	default:
+		// A second objectId would take the place of one that the where has, and so widen it.
 		refusal.Message += fmt.Sprintf(" Refused in all: %d of the %d rows. To change the others, "+
-			`leave these out of ids, or add to where: "objectId": {"$nin": [%s]}`, count, total, list)
+			`leave these out of ids, or add to where: "$nor": [{"objectId": {"$in": [%s]}}]`, count, total, list)
 	}
 	return &refusal
 }

@@ -111,6 +111,7 @@ func TestEveryRefusedRowIsNamedAtOnce(t *testing.T) {
 
 	mixed := l.creating(`"points":"few"`, `"points":1`, `"points":"many"`)
 	ann.refused(t, "create_objects", object(mixed), security.InvalidArgument, "leave out rows[0], rows[2].")
+	ann.refused(t, "delete_objects", object(l.byIDs(l.ids[0], l.ids[150])), security.AccessDenied, "All 2 rows")
 	many := w.lot(t, "Task", 600, stack.Object{"ACL": stack.ReadableBy("*")})
 	ann.refused(t, "delete_objects", many.args(), security.AccessDenied, "At least 250 of the 600 rows")
 }
