@@ -68,13 +68,19 @@ func (t *Ticket) startTransfer(promised int64) (end func()) {
 }
 
 // PushIn is [Ticket.StartCall] for a transfer whose owner is only an address, which many may share. So
-// it is never refused: if no other owner has to give way, this one's oldest does.
+// it is never refused: the oldest transfer of whoever has the most gives way.
 func (t *Ticket) PushIn() {
 	c := t.controller
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.makeRoom(t, calls, 1) {
-		t.account.evictOldestCall()
+	if c.held[calls] >= c.limits[calls] {
+		busiest := t.account
+		for _, other := range c.accounts {
+			if other.held[calls] > busiest.held[calls] {
+				busiest = other
+			}
+		}
+		busiest.evictOldestCall()
 	}
 	t.add(calls, 1)
 }

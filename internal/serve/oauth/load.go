@@ -16,6 +16,7 @@ import (
 
 const (
 	// Parse Server is asked about maxChecks accounts at once, and about each for one request at a time.
+	// Logins are slow and anyone can send them, so they have as many places of their own.
 	maxChecks     = 16
 	maxOwnWaiting = 32
 	checkPatience = 10 * time.Second
@@ -63,7 +64,7 @@ func (s *Server) awaitLogin(ctx context.Context, f *flow, sent pages.Submission)
 	if f.User != nil || name == "" {
 		return func() {}, nil
 	}
-	return s.checks.EnterAs(ctx, "name "+strings.ToLower(name), maxOwnWaiting)
+	return s.logins.EnterAs(ctx, "name "+strings.ToLower(name), maxOwnWaiting)
 }
 
 // refuseForLoad returns nil unless err is a refusal for load.

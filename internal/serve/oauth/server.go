@@ -132,6 +132,7 @@ type Server struct {
 	documents  *documents
 	termsCache *cache.Cache[Access]
 	checks     *load.Gate
+	logins     *load.Gate
 	transfers  *load.Controller
 	now        func() time.Time
 
@@ -143,6 +144,7 @@ type Server struct {
 func New(config Config) *Server {
 	s := &Server{config: config, routes: map[string]route{}, now: time.Now}
 	s.checks = load.NewGate(maxChecks, checkPatience, fault.LimitSignIns)
+	s.logins = load.NewGate(maxChecks, checkPatience, fault.LimitSignIns)
 	s.transfers = newTransfers()
 	base := strings.TrimSuffix(config.Path, "/")
 	publicBase := s.publicBase()
