@@ -51,8 +51,8 @@ func TestACodeByTextSparesTheUserWhoseEmailIsThatUsername(t *testing.T) {
 	client, err := parse.New(parse.Config{ServerURL: app.URL, AppID: app.AppID, MasterKey: app.MasterKey})
 	harness.Check(t, err)
 	s := newSite(t, func(config *Config) { config.Parse = client })
-	const name = "twice@example.com"
-	s.enrolSMS(signUp(t, app, "other", stack.Object{"email": name}), "+15555550300")
+	const name = "namesake@example.com"
+	s.enrolSMS(signUp(t, app, "namesakes-neighbour", stack.Object{"email": name}), "+15555550300")
 	lastText := s.enrolSMS(signUp(t, app, name, nil), "+15555550301")
 
 	page := s.signIn(s.open(), name).want(http.StatusOK, "sent to your phone")
