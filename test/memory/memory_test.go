@@ -109,7 +109,7 @@ func (s server) flood(t *testing.T, r read, calls, accounts int) {
 				if err == nil {
 					served.Add(1)
 				} else if fault.LimitOf(err) == "" {
-					t.Errorf("%s: %v", r.name, err)
+					t.Errorf("%s: %v (%v)", r.name, err, fault.Cause(err))
 				}
 			})
 		}

@@ -52,6 +52,8 @@ func relay(client net.Conn, address string) {
 
 func TestRepliesArePacedOverTLSToo(t *testing.T) {
 	uri, certificate := behindTLS(t)
+	// The relay shares this process with the flood, so on slow cores a handshake can outlast the defaults.
+	uri += "&connectTimeoutMS=30000&serverSelectionTimeoutMS=30000"
 	s := newServer(t, uri+"&tlsCAFile="+url.QueryEscape(certificate), defaultLimit)
 	s.call(t, largeBatch.tool, largeBatch.arguments)
 	s.flood(t, largeBatch, batchCalls, 5)
