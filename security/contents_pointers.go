@@ -3,8 +3,9 @@ package security
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
 // A stored pointer has none of its row's fields, so a path that goes on past one matches nothing. The
@@ -25,16 +26,11 @@ func (x Crossing) rest() []string { return x.Path.Inside[len(x.Place.Inside):] }
 func (p Path) Crossings() []Crossing {
 	var crossings []Crossing
 	for i, key := range p.Inside[:min(len(p.Inside), maxContentsDepth)] {
-		if !isPosition(key) && !slices.Contains(storedPointerKeys, key) {
+		if !names.IsPosition(key) && !slices.Contains(storedPointerKeys, key) {
 			crossings = append(crossings, Crossing{Path: p, Place: Path{p.Field, slices.Clip(p.Inside[:i])}})
 		}
 	}
 	return crossings
-}
-
-func isPosition(key string) bool {
-	_, err := strconv.ParseUint(key, 10, 31)
-	return err == nil
 }
 
 // pointerClassesAt returns the classes of the pointers seen at a place. A concealed one is empty.
@@ -118,7 +114,7 @@ func (c *Contents) at(keys []string) []*Contents {
 		return append([]*Contents{c}, c.items.at(nil)...)
 	}
 	found := c.member(keys[0]).at(keys[1:])
-	if isPosition(keys[0]) {
+	if names.IsPosition(keys[0]) {
 		found = append(found, c.items.at(keys[1:])...)
 	}
 	return append(found, c.items.at(keys)...)
@@ -129,7 +125,7 @@ func (c *Contents) withoutPositions(path Path) Path {
 	key := Path{Field: path.Field}
 	for i, name := range path.Inside {
 		hasKey := func(place *Contents) bool { return place.member(name) != nil }
-		if !isPosition(name) || slices.ContainsFunc(c.member(path.Field.Name).at(path.Inside[:i]), hasKey) {
+		if !names.IsPosition(name) || slices.ContainsFunc(c.member(path.Field.Name).at(path.Inside[:i]), hasKey) {
 			key.Inside = append(key.Inside, name)
 		}
 	}

@@ -130,7 +130,7 @@ func splitFieldPath(path string) ([]string, error) {
 
 // column resolves a name under the branch's View. Inside an Array or an Object, any name will do.
 func (b *branch) column(name string) (Field, error) {
-	if b.isList && strings.Trim(name, "0123456789") == "" {
+	if b.isList && names.IsPosition(name) {
 		return Field{}, Errorf(InvalidArgument,
 			"A position in a list, such as %s, cannot be selected. Name the list.", name)
 	}

@@ -1,6 +1,11 @@
 package security
 
-import "strings"
+import (
+	"slices"
+	"strings"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
+)
 
 // A list stands for its members wherever it is, but MongoDB makes an exception of one that a path
 // names by its position in another. This file spells out for a caller what the database leaves out.
@@ -9,16 +14,11 @@ import "strings"
 func (p Path) EndsInPosition() bool {
 	last := len(p.Inside) - 1
 	isKeyOfColumn := last == 0 && p.Field.Type == TypeObject
-	return last >= 0 && !isKeyOfColumn && isPosition(p.Inside[last])
+	return last >= 0 && !isKeyOfColumn && names.IsPosition(p.Inside[last])
 }
 
 func hasPosition(dotted string) bool {
-	for key := range strings.SplitSeq(dotted, ".") {
-		if strings.Trim(key, "0123456789") == "" {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(strings.Split(dotted, "."), names.IsPosition)
 }
 
 // withMembersAtPosition makes a condition on a position hold for the members of a list that is there.

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -182,7 +181,7 @@ func (w *Write) worstFidelity(column *heldColumn, edits []Edit) (fidelity, error
 func (e Edit) fidelity(onMongoDB bool) fidelity {
 	isDotted := len(e.Path.Inside) > 0
 	switch {
-	case isDotted && strings.Trim(e.Path.Inside[0], "0123456789") == "":
+	case isDotted && names.IsPosition(e.Path.Inside[0]):
 		// Parse Server takes the column for a list.
 		return garbled
 	case e.setsValue():

@@ -61,6 +61,9 @@ func IsKey(s string) bool {
 	return !strings.ContainsAny(s, ".$") && !strings.ContainsFunc(s, unicode.IsControl)
 }
 
+// IsPosition reports whether a key of a path could be a position in a list.
+func IsPosition(key string) bool { return strings.Trim(key, "0123456789") == "" }
+
 // IsPlainKey reports whether s is a key of only ASCII letters, digits and underscores, which every
 // database and every part of Parse's API takes as it is.
 func IsPlainKey(s string) bool { return isWord(s, "_") && s[0] != '_' }

@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -111,7 +110,7 @@ func lift(list security.Path, c security.Condition) (security.Condition, bool) {
 	c.Path = list.Below(inside...)
 	if len(inside) > 0 {
 		// A number could be a position in the list, or in the member.
-		return c, strings.Trim(inside[0], "0123456789") != ""
+		return c, !names.IsPosition(inside[0])
 	}
 	return c, findsMembers(list) && c.Op != security.Size && c.Op != security.ElemMatch
 }

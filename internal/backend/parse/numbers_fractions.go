@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -118,7 +118,7 @@ func listsMayHoldDecimal(path security.Path, low, high float64) clause {
 		}
 		holdsDecimal = append(holdsDecimal, someMember(list, member))
 		// A path that picks one member by its position does not go through the others.
-		if len(rest) == 0 || !isPosition(rest[0]) {
+		if len(rest) == 0 || !names.IsPosition(rest[0]) {
 			isList = append(isList, someMember(list, clause{"$exists": true}))
 		}
 	}
@@ -128,11 +128,6 @@ func listsMayHoldDecimal(path security.Path, low, high float64) clause {
 // someMember is MongoDB's $elemMatch, which Parse Server passes on only inside $all.
 func someMember(list security.Path, condition clause) clause {
 	return clause{list.String(): clause{"$all": []clause{{"$elemMatch": condition}}}}
-}
-
-func isPosition(key string) bool {
-	_, err := strconv.Atoi(key)
-	return err == nil
 }
 
 func aroundEach(path security.Path, values []security.Value) security.Any {

@@ -38,8 +38,8 @@ func (postgresDialect) Takes(c security.Condition) bool {
 
 func isAdaptable(c security.Condition) bool {
 	// PostgreSQL finds a single value at position 0 of itself, and no key that is a number.
-	isNumber := func(key string) bool { return strings.Trim(key, "0123456789") == "" }
-	if !bounds.IsSpellable(c) || !bounds.HasPlainKeys(c.Path) || slices.ContainsFunc(c.Path.Inside, isNumber) {
+	hasNumber := slices.ContainsFunc(c.Path.Inside, names.IsPosition)
+	if !bounds.IsSpellable(c) || !bounds.HasPlainKeys(c.Path) || hasNumber {
 		return false
 	}
 	_, err := adapter{}.adapt(c)

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
 const (
@@ -165,7 +167,7 @@ func (e *estimator) partOf(whole binding, path string) cost {
 }
 
 func isAlias(key string) bool {
-	return isPosition(key) || key == lengthKey || printedPointerKeys[key] != ""
+	return names.IsPosition(key) || key == lengthKey || printedPointerKeys[key] != ""
 }
 
 // stored estimates a path of the row, or of a variable that a join has defined.

@@ -82,7 +82,7 @@ func (c *compiler) valuesAt(r route) bson.D {
 // withPositions returns a reference in which a number, from a segment on, is a position in any list
 // whose members have no such key.
 func withPositions(variable string, segments []string, from int) any {
-	found := slices.IndexFunc(segments[from:], isPosition)
+	found := slices.IndexFunc(segments[from:], names.IsPosition)
 	if found < 0 {
 		return referenceTo(variable, segments)
 	}
@@ -144,7 +144,7 @@ func (c *compiler) failIntoPointer(holder string, r route) bson.D {
 	var failure bson.D
 	for i := len(r.segments) - 1; i >= r.known; i-- {
 		key := r.segments[i]
-		if isPosition(key) {
+		if names.IsPosition(key) {
 			continue
 		}
 		var tests bson.A

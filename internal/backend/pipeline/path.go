@@ -48,7 +48,7 @@ func (s *shape) follow(path string, positions bool) (route, error) {
 	value := s
 	for i, segment := range segments {
 		parent := strings.Join(segments[:i], ".")
-		isPositionHere := positions && i > 0 && isPosition(segment) && value.member(segment) == nil
+		isPositionHere := positions && i > 0 && names.IsPosition(segment) && value.member(segment) == nil
 		switch {
 		case isPositionHere && !value.isUntyped():
 			// A list has the shape of its members.
@@ -109,8 +109,6 @@ func (f *flow) reach(path string) (route, error) {
 var scalarTypes = []security.FieldType{
 	security.TypeString, security.TypeNumber, security.TypeBoolean, security.TypeDate,
 }
-
-func isPosition(segment string) bool { return strings.Trim(segment, "0123456789") == "" }
 
 func errLongPath(path string) error {
 	return blocked("The path %s has more than %d parts.", names.Quote(path), maxDepth)

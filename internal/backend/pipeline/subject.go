@@ -10,6 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/calendar"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
 // maxTerms bounds the tests that a pipeline's constants grow into, one for each reading and each list
@@ -105,13 +106,13 @@ func (f field) onOne(size int, test func(rest field) bson.D) bson.D {
 	}
 	var ways []bson.D
 	for start, segment := range f.segments {
-		if start > 0 && isPosition(segment) {
+		if start > 0 && names.IsPosition(segment) {
 			continue
 		}
 		rest := field{f.compiler, f.segments[start:]}
 		parts := []bson.D{test(rest)}
 		for end := 1; end < len(rest.segments); end++ {
-			if !isPosition(rest.segments[end]) {
+			if !names.IsPosition(rest.segments[end]) {
 				parts = append(parts, field{f.compiler, rest.segments[:end]}.isNoList())
 			}
 		}
