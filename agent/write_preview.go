@@ -194,16 +194,26 @@ func (change *Change) showCall(call shownCall) {
 	for _, name := range slices.Sorted(maps.Keys(call.args)) {
 		field := shownField{name: name, after: gjson.ParseBytes(call.access.Shape(call.args[name]))}
 		if row := call.argRows[name]; row != nil {
-			field.words = rowName(row.view.Class(), row.id, titleOf(row.shown))
-			if texts := textsOf(row, nil); titleOf(row.shown) == "" && texts != "" {
-				field.words += ", with " + texts
-			}
+			field.words = argumentName(row)
 		}
 		shown.fields = append(shown.fields, field)
 	}
 	change.shown.target = call.row
 	change.shown.wording.About = oneLine(call.description)
 	change.show(action, shown)
+}
+
+// argumentName tells a row that is an argument by its title, or else by some of its texts.
+func argumentName(row *loadedRow) string {
+	title := titleOf(row.shown)
+	name := rowName(row.view.Class(), row.id, title)
+	if title != "" {
+		return name
+	}
+	if texts := textsOf(row, nil); texts != "" {
+		return name + ", with " + texts
+	}
+	return name
 }
 
 // withNoun makes an action ready for a row's name: "Close ticket", or "Add a note: ticket".
