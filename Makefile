@@ -81,7 +81,7 @@ bench:
 
 # Measures what ordinary users notice while others flood the endpoint. See docs/performance.md.
 siege:
-	go test ./test/siege -run '^$$' -bench 'Siege/$(ONLY)' -benchtime 1x -timeout 30m $(BENCHFLAGS)
+	go test ./test/siege -run '^$$' -bench 'Siege/$(ONLY)' -benchtime 1x -timeout 45m $(BENCHFLAGS)
 
 lint:
 	$(STATIC) go run ./dev/lint $(PKGS)

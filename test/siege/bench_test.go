@@ -30,7 +30,7 @@ const (
 	// A server that grows by more than its cap is killed, which keeps the machine safe.
 	caddyCap, mongoCap = 1000 * megabyte, 1500 * megabyte
 	settleTime         = 5 * time.Second
-	warmUp             = 5 * time.Second
+	warmUp             = 20 * time.Second
 	// onset is the start of a flood, when its callers have yet to be told from others.
 	onset = 10 * time.Second
 )
@@ -61,23 +61,24 @@ type latencies struct {
 	slowest time.Duration
 }
 
-var quietLatencies = harness.Shared(func(tb testing.TB) latencies {
+// warmParse is needed once, since Node.js is slow until it has compiled its hot paths.
+var warmParse = harness.Shared(func(tb testing.TB) latencies {
 	w := sharedWorld(tb)
 	s := w.serve(tb, w.app, "")
 	defer s.Kill()
-	clients := s.warmClients(tb)
-	s.runCrowd(tb, clients, warmUp) // Node.js is slow until it has compiled its hot paths
-	return s.runCrowd(tb, clients, *together)
+	return s.runCrowd(tb, s.warmClients(tb), warmUp)
 })
 
 func besiege(b *testing.B, lasting time.Duration, floods ...flood) {
 	b.Helper()
 	w := sharedWorld(b)
-	quiet := quietLatencies(b)
+	warmParse(b)
 	s := w.serve(b, w.app, "", "GOMEMLIMIT="+*memoryLimit)
 	caddyMemory := watchMemory(b, s.Process, caddyCap)
 	mongoMemory := watchMemory(b, w.mongo.Process, mongoCap)
 	clients := s.warmClients(b)
+	// The quiet values are taken anew for each flood, since a shared machine's speed drifts.
+	quiet := s.runCrowd(b, clients, lasting/2)
 	plans := make([]plan, len(floods))
 	for i, f := range floods {
 		plans[i] = s.prepareFlood(b, f)
