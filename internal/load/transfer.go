@@ -67,36 +67,6 @@ func (t *Ticket) startTransfer(promised int64) (end func()) {
 	}
 }
 
-// PushIn is [Ticket.StartCall] for a transfer whose owner is only an address, which many may share. So
-// it is never refused: the oldest transfer of whoever has the most gives way.
-func (t *Ticket) PushIn() {
-	c := t.controller
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.held[calls] >= c.limits[calls] {
-		busiest := t.account
-		for _, other := range c.accounts {
-			if other.held[calls] > busiest.held[calls] {
-				busiest = other
-			}
-		}
-		busiest.evictOldestCall()
-	}
-	t.add(calls, 1)
-}
-
-func (a *account) evictOldestCall() {
-	var oldest *Ticket
-	for t := range a.tickets {
-		if t.held[calls] > 0 && (oldest == nil || t.serial < oldest.serial) {
-			oldest = t
-		}
-	}
-	if oldest != nil {
-		oldest.evict(errDisplaced(calls))
-	}
-}
-
 // DelayRefusal returns when a request that was refused for load should be told so.
 func (t *Ticket) DelayRefusal() { t.delay(refusalDelay, maxDelayed) }
 
@@ -110,21 +80,23 @@ func (t *Ticket) HoldRefusal(retryAfter time.Duration) {
 
 // delay waits, unless so many of the owner's refusals do already.
 func (t *Ticket) delay(wait time.Duration, most int64) (hasWaited bool) {
-	if t == nil || !t.countDelayed(1, most) {
+	if t == nil || t.isTrusted || !t.startDelay(most) {
 		return false
 	}
 	time.Sleep(wait)
-	t.countDelayed(-1, maxHeld)
+	t.controller.mu.Lock()
+	defer t.controller.mu.Unlock()
+	t.account.transfers.delayed--
 	return true
 }
 
-func (t *Ticket) countDelayed(change, most int64) (hasRoom bool) {
+func (t *Ticket) startDelay(most int64) (hasRoom bool) {
 	t.controller.mu.Lock()
 	defer t.controller.mu.Unlock()
 	own := &t.account.transfers
-	if t.isTrusted || own.delayed+change > most {
+	if own.delayed >= most {
 		return false
 	}
-	own.delayed += change
+	own.delayed++
 	return true
 }

@@ -116,22 +116,3 @@ func TestRefusalsPastTheFirstFewAreHeldLonger(t *testing.T) {
 		}
 	})
 }
-
-func TestATransferPushesOutTheOldestOfTheBusiestAddress(t *testing.T) {
-	for _, newcomer := range []string{"crowded", "new"} {
-		c := NewController()
-		c.SetLimits(Limits{Calls: 3})
-		var tickets []*Ticket
-		for _, address := range []string{"other", "crowded", "crowded", newcomer} {
-			_, ticket := c.Open(t.Context(), address, nil)
-			t.Cleanup(ticket.Close)
-			ticket.PushIn()
-			tickets = append(tickets, ticket)
-		}
-		for i, ticket := range tickets {
-			if gaveWay := ticket.Evicted() != nil; gaveWay != (i == 1) {
-				t.Errorf("%s, transfer %d: gave way is %t", newcomer, i, gaveWay)
-			}
-		}
-	}
-}

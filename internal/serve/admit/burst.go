@@ -2,6 +2,7 @@ package admit
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -9,6 +10,8 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/ctxtime"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 )
 
 const (
@@ -100,9 +103,9 @@ func (b *burst) tryFront() bool {
 
 // waitBehind returns when a request has a place in front, or its turn after the answer.
 func (a *attempts) waitBehind(ctx context.Context, b *burst) (isAhead bool, err error) {
-	ctx, leave, err := a.behind.enter(ctx, b.key.scope)
-	if err != nil {
-		return false, err
+	ctx, leave, hasPlace := a.behind.Enter(ctx, b.key.scope)
+	if !hasPlace {
+		return false, errTooManyBehind()
 	}
 	defer leave()
 	select {
@@ -117,4 +120,17 @@ func (a *attempts) waitBehind(ctx context.Context, b *burst) (isAhead bool, err 
 		return false, whyEnded(ctx)
 	}
 	return false, nil
+}
+
+func errTooManyBehind() error {
+	return fault.LimitNewCallers.Refusal(time.Second,
+		"Too many requests at once are waiting for their caller to be checked. Try again in a second.")
+}
+
+// whyEnded returns the error of a request whose wait has been cut short.
+func whyEnded(ctx context.Context) error {
+	if errors.Is(context.Cause(ctx), load.ErrGaveWay) {
+		return errTooManyBehind()
+	}
+	return fault.AsError(ctx.Err())
 }

@@ -63,8 +63,12 @@ func (s *sender) wantEnd(t *testing.T, started, refused int32) {
 	if left := len(s.throttle.bursts.open); left != 0 {
 		t.Errorf("%d bursts are still there", left)
 	}
-	if room := &s.throttle.attemptsFrom(here).behind; room.taken != 0 || room.callers != nil {
-		t.Errorf("%d places are still taken", room.taken)
+	for free := range maxWaiting {
+		_, leave, hasPlace := s.throttle.attemptsFrom(here).behind.Enter(t.Context(), agent.SessionScope("r:ann"))
+		if !hasPlace {
+			t.Fatalf("%d places are still taken", maxWaiting-free)
+		}
+		defer leave()
 	}
 }
 

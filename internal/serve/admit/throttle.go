@@ -16,6 +16,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/cache"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 )
 
 const (
@@ -58,7 +59,7 @@ type attempts struct {
 	// waiting counts the requests that wait for a check.
 	waiting atomic.Int32
 	// behind has those that wait in a burst.
-	behind waitingRoom
+	behind *load.Room[agent.Scope]
 
 	mu       sync.Mutex
 	failures int
@@ -159,7 +160,7 @@ func (t *Throttle) attemptsFrom(from netip.Addr) *attempts {
 	if record, ok := t.addresses.Get(subnet); ok {
 		return record
 	}
-	record := &attempts{checks: make(chan struct{}, maxChecks)}
+	record := &attempts{checks: make(chan struct{}, maxChecks), behind: load.NewRoom[agent.Scope](maxWaiting)}
 	earlier, raced, _ := t.addresses.PeekOrAdd(subnet, record)
 	if raced {
 		return earlier

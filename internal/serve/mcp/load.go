@@ -46,6 +46,7 @@ func (s *Server) Execute(ctx context.Context, caller *agent.Agent, request agent
 	err := ticket.StartCall()
 	if err == nil {
 		result, err = caller.Execute(ctx, request)
+		ticket.EndCall()
 	}
 	settings := s.current()
 	if limit := fault.LimitOf(err); limit != "" && settings != nil {

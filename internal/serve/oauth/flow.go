@@ -200,7 +200,7 @@ func (s *Server) returnFromApp(w http.ResponseWriter, r Request) error {
 
 // borrowSession returns the user of a session that the app's own page has sent.
 func (s *Server) borrowSession(r Request, token string) (*user, error) {
-	leave, err := s.logins.EnterAs(r.Context(), "session "+token, maxOwnWaiting)
+	leave, err := enter(r.Context(), s.logins, "session "+token)
 	if err != nil {
 		return nil, err
 	}

@@ -20,21 +20,39 @@ const (
 	maxChecks     = 16
 	maxOwnWaiting = 32
 	checkPatience = 10 * time.Second
+	// An account that keeps asking is slowed, at most to these intervals.
+	checkSpacing = 100 * time.Millisecond
+	loginSpacing = time.Second
 
 	// maxTransfers is how many forms and pages can be on their way. They are counted apart from calls,
 	// since they take no credential.
 	maxTransfers = 500
 )
 
-func newTransfers() *load.Controller {
-	transfers := load.NewController()
-	transfers.SetLimits(load.Limits{Calls: maxTransfers})
-	return transfers
+// senderKey is that of the context that ends when a request's sender hangs up.
+type senderKey struct{}
+
+// outlastSender returns a context that hanging up does not end, except for a wait in [enter].
+func outlastSender(ctx context.Context) context.Context {
+	return context.WithValue(context.WithoutCancel(ctx), senderKey{}, ctx)
+}
+
+// enter waits for a place at a gate, for as long as the sender is there. Unless it fails, the caller
+// must call leave.
+func enter(ctx context.Context, gate *load.Gate, owner string) (leave func(), err error) {
+	if sender, isRequest := ctx.Value(senderKey{}).(context.Context); isRequest {
+		ctx = sender
+	}
+	leave, err = gate.EnterAs(ctx, owner, maxOwnWaiting)
+	if err != nil && ctx.Err() != nil {
+		return nil, fault.LimitSignIns.Errorf(fault.RateLimited, "The sender left before its turn.")
+	}
+	return leave, err
 }
 
 // checkSession asks Parse Server about a session of the user, which no cache may answer.
 func (s *Server) checkSession(ctx context.Context, userID, token string) error {
-	leave, err := s.checks.EnterAs(ctx, "user "+userID, maxOwnWaiting)
+	leave, err := enter(ctx, s.checks, "user "+userID)
 	if err != nil {
 		return fault.CausedBy(err, "user:"+userID)
 	}
@@ -64,7 +82,7 @@ func (s *Server) awaitLogin(ctx context.Context, f *flow, sent pages.Submission)
 	if f.User != nil || name == "" {
 		return func() {}, nil
 	}
-	return s.logins.EnterAs(ctx, "name "+strings.ToLower(name), maxOwnWaiting)
+	return enter(ctx, s.logins, "name "+strings.ToLower(name))
 }
 
 // refuseForLoad returns nil unless err is a refusal for load.
@@ -87,17 +105,22 @@ func (s *Server) reportRefusal(r Request, err error) {
 // beginTransfer counts a form that is being read, or a page that is being written, until end is called.
 // Past maxTransfers, an older one is broken off.
 func (s *Server) beginTransfer(w http.ResponseWriter, r Request) (end func()) {
-	_, ticket := s.transfers.Open(r.Context(), r.Sender, func() {
+	place, leave := s.transfers.PushIn(context.WithoutCancel(r.Context()), r.Sender)
+	brokenOff := make(chan struct{})
+	keep := context.AfterFunc(place, func() {
+		defer close(brokenOff)
 		control := deadline.Control(w)
 		_ = control.SetReadDeadline(time.Now()) // not every writer has deadlines
 		_ = control.SetWriteDeadline(time.Now())
 	})
-	ticket.PushIn()
 	return sync.OnceFunc(func() {
-		ticket.Close()
-		if ticket.Evicted() != nil {
-			s.reportRefusal(r, fault.LimitSignIns.Errorf(fault.RateLimited, "Too many transfers are unfinished."))
+		defer leave()
+		if keep() {
+			return
 		}
+		// The writer must not be touched once its handler has returned.
+		<-brokenOff
+		s.reportRefusal(r, fault.LimitSignIns.Errorf(fault.RateLimited, "Too many transfers are unfinished."))
 	})
 }
 

@@ -1,14 +1,19 @@
 package oauth
 
 import (
+	"context"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
 )
 
@@ -70,5 +75,30 @@ func TestParseServerIsAskedAboutAnAccountOnceAtATime(t *testing.T) {
 		if atOnce != 1 || served.Load() != maxOwnWaiting {
 			t.Errorf("%s: %d reached Parse Server at once, and %d were served", name, atOnce, served.Load())
 		}
+	}
+}
+
+func TestLoginsDoNotTakeThePlacesOfThoseWhoAreSignedIn(t *testing.T) {
+	s := newSite(t)
+	token := s.redeem(s.newCode("ann")).tokens()
+	for i := range maxChecks {
+		leave, err := enter(t.Context(), s.logins, "name "+strconv.Itoa(i))
+		harness.Check(t, err)
+		defer leave()
+	}
+	s.renew(token).want(http.StatusOK)
+}
+
+func TestHangingUpEndsOnlyTheWaitForAPlace(t *testing.T) {
+	gate := load.NewGate(1, time.Hour, fault.LimitSignIns)
+	sender, hangUp := context.WithCancel(t.Context())
+	ctx := outlastSender(sender)
+	hangUp()
+	leave, err := enter(ctx, gate, "ann")
+	harness.Check(t, err)
+	defer leave()
+	_, err = enter(ctx, gate, "ann")
+	if fault.LimitOf(err) != fault.LimitSignIns || ctx.Err() != nil {
+		t.Errorf("the wait ended with %v, and the request with %v", err, ctx.Err())
 	}
 }

@@ -142,7 +142,7 @@ func (s *Server) run(route route, w http.ResponseWriter, r Request) error {
 			with(http.StatusMisdirectedRequest)
 	}
 	// Hanging up must not leave a guess uncounted or a grant half made.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), requestTimeout)
+	ctx, cancel := context.WithTimeout(outlastSender(r.Context()), requestTimeout)
 	defer cancel()
 	r.Request = r.WithContext(ctx)
 	if r.Method == http.MethodPost {

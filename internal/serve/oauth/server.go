@@ -133,7 +133,7 @@ type Server struct {
 	termsCache *cache.Cache[Access]
 	checks     *load.Gate
 	logins     *load.Gate
-	transfers  *load.Controller
+	transfers  *load.Room[string]
 	now        func() time.Time
 
 	state  State
@@ -143,9 +143,9 @@ type Server struct {
 // New returns a Server that knows its routes. It dials nothing.
 func New(config Config) *Server {
 	s := &Server{config: config, routes: map[string]route{}, now: time.Now}
-	s.checks = load.NewGate(maxChecks, checkPatience, fault.LimitSignIns)
-	s.logins = load.NewGate(maxChecks, checkPatience, fault.LimitSignIns)
-	s.transfers = newTransfers()
+	s.checks = load.NewPacedGate(maxChecks, checkPatience, checkSpacing, fault.LimitSignIns)
+	s.logins = load.NewPacedGate(maxChecks, checkPatience, loginSpacing, fault.LimitSignIns)
+	s.transfers = load.NewRoom[string](maxTransfers)
 	base := strings.TrimSuffix(config.Path, "/")
 	publicBase := s.publicBase()
 	if len(config.Authorities) > 0 {
