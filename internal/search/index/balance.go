@@ -88,6 +88,8 @@ type claim struct {
 	id string
 	account
 	isIn bool
+	// isSenior is whether it is among the oldest rows, which give way to none.
+	isSenior bool
 	// level is how much of the index its owner has, with this row and those that come before it.
 	level float64
 }
@@ -96,6 +98,7 @@ type claim struct {
 func (t *table) choose() (evicted int, wanted []string) {
 	t.recount()
 	claims := t.claims()
+	t.markSeniors(claims)
 	t.sortFairly(claims)
 	var chosen ledger
 	var refused []claim
@@ -141,8 +144,23 @@ func (t *table) claims() []claim {
 	return claims
 }
 
-// sortFairly orders claims so that every start of the list is shared evenly among tenants, and within
-// each among owners. An owner's own rows come ordinary ones first, and then oldest first.
+// markSeniors gives half of the room by age. A writer can name any number of owners and tenants, each
+// with a share, but cannot make a row older.
+func (t *table) markSeniors(claims []claim) {
+	slices.SortFunc(claims, func(a, b claim) int { return cmp.Compare(a.age, b.age) })
+	half := limits{rows: t.limits.rows / 2, bytes: t.limits.bytes / 2, excess: t.limits.excess / 2}
+	var seniors ledger
+	for i, c := range claims {
+		if seniors.fits(c.charge, half) {
+			seniors.add(c.charge)
+			claims[i].isSenior = true
+		}
+	}
+}
+
+// sortFairly puts the seniors first, which count towards their owners' shares. It orders the rest so
+// that every start of the list is shared evenly among tenants, and within each among owners. An owner's
+// own rows come ordinary ones first, and then oldest first.
 func (t *table) sortFairly(claims []claim) {
 	slices.SortFunc(claims, func(a, b claim) int { return cmp.Or(a.excess-b.excess, cmp.Compare(a.age, b.age)) })
 	byLevel := func(a, b claim) int { return cmp.Or(cmp.Compare(a.level, b.level), cmp.Compare(a.age, b.age)) }
@@ -161,6 +179,9 @@ func (t *table) sortFairly(claims []claim) {
 		tenant := t.audiences.list[c.audience].tenant()
 		tenants[tenant] += t.limits.shareOf(c.charge)
 		claims[i].level = tenants[tenant]
+		if c.isSenior {
+			claims[i].level = 0
+		}
 	}
 	slices.SortFunc(claims, byLevel)
 }

@@ -315,6 +315,37 @@ func TestWhoeverTakesTheMostGivesWay(t *testing.T) {
 	}
 }
 
+func TestOlderRowsOutlastAFloodOfInventedOwners(t *testing.T) {
+	flood := func(t *testing.T, class *polledClass, old, added int, text func(row int) string, inTenants bool) {
+		for i := range old {
+			class.write(fmt.Sprint("old", i), "a", text(i), "ann")
+		}
+		for i := range added {
+			id, org := fmt.Sprint("flood", i), "a"
+			if inTenants {
+				org = id
+			}
+			class.write(id, org, text(old+i), id)
+		}
+		class.balance()
+		if gaps := class.gapsOf("ann", "a"); gaps.Any() || len(class.table.leftOut) == 0 {
+			t.Errorf("ann lacks %d of %d rows, and %d are left out", len(gaps.Rows), old, len(class.table.leftOut))
+		}
+	}
+	tiny := func(int) string { return "text" }
+	for name, inTenants := range map[string]bool{"users": false, "tenants": true} {
+		t.Run(name, func(t *testing.T) {
+			onBothKinds(t, sized(1000), func(t *testing.T, class *polledClass) {
+				flood(t, class, 500, 1000, tiny, inTenants)
+			})
+		})
+	}
+	t.Run("large rows", func(t *testing.T) {
+		class := follows(t, &newKeywords(unsized, body, "none").table)
+		flood(t, class, 20, 400, func(row int) string { return distinct(row+1, 600, "") }, false)
+	})
+}
+
 func TestRowsBeyondTheListAreToldOfAndFoundAgain(t *testing.T) {
 	class := follows(t, &newKeywords(sized(10), body, "none").table)
 	padding := strings.Repeat("x", 4000)
