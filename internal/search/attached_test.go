@@ -107,10 +107,10 @@ func TestAttachedWordsAreFoundCompletedAndMarked(t *testing.T) {
 				t.Errorf("%s: %q in %q completes to %v", language, c.query, text, found)
 			}
 		}
-		if got := completions([]string{"nothing", text}, words.Typed(c.query), false); len(got) != 1 {
+		if got := completed(t, c.query, "nothing", text); len(got) != 1 {
 			t.Errorf("%q in %q suggests %q", c.query, text, got)
 		}
-		if got := bracketed(highlights("body", []string{text}, words.English, c.query)); got != c.marked {
+		if got := bracketed(highlighted(t, c.query, text)); got != c.marked {
 			t.Errorf("%q marks %q, want %q", c.query, got, c.marked)
 		}
 	}
@@ -126,7 +126,7 @@ func TestWordsThatOnlyLookAlikeAreNotFound(t *testing.T) {
 		if found := keywords.Search(query, []string{"body"}, all, 5); len(found) > 0 {
 			t.Errorf("%q finds %q", query, text)
 		}
-		if got := highlights("body", []string{text}, words.English, query); got != nil {
+		if got := highlighted(t, query, text); got != nil {
 			t.Errorf("%q marks %q", query, bracketed(got))
 		}
 	}
@@ -168,7 +168,7 @@ func TestTheStartOfAnAttachedWordCompletes(t *testing.T) {
 func FuzzHighlights(f *testing.F) {
 	f.Add("l'hôtel's a_b:c 東京都 https://x.y/Z-1", "hotel b 京都 z")
 	f.Fuzz(func(t *testing.T, text, query string) {
-		for _, passage := range highlights("body", []string{text}, words.English, query) {
+		for _, passage := range highlighted(t, query, text) {
 			var joined strings.Builder
 			for _, span := range passage.Texts {
 				joined.WriteString(span.Value)

@@ -2,7 +2,9 @@ package search
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
+	"iter"
 	"slices"
 
 	"github.com/tidwall/gjson"
@@ -35,23 +37,44 @@ type Span struct {
 	Type string
 }
 
-// textsOf returns a row's string, or the strings of its array.
-func textsOf(row json.RawMessage, field string) (texts []string) {
-	for _, value := range gjson.GetBytes(row, field).Array() {
-		if value.Type == gjson.String {
-			texts = append(texts, value.Str)
+// textsOf yields a row's string, or the strings of its array. A list of an array's members would take
+// many times the row.
+func textsOf(row json.RawMessage, field string) iter.Seq[string] {
+	value := gjson.GetBytes(row, field)
+	return func(yield func(string) bool) {
+		if value.IsObject() {
+			return
 		}
+		value.ForEach(func(_, member gjson.Result) bool { return member.Type != gjson.String || yield(member.Str) })
 	}
-	return texts
 }
 
 // completions keeps the members of an array that match. An only value matched by being found,
 // perhaps by an analyzer of Atlas that we do not know.
-func completions(values []string, typed words.Query, fuzzy bool) []string {
-	if len(values) == 1 {
-		return values
+func completions(ctx context.Context, values iter.Seq[string], typed *words.Completer) ([]string, error) {
+	if only, isOnly := onlyOf(values); isOnly {
+		return []string{only}, nil
 	}
-	return slices.DeleteFunc(values, func(value string) bool { return !typed.IsCompletedBy(value, fuzzy) })
+	var kept []string
+	for value := range values {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		if typed.IsCompletedBy(value) {
+			kept = append(kept, value)
+		}
+	}
+	return kept, nil
+}
+
+func onlyOf(values iter.Seq[string]) (only string, isOnly bool) {
+	for value := range values {
+		if isOnly {
+			return "", false
+		}
+		only, isOnly = value, true
+	}
+	return only, isOnly
 }
 
 // A passage is some words of one text, each with the place of its stem in the query, or notInQuery.
@@ -69,76 +92,93 @@ type markedWord struct {
 
 func (w markedWord) isHit() bool { return w.stem != notInQuery }
 
-// highlights returns the best passages in the order of the text.
-func highlights(field string, texts []string, language words.Language, query string) (found []Highlight) {
-	m := newMarker(language, query, texts)
-	counts := make([]int, len(m.stems))
-	var passages []passage
-	for _, text := range texts {
-		marked := m.mark(text)
-		for _, word := range marked {
-			if word.isHit() {
-				counts[word.stem]++
-			}
+// highlights returns the best passages in the order of the text. It reads the texts once to count the
+// hits and again to weigh the passages, so that it holds only a few words of a text of any length.
+func highlights(
+	ctx context.Context, field string, texts iter.Seq[string], language words.Language, sought []words.Sought,
+) ([]Highlight, error) {
+	m, err := newMarker(ctx, language, sought, texts)
+	if err != nil {
+		return nil, err
+	}
+	c := chooser{counts: make([]int, len(m.stems))}
+	for text := range texts {
+		if err := m.mark(ctx, text, c.count); err != nil {
+			return nil, err
 		}
-		passages = appendPassages(passages, text, marked)
 	}
-	for i := range passages {
-		passages[i].weigh(counts)
+	for text := range texts {
+		c.current.text = text
+		if err := m.mark(ctx, text, c.add); err != nil {
+			return nil, err
+		}
+		c.endPassage()
 	}
-	slices.SortStableFunc(passages, func(a, b passage) int { return cmp.Compare(b.rarity, a.rarity) })
-	passages = passages[:min(len(passages), maxHighlights)]
-	slices.SortFunc(passages, func(a, b passage) int { return a.order - b.order })
-	for _, p := range passages {
+	slices.SortFunc(c.best, func(a, b passage) int { return a.order - b.order })
+	var found []Highlight
+	for _, p := range c.best {
 		found = append(found, Highlight{field, p.spans()})
 	}
-	return found
+	return found, nil
 }
 
-// appendPassages cuts a text into passages around its hits. No word is in two of them.
-func appendPassages(passages []passage, text string, marked []markedWord) []passage {
-	firstUnused := 0
-	for i, word := range marked {
-		if i < firstUnused || !word.isHit() {
-			continue
-		}
-		start := passageStart(marked, i, firstUnused)
-		end := passageEnd(marked, i, start)
-		passages = append(passages, passage{text: text, words: marked[start:end], order: len(passages)})
-		firstUnused = end
+// A chooser cuts marked words into passages around their hits, and keeps the best. No word is in two.
+type chooser struct {
+	// counts holds how often the whole field has each stem.
+	counts []int
+	// best is rarest first, and then earliest first.
+	best    []passage
+	current passage
+	// throughLastHit counts the current words up to and with the last hit. While it is 0, they are the
+	// context of a hit that may come.
+	throughLastHit int
+}
+
+func (c *chooser) count(word markedWord) {
+	if word.isHit() {
+		c.counts[word.stem]++
 	}
-	return passages
 }
 
-// followsClosely reports whether a word is near enough to the one before to share its passage.
-func followsClosely(marked []markedWord, i int) bool {
-	return marked[i].start-marked[i-1].end <= maxGapBytes
-}
-
-func passageStart(marked []markedWord, firstHit, firstUnused int) int {
-	start := firstHit
-	for start > max(firstUnused, firstHit-contextWords) && followsClosely(marked, start) {
-		start--
+func (c *chooser) add(word markedWord) {
+	if !c.goesOnTo(word) {
+		c.endPassage()
 	}
-	return start
+	c.current.words = append(c.current.words, word)
+	switch {
+	case word.isHit():
+		c.throughLastHit = len(c.current.words)
+	case c.throughLastHit == 0 && len(c.current.words) > contextWords:
+		c.current.words = slices.Delete(c.current.words, 0, 1)
+	}
 }
 
-// passageEnd returns the place after the passage's last word. Each further hit extends it.
-func passageEnd(marked []markedWord, firstHit, start int) int {
-	lastHit := firstHit
-	end := firstHit + 1
-	for end < min(len(marked), lastHit+contextWords+1, start+passageWords) && followsClosely(marked, end) {
-		if marked[end].isHit() {
-			lastHit = end
-		}
-		end++
+// goesOnTo reports whether a word belongs with the current ones. Each further hit extends a passage.
+func (c *chooser) goesOnTo(word markedWord) bool {
+	n := len(c.current.words)
+	if n > 0 && word.start-c.current.words[n-1].end > maxGapBytes {
+		return false
 	}
-	return end
+	return c.throughLastHit == 0 || n < min(c.throughLastHit+contextWords, passageWords)
+}
+
+func (c *chooser) endPassage() {
+	p := c.current
+	p.weigh(c.counts)
+	if p.rarity > 0 && (len(c.best) < maxHighlights || p.rarity > c.best[maxHighlights-1].rarity) {
+		p.words = slices.Clone(p.words)
+		c.best = append(c.best, p)
+		slices.SortStableFunc(c.best, func(a, b passage) int { return cmp.Compare(b.rarity, a.rarity) })
+		c.best = c.best[:min(len(c.best), maxHighlights)]
+	}
+	c.current.words = c.current.words[:0]
+	c.current.order++
+	c.throughLastHit = 0
 }
 
 // weigh counts each of the query's words once, by how seldom the whole field has it.
 func (p *passage) weigh(counts []int) {
-	var counted []int
+	counted := make([]int, 0, passageWords)
 	for _, word := range p.words {
 		if word.isHit() && !slices.Contains(counted, word.stem) {
 			counted = append(counted, word.stem)

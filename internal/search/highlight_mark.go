@@ -2,13 +2,21 @@ package search
 
 import (
 	"cmp"
+	"context"
+	"iter"
 	"slices"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/words"
 )
 
-// joinedBytes is how much of a text without spaces counts as one word of context.
-const joinedBytes = 12
+const (
+	// joinedBytes is how much of a text without spaces counts as one word of context.
+	joinedBytes = 12
+	// markBatch is how many words and hits a marker gathers before it passes them on.
+	markBatch = 512
+	// unsettledWords is as far back as a later term reaches: a gram, or a word that is widened.
+	unsettledWords = 4
+)
 
 // A marker finds a query's words in the texts of one field.
 type marker struct {
@@ -17,12 +25,19 @@ type marker struct {
 	stems map[string]int
 	// stemOf saves stemming a term twice.
 	stemOf map[string]string
+
+	// pending and hits are what has not been passed on of the text in hand.
+	pending, hits []markedWord
+	// lastHit is held back while a later hit may overlap it.
+	lastHit      markedWord
+	holdsLastHit bool
 }
 
 // newMarker counts the parts of a word only if the texts have them all, as the search did.
-func newMarker(language words.Language, query string, texts []string) *marker {
+func newMarker(
+	ctx context.Context, language words.Language, sought []words.Sought, texts iter.Seq[string],
+) (*marker, error) {
 	m := &marker{language: language, stems: map[string]int{}, stemOf: map[string]string{}}
-	sought := language.Query(query).Words()
 	missing := map[string]bool{}
 	for _, word := range sought {
 		m.seek(word.Term)
@@ -31,10 +46,13 @@ func newMarker(language words.Language, query string, texts []string) *marker {
 		}
 	}
 	if len(missing) == 0 {
-		return m
+		return m, nil
 	}
-	for _, text := range texts {
+	for text := range texts {
 		for term := range words.In(text) {
+			if err := ctx.Err(); err != nil {
+				return nil, err
+			}
 			delete(missing, m.stem(term.Folded))
 		}
 	}
@@ -46,7 +64,7 @@ func newMarker(language words.Language, query string, texts []string) *marker {
 			m.seek(part)
 		}
 	}
-	return m
+	return m, nil
 }
 
 func (m *marker) seek(term string) {
@@ -69,22 +87,31 @@ func (m *marker) stem(term string) string {
 	return stem
 }
 
-// mark returns a text's words in order. A word with a hit inside is cut around it.
-func (m *marker) mark(text string) []markedWord {
-	var all, hits []markedWord
+// mark passes on a text's words in order. A word with a hit inside is cut around it.
+func (m *marker) mark(ctx context.Context, text string, next func(markedWord)) error {
+	m.hits = m.hits[:0]
+	m.lastHit = markedWord{}
 	for term := range words.In(text) {
 		if term.Kind == words.Whole {
-			all = widened(all, term)
+			m.pending = widened(m.pending, term)
 			continue
 		}
 		if term.Kind == words.Word {
-			all = appendWord(all, term)
+			m.pending = appendWord(m.pending, term)
 		}
 		if place, isHit := m.stems[m.stem(term.Folded)]; isHit {
-			hits = append(hits, markedWord{term.Start, term.End, place})
+			m.hits = append(m.hits, markedWord{term.Start, term.End, place})
+		}
+		if len(m.pending) > unsettledWords && len(m.pending)+len(m.hits) >= markBatch {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			m.passOn(len(m.pending)-unsettledWords, next)
 		}
 	}
-	return cutAround(all, merged(hits))
+	m.passOn(len(m.pending), next)
+	m.passOnLastHit(next)
+	return ctx.Err()
 }
 
 // appendWord joins a few characters that have no space between them.
@@ -107,37 +134,38 @@ func widened(all []markedWord, whole words.Term) []markedWord {
 	return all
 }
 
-// merged sorts hits, and makes one of those that overlap.
-func merged(hits []markedWord) []markedWord {
-	slices.SortFunc(hits, func(a, b markedWord) int { return cmp.Or(a.start-b.start, b.end-a.end, a.stem-b.stem) })
-	var kept []markedWord
-	for _, hit := range hits {
-		if last := len(kept) - 1; last >= 0 && hit.start < kept[last].end {
-			kept[last].end = max(kept[last].end, hit.end)
-			continue
+// passOn takes the first n pending words. It passes on their hits, making one of those that overlap,
+// and between them what they leave of the words.
+func (m *marker) passOn(n int, next func(markedWord)) {
+	slices.SortFunc(m.hits, func(a, b markedWord) int { return cmp.Or(a.start-b.start, b.end-a.end, a.stem-b.stem) })
+	passOnRest := func(word markedWord, until int) {
+		start := max(word.start, m.lastHit.end)
+		if start < until {
+			m.passOnLastHit(next)
+			next(markedWord{start, until, notInQuery})
 		}
-		kept = append(kept, hit)
 	}
-	return kept
+	taken := 0
+	for _, word := range m.pending[:n] {
+		for ; taken < len(m.hits) && m.hits[taken].start < word.end; taken++ {
+			hit := m.hits[taken]
+			if hit.start < m.lastHit.end {
+				m.lastHit.end = max(m.lastHit.end, hit.end)
+				continue
+			}
+			passOnRest(word, hit.start)
+			m.passOnLastHit(next)
+			m.lastHit, m.holdsLastHit = hit, true
+		}
+		passOnRest(word, word.end)
+	}
+	m.pending = slices.Delete(m.pending, 0, n)
+	m.hits = slices.Delete(m.hits, 0, taken)
 }
 
-// cutAround returns the hits, and between them what they leave of the words.
-func cutAround(all, hits []markedWord) []markedWord {
-	var marked []markedWord
-	done := 0
-	keepRest := func(word markedWord, until int) {
-		if start := max(word.start, done); start < until {
-			marked = append(marked, markedWord{start, until, notInQuery})
-		}
+func (m *marker) passOnLastHit(next func(markedWord)) {
+	if m.holdsLastHit {
+		next(m.lastHit)
+		m.holdsLastHit = false
 	}
-	for _, word := range all {
-		for len(hits) > 0 && hits[0].start < word.end {
-			keepRest(word, hits[0].start)
-			marked = append(marked, hits[0])
-			done = hits[0].end
-			hits = hits[1:]
-		}
-		keepRest(word, word.end)
-	}
-	return marked
 }

@@ -154,8 +154,14 @@ func (e *Engine) approveKeywords(ctx context.Context, view *security.View, query
 func prefixesIn(text string) int {
 	count := 0
 	for _, group := range words.Typed(text) {
-		if len(group.Words) == 0 || !words.IsGram(group.Words[0].Term) {
-			count += max(len(group.Words), 1)
+		if len(group.Words) == 0 {
+			count++
+		}
+		// A sign such as ㊀ folds to a gram, and yet joins other words into a group.
+		for _, word := range group.Words {
+			if !words.IsGram(word.Term) || word.Parts != nil {
+				count++
+			}
 		}
 	}
 	return count
@@ -209,11 +215,24 @@ func (s *keywordSearch) fetch(ctx context.Context, hits []hit) ([]KeywordRow, er
 	if err := s.read(ctx, idsIn(hits)); err != nil {
 		return nil, err
 	}
+	var sought []words.Sought
+	if s.query.Highlight != "" {
+		sought = s.class.language.Query(s.query.Text).Words()
+	}
+	var typed *words.Completer
+	if s.query.Prefix {
+		typed = words.Typed(s.query.Text).Completer(s.query.Fuzzy)
+	}
 	var rows []KeywordRow
 	for _, h := range hits {
-		if source := s.sources[h.id]; source != nil {
-			rows = append(rows, s.row(h, source))
+		if s.sources[h.id] == nil {
+			continue
 		}
+		row, err := s.row(ctx, h, sought, typed)
+		if err != nil {
+			return nil, err
+		}
+		rows = append(rows, row)
 	}
 	return rows, nil
 }
@@ -228,18 +247,22 @@ func (s *keywordSearch) read(ctx context.Context, ids []string) error {
 }
 
 // row takes its highlights and completions from what the caller sees, so they can show no more.
-func (s *keywordSearch) row(h hit, shaped json.RawMessage) KeywordRow {
+func (s *keywordSearch) row(
+	ctx context.Context, h hit, sought []words.Sought, typed *words.Completer,
+) (row KeywordRow, err error) {
+	shaped := s.sources[h.id]
 	query := &s.query
 	scale := 1e4
 	if s.onAtlas && s.given == nil && query.RoundScores {
 		scale = 10
 	}
-	row := KeywordRow{Source: shaped, Score: max(math.Round(h.score*scale), 1) / scale}
+	row = KeywordRow{Source: shaped, Score: max(math.Round(h.score*scale), 1) / scale}
 	if query.Highlight != "" && (s.given == nil || s.given.has(h.id, query.Highlight)) {
-		row.Highlights = highlights(query.Highlight, textsOf(shaped, query.Highlight), s.class.language, query.Text)
+		texts := textsOf(shaped, query.Highlight)
+		row.Highlights, err = highlights(ctx, query.Highlight, texts, s.class.language, sought)
 	}
-	if query.Prefix {
-		row.Completions = completions(textsOf(shaped, query.Fields[0]), words.Typed(query.Text), query.Fuzzy)
+	if err == nil && query.Prefix {
+		row.Completions, err = completions(ctx, textsOf(shaped, query.Fields[0]), typed)
 	}
-	return row
+	return row, err
 }

@@ -1,9 +1,6 @@
 package words
 
-import (
-	"slices"
-	"strings"
-)
+import "strings"
 
 // Query is what a text asks for. A row matches if it has any of the words.
 type Query []Group
@@ -101,35 +98,3 @@ func (q Query) Words() []Sought {
 
 // Typed returns the Query of a text that is still being typed, whose words have no forms yet.
 func Typed(text string) Query { return Language("none").Query(text) }
-
-// IsCompletedBy reports whether a text has a term that starts with a word of a [Typed] Query, or
-// has a word's parts, of which the last need only start one.
-func (q Query) IsCompletedBy(text string, fuzzy bool) bool {
-	terms := map[string]bool{}
-	for term := range In(text) {
-		terms[term.Folded] = true
-	}
-	starts := func(typed string) bool {
-		if IsGram(typed) {
-			return terms[typed]
-		}
-		prefix := NewPrefix(typed, fuzzy)
-		for term := range terms {
-			if prefix.Fit(term) > 0 {
-				return true
-			}
-		}
-		return false
-	}
-	lacks := func(part string) bool { return !terms[part] }
-	for _, word := range q.Words() {
-		if starts(word.Term) {
-			return true
-		}
-		last := len(word.Parts) - 1
-		if last >= 0 && !slices.ContainsFunc(word.Parts[:last], lacks) && starts(word.Parts[last]) {
-			return true
-		}
-	}
-	return false
-}
