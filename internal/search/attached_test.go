@@ -100,10 +100,12 @@ func TestAttachedWordsAreFoundCompletedAndMarked(t *testing.T) {
 		text := strings.NewReplacer("[", "", "]", "").Replace(c.marked)
 		for _, language := range []words.Language{"english", "french", "italian", "turkish", "russian", "none"} {
 			keywords, all := indexOf(t, language, text, "nothing")
-			if found := keywords.Search(c.query, []string{"body"}, all, 5); len(found) != 1 {
+			found, _ := keywords.Search(t.Context(), c.query, []string{"body"}, all, 5)
+			if len(found) != 1 {
 				t.Errorf("%s: %q in %q finds %v", language, c.query, text, found)
 			}
-			if found := keywords.Complete(c.query, false, "body", all, 5); len(found) != 1 {
+			found, _ = keywords.Complete(t.Context(), c.query, false, "body", all, 5)
+			if len(found) != 1 {
 				t.Errorf("%s: %q in %q completes to %v", language, c.query, text, found)
 			}
 		}
@@ -123,7 +125,8 @@ func TestWordsThatOnlyLookAlikeAreNotFound(t *testing.T) {
 		"мой": "мои", "3": "xK3fP9qLm2", "ข้าว": "ขาว", "ガス": "カス",
 	} {
 		keywords, all := indexOf(t, words.English, text)
-		if found := keywords.Search(query, []string{"body"}, all, 5); len(found) > 0 {
+		found, _ := keywords.Search(t.Context(), query, []string{"body"}, all, 5)
+		if len(found) > 0 {
 			t.Errorf("%q finds %q", query, text)
 		}
 		if got := highlighted(t, query, text); got != nil {
@@ -147,7 +150,8 @@ func TestAWholeTokenRanksItsExactRowFirst(t *testing.T) {
 	} {
 		padded := c.exact + strings.Repeat(" padding", 300)
 		keywords, all := indexOf(t, words.English, strings.Repeat(c.rival+" ", 3), padded)
-		if found := keywords.Search(c.query, []string{"body"}, all, 5); len(found) != 2 || found[0].ID != "1" {
+		found, _ := keywords.Search(t.Context(), c.query, []string{"body"}, all, 5)
+		if len(found) != 2 || found[0].ID != "1" {
 			t.Errorf("%q finds %v", c.query, found)
 		}
 	}
@@ -159,7 +163,8 @@ func TestTheStartOfAnAttachedWordCompletes(t *testing.T) {
 		"テス": "ユニットテスト", "배": "배송이", "jo.kim@ex": "jo.kim@example.com", "den": "status:denied",
 	} {
 		keywords, all := indexOf(t, words.English, text, "nothing")
-		if found := keywords.Complete(typed, false, "body", all, 5); len(found) != 1 {
+		found, _ := keywords.Complete(t.Context(), typed, false, "body", all, 5)
+		if len(found) != 1 {
 			t.Errorf("%q in %q completes to %v", typed, text, found)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/words"
 )
 
@@ -21,6 +22,8 @@ const (
 	maxGapBytes = 200
 	// notInQuery is the stem of a word that is no hit.
 	notInQuery = -1
+	// completionBytes is a place in a growing list, which is several times a short member.
+	completionBytes = 24
 )
 
 // Highlight is a passage of a field that has words of the query.
@@ -60,9 +63,13 @@ func completions(ctx context.Context, values iter.Seq[string], typed *words.Comp
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		if typed.IsCompletedBy(value) {
-			kept = append(kept, value)
+		if !typed.IsCompletedBy(value) {
+			continue
 		}
+		if err := load.Keep(ctx, load.Rows, completionBytes); err != nil {
+			return nil, err
+		}
+		kept = append(kept, value)
 	}
 	return kept, nil
 }

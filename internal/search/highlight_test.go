@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/words"
 )
 
@@ -109,5 +110,18 @@ func TestWorkOnARowEndsWithItsCaller(t *testing.T) {
 	err = m.mark(ctx, strings.Repeat("a ", 10*markBatch), func(markedWord) { marked++ })
 	if !errors.Is(err, context.Canceled) || marked > markBatch {
 		t.Errorf("marked %d words: %v", marked, err)
+	}
+}
+
+func TestCompletionsCountTowardsTheCallsMemory(t *testing.T) {
+	const limitOfAnUnadmittedCall = 256 << 20
+	ctx, end := load.CountMemory(t.Context())
+	defer end()
+	if err := load.Keep(ctx, load.Rows, limitOfAnUnadmittedCall-10*completionBytes); err != nil {
+		t.Fatal(err)
+	}
+	members := slices.Values(slices.Repeat([]string{"a"}, 20))
+	if kept, err := completions(ctx, members, words.Typed("a").Completer(false)); err == nil {
+		t.Errorf("kept %d members in room for 10", len(kept))
 	}
 }

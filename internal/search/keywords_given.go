@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -72,31 +73,41 @@ func (s *keywordSearch) scoreGiven(ctx context.Context, ids []string) ([]hit, er
 	columns := s.stored(s.query.Fields)
 	scratch := index.NewScratch(index.SourceOf(s.rows.View, s.class.MaxRows), columns, s.class.language)
 	err := s.engine.mongo.Stored(ctx, s.rows.Among(ids), 0, columns, func(id string, row bson.Raw) {
-		scratch.Add(id, row, func(column int) bool { return s.given.has(id, s.query.Fields[column]) })
+		if ctx.Err() == nil {
+			scratch.Add(id, row, func(column int) bool { return s.given.has(id, s.query.Fields[column]) })
+		}
 	})
-	if err != nil {
+	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return nil, err
 	}
 	if scratch.Gaps(index.Only(ids), columns, 1).Any() {
 		s.notIndexed = notAllIndexed
 	}
 	// Which rows without the words were read depends on hidden ones, so they are kept out of the statistics.
-	having := idsIn(s.searchIn(scratch.Keywords, index.Only(ids), len(ids)))
-	return s.searchIn(scratch.Keywords, index.Only(having), len(ids)), nil
+	having, err := s.searchIn(ctx, scratch.Keywords, index.Only(ids), len(ids))
+	if err != nil {
+		return nil, err
+	}
+	return s.searchIn(ctx, scratch.Keywords, index.Only(idsIn(having)), len(ids))
 }
 
 // searchIn returns the n best selected rows of an index in memory.
-func (s *keywordSearch) searchIn(keywords *index.Keywords, among index.Selection, n int) []hit {
+func (s *keywordSearch) searchIn(
+	ctx context.Context, keywords *index.Keywords, among index.Selection, n int,
+) (hits []hit, err error) {
 	columns := s.stored(s.query.Fields)
 	var matches []index.Match
 	if s.query.Prefix {
-		matches = keywords.Complete(s.query.Text, s.query.Fuzzy, columns[0], among, n)
+		matches, err = keywords.Complete(ctx, s.query.Text, s.query.Fuzzy, columns[0], among, n)
 	} else {
-		matches = keywords.Search(s.query.Text, columns, among, n)
+		matches, err = keywords.Search(ctx, s.query.Text, columns, among, n)
 	}
-	hits := make([]hit, len(matches))
+	if err != nil {
+		return nil, err
+	}
+	hits = make([]hit, len(matches))
 	for i, match := range matches {
 		hits[i] = hit{match.ID, match.Score}
 	}
-	return hits
+	return hits, nil
 }

@@ -203,7 +203,7 @@ func (s *keywordSearch) embeddedCandidates(ctx context.Context, n int) ([]hit, e
 		return nil, err
 	}
 	if s.selection != nil {
-		return s.searchIn(keywords, s.selection, n), nil
+		return s.searchIn(ctx, keywords, s.selection, n)
 	}
 	s.selection, err = s.engine.findable(ctx, s.rows, source.MaxRows)
 	if err != nil {
@@ -217,7 +217,7 @@ func (s *keywordSearch) embeddedCandidates(ctx context.Context, n int) ([]hit, e
 	if err != nil {
 		return nil, err
 	}
-	return s.searchIn(keywords, s.selection, n), nil
+	return s.searchIn(ctx, keywords, s.selection, n)
 }
 
 // findable selects the rows that the caller can find, with or without the canonical filter. Word

@@ -189,7 +189,8 @@ func TestHugeRowsTakeLittleAndOnlyTheirReadersKnow(t *testing.T) {
 	class.write("note", "a", "zebra", "ann")
 	class.balance()
 
-	if found := k.Search("zebra", body, Only([]string{"essay", "note"}), 5); len(found) != 2 {
+	found, _ := k.Search(t.Context(), "zebra", body, Only([]string{"essay", "note"}), 5)
+	if len(found) != 2 {
 		t.Errorf("ann finds %v", found)
 	}
 	if gaps := class.gapsOf("ann", "a"); gaps.Any() {

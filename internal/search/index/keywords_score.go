@@ -1,6 +1,7 @@
 package index
 
 import (
+	"context"
 	"math"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search/words"
@@ -15,8 +16,10 @@ const (
 // Search returns the n best selected rows that have any word of a text, in any form, in one of the
 // columns. The score is BM25 summed over the columns. Its statistics come from the selected rows
 // alone, so no other row can move a score.
-func (k *Keywords) Search(text string, columns []string, among Selection, n int) []Match {
-	return k.search(k.language.Query(text), bm25{k.language}, columns, among, n)
+func (k *Keywords) Search(
+	ctx context.Context, text string, columns []string, among Selection, n int,
+) ([]Match, error) {
+	return k.search(ctx, k.language.Query(text), bm25{k.language}, columns, among, n)
 }
 
 type bm25 struct{ language words.Language }
@@ -73,8 +76,10 @@ func (f *weighedField) count(w *word, into *sums) {
 
 // Complete returns the n best selected rows in which a term of the column starts with any word of a
 // text. Each word adds its best fit, and shorter values come first among equals.
-func (k *Keywords) Complete(text string, fuzzy bool, column string, among Selection, n int) []Match {
-	return k.search(words.Typed(text), completion{fuzzy}, []string{column}, among, n)
+func (k *Keywords) Complete(
+	ctx context.Context, text string, fuzzy bool, column string, among Selection, n int,
+) ([]Match, error) {
+	return k.search(ctx, words.Typed(text), completion{fuzzy}, []string{column}, among, n)
 }
 
 type completion struct{ fuzzy bool }

@@ -2,6 +2,7 @@ package index
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strings"
 	"sync"
@@ -95,8 +96,25 @@ type method interface {
 	find(f *weighedField, term string, as role, into *sums)
 }
 
+// untilDone finds nothing more once a search's caller has gone. Each term can cost a pass over the index.
+type untilDone struct {
+	method
+	done <-chan struct{}
+}
+
+func (u untilDone) find(f *weighedField, term string, as role, into *sums) {
+	select {
+	case <-u.done:
+	default:
+		u.method.find(f, term, as, into)
+	}
+}
+
 // search returns the n best selected rows.
-func (k *Keywords) search(query words.Query, m method, columns []string, among Selection, n int) []Match {
+func (k *Keywords) search(
+	ctx context.Context, query words.Query, m method, columns []string, among Selection, n int,
+) ([]Match, error) {
+	m = untilDone{m, ctx.Done()}
 	t := tallies.Get().(*tally)
 	defer t.release()
 	k.mu.RLock()
@@ -115,7 +133,10 @@ func (k *Keywords) search(query words.Query, m method, columns []string, among S
 	for _, group := range query {
 		t.addGroup(group, m)
 	}
-	return k.best(t, n)
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return k.best(t, n), nil
 }
 
 func hasSeveralTerms(group words.Group) bool {

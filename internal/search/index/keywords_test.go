@@ -1,6 +1,8 @@
 package index
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -86,12 +88,14 @@ func TestScoresAreBM25OverTheSelectionThroughEditsAndDeletes(t *testing.T) {
 			}
 		}
 		query := sentence(4)
-		want, got := plainBM25(selected, query), k.Search(query, []string{"body"}, Only(ids), 1000)
+		want := plainBM25(selected, query)
+		got, _ := k.Search(t.Context(), query, body, Only(ids), 1000)
 		isOff := func(m Match) bool { return math.Abs(m.Score-want[m.ID]) > 1e-5 }
 		if len(got) != len(want) || slices.ContainsFunc(got, isOff) {
 			t.Fatalf("step %d, %q: got %v, want %v", step, query, got, want)
 		}
-		if best := k.Search(query, []string{"body"}, Only(ids), 3); !slices.Equal(best, got[:min(3, len(got))]) {
+		best, _ := k.Search(t.Context(), query, body, Only(ids), 3)
+		if !slices.Equal(best, got[:min(3, len(got))]) {
 			t.Fatalf("step %d, %q: the best are %v, of %v", step, query, best, got)
 		}
 	}
@@ -105,7 +109,30 @@ func TestTiesGoByID(t *testing.T) {
 	for _, id := range ids {
 		putText(t, k, id, "same", "")
 	}
-	if got := k.Search("same", []string{"title"}, Only(ids), 2); len(got) != 2 || got[0].ID != "a" || got[1].ID != "b" {
+	got, _ := k.Search(t.Context(), "same", []string{"title"}, Only(ids), 2)
+	if len(got) != 2 || got[0].ID != "a" || got[1].ID != "b" {
 		t.Errorf("got %v", got)
+	}
+}
+
+// leaving is a method whose caller goes at the first term.
+type leaving struct {
+	bm25
+	leave func()
+}
+
+func (l leaving) find(*weighedField, string, role, *sums) { l.leave() }
+
+func TestASearchEndsWithItsCaller(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	terms := 0
+	m := leaving{leave: func() {
+		terms++
+		cancel()
+	}}
+	_, err := newKeywords(unsized, body, "none").search(ctx, words.Typed("a b c_d"), m, body, Only(nil), 1)
+	if terms != 1 || !errors.Is(err, context.Canceled) {
+		t.Errorf("sought %d terms: %v", terms, err)
 	}
 }
