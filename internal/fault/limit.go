@@ -49,6 +49,12 @@ func (l Limit) Errorf(code Code, format string, args ...any) *Error {
 	return err
 }
 
+// Mark makes err a refusal under the limit, and returns it.
+func (l Limit) Mark(err *Error) *Error {
+	err.limit = l
+	return err
+}
+
 // LimitOf returns the limit for which a request was refused, or "" if it was not for load.
 func LimitOf(err error) Limit {
 	if failure, ok := errors.AsType[*Error](err); ok {

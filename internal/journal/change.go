@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"slices"
 	"time"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 )
 
 const (
@@ -115,11 +117,21 @@ type Field struct {
 func Size(entries ...Entry) int {
 	size := 0
 	for _, entry := range entries {
-		size += entryBytes + len(entry.ID)
+		size += entryBytes + textSize(entry.ID)
 		for _, field := range entry.Fields {
 			links := len(field.Linked) + len(field.Unlinked)
 			size += entryBytes*(1+links) + len(field.Before) + len(field.After)
+			size += textSize(field.Keys...) + textSize(field.Linked...) + textSize(field.Unlinked...)
 		}
+	}
+	return size
+}
+
+// textSize counts escapes, since a caller may choose ids and keys that are full of them.
+func textSize(texts ...string) int {
+	size := 0
+	for _, text := range texts {
+		size += compactjson.EscapedLength(text)
 	}
 	return size
 }
@@ -229,7 +241,7 @@ type Target struct {
 func (p *Plan) Size() int {
 	size := len(p.Data)
 	for _, target := range p.Targets {
-		size += entryBytes + len(target.ID) + len(target.Data) + len(target.Skip)
+		size += entryBytes + len(target.Data) + textSize(target.ID, target.Skip)
 	}
 	return size
 }

@@ -59,10 +59,11 @@ func outage(ctx context.Context, err error) error {
 		return ctx.Err()
 	}
 	failure := fault.Journal.Outage(err)
-	if errors.Is(err, store.ErrFull) {
-		failure.Message = "The journal of changes is full. Try again later."
+	if !errors.Is(err, store.ErrFull) {
+		return failure
 	}
-	return failure
+	failure.Message = "The journal of changes is full. Try again later."
+	return fault.LimitJournal.Mark(failure)
 }
 
 // A quota bounds the bytes that are written in a window, which is as long as they are kept.
@@ -70,21 +71,20 @@ type quota struct {
 	name string
 	// own is for one owner and all is for all of them, both in KiB.
 	own, all int
-	window   time.Duration
+	// kept is the part of all that is only for owners who have used no more than little, both in KiB.
+	kept, little int
+	window       time.Duration
 }
 
-const (
-	kibibyte = 1 << 10
-	// An owner is new until they have used this part of their own quota.
-	newcomerPart = 64
-)
+const kibibyte = 1 << 10
 
 func (j *Journal) durableQuota() quota {
-	return quota{name: "durable", own: 64 << 10, all: 1 << 20, window: max(keyLifetime, j.undoWindow)}
+	window := max(keyLifetime, j.undoWindow)
+	return quota{name: "durable", own: 64 << 10, all: 1 << 20, kept: 256 << 10, little: 1 << 10, window: window}
 }
 
-// spend counts bytes towards a quota. The last quarter of the whole is kept for owners who have used
-// little, so that it takes hundreds of them to fill it.
+// spend counts bytes towards a quota. The last part of the whole is kept for owners who have used
+// little, so that it takes many of them to fill it.
 func (j *Journal) spend(ctx context.Context, q quota, owner string, bytes int) error {
 	shared := j.storage.Load().Shared
 	prefix := "journal:v1:quota:" + q.name
@@ -101,13 +101,13 @@ func (j *Journal) spend(ctx context.Context, q quota, owner string, bytes int) e
 		return fault.LimitJournal.Refusal(wait,
 			"Your recent changes fill your %d MiB of the journal. Change less, or try again later.", q.own>>10)
 	}
-	waitAsNew, err := shared.Spend(ctx, prefix+":new:"+owner, cost, q.own/newcomerPart, q.window)
+	waitAsNew, err := shared.Spend(ctx, prefix+":new:"+owner, cost, q.little, q.window)
 	if err != nil {
 		return outage(ctx, err)
 	}
 	limit := q.all
 	if waitAsNew > 0 {
-		limit -= q.all / 4
+		limit -= q.kept
 	}
 	wait, err = shared.Spend(ctx, prefix, cost, limit, q.window)
 	if err != nil {

@@ -23,7 +23,7 @@ const (
 )
 
 // briefQuota is small, since the shared store may be this process's memory.
-var briefQuota = quota{name: "brief", own: 2 << 10, all: 32 << 10, window: time.Hour}
+var briefQuota = quota{name: "brief", own: 2 << 10, all: 32 << 10, kept: 8 << 10, little: 32, window: time.Hour}
 
 // ErrOtherArguments means that a key is in use for another call.
 var ErrOtherArguments = errors.New("the key was used with other arguments")

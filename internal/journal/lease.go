@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/store"
 )
 
@@ -52,7 +53,7 @@ type lease struct {
 
 // acquire returns nil if the record is no longer as it was seen.
 func (s slot) acquire(ctx context.Context, seen sighting, value any, expires time.Time) (*lease, error) {
-	encoded, err := json.Marshal(value)
+	encoded, err := compactjson.Marshal(value)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +120,7 @@ func (l *lease) end() {
 // save stores a value. It takes no context, since what has happened must be written down whether or
 // not the caller is still there.
 func (l *lease) save(value any) error {
-	encoded, err := json.Marshal(value)
+	encoded, err := compactjson.Marshal(value)
 	if err != nil {
 		return err
 	}
@@ -155,7 +156,7 @@ func (l *lease) release(value any) {
 	l.released = time.Now()
 	l.value = nil
 	if value != nil {
-		l.value, _ = json.Marshal(value) // It has been saved in this form before.
+		l.value, _ = compactjson.Marshal(value) // It has been saved in this form before.
 	}
 	_ = l.write()
 }

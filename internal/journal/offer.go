@@ -29,7 +29,8 @@ func NoteLink(ctx context.Context) {
 
 // KeepOffer replaces the Offer of the call that has this digest.
 func (j *Journal) KeepOffer(ctx context.Context, owner, digest string, offer Offer, lifetime time.Duration) error {
-	room := quota{name: "offers", own: 8 << 10, all: 32 << 10, window: lifetime}
+	// A newcomer's part holds a plan of 10,000 rows, which is the default max_bulk_rows.
+	room := quota{name: "offers", own: 4 << 10, all: 32 << 10, kept: 16 << 10, little: 1 << 10, window: lifetime}
 	if err := j.spend(ctx, room, owner, offer.Plan.Size()); err != nil {
 		return err
 	}

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/crypto/chacha20poly1305"
+
+	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 )
 
 const (
@@ -78,8 +80,10 @@ func (j *Journal) slotIn(records Records, kind string, path []string) (slot, err
 	return slot{records: records, name: name, aead: aead}, nil
 }
 
+// seal, like all that encodes a record, leaves out the escapes for HTML. With them a value could take six
+// times what it is charged.
 func (s slot) seal(e envelope) ([]byte, error) {
-	plain, err := json.Marshal(e)
+	plain, err := compactjson.Marshal(e)
 	if err != nil {
 		return nil, err
 	}
@@ -153,7 +157,7 @@ func (s slot) swap(ctx context.Context, old []byte, next envelope) ([]byte, erro
 
 // put is swap for a record that nobody holds.
 func (s slot) put(ctx context.Context, old []byte, value any, expires time.Time) (swapped bool, err error) {
-	encoded, err := json.Marshal(value)
+	encoded, err := compactjson.Marshal(value)
 	if err != nil {
 		return false, err
 	}
