@@ -118,6 +118,10 @@ func (r *checkedRow) refuse(err error) error {
 }
 
 func (b *bulk) checkOne(ctx context.Context, target journal.Target, row *loadedRow, checked *checkedRow) error {
+	// A row of large values takes a while, and nothing else in its check need heed ctx.
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	checked.skip = b.whySkip(target, row)
 	if checked.skip != "" {
 		return nil

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -32,6 +33,9 @@ func (p *planner) entriesFor(ctx context.Context, edits []*rowEdit, keepsOld boo
 	}
 	entries := make([]journal.Entry, len(edits))
 	for i, edit := range edits {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
 		entry := journal.Entry{Row: edit.name, SentAt: time.Now(), LeftAlone: edit.leftAlone}
 		entry.Removes = edit.write == nil
 		if row := stored[edit.name.ID]; row != "" {
@@ -126,37 +130,63 @@ func (p *planner) columnType(name string) security.FieldType {
 
 // columnAfter returns what a request leaves in a column, unless a trigger steps in.
 func columnAfter(name string, value gjson.Result, body map[string]json.RawMessage) gjson.Result {
+	if whole, ok := body[name]; ok {
+		value = valueAfter(value, whole)
+	}
+	var edits []keyEdit
+	members := sync.OnceValue(value.Map)
 	for _, path := range slices.Sorted(maps.Keys(body)) {
-		column, key, isDotted := strings.Cut(path, ".")
-		written := gjson.ParseBytes(body[path])
-		op := written.Get("__op").Str
-		switch {
-		case column != name:
-		case isDotted:
-			value = withKey(value, key, operation.After(op, value.Map()[key], written))
-		default:
-			value = operation.After(op, value, written)
+		if key, ok := strings.CutPrefix(path, name+"."); ok {
+			edits = append(edits, keyEdit{name: key, value: valueAfter(members()[key], body[path])})
 		}
 	}
-	return value
+	return withKeys(value, edits)
 }
 
-// withKey returns an object in which a key has another value or, if that does not exist, is gone.
+func valueAfter(old gjson.Result, sent json.RawMessage) gjson.Result {
+	written := gjson.ParseBytes(sent)
+	return operation.After(written.Get("__op").Str, old, written)
+}
+
+// A keyEdit gives a key of an object another value or, if that does not exist, removes it.
+type keyEdit struct {
+	name  string
+	value gjson.Result
+}
+
 func withKey(object gjson.Result, name string, value gjson.Result) gjson.Result {
+	return withKeys(object, []keyEdit{{name: name, value: value}})
+}
+
+// withKeys makes all the edits in one pass. New keys come last, in the order of their edits.
+func withKeys(object gjson.Result, edits []keyEdit) gjson.Result {
+	if len(edits) == 0 {
+		return object
+	}
+	values := map[string]gjson.Result{}
+	for _, edit := range edits {
+		values[edit.name] = edit.value
+	}
 	var edited compactjson.Object
-	isNew := value.Exists()
+	isPlaced := map[string]bool{}
 	for key, member := range object.ForEach {
-		switch {
-		case !key.Exists():
-		case key.Str != name:
+		if !key.Exists() {
+			continue
+		}
+		if value, ok := values[key.Str]; ok {
+			member = value
+			isPlaced[key.Str] = true
+		}
+		if member.Exists() {
 			edited.Copy(key, member)
-		case value.Exists():
-			edited.Copy(key, value)
-			isNew = false
 		}
 	}
-	if isNew {
-		edited.Add(name, value.Raw)
+	for _, edit := range edits {
+		value := values[edit.name]
+		if value.Exists() && !isPlaced[edit.name] {
+			edited.Add(edit.name, value.Raw)
+			isPlaced[edit.name] = true
+		}
 	}
 	return gjson.ParseBytes(edited.Finish())
 }
@@ -272,6 +302,9 @@ func (p *planner) confirmDoubts(ctx context.Context, change *journal.Change) err
 		return err
 	}
 	change.Confirm(func(entry *journal.Entry) bool {
+		if ctx.Err() != nil {
+			return false
+		}
 		if entry.Removes {
 			return stored[entry.ID] == ""
 		}

@@ -242,15 +242,15 @@ func (p *planner) oldValue(r reverter, field journal.Field, current gjson.Result
 func oldKeys(r reverter, field journal.Field, current gjson.Result) restoration {
 	before, after, now := gjson.ParseBytes(field.Before).Map(), gjson.ParseBytes(field.After).Map(), current.Map()
 	var result restoration
-	restored := current
+	var edits []keyEdit
 	for _, key := range field.Keys {
 		if !r.looksSame(now[key], after[key]) {
 			result.edited = append(result.edited, field.Name+"."+key)
 			continue
 		}
-		old := r.revert(before[key], after[key], now[key])
-		restored = withKey(restored, key, old)
+		edits = append(edits, keyEdit{name: key, value: r.revert(before[key], after[key], now[key])})
 	}
+	restored := withKeys(current, edits)
 	if !r.looksSame(restored, current) {
 		result.value = restored.Raw
 	}
