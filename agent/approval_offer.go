@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 )
 
 // This file keeps what a person was shown for the repeated call that brings their answer.
@@ -46,7 +47,7 @@ func (c *Call) keepWhileOpen(digest string, plan *journal.Plan, earlier *journal
 			// There is one timeout to answer, and one to repeat the call. Without the offer, a row or a
 			// date that changes meanwhile has the person asked again.
 			offer := journal.Offer{Plan: *plan, ByLink: byLink}
-			_ = app.journal.KeepOffer(ctx, owner, digest, offer, 2*app.config.ApprovalTimeout)
+			load.Report(ctx, app.journal.KeepOffer(ctx, owner, digest, offer, 2*app.config.ApprovalTimeout))
 		case !isOpen && earlier != nil && verdict.Outcome != Unanswered:
 			app.journal.DropOffer(ctx, owner, digest)
 		}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/ctxtime"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 )
 
 // This file is a change of many rows as its call sees it: begun or taken up, waited for, and reported.
@@ -134,9 +133,15 @@ func (c *Call) drive(ctx context.Context, r *runner, deadline time.Time) (journa
 	if errors.Is(err, journal.ErrTakenOver) {
 		return journal.Report{}, notMade(err)
 	}
+	// A job owns the record once it has started.
 	standing := r.work.Change
 	if errors.Is(err, errOutOfTime) {
-		isHandedOver = c.agent.app.jobs.start(load.Detach(lasting), r)
+		refusal := c.agent.app.jobs.start(lasting, r)
+		isHandedOver = refusal == nil
+		if !isHandedOver {
+			r.work.Obstacle = r.obstacle(lasting, refusal)
+			standing = r.work.Change
+		}
 		standing.IsHeld = isHandedOver
 	}
 	return c.reportOn(&standing), nil

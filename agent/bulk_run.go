@@ -75,7 +75,9 @@ func (r *runner) run(ctx context.Context, mayGoOn func() bool) error {
 	return err
 }
 
+// obstacle tells the operator what stopped the work, since the call itself succeeds, and words it for the caller.
 func (r *runner) obstacle(ctx context.Context, err error) string {
+	load.Report(ctx, err)
 	failure := r.call.agent.app.report(ctx, err)
 	if parse.IsUnknown(err) {
 		return "No answer came from Parse Server."
@@ -144,6 +146,10 @@ func (r *runner) readRecords(ctx context.Context) error {
 	}
 	plan, err := r.work.Plan(ctx)
 	if err != nil {
+		return err
+	}
+	// The plan outlasts this step, so it counts until the call or the job ends.
+	if err := load.From(ctx).Charge(plan.Size()); err != nil {
 		return err
 	}
 	r.plan = plan

@@ -30,6 +30,8 @@ const (
 	LimitFileCost     Limit = "file_cost"
 	LimitDecoders     Limit = "file_decoders"
 	LimitBulkRows     Limit = "max_bulk_rows"
+	LimitBulkJobs     Limit = "bulk_jobs"
+	LimitBulkBatches  Limit = "bulk_batches"
 	LimitDownloads    Limit = "downloads"
 	LimitDownloadRows Limit = "max_download_rows"
 	LimitJournal      Limit = "journal"

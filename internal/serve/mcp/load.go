@@ -81,8 +81,18 @@ func (x *exchange) openTicket() {
 	if x.owner.IsShared {
 		ticket.Trust()
 	}
-	x.request = x.request.WithContext(ctx)
+	x.request = x.request.WithContext(x.server.reporting(ctx, x.owner.Name))
 	x.ticket = ticket
+}
+
+// reporting returns a context in which [load.Report] reaches the log and the metric.
+func (s *Server) reporting(ctx context.Context, owner string) context.Context {
+	return load.WithReport(ctx, func(ctx context.Context, limit fault.Limit) {
+		settings := s.current()
+		if settings != nil {
+			settings.reportLimit(ctx, limit, owner)
+		}
+	})
 }
 
 func (x *exchange) closeTicket() {
