@@ -30,6 +30,8 @@ const (
 	LimitFileCost     Limit = "file_cost"
 	LimitDecoders     Limit = "file_decoders"
 	LimitBulkRows     Limit = "max_bulk_rows"
+	LimitBulkJobs     Limit = "bulk_jobs"
+	LimitBulkBatches  Limit = "bulk_batches"
 	LimitDownloads    Limit = "downloads"
 	LimitDownloadRows Limit = "max_download_rows"
 	LimitJournal      Limit = "journal"
@@ -45,6 +47,12 @@ func (l Limit) Refusal(retryAfter time.Duration, format string, args ...any) *Er
 // Errorf returns the Error of a call that passes the limit, and would at any time.
 func (l Limit) Errorf(code Code, format string, args ...any) *Error {
 	err := Errorf(code, format, args...)
+	err.limit = l
+	return err
+}
+
+// Mark makes err a refusal under the limit, and returns it.
+func (l Limit) Mark(err *Error) *Error {
 	err.limit = l
 	return err
 }
