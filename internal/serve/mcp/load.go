@@ -40,7 +40,7 @@ func (s *Server) Subscriptions() int { return int(s.subscriptions.Load()) }
 
 // Execute runs a call that did not come over MCP, within its caller's share of the server.
 func (s *Server) Execute(ctx context.Context, caller *agent.Agent, request agent.Request) (json.RawMessage, error) {
-	ctx, ticket := s.load.Open(ctx, caller.Principal(), func() {})
+	ctx, ticket := s.load.Open(s.reporting(ctx, caller.Principal()), caller.Principal(), func() {})
 	defer ticket.Close()
 	var result json.RawMessage
 	err := ticket.StartCall()
@@ -48,9 +48,8 @@ func (s *Server) Execute(ctx context.Context, caller *agent.Agent, request agent
 		result, err = caller.Execute(ctx, request)
 		ticket.EndCall()
 	}
-	settings := s.current()
-	if limit := fault.LimitOf(err); limit != "" && settings != nil {
-		settings.reportLimit(ctx, limit, caller.Principal())
+	if fault.LimitOf(err) != "" {
+		load.Report(ctx, err)
 		ticket.DelayRefusal()
 	}
 	return result, err
