@@ -59,9 +59,10 @@ func (b *bulk) errRefused(found *survey) error {
 	case b.kind == journal.Create:
 		refusal.Message += fmt.Sprintf(" Of the %d rows, mend or leave out %s.", total, list)
 	default:
-		// A second objectId would take the place of one that the where has, and so widen it.
+		// A key that is added to the where could take the place of one that it has, and so widen it.
 		refusal.Message += fmt.Sprintf(" Refused in all: %d of the %d rows. To change the others, "+
-			`leave these out of ids, or add to where: "$nor": [{"objectId": {"$in": [%s]}}]`, count, total, list)
+			`leave these out of ids, or give where as {"$and": [<your where>, {"objectId": {"$nin": [%s]}}]}`,
+			count, total, list)
 	}
 	return &refusal
 }
