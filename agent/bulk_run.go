@@ -264,9 +264,12 @@ func (r *runner) send(ctx context.Context, edits []*rowEdit) ([]parse.RowResult,
 
 // adapt follows a batch that has provably not run. It returns nil if another may fare better.
 func (r *runner) adapt(ctx context.Context, rows int, refusal error) error {
-	isTooLarge := parse.WantsSmallerBatch(refusal) || fault.LimitOf(refusal) == fault.LimitMemory
+	lacksMemory := fault.LimitOf(refusal) == fault.LimitMemory
+	isTooLarge := parse.WantsSmallerBatch(refusal) || lacksMemory
+	// Memory that other calls hold comes back, so it says nothing of later batches.
+	isCrowded := lacksMemory && fault.AsError(refusal).RetryAfter > 0
 	switch {
-	case parse.IsRateLimited(refusal):
+	case parse.IsRateLimited(refusal), isCrowded && rows > 1:
 		r.rows = max(rows/2, 1)
 		return ctxtime.Sleep(ctx, rateLimitPause)
 	case isTooLarge && rows > 1:
