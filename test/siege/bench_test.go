@@ -28,9 +28,9 @@ const (
 	// pause is the mean time between one ordinary user's errands.
 	pause = 100 * time.Millisecond
 	// A server that grows by more than its cap is killed, which keeps the machine safe.
-	caddyCap, mongoCap = 1000 * megabyte, 1500 * megabyte
-	settleTime         = 5 * time.Second
-	warmUp             = 20 * time.Second
+	caddyCap, mongoCap       = 1000 * megabyte, 1500 * megabyte
+	settleTime               = 5 * time.Second
+	parseWarmUp, caddyWarmUp = 20 * time.Second, 3 * time.Second
 	// onset is the start of a flood, when its callers have yet to be told from others.
 	onset = 10 * time.Second
 )
@@ -66,7 +66,7 @@ var warmParse = harness.Shared(func(tb testing.TB) latencies {
 	w := sharedWorld(tb)
 	s := w.serve(tb, w.app, "")
 	defer s.Kill()
-	return s.runCrowd(tb, s.warmClients(tb), warmUp)
+	return s.runCrowd(tb, s.warmClients(tb), parseWarmUp)
 })
 
 func besiege(b *testing.B, lasting time.Duration, floods ...flood) {
@@ -77,6 +77,7 @@ func besiege(b *testing.B, lasting time.Duration, floods ...flood) {
 	caddyMemory := watchMemory(b, s.Process, caddyCap)
 	mongoMemory := watchMemory(b, w.mongo.Process, mongoCap)
 	clients := s.warmClients(b)
+	s.runCrowd(b, clients, caddyWarmUp)
 	// The quiet values are taken anew for each flood, since a shared machine's speed drifts.
 	quiet := s.runCrowd(b, clients, lasting/2)
 	plans := make([]plan, len(floods))
