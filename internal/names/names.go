@@ -62,7 +62,7 @@ func IsKey(s string) bool {
 }
 
 // IsPosition reports whether a key of a path could be a position in a list.
-func IsPosition(key string) bool { return strings.Trim(key, "0123456789") == "" }
+func IsPosition(key string) bool { return key != "" && strings.Trim(key, "0123456789") == "" }
 
 // IsPlainKey reports whether s is a key of only ASCII letters, digits and underscores, which every
 // database and every part of Parse's API takes as it is.
