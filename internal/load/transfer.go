@@ -1,8 +1,10 @@
 package load
 
 import (
+	"context"
 	"time"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/ctxtime"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
 
@@ -19,9 +21,9 @@ const (
 	refusalDelay = 100 * time.Millisecond
 	// maxDelayed is how many of one owner's refusals are delayed at once, since each holds a goroutine.
 	maxDelayed = 16
-	// maxHeld and longestHold take the place of those two in [Ticket.HoldRefusal].
-	maxHeld     = 1000
-	longestHold = time.Second
+	// In [Ticket.HoldRefusal], up to maxHeld are delayed, each by holdSpacing for every one before it.
+	maxHeld     = 2000
+	holdSpacing = 5 * time.Millisecond
 )
 
 // transfers is what one owner has under way. The controller's lock guards it.
@@ -68,35 +70,40 @@ func (t *Ticket) startTransfer(promised int64) (end func()) {
 }
 
 // DelayRefusal returns when a request that was refused for load should be told so.
-func (t *Ticket) DelayRefusal() { t.delay(refusalDelay, maxDelayed) }
-
-// HoldRefusal is DelayRefusal on a route with no rate limit. Past the first few, the owner's refusals are
-// held for as long as they advise waiting.
-func (t *Ticket) HoldRefusal(retryAfter time.Duration) {
-	if !t.delay(refusalDelay, maxDelayed) {
-		t.delay(min(retryAfter, longestHold), maxHeld)
+func (t *Ticket) DelayRefusal() {
+	if _, isDelayed := t.startDelay(maxDelayed); isDelayed {
+		time.Sleep(refusalDelay)
+		t.endDelay()
 	}
 }
 
-// delay waits, unless so many of the owner's refusals do already.
-func (t *Ticket) delay(wait time.Duration, most int64) (hasWaited bool) {
-	if t == nil || t.isTrusted || !t.startDelay(most) {
-		return false
+// HoldRefusal is DelayRefusal on a route with no rate limit. The more of an owner's refusals are held, the
+// longer, so asking many times at once gets no more of them in a second.
+func (t *Ticket) HoldRefusal(ctx context.Context) {
+	if ahead, isDelayed := t.startDelay(maxHeld); isDelayed {
+		// Whoever has hung up is past telling.
+		_ = ctxtime.Sleep(ctx, max(refusalDelay, time.Duration(ahead)*holdSpacing))
+		t.endDelay()
 	}
-	time.Sleep(wait)
-	t.controller.mu.Lock()
-	defer t.controller.mu.Unlock()
-	t.account.transfers.delayed--
-	return true
 }
 
-func (t *Ticket) startDelay(most int64) (hasRoom bool) {
+// startDelay counts a refusal as delayed, unless so many of the owner's are already.
+func (t *Ticket) startDelay(most int64) (ahead int64, isDelayed bool) {
+	if t == nil || t.isTrusted {
+		return 0, false
+	}
 	t.controller.mu.Lock()
 	defer t.controller.mu.Unlock()
 	own := &t.account.transfers
 	if own.delayed >= most {
-		return false
+		return 0, false
 	}
 	own.delayed++
-	return true
+	return own.delayed - 1, true
+}
+
+func (t *Ticket) endDelay() {
+	t.controller.mu.Lock()
+	defer t.controller.mu.Unlock()
+	t.account.transfers.delayed--
 }

@@ -103,14 +103,18 @@ func TestRefusalsPastTheFirstFewAreHeldLonger(t *testing.T) {
 				_, ticket := c.Open(t.Context(), "address", nil)
 				defer ticket.Close()
 				began := time.Now()
-				ticket.HoldRefusal(time.Minute)
+				ticket.HoldRefusal(t.Context())
 				mu.Lock()
 				defer mu.Unlock()
 				byWait[time.Since(began)]++
 			})
 		}
 		all.Wait()
-		want := map[time.Duration]int{refusalDelay: maxDelayed, longestHold: maxHeld - maxDelayed, 0: 5}
+		const few = int(refusalDelay/holdSpacing) + 1
+		want := map[time.Duration]int{refusalDelay: few, 0: 5}
+		for ahead := few; ahead < maxHeld; ahead++ {
+			want[time.Duration(ahead)*holdSpacing] = 1
+		}
 		if !maps.Equal(byWait, want) {
 			t.Errorf("the refusals waited %v, want %v", byWait, want)
 		}

@@ -66,7 +66,10 @@ func (s *Server) RefuseUnknown(r *http.Request, err error) {
 	defer x.closeTicket()
 	x.owner.Name = cmp.Or(fault.PrincipalOf(err), x.owner.Name)
 	x.reportRefusal(err)
-	x.ticket.HoldRefusal(fault.AsError(err).RetryAfter)
+	// One that advises no wait was broken off, and is best let go.
+	if fault.AsError(err).RetryAfter > 0 {
+		x.ticket.HoldRefusal(x.request.Context())
+	}
 }
 
 // openTicket starts counting what the request holds. The caller must call closeTicket.

@@ -20,9 +20,10 @@ const (
 	maxChecks     = 16
 	maxOwnWaiting = 32
 	checkPatience = 10 * time.Second
-	// An account that keeps asking is slowed, at most to these intervals.
+	// An account that keeps asking is slowed, at most to these intervals. They let maxOwnWaiting requests
+	// through within checkPatience, as when a class signs in to one account.
 	checkSpacing = 100 * time.Millisecond
-	loginSpacing = time.Second
+	loginSpacing = 450 * time.Millisecond
 
 	// maxTransfers is how many forms and pages can be on their way. They are counted apart from calls,
 	// since they take no credential.
