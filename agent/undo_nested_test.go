@@ -20,13 +20,14 @@ func hidingAccess() *security.Access {
 }
 
 // wantCopies fails if work allocates more than so many times the size of a value.
-func wantCopies(t *testing.T, most int, value string, work func()) {
+func wantCopies(t *testing.T, most uint64, value string, work func()) {
 	t.Helper()
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	work()
 	runtime.ReadMemStats(&after)
-	if copies := int(after.TotalAlloc-before.TotalAlloc) / len(value); copies > most {
+	copies := (after.TotalAlloc - before.TotalAlloc) / uint64(len(value))
+	if copies > most {
 		t.Errorf("the work allocated %d times the value, want at most %d", copies, most)
 	}
 }

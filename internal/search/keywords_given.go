@@ -1,7 +1,6 @@
 package search
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -77,7 +76,10 @@ func (s *keywordSearch) scoreGiven(ctx context.Context, ids []string) ([]hit, er
 			scratch.Add(id, row, func(column int) bool { return s.given.has(id, s.query.Fields[column]) })
 		}
 	})
-	if err := cmp.Or(err, ctx.Err()); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	if scratch.Gaps(index.Only(ids), columns, 1).Any() {
