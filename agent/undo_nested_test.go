@@ -19,7 +19,8 @@ func hidingAccess() *security.Access {
 	return policy.For(schema, security.Principal{Master: true})
 }
 
-// wantCopies fails if work allocates more than so many times the size of a value.
+// wantCopies fails if work allocates more than so many times the size of a value. The race
+// detector empties pools at random, so most needs room to spare.
 func wantCopies(t *testing.T, most uint64, value string, work func()) {
 	t.Helper()
 	var before, after runtime.MemStats
@@ -42,13 +43,13 @@ func TestADeepValueIsNotShapedAgainAtEachLevel(t *testing.T) {
 			before, after := nest(`{"n":1,"text":`+text+`}`), nest(`{"n":2,"text":`+text+`}`)
 			current := nest(`{"n":2,"text":` + text + `,"ACL":1}`)
 			r := newReverter(hidingAccess(), false)
-			wantCopies(t, 60, text, func() {
+			wantCopies(t, 150, text, func() {
 				if r.looksSame(before, after) || !r.looksSame(current, after) {
 					t.Error("the values were not told apart by what is shown")
 				}
 			})
 			// Each level of the result is a copy.
-			wantCopies(t, 4*90, text, func() {
+			wantCopies(t, 8*90, text, func() {
 				if r.revert(before, after, current).Raw != nest(`{"n":1,"text":`+text+`,"ACL":1}`).Raw {
 					t.Error("the old value was not restored beside the hidden key")
 				}
@@ -73,12 +74,12 @@ func TestManyKeysOfAnObjectAreEditedInOnePass(t *testing.T) {
 		want += `,"` + key + `":1`
 	}
 	field.After = json.RawMessage(want + "}")
-	wantCopies(t, 10, text, func() {
+	wantCopies(t, 20, text, func() {
 		if columnAfter("meta", gjson.Parse(before), body).Raw != want+"}" {
 			t.Error("the keys were not all applied")
 		}
 	})
-	wantCopies(t, 40, text, func() {
+	wantCopies(t, 60, text, func() {
 		old := oldKeys(newReverter(hidingAccess(), true), field, gjson.Parse(want+"}"))
 		if old.value != `{"text":`+text+`,"n":1,"gone":1}` {
 			t.Error("the keys were not all restored")

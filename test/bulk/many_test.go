@@ -105,8 +105,9 @@ func TestEveryRefusedRowIsNamedAtOnce(t *testing.T) {
 		l.edit(t, i, stack.Object{"ACL": stack.ReadableBy("*")})
 	}
 	message := ann.refused(t, "update_objects", l.args(data(increment)), security.AccessDenied, "3 of the 300 rows")
-	_, advice, _ := strings.Cut(message, "add to where: ")
-	narrowed := fmt.Sprintf(`"class_name":"Task","where":{"lot":%q,%s}`, l.name, advice)
+	_, advice, _ := strings.Cut(message, "give where as ")
+	own := fmt.Sprintf(`{"lot":%q}`, l.name)
+	narrowed := `"class_name":"Task","where":` + strings.Replace(advice, "<your where>", own, 1)
 	ann.call(t, "update_objects", object(narrowed, data(increment)), `{"matched":297,"changed":297}`)
 
 	mixed := l.creating(`"points":"few"`, `"points":1`, `"points":"many"`)
