@@ -17,8 +17,10 @@ import (
 const (
 	// callWait is how long a call stays with its work, from its last planning on. Many clients give up
 	// after a minute.
-	callWait  = 40 * time.Second
-	watchPoll = 200 * time.Millisecond
+	callWait = 40 * time.Second
+	// A repeat reads the record after firstWatch, and then less often, so that many leave the work its CPU.
+	firstWatch = 200 * time.Millisecond
+	lastWatch  = 2 * time.Second
 )
 
 // begin records an approved plan, and works on it.
@@ -76,7 +78,7 @@ func (c *Call) delegateKeys(ctx context.Context, record *journal.Change) error {
 func (c *Call) carryOn(ctx context.Context, id string) (journal.Report, error) {
 	changes, owner := c.agent.app.journal, c.agent.journalOwner()
 	deadline := time.Now().Add(callWait)
-	for {
+	for pause := firstWatch; ; pause = min(2*pause, lastWatch) {
 		change, err := changes.Load(ctx, owner, id)
 		if err != nil {
 			return journal.Report{}, err
@@ -87,7 +89,10 @@ func (c *Call) carryOn(ctx context.Context, id string) (journal.Report, error) {
 		if !hasWorkLeft(change) || time.Now().After(deadline) {
 			return c.reportAgain(change), nil
 		}
-		work, err := changes.Take(ctx, owner, id)
+		var work *journal.Work
+		if !change.IsHeld {
+			work, err = changes.Take(ctx, owner, id)
+		}
 		if err != nil {
 			return journal.Report{}, err
 		}
@@ -98,7 +103,7 @@ func (c *Call) carryOn(ctx context.Context, id string) (journal.Report, error) {
 			return report, err
 		}
 		c.Progress(change.Next, change.Matched)
-		if ctxtime.Sleep(ctx, watchPoll) != nil {
+		if ctxtime.Sleep(ctx, pause) != nil {
 			return c.reportAgain(change), nil
 		}
 	}

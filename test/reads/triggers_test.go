@@ -218,7 +218,9 @@ func TestASubQueryFindsWhatAQueryWould(t *testing.T) {
 
 func TestWhatCannotBeExactIsAnError(t *testing.T) {
 	app := theGuardedApp(t)
-	result := app.caller.Call(t, "count_objects", `{"class_name": "Cap_Reorder_Drop"}`)
+	// Over a page of these rows is dropped. More would only take longer to be refused.
+	many := `{"class_name": "Cap_Reorder_Drop", "where": {"n": {"$lt": 1200}}}`
+	result := app.caller.Call(t, "count_objects", many)
 	result.WantError(t, "invalid_query")
 	wantIn(t, result.Text, "Narrow where")
 	few := visible("Drop", func(n numbered) bool { return n < 300 })
