@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"iter"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/search"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -105,19 +106,26 @@ func (r *Retriever) Retrieve(ctx context.Context, access *security.Access, query
 	result := &Result{Class: found.Class, Incomplete: found.Incomplete, NotReranked: found.NotReranked}
 	for _, row := range found.Rows {
 		document := Document{ObjectID: row.ID, Score: row.Score, Source: row.Source}
-		document.Chunks, document.Truncated = firstChunks(chunker.Chunks(row.Text, window), maxChunks)
+		document.Chunks, document.Truncated, err = firstChunks(ctx, chunker.Chunks(row.Text, window), maxChunks)
+		if err != nil {
+			return nil, err
+		}
 		result.Documents = append(result.Documents, document)
 	}
 	return result, nil
 }
 
-// firstChunks returns at most n chunks, and whether there were more.
-func firstChunks(all iter.Seq[string], n int) (chunks []string, truncated bool) {
+// firstChunks returns at most n chunks, and whether there were more. Each is counted, since with
+// their overlap they can be thousands of times as long as their text.
+func firstChunks(ctx context.Context, all iter.Seq[string], n int) (chunks []string, truncated bool, err error) {
 	for chunk := range all {
 		if len(chunks) == n {
-			return chunks, true
+			return chunks, true, nil
+		}
+		if err := load.Keep(ctx, load.Chunks, len(chunk)); err != nil {
+			return nil, false, err
 		}
 		chunks = append(chunks, chunk)
 	}
-	return chunks, false
+	return chunks, false, nil
 }

@@ -33,6 +33,9 @@ func (args chartArgs) plot(data *dataset) (*plot, error) {
 	if err != nil {
 		return nil, invalidArgument(`Argument y names columns, like "count" or "count,sum:cost".`)
 	}
+	if len(wanted) > maxColumns {
+		return nil, invalidArgument("Argument y names at most %d columns.", maxColumns)
+	}
 	if data.rowCount == 0 {
 		return p, nil
 	}
@@ -112,8 +115,13 @@ func bestLabels(columns []*dataColumn) []*dataColumn {
 			true,
 		}, true)
 	}
+	// A rank reads every cell of its column.
+	ranks := map[*dataColumn]int{}
+	for _, column := range columns {
+		ranks[column] = rank(column)
+	}
 	sorted := slices.Clone(columns)
-	slices.SortStableFunc(sorted, func(a, b *dataColumn) int { return rank(a) - rank(b) })
+	slices.SortStableFunc(sorted, func(a, b *dataColumn) int { return ranks[a] - ranks[b] })
 	return sorted
 }
 

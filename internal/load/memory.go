@@ -52,6 +52,7 @@ var (
 	Rows      = Use{fault.InvalidArgument, "Ask for fewer rows, or for fewer fields with keys."}
 	Arguments = Use{fault.InvalidArgument, "Its arguments hold too many values. Split it into several calls."}
 	File      = Use{fault.InvalidArgument, "The file is too large to read here."}
+	Chunks    = Use{fault.InvalidArgument, "Lower chunk_overlap, max_chunks_per_document or k."}
 	Filter    = Use{fault.InvalidQuery, "Its filter or order has to read too much. Narrow where and its sub-queries."}
 	Groups    = Use{fault.InvalidQuery, "The different values are too many or too large to group. " +
 		"Narrow where, for instance to a range of createdAt."}

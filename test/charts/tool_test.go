@@ -121,6 +121,7 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 		},
 		"an unknown x": {f.user, gallery["pie"].with("city", ""), invalid, `"region", "sum:total" (numbers)`},
 		"text as y":    {f.user, gallery["instants"].with("", "region"), invalid, "more than numbers"},
+		"too many ys":  {f.user, gallery["pie"].with("", strings.Repeat("value,", 65)), invalid, "at most 64"},
 		"no numbers": {
 			f.user, chartOf("bar", "", "query_class", `{"class_name": "Seller"}`), invalid, "group_by",
 		},
