@@ -84,10 +84,16 @@ func (p *planner) upload(ctx context.Context, edit *rowEdit) error {
 	return nil
 }
 
+// A sentUpload has the name under which a file was stored, or else Parse Server's refusal.
+type sentUpload struct {
+	name    string
+	refusal error
+}
+
 func (p *planner) store(ctx context.Context, upload *security.Upload) (string, error) {
 	key := hexDigest(upload.Data) + upload.Name
-	if name, isStored := p.facts.uploads[key]; isStored {
-		return name, nil
+	if sent, isSent := p.facts.uploads[key]; isSent {
+		return sent.name, sent.refusal
 	}
 	rest, err := p.call.rest()
 	if err != nil {
@@ -99,14 +105,14 @@ func (p *planner) store(ctx context.Context, upload *security.Upload) (string, e
 		mediaType = "text/plain"
 	}
 	name, err := rest.Upload(ctx, upload.Name, mediaType, upload.Data)
-	if err != nil {
+	if err != nil && !isRowsFault(err) {
 		return "", err
 	}
 	if p.facts.uploads == nil {
-		p.facts.uploads = map[string]string{}
+		p.facts.uploads = map[string]sentUpload{}
 	}
-	p.facts.uploads[key] = name
-	return name, nil
+	p.facts.uploads[key] = sentUpload{name: name, refusal: err}
+	return name, err
 }
 
 // uploadChecked uploads for the rows of a batch, and refuses those whose files Parse Server does.

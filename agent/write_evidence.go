@@ -22,8 +22,8 @@ type classFacts struct {
 	hasBeforeSave *bool
 	// storedFiles are the names that have been found uploaded.
 	storedFiles map[string]bool
-	// uploads has the stored name of each file that the change has uploaded, by its content and name.
-	uploads map[string]string
+	// uploads has what became of each file that the change has sent, by its content and name.
+	uploads map[string]sentUpload
 }
 
 // evidence lets a write ask about the data around it. row is nil for a new one.

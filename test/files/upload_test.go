@@ -128,6 +128,10 @@ func TestManyRowsGetTheirFiles(t *testing.T) {
 	for _, id := range ids {
 		ann.wantText(t, id.Str, "shared")
 	}
+
+	unwanted := with(creating(`{"name":"unwanted.txt","text":"shared"}`), `"where":{"title":"many"}`)
+	wantAll(t, ann.call(t, "update_objects", unwanted).Raw, `"failed":2`, "Not that one")
+	wantUploads(t, uploads, 1)
 }
 
 func TestABadUploadIsRefused(t *testing.T) {
