@@ -43,15 +43,23 @@ type pdfReading struct {
 }
 
 func (r *fileReading) readPDF(ctx context.Context, data []byte, pages pageRanges) error {
-	return pdf.Read(ctx, data, func(ctx context.Context, document *pdf.Document) error {
+	reading := pdfReading{fileReading: r, offset: r.args.Offset}
+	err := pdf.Read(ctx, data, func(ctx context.Context, document *pdf.Document) error {
 		r.result.PageCount = document.PageCount
 		left, err := pages.within(document.PageCount)
 		if err != nil {
 			return err
 		}
-		reading := pdfReading{fileReading: r, document: document, left: left, offset: r.args.Offset, room: r.room()}
+		reading.document = document
+		reading.left = left
+		reading.room = r.room()
 		return reading.fill(ctx)
 	})
+	// Only here has a page that was too slow become an error of its own.
+	if err != nil && len(reading.left) > 0 {
+		return reading.withWayOn(err)
+	}
+	return err
 }
 
 func (r *pdfReading) fill(ctx context.Context) error {
@@ -60,7 +68,7 @@ func (r *pdfReading) fill(ctx context.Context) error {
 		isWhole, err := r.addPage(ctx, r.left[0].first)
 		// After other pages a failure ends the result, and the next call reports it.
 		if err != nil && len(r.result.Pages) == 0 {
-			return r.withWayOn(err)
+			return err
 		}
 		if err != nil || !isWhole {
 			break
