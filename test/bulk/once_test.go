@@ -13,6 +13,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -71,7 +72,7 @@ func TestConcurrentRepeatsAskOnceAndRunOnce(t *testing.T) {
 		var repeats sync.WaitGroup
 		for range 200 {
 			repeats.Go(func() {
-				got, err := ann.try(t.Context(), tool, args)
+				got, err := ann.try(journal.AwaitWhole(t.Context()), tool, args)
 				if err != nil {
 					t.Error(err)
 				} else if !got.Get("replayed").Bool() {

@@ -109,13 +109,13 @@ func TestClientsThatDoNotReadHoldUpNobody(t *testing.T) {
 	// Two queries at once are all that a new caller gets, so this one shows that the four hold no seat.
 	var counted struct{ Count int }
 	ada.Call(t, "count_objects", `{"class_name":"Scan"}`).Decode(t, &counted)
+	// This comes first, since a download that stays unread is broken off in the end.
+	rest, err := io.ReadAll(stalled[0].Body)
+	harness.Check(t, err)
 	bob := harness.Caller{URL: url, Token: w.bob.SessionToken}
 	if got := len(records(t, linkTo(t, bob, everyScan).file(t, bob))); got != scans+1 || counted.Count != scans {
 		t.Errorf("beside the stalled downloads, another has %d records and the count is %d", got, counted.Count)
 	}
-
-	rest, err := io.ReadAll(stalled[0].Body)
-	harness.Check(t, err)
 	if got := len(records(t, string(rest))); got != scans+1 {
 		t.Errorf("the download that was resumed has %d records", got)
 	}

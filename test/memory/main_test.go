@@ -112,11 +112,22 @@ type server struct {
 	isDirect   bool
 }
 
+// patientTools keeps slow cores from ending a large read, since these tests are about its size.
+func patientTools() []*agent.Tool {
+	var patient []*agent.Tool
+	for _, builtin := range tools.Builtin() {
+		tool := *builtin
+		tool.Timeout = harness.Patience
+		patient = append(patient, &tool)
+	}
+	return patient
+}
+
 func newServer(t *testing.T, mongoURI string, limit int64) server {
 	parse := sharedApp(t)
 	config := agent.Config{
 		ServerURL: parse.URL, AppID: parse.AppID, MasterKey: parse.MasterKey, MongoURI: mongoURI,
-		Tools: tools.Builtin(), RateLimit: agent.RateLimit{Off: true}, Logger: slog.New(slog.DiscardHandler),
+		Tools: patientTools(), RateLimit: agent.RateLimit{Off: true}, Logger: slog.New(slog.DiscardHandler),
 		Allow: []agent.Switch{agent.WriteTools}, CacheTTL: time.Hour,
 	}
 	config.Policy.Classes = map[string]security.ClassPolicy{
