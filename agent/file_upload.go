@@ -84,15 +84,20 @@ func (p *planner) upload(ctx context.Context, edit *rowEdit) error {
 	return nil
 }
 
-// A sentUpload has the name under which a file was stored, or else Parse Server's refusal.
+// maxUploadTries is more than one because Parse Server reports a lapse of its storage as it does a refusal.
+const maxUploadTries = 3
+
+// A sentUpload has the name under which a file was stored, or else Parse Server's latest refusal.
 type sentUpload struct {
 	name    string
 	refusal error
+	tries   int
 }
 
 func (p *planner) store(ctx context.Context, upload *security.Upload) (string, error) {
 	key := hexDigest(upload.Data) + upload.Name
-	if sent, isSent := p.facts.uploads[key]; isSent {
+	sent := p.facts.uploads[key]
+	if sent.name != "" || sent.tries == maxUploadTries {
 		return sent.name, sent.refusal
 	}
 	rest, err := p.call.rest()
@@ -111,7 +116,7 @@ func (p *planner) store(ctx context.Context, upload *security.Upload) (string, e
 	if p.facts.uploads == nil {
 		p.facts.uploads = map[string]sentUpload{}
 	}
-	p.facts.uploads[key] = sentUpload{name: name, refusal: err}
+	p.facts.uploads[key] = sentUpload{name: name, refusal: err, tries: sent.tries + 1}
 	return name, err
 }
 

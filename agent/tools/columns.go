@@ -14,6 +14,7 @@ import (
 const (
 	maxColumns      = 64
 	maxHeaderLength = 256
+	maxPathLength   = 256
 )
 
 // column is one column of a text format.
@@ -40,6 +41,9 @@ func parseColumns(entries []json.RawMessage) ([]column, error) {
 			return nil, invalidArgument(
 				`Each of columns is "path", or one pair {"path": "Header"} with a header of up to %d bytes.`,
 				maxHeaderLength)
+		}
+		if len(c.path) > maxPathLength {
+			return nil, invalidArgument("The path of a column has at most %d bytes.", maxPathLength)
 		}
 		columns = append(columns, c)
 	}

@@ -29,8 +29,9 @@ type rowFile interface {
 }
 
 func newRowFile(ctx context.Context, format string, source *downloadSource, out io.Writer) (rowFile, error) {
+	line := load.NewHold(ctx, load.Rows)
 	if format == formatJSONL {
-		return &linesFile{out: out, source: source}, nil
+		return &linesFile{out: out, source: source, line: line}, nil
 	}
 	start := sheet.NewCSV
 	if format == formatXLSX {
@@ -47,18 +48,23 @@ func newRowFile(ctx context.Context, format string, source *downloadSource, out 
 	if err != nil {
 		return nil, err
 	}
-	return &sheetFile{writer: writer, cells: newCellReader(source), line: load.NewHold(ctx, load.Rows)}, nil
+	return &sheetFile{writer: writer, cells: newCellReader(source), line: line}, nil
 }
 
 // linesFile writes JSON Lines: each row as the tools show it, or else its chosen columns by their headers.
 type linesFile struct {
 	out    io.Writer
 	source *downloadSource
+	line   *load.Hold
 }
 
 func (f *linesFile) write(row json.RawMessage) error {
 	if f.source.chosen {
-		row = chosenMembers(row, f.source.columns)
+		values, err := chosenValues(gjson.ParseBytes(row), f.source.columns, f.line)
+		if err != nil {
+			return err
+		}
+		row = chosenMembers(values, f.source.columns)
 	}
 	if _, err := f.out.Write(row); err != nil {
 		return err
@@ -69,12 +75,25 @@ func (f *linesFile) write(row json.RawMessage) error {
 
 func (*linesFile) close() error { return nil }
 
-func chosenMembers(row json.RawMessage, columns []column) json.RawMessage {
-	parsed := gjson.ParseBytes(row)
+// chosenValues counts the line as it grows, since columns may repeat a value.
+func chosenValues(row gjson.Result, columns []column, line *load.Hold) ([]gjson.Result, error) {
+	values := make([]gjson.Result, len(columns))
+	size := 0
+	for i, c := range columns {
+		values[i] = valueAt(row, c.path)
+		size += len(values[i].Raw)
+		if err := line.Cover(lineCopies * size); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}
+
+func chosenMembers(values []gjson.Result, columns []column) json.RawMessage {
 	var chosen compactjson.Object
-	for _, c := range columns {
-		if value := valueAt(parsed, c.path); value.Exists() {
-			chosen.Add(c.header, value.Raw)
+	for i, value := range values {
+		if value.Exists() {
+			chosen.Add(columns[i].header, value.Raw)
 		}
 	}
 	return chosen.Finish()
@@ -90,7 +109,7 @@ func (f *sheetFile) write(row json.RawMessage) error {
 	if err := f.line.Cover(lineCopies * len(row)); err != nil {
 		return err
 	}
-	cells, err := f.cells.read(row)
+	cells, err := f.cells.read(row, f.line)
 	if err != nil {
 		return err
 	}
@@ -120,11 +139,15 @@ func newCellReader(source *downloadSource) *cellReader {
 }
 
 // read returns a row's cells, which are valid until the next read.
-func (r *cellReader) read(raw json.RawMessage) ([]sheet.Cell, error) {
+func (r *cellReader) read(raw json.RawMessage, line *load.Hold) ([]sheet.Cell, error) {
 	row := gjson.ParseBytes(raw)
 	if r.source.chosen {
-		for i, c := range r.source.columns {
-			r.cells[i] = r.cellOf(valueAt(row, c.path), i)
+		values, err := chosenValues(row, r.source.columns, line)
+		if err != nil {
+			return nil, err
+		}
+		for i, value := range values {
+			r.cells[i] = r.cellOf(value, i)
 		}
 		return r.cells, nil
 	}

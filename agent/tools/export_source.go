@@ -198,19 +198,21 @@ func (s *downloadSource) preview(ctx context.Context, call *agent.Call, format s
 			return "", err
 		}
 	}
-	return shown.printPreview(rows, format)
+	return shown.printPreview(ctx, rows, format)
 }
 
-func (s *downloadSource) printPreview(rows []json.RawMessage, format string) (string, error) {
+func (s *downloadSource) printPreview(ctx context.Context, rows []json.RawMessage, format string) (string, error) {
 	columns := slices.Clone(s.columns[:min(len(s.columns), previewColumns)])
 	for i := range columns {
 		columns[i].header = previewText(columns[i].header)
 	}
 	text := newTable(formatCSV, columns, nil)
 	reader := newCellReader(s)
+	memory := load.NewHold(ctx, load.Rows)
+	defer memory.Release()
 	var printed string
 	for i, row := range rows {
-		cells, err := reader.read(row)
+		cells, err := reader.read(row, memory)
 		if err != nil {
 			return "", err
 		}

@@ -204,11 +204,13 @@ func TestBadArgumentsSayWhatWouldWork(t *testing.T) {
 		ids = append(ids, randomID())
 	}
 	longFilter := `"where":{"objectId":{"$in":["` + strings.Join(ids, `","`) + `"]}}`
+	longPath := `{"item.` + strings.Repeat("a", 256) + `":"Item"}`
 	for arguments, advice := range map[string]string{
 		`"download":true,"format":"markdown"`: "csv, xlsx or jsonl",
 		`"format":"xlsx"`:                     "download: true",
 		`"download":true,"limit":-1`:          "negative",
 		`"download":true,` + longFilter:       "several downloads",
+		`"columns":[` + longPath + `]`:        "at most 256 bytes",
 
 		`"download":true,"pipeline":[{"$limit":5}],"where":{"paid":true}`:         "$match",
 		`"download":true,"pipeline":[{"$limit":5}],"order":"-createdAt"`:          "$sort",

@@ -23,6 +23,23 @@ func (w *world) addRow(t *testing.T, class string, row stack.Object) {
 	}
 }
 
+func TestColumnsThatRepeatAValueCountAsMemory(t *testing.T) {
+	w := sharedWorld(t)
+	w.addRow(t, "Tome", stack.Object{"objectId": "a", "body": "short"})
+	var columns []string
+	for i := range 64 {
+		columns = append(columns, fmt.Sprintf(`{"body":"copy %d"}`, i))
+	}
+	arguments := `"class_name":"Tome","columns":[` + strings.Join(columns, ",") + "]"
+	ada := w.as(w.ada, "/auto")
+	links := []link{linkTo(t, ada, arguments), linkTo(t, ada, arguments+`,"format":"jsonl"`)}
+	harness.Check(t, w.app.Master().Update(t.Context(), "Tome", "a", stack.Object{"body": strings.Repeat("a", 1<<19)}))
+	for _, l := range links {
+		wantIn(t, l.fetch(t, ada).Body, "max_call_memory")
+	}
+	wantIn(t, exportCall(t, ada, arguments).Text, "max_call_memory")
+}
+
 func TestAFileHasBytesWhole(t *testing.T) {
 	w := sharedWorld(t)
 	data := []byte(strings.Repeat("all of it ", 6))

@@ -129,9 +129,10 @@ func TestManyRowsGetTheirFiles(t *testing.T) {
 		ann.wantText(t, id.Str, "shared")
 	}
 
+	ann.call(t, "create_objects", `{"class_name":"Note","rows":[{"title":"many"},{"title":"many"},{"title":"many"}]}`)
 	unwanted := with(creating(`{"name":"unwanted.txt","text":"shared"}`), `"where":{"title":"many"}`)
-	wantAll(t, ann.call(t, "update_objects", unwanted).Raw, `"failed":2`, "Not that one")
-	wantUploads(t, uploads, 1)
+	wantAll(t, ann.call(t, "update_objects", unwanted).Raw, `"failed":5`, "Not that one")
+	wantUploads(t, uploads, 3)
 }
 
 func TestABadUploadIsRefused(t *testing.T) {
