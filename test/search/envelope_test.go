@@ -103,12 +103,12 @@ func TestChunksAndBudget(t *testing.T) {
 
 func TestOverlappingChunksCountAsMemory(t *testing.T) {
 	b := plain(t)
-	b.app.Create(t, "Tome", row("tome", strings.Repeat("word ", 20_000)))
-	url := harness.Serve(t, b.app, b.config(agents+searchable("Tome")))
+	b.app.Create(t, "Scroll", row("scroll", strings.Repeat("word ", 20_000)))
+	url := harness.Serve(t, b.app, b.config(agents+searchable("Scroll")))
 	ann := harness.Caller{URL: url, Token: b.ann.SessionToken}
 	const window = `"chunk_size": 90000, "chunk_overlap": 89999`
-	wantIDs(t, search(t, ann, "Tome", "word", window, `"max_chunks_per_document": 2`), "tome")
-	refused := call(t, ann, "Tome", "word", window, `"max_chunks_per_document": 2000`)
+	wantIDs(t, search(t, ann, "Scroll", "word", window, `"max_chunks_per_document": 2`), "scroll")
+	refused := call(t, ann, "Scroll", "word", window, `"max_chunks_per_document": 2000`)
 	refused.WantError(t, "invalid_argument")
 	if !strings.Contains(refused.Text, "max_call_memory") || !strings.Contains(refused.Text, "chunk_overlap") {
 		t.Errorf("the refusal is %q", refused.Text)
