@@ -115,8 +115,8 @@ func besiege(b *testing.B, lasting time.Duration, floods ...flood) {
 		"MB-mongod-growth": float64(mongoPeak-mongoStart) / 1e6,
 		"%cpu-after":       100 * busy,
 	}
-	if !s.isIdle(b) {
-		b.Errorf("Caddy or MongoDB is still at work after %v: %v", settleTime, figures)
+	if work := s.remainingWork(b); len(work) > 0 {
+		b.Errorf("still at work after %v: %v; figures: %v", settleTime, work, figures)
 	}
 	b.Logf("refusals: %v; flooders got: %v", s.metrics(b).refusals(), outcomes)
 	figures["ms-quiet-users"] = quiet.users.Seconds() * 1000

@@ -1,6 +1,7 @@
 package siege
 
 import (
+	"fmt"
 	"net/http"
 	"regexp"
 	"strconv"
@@ -56,9 +57,10 @@ func (m metrics) refusals() map[string]int {
 	return byLimit
 }
 
-// isIdle reports whether the handler holds nothing for any caller, and MongoDB runs no query of anyone's.
-func (s *server) isIdle(tb testing.TB) bool {
+// remainingWork lists what the handler holds for any caller, and the queries that MongoDB runs.
+func (s *server) remainingWork(tb testing.TB) []string {
 	tb.Helper()
+	var work []string
 	m := s.metrics(tb)
 	for _, gauge := range []string{"calls_in_flight", "streams", "call_memory_bytes", "heavy_queries",
 		"waiting_queries"} {
@@ -67,10 +69,13 @@ func (s *server) isIdle(tb testing.TB) bool {
 			tb.Fatalf("there is no metric %s", gauge)
 		}
 		if value != 0 {
-			return false
+			work = append(work, fmt.Sprint(gauge, " ", value))
 		}
 	}
-	return runningQueries(tb) == 0
+	for _, query := range runningQueries(tb) {
+		work = append(work, query.String())
+	}
+	return work
 }
 
 var sharedDriver = harness.Shared(func(tb testing.TB) *mongo.Client {
@@ -80,8 +85,9 @@ var sharedDriver = harness.Shared(func(tb testing.TB) *mongo.Client {
 	return driver
 })
 
-// runningQueries leaves out the change streams of the search indexes, which wait in getMore.
-func runningQueries(tb testing.TB) int {
+// runningQueries leaves out what idle servers run: reads of the schema, and the search indexes' change streams,
+// whose getMore names no collection in its first moment.
+func runningQueries(tb testing.TB) []bson.Raw {
 	tb.Helper()
 	var reply struct {
 		Operations []bson.Raw `bson:"inprog"`
@@ -89,9 +95,9 @@ func runningQueries(tb testing.TB) int {
 	command := bson.D{
 		{Key: "currentOp", Value: 1},
 		{Key: "active", Value: true},
-		{Key: "ns", Value: bson.Regex{Pattern: `^siege\.`}},
+		{Key: "ns", Value: bson.Regex{Pattern: `^siege\.(?!\$cmd$|_SCHEMA$)`}},
 		{Key: "cursor.tailable", Value: bson.M{"$ne": true}},
 	}
 	harness.Check(tb, sharedDriver(tb).Database("admin").RunCommand(tb.Context(), command).Decode(&reply))
-	return len(reply.Operations)
+	return reply.Operations
 }

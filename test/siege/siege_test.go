@@ -42,7 +42,7 @@ func TestOrdinaryUsersAreServedDuringEachFlood(t *testing.T) {
 			if f.hasArrived == nil && counted[f.outcomes[0]] == 0 {
 				t.Errorf("no request ended as %s: %v", f.outcomes[0], counted)
 			}
-			harness.Eventually(t, "Caddy and MongoDB to be idle", func() bool { return s.isIdle(t) })
+			harness.Eventually(t, "Caddy and MongoDB to be idle", func() bool { return len(s.remainingWork(t)) == 0 })
 
 			refusals := s.metrics(t).refusals()
 			if counted[refused]+counted[tooCostly] > 0 && len(refusals) == 0 {
