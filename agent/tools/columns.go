@@ -72,30 +72,64 @@ func defaultColumns(first gjson.Result, asked []string) []column {
 
 // valueAt follows a dotted path through a row, and through each member of an array on the way.
 func valueAt(value gjson.Result, path string) gjson.Result {
+	first := pathStep{path: path}
+	return first.follow(value)
+}
+
+// A pathStep is the rest of a path. It keeps what it works out, since an array asks again for each member.
+type pathStep struct {
+	path string
+	// camel is the first key in camel case, and next the step after it. Each is set when it is first needed.
+	camel string
+	next  *pathStep
+}
+
+func (s *pathStep) follow(value gjson.Result) gjson.Result {
 	if value.IsArray() {
-		var found []string
-		for _, item := range value.ForEach {
-			if part := valueAt(item, path); part.Exists() {
-				found = append(found, part.Raw)
-			}
-		}
-		if found == nil && path == lengthKey {
-			return value.Get("#")
-		}
-		return gjson.Parse(compactjson.Array(found))
+		return s.followEach(value)
 	}
-	key, rest, dotted := strings.Cut(path, ".")
-	part := value.Get(gjson.Escape(key))
+	if !value.IsObject() {
+		return gjson.Result{}
+	}
+	key, rest, dotted := strings.Cut(s.path, ".")
+	part := memberOf(value, key)
 	if !part.Exists() {
-		part = value.Get(gjson.Escape(names.Camel(key)))
+		if s.camel == "" {
+			s.camel = names.Camel(key)
+		}
+		part = memberOf(value, s.camel)
 	}
 	if !part.Exists() && key == printedID && value.Get("__type").Str == "Object" {
 		part = value.Get("objectId")
 	}
-	if dotted {
-		return valueAt(part, rest)
+	if !dotted {
+		return part
 	}
-	return part
+	if s.next == nil {
+		s.next = &pathStep{path: rest}
+	}
+	return s.next.follow(part)
+}
+
+func (s *pathStep) followEach(array gjson.Result) gjson.Result {
+	var found []string
+	for _, item := range array.ForEach {
+		if part := s.follow(item); part.Exists() {
+			found = append(found, part.Raw)
+		}
+	}
+	if found == nil && s.path == lengthKey {
+		return array.Get("#")
+	}
+	return gjson.Parse(compactjson.Array(found))
+}
+
+// memberOf takes no longer than the object is long, whatever the key.
+func memberOf(object gjson.Result, key string) gjson.Result {
+	if len(key) > len(object.Raw) {
+		return gjson.Result{}
+	}
+	return object.Get(gjson.Escape(key))
 }
 
 // cellText returns a value as text, and whether it is the app's own text rather than a number,

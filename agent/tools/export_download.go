@@ -233,7 +233,7 @@ func (args exportArgs) writeFile(
 		if err := limit.check(written); err != nil {
 			return download.Result{}, err
 		}
-		if err := file.write(row); err != nil {
+		if err := file.write(ctx, row); err != nil {
 			return download.Result{}, err
 		}
 	}

@@ -24,7 +24,7 @@ const lineCopies = 3
 
 // A rowFile writes rows in a download's format.
 type rowFile interface {
-	write(row json.RawMessage) error
+	write(ctx context.Context, row json.RawMessage) error
 	close() error
 }
 
@@ -58,9 +58,9 @@ type linesFile struct {
 	line   *load.Hold
 }
 
-func (f *linesFile) write(row json.RawMessage) error {
+func (f *linesFile) write(ctx context.Context, row json.RawMessage) error {
 	if f.source.chosen {
-		values, err := chosenValues(gjson.ParseBytes(row), f.source.columns, f.line)
+		values, err := chosenValues(ctx, gjson.ParseBytes(row), f.source.columns, f.line)
 		if err != nil {
 			return err
 		}
@@ -76,10 +76,14 @@ func (f *linesFile) write(row json.RawMessage) error {
 func (*linesFile) close() error { return nil }
 
 // chosenValues counts the line as it grows, since columns may repeat a value.
-func chosenValues(row gjson.Result, columns []column, line *load.Hold) ([]gjson.Result, error) {
+func chosenValues(ctx context.Context, row gjson.Result, columns []column, line *load.Hold) ([]gjson.Result, error) {
 	values := make([]gjson.Result, len(columns))
 	size := 0
 	for i, c := range columns {
+		// A column may go through a list of millions.
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
 		values[i] = valueAt(row, c.path)
 		size += len(values[i].Raw)
 		if err := line.Cover(lineCopies * size); err != nil {
@@ -105,11 +109,11 @@ type sheetFile struct {
 	line   *load.Hold
 }
 
-func (f *sheetFile) write(row json.RawMessage) error {
+func (f *sheetFile) write(ctx context.Context, row json.RawMessage) error {
 	if err := f.line.Cover(lineCopies * len(row)); err != nil {
 		return err
 	}
-	cells, err := f.cells.read(row, f.line)
+	cells, err := f.cells.read(ctx, row, f.line)
 	if err != nil {
 		return err
 	}
@@ -139,10 +143,10 @@ func newCellReader(source *downloadSource) *cellReader {
 }
 
 // read returns a row's cells, which are valid until the next read.
-func (r *cellReader) read(raw json.RawMessage, line *load.Hold) ([]sheet.Cell, error) {
+func (r *cellReader) read(ctx context.Context, raw json.RawMessage, line *load.Hold) ([]sheet.Cell, error) {
 	row := gjson.ParseBytes(raw)
 	if r.source.chosen {
-		values, err := chosenValues(row, r.source.columns, line)
+		values, err := chosenValues(ctx, row, r.source.columns, line)
 		if err != nil {
 			return nil, err
 		}

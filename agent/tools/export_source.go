@@ -212,7 +212,7 @@ func (s *downloadSource) printPreview(ctx context.Context, rows []json.RawMessag
 	defer memory.Release()
 	var printed string
 	for i, row := range rows {
-		cells, err := reader.read(row, memory)
+		cells, err := reader.read(ctx, row, memory)
 		if err != nil {
 			return "", err
 		}
