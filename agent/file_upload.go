@@ -84,7 +84,7 @@ func (p *planner) upload(ctx context.Context, edit *rowEdit) error {
 	return nil
 }
 
-// maxUploadTries is more than one because Parse Server reports a lapse of its storage as it does a refusal.
+// maxUploadTries is how many rows try one file. Parse Server reports a lapse of its storage as it does a refusal.
 const maxUploadTries = 3
 
 // A sentUpload has the name under which a file was stored, or else Parse Server's latest refusal.

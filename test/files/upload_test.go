@@ -133,6 +133,10 @@ func TestManyRowsGetTheirFiles(t *testing.T) {
 	unwanted := with(creating(`{"name":"unwanted.txt","text":"shared"}`), `"where":{"title":"many"}`)
 	wantAll(t, ann.call(t, "update_objects", unwanted).Raw, `"failed":5`, "Not that one")
 	wantUploads(t, uploads, 3)
+
+	lapse := with(creating(`{"name":"lapse.txt","text":"later"}`), `"where":{"title":"many"}`)
+	wantAll(t, ann.call(t, "update_objects", lapse).Raw, `"changed":4`, `"failed":1`, "The storage is away")
+	wantUploads(t, uploads, 2)
 }
 
 func TestABadUploadIsRefused(t *testing.T) {

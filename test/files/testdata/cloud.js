@@ -19,11 +19,17 @@ Parse.Cloud.afterFind("Signed", ({ objects, user }) => {
 // A File that reaches a trigger without its url ends Parse Server's process.
 Parse.Cloud.beforeSave("Note", () => {});
 
+let hasLapsed = false;
+
 Parse.Cloud.beforeSave(Parse.File, ({ file, user, master }) => {
   if (!master && user?.getUsername() !== "ann") {
     throw new Error("Only Ann uploads.");
   }
   if (file.name() === "unwanted.txt") {
     throw new Error("Not that one.");
+  }
+  if (file.name() === "lapse.txt" && !hasLapsed) {
+    hasLapsed = true;
+    throw new Error("The storage is away.");
   }
 });
