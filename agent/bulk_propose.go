@@ -10,6 +10,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/preview"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -110,7 +111,7 @@ func (b *bulk) survey(ctx context.Context, found *survey) error {
 			continue
 		}
 		if err != nil {
-			return err
+			return nameLargeRow(err, b.plan.Targets[first])
 		}
 		for i, row := range checked {
 			if err := b.note(ctx, found, &b.plan.Targets[first+i], row); err != nil {
@@ -120,6 +121,16 @@ func (b *bulk) survey(ctx context.Context, found *survey) error {
 		first += count
 	}
 	return b.errRefused(found)
+}
+
+// nameLargeRow says which row did not fit in memory when it was checked alone. Other errors stay as they are.
+func nameLargeRow(err error, target journal.Target) error {
+	refusal := *fault.AsError(err)
+	if fault.LimitOf(err) != fault.LimitMemory || refusal.RetryAfter > 0 || target.ID == "" {
+		return err
+	}
+	refusal.Message += " The row is " + names.SpellID(target.ID) + "."
+	return &refusal
 }
 
 // note adds a row to the survey, and binds a new plan to the state in which the row was found.

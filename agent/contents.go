@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
@@ -81,12 +82,16 @@ func (s sampler) read(ctx context.Context, where security.Filter, columns []stri
 		return false, err
 	}
 	rows, size := 0, 0
+	known := s.contents.Size()
 	err = s.call.find(ctx, q, func(row security.Row) bool {
 		s.contents.Learn(s.view, row)
 		rows++
 		size += len(row)
 		return size < sampleBytes
 	})
+	if err == nil {
+		err = load.Keep(ctx, load.Rows, s.contents.Size()-known)
+	}
 	return rows < limit && size < sampleBytes, err
 }
 

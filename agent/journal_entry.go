@@ -15,6 +15,7 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/operation"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -31,6 +32,8 @@ func (p *planner) entriesFor(ctx context.Context, edits []*rowEdit, keepsOld boo
 	if err != nil {
 		return nil, err
 	}
+	parsed := load.NewHold(ctx, load.Columns)
+	defer parsed.Release()
 	entries := make([]journal.Entry, len(edits))
 	for i, edit := range edits {
 		if err := ctx.Err(); err != nil {
@@ -39,6 +42,9 @@ func (p *planner) entriesFor(ctx context.Context, edits []*rowEdit, keepsOld boo
 		entry := journal.Entry{Row: edit.name, SentAt: time.Now(), LeftAlone: edit.leftAlone}
 		entry.Removes = edit.write == nil
 		if row := stored[edit.name.ID]; row != "" {
+			if err := parsed.Cover(load.ColumnsSize(string(row), unshownColumns(edit))); err != nil {
+				return nil, err
+			}
 			entry.Version = updatedAtOf(row)
 			entry.Fields = p.fieldsOf(edit.write, row, keepsOld)
 		}
@@ -88,6 +94,12 @@ func columnsOf(write *security.Write) []string {
 		columns = append(columns, edit.Path.Field.Name)
 	}
 	return distinct(columns)
+}
+
+// unshownColumns returns the written columns that the caller was not shown, and so have yet to count as memory.
+func unshownColumns(edit *rowEdit) []string {
+	isShown := func(name string) bool { return gjson.GetBytes(edit.row.shown, name).Exists() }
+	return slices.DeleteFunc(columnsOf(edit.write), isShown)
 }
 
 func updatedAtOf(row security.Row) string { return gjson.Get(string(row), "updatedAt").Str }

@@ -86,8 +86,14 @@ func (p *planner) restore(
 	var values compactjson.Object
 	var edited, hidden, unseen, refused []string
 	isSavedSince := mayBeSavedSince(entry.Saved, row, stored)
+	trees := load.NewHold(ctx, load.Columns)
+	defer trees.Release()
 	for _, field := range entry.Fields {
 		current := columnIn(stored, field.Name)
+		largest := max(treeSize(current), treeSize(gjson.ParseBytes(field.Before)))
+		if err := trees.Cover(largest); err != nil {
+			return nil, err
+		}
 		isHidden := p.hides(ctx, row, field, current)
 		// Comparing a hidden value with one that the caller has written would let them test guesses.
 		if isHidden && isSavedSince {

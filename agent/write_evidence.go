@@ -9,16 +9,21 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
-// maxSamples bounds the samples that new rows of many shapes have taken.
-const maxSamples = 64
+// The bounds of the samples that new rows of many shapes have taken.
+const (
+	maxSamples     = 64
+	maxSampleBytes = 4 << 20
+)
 
 // classFacts is what writes have needed to know of their class.
 type classFacts struct {
 	// contents is by the columns that were sampled.
 	contents      map[string]*security.Contents
+	contentsBytes int
 	hasBeforeSave *bool
 	// storedFiles are the names that have been found uploaded.
 	storedFiles map[string]bool
@@ -42,6 +47,7 @@ func (p *planner) evidence(ctx context.Context, row *loadedRow, data json.RawMes
 	}
 	evidence.Row = row.stored
 	evidence.Altered = row.mayBeAltered
+	evidence.Reserve = func(value string) error { return load.Keep(ctx, load.Columns, treeSize(gjson.Parse(value))) }
 	evidence.Exact = func() (security.Row, bool, error) {
 		found, err := p.exactRow(ctx, row)
 		return found, p.call.agent.app.mongo != nil, err
@@ -63,9 +69,11 @@ func (p *planner) contents(ctx context.Context, columns []string) (*security.Con
 	if err != nil {
 		return nil, err
 	}
-	if p.facts.contents == nil || len(p.facts.contents) == maxSamples {
+	if p.facts.contents == nil || len(p.facts.contents) == maxSamples || p.facts.contentsBytes > maxSampleBytes {
 		p.facts.contents = map[string]*security.Contents{}
+		p.facts.contentsBytes = 0
 	}
+	p.facts.contentsBytes += contents.Size()
 	p.facts.contents[key] = contents
 	return contents, nil
 }

@@ -100,6 +100,9 @@ func (p *planner) loadOne(ctx context.Context, id string) (*loadedRow, error) {
 
 // create and update leave it to checkTargets to look for the rows that are pointed to.
 func (p *planner) create(ctx context.Context, data json.RawMessage) (*rowEdit, error) {
+	if err := keepData(ctx, data); err != nil {
+		return nil, err
+	}
 	write, err := p.view.WriteWith(data, p.evidence(ctx, nil, data))
 	if err != nil {
 		return nil, err
@@ -113,6 +116,9 @@ func (p *planner) create(ctx context.Context, data json.RawMessage) (*rowEdit, e
 
 func (p *planner) update(ctx context.Context, row *loadedRow, data json.RawMessage) (*rowEdit, error) {
 	if err := p.checkRow(row); err != nil {
+		return nil, err
+	}
+	if err := keepData(ctx, data); err != nil {
 		return nil, err
 	}
 	write, err := p.view.WriteWith(data, p.evidence(ctx, row, data))

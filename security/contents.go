@@ -3,6 +3,7 @@ package security
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -12,6 +13,11 @@ import (
 const (
 	maxContentsDepth = 32
 	maxContentsKeys  = 500
+	// maxColumnBytes is for each column, so that one with many keys leaves the others to be learnt.
+	maxColumnBytes = 1 << 20
+	// What a place, with its map, and a kind take beside their text.
+	placeBytes = 400
+	kindBytes  = 32
 )
 
 // Contents is what the lists and Objects of a class were seen to hold. It is a tree of places, whose
@@ -28,6 +34,8 @@ type Contents struct {
 	members map[string]*Contents
 	// partial means that a bound kept something below this place from being learnt.
 	partial bool
+	// size is the bytes of all that is below a column. Other places have none.
+	size int
 }
 
 // valueKind is the type of a value inside a list or an Object.
@@ -48,56 +56,112 @@ func (c *Contents) Learn(view *View, row Row) {
 		field, _ := view.anyColumn(key.Str)
 		mayNest := Path{Field: field}.Nested() || field.Type == ""
 		if mayNest && returnsColumn(view, nil, protected, key.Str) {
-			c.learnMember(view.access, key.Str, value, 0)
+			c.learnColumn(view.access, key.Str, value)
 		}
 	}
 }
 
-// learn adds one value in Parse's JSON to the place.
-func (c *Contents) learn(access *Access, value gjson.Result, depth int) {
-	kind, ok := access.kindOfValue(value)
+// Size returns about how many bytes of memory the Contents takes.
+func (c *Contents) Size() int {
+	if c == nil {
+		return 0
+	}
+	size := 0
+	for _, column := range c.members {
+		size += placeBytes + column.size
+	}
+	return size
+}
+
+func (c *Contents) learnColumn(access *Access, name string, value gjson.Result) {
+	if c.members[name] == nil {
+		c.addMember(name)
+	}
+	column := c.members[name]
+	learner{access: access, column: column}.learn(column, value, 1)
+}
+
+func (c *Contents) addMember(key string) {
+	if c.members == nil {
+		c.members = map[string]*Contents{}
+	}
+	// The clone lets the row be freed.
+	c.members[strings.Clone(key)] = &Contents{}
+}
+
+// A learner fills the places of one column, within that column's own bound.
+type learner struct {
+	access *Access
+	column *Contents
+}
+
+// take reports whether the column has room for n more bytes, and if so counts them.
+func (l learner) take(n int) bool {
+	if l.column.size+n > maxColumnBytes {
+		return false
+	}
+	l.column.size += n
+	return true
+}
+
+// learn adds one value in Parse's JSON to a place.
+func (l learner) learn(place *Contents, value gjson.Result, depth int) {
+	kind, ok := l.access.kindOfValue(value)
 	if !ok {
 		return
 	}
-	c.count++
-	if !slices.Contains(c.kinds, kind) {
-		c.kinds = append(c.kinds, kind)
-	}
+	place.count++
+	l.learnKind(place, kind)
 	if kind.Type != TypeArray && kind.Type != TypeObject {
 		return
 	}
 	if depth == maxContentsDepth {
-		c.partial = true
+		place.partial = true
 		return
 	}
 	for key, child := range value.ForEach {
 		if kind.Type == TypeArray {
-			c.learnItem(access, child, depth)
+			l.learnItem(place, child, depth)
 		} else if key.Str != aclField && !names.IsInternal(key.Str) {
-			c.learnMember(access, key.Str, child, depth)
+			l.learnMember(place, key.Str, child, depth)
 		}
 	}
 }
 
-func (c *Contents) learnItem(access *Access, value gjson.Result, depth int) {
-	if c.items == nil {
-		c.items = &Contents{}
+func (l learner) learnKind(place *Contents, kind valueKind) {
+	if slices.Contains(place.kinds, kind) {
+		return
 	}
-	c.items.learn(access, value, depth+1)
+	// Types are few, but a stored pointer can name any class.
+	if kind.Class != "" && (len(place.kinds) >= maxContentsKeys || !l.take(kindBytes+len(kind.Class))) {
+		place.partial = true
+		return
+	}
+	kind.Type = FieldType(strings.Clone(string(kind.Type)))
+	kind.Class = strings.Clone(kind.Class)
+	place.kinds = append(place.kinds, kind)
 }
 
-func (c *Contents) learnMember(access *Access, key string, value gjson.Result, depth int) {
-	if c.members == nil {
-		c.members = map[string]*Contents{}
-	}
-	if c.members[key] == nil {
-		if len(c.members) == maxContentsKeys {
-			c.partial = true
+func (l learner) learnItem(place *Contents, value gjson.Result, depth int) {
+	if place.items == nil {
+		if !l.take(placeBytes) {
+			place.partial = true
 			return
 		}
-		c.members[key] = &Contents{}
+		place.items = &Contents{}
 	}
-	c.members[key].learn(access, value, depth+1)
+	l.learn(place.items, value, depth+1)
+}
+
+func (l learner) learnMember(place *Contents, key string, value gjson.Result, depth int) {
+	if place.members[key] == nil {
+		if len(place.members) == maxContentsKeys || !l.take(placeBytes+len(key)) {
+			place.partial = true
+			return
+		}
+		place.addMember(key)
+	}
+	l.learn(place.members[key], value, depth+1)
 }
 
 // kindOfValue returns the kind of a value in Parse's JSON, or false for null. Whatever a row shows

@@ -39,7 +39,7 @@ func (d *describer) place(c *Contents, depth int) string {
 		kinds = append(kinds, d.kind(c, kind, depth))
 	}
 	slices.Sort(kinds)
-	if len(c.kinds) > maxDescribedKinds {
+	if len(c.kinds) > maxDescribedKinds || (len(c.kinds) == 0 && c.partial) {
 		kinds = append(kinds, omission)
 	}
 	return cmp.Or(strings.Join(kinds, " | "), "null")
@@ -58,10 +58,10 @@ func (d *describer) kind(c *Contents, kind valueKind, depth int) string {
 }
 
 func (d *describer) items(c *Contents, depth int) string {
-	if c.items == nil {
+	if c.items == nil && !c.partial {
 		return ""
 	}
-	if depth == maxDescribedDepth {
+	if c.items == nil || depth == maxDescribedDepth {
 		return omission
 	}
 	return d.place(c.items, depth+1)
@@ -81,7 +81,7 @@ func (d *describer) members(c *Contents, depth int) string {
 	for _, key := range keys {
 		members = append(members, spellKey(key)+": "+d.place(c.members[key], depth+1))
 	}
-	if len(keys) < len(c.members) {
+	if len(keys) < len(c.members) || c.partial {
 		members = append(members, omission)
 	}
 	return strings.Join(members, ", ")

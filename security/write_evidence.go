@@ -27,6 +27,8 @@ type Evidence struct {
 	Database func() (mongoDB, postgreSQL bool, err error)
 	// HasBeforeSave reports whether the class may have a beforeSave. It is given an Object column.
 	HasBeforeSave func(column string) (bool, error)
+	// Reserve is given the JSON of each stored value before it is parsed, and may refuse it for its size.
+	Reserve func(value string) error
 	// MaxUploadSize is the most bytes of a new file. With 0, a File column takes only a name.
 	MaxUploadSize int64
 }
@@ -57,6 +59,18 @@ func (e Evidence) hasBeforeSave(column string) (bool, error) {
 		return true, nil
 	}
 	return e.HasBeforeSave(column)
+}
+
+func (e Evidence) reserve(values ...gjson.Result) error {
+	if e.Reserve == nil {
+		return nil
+	}
+	for _, value := range values {
+		if err := e.Reserve(value.Raw); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // heldColumn is what the row holds in a column that is written.
@@ -92,6 +106,13 @@ func (w *Write) held(field Field) (*heldColumn, error) {
 	reader := partReader{access: w.view.access, knowsTypes: fromDatabase}
 	column.isVisible = true
 	column.knowsStored = !w.evidence.Altered || fromDatabase
+	trees := []gjson.Result{given}
+	if w.evidence.Altered && fromDatabase {
+		trees = append(trees, given, exact)
+	}
+	if err := w.evidence.reserve(trees...); err != nil {
+		return nil, err
+	}
 	column.shown = reader.column(given, exact)
 	column.stored = column.shown
 	if w.evidence.Altered && fromDatabase {

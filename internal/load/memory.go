@@ -2,9 +2,12 @@ package load
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
@@ -23,6 +26,8 @@ const (
 	// parsedValueBytes is what a member of a list or an object takes once parsed: 80 bytes, in a list
 	// that is copied as it grows, and then the value that is made of it.
 	parsedValueBytes = 200
+	// longRow is the length from which the lists of a row are worth counting.
+	longRow = 8 << 10
 	// IDBytes is what an id takes in a list and a set, beside its text.
 	IDBytes = 96
 )
@@ -41,6 +46,20 @@ func ParsedSize(text string) int {
 	return values * parsedValueBytes
 }
 
+// ColumnsSize is [ParsedSize] for those of a row's columns that are lists or objects.
+func ColumnsSize(row string, columns []string) int {
+	if len(row) < longRow || len(columns) == 0 {
+		return 0
+	}
+	size := 0
+	for name, value := range gjson.Parse(row).ForEach {
+		if value.Type == gjson.JSON && slices.Contains(columns, name.Str) {
+			size += ParsedSize(value.Raw)
+		}
+	}
+	return size
+}
+
 // A Use is what memory is wanted for. It decides what a caller who wants too much is told.
 type Use struct {
 	code   fault.Code
@@ -53,14 +72,25 @@ var (
 	Arguments = Use{fault.InvalidArgument, "Its arguments hold too many values. Split it into several calls."}
 	File      = Use{fault.InvalidArgument, "The file is too large to read here."}
 	Chunks    = Use{fault.InvalidArgument, "Lower chunk_overlap, max_chunks_per_document or k."}
-	Filter    = Use{fault.InvalidQuery, "Its filter or order has to read too much. Narrow where and its sub-queries."}
-	Groups    = Use{fault.InvalidQuery, "The different values are too many or too large to group. " +
+	Columns   = Use{fault.InvalidArgument, "A list or Object that it edits already holds too many values. " +
+		"Leave that field out, or edit it in the app."}
+	Filter = Use{fault.InvalidQuery, "Its filter or order has to read too much. Narrow where and its sub-queries."}
+	Groups = Use{fault.InvalidQuery, "The different values are too many or too large to group. " +
 		"Narrow where, for instance to a range of createdAt."}
 )
 
 func (u Use) errTooMuch(limit int64) error {
 	return fault.LimitMemory.Errorf(u.code, "This call needs more than max_call_memory, which is %d MiB. %s",
 		limit>>20, u.advice)
+}
+
+func (u Use) errChangeTooMuch(most int64) error {
+	advice := "Change less in one call."
+	if u == Columns {
+		advice = u.advice
+	}
+	return fault.LimitMemory.Errorf(u.code, "A change may take %d MiB of max_call_memory, and this one needs more. %s",
+		most>>20, advice)
 }
 
 // A pool is the memory of one call. Its ticket is charged the most that the call has held at once,
@@ -229,8 +259,7 @@ func (t *Ticket) chargeFor(use Use, n int) error {
 	}
 	most := c.pinnedShare(0)
 	if t.pinned && t.held[memory]+int64(n) > most {
-		return fault.LimitMemory.Errorf(use.code,
-			"A change may take %d MiB of max_call_memory, and this one needs more. Change less in one call.", most>>20)
+		return use.errChangeTooMuch(most)
 	}
 	return t.takeLocked(memory, int64(n))
 }

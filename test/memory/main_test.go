@@ -57,6 +57,8 @@ var sharedApp = harness.Shared(func(tb testing.TB) *harness.App {
 		stack.Class{Name: "Secret", Fields: text},
 		stack.Class{Name: "Small", Fields: stack.Fields{"n": stack.Number, "kind": stack.String}},
 		stack.Class{Name: "Listed", Fields: stack.Fields{"list": stack.Array}},
+		stack.Class{Name: "Grown", Fields: stack.Fields{"list": stack.Array, "map": stack.ObjectField, "n": stack.Number}},
+		stack.Class{Name: "Branched", Fields: stack.Fields{"a": stack.ObjectField, "b": stack.ObjectField}},
 		stack.Class{Name: "Holder", Fields: stack.Fields{
 			"plain": stack.PointerTo("Plain"), "escaped": stack.PointerTo("Escaped"), "many": stack.Array,
 		}},
@@ -128,7 +130,8 @@ func newServer(t *testing.T, mongoURI string, limit int64) server {
 	config := agent.Config{
 		ServerURL: parse.URL, AppID: parse.AppID, MasterKey: parse.MasterKey, MongoURI: mongoURI,
 		Tools: patientTools(), RateLimit: agent.RateLimit{Off: true}, Logger: slog.New(slog.DiscardHandler),
-		Allow: []agent.Switch{agent.WriteTools}, CacheTTL: time.Hour,
+		Allow:    []agent.Switch{agent.WriteTools, agent.RawCRUD, agent.Bulk},
+		CacheTTL: time.Hour, UndoWindow: time.Hour,
 	}
 	config.Policy.Classes = map[string]security.ClassPolicy{
 		"Secret": {CanonicalFilter: json.RawMessage(`{"org": "ours"}`)},
