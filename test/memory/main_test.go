@@ -57,7 +57,9 @@ var sharedApp = harness.Shared(func(tb testing.TB) *harness.App {
 		stack.Class{Name: "Secret", Fields: text},
 		stack.Class{Name: "Small", Fields: stack.Fields{"n": stack.Number, "kind": stack.String}},
 		stack.Class{Name: "Listed", Fields: stack.Fields{"list": stack.Array}},
-		stack.Class{Name: "Grown", Fields: stack.Fields{"list": stack.Array, "map": stack.ObjectField, "n": stack.Number}},
+		stack.Class{Name: "Grown", Fields: stack.Fields{
+			"list": stack.Array, "map": stack.ObjectField, "n": stack.Number,
+		}},
 		stack.Class{Name: "Branched", Fields: stack.Fields{"a": stack.ObjectField, "b": stack.ObjectField}},
 		stack.Class{Name: "Holder", Fields: stack.Fields{
 			"plain": stack.PointerTo("Plain"), "escaped": stack.PointerTo("Escaped"), "many": stack.Array,

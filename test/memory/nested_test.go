@@ -57,7 +57,9 @@ func TestAChangeCountsTheStoredValuesThatItEdits(t *testing.T) {
 		for _, c := range grownColumns {
 			id := c.store(t, c.fits)
 			var change string
-			updated := s.measure(func() { change = s.call(t, "update_object", updating(id, c.edit)).Get("change_id").Raw })
+			updated := s.measure(func() {
+				change = s.call(t, "update_object", updating(id, c.edit)).Get("change_id").Raw
+			})
 			undone := s.measure(func() {
 				if got := s.call(t, "undo_change", `"change_id": `+change); got.Get("changed").Int() != 1 {
 					t.Errorf("%s: got %s", c.name, got.Raw)
