@@ -156,6 +156,7 @@ func (c *Call) replan(ctx context.Context, approved *Change) (*Change, error) {
 	if readmitted.owner != c.agent.owner || readmitted.principal.UserID != c.agent.principal.UserID {
 		return nil, notApproved(signedOut)
 	}
+	load.Reuse(ctx, approved.treeBytes)
 	again := readmitted.newCall(c.request)
 	again.dates.from = c.dates.from
 	value, err := again.plan(ctx)

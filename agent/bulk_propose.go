@@ -125,10 +125,10 @@ func (b *bulk) survey(ctx context.Context, found *survey) error {
 
 // nameLargeRow says which row did not fit in memory when it was checked alone. Other errors stay as they are.
 func nameLargeRow(err error, target journal.Target) error {
-	refusal := *fault.AsError(err)
-	if fault.LimitOf(err) != fault.LimitMemory || refusal.RetryAfter > 0 || target.ID == "" {
+	if !isTooLarge(err) || target.ID == "" {
 		return err
 	}
+	refusal := *fault.AsError(err)
 	refusal.Message += " The row is " + names.SpellID(target.ID) + "."
 	return &refusal
 }

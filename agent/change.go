@@ -28,4 +28,6 @@ type Change struct {
 	shown shownChange
 	// keepsProgress marks a change of many rows, which a repeated call carries on.
 	keepsProgress bool
+	// treeBytes is the memory of its plan that a second plan takes over.
+	treeBytes int
 }

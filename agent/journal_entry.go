@@ -15,7 +15,6 @@ import (
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/parse"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/journal"
-	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/operation"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -32,8 +31,6 @@ func (p *planner) entriesFor(ctx context.Context, edits []*rowEdit, keepsOld boo
 	if err != nil {
 		return nil, err
 	}
-	parsed := load.NewHold(ctx, load.Columns)
-	defer parsed.Release()
 	entries := make([]journal.Entry, len(edits))
 	for i, edit := range edits {
 		if err := ctx.Err(); err != nil {
@@ -42,11 +39,8 @@ func (p *planner) entriesFor(ctx context.Context, edits []*rowEdit, keepsOld boo
 		entry := journal.Entry{Row: edit.name, SentAt: time.Now(), LeftAlone: edit.leftAlone}
 		entry.Removes = edit.write == nil
 		if row := stored[edit.name.ID]; row != "" {
-			if err := parsed.Cover(load.ColumnsSize(string(row), unshownColumns(edit))); err != nil {
-				return nil, err
-			}
 			entry.Version = updatedAtOf(row)
-			entry.Fields = p.fieldsOf(edit.write, row, keepsOld)
+			entry.Fields = p.fieldsOf(edit, row, keepsOld)
 		}
 		entries[i] = entry
 	}
@@ -96,12 +90,6 @@ func columnsOf(write *security.Write) []string {
 	return distinct(columns)
 }
 
-// unshownColumns returns the written columns that the caller was not shown, and so have yet to count as memory.
-func unshownColumns(edit *rowEdit) []string {
-	isShown := func(name string) bool { return gjson.GetBytes(edit.row.shown, name).Exists() }
-	return slices.DeleteFunc(columnsOf(edit.write), isShown)
-}
-
 func updatedAtOf(row security.Row) string { return gjson.Get(string(row), "updatedAt").Str }
 
 // columnIn takes the name of a column, which has nothing that gjson would act on.
@@ -114,7 +102,8 @@ func rawOf(value gjson.Result) json.RawMessage {
 	return json.RawMessage(value.Raw)
 }
 
-func (p *planner) fieldsOf(write *security.Write, row security.Row, keepsOld bool) []journal.Field {
+func (p *planner) fieldsOf(edit *rowEdit, row security.Row, keepsOld bool) []journal.Field {
+	write := edit.write
 	body := write.Body(p.call.agent.app.filesURL())
 	var fields []journal.Field
 	for _, name := range columnsOf(write) {
@@ -125,6 +114,11 @@ func (p *planner) fieldsOf(write *security.Write, row security.Row, keepsOld boo
 			continue
 		}
 		before := columnIn(row, name)
+		if isTooLargeUnseen(edit.row, name, before) {
+			field.IsUnread = true
+			fields = append(fields, field)
+			continue
+		}
 		field.After = rawOf(columnAfter(name, before, body))
 		if keepsOld {
 			field.Before = rawOf(before)
@@ -284,6 +278,9 @@ var plainTypes = []security.FieldType{
 // mayDiffer is false for a sum or a list operation, whose surprise may be someone else's edit that
 // came just before it. Parse Server's reply has each column that a trigger has altered.
 func (p *planner) mayDiffer(write *security.Write, field journal.Field, reply json.RawMessage) bool {
+	if field.IsUnread {
+		return false
+	}
 	buildsOnOld := func(edit security.Edit) bool {
 		return edit.Path.Field.Name == field.Name && edit.Op != "" && edit.Op != "Delete"
 	}
@@ -334,7 +331,7 @@ func (p *planner) showsWrite(row security.Row, entry journal.Entry) bool {
 	differs := func(field journal.Field) bool {
 		isRelation := p.columnType(field.Name) == security.TypeRelation
 		r := p.reverterOf(field.Name, false)
-		return isRelation || !r.looksSame(columnIn(row, field.Name), gjson.ParseBytes(field.After))
+		return isRelation || field.IsUnread || !r.looksSame(columnIn(row, field.Name), gjson.ParseBytes(field.After))
 	}
 	return len(entry.Fields) > 0 && !slices.ContainsFunc(entry.Fields, differs)
 }

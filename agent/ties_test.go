@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -40,7 +41,10 @@ func (r *tiedRows) find(q security.Query, yield func(security.Row) bool) error {
 	rows := slices.Clone(r.rows)
 	if q.Where != nil {
 		matches := security.Matcher(q.Where)
-		rows = slices.DeleteFunc(rows, func(row security.Row) bool { return !matches(row) })
+		rows = slices.DeleteFunc(rows, func(row security.Row) bool {
+			passes, _ := matches(context.Background(), row) // that context never ends
+			return !passes
+		})
 	} else if len(q.Order) == 2 {
 		r.sorts++
 	}

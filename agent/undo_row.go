@@ -86,14 +86,8 @@ func (p *planner) restore(
 	var values compactjson.Object
 	var edited, hidden, unseen, refused []string
 	isSavedSince := mayBeSavedSince(entry.Saved, row, stored)
-	trees := load.NewHold(ctx, load.Columns)
-	defer trees.Release()
 	for _, field := range entry.Fields {
 		current := columnIn(stored, field.Name)
-		largest := max(treeSize(current), treeSize(gjson.ParseBytes(field.Before)))
-		if err := trees.Cover(largest); err != nil {
-			return nil, err
-		}
 		isHidden := p.hides(ctx, row, field, current)
 		// Comparing a hidden value with one that the caller has written would let them test guesses.
 		if isHidden && isSavedSince {
@@ -108,12 +102,11 @@ func (p *planner) restore(
 		if !isHidden {
 			r = p.reverterOf(field.Name, isSavedSince)
 		}
-		old := p.oldValue(r, field, current)
-		isRefused, err := p.refusesValue(ctx, row, field.Name, old.value)
+		old, err := p.checkedOldValue(ctx, r, row, field, current)
 		if err != nil {
 			return nil, err
 		}
-		if old.value != "" && !isRefused {
+		if old.value != "" {
 			values.Add(field.Name, old.value)
 		}
 		if isHidden {
@@ -122,7 +115,7 @@ func (p *planner) restore(
 			continue
 		}
 		edited = append(edited, old.edited...)
-		if isRefused {
+		if old.isRefused {
 			refused = append(refused, field.Name)
 		}
 	}
@@ -225,6 +218,25 @@ type restoration struct {
 	value string
 	// edited are the paths that have changed since, and are left alone.
 	edited []string
+	// isRefused is set if the old value may not be written, or is too large to work out.
+	isRefused bool
+}
+
+func (p *planner) checkedOldValue(
+	ctx context.Context, r reverter, row *loadedRow, field journal.Field, current gjson.Result,
+) (restoration, error) {
+	trees := load.NewHold(ctx, load.Columns)
+	defer trees.Release()
+	fits, err := p.fitsUndo(trees, current, gjson.ParseBytes(field.Before))
+	if !fits {
+		return restoration{isRefused: true}, err
+	}
+	old := p.oldValue(r, field, current)
+	old.isRefused, err = p.refusesValue(ctx, row, field.Name, old.value)
+	if old.isRefused {
+		old.value = ""
+	}
+	return old, err
 }
 
 func (p *planner) oldValue(r reverter, field journal.Field, current gjson.Result) restoration {

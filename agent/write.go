@@ -36,7 +36,7 @@ func (c *Call) Create(ctx context.Context, class string, data json.RawMessage) (
 	if err := p.checkTargets(ctx, edit.write); err != nil {
 		return nil, err
 	}
-	change := &Change{Tier: Write, State: edit.state()}
+	change := &Change{Tier: Write, State: edit.state(), treeBytes: p.treeBytes}
 	change.showCreate(view, edit.write)
 	p.decideUndo(ctx, change, journal.Create)
 	change.Apply = func(ctx context.Context) (any, error) { return p.sendOne(ctx, journal.Create, edit) }
@@ -53,7 +53,7 @@ func (c *Call) Update(ctx context.Context, class, id string, data json.RawMessag
 	if err != nil {
 		return nil, err
 	}
-	change := &Change{Tier: Write, State: planned.state(), Apply: planned.send}
+	change := &Change{Tier: Write, State: planned.state(), Apply: planned.send, treeBytes: planned.planner.treeBytes}
 	if planned.write.Rewrites {
 		change.Apply = planned.rewrite
 	}

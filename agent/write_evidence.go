@@ -47,7 +47,7 @@ func (p *planner) evidence(ctx context.Context, row *loadedRow, data json.RawMes
 	}
 	evidence.Row = row.stored
 	evidence.Altered = row.mayBeAltered
-	evidence.Reserve = func(value string) error { return load.Keep(ctx, load.Columns, treeSize(gjson.Parse(value))) }
+	evidence.Reserve = func(value string) error { return p.keepTree(ctx, load.Columns, treeSize(gjson.Parse(value))) }
 	evidence.Exact = func() (security.Row, bool, error) {
 		found, err := p.exactRow(ctx, row)
 		return found, p.call.agent.app.mongo != nil, err

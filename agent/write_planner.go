@@ -77,6 +77,8 @@ type planner struct {
 	isUndoable bool
 	// writesAbsent says that a row came without a column that is to be written.
 	writesAbsent bool
+	// treeBytes is the memory that has been counted for lists and Objects.
+	treeBytes int
 }
 
 func (c *Call) newPlanner(view *security.View) *planner {
@@ -100,7 +102,7 @@ func (p *planner) loadOne(ctx context.Context, id string) (*loadedRow, error) {
 
 // create and update leave it to checkTargets to look for the rows that are pointed to.
 func (p *planner) create(ctx context.Context, data json.RawMessage) (*rowEdit, error) {
-	if err := keepData(ctx, data); err != nil {
+	if err := p.keepData(ctx, data); err != nil {
 		return nil, err
 	}
 	write, err := p.view.WriteWith(data, p.evidence(ctx, nil, data))
@@ -118,7 +120,7 @@ func (p *planner) update(ctx context.Context, row *loadedRow, data json.RawMessa
 	if err := p.checkRow(row); err != nil {
 		return nil, err
 	}
-	if err := keepData(ctx, data); err != nil {
+	if err := p.keepData(ctx, data); err != nil {
 		return nil, err
 	}
 	write, err := p.view.WriteWith(data, p.evidence(ctx, row, data))

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 )
 
@@ -17,15 +18,46 @@ const (
 	maxTreeDepth = 256
 	// Past maxKnownPaths, each further path counts whenever it is met.
 	maxKnownPaths = 1000
+	// maxUnseenTree bounds a value that a change writes over without having read it.
+	maxUnseenTree = 8 << 20
 )
 
 // keepData counts what a row's new lists and Objects take beyond their [load.ParsedSize], which has counted.
-func keepData(ctx context.Context, data json.RawMessage) error {
+func (p *planner) keepData(ctx context.Context, data json.RawMessage) error {
 	size := 0
 	for _, value := range gjson.ParseBytes(data).ForEach {
 		size += max(treeSize(value)-load.ParsedSize(value.Raw), 0)
 	}
-	return load.Keep(ctx, load.Arguments, size)
+	return p.keepTree(ctx, load.Arguments, size)
+}
+
+func (p *planner) keepTree(ctx context.Context, use load.Use, size int) error {
+	if err := load.Keep(ctx, use, size); err != nil {
+		return err
+	}
+	p.treeBytes += size
+	return nil
+}
+
+// isTooLargeUnseen reports whether the journal must do without a stored value that the caller was not shown,
+// and that so has not counted. A refusal would tell them its size.
+func isTooLargeUnseen(row *loadedRow, column string, stored gjson.Result) bool {
+	return !gjson.GetBytes(row.shown, column).Exists() && treeSize(stored) > maxUnseenTree
+}
+
+// fitsUndo counts the values that an undo compares. If they are too large even when their row is checked
+// alone, it returns false, so that the other rows can still be restored.
+func (p *planner) fitsUndo(trees *load.Hold, current, before gjson.Result) (bool, error) {
+	err := trees.Cover(max(treeSize(current), treeSize(before)))
+	if isTooLarge(err) && len(p.loaded) == 1 {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// isTooLarge tells a want of memory that no wait would mend.
+func isTooLarge(err error) bool {
+	return fault.LimitOf(err) == fault.LimitMemory && fault.AsError(err).RetryAfter == 0
 }
 
 // treeSize returns the memory in which a change takes a list or Object apart.

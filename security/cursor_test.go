@@ -22,7 +22,7 @@ func TestAnotherTimeMovesACallersDatesAndNotTheOperators(t *testing.T) {
 		t.Errorf("the policy became %v, %v", second, err)
 	}
 	where, err := second.Where(recent)
-	if err != nil || !Matcher(where)(`{"createdAt": "2001-01-02T00:00:00.000Z"}`) {
+	if err != nil || !matcherOf(t, where)(`{"createdAt": "2001-01-02T00:00:00.000Z"}`) {
 		t.Errorf("the caller's filter is %v, %v", where, err)
 	}
 	fixed := json.RawMessage(`{"createdAt": {"$gte": "2025-01-01"}}`)

@@ -3,6 +3,7 @@ package security
 import (
 	"cmp"
 	"encoding/base64"
+	"iter"
 	"slices"
 	"strconv"
 	"time"
@@ -22,13 +23,28 @@ func (v *View) Admits(row Row) bool { return matches(v.narrowing, gjson.Parse(st
 
 // matches evaluates a filter in memory. A node that takes more than the row never matches;
 // the operator's filters, which are all that is evaluated here, cannot hold one.
-func matches(filter Filter, row gjson.Result) bool {
+func matches(filter Filter, row gjson.Result) bool { return evaluation{}.matches(filter, row) }
+
+// An evaluation copies no list, since a row may hold millions of values. Once done is closed, it ends soon
+// and its answer means nothing.
+type evaluation struct{ done <-chan struct{} }
+
+func (e evaluation) isStopped() bool {
+	select {
+	case <-e.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (e evaluation) matches(filter Filter, row gjson.Result) bool {
 	return evaluate(filter, func(c Condition) bool {
 		column := member(row, c.Path.Field.Name)
 		if other, ok := c.OtherColumn(); ok {
 			return c.comparesColumns(column, member(row, other.Field.Name))
 		}
-		return c.matches(valuesAt(column, c.Path.Inside))
+		return e.holdsAt(c, valuesAt(column, c.Path.Inside))
 	})
 }
 
@@ -60,67 +76,108 @@ func every[T any](items []T, test func(T) bool) bool {
 	return true
 }
 
+// storedValues are some of a row's values. They can be gone through more than once.
+type storedValues = iter.Seq[gjson.Result]
+
+func some(values storedValues, test func(gjson.Result) bool) bool {
+	for value := range values {
+		if test(value) {
+			return true
+		}
+	}
+	return false
+}
+
+// itemsOf is [gjson.Result.Array], one at a time.
+func itemsOf(value gjson.Result) storedValues {
+	return func(yield func(gjson.Result) bool) {
+		if value.IsArray() {
+			value.ForEach(func(_, item gjson.Result) bool { return yield(item) })
+		} else if value.Type != gjson.Null {
+			yield(value)
+		}
+	}
+}
+
 // valuesAt follows a path as MongoDB does, through every member of an array on the way.
-func valuesAt(value gjson.Result, path []string) []gjson.Result {
+func valuesAt(value gjson.Result, path []string) storedValues {
+	return func(yield func(gjson.Result) bool) { yieldValuesAt(value, path, yield) }
+}
+
+func yieldValuesAt(value gjson.Result, path []string, yield func(gjson.Result) bool) (wantsMore bool) {
 	if len(path) == 0 {
-		return []gjson.Result{value}
+		return yield(value)
 	}
 	if !value.IsArray() {
-		return valuesAt(member(value, path[0]), path[1:])
+		return yieldValuesAt(member(value, path[0]), path[1:], yield)
 	}
-	var found []gjson.Result
-	for position, item := range value.Array() {
-		if strconv.Itoa(position) == path[0] {
-			found = append(found, valuesAt(item, path[1:])...)
+	wanted := positionOf(path[0])
+	wantsMore = true
+	value.ForEach(func(position, item gjson.Result) bool {
+		if int(position.Num) == wanted {
+			wantsMore = yieldValuesAt(item, path[1:], yield)
 		} else if kindOfStored(item) == KindObject {
-			found = append(found, valuesAt(item, path)...)
+			wantsMore = yieldValuesAt(item, path, yield)
 		}
-	}
-	return found
+		return wantsMore
+	})
+	return wantsMore
 }
 
-// matches evaluates the condition on the values found at its path.
-func (c Condition) matches(found []gjson.Result) bool {
-	var members []gjson.Result
-	for _, value := range found {
-		if value.IsArray() {
-			members = append(members, value.Array()...)
-		}
-		if c.Op != ContainedBy {
-			members = append(members, value)
-		}
+// positionOf returns a negative number for a key that is no position in a list.
+func positionOf(key string) int {
+	position, err := strconv.Atoi(key)
+	if err != nil || strconv.Itoa(position) != key {
+		return -1
 	}
-	return c.holds(found, members)
+	return position
 }
 
-// holds evaluates the condition, given the values at its path and those that it compares: the same,
+// holdsAt evaluates a condition on the values found at its path.
+func (e evaluation) holdsAt(c Condition, found storedValues) bool {
+	members := func(yield func(gjson.Result) bool) {
+		stops := func(value gjson.Result) bool { return !yield(value) }
+		some(found, func(value gjson.Result) bool {
+			if value.IsArray() && some(itemsOf(value), stops) {
+				return true
+			}
+			return c.Op != ContainedBy && stops(value)
+		})
+	}
+	return e.holds(c, found, members)
+}
+
+// holds evaluates a condition, given the values at its path and those that it compares: the same,
 // and the members of each that is a list.
-func (c Condition) holds(found, members []gjson.Result) bool {
+func (e evaluation) holds(c Condition, found, members storedValues) bool {
+	if e.isStopped() {
+		return false
+	}
 	listed := func(stored gjson.Result) bool {
-		return slices.ContainsFunc(c.Values, func(value Value) bool { return c.equals(stored, value) })
+		return slices.ContainsFunc(c.Values, func(value Value) bool { return e.isStopped() || c.equals(stored, value) })
 	}
 	held := func(value Value) bool {
-		return slices.ContainsFunc(members, func(stored gjson.Result) bool { return c.equals(stored, value) })
+		return !e.isStopped() && some(members, func(stored gjson.Result) bool { return c.equals(stored, value) })
 	}
 	switch c.Op {
 	case Exists:
-		return slices.ContainsFunc(found, gjson.Result.Exists) == c.Values[0]
+		return some(found, gjson.Result.Exists) == c.Values[0]
 	case Size, ElemMatch:
-		return slices.ContainsFunc(found, c.acceptsList)
+		return some(found, func(stored gjson.Result) bool { return e.acceptsList(c, stored) })
 	case HasType:
-		return slices.ContainsFunc(members, c.hasType)
+		return some(members, c.hasType)
 	case Modulo:
-		return slices.ContainsFunc(members, c.leavesRemainder)
+		return some(members, c.leavesRemainder)
 	case Equal, In:
-		return slices.ContainsFunc(members, listed)
+		return some(members, listed)
 	case NotEqual, NotIn:
-		return !slices.ContainsFunc(members, listed)
+		return !some(members, listed)
 	case ContainedBy:
-		return every(members, listed)
+		return !some(members, func(stored gjson.Result) bool { return !listed(stored) })
 	case ContainsAll:
 		return every(c.Values, held)
 	}
-	return slices.ContainsFunc(members, c.accepts)
+	return some(members, c.accepts)
 }
 
 // accepts evaluates a range or a pattern.

@@ -5,7 +5,6 @@ import (
 	"math"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -19,32 +18,33 @@ import (
 // This file evaluates in memory what filter_nested.go declares.
 
 // acceptsList evaluates [Size] or [ElemMatch] on one value.
-func (c Condition) acceptsList(stored gjson.Result) bool {
+func (e evaluation) acceptsList(c Condition, stored gjson.Result) bool {
 	if !stored.IsArray() {
 		return false
 	}
 	if test, ok := c.Values[0].(Member); ok {
-		return slices.ContainsFunc(stored.Array(), test.admits)
+		return some(itemsOf(stored), func(item gjson.Result) bool { return e.isStopped() || e.admits(test, item) })
 	}
 	least, _ := c.Values[0].(float64)
 	most, _ := c.Values[1].(float64)
-	length := float64(len(stored.Array()))
+	length := stored.Get("#").Num
 	return least <= length && length <= most
 }
 
-func (m Member) admits(item gjson.Result) bool {
+func (e evaluation) admits(m Member, item gjson.Result) bool {
 	if m.Keyed && !item.IsArray() && kindOfStored(item) != KindObject {
 		return false
 	}
+	alone := valuesAt(item, nil)
 	return evaluate(m.Where, func(c Condition) bool {
 		inside := c.Path.Inside
 		switch {
 		case len(inside) > 0:
-			return c.matches(valuesAt(keyOrPosition(item, inside[0]), inside[1:]))
+			return e.holdsAt(c, valuesAt(keyOrPosition(item, inside[0]), inside[1:]))
 		case c.Op == ContainedBy:
-			return c.matches([]gjson.Result{item})
+			return e.holdsAt(c, alone)
 		}
-		return c.holds([]gjson.Result{item}, []gjson.Result{item})
+		return e.holds(c, alone, alone)
 	})
 }
 
@@ -52,12 +52,10 @@ func keyOrPosition(value gjson.Result, key string) gjson.Result {
 	if !value.IsArray() {
 		return member(value, key)
 	}
-	for position, item := range value.Array() {
-		if strconv.Itoa(position) == key {
-			return item
-		}
+	if positionOf(key) < 0 {
+		return gjson.Result{}
 	}
-	return gjson.Result{}
+	return value.Get(key)
 }
 
 // kindOfStored returns the kind of a value in Parse's JSON, or "" if it is missing.
@@ -151,7 +149,8 @@ func (c Condition) equalsOneOf(stored gjson.Result, values []Value) bool {
 }
 
 func (c Condition) equalsList(stored gjson.Result, want List) bool {
-	return stored.IsArray() && slices.EqualFunc(stored.Array(), want, c.equalsOneOf)
+	isAsLong := stored.IsArray() && int(stored.Get("#").Num) == len(want)
+	return isAsLong && slices.EqualFunc(stored.Array(), want, c.equalsOneOf)
 }
 
 func (c Condition) equalsObject(stored gjson.Result, want Object) bool {

@@ -1,19 +1,29 @@
 package security
 
 import (
+	"context"
 	"regexp"
 
 	"github.com/tidwall/gjson"
 )
 
-// Matcher returns a function that evaluates a filter on a row in memory, for readers. It returns nil
-// if the filter takes more than the row, as a sub-query does, or has a pattern that Go cannot run.
-func Matcher(filter Filter) func(Row) bool {
+// RowTest evaluates a filter on a row in memory. It fails only if the context ends.
+type RowTest func(context.Context, Row) (bool, error)
+
+// Matcher returns the test of a filter, for readers. It returns nil if the filter takes more than the row,
+// as a sub-query does, or has a pattern that Go cannot run.
+func Matcher(filter Filter) RowTest {
 	runnable, ok := inMemory(filter)
 	if !ok {
 		return nil
 	}
-	return func(row Row) bool { return matches(runnable, gjson.Parse(string(row))) }
+	return func(ctx context.Context, row Row) (bool, error) {
+		passes := evaluation{done: ctx.Done()}.matches(runnable, gjson.Parse(string(row)))
+		if err := ctx.Err(); err != nil {
+			return false, err
+		}
+		return passes, nil
+	}
 }
 
 // inMemory returns the filter with its patterns compiled, and whether it can be evaluated in memory.

@@ -46,7 +46,7 @@ func SortRows(rows []Row, order []Sort) {
 // valueIn returns what a row sorts by. Of several values, that is the one which comes first.
 func (s Sort) valueIn(row gjson.Result) gjson.Result {
 	var values []gjson.Result
-	for _, found := range valuesAt(member(row, s.Path.Field.Name), s.Path.Inside) {
+	for found := range valuesAt(member(row, s.Path.Field.Name), s.Path.Inside) {
 		if found.IsArray() {
 			values = append(values, found.Array()...)
 		} else {

@@ -59,7 +59,7 @@ func (l TenantLookup) Query(userID string) (Query, error) {
 
 // Tenants returns those that a row names: text, or the ids of pointers.
 func (l TenantLookup) Tenants(row Row) (tenants []string) {
-	for _, value := range member(gjson.Parse(string(row)), l.Tenant.Name).Array() {
+	for value := range itemsOf(member(gjson.Parse(string(row)), l.Tenant.Name)) {
 		if tenant := tenantOf(value); tenant != "" {
 			tenants = append(tenants, tenant)
 		}

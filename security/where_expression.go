@@ -92,7 +92,7 @@ func (p whereParser) lengthExpression(size gjson.Result, op Operator, count floa
 		return nil, errNoList(Size, path)
 	}
 	filter := lengthIs(path, op, count)
-	whenEmpty := func(c Condition) bool { return c.acceptsList(gjson.Parse("[]")) }
+	whenEmpty := func(c Condition) bool { return evaluation{}.acceptsList(c, gjson.Parse("[]")) }
 	isList := lengthIs(path, GreaterOrEqual, 0)
 	if evaluate(filter, whenEmpty) {
 		return Or(filter, Not(isList)), nil

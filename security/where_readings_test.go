@@ -30,7 +30,7 @@ func TestNoSpellingTestsABlankedID(t *testing.T) {
 			if err != nil {
 				continue
 			}
-			matches := Matcher(filter)
+			matches := matcherOf(t, filter)
 			if matches(withCard("k")) != matches(withCard("other")) {
 				t.Errorf("%s tells one blanked pointer from another", where)
 			}

@@ -66,7 +66,7 @@ func TestAPolicyFilterTakesTextAsText(t *testing.T) {
 		principal := Principal{Master: true, Filters: map[string]json.RawMessage{"Order": json.RawMessage(where)}}
 		view := mustView(t, testPolicy.For(testSchema(t, ""), principal), "Order")
 		asCaller, err := view.Where(json.RawMessage(where))
-		if err != nil || !Matcher(asCaller)(row) || view.Admits(row) {
+		if err != nil || !matcherOf(t, asCaller)(row) || view.Admits(row) {
 			t.Errorf("%s must match for a caller and not for policy: %v", where, err)
 		}
 	}
@@ -102,7 +102,7 @@ func FuzzWhere(f *testing.F) {
 		if reached := columnsReached(filter); containsAny(reached, []string{"cost", "email", "ACL"}) {
 			t.Fatalf("the filter reaches %v", reached)
 		}
-		if matches := Matcher(filter); matches != nil && matches(withCard("k")) != matches(withCard("other")) {
+		if matches := matcherOf(t, filter); matches != nil && matches(withCard("k")) != matches(withCard("other")) {
 			t.Fatal("the filter tells one blanked pointer from another")
 		}
 	})

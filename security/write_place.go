@@ -82,6 +82,16 @@ func (p *place) within(contents *Contents) *Contents {
 	return contents.member(p.key)
 }
 
+// isUnlearnt reports whether a bound may have kept the contents from holding the place.
+func (p *place) isUnlearnt(contents *Contents) bool {
+	for at := p; at != nil; at = at.parent {
+		if nearest := at.within(contents); nearest != nil {
+			return nearest.partial && (at != p || len(nearest.kinds) == 0)
+		}
+	}
+	return false
+}
+
 func (p *place) column() string {
 	if p.parent == nil {
 		return p.key

@@ -66,15 +66,19 @@ func (w *Write) addTargets(value *part, held map[Pointer]bool) {
 // pointersWithin returns the pointers at any depth of a value in Parse's form.
 func pointersWithin(value gjson.Result) map[Pointer]bool {
 	found := map[Pointer]bool{}
-	unvisited := []gjson.Result{value}
-	for len(unvisited) > 0 {
-		next := unvisited[0]
-		unvisited = unvisited[1:]
-		if FieldType(member(next, "__type").Str) == TypePointer {
-			found[Pointer{memberText(next, "className"), memberText(next, objectIDField)}] = true
-		} else if next.Type == gjson.JSON {
-			unvisited = append(unvisited, next.Get("@values").Array()...)
-		}
-	}
+	addPointers(found, value, 0)
 	return found
+}
+
+func addPointers(found map[Pointer]bool, value gjson.Result, depth int) {
+	if value.Type != gjson.JSON || depth > maxValueDepth {
+		return
+	}
+	if FieldType(member(value, "__type").Str) == TypePointer {
+		found[Pointer{memberText(value, "className"), memberText(value, objectIDField)}] = true
+		return
+	}
+	for _, inner := range value.ForEach {
+		addPointers(found, inner, depth+1)
+	}
 }

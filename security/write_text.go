@@ -50,6 +50,9 @@ func (w *valueWriter) text(at *place, value gjson.Result) (*part, error) {
 			return nil, err
 		}
 		kinds = kindsOfText(at.within(contents).seen())
+		if others := w.spelledKinds(readings); others != nil && at.isUnlearnt(contents) {
+			return nil, errTwoReadings(at, value.Str, others)
+		}
 	}
 	if built, ok := extjson.Constructed(value.Str); ok && !slices.Equal(kinds, []valueKind{textKind}) {
 		return w.constructed(at, value.Str, built)
@@ -60,6 +63,17 @@ func (w *valueWriter) text(at *place, value gjson.Result) (*part, error) {
 		kinds = slices.DeleteFunc(kinds, isPointerKind)
 	}
 	return w.textAmong(at, value, kinds)
+}
+
+// spelledKinds returns what a string could be other than text, going by its spelling alone.
+func (w *valueWriter) spelledKinds(readings Readings) []valueKind {
+	switch {
+	case readings.IsDate:
+		return []valueKind{dateKind}
+	case w.access.knows(readings.Pointer.Class) && !w.access.Conceals(readings.Pointer.Class):
+		return []valueKind{{Type: TypePointer, Class: readings.Pointer.Class}}
+	}
+	return nil
 }
 
 // heldReadings returns the different values at a place that a string can stand for.

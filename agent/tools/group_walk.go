@@ -3,6 +3,7 @@ package tools
 import (
 	"context"
 	"math"
+	"slices"
 
 	"github.com/tidwall/gjson"
 
@@ -158,39 +159,53 @@ func (w *walker) walk(ctx context.Context, rows rowSet) error {
 	w.rows = rows
 	w.keysOfRow = 0
 	clear(w.counted)
-	if err := w.choose(0); err != nil {
+	if err := w.choose(ctx, 0); err != nil {
 		return err
 	}
 	return ctx.Err()
 }
 
 // choose goes through every choice of one member from each list that spreads, from this place on.
-func (w *walker) choose(index int) error {
+func (w *walker) choose(ctx context.Context, index int) error {
 	if index == len(w.places) {
-		return w.addChoice()
+		return w.addChoice(ctx)
 	}
 	at := w.places[index]
 	if !at.onKeyPath {
-		return w.choose(index + 1)
+		return w.choose(ctx, index+1)
 	}
 	value := w.valueIn(w.holderOf(at), at)
 	w.whole[index] = value
 	w.note(at, value)
 	if !at.spreads || !value.IsArray() && !at.isList {
 		w.chosen[index] = value
-		return w.choose(index + 1)
+		return w.choose(ctx, index+1)
 	}
-	for _, member := range value.Array() {
-		if !member.IsObject() && !w.isFlattened(at) {
-			// Only an object has parts.
-			continue
-		}
+	members := value.Array()
+	if !w.isFlattened(at) {
+		// Only an object has parts.
+		members = slices.DeleteFunc(members, func(member gjson.Result) bool { return !member.IsObject() })
+	}
+	if len(members) == 0 {
+		// The choices so far make no key, but took the work of one.
+		return w.countKey(ctx)
+	}
+	for _, member := range members {
 		w.chosen[index] = member
-		if err := w.choose(index + 1); err != nil {
+		if err := w.choose(ctx, index+1); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (w *walker) countKey(ctx context.Context) error {
+	w.keysOfRow++
+	if w.keysOfRow > maxKeysOfRow {
+		return security.Errorf(security.InvalidQuery,
+			"The lists of one row make more than %d keys. Group by the parts of one list at a time.", maxKeysOfRow)
+	}
+	return ctx.Err()
 }
 
 func (w *walker) isFlattened(at *place) bool {
@@ -227,11 +242,9 @@ func (w *walker) note(at *place, value gjson.Result) {
 }
 
 // addChoice adds the rows to the group that the chosen members make.
-func (w *walker) addChoice() error {
-	w.keysOfRow++
-	if w.keysOfRow > maxKeysOfRow {
-		return security.Errorf(security.InvalidQuery,
-			"The lists of one row make more than %d keys. Group by the parts of one list at a time.", maxKeysOfRow)
+func (w *walker) addChoice(ctx context.Context) error {
+	if err := w.countKey(ctx); err != nil {
+		return err
 	}
 	keys := make([]gjson.Result, len(w.keys))
 	for i := range w.keys {

@@ -109,7 +109,7 @@ type Field struct {
 	// Linked and Unlinked are the ids that a Relation gained and lost.
 	Linked   []string `json:"linked,omitempty"`
 	Unlinked []string `json:"unlinked,omitempty"`
-	// IsUnread marks a Relation whose members could not be read.
+	// IsUnread marks a Relation whose members could not be read, or a value that was too large to keep.
 	IsUnread bool `json:"is_unread,omitempty"`
 }
 

@@ -74,8 +74,9 @@ var (
 	Chunks    = Use{fault.InvalidArgument, "Lower chunk_overlap, max_chunks_per_document or k."}
 	Columns   = Use{fault.InvalidArgument, "A list or Object that it edits already holds too many values. " +
 		"Leave that field out, or edit it in the app."}
-	Filter = Use{fault.InvalidQuery, "Its filter or order has to read too much. Narrow where and its sub-queries."}
-	Groups = Use{fault.InvalidQuery, "The different values are too many or too large to group. " +
+	Filter   = Use{fault.InvalidQuery, "Its filter or order has to read too much. Narrow where and its sub-queries."}
+	Pipeline = Use{fault.InvalidQuery, "Use fewer and shorter paths inside Objects, and fewer lists of constants."}
+	Groups   = Use{fault.InvalidQuery, "The different values are too many or too large to group. " +
 		"Narrow where, for instance to a range of createdAt."}
 )
 
@@ -151,6 +152,14 @@ func Keep(ctx context.Context, use Use, n int) error {
 		return nil
 	}
 	return p.add(use, n)
+}
+
+// Reuse lets n bytes that [Keep] has counted serve what the call builds next.
+func Reuse(ctx context.Context, n int) {
+	if p := poolOf(ctx); p != nil {
+		// To shrink never fails.
+		_ = p.add(Rows, -n)
+	}
 }
 
 // KeepFilter counts n bytes that go into a query, such as what a sub-query found, until the [Mark] that

@@ -150,7 +150,11 @@ func inMemory(t *testing.T, r route, rows []security.Row, where string) string {
 	q, err := r.query(t, call{class: "Mixed", where: where})
 	harness.Check(t, err)
 	matches := security.Matcher(q.Where)
-	return idsOf(slices.DeleteFunc(slices.Clone(rows), func(row security.Row) bool { return !matches(row) }))
+	return idsOf(slices.DeleteFunc(slices.Clone(rows), func(row security.Row) bool {
+		passes, err := matches(t.Context(), row)
+		harness.Check(t, err)
+		return !passes
+	}))
 }
 
 func storedRows(t *testing.T, r route) []security.Row {

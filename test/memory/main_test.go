@@ -60,6 +60,7 @@ var sharedApp = harness.Shared(func(tb testing.TB) *harness.App {
 		stack.Class{Name: "Grown", Fields: stack.Fields{
 			"list": stack.Array, "map": stack.ObjectField, "n": stack.Number,
 		}},
+		stack.Class{Name: "Unread", Fields: stack.Fields{"list": stack.Array, "n": stack.Number}},
 		stack.Class{Name: "Branched", Fields: stack.Fields{"a": stack.ObjectField, "b": stack.ObjectField}},
 		stack.Class{Name: "Holder", Fields: stack.Fields{
 			"plain": stack.PointerTo("Plain"), "escaped": stack.PointerTo("Escaped"), "many": stack.Array,
@@ -114,6 +115,8 @@ type server struct {
 	agent      *agent.Agent
 	controller *load.Controller
 	isDirect   bool
+	// approver, if set, is asked about each change.
+	approver agent.Approver
 }
 
 // patientTools keeps slow cores from ending a large read, since these tests are about its size.
@@ -137,6 +140,7 @@ func newServer(t *testing.T, mongoURI string, limit int64) server {
 	}
 	config.Policy.Classes = map[string]security.ClassPolicy{
 		"Secret": {CanonicalFilter: json.RawMessage(`{"org": "ours"}`)},
+		"Unread": {Fields: []string{"n"}, WritableFields: []string{"list"}},
 		"Small": {Methods: []security.Method{
 			{Name: "peek", Function: "blurt", Permission: "readonly"},
 			{Name: "poke", Function: "blurt", Permission: "write"},
@@ -173,7 +177,10 @@ var owners atomic.Int64
 func (s server) try(t *testing.T, owner, tool, arguments string) (gjson.Result, error) {
 	ctx, ticket := s.controller.Open(t.Context(), owner, nil)
 	defer ticket.Close()
-	result, err := s.agent.Execute(ctx, agent.Request{Tool: tool, Arguments: json.RawMessage("{" + arguments + "}")})
+	result, err := s.agent.Execute(ctx, agent.Request{
+		Tool: tool, Arguments: json.RawMessage("{" + arguments + "}"),
+		Approver: s.approver, RequireApproval: s.approver != nil,
+	})
 	if left := ticket.Charged(); left != 0 {
 		t.Errorf("%s left %d bytes charged", tool, left)
 	}

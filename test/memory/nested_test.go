@@ -1,11 +1,13 @@
 package memory
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
 	"github.com/parse-mcp/caddy-parse-mcp/test/harness"
 )
@@ -103,14 +105,53 @@ func TestANewValueCountsForEachOfItsLevels(t *testing.T) {
 	}
 }
 
-func TestAnUndoCountsAValueThatHasGrownSince(t *testing.T) {
+func TestAnApprovedChangeCountsOnce(t *testing.T) {
+	s := newServer(t, "", defaultLimit)
+	s.approver = func(context.Context, agent.Proposal) agent.Verdict { return agent.Verdict{Outcome: agent.Approved} }
+	numbers := grownColumns[0]
+	s.call(t, "update_object", updating(numbers.store(t, numbers.fits), addItem))
+}
+
+func TestAnUndoLeavesAloneAValueThatHasGrownSince(t *testing.T) {
 	s := newServer(t, sharedApp(t).DatabaseURI, defaultLimit)
 	numbers := grownColumns[0]
-	id := numbers.store(t, 1)
-	change := s.call(t, "update_object", updating(id, addItem)).Get("change_id").Raw
+	ids := []string{numbers.store(t, 1), numbers.store(t, 1), numbers.store(t, 1)}
+	many := fmt.Sprintf(`"class_name": "Grown", "where": {"objectId": {"$in": [%q, %q, %q]}}, "data": %s`,
+		ids[0], ids[1], ids[2], addItem)
+	change := s.call(t, "update_objects", many).Get("change_id").Raw
 	grown := stack.Object{"list": json.RawMessage(numbers.value(5 * numbers.fits))}
-	harness.Check(t, sharedApp(t).Master().Update(t.Context(), "Grown", id, grown))
-	s.wantRefused(t, "undo_change", `"change_id": `+change, "already holds too many values")
+	harness.Check(t, sharedApp(t).Master().Update(t.Context(), "Grown", ids[1], grown))
+	used := s.measure(func() {
+		got := s.call(t, "undo_change", `"change_id": `+change)
+		if got.Get("changed").Int() != 2 || !strings.Contains(got.Raw, ids[1]) {
+			t.Errorf("got %s", got.Raw)
+		}
+	})
+	if used.live > 24*mebibyte {
+		t.Error(used)
+	}
+}
+
+func TestALargeValueThatTheCallerCannotReadIsEditedUnread(t *testing.T) {
+	s := newServer(t, sharedApp(t).DatabaseURI, defaultLimit)
+	id := sharedApp(t).Create(t, "Unread", stack.Object{"list": make([]int, 400_000)})[0]
+	used := s.measure(func() {
+		s.call(t, "update_object", fmt.Sprintf(`"class_name": "Unread", "object_id": %q, "data": %s`, id, addItem))
+	})
+	if used.live > 24*mebibyte {
+		t.Error(used)
+	}
+}
+
+func TestAListThatLeadsToNoKeyIsBounded(t *testing.T) {
+	list := "[" + joined(20, `{"x":%d}`) + "]"
+	value := fmt.Sprintf(`{"a":%[1]s,"b":%[1]s,"c":%[1]s,"d":%[1]s,"e":[]}`, list)
+	id := sharedApp(t).Create(t, "Grown", stack.Object{"map": json.RawMessage(value)})[0]
+	_, err := newServer(t, "", defaultLimit).try(t, newOwner(), "group_by", `"class_name": "Grown", `+
+		`"field": ["map.a.x", "map.b.x", "map.c.x", "map.d.x", "map.e.x"], "where": {"objectId": "`+id+`"}`)
+	if err == nil || !strings.Contains(err.Error(), "one list at a time") {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestWhatIsLearntOfAColumnIsBounded(t *testing.T) {
@@ -123,6 +164,11 @@ func TestWhatIsLearntOfAColumnIsBounded(t *testing.T) {
 		t.Log(used)
 		if used.live > 16*mebibyte || !strings.Contains(schema, "{n: Number}") || !strings.Contains(schema, "…}") {
 			t.Errorf("%v: %s", used, schema)
+		}
+		_, err := s.try(t, newOwner(), "create_object",
+			`"class_name": "Branched", "data": {"a": {"k99": {"due": "2027-01-01T00:00:00.000Z"}}}`)
+		if err == nil || !strings.Contains(err.Error(), "does not settle the type") {
+			t.Errorf("a date where nothing could be learnt: got %v", err)
 		}
 	})
 }

@@ -122,13 +122,19 @@ func (r renderer) judged(ctx context.Context, c security.Condition, possible sec
 	command := r.client.findCommand(view.Class(), filter, projection(view, []string{c.Path.Field.Name})...)
 	var ids []string
 	read := 0
+	var stopped error
 	err = r.client.eachRow(ctx, view, command, func(_ bson.Raw, row security.Row) bool {
-		if matches(row) {
+		var passes bool
+		passes, stopped = matches(ctx, row)
+		if passes {
 			ids = append(ids, strings.Clone(row.ID()))
 		}
 		read++
-		return read <= maxFoundValues
+		return stopped == nil && read <= maxFoundValues
 	})
+	if stopped != nil {
+		return nil, failure(ctx, stopped)
+	}
 	if read > maxFoundValues {
 		return nil, fault.Errorf(fault.InvalidQuery,
 			"More than %d rows of %s would have to be read to compare %s. Filter on another field.",

@@ -122,7 +122,7 @@ func (r Reader) findDatabase(ctx context.Context, q security.Query) (int32, erro
 }
 
 // matcherOf returns the test of a query's judged part, if there is one and its rows come as stored.
-func (r Reader) matcherOf(ctx context.Context, parts divided) func(security.Row) bool {
+func (r Reader) matcherOf(ctx context.Context, parts divided) security.RowTest {
 	if parts.judged == nil || r.client.Triggers(ctx, parts.query.View.Class()).Any() {
 		return nil
 	}
@@ -137,7 +137,7 @@ func mayJudgeAsRead(q security.Query, params url.Values) bool {
 
 // findJudged yields the rows of the wider filter that pass in memory.
 func (r Reader) findJudged(
-	ctx context.Context, parts divided, params url.Values, matches func(security.Row) bool, yield rowFunc,
+	ctx context.Context, parts divided, params url.Values, matches security.RowTest, yield rowFunc,
 ) error {
 	q := parts.query
 	s, err := r.searchWhere(ctx, q, parts.wider(), params)
@@ -151,8 +151,11 @@ func (r Reader) findJudged(
 	give := upTo(q.Limit, yield)
 	want := min(q.Skip, everyRow-q.Limit) + q.Limit
 	return r.eachRestored(ctx, s, q.View, want, func(row security.Row) (bool, error) {
+		passes, err := matches(ctx, row)
 		switch {
-		case !matches(row):
+		case err != nil:
+			return false, err
+		case !passes:
 			failed++
 		case toSkip > 0:
 			toSkip--
@@ -167,13 +170,14 @@ func (r Reader) findJudged(
 }
 
 // countJudged adds the doubtful rows that pass to Parse Server's count of the certain ones.
-func (r Reader) countJudged(ctx context.Context, parts divided, matches func(security.Row) bool) (int64, error) {
+func (r Reader) countJudged(ctx context.Context, parts divided, matches security.RowTest) (int64, error) {
 	var passed int64
 	err := r.eachDoubtful(ctx, parts, func(row security.Row) error {
-		if matches(row) {
+		passes, err := matches(ctx, row)
+		if passes {
 			passed++
 		}
-		return nil
+		return err
 	})
 	certain := security.And(parts.sent, parts.enclosed.Certain)
 	if err != nil || security.MatchesNothing(certain) {
@@ -258,7 +262,7 @@ func checkNoneDoubtful(ctx context.Context, doubtful search, columns string) err
 
 // verdicts lists the doubtful rows that meet one condition.
 type verdicts struct {
-	matches func(security.Row) bool
+	matches security.RowTest
 	ids     []string
 }
 
@@ -315,7 +319,11 @@ func (r Reader) judgeEach(ctx context.Context, parts divided, all []*verdicts) e
 		id := strings.Clone(row.ID())
 		before := size
 		for _, condition := range all {
-			if condition.matches(row) {
+			passes, err := condition.matches(ctx, row)
+			if err != nil {
+				return err
+			}
+			if passes {
 				condition.ids = append(condition.ids, id)
 				size += len(id) + len(`"",`)
 			}

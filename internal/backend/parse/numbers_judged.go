@@ -48,8 +48,11 @@ func (w numberWriter) judgeDecimals(
 		return nil, err
 	}
 	found, err := w.judge(ctx, compare(path, op, values...), doubtful, func(row security.Row) {
-		sawRounded = sawRounded || showsRounded(row)
-		sawUnsure = sawUnsure || showsUnsure(row)
+		// These fail only with the context, and then so does the judging of the row.
+		isRounded, _ := showsRounded(ctx, row)
+		isUnsure, _ := showsUnsure(ctx, row)
+		sawRounded = sawRounded || isRounded
+		sawUnsure = sawUnsure || isUnsure
 	})
 	if err == nil && unsure != nil && (sawRounded || !sawUnsure) {
 		first, _ := unsure[0].(security.Decimal)
@@ -66,7 +69,7 @@ func (w numberWriter) judge(
 	column := test.Path.Field.Name
 	// They have a count of their own in the budget.
 	doubtful.budget = nil
-	passes := security.Matcher(test)
+	matches := security.Matcher(test)
 	var ids []string
 	err := w.reader.readDoubtful(ctx, doubtful, view, column, func(row security.Row) error {
 		if !w.reader.budget.spendOnNumbers() {
@@ -75,8 +78,9 @@ func (w numberWriter) judge(
 		if see != nil {
 			see(row)
 		}
-		if !passes(row) {
-			return nil
+		passes, err := matches(ctx, row)
+		if !passes {
+			return err
 		}
 		ids = append(ids, strings.Clone(row.ID()))
 		return load.KeepFilter(ctx, load.IDBytes+listCopies*len(row.ID()))

@@ -16,7 +16,7 @@ type screen struct {
 	search
 	view *security.View
 	// matches evaluates the caller's filter on a row. It is nil if that takes more than the row.
-	matches func(security.Row) bool
+	matches security.RowTest
 	// tested is set once replaced is known.
 	tested, replaced bool
 }
@@ -25,10 +25,21 @@ func newScreen(s search, q security.Query) *screen {
 	return &screen{search: s, view: q.View, matches: security.Matcher(q.Where), tested: !s.triggers.Before}
 }
 
+// passesFilter is false if that cannot be told from the row.
+func (s *screen) passesFilter(ctx context.Context, row security.Row) (bool, error) {
+	if s.matches == nil {
+		return false, nil
+	}
+	return s.matches(ctx, row)
+}
+
 // admits reports whether a row that Parse Server gave belongs in the answer.
 func (s *screen) admits(ctx context.Context, row security.Row) (bool, error) {
 	inView := s.view.Admits(row)
-	inFilter := s.matches != nil && s.matches(row)
+	inFilter, err := s.passesFilter(ctx, row)
+	if err != nil {
+		return false, err
+	}
 	if inView && inFilter && showsNarrowing(s.view, s.triggers) {
 		return true, nil
 	}

@@ -61,6 +61,9 @@ func (c *compiler) operands(in scope, items []gjson.Result) ([]operand, error) {
 	for i, item := range items {
 		constant, ok := in.constantIn(item)
 		if ok {
+			if err := c.growByConstant(constant); err != nil {
+				return nil, err
+			}
 			operands[i].constant = constant
 			continue
 		}

@@ -91,6 +91,14 @@ func (m *meaning) addSpan(span calendar.Span) {
 
 // meaningOf reads a constant by the shape of what it is compared with.
 func (c *compiler) meaningOf(like *shape, written gjson.Result) (meaning, error) {
+	m, err := c.readMeaning(like, written)
+	if err != nil {
+		return meaning{}, err
+	}
+	return m, c.growByMeaning(m)
+}
+
+func (c *compiler) readMeaning(like *shape, written gjson.Result) (meaning, error) {
 	value := unwrap(written)
 	if isDate(value) && !like.is(security.TypeString) || like.is(security.TypeDate) {
 		if span, ok := calendar.Read(textBesideDate(value), c.access.Now()); ok {

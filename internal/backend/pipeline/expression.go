@@ -13,6 +13,9 @@ import (
 
 // expression compiles an aggregation expression, and returns what is known of its value.
 func (c *compiler) expression(in scope, written gjson.Result) (any, *shape, error) {
+	if c.overgrown != nil {
+		return nil, nil, c.overgrown
+	}
 	if isReference(written) {
 		return c.reference(in, written.Str)
 	}
@@ -186,6 +189,9 @@ func (c *compiler) operator(in scope, name string, argument gjson.Result) (any, 
 	items := []gjson.Result{argument}
 	if argument.IsArray() {
 		items = argument.Array()
+	}
+	if name == "$mergeObjects" && len(items) > maxKeys {
+		return nil, nil, blocked("$mergeObjects takes at most %d objects.", maxKeys)
 	}
 	list, shapes, err := c.expressions(in, items)
 	if err != nil {

@@ -55,6 +55,9 @@ func referenceTo(variable string, segments []string) string {
 // valueAt returns the expression for the value at a route that starts at a variable.
 func (c *compiler) valueAt(variable string, r route) any {
 	if r.endsInHabit() {
+		if c.grow(segmentBytes) != nil {
+			return nil
+		}
 		parent, key := r.last()
 		if key == lengthKey {
 			return let("parent", c.valueAt(variable, parent), c.lengthOf("$$parent", parent))
@@ -141,6 +144,9 @@ func (f *flow) guard(r route) {
 // failIntoPointer returns an expression that fails if the unknown part of a route asks a pointer for
 // one of its row's fields. It returns nil if no part of the route could.
 func (c *compiler) failIntoPointer(holder string, r route) bson.D {
+	if c.grow((len(r.segments)-r.known)*segmentBytes) != nil {
+		return nil
+	}
 	var failure bson.D
 	for i := len(r.segments) - 1; i >= r.known; i-- {
 		key := r.segments[i]

@@ -79,6 +79,9 @@ func (c *compiler) search(wanted, list operand) (sought, searched any, err error
 }
 
 func (c *compiler) searchConstants(wanted operand, constants []gjson.Result) (sought, searched any, err error) {
+	if err := c.grow(len(constants) * testBytes); err != nil {
+		return nil, nil, err
+	}
 	wanted, err = c.settle(wanted)
 	if err != nil {
 		return nil, nil, err
@@ -111,6 +114,9 @@ func (c *compiler) indexOf(in scope, operator string, items []gjson.Result) (any
 // sets compiles an operator over sets. Text in any of them is first replaced by the dates and pointers
 // of the others that it stands for.
 func (c *compiler) sets(in scope, operator string, items []gjson.Result) (any, *shape, error) {
+	if err := c.grow(len(items) * setBytes); err != nil {
+		return nil, nil, err
+	}
 	sets, err := c.operands(in, items)
 	if err != nil {
 		return nil, nil, err
@@ -145,6 +151,9 @@ func (c *compiler) sets(in scope, operator string, items []gjson.Result) (any, *
 
 // constantSet returns a list of constants as written, and with each replaced by what it stands for in $$typed.
 func (c *compiler) constantSet(like *shape, constants []gjson.Result) (written, replaced any, err error) {
+	if err := c.grow(len(constants) * testBytes); err != nil {
+		return nil, nil, err
+	}
 	meanings, err := c.meaningsBeside(like, constants)
 	if err != nil {
 		return nil, nil, err

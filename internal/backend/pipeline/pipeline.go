@@ -114,7 +114,7 @@ func compile(ctx context.Context, db Database, request Request, supplies []*supp
 	if err != nil {
 		return nil, err
 	}
-	if err := c.patterns.Err(); err != nil {
+	if err := c.exceeded(); err != nil {
 		return nil, err
 	}
 	f.doc.need()
@@ -147,7 +147,17 @@ type compiler struct {
 	failures []func(detail string) error
 	// terms counts the tests that constants have grown into.
 	terms int
+	// overgrown is the first failure of [compiler.grow].
+	overgrown error
 	budget
+}
+
+// exceeded returns the error of a bound that was passed where none could be returned.
+func (c *compiler) exceeded() error {
+	if c.overgrown != nil {
+		return c.overgrown
+	}
+	return c.patterns.Err()
 }
 
 // flow is one pipeline, as far as it is compiled.
@@ -201,7 +211,7 @@ func (f *flow) add(stages []stage) error {
 		if err := compileStage(f, s.spec); err != nil {
 			return err
 		}
-		if err := f.patterns.Err(); err != nil {
+		if err := f.exceeded(); err != nil {
 			return err
 		}
 		guards, err := f.bounded(before, previous, stages[i:])

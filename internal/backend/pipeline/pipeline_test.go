@@ -39,7 +39,7 @@ func scopedClass(filter security.Filter) (class string) {
 	return class
 }
 
-func compileOnOrder(tb testing.TB, stages string) (*Plan, error) {
+func orderView(tb testing.TB) *security.View {
 	tb.Helper()
 	fields := []security.Field{
 		{Name: "objectId", Type: security.TypeString},
@@ -69,8 +69,13 @@ func compileOnOrder(tb testing.TB, stages string) (*Plan, error) {
 	if err != nil {
 		tb.Fatal(err)
 	}
+	return view
+}
+
+func compileOnOrder(tb testing.TB, stages string) (*Plan, error) {
+	tb.Helper()
 	return Compile(tb.Context(), scopeMarker{}, Request{
-		View:   view,
+		View:   orderView(tb),
 		Stages: json.RawMessage(stages),
 	})
 }

@@ -52,7 +52,7 @@ func equals(on subject, wanted alternatives) bson.D {
 // spend counts terms, and reports whether they may still be written. [compiler.checkTerms] has the error.
 func (c *compiler) spend(terms int) bool {
 	c.terms += terms
-	return c.terms <= maxTerms
+	return c.terms <= maxTerms && c.grow(terms*termBytes) == nil
 }
 
 func (c *compiler) checkTerms() error {
@@ -60,7 +60,7 @@ func (c *compiler) checkTerms() error {
 		return blocked("The pipeline compares lists and Objects with too many values. " +
 			"Use fewer, or $unwind first and test a shorter path.")
 	}
-	return nil
+	return c.overgrown
 }
 
 // field is the subject at a path.
@@ -126,6 +126,9 @@ func (f field) onOne(size int, test func(rest field) bson.D) bson.D {
 }
 
 func (f field) during(spans []calendar.Span) bson.D {
+	if f.grow(len(spans)*len(f.segments)*testBytes) != nil {
+		return nil
+	}
 	return f.onOne(2*len(spans), func(rest field) bson.D {
 		var tests []bson.D
 		for _, span := range spans {
