@@ -3,7 +3,6 @@ package security
 import (
 	"cmp"
 	"encoding/base64"
-	"iter"
 	"slices"
 	"strconv"
 	"time"
@@ -44,7 +43,7 @@ func (e evaluation) matches(filter Filter, row gjson.Result) bool {
 		if other, ok := c.OtherColumn(); ok {
 			return c.comparesColumns(column, member(row, other.Field.Name))
 		}
-		return e.holdsAt(c, valuesAt(column, c.Path.Inside))
+		return e.holds(c, subject{value: column, path: c.Path.Inside})
 	})
 }
 
@@ -76,52 +75,38 @@ func every[T any](items []T, test func(T) bool) bool {
 	return true
 }
 
-// storedValues are some of a row's values. They can be gone through more than once.
-type storedValues = iter.Seq[gjson.Result]
-
-func some(values storedValues, test func(gjson.Result) bool) bool {
-	for value := range values {
-		if test(value) {
+// someItem reports whether a member of a list passes the test.
+func someItem(list gjson.Result, test func(gjson.Result) bool) bool {
+	for _, item := range list.ForEach {
+		if test(item) {
 			return true
 		}
 	}
 	return false
 }
 
-// itemsOf is [gjson.Result.Array], one at a time.
-func itemsOf(value gjson.Result) storedValues {
-	return func(yield func(gjson.Result) bool) {
-		if value.IsArray() {
-			value.ForEach(func(_, item gjson.Result) bool { return yield(item) })
-		} else if value.Type != gjson.Null {
-			yield(value)
-		}
-	}
-}
-
-// valuesAt follows a path as MongoDB does, through every member of an array on the way.
-func valuesAt(value gjson.Result, path []string) storedValues {
-	return func(yield func(gjson.Result) bool) { yieldValuesAt(value, path, yield) }
-}
-
-func yieldValuesAt(value gjson.Result, path []string, yield func(gjson.Result) bool) (wantsMore bool) {
+// someAt reports whether a value at a path passes the test. It follows the path as MongoDB does,
+// through every member of an array on the way.
+func someAt(value gjson.Result, path []string, test func(gjson.Result) bool) bool {
 	if len(path) == 0 {
-		return yield(value)
+		return test(value)
 	}
 	if !value.IsArray() {
-		return yieldValuesAt(member(value, path[0]), path[1:], yield)
+		return someAt(member(value, path[0]), path[1:], test)
 	}
 	wanted := positionOf(path[0])
-	wantsMore = true
-	value.ForEach(func(position, item gjson.Result) bool {
+	for position, item := range value.ForEach {
+		var passes bool
 		if int(position.Num) == wanted {
-			wantsMore = yieldValuesAt(item, path[1:], yield)
+			passes = someAt(item, path[1:], test)
 		} else if kindOfStored(item) == KindObject {
-			wantsMore = yieldValuesAt(item, path, yield)
+			passes = someAt(item, path, test)
 		}
-		return wantsMore
-	})
-	return wantsMore
+		if passes {
+			return true
+		}
+	}
+	return false
 }
 
 // positionOf returns a negative number for a key that is no position in a list.
@@ -133,23 +118,27 @@ func positionOf(key string) int {
 	return position
 }
 
-// holdsAt evaluates a condition on the values found at its path.
-func (e evaluation) holdsAt(c Condition, found storedValues) bool {
-	members := func(yield func(gjson.Result) bool) {
-		stops := func(value gjson.Result) bool { return !yield(value) }
-		some(found, func(value gjson.Result) bool {
-			if value.IsArray() && some(itemsOf(value), stops) {
-				return true
-			}
-			return c.Op != ContainedBy && stops(value)
-		})
-	}
-	return e.holds(c, found, members)
+// A subject is what a condition is about: the values at a path in a stored value.
+type subject struct {
+	value gjson.Result
+	path  []string
+	// isWhole keeps a list from being compared by its members.
+	isWhole bool
 }
 
-// holds evaluates a condition, given the values at its path and those that it compares: the same,
-// and the members of each that is a list.
-func (e evaluation) holds(c Condition, found, members storedValues) bool {
+func (s subject) someValue(test func(gjson.Result) bool) bool { return someAt(s.value, s.path, test) }
+
+// someCompared tests what an operator compares: the values, and the members of each that is a list.
+func (s subject) someCompared(op Operator, test func(gjson.Result) bool) bool {
+	return s.someValue(func(value gjson.Result) bool {
+		if !s.isWhole && value.IsArray() && someItem(value, test) {
+			return true
+		}
+		return op != ContainedBy && test(value)
+	})
+}
+
+func (e evaluation) holds(c Condition, s subject) bool {
 	if e.isStopped() {
 		return false
 	}
@@ -157,27 +146,28 @@ func (e evaluation) holds(c Condition, found, members storedValues) bool {
 		return slices.ContainsFunc(c.Values, func(value Value) bool { return e.isStopped() || c.equals(stored, value) })
 	}
 	held := func(value Value) bool {
-		return !e.isStopped() && some(members, func(stored gjson.Result) bool { return c.equals(stored, value) })
+		equals := func(stored gjson.Result) bool { return c.equals(stored, value) }
+		return !e.isStopped() && s.someCompared(c.Op, equals)
 	}
 	switch c.Op {
 	case Exists:
-		return some(found, gjson.Result.Exists) == c.Values[0]
+		return s.someValue(gjson.Result.Exists) == c.Values[0]
 	case Size, ElemMatch:
-		return some(found, func(stored gjson.Result) bool { return e.acceptsList(c, stored) })
+		return s.someValue(func(stored gjson.Result) bool { return e.acceptsList(c, stored) })
 	case HasType:
-		return some(members, c.hasType)
+		return s.someCompared(c.Op, c.hasType)
 	case Modulo:
-		return some(members, c.leavesRemainder)
+		return s.someCompared(c.Op, c.leavesRemainder)
 	case Equal, In:
-		return some(members, listed)
+		return s.someCompared(c.Op, listed)
 	case NotEqual, NotIn:
-		return !some(members, listed)
+		return !s.someCompared(c.Op, listed)
 	case ContainedBy:
-		return !some(members, func(stored gjson.Result) bool { return !listed(stored) })
+		return !s.someCompared(c.Op, func(stored gjson.Result) bool { return !listed(stored) })
 	case ContainsAll:
 		return every(c.Values, held)
 	}
-	return some(members, c.accepts)
+	return s.someCompared(c.Op, c.accepts)
 }
 
 // accepts evaluates a range or a pattern.

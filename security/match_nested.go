@@ -23,7 +23,7 @@ func (e evaluation) acceptsList(c Condition, stored gjson.Result) bool {
 		return false
 	}
 	if test, ok := c.Values[0].(Member); ok {
-		return some(itemsOf(stored), func(item gjson.Result) bool { return e.isStopped() || e.admits(test, item) })
+		return someItem(stored, func(item gjson.Result) bool { return e.isStopped() || e.admits(test, item) })
 	}
 	least, _ := c.Values[0].(float64)
 	most, _ := c.Values[1].(float64)
@@ -35,16 +35,11 @@ func (e evaluation) admits(m Member, item gjson.Result) bool {
 	if m.Keyed && !item.IsArray() && kindOfStored(item) != KindObject {
 		return false
 	}
-	alone := valuesAt(item, nil)
 	return evaluate(m.Where, func(c Condition) bool {
-		inside := c.Path.Inside
-		switch {
-		case len(inside) > 0:
-			return e.holdsAt(c, valuesAt(keyOrPosition(item, inside[0]), inside[1:]))
-		case c.Op == ContainedBy:
-			return e.holdsAt(c, alone)
+		if inside := c.Path.Inside; len(inside) > 0 {
+			return e.holds(c, subject{value: keyOrPosition(item, inside[0]), path: inside[1:]})
 		}
-		return e.holds(c, alone, alone)
+		return e.holds(c, subject{value: item, isWhole: c.Op != ContainedBy})
 	})
 }
 

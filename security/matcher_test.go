@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/tidwall/gjson"
 )
 
 // matcherOf is [Matcher] for a test that does not end it.
@@ -31,6 +34,14 @@ func rowOf(members int, member string) Row {
 	return Row(`{"list": [` + strings.Repeat(member+",", members-1) + member + "]}")
 }
 
+func bytesAllocatedBy(work func()) uint64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	work()
+	runtime.ReadMemStats(&after)
+	return after.TotalAlloc - before.TotalAlloc
+}
+
 func TestMatchingCopiesNoList(t *testing.T) {
 	row := rowOf(100_000, `{"a":0}`)
 	for _, c := range []Condition{
@@ -38,11 +49,9 @@ func TestMatchingCopiesNoList(t *testing.T) {
 		{listPath.Below("a"), NotEqual, []Value{true}},
 		{listPath, Size, []Value{1.0, 1e6}},
 	} {
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		passes := matcherOf(t, c)(row)
-		runtime.ReadMemStats(&after)
-		if allocated := after.TotalAlloc - before.TotalAlloc; !passes || allocated > 4<<20 {
+		var passes bool
+		allocated := bytesAllocatedBy(func() { passes = matcherOf(t, c)(row) })
+		if !passes || allocated > 4<<20 {
 			t.Errorf("%v: got %t, and %d bytes were allocated", c, passes, allocated)
 		}
 	}
@@ -62,6 +71,25 @@ func TestMatchingEndsWithItsCaller(t *testing.T) {
 		cancel()
 		if passes || !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("%s: got %t, %v", c.Op, passes, err)
+		}
+	}
+}
+
+func TestSortingCopiesNoList(t *testing.T) {
+	rows := []Row{rowOf(100_000, "2"), `{"list": [3, 1]}`}
+	want := []Row{rows[1], rows[0]}
+	allocated := bytesAllocatedBy(func() { SortRows(rows, []Sort{{Path: listPath}}) })
+	if !slices.Equal(rows, want) || allocated > 4<<20 {
+		t.Errorf("%.20s came first, and %d bytes were allocated", rows[0], allocated)
+	}
+}
+
+func BenchmarkMatches(b *testing.B) {
+	tenant := Condition{Path{Field: Field{Name: "org", Type: TypeString}}, In, []Value{"north"}}
+	row := gjson.Parse(`{"objectId":"a1","title":"A title","org":"north"}`)
+	for b.Loop() {
+		if !matches(tenant, row) {
+			b.Fatal("the row did not match")
 		}
 	}
 }

@@ -45,21 +45,29 @@ func SortRows(rows []Row, order []Sort) {
 
 // valueIn returns what a row sorts by. Of several values, that is the one which comes first.
 func (s Sort) valueIn(row gjson.Result) gjson.Result {
-	var values []gjson.Result
-	for found := range valuesAt(member(row, s.Path.Field.Name), s.Path.Inside) {
-		if found.IsArray() {
-			values = append(values, found.Array()...)
-		} else {
-			values = append(values, found)
+	var first gjson.Result
+	isFound := false
+	// No value passes, so that all are seen.
+	consider := func(value gjson.Result) bool {
+		if !isFound || s.comesBefore(value, first) {
+			first, isFound = value, true
 		}
+		return false
 	}
-	switch {
-	case len(values) == 0:
-		return gjson.Result{}
-	case s.Descending:
-		return slices.MaxFunc(values, compareSortValues)
+	someAt(member(row, s.Path.Field.Name), s.Path.Inside, func(found gjson.Result) bool {
+		if found.IsArray() {
+			return someItem(found, consider)
+		}
+		return consider(found)
+	})
+	return first
+}
+
+func (s Sort) comesBefore(a, b gjson.Result) bool {
+	if s.Descending {
+		return compareSortValues(a, b) > 0
 	}
-	return slices.MinFunc(values, compareSortValues)
+	return compareSortValues(a, b) < 0
 }
 
 func compareSortValues(a, b gjson.Result) int {

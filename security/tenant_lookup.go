@@ -59,10 +59,16 @@ func (l TenantLookup) Query(userID string) (Query, error) {
 
 // Tenants returns those that a row names: text, or the ids of pointers.
 func (l TenantLookup) Tenants(row Row) (tenants []string) {
-	for value := range itemsOf(member(gjson.Parse(string(row)), l.Tenant.Name)) {
+	add := func(_, value gjson.Result) bool {
 		if tenant := tenantOf(value); tenant != "" {
 			tenants = append(tenants, tenant)
 		}
+		return true
+	}
+	if column := member(gjson.Parse(string(row)), l.Tenant.Name); column.IsArray() {
+		column.ForEach(add)
+	} else {
+		add(gjson.Result{}, column)
 	}
 	return tenants
 }

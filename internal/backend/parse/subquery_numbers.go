@@ -77,7 +77,7 @@ func (s *selected) addRow(ctx context.Context, row security.Row, key string) err
 	if !value.IsArray() {
 		return s.add(ctx, value)
 	}
-	for _, member := range value.Array() {
+	for _, member := range value.ForEach {
 		if err := s.add(ctx, member); err != nil {
 			return err
 		}
