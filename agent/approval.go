@@ -156,6 +156,8 @@ func (c *Call) replan(ctx context.Context, approved *Change) (*Change, error) {
 	if readmitted.owner != c.agent.owner || readmitted.principal.UserID != c.agent.principal.UserID {
 		return nil, notApproved(signedOut)
 	}
+	// Nothing keeps the first plan from here on, so its memory serves the second.
+	state, tier := approved.State, approved.Tier
 	load.Reuse(ctx, approved.treeBytes)
 	again := readmitted.newCall(c.request)
 	again.dates.from = c.dates.from
@@ -165,7 +167,7 @@ func (c *Call) replan(ctx context.Context, approved *Change) (*Change, error) {
 	}
 	change, isChange := value.(*Change)
 	hasSameDates := again.dates.state() == c.dates.state()
-	if !isChange || change.State != approved.State || change.Tier != approved.Tier || !hasSameDates {
+	if !isChange || change.State != state || change.Tier != tier || !hasSameDates {
 		return nil, notApproved("the data changed during the wait; read it and ask again")
 	}
 	return change, nil

@@ -114,7 +114,7 @@ func (p *planner) fieldsOf(edit *rowEdit, row security.Row, keepsOld bool) []jou
 			continue
 		}
 		before := columnIn(row, name)
-		if isTooLargeUnseen(edit.row, name, before) {
+		if editsInside(write, name) && isTooLargeUnseen(edit.row, name, before) {
 			field.IsUnread = true
 			fields = append(fields, field)
 			continue
@@ -128,6 +128,15 @@ func (p *planner) fieldsOf(edit *rowEdit, row security.Row, keepsOld bool) []jou
 	}
 	return fields
 }
+
+// editsInside reports whether a column's next value has to be worked out from the parts of its old one.
+func editsInside(write *security.Write, column string) bool {
+	return slices.ContainsFunc(write.Edits, func(edit security.Edit) bool {
+		return edit.Path.Field.Name == column && (len(edit.Path.Inside) > 0 || buildsOnOld(edit))
+	})
+}
+
+func buildsOnOld(edit security.Edit) bool { return edit.Op != "" && edit.Op != "Delete" }
 
 func (p *planner) columnType(name string) security.FieldType {
 	field, _ := p.view.Schema().Field(name)
@@ -281,10 +290,8 @@ func (p *planner) mayDiffer(write *security.Write, field journal.Field, reply js
 	if field.IsUnread {
 		return false
 	}
-	buildsOnOld := func(edit security.Edit) bool {
-		return edit.Path.Field.Name == field.Name && edit.Op != "" && edit.Op != "Delete"
-	}
-	if slices.ContainsFunc(write.Edits, buildsOnOld) {
+	isOperation := func(edit security.Edit) bool { return edit.Path.Field.Name == field.Name && buildsOnOld(edit) }
+	if slices.ContainsFunc(write.Edits, isOperation) {
 		return false
 	}
 	isPlain := slices.Contains(plainTypes, p.columnType(field.Name)) && string(field.After) != "null"

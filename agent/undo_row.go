@@ -94,7 +94,7 @@ func (p *planner) restore(
 			unseen = append(unseen, field.Name)
 			continue
 		}
-		if field.IsUnread || p.deniesColumn(row, field.Name) {
+		if p.deniesColumn(row, field.Name) {
 			refused = append(refused, field.Name)
 			continue
 		}
@@ -161,8 +161,21 @@ func (p *planner) hides(ctx context.Context, row *loadedRow, field journal.Field
 	case len(field.Keys) == 0:
 		return holdsConcealed(access, given)
 	}
-	members := given.Map()
-	return slices.ContainsFunc(field.Keys, func(key string) bool { return holdsConcealed(access, members[key]) })
+	return holdsConcealedAt(access, given, field.Keys)
+}
+
+// holdsConcealedAt copies nothing of the object, which has yet to count as memory.
+func holdsConcealedAt(access *security.Access, object gjson.Result, keys []string) bool {
+	isWanted := map[string]bool{}
+	for _, key := range keys {
+		isWanted[key] = true
+	}
+	for key, value := range object.ForEach {
+		if isWanted[key.Str] && holdsConcealed(access, value) {
+			return true
+		}
+	}
+	return false
 }
 
 // holdsConcealed reports whether a stored value has a pointer that the caller is shown blank.
@@ -218,13 +231,16 @@ type restoration struct {
 	value string
 	// edited are the paths that have changed since, and are left alone.
 	edited []string
-	// isRefused is set if the old value may not be written, or is too large to work out.
+	// isRefused is set if the old value may not be written, was not kept, or is too large to work out.
 	isRefused bool
 }
 
 func (p *planner) checkedOldValue(
 	ctx context.Context, r reverter, row *loadedRow, field journal.Field, current gjson.Result,
 ) (restoration, error) {
+	if field.IsUnread {
+		return restoration{isRefused: true}, nil
+	}
 	trees := load.NewHold(ctx, load.Columns)
 	defer trees.Release()
 	fits, err := p.fitsUndo(trees, current, gjson.ParseBytes(field.Before))

@@ -18,7 +18,7 @@ const (
 	maxTreeDepth = 256
 	// Past maxKnownPaths, each further path counts whenever it is met.
 	maxKnownPaths = 1000
-	// maxUnseenTree bounds a value that a change writes over without having read it.
+	// maxUnseenTree bounds a value that a change edits without having read it.
 	maxUnseenTree = 8 << 20
 )
 

@@ -167,7 +167,7 @@ func (e evaluation) holds(c Condition, s subject) bool {
 	case ContainsAll:
 		return every(c.Values, held)
 	}
-	return s.someCompared(c.Op, c.accepts)
+	return s.someCompared(c.Op, func(stored gjson.Result) bool { return e.isStopped() || c.accepts(stored) })
 }
 
 // accepts evaluates a range or a pattern.

@@ -33,7 +33,7 @@ func (f *facet) tallyBuckets(ctx context.Context, call *agent.Call, where securi
 		return nil, err
 	}
 	defer totals.memory.Release()
-	groups, err := totals.sorted()
+	groups, err := totals.sorted(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -170,7 +170,7 @@ func (args groupArgs) run(ctx context.Context, call *agent.Call, defaultLimit, m
 		return nil, err
 	}
 	hint := filterHint(ctx, call, g.view, args.Where, totals.sawRow)
-	return totals.result(call.ResultBudget()-envelopeBytes-len(hint), hint)
+	return totals.result(ctx, call.ResultBudget()-envelopeBytes-len(hint), hint)
 }
 
 func (g *grouping) dryRun(where json.RawMessage) dryRunResult {

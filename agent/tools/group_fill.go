@@ -55,9 +55,9 @@ func (t *tally) fill() error {
 		for label := range labels {
 			keys[index] = textValue(label)
 			t.groupOf(keys)
-		}
-		if err := t.checkSize(); err != nil {
-			return err
+			if err := t.checkSize(); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -40,6 +40,8 @@ type groupTest struct {
 	measure *measure
 	op      security.Operator
 	operand gjson.Result
+	// number is the operand, if that is one. It is read once, since an exact one is slow to read.
+	number quantity
 	// span is set if the operand spells a date.
 	span *calendar.Span
 }
@@ -180,6 +182,7 @@ func (r *havingReader) comparison(m *measure, op string, operand gjson.Result) (
 	if !r.readOperand(test, operand) {
 		return nil, r.mistake(m.name + " cannot be compared with " + names.Quote(operand.Raw) + ".")
 	}
+	test.number, _ = readQuantity(test.operand)
 	return test, nil
 }
 
@@ -272,7 +275,15 @@ func (t *groupTest) compare(value gjson.Result) (order int, sameType bool) {
 	if !isText && (value.Str == numbers.NaN) != (t.operand.Str == numbers.NaN) {
 		return 0, false
 	}
-	return compareValues(value, t.operand, isText), rank(value, isText) == rank(t.operand, isText)
+	kind := rank(value, isText)
+	if kind != rank(t.operand, isText) {
+		return 0, false
+	}
+	if kind == rankNumber {
+		number, _ := readQuantity(value)
+		return number.compare(t.number), true
+	}
+	return compareValues(value, t.operand, isText), true
 }
 
 // onCount returns the test as a $match on the count of rows. It reports false if it reads anything else.

@@ -92,13 +92,18 @@ func readOperation(written string) string {
 // parseMeasure reads "sum:cost" and its variants. The operation is empty if the text is none of them.
 func parseMeasure(text string) writtenMeasure {
 	text = strings.TrimSpace(text)
+	parts := measureAlias.FindStringSubmatch(text)
+	if parts == nil || readOperation(text) != "" {
+		return parseUnnamedMeasure(text)
+	}
+	written := parseUnnamedMeasure(strings.TrimSpace(parts[1]))
+	written.alias = parts[2]
+	return written
+}
+
+func parseUnnamedMeasure(text string) writtenMeasure {
 	if operation := readOperation(text); operation != "" {
 		return writtenMeasure{operation: operation}
-	}
-	if parts := measureAlias.FindStringSubmatch(text); parts != nil {
-		written := parseMeasure(parts[1])
-		written.alias = parts[2]
-		return written
 	}
 	for _, form := range measureForms {
 		if parts := form.FindStringSubmatch(text); parts != nil && readOperation(parts[1]) != "" {

@@ -64,10 +64,12 @@ func (q quantity) rat() *big.Rat {
 }
 
 func (q quantity) compare(other quantity) int {
-	if (q.exact != nil || other.exact != nil) && q.isFinite() && other.isFinite() {
+	// Rounding keeps order, so only a tie needs the fractions.
+	order := cmp.Compare(q.float, other.float)
+	if order == 0 && (q.exact != nil || other.exact != nil) && q.isFinite() && other.isFinite() {
 		return q.rat().Cmp(other.rat())
 	}
-	return cmp.Compare(q.float, other.float)
+	return order
 }
 
 // String returns the quantity as JSON.

@@ -45,6 +45,8 @@ type relatedRows struct {
 	// values holds the JSON of each of a place's parts. It is nil for a row that is missing or unreadable.
 	values map[relatedRow][]string
 	bytes  int
+	// parsed has, for each place, the most that a walk takes to look into one of its rows.
+	parsed map[*place]int
 	memory *load.Hold
 	// wanted holds the ids that are yet to be read, by the classes in the order of their first mention.
 	wanted      map[relatedClass]map[string]bool
@@ -60,6 +62,7 @@ func newRelatedRows(ctx context.Context, call *agent.Call, access *security.Acce
 		access: access,
 		memory: load.NewHold(ctx, load.Groups),
 		values: map[relatedRow][]string{},
+		parsed: map[*place]int{},
 		wanted: map[relatedClass]map[string]bool{},
 	}
 }
@@ -118,6 +121,7 @@ func (r *relatedRows) want(at *place, pointer security.Pointer) {
 func (r *relatedRows) trim() {
 	if r.bytes > maxRelatedBytes {
 		clear(r.values)
+		clear(r.parsed)
 		r.bytes = 0
 		r.memory.Release()
 	}
@@ -148,10 +152,19 @@ func (r *relatedRows) read(ctx context.Context) error {
 func (r *relatedRows) keep(class relatedClass, id string, values []string) error {
 	r.values[relatedRow{class.at, security.Pointer{Class: class.class, ID: id}}] = values
 	r.bytes += relatedRowBytes + len(id)
+	parsed := 0
 	for _, value := range values {
 		r.bytes += len(value)
+		if gjson.Parse(value).Type == gjson.JSON {
+			parsed += load.ParsedSize(value)
+		}
 	}
-	return r.memory.Resize(r.bytes)
+	r.parsed[class.at] = max(r.parsed[class.at], parsed)
+	held := r.bytes
+	for _, size := range r.parsed {
+		held += size
+	}
+	return r.memory.Resize(held)
 }
 
 func (r *relatedRows) readClass(ctx context.Context, class relatedClass, ids []string) error {

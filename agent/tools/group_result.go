@@ -2,6 +2,7 @@ package tools
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"slices"
 	"strconv"
@@ -54,11 +55,11 @@ type distinctResult struct {
 }
 
 // result prints the groups that fit the limit and the room, in bytes. It always keeps the first.
-func (t *tally) result(room int, onFilter string) (any, error) {
+func (t *tally) result(ctx context.Context, room int, onFilter string) (any, error) {
 	if err := t.checkLengths(); err != nil {
 		return nil, err
 	}
-	all, err := t.sorted()
+	all, err := t.sorted(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -188,7 +188,7 @@ func (t *tally) keepExtreme(kept *string, source *measured, value gjson.Result, 
 }
 
 // sorted returns the groups that the question asks for, in its order.
-func (t *tally) sorted() ([]*group, error) {
+func (t *tally) sorted(ctx context.Context) ([]*group, error) {
 	if len(t.keys) == 0 {
 		// A total over no rows is still an answer.
 		t.groupOf(nil)
@@ -198,6 +198,9 @@ func (t *tally) sorted() ([]*group, error) {
 	}
 	var groups []*group
 	for _, g := range t.groups {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
 		if err := t.settle(g); err != nil {
 			return nil, err
 		}

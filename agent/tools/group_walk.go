@@ -17,6 +17,8 @@ import (
 const (
 	// maxKeysOfRow bounds what the lists of one row multiply to.
 	maxKeysOfRow = 100_000
+	// maxStepsOfRow bounds the values that its measures go through, under all its keys.
+	maxStepsOfRow = 5_000_000
 	// maxWaitingBytes bounds the rows that wait for their related rows.
 	maxWaitingBytes = 4 << 20
 )
@@ -35,6 +37,9 @@ type walker struct {
 	plan    summaryPlan
 	related *relatedRows
 
+	// entered holds the parts of related rows that the present search for wanted rows has been in.
+	entered map[relatedRow]bool
+
 	waiting      []rowSet
 	waitingBytes int
 	// rowMemory counts the rows that wait, and the parsed lists of one.
@@ -45,6 +50,7 @@ type walker struct {
 	rows          rowSet
 	whole, chosen []gjson.Result
 	keysOfRow     int
+	stepsOfRow    int
 	// counted holds the groups that the row is in already, for a facet.
 	counted map[*group]bool
 }
@@ -57,6 +63,7 @@ func newWalker(ctx context.Context, call *agent.Call, plan summaryPlan) *walker 
 		whole:   make([]gjson.Result, len(plan.places)),
 		chosen:  make([]gjson.Result, len(plan.places)),
 		counted: map[*group]bool{},
+		entered: map[relatedRow]bool{},
 
 		rowMemory: load.NewHold(ctx, load.Groups),
 	}
@@ -74,6 +81,7 @@ func (w *walker) add(ctx context.Context, rows rowSet) error {
 	if err := w.rowMemory.Cover(w.waitingBytes + load.ParsedSize(rows.columns.Raw)); err != nil {
 		return err
 	}
+	clear(w.entered)
 	isReady := w.wantRelated(w.row, rows.columns)
 	if isReady {
 		return w.walk(ctx, rows)
@@ -92,6 +100,7 @@ func (w *walker) flush(ctx context.Context) error {
 		if err := w.related.read(ctx); err != nil {
 			return err
 		}
+		clear(w.entered)
 		for _, rows := range w.waiting {
 			w.wantRelated(w.row, rows.columns)
 		}
@@ -115,17 +124,33 @@ func (w *walker) wantRelated(at *place, value gjson.Result) bool {
 			continue
 		}
 		for _, holder := range holdersOf(value, part) {
-			pointer, isReference := referenceIn(holder)
-			if isReference && at != w.row && !w.related.has(at, pointer) {
-				w.related.want(at, pointer)
-				ready = false
-			} else if len(part.parts) > 0 {
-				isPartReady := w.wantRelated(part, w.valueIn(holder, part))
-				ready = ready && isPartReady
-			}
+			isPartReady := w.wantBelow(holder, part)
+			ready = ready && isPartReady
 		}
 	}
 	return ready
+}
+
+// wantBelow is wantRelated for one part of one value.
+func (w *walker) wantBelow(holder gjson.Result, part *place) bool {
+	pointer, isReference := referenceIn(holder)
+	isRelated := isReference && !part.isColumn()
+	if isRelated && !w.related.has(part.parent, pointer) {
+		w.related.want(part.parent, pointer)
+		return false
+	}
+	if len(part.parts) == 0 {
+		return true
+	}
+	if isRelated {
+		// Lists of pointers lead to one row in ever more ways. The first has told what it lacks.
+		row := relatedRow{part, pointer}
+		if w.entered[row] {
+			return true
+		}
+		w.entered[row] = true
+	}
+	return w.wantRelated(part, w.valueIn(holder, part))
 }
 
 // holdersOf returns the values in which to look for a part: the members of a list, or the value itself.
@@ -158,6 +183,7 @@ func (w *walker) valueIn(holder gjson.Result, part *place) gjson.Result {
 func (w *walker) walk(ctx context.Context, rows rowSet) error {
 	w.rows = rows
 	w.keysOfRow = 0
+	w.stepsOfRow = 0
 	clear(w.counted)
 	if err := w.choose(ctx, 0); err != nil {
 		return err
@@ -263,7 +289,7 @@ func (w *walker) addChoice(ctx context.Context) error {
 	}
 	g.rows += w.rows.count
 	for i, source := range w.measured {
-		if err := w.measure(&g.gathered[i], source); err != nil {
+		if err := w.measure(ctx, &g.gathered[i], source); err != nil {
 			return err
 		}
 	}
@@ -290,43 +316,54 @@ func (w *walker) keyAt(index int) (gjson.Result, error) {
 	return label, nil
 }
 
-func (w *walker) measure(into *gathered, source *measured) error {
+func (w *walker) measure(ctx context.Context, into *gathered, source *measured) error {
 	if w.plan.reducesValues(source) {
 		return w.gatherSummary(into, source, w.rows.summary)
 	}
-	for _, value := range w.valuesAt(source.place) {
-		w.note(source.place, value)
-		if err := w.gather(into, source, value, w.rows.count); err != nil {
+	return w.visitValuesAt(ctx, source.place, func(whole gjson.Result) error {
+		// A list gives its members.
+		values := whole.Array()
+		if err := w.countSteps(ctx, len(values)); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-// valuesAt returns the values of a place that belong to the chosen members. A list gives its members.
-func (w *walker) valuesAt(at *place) []gjson.Result {
-	var values []gjson.Result
-	for _, value := range w.wholeValuesAt(at) {
-		values = append(values, value.Array()...)
-	}
-	return values
-}
-
-func (w *walker) wholeValuesAt(at *place) []gjson.Result {
-	if at.onKeyPath {
-		return []gjson.Result{w.chosen[at.index]}
-	}
-	var parents []gjson.Result
-	if at.isColumn() || at.parent.onKeyPath {
-		parents = []gjson.Result{w.holderOf(at)}
-	} else {
-		parents = w.wholeValuesAt(at.parent)
-	}
-	var values []gjson.Result
-	for _, parent := range parents {
-		for _, holder := range holdersOf(parent, at) {
-			values = append(values, w.valueIn(holder, at))
+		for _, value := range values {
+			w.note(source.place, value)
+			if err := w.gather(into, source, value, w.rows.count); err != nil {
+				return err
+			}
 		}
+		return nil
+	})
+}
+
+// visitValuesAt goes through the values of a place that belong to the chosen members.
+func (w *walker) visitValuesAt(ctx context.Context, at *place, visit func(gjson.Result) error) error {
+	if at.onKeyPath {
+		return visit(w.chosen[at.index])
 	}
-	return values
+	visitInside := func(parent gjson.Result) error {
+		holders := holdersOf(parent, at)
+		if err := w.countSteps(ctx, len(holders)); err != nil {
+			return err
+		}
+		for _, holder := range holders {
+			if err := visit(w.valueIn(holder, at)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if at.isColumn() || at.parent.onKeyPath {
+		return visitInside(w.holderOf(at))
+	}
+	return w.visitValuesAt(ctx, at.parent, visitInside)
+}
+
+func (w *walker) countSteps(ctx context.Context, steps int) error {
+	w.stepsOfRow += steps
+	if w.stepsOfRow > maxStepsOfRow {
+		return security.Errorf(security.InvalidQuery,
+			"The lists of one row lead to more than %d values. Measure through fewer lists.", maxStepsOfRow)
+	}
+	return ctx.Err()
 }

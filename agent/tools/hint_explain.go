@@ -15,6 +15,9 @@ import (
 
 // explain says why a condition matches none of the rows that meet the others, if it can tell.
 func (p *prober) explain(ctx context.Context, c condition, others []condition) []string {
+	if ctx.Err() != nil {
+		return nil
+	}
 	if c.key == "$or" {
 		return p.explainBranches(ctx, c.value, others)
 	}

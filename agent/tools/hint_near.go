@@ -34,6 +34,9 @@ func (p *prober) nearValues(ctx context.Context, c condition, path security.Path
 	if path.Field.Type != security.TypeString && path.Field.Type != unknownType && !path.Nested() {
 		return nil
 	}
+	if !p.canQuery(ctx) {
+		return nil
+	}
 	among, err := p.parse(others)
 	if err != nil {
 		return nil

@@ -46,9 +46,14 @@ func (p *prober) on(view *security.View) *prober {
 	return &prober{call: p.call, view: view, queriesLeft: p.queriesLeft, known: map[string]outcome{}}
 }
 
-// spend takes one query, if there is one left and time for it. A slow filter is not run again.
+// canQuery reports whether there is a query left, and time for it. A slow filter is not run again.
+func (p *prober) canQuery(ctx context.Context) bool {
+	return *p.queriesLeft > 0 && ctx.Err() == nil && !load.From(ctx).HadHeavyQuery()
+}
+
+// spend takes one query, if it can.
 func (p *prober) spend(ctx context.Context) bool {
-	if *p.queriesLeft == 0 || ctx.Err() != nil || load.From(ctx).HadHeavyQuery() {
+	if !p.canQuery(ctx) {
 		return false
 	}
 	*p.queriesLeft--
@@ -63,6 +68,9 @@ func (p *prober) find(ctx context.Context, conditions []condition) outcome {
 	}
 	if found, tried := p.known[key]; tried {
 		return found
+	}
+	if !p.canQuery(ctx) {
+		return notKnown
 	}
 	where, err := p.parse(conditions)
 	if err != nil {

@@ -108,6 +108,9 @@ func Nearest(word string, candidates []string) []string {
 	distances := map[string]int{}
 	var near []string
 	for _, candidate := range candidates {
+		if utf8.RuneCountInString(candidate) > len(word)+reach {
+			continue
+		}
 		if distance := levenshtein.ComputeDistance(word, strings.ToLower(candidate)); distance <= reach {
 			distances[candidate] = distance
 			near = append(near, candidate)

@@ -4,8 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/parse-mcp/caddy-parse-mcp/agent"
 	"github.com/parse-mcp/caddy-parse-mcp/dev/stack"
@@ -109,7 +111,12 @@ func TestAnApprovedChangeCountsOnce(t *testing.T) {
 	s := newServer(t, "", defaultLimit)
 	s.approver = func(context.Context, agent.Proposal) agent.Verdict { return agent.Verdict{Outcome: agent.Approved} }
 	numbers := grownColumns[0]
-	s.call(t, "update_object", updating(numbers.store(t, numbers.fits), addItem))
+	id := numbers.store(t, numbers.fits)
+	used := s.measure(func() { s.call(t, "update_object", updating(id, addItem)) })
+	t.Log(used)
+	if used.live > 3*used.charged {
+		t.Error(used)
+	}
 }
 
 func TestAnUndoLeavesAloneAValueThatHasGrownSince(t *testing.T) {
@@ -132,11 +139,46 @@ func TestAnUndoLeavesAloneAValueThatHasGrownSince(t *testing.T) {
 	}
 }
 
+func TestAnUndoCountsAnObjectThatHasGrownBeforeItIsTakenApart(t *testing.T) {
+	s := newServer(t, sharedApp(t).DatabaseURI, defaultLimit)
+	keys := grownColumns[2]
+	id := keys.store(t, 1)
+	change := s.call(t, "update_object", updating(id, setKey)).Get("change_id").Raw
+	grown := stack.Object{"map": json.RawMessage(keys.value(20 * keys.fits))}
+	harness.Check(t, sharedApp(t).Master().Update(t.Context(), "Grown", id, grown))
+	used := s.measure(func() {
+		if got := s.call(t, "undo_change", `"change_id": `+change); got.Get("changed").Int() != 0 {
+			t.Errorf("got %s", got.Raw)
+		}
+	})
+	t.Log(used)
+	if used.live > 32*mebibyte {
+		t.Error(used)
+	}
+}
+
+func TestALargeValueThatTheCallerCannotReadIsRestored(t *testing.T) {
+	s := newServer(t, sharedApp(t).DatabaseURI, defaultLimit)
+	const members = 25_000
+	id := sharedApp(t).Create(t, "Unread", stack.Object{"list": make([]int, members)})[0]
+	emptying := fmt.Sprintf(`"class_name": "Unread", "object_id": %q, "data": {"list": []}`, id)
+	s.call(t, "undo_change", `"change_id": `+s.call(t, "update_object", emptying).Get("change_id").Raw)
+	row, err := sharedApp(t).Master().Get(t.Context(), "Unread", id)
+	harness.Check(t, err)
+	if list, _ := row["list"].([]any); len(list) != members {
+		t.Errorf("the list has %d members", len(list))
+	}
+}
+
 func TestALargeValueThatTheCallerCannotReadIsEditedUnread(t *testing.T) {
 	s := newServer(t, sharedApp(t).DatabaseURI, defaultLimit)
 	id := sharedApp(t).Create(t, "Unread", stack.Object{"list": make([]int, 400_000)})[0]
+	adding := fmt.Sprintf(`"class_name": "Unread", "object_id": %q, "data": %s`, id, addItem)
 	used := s.measure(func() {
-		s.call(t, "update_object", fmt.Sprintf(`"class_name": "Unread", "object_id": %q, "data": %s`, id, addItem))
+		change := s.call(t, "update_object", adding).Get("change_id").Raw
+		if got := s.call(t, "undo_change", `"change_id": `+change).Raw; strings.Contains(got, "cannot write") {
+			t.Errorf("the undo tells of the value's size: %s", got)
+		}
 	})
 	if used.live > 24*mebibyte {
 		t.Error(used)
@@ -151,6 +193,57 @@ func TestAListThatLeadsToNoKeyIsBounded(t *testing.T) {
 		`"field": ["map.a.x", "map.b.x", "map.c.x", "map.d.x", "map.e.x"], "where": {"objectId": "`+id+`"}`)
 	if err == nil || !strings.Contains(err.Error(), "one list at a time") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestListsOfPointersThatLeadBackAreBounded(t *testing.T) {
+	app := sharedApp(t)
+	id := app.Create(t, "Grown", stack.Object{"n": 1})[0]
+	pointer := stack.Object{"__type": "Pointer", "className": "Grown", "objectId": id}
+	circle := stack.Object{"list": slices.Repeat([]stack.Object{pointer}, 10)}
+	harness.Check(t, app.Master().Update(t.Context(), "Grown", id, circle))
+	path := func(hops int) string { return strings.Repeat("list.", hops) + "n" }
+	onRow := `"class_name": "Grown", "where": {"objectId": "` + id + `"}, `
+	s := newServer(t, app.DatabaseURI, defaultLimit)
+	summing := func(hops int) string { return onRow + `"field": "n", "measures": ["sum:` + path(hops) + ` as total"]` }
+	if got := s.call(t, "group_by", summing(3)).Raw; !strings.Contains(got, "1000") {
+		t.Errorf("three hops: got %s", got)
+	}
+	for arguments, advice := range map[string]string{
+		onRow + `"field": "` + path(12) + `"`: "one list at a time",
+		summing(12):                           "fewer lists",
+	} {
+		used := s.measure(func() {
+			_, err := s.try(t, newOwner(), "group_by", arguments)
+			if err == nil || !strings.Contains(err.Error(), advice) {
+				t.Errorf("%s: got %v", arguments, err)
+			}
+		})
+		if used.live > 16*mebibyte {
+			t.Errorf("%s: %v", arguments, used)
+		}
+	}
+}
+
+func TestTheListOfARelatedRowCounts(t *testing.T) {
+	pointer := stack.Object{"__type": "Pointer", "className": "Listed", "objectId": "r0"}
+	id := sharedApp(t).Create(t, "Grown", stack.Object{"list": []stack.Object{pointer}})[0]
+	s := newServer(t, sharedApp(t).DatabaseURI, defaultLimit)
+	s.wantRefused(t, "group_by", `"class_name": "Grown", "where": {"objectId": "`+id+`"}, `+
+		`"field": "n", "measures": ["sum:list.list"]`, "")
+}
+
+func TestFilledGroupsCountAsTheyAreMade(t *testing.T) {
+	id := sharedApp(t).Create(t, "Grown", stack.Object{"map": stack.Object{"text": strings.Repeat("a", 20_000)}})[0]
+	where := fmt.Sprintf(`{"objectId": %q, "createdAt": {"$gte": %q, "$lte": %q}}`, id,
+		time.Now().AddDate(0, 0, -10).Format(time.RFC3339), time.Now().AddDate(0, 0, 10).Format(time.RFC3339))
+	s := newServer(t, sharedApp(t).DatabaseURI, 8*mebibyte)
+	used := s.measure(func() {
+		s.wantRefused(t, "group_by_date", `"class_name": "Grown", "field": "createdAt", "interval": "minute", `+
+			`"by": "map.text", "fill_empty": true, "where": `+where, "")
+	})
+	if used.live > 24*mebibyte {
+		t.Error(used)
 	}
 }
 

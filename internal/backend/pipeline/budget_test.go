@@ -183,7 +183,7 @@ func TestOnlyPipelinesThatOutgrowTheirRowsAreGuarded(t *testing.T) {
 func TestEveryOperatorHasACostAndNoOtherDoes(t *testing.T) {
 	argument := gjson.Parse(`{"regex": "a"}`)
 	for _, operator := range append(slices.Clone(expressionOperators), "$unheardOf") {
-		e := &estimator{compiler: &compiler{}}
+		e := &estimator{compiler: &compiler{ctx: t.Context()}}
 		e.operator(nil, operator, argument)
 		if isAllowed := slices.Contains(expressionOperators, operator); isAllowed != (e.refusal == nil) {
 			t.Errorf("%s: the refusal is %v", operator, e.refusal)

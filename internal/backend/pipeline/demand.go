@@ -221,6 +221,7 @@ func (e *estimator) redaction(spec gjson.Result) cost {
 	const assumedLevels = 8
 	row := sizeWithin(e.unknown(measure{kind: bytesOf, root: current}))
 	row.bytes = row.bytes.scaled(assumedLevels)
+	e.before.doc = e.before.doc.opened()
 	inner := e.newVariable()
 	turn := e.expression(bindings{"CURRENT": inner}, spec)
 	return e.repeating(loop{input: cost{size: row}, member: inner.root}, turn).giving(size{})

@@ -20,6 +20,8 @@ const (
 	comparisonsPerEffort = 50
 	// maxMeasuredPaths bounds the work of a guard. Further paths count as the whole field that holds them.
 	maxMeasuredPaths = 32
+	// A number whose bound has more than maxMagnitudeTerms counts as unknown.
+	maxMagnitudeTerms = 50
 	// stepsPerPathByte is the work of following a path through a value, which may hold lists.
 	stepsPerPathByte = 0.1
 )
@@ -63,6 +65,9 @@ func (e *estimator) refuse(err error) cost {
 func (e *estimator) expression(in bindings, written gjson.Result) cost {
 	if e.effort > maxEffort {
 		return e.refuse(tooCostly("The pipeline's expressions are too many to bound their cost. Use fewer."))
+	}
+	if err := e.grow(costBytes); err != nil {
+		return e.refuse(err)
 	}
 	c := e.unmetered(in, written)
 	e.effort += 1 + len(c.bytes) + len(c.held) + len(c.work)

@@ -170,6 +170,9 @@ func withMagnitude(arguments []cost, start amount, combine func(a, b amount) amo
 			return result
 		}
 		start = combine(start, argument.magnitude)
+		if len(start) > maxMagnitudeTerms {
+			return result
+		}
 	}
 	result.magnitude = start
 	return result

@@ -4,6 +4,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
+	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
 
 // A few bytes of a pipeline can compile to many thousands, so the parts that grow count as the call's memory.
@@ -17,6 +18,8 @@ const (
 	// testBytes is for a constant that becomes a test of its own, and termBytes for any other.
 	testBytes = 2 << 10
 	termBytes = 300
+	// costBytes is for the estimate of an expression.
+	costBytes = 1 << 10
 	// constantCopies is how often a constant's text is written out.
 	constantCopies = 4
 )
@@ -42,6 +45,21 @@ func (c *compiler) growByMeaning(m meaning) error {
 	if tests == 0 {
 		return nil
 	}
+	return c.grow(tests * testBytes)
+}
+
+// growByFilter counts a condition that moves ahead of the projection. Each has a filter's limits to itself.
+func (c *compiler) growByFilter(filter security.Filter) error {
+	tests := 0
+	security.ReplaceConditions(filter, func(condition security.Condition) security.Filter {
+		tests++
+		for _, value := range condition.Values {
+			if _, isSpan := value.(security.Span); isSpan {
+				tests++
+			}
+		}
+		return condition
+	})
 	return c.grow(tests * testBytes)
 }
 

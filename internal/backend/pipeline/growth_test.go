@@ -42,6 +42,11 @@ var growingStages = map[string]func(n int) string{
 	"long text": func(n int) string {
 		return using(`"`+strings.Repeat("a", 200_000)+`"`, "["+times(n, `{"$eq": ["$tags", "$$v"]}`)+"]")
 	},
+	"sums": func(n int) string { return setting(`{"$add": [` + times(20*n, "1") + `]}`) },
+	"leading days": func(n int) string {
+		days := `{"createdAt": {"$nin": [` + numbered(20, `"2%03d-01-31"`) + `]}}`
+		return `{"$match": {"$and": [` + times(n, days) + `]}}`
+	},
 	"references": func(n int) string { return setting("[" + times(n, `"$`+deepPath+`"`) + "]") },
 	"lengths": func(n int) string {
 		return setting("[" + times(n, `"$tags`+strings.Repeat(".length", maxDepth-1)+`"`) + "]")
@@ -55,6 +60,10 @@ var growingStages = map[string]func(n int) string{
 	"projections": func(n int) string { return `{"$project": {` + numbered(n, `"`+deepPath+`%d": 1`) + `}}` },
 	"ids": func(n int) string {
 		return `{"$limit": 1}, {"$match": {"tags.a": {"$in": [` + numbered(20*n, `"a%09d"`) + `]}}}`
+	},
+	"ids of members": func(n int) string {
+		test := strings.Repeat(`{"$elemMatch": {"id": `, 6) + `{"$in": ` + zeros(20*n) + "}" + strings.Repeat("}}", 6)
+		return `{"$limit": 1}, {"$match": {"tags.id": ` + test + `}}`
 	},
 	"lists of ids": func(n int) string {
 		return `{"$limit": 1}, {"$match": {"tags": [` + numbered(20*n, `"a%09d"`) + `]}}`
@@ -108,12 +117,64 @@ func TestWhatAPipelineGrowsIntoCountsAsMemory(t *testing.T) {
 
 func TestListsThatCopyAShapeAreBounded(t *testing.T) {
 	for _, stage := range []string{
-		`{"$unset": [` + times(maxKeys+1, `"total"`) + `]}`,
+		times(2, `{"$unset": [`+times(maxKeys/2, `"total"`)+`]}`),
 		setting(`{"$mergeObjects": [` + times(maxKeys+1, `"$$ROOT"`) + `]}`),
 	} {
-		if _, err := compileOnOrder(t, "["+stage+"]"); err == nil || !strings.Contains(err.Error(), "at most 2000") {
+		if _, err := compileOnOrder(t, "["+stage+"]"); err == nil || !strings.Contains(err.Error(), " 2000 ") {
 			t.Errorf("%.30s: got %v", stage, err)
 		}
+	}
+}
+
+func TestNestedKeysAreBoundedTogether(t *testing.T) {
+	nested := func(levels int) string {
+		key := `{"` + strings.Repeat("a", 1000) + `": `
+		return `[{"$set": ` + strings.Repeat(key, levels) + "1" + strings.Repeat("}", levels) + "}]"
+	}
+	if _, err := compileOnOrder(t, nested(2)); err != nil {
+		t.Error(err)
+	}
+	if _, err := compileOnOrder(t, nested(3)); err == nil || !strings.Contains(err.Error(), "nested in each other") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestTheBoundOfANumberHasFewTerms(t *testing.T) {
+	number := func(first rune) cost {
+		c := cost{size: scalarSize()}
+		c.magnitude = amount{}
+		for i := range rune(10) {
+			c.magnitude[term(first+i)] = 1
+		}
+		return c
+	}
+	if got := multiplies([]cost{number(0)}).magnitude; len(got) != 10 {
+		t.Errorf("one factor: got %v", got)
+	}
+	if got := multiplies([]cost{number(0), number(10)}).magnitude; got != nil {
+		t.Errorf("two factors: got %d terms", len(got))
+	}
+}
+
+// BenchmarkCompileCostly compiles pipelines that are within every limit, and made to take long.
+func BenchmarkCompileCostly(b *testing.B) {
+	word := strings.Repeat("b", 100)
+	wide := `{"$replaceWith": {` + numbered(500, `"`+strings.Repeat("a", 96)+`%04d": 1`) + `}}, `
+	lengths := func(column string) string { return `{"$add": [` + numbered(9, `{"$strLenCP": "$`+column+`%d"}`) + `]}` }
+	for name, stages := range map[string]string{
+		"redact": wide + `{"$redact": {"$and": [` + times(3500, `"$$ROOT.`+word+`"`) + `]}}`,
+		"unset":  wide + `{"$unset": [` + times(1400, `"_id"`) + `]}`,
+		"multiply": setting(`{"$multiply": [` + lengths("tags.a") + "," + lengths("tags.b") + "," +
+			lengths("tags.c") + "," + times(40_000, "1") + `]}`),
+	} {
+		b.Run(name, func(b *testing.B) {
+			request := Request{View: orderView(b), Stages: json.RawMessage("[" + stages + "]")}
+			for b.Loop() {
+				if _, err := Compile(b.Context(), scopeMarker{}, request); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
 	}
 }
 

@@ -56,6 +56,9 @@ func (s *source) takeConditions(spec gjson.Result) (kept []stage, err error) {
 		filter, err := s.view.Where(json.RawMessage(condition))
 		switch {
 		case err == nil:
+			if err := s.growByFilter(filter); err != nil {
+				return nil, err
+			}
 			s.where = security.And(s.where, filter)
 		case isFinal(e, fault.AsError(err)):
 			return nil, err

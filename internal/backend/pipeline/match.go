@@ -9,6 +9,7 @@ import (
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/calendar"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/load"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
 )
@@ -292,6 +293,10 @@ func (m matcher) orByHabit(r route, spec gjson.Result, byKey bson.D) (bson.D, er
 			return byKey, nil
 		}
 		return on.either(on.all(lacksKey, list.has(op("$type", "array"))), bySize, byKey), m.checkTerms()
+	}
+	// The condition is compiled a second time, and so is each one like it inside.
+	if err := m.grow(load.ParsedSize(spec.Raw) + constantCopies*len(spec.Raw)); err != nil {
+		return nil, err
 	}
 	stored := r
 	stored.segments = append(slices.Clone(parent.segments), printedPointerKeys[key])

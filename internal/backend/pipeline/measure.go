@@ -54,7 +54,8 @@ func (m measure) perByte() float64 {
 }
 
 func (m measure) contains(other measure) bool {
-	return m.root == other.root && strings.HasPrefix(other.path+".", m.path+".")
+	below, isBelow := strings.CutPrefix(other.path, m.path)
+	return m.root == other.root && isBelow && (below == "" || below[0] == '.')
 }
 
 // unknown returns the amount that is one measure.

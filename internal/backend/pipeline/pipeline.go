@@ -157,6 +157,9 @@ func (c *compiler) exceeded() error {
 	if c.overgrown != nil {
 		return c.overgrown
 	}
+	if err := c.ctx.Err(); err != nil {
+		return err
+	}
 	return c.patterns.Err()
 }
 

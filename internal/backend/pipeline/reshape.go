@@ -141,9 +141,6 @@ func (f *flow) drop(written []string) error {
 	if written == nil {
 		return invalid("$project and $unset name at least one field.")
 	}
-	if len(written) > maxKeys {
-		return blocked("$unset takes at most %d fields.", maxKeys)
-	}
 	paths := make([]string, len(written))
 	for i, path := range written {
 		resolved, _, err := f.doc.resolve(path)

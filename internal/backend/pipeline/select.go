@@ -98,9 +98,7 @@ func (f *flow) sample(spec gjson.Result) error {
 func (f *flow) redact(spec gjson.Result) error {
 	// The expression is evaluated on every nested document too, whose fields are not the row's.
 	f.doc.need()
-	anywhere := f.doc.clone()
-	anywhere.open = true
-	decision, _, err := f.expression(scope{anywhere, f.variables}, spec)
+	decision, _, err := f.expression(scope{f.doc.opened(), f.variables}, spec)
 	if err != nil {
 		return err
 	}

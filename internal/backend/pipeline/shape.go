@@ -89,6 +89,13 @@ func (s *shape) clone() *shape {
 	return &shape{members: maps.Clone(s.members), open: s.open, view: s.view}
 }
 
+// opened returns a copy of a document that may have other members too.
+func (s *shape) opened() *shape {
+	copied := s.clone()
+	copied.open = true
+	return copied
+}
+
 func (s *shape) withConstant(constant gjson.Result) *shape {
 	var changed shape
 	if s != nil {
