@@ -94,7 +94,9 @@ func (p *planner) restore(
 			unseen = append(unseen, field.Name)
 			continue
 		}
-		if p.deniesColumn(row, field.Name) {
+		// That a Relation was not read says nothing of its members. Of a value, it would tell the size.
+		isUnreadRelation := field.IsUnread && p.columnType(field.Name) == security.TypeRelation
+		if isUnreadRelation || p.deniesColumn(row, field.Name) {
 			refused = append(refused, field.Name)
 			continue
 		}

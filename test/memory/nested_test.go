@@ -228,7 +228,7 @@ func TestListsOfPointersThatLeadBackAreBounded(t *testing.T) {
 func TestTheListOfARelatedRowCounts(t *testing.T) {
 	pointer := stack.Object{"__type": "Pointer", "className": "Listed", "objectId": "r0"}
 	id := sharedApp(t).Create(t, "Grown", stack.Object{"list": []stack.Object{pointer}})[0]
-	s := newServer(t, sharedApp(t).DatabaseURI, defaultLimit)
+	s := newServer(t, "", defaultLimit)
 	s.wantRefused(t, "group_by", `"class_name": "Grown", "where": {"objectId": "`+id+`"}, `+
 		`"field": "n", "measures": ["sum:list.list"]`, "")
 }
