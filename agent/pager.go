@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"iter"
+	"slices"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/backend/keyset"
 	"github.com/parse-mcp/caddy-parse-mcp/security"
@@ -146,7 +147,9 @@ func (p *Pager) readFrom(ctx context.Context, start pageStart, out pageOutput) e
 	if start.firstIsShown {
 		p.offset++
 	}
-	reader := &pageReader{pager: p, start: start, out: out, seen: map[string]bool{}}
+	expected := min(q.Limit, maxGuessedRows)
+	p.rows = slices.Grow(p.rows, expected)
+	reader := &pageReader{pager: p, start: start, out: out, seen: make(map[string]bool, expected)}
 	if err := p.call.findInOrder(ctx, q, reader.add); err != nil {
 		return err
 	}

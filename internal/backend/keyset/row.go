@@ -85,7 +85,7 @@ func (o Order) Read(access *security.Access, stored security.Row) Row {
 	row := Row{ID: strings.Clone(stored.ID())}
 	row.UpdatedAt, _ = readTime(parsed.Get(updatedAt).Str)
 	row.Doubtful = row.HasImportedID()
-	var position Position
+	position := slices.Grow(Position(nil), len(o.Keys))
 	for _, key := range o.Keys {
 		printed, value, ok := sortValue(access, parsed, key.Path)
 		if !ok {
