@@ -147,7 +147,7 @@ func (p *Pager) readFrom(ctx context.Context, start pageStart, out pageOutput) e
 	if start.firstIsShown {
 		p.offset++
 	}
-	expected := min(q.Limit, maxGuessedRows)
+	expected := min(max(q.Limit, 0), maxGuessedRows)
 	p.rows = slices.Grow(p.rows, expected)
 	reader := &pageReader{pager: p, start: start, out: out, seen: make(map[string]bool, expected)}
 	if err := p.call.findInOrder(ctx, q, reader.add); err != nil {
