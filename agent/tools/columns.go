@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/compactjson"
+	"github.com/parse-mcp/caddy-parse-mcp/internal/extjson"
 	"github.com/parse-mcp/caddy-parse-mcp/internal/names"
 )
 
@@ -92,12 +93,12 @@ func (s *pathStep) follow(value gjson.Result) gjson.Result {
 		return gjson.Result{}
 	}
 	key, rest, dotted := strings.Cut(s.path, ".")
-	part := memberOf(value, key)
+	part := extjson.Member(value, key)
 	if !part.Exists() {
 		if s.camel == "" {
 			s.camel = names.Camel(key)
 		}
-		part = memberOf(value, s.camel)
+		part = extjson.Member(value, s.camel)
 	}
 	if !part.Exists() && key == printedID && value.Get("__type").Str == "Object" {
 		part = value.Get("objectId")
@@ -122,14 +123,6 @@ func (s *pathStep) followEach(array gjson.Result) gjson.Result {
 		return array.Get("#")
 	}
 	return gjson.Parse(compactjson.Array(found))
-}
-
-// memberOf takes no longer than the object is long, whatever the key.
-func memberOf(object gjson.Result, key string) gjson.Result {
-	if len(key) > len(object.Raw) {
-		return gjson.Result{}
-	}
-	return object.Get(gjson.Escape(key))
 }
 
 // cellText returns a value as text, and whether it is the app's own text rather than a number,

@@ -5,7 +5,7 @@
 // whatever is idle. Once something runs out, whoever holds the most of it gives way to whoever
 // holds less, so a newcomer finds room however few accounts have filled it.
 //
-// It knows nothing of policy or of the wire, and of this module imports only packages fault and ctxtime.
+// It knows nothing of policy or of the wire, and imports only packages fault and ctxtime.
 package load
 
 import (

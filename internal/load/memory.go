@@ -2,12 +2,9 @@ package load
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/parse-mcp/caddy-parse-mcp/internal/fault"
 )
@@ -26,8 +23,6 @@ const (
 	// parsedValueBytes is what a member of a list or an object takes once parsed: 80 bytes, in a list
 	// that is copied as it grows, and then the value that is made of it.
 	parsedValueBytes = 200
-	// longRow is the length from which the lists of a row are worth counting.
-	longRow = 8 << 10
 	// IDBytes is what an id takes in a list and a set, beside its text.
 	IDBytes = 96
 )
@@ -44,20 +39,6 @@ func ParsedSize(text string) int {
 		values += strings.Count(text, mark)
 	}
 	return values * parsedValueBytes
-}
-
-// ColumnsSize is [ParsedSize] for those of a row's columns that are lists or objects.
-func ColumnsSize(row string, columns []string) int {
-	if len(row) < longRow || len(columns) == 0 {
-		return 0
-	}
-	size := 0
-	for name, value := range gjson.Parse(row).ForEach {
-		if value.Type == gjson.JSON && slices.Contains(columns, name.Str) {
-			size += ParsedSize(value.Raw)
-		}
-	}
-	return size
 }
 
 // A Use is what memory is wanted for. It decides what a caller who wants too much is told.

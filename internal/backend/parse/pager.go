@@ -193,7 +193,7 @@ func (p *pager) take(ctx context.Context, row security.Row, got *page) error {
 	if err := p.idMemory.Add(load.IDBytes + len(id)); err != nil {
 		return err
 	}
-	if err := p.listMemory.Cover(load.ColumnsSize(string(row), p.compared)); err != nil {
+	if err := p.listMemory.Cover(parsedSize(row, p.compared)); err != nil {
 		return err
 	}
 	p.seen[id] = true

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -196,4 +197,21 @@ func (s *objectScanner) advance(piece []byte) int {
 		}
 	}
 	return len(piece)
+}
+
+// longRow is the length from which the lists of a row are worth counting.
+const longRow = 8 << 10
+
+// parsedSize returns the memory that it takes to compare or sort a row by these columns.
+func parsedSize(row security.Row, columns []string) int {
+	if len(row) < longRow || len(columns) == 0 {
+		return 0
+	}
+	size := 0
+	for name, value := range gjson.Parse(string(row)).ForEach {
+		if value.Type == gjson.JSON && slices.Contains(columns, name.Str) {
+			size += load.ParsedSize(value.Raw)
+		}
+	}
+	return size
 }

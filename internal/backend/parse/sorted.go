@@ -90,7 +90,7 @@ func (r Reader) sortedIDs(ctx context.Context, q security.Query) ([]string, erro
 					"Narrow where, for instance to a range of createdAt.",
 				orderParam(q.Order), r.maxScanRows, q.View.Class())
 		}
-		if err := lists.Cover(load.ColumnsSize(string(row), columns)); err != nil {
+		if err := lists.Cover(parsedSize(row, columns)); err != nil {
 			return false, err
 		}
 		// The keys are parsed, and unescaped, beside the rows.
